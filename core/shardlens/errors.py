@@ -1,0 +1,48 @@
+"""The one exception that users are meant to see."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class ShardlensError(Exception):
+    """A command could not do its job. `message` names the cause and `fix` says what to do.
+
+    `passing` marks a cause outside the command, such as a full disk, after which it can resume.
+    """
+
+    def __init__(self, message: str, fix: str = "", passing: bool = False) -> None:
+        super().__init__(message, fix, passing)
+        self.passing = passing
+        self.message = message
+        self.fix = fix
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.fix}".strip()
+
+
+_SYSTEM_FIXES = {
+    errno.ENOSPC: "Free some space, then run the same command again: it resumes.",
+    errno.EDQUOT: "Free some of your quota, then run the same command again: it resumes.",
+    errno.EFBIG: "Write to a file system that allows larger files, or split the output.",
+    errno.EACCES: "Ask its owner for access, or use another path.",
+    errno.EROFS: "Write somewhere else.",
+}
+
+
+@contextmanager
+def system_errors() -> Iterator[None]:
+    """Turn the operating system's refusals into a `ShardlensError`."""
+    try:
+        yield
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        fix = _SYSTEM_FIXES.get(error.errno or 0, "Check the path and try again.")
+        raise ShardlensError(f"{where}{error.strerror or error}.", fix, passing=True) from error
+
+
+def missing_extra(what: str, extra: str) -> ShardlensError:
+    return ShardlensError(
+        f"{what} needs the '{extra}' extra, which is not installed.",
+        f"In the shardlens checkout, run: pip install '.[{extra}]'",
+    )

@@ -1,0 +1,93 @@
+"""What a check reports."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from shardlens.wording import command
+
+Severity = Literal["error", "warning", "note"]
+Verdict = Literal["ok", "warning", "broken"]
+
+_CODES: dict[Severity, str] = {
+    "error": """file-missing lfs-pointer not-a-shard bin-truncated idx-truncated bin-trailing-bytes
+        pair-mismatch labels-mismatch idx-inconsistent pointer-overflow doc-index-invalid dtype-mismatch
+        byte-swapped misaligned zero-filled id-out-of-range ids-wrapped tokenizer-mismatch tokenizer-mixed
+        checksum-mismatch vocab-is-json vocab-has-scores vocab-wrong-kind vocab-missing-special""",
+    "warning": """double-bos double-eos no-end-marks filler-run duplicate-sequences empty-shard
+        many-empty-sequences many-unknowns boundaries-differ vocab-duplicate vocab-blank-line vocab-bom""",
+    "note": """reader-incompatible no-index quick-check tokenizer-unknown tokenizer-unavailable
+        tokenizer-extended label-shard""",
+}
+SEVERITIES: dict[str, Severity] = {code: level for level, codes in _CODES.items() for code in codes.split()}
+
+
+@dataclass(frozen=True)
+class Range:
+    """A stretch of a shard's data file. Both ends are exclusive, as in a slice."""
+
+    bytes: tuple[int, int]
+    sequences: tuple[int, int]
+
+    def __str__(self) -> str:
+        first, stop = self.sequences
+        which = f"sequence {first:,}" if stop - first == 1 else f"sequences {first:,} to {stop - 1:,}"
+        span = f"bytes {self.bytes[0]:,} to {self.bytes[1]:,}"
+        return f"{which}, {span}" if stop > first else span
+
+
+@dataclass(frozen=True)
+class Action:
+    """A fix as data: the command's name, its path and its options."""
+
+    command: str
+    path: str
+    options: Mapping[str, str | bool] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        words = [*self.command.split(), f"./{self.path}" if self.path.startswith("-") else self.path]
+        for name, value in self.options.items():
+            flag = {"output": "-o", "tokenizer": "-t"}.get(name, "--" + name.replace("_", "-"))
+            words += [flag] if isinstance(value, bool) else [flag, value]
+        return command(*words)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One cause: what it is, the numbers behind it, where it lies, and what to do."""
+
+    code: str
+    severity: Severity
+    message: str
+    evidence: Mapping[str, Any]
+    ranges: tuple[Range, ...]
+    fix: str
+    action: Action | None
+
+    @property
+    def advice(self) -> str:
+        """The fix without its command."""
+        return self.fix.removesuffix(f" {self.action}") if self.action else self.fix
+
+
+def finding(
+    code: str,
+    message: str,
+    advice: str = "",
+    action: Action | None = None,
+    *,
+    ranges: Iterable[Range] = (),
+    severity: Severity | None = None,
+    **evidence: Any,
+) -> Finding:
+    fix = f"{advice} {action}" if action else advice
+    return Finding(code, severity or SEVERITIES[code], message, evidence, tuple(ranges), fix, action)
+
+
+def verdict(findings: Iterable[Finding]) -> Verdict:
+    levels = {found.severity for found in findings}
+    return "broken" if "error" in levels else "warning" if "warning" in levels else "ok"
+
+
+def by_severity(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    return tuple(sorted(findings, key=lambda found: list(_CODES).index(found.severity)))

@@ -1,0 +1,127 @@
+"""Read a whole index once: is it sound, which half of it can be trusted, and are its rows equal?"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from shardlens import sources, wording
+from shardlens.findings import Finding, Range, finding
+from shardlens.formats import flat, pairs
+from shardlens.formats.parquet import RowLists
+from shardlens.indexes import CHUNK, Index, Lengths, Pointers, Rows
+from shardlens.shard import Shard
+
+_SHORTEST_ROW = 8
+_LONGEST_SHARD = 1 << 56
+
+
+def _index_file(shard: Shard) -> sources.Source:
+    return next((file for file in shard.files if file != shard.data), shard.data)
+
+
+def _compare_pointers(shard: Shard, index: Pointers) -> Shard:
+    """Every writer derives its pointers from its lengths, so any difference is damage."""
+    total, wrong, first, negative, only_wraps = 0, 0, index.count, False, True
+    for start in range(0, index.count, CHUNK):
+        lengths = index.lengths.read(start, start + CHUNK).astype(np.int64)
+        ends = np.cumsum(lengths) + total
+        expected, pointers = (ends - lengths) * index.unit, index.pointers.read(start, start + len(lengths))
+        total = int(ends[-1])
+        if lengths.min() >= 0 and np.array_equal(expected, pointers):
+            continue
+        bad = (expected != pointers) | (lengths < 0)
+        wrong, first = wrong + int(bad.sum()), min(first, start + int(bad.argmax()))
+        negative |= bool(lengths.min() < 0)
+        only_wraps &= bool(np.all(((expected - pointers)[bad] % 2**32 == 0) & (expected[bad] >= 2**31)))
+    if not wrong and total == index.end:
+        return shard
+
+    lengths_fit = not negative and total * shard.width == shard.data.size
+    if lengths_fit or (not negative and (only_wraps or wrong < (index.count - first) / 2)):
+        mended = replace(shard, index=Lengths.of(index.lengths, index.count), tokens=total)
+    else:
+        # One wrong length puts every later pointer out of step, while the pointers still fit the .bin.
+        end = index.end if first < index.count - 1 else shard.stored_tokens
+        mended = replace(shard, index=replace(index, end=end), tokens=end)
+        first, wrong = _first_wrong_length(index, first), 1 if wrong >= index.count - first else wrong
+    name = sources.file_name(shard.path)
+    if only_wraps and wrong and not negative:
+        message = (
+            f"The pointers in {name} wrap round at 32 bits from sequence {first:,} on, so "
+            f"{wording.count(wrong, 'sequence')} ({wording.percent(wrong, index.count)}) would be read from the wrong place."
+        )
+        defect = finding("pointer-overflow", message, "The lengths are sound.", first_sequence=first, sequences=wrong)
+        stop = index.count
+    else:
+        what = "has a negative length" if negative else "has pointers and lengths that disagree"
+        defect = pairs.inconsistent(_index_file(shard), f"{what}, first at sequence {first:,}", first_sequence=first)
+        stop = min(first + wrong, index.count)
+    edges = [mended.byte_at(mended.boundaries.offset(min(sequence, index.count))) for sequence in (first, stop)]
+    return mended.with_defect(replace(defect, ranges=(Range((edges[0], edges[1]), (first, stop)),)))
+
+
+def _first_wrong_length(index: Pointers, first_wrong: int) -> int:
+    negative = first_wrong < index.count and index.lengths.at(first_wrong) < 0
+    return first_wrong if negative else max(0, first_wrong - 1)
+
+
+def _measure(shard: Shard, index: Index) -> Shard:
+    """Count empty sequences and find equal rows. An index that goes backwards is kept up to there."""
+    empty, row, equal = 0, 0, True
+    for start, offsets in index.chunks():
+        lengths = np.diff(offsets)
+        if lengths.min() < 0 or offsets.max() > _LONGEST_SHARD or offsets.min() < 0 or (start == 0 and offsets[0]):
+            bad = (lengths < 0) | (offsets[1:] > _LONGEST_SHARD) | (offsets[1:] < 0)
+            return _up_to(shard, index, 0 if start == 0 and offsets[0] else max(0, start + int(bad.argmax()) - 1))
+        empty += len(lengths) - int(np.count_nonzero(lengths))
+        row = row if start else int(lengths[0])
+        body = lengths[:-1] if start + len(lengths) == index.count else lengths
+        equal = equal and bool(np.all(body == row)) and lengths[-1] <= row
+    # Two sequences say too little, unless they are alike or the length is a round one.
+    enough = index.count > 2 or (index.count == 2 and index.offset(2) == 2 * row) or row % 64 == 0
+    return replace(shard, empty_sequences=empty, row_length=row if equal and enough and row >= _SHORTEST_ROW else None)
+
+
+def _up_to(shard: Shard, index: Index, sound: int) -> Shard:
+    if not shard.has_defect("idx-inconsistent", "idx-truncated"):
+        what = f"goes backwards, or far past any file, after sequence {sound:,}"
+        shard = shard.with_defect(pairs.inconsistent(_index_file(shard), what, first_sequence=sound))
+    kept = replace(index, end=index.offset(sound)) if isinstance(index, Pointers) else index
+    return replace(shard, index=replace(kept, count=sound) if sound else None, tokens=None, document_starts=None)
+
+
+def _check_documents(shard: Shard) -> Finding | None:
+    table, sequences = shard.document_starts, shard.declared_sequences
+    if table is None:
+        return None
+    problem = None if len(table) and table.at(0) == 0 else "does not start at 0"
+    for start in range(0, len(table) - 1, CHUNK):
+        back = np.diff(table.read(start, start + CHUNK + 1)) < 0
+        if problem is None and back.any():
+            problem = f"goes backwards at document {start + int(back.argmax()):,}"
+    if problem is None and len(table) > 1 and (last := table.at(len(table) - 1)) != sequences:
+        problem = f"ends at sequence {last:,} of {sequences:,}"
+    if problem is None:
+        return None
+    message = f"The document table (doc_idx) of {sources.file_name(shard.path)} {problem}."
+    return finding("doc-index-invalid", message, "The sequences are sound.", entries=len(table))
+
+
+def audited(shard: Shard) -> Shard:
+    """The shard with an index that can be relied on, and the defects of the one that it came with."""
+    index = shard.index
+    if isinstance(index, Rows):
+        return replace(shard, row_length=index.length)
+    if isinstance(index, RowLists):  # its lengths cost a full decode and can't be wrong, so look at the first
+        first = _measure(shard, replace(index, count=min(index.count, 2000)))
+        whole_rows = first.row_length and -(-(shard.tokens or 0) // first.row_length) == index.count
+        return replace(first, row_length=first.row_length if whole_rows else None)
+    if isinstance(index, Pointers):
+        shard = _compare_pointers(shard, index)
+    if shard.index:
+        shard = _measure(shard, shard.index)
+    if defect := _check_documents(shard):
+        shard = replace(shard, document_starts=None).with_defect(defect)
+    if shard.index is None and shard.width_evidence == "":
+        return flat.with_inferred_width(shard, None)
+    return shard

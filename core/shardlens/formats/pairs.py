@@ -1,0 +1,101 @@
+"""What MMIDIDX and TNTIDX share: an `.idx` beside a `.bin`, which Pythia cuts into pieces."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from shardlens import sources, wording
+from shardlens.findings import Finding, finding
+from shardlens.shard import Dtype, Shard
+from shardlens.sources import Source
+from shardlens.sources.derived import InMemory, Joined, Piece
+
+PIECE = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.bin")
+_DTYPE_CODES = {1: "u1", 2: "i1", 3: "<i2", 4: "<i4", 5: "<i8", 6: "<f8", 7: "<f4", 8: "<u2", 9: "<u4", 10: "<u8"}
+
+
+def dtype_of_code(code: int) -> Dtype | None:
+    return np.dtype(_DTYPE_CODES[code]) if code in _DTYPE_CODES else None
+
+
+def code_of_dtype(dtype: Dtype) -> int:
+    return next(code for code, name in _DTYPE_CODES.items() if np.dtype(name) == dtype)
+
+
+def missing(name: str, why: str, advice: str = "Download or copy it again.") -> Finding:
+    return finding("file-missing", f"{name} is missing: {why}.", advice, missing=[name])
+
+
+def _pieces(index_path: str, stem: str, seen: str | None) -> list[Source | None]:
+    """`of-00020` names the last piece, so there are 21."""
+    listed = [seen] if seen else map(sources.file_name, sources.starting_with(sources.sibling(index_path, stem + "-")))
+    last = next((match[3] for name in listed if (match := PIECE.fullmatch(name)) and match[1] == stem), None)
+    names = [f"{stem}-{number:05}-of-{last}.bin" for number in range(int(last) + 1)] if last else []
+    return [sources.find(sources.sibling(index_path, name)) for name in names]
+
+
+def with_data(shard: Shard, index_path: str, given: str) -> Shard:
+    """Attach the `.bin`, whole or in pieces, to a shard that holds only its index so far."""
+    given_name = sources.file_name(given)
+    bin_name = given_name if given_name.lower() == f"{shard.stem}.bin".lower() else f"{shard.stem}.bin"
+    bin_path = sources.sibling(index_path, bin_name)
+    if whole := sources.find(bin_path) or _other_case(index_path, shard.stem):
+        return replace(shard, data=whole, files=(*shard.files, whole))
+    name = wording.without_secrets(bin_path)
+    found = _pieces(index_path, shard.stem, given_name if PIECE.fullmatch(given_name) else None)
+    present = [piece for piece in found if piece]
+    if not present:
+        defect = missing(bin_name, f"{sources.file_name(shard.path)} holds only the lengths, not the ids")
+        return replace(shard, data=InMemory.of(name, b""), defects=(*shard.defects, defect))
+    return _joined(replace(shard, files=(*shard.files, *present)), name, found, present)
+
+
+def _other_case(index_path: str, stem: str) -> Source | None:
+    return None if sources.is_url(index_path) else sources.find(sources.sibling(index_path, f"{stem}.BIN"))
+
+
+def _joined(shard: Shard, name: str, found: list[Source | None], present: list[Source]) -> Shard:
+    """All pieces but the last are equally long, so a lost or cut one leaves a gap of known size."""
+    expected = (shard.tokens or 0) * shard.width
+    if sum(piece.size for piece in present) == expected:
+        return replace(shard, data=Joined.of(name, [Piece(piece, 0, piece.size) for piece in present]))
+    full = max(piece.size for piece in present)
+    if found[-1] and len(found) > 1 and (expected - found[-1].size) % (len(found) - 1) == 0:
+        full = max(full, (expected - found[-1].size) // (len(found) - 1))
+    pieces: list[Piece] = []
+    gaps, absent, cut = [], [], []
+    for number, piece in enumerate(found):
+        have = piece.size if piece else 0
+        want = full if number < len(found) - 1 else have or max(0, expected - number * full)
+        pieces += [Piece(piece, 0, have), Piece(None, 0, want - have)]
+        if want > have:
+            gaps.append(((number * full + have) // shard.width, -(-(number * full + want) // shard.width)))
+        if want > have or not piece:
+            (cut if piece else absent).append(f"{shard.stem}-{number:05}-of-{len(found) - 1:05}.bin")
+    defects = list(shard.defects)
+    if absent:
+        message = f"{', '.join(absent[:4])}: {len(absent)} of the {len(found)} pieces of {shard.stem}.bin missing."
+        advice = f"Download what is missing; of-{len(found) - 1:05} names the last piece, not the count."
+        defects.append(finding("file-missing", message, advice, missing=absent))
+    if cut:
+        message = f"{', '.join(cut[:4])}: shorter than the {full:,} bytes of the other pieces."
+        defects.append(finding("bin-truncated", message, "Download these pieces again.", files=cut))
+    return replace(shard, data=Joined.of(name, pieces), gaps=tuple(gaps), defects=tuple(defects))
+
+
+def index_cut(index: Source, expected: int | None) -> Finding:
+    of = f" of the {expected:,} that its header calls for" if expected else ", less than a whole header"
+    message = f"{sources.file_name(index.name)} has {wording.count(index.size, 'byte')}{of}."
+    return finding("idx-truncated", message, "Copy it again.", actual_bytes=index.size, expected_bytes=expected)
+
+
+def inconsistent(index: Source, what: str, **evidence: object) -> Finding:
+    found = finding("idx-inconsistent", f"{sources.file_name(index.name)} {what}.", "Copy it again.")
+    return replace(found, evidence=evidence)
+
+
+def without_index(index: Source, format: str, defect: Finding, dtype: Dtype | None = None) -> Shard:
+    """What is left of a pair whose index tells nothing: the ids, as one run."""
+    shard = Shard.unreadable(index.name, format, defect)
+    return replace(shard, dtype=dtype or shard.dtype, files=(index,), width_evidence=None if dtype else "")

@@ -1,0 +1,47 @@
+"""TNTIDX: the older pair, which fairseq calls `lazy` or `cached`."""
+
+import struct
+from dataclasses import replace
+
+import numpy as np
+
+from shardlens.formats import pairs
+from shardlens.indexes import Ends, Pointers
+from shardlens.shard import Shard
+from shardlens.sources import Column, Source
+
+MAGIC = b"TNTIDX\0\0"
+_START = struct.Struct("<8s5Q")  # magic, version, dtype code, width, sequences, size entries
+_I8 = np.dtype("<i8")
+
+
+def read_index(index: Source) -> Shard:
+    if index.size < _START.size + 8:
+        return pairs.without_index(index, "tntidx", pairs.index_cut(index, None))
+    _, version, code, width, count, size_entries = _START.unpack(index.head(_START.size))
+    dtype = pairs.dtype_of_code(code)
+    if version != 1 or dtype is None or width not in (1, 2, 4, 8):
+        what = f"has version {version}, dtype code {code} and width {width}, which no writer produces"
+        return pairs.without_index(index, "tntidx", pairs.inconsistent(index, what))
+    if dtype.kind == "f" and width >= 4:
+        dtype = np.dtype(f"<f{width}")
+    # Megatron's count of document entries, at least 1, stands where fairseq has its first offset, 0.
+    documents = Column(index, _START.size, np.dtype("<u8"), 1).at(0)
+    starts = Column(index, (56 if documents else 48) + 8 * (count + 1), _I8, count + 1)
+    sizes = Column(index, starts.end, _I8, size_entries)
+    table = Column(index, sizes.end, _I8, documents)
+    ends = Column(index, starts.offset + 8, _I8, count)
+    tokens = starts.at(count) if len(starts) > count else None
+    shard = Shard(
+        index.name, "tntidx", index, dtype, tokens, Ends(len(ends), ends) if len(starts) else None, count,
+        dialect="megatron" if documents else "fairseq", stored_offset=0 if documents else 1, files=(index,),
+        document_starts=table if documents and len(table) == documents else None,
+    )  # fmt: skip
+    if index.size < table.end:
+        return shard.with_defect(pairs.index_cut(index, table.end))
+    if index.size > table.end:
+        what = f"has {index.size - table.end:,} bytes more than its header calls for"
+        shard = shard.with_defect(pairs.inconsistent(index, what))
+    if size_entries == count and tokens is not None:
+        return replace(shard, index=Pointers(count, starts, sizes, 1, tokens))
+    return shard

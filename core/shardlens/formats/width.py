@@ -1,0 +1,52 @@
+"""How wide are the ids in these bytes?"""
+
+import numpy as np
+
+from shardlens.ragged import Array
+from shardlens.shard import LARGEST_VOCABULARY, Dtype
+from shardlens.sources import Source
+
+_MARKERS = (-1, -100, 2**31 - 1)  # sentinels and ignored labels
+
+
+def sample_bytes(source: Source, start: int = 0) -> Array:
+    """A few stretches of a file, each starting a multiple of 8 bytes after `start`."""
+    span = source.size - start
+    reads = min(source.seeks or 16, 16)
+    if span <= reads * 4096:
+        return source.read(start, span // 8 * 8)
+    offsets = np.linspace(0, span - 4096, reads).astype(np.int64) // 8 * 8
+    return np.concatenate([source.read(start + int(offset), 4096) for offset in offsets])
+
+
+def share_like_ids(content: Array, width: int, shift: int = 0, order: str = "<") -> float:
+    """The share of the non-zero values that could be ids, when read so."""
+    usable = content[shift : shift + (len(content) - shift) // width * width]
+    values = usable.view(f"{order}i{width}")
+    values = values[values != 0]
+    like_ids = ((values > 0) & (values < LARGEST_VOCABULARY)) | np.isin(values, _MARKERS)
+    return float(like_ids.mean()) if len(values) else 0.0
+
+
+def infer_width(content: Array) -> tuple[int, str]:
+    """The width, 2 at least, and the evidence for it. Swapped or shifted stretches don't mislead it."""
+    for width in (8, 4):
+        readings = [(shift, order) for shift in range(width) for order in "<>"] if width == 4 else [(0, "<"), (0, ">")]
+        blocks = np.array_split(content.reshape(-1, 8), min(8, len(content) // 512 + 1))
+        shares = [
+            max(share_like_ids(block.ravel(), width, *reading) for reading in readings)
+            for block in blocks
+            if block.any()
+        ]
+        halves = content.view(f"<u{width // 2}").reshape(-1, 2)
+        # A tiny vocabulary in narrow ids also reads as small numbers, but its halves are alike.
+        unlike = np.mean(halves[:, 0] != halves[:, 1]) if len(halves) else 0.0
+        tiny = len(halves) and np.percentile(halves, 99) < 256 and np.all((halves != 0).mean(axis=0) > 0.3)
+        if shares and np.median(shares) > 0.9 and unlike and not tiny:
+            return width, f"read {width} bytes at a time, {np.median(shares):.0%} of the values are small enough to be ids"
+    return 2, f"read 4 bytes at a time, only {share_like_ids(content, 4):.0%} of the values are small enough to be ids"
+
+
+def dtype_of_width(width: int, content: Array | None = None) -> Dtype:
+    signed = content is None or width != 4 or bool(np.any(content.view("<i4") == -100))
+    return np.dtype({1: "u1", 2: "<u2", 4: "<i4" if signed else "<u4", 8: "<i8"}[width])

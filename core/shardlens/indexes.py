@@ -1,0 +1,106 @@
+"""Where sequences start, however a format records it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from shardlens.ragged import Array, offsets_of
+from shardlens.sources import Column
+
+CHUNK = 1 << 18  # entries read at a time
+
+
+@dataclass(frozen=True)
+class Index:
+    count: int
+
+    def offsets(self, start: int, stop: int) -> Array:
+        """The token offsets of sequences `start` to `stop`, both included: one more than sequences."""
+        raise NotImplementedError
+
+    def offset(self, sequence: int) -> int:
+        return int(self.offsets(sequence, sequence)[0])
+
+    def chunks(self, stop: int | None = None) -> Iterator[tuple[int, Array]]:
+        stop = self.count if stop is None else stop
+        for start in range(0, stop, CHUNK):
+            yield start, self.offsets(start, min(start + CHUNK, stop))
+
+    def ended_by(self, token: int) -> int:
+        """How many sequences end at or before a token offset: the number of the one that holds it."""
+        low, high = 0, self.count
+        while high - low > 1024:
+            middle = (low + high) // 2
+            low, high = (middle, high) if self.offset(middle) <= token else (low, middle)
+        return low + int(np.searchsorted(self.offsets(low, high)[1:], token, side="right"))
+
+
+@dataclass(frozen=True)
+class Rows(Index):
+    """Sequences of one length. A file with no index is one row."""
+
+    length: int
+
+    def offsets(self, start: int, stop: int) -> Array:
+        return np.arange(start, stop + 1, dtype=np.int64) * self.length
+
+
+@dataclass(frozen=True)
+class Ends(Index):
+    """The exclusive end of each sequence, in tokens."""
+
+    ends: Column
+
+    def offsets(self, start: int, stop: int) -> Array:
+        found = self.ends.read(start - 1, stop).astype(np.int64)
+        return np.insert(found, 0, 0) if start == 0 else found
+
+
+@dataclass(frozen=True)
+class Pointers(Index):
+    """A start for each sequence, counted in `unit`s per token, beside its length."""
+
+    pointers: Column
+    lengths: Column
+    unit: int
+    end: int
+
+    def offsets(self, start: int, stop: int) -> Array:
+        found = self.pointers.read(start, min(stop + 1, self.count)) // self.unit
+        return np.append(found, self.end) if stop == self.count else found
+
+
+@dataclass(frozen=True)
+class Lengths(Index):
+    """Lengths alone, for an index whose pointers are lost or wrong."""
+
+    lengths: Column
+    checkpoints: tuple[int, ...] = field(repr=False)  # the offset at every STEP sequences
+
+    STEP = 4096
+
+    @staticmethod
+    def of(lengths: Column, count: int) -> "Lengths":
+        sums = [np.zeros(0, np.int64)]
+        for start in range(0, count, CHUNK):
+            chunk = lengths.read(start, min(start + CHUNK, count))
+            sums.append(np.add.reduceat(chunk, np.arange(0, len(chunk), Lengths.STEP), dtype=np.int64))
+        return Lengths(count, lengths, tuple(offsets_of(np.concatenate(sums)).tolist()))
+
+    def offsets(self, start: int, stop: int) -> Array:
+        step, skip = divmod(start, self.STEP)
+        found: Array = offsets_of(self.lengths.read(start - skip, stop))[skip:] + self.checkpoints[step]
+        return found
+
+
+@dataclass(frozen=True)
+class Rescaled(Index):
+    """The same byte positions, counted in ids of another width."""
+
+    inner: Index
+    old_width: int
+    new_width: int
+
+    def offsets(self, start: int, stop: int) -> Array:
+        return self.inner.offsets(start, stop) * self.old_width // self.new_width

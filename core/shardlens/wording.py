@@ -1,0 +1,47 @@
+"""How numbers, commands and untrusted text are put into words."""
+
+import re
+import shlex
+
+_HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SECRETS = re.compile(r"(https?://|s3://|tcp://|tls://)(?:[^/@\s]*@)?([^\s?'\"]*)(?:\?[^\s'\"]*)?")
+
+
+def visible(text: str) -> str:
+    """Spell out the characters that would steer a terminal or reorder a line; keep tabs and newlines."""
+    return _HIDDEN.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str) -> str:
+    return visible(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def without_secrets(text: str) -> str:
+    """Drop passwords and query strings, which hold signatures, from the URLs in a text."""
+    return _SECRETS.sub(r"\1\2", text)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def percent(part: float, whole: float) -> str:
+    share = 100 * part / whole if whole else 0.0
+    if 0 < share < 0.01:
+        return "under 0.01%"
+    if 99.9 < share < 100:
+        return "over 99.9%"
+    return f"{share:.2f}%" if 0 < share < 1 else f"{share:.3g}%" if share < 1000 else f"{share:,.0f}%"
+
+
+def size(amount: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if amount < 999.5:
+            return f"{amount:.3g} {unit}"
+        amount /= 1000
+    return f"{amount:,.1f} TB"
+
+
+def command(*words: object) -> str:
+    """A shardlens command line that is safe to paste into a shell."""
+    return shlex.join(["shardlens", *(without_secrets(str(word)) for word in words)])
