@@ -1,0 +1,1 @@
+"""Name the tokenizer that wrote some ids."""

@@ -1,0 +1,65 @@
+"""The fast engine, under guard: gigatoken is silently wrong for some tokenizers.
+
+It runs only for files whose hash `scripts/verify_fast_engine.py` has put on the list, and only on
+documents that spell none of the tokenizer's added tokens. The reference engine does the rest.
+"""
+
+import json
+import re
+import threading
+import unicodedata
+from collections.abc import Sequence
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+
+from shardlens.ragged import Ragged, offsets_of
+from shardlens.tokenizers.engine import Engine
+
+VERIFIED_FILE = Path(__file__).with_name("verified.json")
+_CHARACTERS_PER_INSTANCE = 1 << 27  # its word cache never shrinks, so start afresh now and then
+
+
+@cache
+def _verified_hashes() -> frozenset[str]:
+    listed = json.loads(VERIFIED_FILE.read_text())
+    return frozenset(listed["files"] if listed["gigatoken"] == metadata.version("gigatoken") else ())
+
+
+class FastEncoder:
+    def __init__(self, reference: Engine) -> None:
+        self._reference = reference
+        self._per_thread = threading.local()
+        # A spelling that holds a shorter one needs no search of its own.
+        spellings = set(reference.reserved)
+        shortest = [long for long in spellings if not any(other in long for other in spellings - {long})]
+        self._reserved = re.compile("|".join(map(re.escape, shortest)) or "(?!)")
+
+    @staticmethod
+    def verified_for(reference: Engine) -> "FastEncoder | None":
+        return FastEncoder(reference) if reference.digest in _verified_hashes() else None
+
+    def _needs_reference(self, text: str) -> bool:
+        if self._reference.normalizer == "NFC" and not unicodedata.is_normalized("NFC", text):
+            return True
+        return self._reserved.search(text) is not None
+
+    def encode(self, texts: Sequence[str], parse_specials: bool) -> Ragged:
+        import awkward
+
+        state = self._per_thread
+        if getattr(state, "characters", _CHARACTERS_PER_INSTANCE) >= _CHARACTERS_PER_INSTANCE:
+            state.engine, state.characters = self._reference.fast(), 0
+        state.characters += sum(map(len, texts))
+        guarded = [self._needs_reference(text) for text in texts]
+        rows = state.engine.encode_batch(
+            ["" if skip else text for skip, text in zip(guarded, texts, strict=True)], parallel=False
+        )
+        ids = awkward.to_numpy(awkward.flatten(rows)).astype(np.int32)
+        encoded = Ragged(ids, offsets_of(awkward.to_numpy(awkward.num(rows))))
+        if not any(guarded):
+            return encoded
+        again = np.flatnonzero(guarded)
+        return encoded.replace_rows(again, self._reference.encode([texts[row] for row in again], parse_specials))

@@ -1,0 +1,80 @@
+"""From a tokenizer's file or folder to the engine that reads it."""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from shardlens.errors import ShardlensError
+from shardlens.tokenizers import word_lists
+from shardlens.tokenizers.engine import Engine
+from shardlens.tokenizers.huggingface import HuggingFaceEngine
+from shardlens.tokenizers.ranks import RankEngine
+from shardlens.tokenizers.sentence_piece import SentencePieceEngine
+from shardlens.tokenizers.tokenizer import TokenizerSpec
+from shardlens.vocab import diagnosis
+
+_OWN_FILES = ("tokenizer.json", "tokenizer.model", "*.model", "*.tiktoken", "tekken*.json")
+_LISTS = ("vocab.json", "vocab.txt", "dict.txt")
+
+
+def settings(folder: Path) -> dict[str, Any]:
+    """What transformers saves beside a tokenizer."""
+    merged: dict[str, Any] = {}
+    for name in ("special_tokens_map.json", "tokenizer_config.json"):
+        if (folder / name).is_file():
+            merged |= json.loads((folder / name).read_bytes())
+    return merged
+
+
+def _from_file(path: Path, spec: TokenizerSpec, config: dict[str, Any]) -> Engine:
+    content = diagnosis.read_limited(path)
+    if content.startswith(b"version https://git-lfs"):
+        raise ShardlensError(f"{path} is a Git LFS pointer, not a tokenizer.", "Run `git lfs pull` in its folder.")
+    if re.match(rb"\S\S== 0\r?\n\S\S== 1\r?\n", content):
+        return RankEngine(path, content)
+    if re.match(rb"\n.\n", content, re.DOTALL) and path.suffix.lower() != ".txt":
+        added = {int(token): entry["content"] for token, entry in config.get("added_tokens_decoder", {}).items()}
+        return SentencePieceEngine(content, added)
+    text = content.decode("utf-8-sig")
+    if text.lstrip().startswith("{") and path.suffix.lower() != ".txt":
+        if '"default_num_special_tokens"' in text[:2000]:
+            return RankEngine(path, content)
+        if re.search(r'"model"\s*:\s*\{', text):
+            return HuggingFaceEngine(text)
+        return word_lists.byte_pairs(path, Path(spec.merges or path.with_name("merges.txt")))
+    lines = diagnosis.lines_of(text)
+    if lines and all(re.fullmatch(r"\S+ +\d+( #fairseq:overwrite)?|", line) for line in lines[:50]):
+        return word_lists.FairseqDictionary(lines)
+    diagnosis.require_usable(path)
+    return word_lists.wordpiece(lines, config.get("do_lower_case") if spec.lowercase is None else spec.lowercase)
+
+
+def _from_transformers(folder: Path) -> Engine:
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # it warns that PyTorch is absent
+    from transformers import AutoTokenizer, LlamaTokenizer
+
+    # AutoTokenizer can't name the class of a folder with only tokenizer.model, which is LLaMA's layout.
+    bare = (folder / "tokenizer.model").is_file() and not any(folder.glob("*config.json"))
+    loader = LlamaTokenizer if bare else AutoTokenizer
+    loaded = loader.from_pretrained(folder, trust_remote_code=False, local_files_only=True)
+    return HuggingFaceEngine(loaded.backend_tokenizer.to_str())
+
+
+def open_engine(path: Path, spec: TokenizerSpec, config: dict[str, Any]) -> Engine:
+    if spec.engine == "transformers":
+        return _from_transformers(path if path.is_dir() else path.parent)
+    if not path.is_dir():
+        return _from_file(path, spec, config)
+    for pattern in (*_OWN_FILES, *_LISTS):
+        if found := sorted(path.glob(pattern)):
+            if pattern == "vocab.json" and config:
+                return _from_transformers(path)
+            return _from_file(found[0], spec, config)
+    if config:
+        return _from_transformers(path)
+    raise ShardlensError(
+        f"The folder {path} holds no tokenizer.",
+        "It needs a tokenizer.json, a SentencePiece .model, a rank file, a vocab.txt or a dict.txt.",
+    )

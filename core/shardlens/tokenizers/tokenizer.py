@@ -1,0 +1,129 @@
+"""The one tokenizer interface that the rest of shardlens uses."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from shardlens.errors import ShardlensError
+from shardlens.ragged import Array, Ragged, offsets_of
+from shardlens.tokenizers.catalogue import Roles
+from shardlens.tokenizers.engine import Engine
+from shardlens.tokenizers.fast import FastEncoder
+
+
+@dataclass(frozen=True)
+class TokenizerSpec:
+    """Enough to load the same tokenizer in another process."""
+
+    name: str
+    engine: str = "auto"
+    roles: tuple[tuple[str, str], ...] = ()  # overrides, as (role, id or spelling)
+    merges: str | None = None
+    lowercase: bool | None = None
+    location: str | None = None  # where it was found, for workers with another environment
+
+
+@dataclass(frozen=True, eq=False)
+class Tokenizer:
+    spec: TokenizerSpec
+    engine: Engine
+    roles: Roles
+    template: tuple[Sequence[int], Sequence[int]]
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def size(self) -> int:
+        return self.engine.size
+
+    @cached_property
+    def specials(self) -> Mapping[int, str]:
+        """Ids that are marks and not text, those given a role by an option included."""
+        marks = {self.roles.bos, self.roles.eos, self.roles.pad}
+        given = {token: self.spelling(token) for token in marks if token is not None}
+        return {**given, **self.engine.specials}
+
+    @cached_property
+    def pieces(self) -> list[bytes]:
+        return [self.engine.piece(token) for token in range(self.size)]
+
+    @cached_property
+    def piece_lengths(self) -> Array:
+        return np.fromiter(map(len, self.pieces), np.int64, self.size)
+
+    @cached_property
+    def is_special(self) -> Array:
+        table = np.zeros(self.size, bool)
+        table[list(self.specials)] = True
+        return table
+
+    def spelling(self, token: int) -> str:
+        if not 0 <= token < self.size:
+            return f"⟦{token}⟧"
+        return self.engine.piece(token).decode(errors="backslashreplace")
+
+    def token_id(self, text: str) -> int:
+        """The id that a user means by a number or by a token's spelling."""
+        by_spelling = {spelling: token for token, spelling in self.engine.specials.items()}
+        if text in by_spelling:
+            return by_spelling[text]
+        if text.isascii() and text.isdigit() and len(text) < 12 and int(text) < self.size:
+            return int(text)
+        if text and text.encode(errors="replace") in self.pieces:
+            return self.size - 1 - self.pieces[::-1].index(text.encode(errors="replace"))  # bytes come first
+        known = ", ".join(list(by_spelling)[:8]) or "none"
+        raise ShardlensError(
+            f"{self.name} has no token '{text}'.",
+            f"Give an id below {self.size:,}, or a token's exact spelling (its special tokens: {known}).",
+        )
+
+    def vocabulary_digest(self, size: int) -> str:
+        """A hash of the ordinary pieces below `size`, the same in whatever file they came."""
+        sampled = (self.engine.piece(token) for token in range(1000, size - 1000, 97))
+        return xxhash.xxh3_64_hexdigest(b"\0".join(sampled))
+
+    @cached_property
+    def _fast(self) -> FastEncoder | None:
+        return FastEncoder.verified_for(self.engine) if self.spec.engine == "auto" else None
+
+    @property
+    def bulk_engine(self) -> str:
+        """The library that `encode_bulk` uses."""
+        if self.spec.engine == "transformers":
+            return "transformers"
+        return "gigatoken" if self._fast else self.engine.library
+
+    def encode(self, texts: Sequence[str], parse_specials: bool = False) -> Ragged:
+        """The reference engine's ids. Text that spells a special token stays text unless asked."""
+        return self.engine.encode(texts, parse_specials)
+
+    def encode_bulk(self, texts: Sequence[str], parse_specials: bool = False) -> Ragged:
+        """The same ids as `encode`, from the fast engine where it is verified."""
+        return (self._fast or self.engine).encode(texts, parse_specials)
+
+    @cached_property
+    def _table(self) -> Any:
+        import pyarrow as pa
+
+        buffers = [None, pa.py_buffer(offsets_of(self.piece_lengths)), pa.py_buffer(b"".join(self.pieces))]
+        return pa.Array.from_buffers(pa.large_binary(), self.size, buffers)
+
+    def decode_bytes(self, rows: Ragged) -> list[bytes]:
+        """Each row's exact bytes, without the space that the tokenizer put in front. All ids must exist."""
+        import pyarrow as pa
+
+        ids = np.ascontiguousarray(rows.values, np.int32)
+        taken = self._table.take(pa.Array.from_buffers(pa.int32(), len(ids), [None, pa.py_buffer(ids)]))
+        if not len(ids):
+            return [b""] * len(rows)
+        content = memoryview(taken.buffers()[2] or b"")
+        edges = np.frombuffer(taken.buffers()[1], np.int64)[rows.offsets].tolist()
+        decoded = [bytes(content[start:stop]) for start, stop in pairwise(edges)]
+        return [text.removeprefix(b" ") for text in decoded] if self.engine.adds_space else decoded

@@ -1,0 +1,1 @@
+"""Vocabulary files: diagnose, repair and train them."""
