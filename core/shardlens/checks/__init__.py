@@ -1,0 +1,1 @@
+"""Is a shard broken, and why: probe a sample, scan every byte, then diagnose in a fixed order."""

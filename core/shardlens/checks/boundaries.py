@@ -1,0 +1,148 @@
+"""Do the index's boundaries and the end marks agree, and are the marks there once each?"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from shardlens import sources, wording
+from shardlens.checks.case import Case, Span, merged
+from shardlens.findings import finding
+from shardlens.ragged import commonest
+from shardlens.sample import WINDOW
+
+
+def _separator(case: Case) -> int | None:
+    if case.profile or case.marks.separator is not None:
+        return case.marks.separator
+    # With an unknown tokenizer, a last id at either end of the vocabulary is taken for the end mark.
+    last, ids = case.shard.ids(case.shard.stored_tokens - 1, case.shard.stored_tokens), case.sample.ids
+    return int(last[0]) if len(last) and len(ids) and (last[0] < 4 or last[0] >= ids.max()) else None
+
+
+def _boundaries_mean_something(case: Case, mark: int) -> bool:
+    """They meet the mark or, as in chat data, some other id again and again."""
+    edges = case.edges
+    near = (edges.last == mark) | (edges.before_last == mark) | (edges.first == mark) | (edges.second == mark)
+    repeated = max(commonest(edges.last)[1], commonest(edges.first)[1])
+    return near.sum() > 2 + 0.1 * len(near) or near.mean() > 0.7 or (repeated >= 0.5 and repeated * len(near) >= 3)
+
+
+def detect_foreign_index(case: Case) -> None:
+    """Before the scan, so that the data is then examined without the index that isn't its own."""
+    shard, mark = case.shard, _separator(case)
+    if shard.index is None or shard.is_stream or mark is None or len(case.edges.last) < 2 or shard.gaps:
+        return
+    readable = shard.readable_sequences
+    offsets = shard.index.offsets(0, min(readable, 4096))
+    rows, columns = np.nonzero(case.sample.windows == mark)
+    places = case.sample.starts[rows] + columns
+    per_sequence = len(places) / max(len(case.sample.ids), 1) * offsets[-1] / (len(offsets) - 1)
+    if len(places) < 3 or per_sequence < 0.1 or _boundaries_mean_something(case, mark):
+        return
+    if len(offsets) > 4 and commonest(np.diff(offsets))[1] > 0.5:  # mostly equal rows
+        return
+    early = places[places < offsets[-1]]
+    if len(early) and np.mean(np.isin(early + 1, offsets) | np.isin(early, offsets)) > 0.4:
+        return
+    if shard.byte_at(shard.tokens or 0) == shard.data.size:
+        first = offsets[offsets <= 64 * WINDOW]
+        counts = np.diff(np.searchsorted(np.flatnonzero(shard.ids(0, first[-1]) == mark), first))
+        if len(counts) > 3 and np.all(counts == counts[0]):  # a mark inside each, as between prompt and answer
+            return
+    message = (
+        f"{sources.file_name(shard.path)} belongs to other data: its sequence boundaries miss the end marks "
+        f"(id {mark}) in {shard.data_name}. It declares {shard.tokens or 0:,} tokens; there are {shard.stored_tokens:,}."
+    )
+    advice = "Find the index that was written with it, or rebuild one from the end marks:"
+    case.report(finding("pair-mismatch", message, advice, case.repair(), end_mark=mark), [(0, shard.stored_tokens)])
+    case.shard = replace(shard, index=None, tokens=None, document_starts=None, modes=None, empty_sequences=0)
+    case.marks = replace(case.marks, separator=mark)
+
+
+def _unmarked_stretches(case: Case) -> list[Span]:
+    spans = merged((start, stop) for start, stop, _ in case.facts.unmarked)
+    starts = np.array([start for start, _, _ in case.facts.unmarked], np.int64)
+    counts = np.append(0, np.cumsum([count for _, _, count in case.facts.unmarked]))
+    return [span for span in spans if np.ptp(counts[np.searchsorted(starts, span)]) >= 3]
+
+
+def diagnose_stray_boundaries(case: Case) -> None:
+    """A stretch where the boundaries miss the end marks, in a shard where elsewhere they meet."""
+    mark, stray = case.marks.separator, []
+    if mark is None or case.facts.marked_documents < 3 or case.marks.labels:
+        return
+    for start, stop in _unmarked_stretches(case)[:200]:
+        first, last = case.shard.range(start, min(stop, start + (1 << 18))).sequences
+        rows = case.shard.sequences(first, min(last, case.shard.readable_sequences))
+        ends = rows.values[rows.offsets[1:][rows.lengths > 0] - 1]
+        marks_inside = np.sum(rows.values == mark) >= max(2, len(rows) / 2)
+        varied = commonest(ends)[1] * len(ends) < max(3, len(ends) / 2) and commonest(rows.lengths)[1] < 0.6
+        if marks_inside and varied and not case.claimed(np.array([start]), np.array([stop]))[0]:
+            stray.append((start, stop))
+    if stray:
+        message = f"The sequence boundaries miss the end marks (id {mark}) at {case.where(stray)}."
+        advice = "The index and the data are from different runs. Copy both again, or rebuild the index:"
+        case.report(finding("pair-mismatch", message, advice, case.repair(), end_mark=mark), stray)
+        case.size_explained = case.size_explained or stray[-1][1] >= case.shard.boundaries.offset(case.shard.readable_sequences)
+
+
+def _doubles_are_one_id_in_two_roles(case: Case) -> bool:
+    """In a stream, `end mark, BOS` looks like a doubled mark when both have the same id."""
+    if case.marks.bos != case.marks.eos or not case.shard.is_stream:
+        return False
+    ending = case.shard.ids(case.extent - 2, case.extent)
+    return bool(case.shard.ids(0, 1)[0] == case.marks.bos or np.any(ending != case.marks.eos))
+
+
+def diagnose_doubled_marks(case: Case) -> None:
+    facts, marks, in_stream = case.facts, case.marks, case.shard.is_stream
+    for kind, token, doubles in (("bos", marks.bos, facts.double_bos), ("eos", marks.eos, facts.double_eos)):
+        documents = max(facts.anchors - doubles if in_stream else facts.documents, doubles)
+        # An empty document in a stream also puts two marks side by side.
+        enough = doubles >= (max(2, 0.3 * documents) if in_stream else max(min(2, documents), 0.02 * documents, 1))
+        unsure = case.profile is None and kind == "bos"
+        if not enough or unsure or token == marks.pad or _doubles_are_one_id_in_two_roles(case):
+            continue
+        what, verb = ("BOS", "start") if kind == "bos" else ("end mark", "end")
+        message = (
+            f"{doubles:,} of {wording.count(documents, 'document')} ({wording.percent(doubles, documents)}) {verb} "
+            f"with the {what} (id {token}) twice: the tokenizer added one, and the script another."
+        )
+        found = finding(f"double-{kind}", message, "Keep one of each:", case.repair(drop_doubled=True), id=token, documents=doubles)
+        case.report(found, [(place, place + 2) for which, place in facts.first_doubles if which == kind][:20])
+
+
+def diagnose_missing_marks(case: Case) -> None:
+    shard, edges, profile = case.shard, case.edges, case.profile
+    if case.marks.labels or case.has("ids-wrapped", "tokenizer-mixed") or case.marks.pad is not None:
+        return
+    if shard.is_stream:
+        known = profile and case.marks.separator is not None and not case.settings.quick
+        if not known or case.facts.anchors or case.extent < 50_000 or case.marks.row_bos:
+            return
+        doubtful = shard.index is None  # may be one long text
+    else:
+        ends = np.concatenate([edges.last, edges.before_last, edges.first])
+        is_mark = np.array([not profile.is_text(int(t)) and t not in (-1, profile.roles.unk) for t in ends]) if profile else []
+        usual = max(commonest(edges.last)[1], commonest(edges.first)[1]) >= 0.5 and profile is None
+        if case.facts.documents < 3 or case.facts.marked_documents > case.facts.documents / 50 or usual:
+            return
+        if np.sum(is_mark) > len(edges.last) / 4:
+            return
+        # BERT's trainers add [CLS] and [SEP] to sentences themselves.
+        sentences = profile and profile.label.startswith("bert") and (shard.documents or 1e99) < shard.boundaries.count
+        doubtful = profile is None or bool(sentences)
+    message = "The documents carry neither BOS nor an end mark, so nothing separates them once a trainer packs them."
+    advice = "Unless your trainer adds the marks, tokenize the text again with --append-eod."
+    case.report(finding("no-end-marks", message, advice, severity="note" if doubtful else None))
+
+
+def diagnose_unknowns(case: Case) -> None:
+    unknown = case.profile.roles.unk if case.profile else None
+    starts = case.sample.starts
+    ids = case.sample.select(~case.claimed(starts, starts + WINDOW)).ids
+    if unknown is None or not len(ids) or case.marks.pad == unknown or (share := np.mean(ids == unknown)) <= 0.05:
+        return
+    message = f"{share:.1%} of the {len(ids):,} ids sampled are the unknown token (id {unknown}): that text is lost."
+    advice = "Tokenize the text again with a tokenizer that covers its script."
+    case.report(finding("many-unknowns", message, advice, share=round(float(share), 4), id=unknown))

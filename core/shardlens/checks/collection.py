@@ -1,0 +1,121 @@
+"""Faults between shards that are checked together."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+
+import xxhash
+
+from shardlens import sources, wording
+from shardlens.checks.case import Case
+from shardlens.findings import Finding, finding
+from shardlens.tokenizers.catalogue import CATALOGUE
+
+_NUMBERED = re.compile(r"(.*?)(\d{1,9})(\D*)")
+_READ_UNTIL_GAP = re.compile(r"(train|valid|test)_")  # MiniLLM's reader stops at the first missing number
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What is kept of each shard, so that memory doesn't grow with their size."""
+
+    path: str
+    tokenizer: str | None
+    boundary: str | None
+    content: str | None
+
+    @staticmethod
+    def of(case: Case) -> "Summary":
+        comparable = not case.marks.labels and len(case.sample.ids) >= 64
+        sampled = f"{case.extent}:{xxhash.xxh3_64_hexdigest(case.sample.windows.tobytes())}"
+        return Summary(
+            case.declared.path,
+            case.identified if not case.has("tokenizer-mismatch", "ids-wrapped") else None,
+            _boundary(case) if comparable else None,
+            sampled if comparable and not case.has("zero-filled") else None,
+        )
+
+
+def _boundary(case: Case) -> str | None:
+    edges, marks, ids = case.edges, case.marks, case.sample.ids
+    if case.profile is None or any(found.severity != "note" for found in case.findings):
+        return None
+    if case.shard.is_stream:
+        if sum(int((ids == mark).sum()) for mark in {marks.bos, marks.eos}) < 6:
+            return None
+        opens, closes = marks.bos != marks.eos and marks.bos in ids, marks.eos in ids
+    elif edges.closes_document.sum() >= 3:
+        opens = (edges.first[edges.opens_document] == marks.bos).mean() > 0.5 if edges.opens_document.any() else False
+        closes = (edges.last[edges.closes_document] == marks.eos).mean() > 0.5
+    else:
+        return None
+    return " and ".join([f"BOS {marks.bos}"] * bool(opens) + [f"end mark {marks.eos}"] * bool(closes)) or None
+
+
+def _odd_ones(shards: Sequence[Summary], key: Callable[[Summary], Hashable]) -> Iterator[tuple[int, Summary, int]]:
+    """Each shard that differs from the majority, with one of the majority and its number."""
+    known = [shard for shard in shards if key(shard) is not None]
+    if known:
+        usual, count = Counter(map(key, known)).most_common(1)[0]
+        example = next(shard for shard in known if key(shard) == usual)
+        yield from ((place, example, count) for place, shard in enumerate(shards) if key(shard) not in (None, usual))
+
+
+def _base(shard: Summary) -> str | None:
+    entry = CATALOGUE.get(shard.tokenizer or "")
+    return (entry and entry.extends) or shard.tokenizer
+
+
+def _differences(shards: Sequence[Summary]) -> Iterator[tuple[int, Finding]]:
+    mixed = set()
+    for place, example, count in _odd_ones(shards, _base):
+        ours, theirs = shards[place].tokenizer, example.tokenizer
+        message = f"This shard is from {ours}, but {wording.count(count, 'other')} checked with it, such as {sources.file_name(example.path)}, from {theirs}."
+        advice = f"Leave it out, or convert it: {wording.command('retokenize', shards[place].path, '--from', ours, '--to', theirs, '-o', 'retokenized/')}"
+        mixed.add(place)
+        yield place, finding("tokenizer-mixed", message, advice, tokenizers=[theirs, ours])
+    for place, example, count in _odd_ones(shards, lambda shard: shard.boundary):
+        if place not in mixed:
+            message = (
+                f"Documents here have {shards[place].boundary}, but in {wording.count(count, 'other shard')}, "
+                f"such as {sources.file_name(example.path)}, they have {example.boundary}."
+            )
+            yield place, finding("boundaries-differ", message, "Tokenize all of them with the same options.")
+
+
+def _copies(shards: Sequence[Summary]) -> Iterator[tuple[int, Finding]]:
+    first: dict[str, int] = {}
+    for place, shard in enumerate(shards):
+        if shard.content and (earlier := first.setdefault(shard.content, place)) != place:
+            message = f"This shard repeats {shards[earlier].path}: the same length, and the same ids wherever sampled."
+            yield place, finding("duplicate-sequences", message, "Leave one of them out.", same_as=shards[earlier].path)
+
+
+def _gaps(shards: Sequence[Summary], whole_folder: bool) -> Iterator[tuple[int, Finding]]:
+    series: dict[tuple[str, str, str], dict[int, tuple[int, int]]] = defaultdict(dict)
+    for place, shard in enumerate(shards):
+        if match := _NUMBERED.fullmatch(sources.file_name(shard.path).rpartition(".")[0]):
+            series[os.path.dirname(shard.path), match[1], match[3]][int(match[2])] = (place, len(match[2]))
+    for (_, before, after), members in series.items():
+        stops_reader = bool(_READ_UNTIL_GAP.fullmatch(before)) and not after
+        previous = -1 if stops_reader and whole_folder and len(members) > 1 else min(members) - 1
+        for number, (place, digits) in sorted(members.items()):
+            width = min(size for _, size in members.values()) if digits > 1 else 1
+            names = [f"{before}{lost:0{width}}{after}" for lost in range(previous + 1, min(number, previous + 51))]
+            # A shard that was merely not asked for is no gap.
+            absent = [name for name in names if not sources.starting_with(sources.sibling(shards[place].path, name + "."))]
+            if absent:
+                effect = ": MiniLLM's reader stops there without a word" if stops_reader else ""
+                message = f"The numbering has a gap before this shard ({', '.join(absent[:4])}{', …' * (len(absent) > 4)}){effect}."
+                severity = None if stops_reader else "note"
+                yield place, finding("file-missing", message, "Fetch what is missing, or renumber.", severity=severity, missing=absent)  # type: ignore[arg-type]
+            previous = number
+
+
+def between(shards: Sequence[Summary], whole_folder: bool) -> Iterator[tuple[int, Finding]]:
+    """Each finding, with the position of the shard that it is reported on."""
+    yield from _differences(shards)
+    yield from _copies(shards)
+    yield from _gaps(shards, whole_folder)

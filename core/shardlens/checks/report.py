@@ -1,0 +1,53 @@
+"""What a check hands back."""
+
+from dataclasses import dataclass, field
+
+from shardlens import findings as levels
+from shardlens.findings import Finding, Verdict
+
+
+@dataclass(frozen=True)
+class ShardReport:
+    """One shard. The counts are as its index declares, and None where nothing says."""
+
+    path: str
+    format: str
+    dtype: str | None
+    sequences: int | None
+    documents: int | None
+    tokens: int | None
+    tokenizer: str | None  # identified from the ids
+    verdict: Verdict
+    findings: tuple[Finding, ...]
+    dialect: str = ""
+    data_bytes: int = 0
+    weight: float | None = None  # in a blend
+    error: str | None = None  # why it could not be read; this is no fault of the data
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    shards: tuple[ShardReport, ...]
+    verdict: Verdict = field(init=False)
+    totals: dict[str, int] = field(init=False)
+
+    def __post_init__(self) -> None:
+        verdicts = [shard.verdict for shard in self.shards]
+        totals = {
+            "shards": len(verdicts),
+            **{name: verdicts.count(name) for name in ("ok", "warning", "broken")},  # type: ignore[arg-type]
+            "sequences": sum(shard.sequences or 0 for shard in self.shards),
+            "tokens": sum(shard.tokens or 0 for shard in self.shards),
+        }
+        object.__setattr__(self, "totals", totals)
+        worst = "broken" if totals["broken"] else levels.verdict(self.findings)
+        object.__setattr__(self, "verdict", worst)
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return tuple(found for shard in self.shards for found in shard.findings)
+
+    def exit_status(self, strict: bool = False) -> int:
+        if any(shard.error for shard in self.shards):
+            return 2
+        return int(self.verdict == "broken" or (strict and self.verdict == "warning"))

@@ -1,0 +1,76 @@
+"""Check one shard or many."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+
+from shardlens import formats, wording
+from shardlens.checks import collection
+from shardlens.checks.case import Case, Settings
+from shardlens.checks.examination import examine
+from shardlens.checks.report import CheckReport, ShardReport
+from shardlens.errors import ShardlensError
+from shardlens.execution import Pool, Progress
+from shardlens.findings import Finding, by_severity, verdict
+from shardlens.formats import discovery
+from shardlens.identification.profiles import installed_profiles
+from shardlens.opened import cached_shard
+from shardlens.shard import Dtype, Shard
+from shardlens.sources.local import LocalFile
+
+
+def _report(case: Case, weight: float | None) -> ShardReport:
+    shard = case.declared
+    dtype = None if shard.format == "unknown" and not shard.data.size else shard.dtype.name
+    return ShardReport(
+        shard.path, shard.format, dtype, shard.declared_sequences, shard.documents, shard.tokens, case.identified,
+        "ok", tuple(case.findings), shard.dialect, shard.data.size, weight,
+    )  # fmt: skip
+
+
+def _concluded(report: ShardReport, more: Sequence[Finding], ignore: Collection[str]) -> ShardReport:
+    if report.error:
+        return report
+    codes = {found.code for found in report.findings}
+    every = (*report.findings, *(found for found in more if found.code not in codes or found.code == "file-missing"))
+    kept = by_severity(found for found in every if found.code not in ignore)
+    return replace(report, findings=kept, verdict=verdict(kept))
+
+
+def local_paths(shard: Shard) -> list[str]:
+    return [file.path for file in shard.files if isinstance(file, LocalFile)]
+
+
+def check_all(
+    paths: Sequence[str], settings: Settings, dtype: Dtype | None, ignore: Collection[str], notes: Sequence[Finding],
+    pool: Pool, progress: Progress,
+) -> CheckReport:  # fmt: skip
+    entries, candidates = discovery.discover(paths, missing_ok=True), installed_profiles()
+    reports, summaries = [], []
+    for number, entry in enumerate(entries):
+
+        def advance(done: int, total: int, number: int = number) -> None:
+            progress(number * total + done, len(entries) * total)
+
+        try:
+            path = entry.path if entry.listed else discovery.discover([entry.path])[0].path
+            shard = cached_shard(path, dtype)
+            if entry.is_bystander(shard):
+                continue
+            pool.require_visible(local_paths(shard))
+            case = examine(shard, settings, candidates, pool, advance)
+            if entry.listed and shard.format == "flat" and case.has("not-a-shard"):
+                continue
+            reports.append(_report(case, entry.weight))
+            summaries.append(collection.Summary.of(case))
+        except ShardlensError as error:
+            if len(entries) == 1:
+                raise
+            name = wording.without_secrets(entry.path)
+            reports.append(ShardReport(name, "unknown", None, None, None, None, None, "broken", (), error=str(error)))
+            summaries.append(collection.Summary(name, None, None, None))
+    if not reports:
+        raise discovery.no_shards(paths[0])
+    more: list[list[Finding]] = [list(notes) if place == 0 else [] for place in range(len(reports))]
+    for place, found in collection.between(summaries, all(entry.listed for entry in entries)):
+        more[place].append(found)
+    return CheckReport(tuple(_concluded(report, extra, ignore) for report, extra in zip(reports, more, strict=True)))

@@ -1,0 +1,102 @@
+"""Long runs of one id: a hole of zeros, filler, or padding and whitespace, which are healthy."""
+
+import numpy as np
+
+from shardlens import wording
+from shardlens.checks.case import Case, Span, merged
+from shardlens.findings import finding
+from shardlens.shard import IGNORED_LABEL
+
+_FILLER = 1024
+_LONGEST_PADDING = 1 << 15  # in a file with no rows to measure it by
+
+
+def _by_id(case: Case) -> dict[int, list[Span]]:
+    spans: dict[int, list[Span]] = {}
+    for start, stop, token in case.facts.runs:
+        spans.setdefault(token, []).append((start, min(stop, case.extent)))
+    return {token: merged(found) for token, found in spans.items()}
+
+
+def _pads_a_sequence(case: Case, spans: list[Span]) -> list[bool]:
+    """Padding reaches one end of a sequence, and leaves the rest of it alone."""
+    shard = case.shard
+    if shard.index is None:
+        lengths = [stop - start for start, stop in spans]
+        return [len(set(lengths)) > 3 and length < _LONGEST_PADDING for length in lengths]
+
+    def pads(start: int, stop: int) -> bool:
+        if shard.row_length:
+            first = start // shard.row_length * shard.row_length
+            end = min(first + shard.row_length, case.extent)
+        else:
+            sequence = min(shard.boundaries.ended_by(start), shard.boundaries.count - 1)
+            first, end = shard.boundaries.offsets(sequence, sequence + 1).tolist()
+        return (start > first and stop == end) or (start == first and stop < end)
+
+    return [pads(*span) for span in spans]
+
+
+def _without_padding(case: Case, token: int, spans: list[Span]) -> list[Span]:
+    roles = case.profile.roles if case.profile else None
+    # A hole may end at a sequence's end by chance, so zeros pad only where the tokenizer or other rows say so.
+    if token == case.marks.pad or (roles and token in (roles.pad, case.marks.eos)):
+        return [span for span, pads in zip(spans, _pads_a_sequence(case, spans), strict=True) if not pads]
+    return spans
+
+
+def _exact_edges(case: Case, start: int, stop: int) -> Span:
+    """A hole can begin inside an id, and an end mark of 0 beside it is no part of it."""
+    shard, marks = case.shard, (case.marks.eos, case.marks.bos)
+    if case.marks.eos == 0 and shard.index and not case.marks.is_packed(shard):
+        return (start + (shard.index.offset(shard.index.ended_by(start + 1)) == start + 1), stop)
+    before, after = shard.ids(start - 1, start).tolist(), shard.ids(stop, stop + 1).tolist()
+    cut_before = shard.byte_at(start) % 512 and before and before[0] < 256 and before[0] not in marks
+    cut_after = shard.byte_at(stop) % 512 and after and after[0] % 256 == 0 and after[0] not in marks
+    return start - bool(cut_before), min(stop + bool(cut_after), case.extent)
+
+
+def _are_empty_documents(case: Case, span: Span) -> bool:
+    first, last = case.shard.range(*span).sequences
+    return last - first >= 0.9 * (span[1] - span[0])
+
+
+def _report_holes(case: Case, spans: list[Span]) -> None:
+    for span in spans:
+        case.claim("zero-filled", span)
+    zeros = sum(stop - start for start, stop in spans) * case.shard.width
+    message = f"{case.shard.data_name} has {zeros:,} bytes of zeros at {case.where(spans)}."
+    advice = "An interrupted download or writer leaves this. Download it again, or drop the sequences touched:"
+    case.report(finding("zero-filled", message, advice, case.repair(), zero_bytes=zeros), spans)
+    if spans[-1][1] >= case.extent and case.shard.dialect == "dolma":  # the killed writer also left the table cut
+        case.findings[:] = [found for found in case.findings if found.code != "idx-truncated"]
+
+
+def diagnose_runs(case: Case) -> None:
+    profile, fillers, filler_ids = case.profile, [], []
+    for token, spans in _by_id(case).items():
+        is_zero = token == -case.shard.stored_offset
+        is_blank = token == IGNORED_LABEL or (profile and profile.is_whitespace(token))
+        if not is_zero and (is_blank or (profile and token == profile.roles.pad)):
+            continue
+        # As text, id 0 never comes 256 times in a row; as a mark, or in an unknown vocabulary, it might.
+        shortest = 0 if is_zero and profile and (profile.is_text(token) or token == profile.roles.unk) else _FILLER
+        spans = [span for span in spans if span[1] - span[0] >= shortest and span not in case.shard.gaps]
+        spans = _without_padding(case, token, spans)
+        edges = np.array(spans, np.int64).reshape(-1, 2)
+        spans = [span for span, taken in zip(spans, case.claimed(edges[:, 0], edges[:, 1]), strict=True) if not taken]
+        if is_zero and (holes := [span for span in spans if not _are_empty_documents(case, span)]):
+            _report_holes(case, [_exact_edges(case, *span) for span in holes])
+        elif spans and (profile is None or 0 <= token < profile.size):
+            fillers += spans
+            filler_ids.append(token)
+    if fillers:
+        fillers.sort()
+        longest = max(stop - start for start, stop in fillers)
+        ids = ", ".join(map(str, filler_ids[:5]))
+        message = f"One id ({ids}) is repeated up to {wording.count(longest, 'time')} in a row, at {case.where(fillers)}."
+        advice = "Look at it with shardlens show. If it is not meant, drop those sequences:"
+        found = finding("filler-run", message, advice, case.repair(drop_filler=True), ids=filler_ids[:20], longest=longest)
+        case.report(found, fillers)
+        for span in fillers:
+            case.claim("filler-run", span)

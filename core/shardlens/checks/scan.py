@@ -1,0 +1,178 @@
+"""Read a range of a shard once, into facts that merge. Threads and cluster workers run the same code."""
+
+from dataclasses import dataclass, field, fields
+
+import numpy as np
+import xxhash
+
+from shardlens import manifest, sample
+from shardlens.ragged import Array, true_runs
+from shardlens.shard import Shard
+
+SHORTEST_RUN = 256
+SHORTEST_HASHED = 16  # shorter sequences repeat in healthy data
+_CHUNK_BYTES = 1 << 20  # stays in the processor's cache across the passes over it
+_RUN_STRIDE = 64
+_MOST_CLUSTERS = 32  # per chunk; more are joined
+
+
+@dataclass(frozen=True)
+class Rules:
+    ceiling: int  # ids from here up, and negative ones, are suspects
+    allowed: tuple[int, ...]  # but for these
+    eos: int | None
+    bos: int | None
+    end_marks: tuple[int, ...]
+    anchor: int | None  # cuts a stream into units that are compared for repeats
+    hash_one_in: int  # 0 for none
+    checksum: bool = False
+
+
+@dataclass
+class Facts:
+    """Counts add up and lists join."""
+
+    tokens: int = 0
+    suspects: list[tuple[int, int, int, int, int]] = field(default_factory=list)  # start, stop, count, min, max
+    suspect_ids: list[Array] = field(default_factory=list)  # a few from each chunk
+    runs: list[tuple[int, int, int]] = field(default_factory=list)  # start, stop, id
+    documents: int = 0
+    marked_documents: int = 0
+    unmarked: list[tuple[int, int, int]] = field(default_factory=list)  # start, stop, documents in a row
+    anchors: int = 0
+    double_bos: int = 0
+    double_eos: int = 0
+    first_doubles: list[tuple[str, int]] = field(default_factory=list)
+    sequence_hashes: list[Array] = field(default_factory=list)  # rows of start, length, hash
+    unit_hashes: list[Array] = field(default_factory=list)
+    checksums: list[str] = field(default_factory=list)
+
+    def absorb(self, other: "Facts") -> None:
+        for name in (item.name for item in fields(self)):
+            mine = getattr(self, name)
+            mine += getattr(other, name)
+            setattr(self, name, mine)
+
+
+def suspects_in(ids: Array, rules: Rules) -> Array:
+    outside = (ids < 0) | (ids > min(rules.ceiling - 1, np.iinfo(ids.dtype).max))
+    for token in rules.allowed:
+        outside &= ids != token
+    return np.asarray(outside)
+
+
+def _note_suspects(facts: Facts, ids: Array, start: int, text: Array | None, rules: Rules) -> None:
+    if int(ids.max()) < rules.ceiling and (ids.dtype.kind == "u" or ids.min() >= 0):
+        return
+    places = np.flatnonzero(suspects_in(ids, rules) if text is None else suspects_in(ids, rules) & text)
+    if not len(places):
+        return
+    values, gaps = ids[places].astype(np.int64), np.diff(places)
+    cuts = np.flatnonzero(gaps > 64)
+    cuts = np.append(0, np.sort(cuts[np.argsort(gaps[cuts])[-_MOST_CLUSTERS:]]) + 1)
+    ends = np.append(cuts[1:], len(places))
+    columns = (places[cuts] + start, places[ends - 1] + start + 1, ends - cuts)
+    extremes = (np.minimum.reduceat(values, cuts), np.maximum.reduceat(values, cuts))
+    facts.suspects += zip(*(column.tolist() for column in (*columns, *extremes)), strict=True)
+    facts.suspect_ids.append(values[:512].copy())
+
+
+def _note_runs(facts: Facts, ids: Array, start: int, text: Array | None) -> None:
+    coarse = ids[::_RUN_STRIDE]
+    same = coarse[1:] == coarse[:-1]
+    if not np.any(same[2:] & same[1:-1] & same[:-2]):
+        return
+    runs = true_runs(ids[1:] == ids[:-1])
+    for first, last in runs[runs[:, 1] - runs[:, 0] + 1 >= SHORTEST_RUN].tolist():
+        if text is None or text[min(first, len(text) - 1)]:
+            facts.runs.append((start + first, start + last + 1, int(ids[first])))
+
+
+def _hashes(ids: Array, base: int, starts: Array, stops: Array, one_in: int) -> Array:
+    """Hash a share of the units, chosen by their content so that a unit and its copy are chosen together."""
+    usable = (stops - starts >= SHORTEST_HASHED) & (starts >= 0)
+    starts, stops = starts[usable], stops[usable]
+    if one_in > 1:
+        key = (stops - starts).astype(np.uint64)
+        for place in (stops - 2, stops - 5, stops - 9):
+            key = (key + ids[place].astype(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+        chosen = (key >> np.uint64(32)) % np.uint64(one_in) == 0
+        starts, stops = starts[chosen], stops[chosen]
+    spans = zip(starts.tolist(), stops.tolist(), strict=True)
+    hashes = [xxhash.xxh3_64_intdigest(ids[first:stop].data) >> 1 for first, stop in spans]
+    return np.column_stack([starts + base, stops - starts, np.array(hashes, np.int64)])
+
+
+def _note_doubles(facts: Facts, kind: str, places: Array) -> None:
+    setattr(facts, f"double_{kind}", getattr(facts, f"double_{kind}") + len(places))
+    facts.first_doubles += [(kind, int(place)) for place in places[:4]]
+
+
+def _exactly_two(places: Array) -> Array:
+    runs = true_runs(np.diff(places) == 1)
+    return np.asarray(places[runs[runs[:, 1] - runs[:, 0] == 1, 0]])
+
+
+def _note_sequences(facts: Facts, shard: Shard, ids: Array, start: int, stop: int, rules: Rules) -> None:
+    """Of the sequences that end in this range."""
+    first, last = shard.boundaries.ended_by(start), shard.boundaries.ended_by(stop)
+    if first == last:
+        return
+    offsets, flags = shard.boundaries.offsets(first, last) - start, sample.document_flags(shard, first, last)
+    usable = np.diff(offsets) > 0
+    if shard.modes:
+        usable &= shard.modes.read(first, last) == 0
+    starts, stops, closes = offsets[:-1][usable], offsets[1:][usable], flags[1:][usable]
+    if rules.hash_one_in:
+        facts.sequence_hashes.append(_hashes(ids, start, starts, stops, rules.hash_one_in))
+    if shard.row_length:
+        return
+
+    def is_at(places: Array, token: int | None) -> Array:
+        return np.asarray((places >= 0) & (places < len(ids)) & (ids.take(places, mode="clip") == token))
+
+    long = stops - starts > 2
+    twice = long & is_at(stops - 1, rules.eos) & is_at(stops - 2, rules.eos)
+    _note_doubles(facts, "eos", stops[twice] - 2 + start)
+    _note_doubles(facts, "bos", starts[long & is_at(starts, rules.bos) & is_at(starts + 1, rules.bos)] + start)
+    starts, stops = starts[closes], stops[closes]
+    marked = is_at(stops, rules.bos) | (is_at(starts, rules.bos) & (stops >= len(ids)))
+    for mark in rules.end_marks:
+        marked |= is_at(stops - 1, mark)
+    facts.documents += len(marked)
+    facts.marked_documents += int(marked.sum())
+    runs = true_runs(~marked)
+    for low, high in runs[np.sort(np.argsort(runs[:, 0] - runs[:, 1])[:_MOST_CLUSTERS])].tolist():
+        facts.unmarked.append((int(starts[low]) + start, int(stops[high - 1]) + start, high - low))
+
+
+def scan(shard: Shard, start: int, stop: int, rules: Rules) -> Facts:
+    """The range is read with a little of what follows, so that a run across its end is not missed."""
+    facts = Facts(tokens=stop - start)
+    first_byte = 0 if start == 0 else shard.byte_at(start)
+    content = shard.data.read(first_byte, shard.byte_at(stop + SHORTEST_RUN) - first_byte)
+    if rules.checksum:
+        facts.checksums.append(manifest.checksum(content[: manifest.BLOCK_BYTES]))
+    content = content[shard.byte_at(start) - first_byte :]
+    ids = shard.as_ids(content[: len(content) // shard.width * shard.width].view(shard.dtype))
+    text, step = shard.text_mask(start, stop), _CHUNK_BYTES // shard.width
+    watched = {rules.anchor, rules.eos, rules.bos} - {None} if shard.is_stream else set()
+    places: dict[int | None, list[Array]] = {token: [] for token in watched}
+    for low in range(0, stop - start, step):
+        high = min(low + step, stop - start)
+        part = None if text is None else text[low:high]
+        _note_suspects(facts, ids[low:high], start + low, part, rules)
+        _note_runs(facts, ids[low : high + SHORTEST_RUN], start + low, part)
+        for token, found in places.items():
+            found.append(np.flatnonzero(ids[low:high] == token) + low)
+    if shard.index:
+        _note_sequences(facts, shard, ids, start, stop, rules)
+    seen = {token: np.concatenate(found) for token, found in places.items()}
+    for kind, token in (("eos", rules.eos), ("bos", rules.bos)):
+        if token in seen and (kind == "eos" or token != rules.eos):
+            _note_doubles(facts, kind, _exactly_two(seen[token]) + start)
+    if (anchors := seen.get(rules.anchor)) is not None:
+        facts.anchors = len(anchors)
+        if rules.hash_one_in:
+            facts.unit_hashes.append(_hashes(ids, start, anchors[:-1] + 1, anchors[1:] + 1, rules.hash_one_in))
+    return facts

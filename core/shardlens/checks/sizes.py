@@ -1,0 +1,71 @@
+"""Faults that the sizes show: too short, too long, empty."""
+
+from shardlens import wording
+from shardlens.checks.case import Case
+from shardlens.findings import Range, finding
+
+
+def _truncated(case: Case, expected: int) -> None:
+    shard, actual = case.shard, case.shard.data.size
+    readable = shard.readable_sequences if shard.index else 0
+    message = f"{shard.data_name} holds {actual:,} of {expected:,} bytes ({wording.percent(actual, expected)})."
+    keep = f"the first {wording.count(readable, 'sequence')}" if shard.index else "the whole documents"
+    can_keep = readable or (not shard.index and shard.stored_tokens)
+    found = finding(
+        "bin-truncated",
+        message,
+        f"Download it again, or keep {keep}:" if can_keep else "Download it again.",
+        case.repair() if can_keep else None,
+        ranges=[Range((actual, expected), (readable, shard.boundaries.count))],
+        readable_sequences=readable,
+        actual_bytes=actual,
+        expected_bytes=expected,
+    )
+    case.report(found)
+
+
+def _too_long(case: Case, expected: int) -> None:
+    shard, actual = case.shard, case.shard.data.size
+    ranges = [Range((expected, actual), (shard.boundaries.count, shard.boundaries.count))]
+    ends = (expected, (expected + actual) // 2, max(expected, actual - 4096))
+    if shard.dialect == "dolma" and not any(shard.data.read(offset, 4096).any() for offset in ends):
+        message = (
+            f"The last {actual - expected:,} bytes of {shard.data_name} ({wording.percent(actual - expected, actual)}) "
+            "are zeros: Dolma makes the file at full size, and the writer stopped before it trimmed it."
+        )
+        case.report(finding("zero-filled", message, "Keep what was written:", case.repair(), ranges=ranges))
+        return
+    message = f"{shard.data_name} has {actual:,} bytes, {actual - expected:,} more than the {expected:,} declared."
+    advice = "A resumed download may have appended to it. Copy it again, or keep the declared part:"
+    found = finding("bin-trailing-bytes", message, advice, case.repair(), ranges=ranges,
+                    extra_bytes=actual - expected, actual_bytes=actual, expected_bytes=expected)  # fmt: skip
+    case.report(found)
+
+
+def diagnose_size(case: Case) -> None:
+    shard = case.shard
+    if case.size_explained or shard.tokens is None:
+        return
+    expected = shard.byte_at(shard.tokens)
+    if shard.data.size < expected:
+        _truncated(case, expected)
+    elif shard.data.size > expected and shard.format == "flat" and not shard.index:
+        _truncated(case, expected + shard.width)  # nothing declares a size, but the last id is cut
+    elif shard.data.size > expected:
+        _too_long(case, expected)
+
+
+def diagnose_emptiness(case: Case) -> None:
+    shard = case.shard
+    if shard.tokens == 0 and not case.findings:
+        message = f"{shard.data_name} holds no tokens."
+        case.report(finding("empty-shard", message, "Check the input and the key that the writer was given."))
+        return
+    count, table = shard.boundaries.count, shard.document_starts
+    empty, noun = shard.empty_sequences, "sequence"
+    if table and table.declared - 1 > count + empty:  # Megatron writes an empty text as a document with no sequence
+        empty, count, noun = table.declared - 1 - count, table.declared - 1, "document"
+    if empty >= 5 and empty > count / 4:
+        message = f"{empty:,} of the {count:,} {noun}s ({wording.percent(empty, count)}) are empty."
+        advice = "Check the input and the key that the writer was given, or drop them:"
+        case.report(finding("many-empty-sequences", message, advice, case.repair(drop_empty=True), empty=empty))
