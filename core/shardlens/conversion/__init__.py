@@ -1,0 +1,1 @@
+"""Every command that writes: source, documents, encoder, packer, writer."""

@@ -1,0 +1,140 @@
+"""What every recipe shares: its options, reading records, and turning them into an output."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+from shardlens import tokenizers, wording
+from shardlens.batch import Batch
+from shardlens.conversion import text_files
+from shardlens.conversion.plan import Task
+from shardlens.conversion.text_files import Records
+from shardlens.errors import ShardlensError
+from shardlens.sources import Source
+from shardlens.tokenizers import Tokenizer, TokenizerSpec
+
+Item = TypeVar("Item")
+Record = str | dict[str, Any]
+JSON_EXTENSIONS = (".jsonl", ".json", ".ndjson", ".parquet")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextOptions:
+    inputs: Sequence[str]
+    output: str
+    tokenizer: str
+    engine: str = "auto"
+    encoding: str = "utf-8"
+    skip_bad_lines: bool = False
+    bos: str | None = None
+    eos: str | None = None
+
+    def spec(self) -> TokenizerSpec:
+        if not self.tokenizer:
+            raise ShardlensError("No tokenizer was given.", "Name one with -t.")
+        return tokenizers.spec_of(self.tokenizer, self.engine, bos=self.bos, eos=self.eos)
+
+    def decisive(self, recipe: str) -> dict[str, Any]:
+        """The options that decide the bytes, for the manifest."""
+        elsewhere = ("inputs", "output", "tokenizer", "push_to_hub", "private", "data_idx", "splits")
+        return {"recipe": recipe, **{name: value for name, value in vars(self).items() if name not in elsewhere}}
+
+
+class BadRecord(Exception):
+    """What is wrong with a record, to follow its file and line in a message."""
+
+
+def require_role(tokenizer: Tokenizer, role: str) -> int:
+    token: int | None = getattr(tokenizer.roles, role)
+    if token is None:
+        what = "BOS" if role == "bos" else "end mark"
+        raise ShardlensError(f"This recipe needs the {what}, and {tokenizer.name} has none.", f"Name one with --{role}.")
+    return token
+
+
+def fields(record: Record) -> dict[str, Any]:
+    if isinstance(record, dict):
+        return record
+    try:
+        parsed = json.loads(record)
+    except RecursionError:
+        raise BadRecord("is nested deeper than the limit of about 1,000 levels") from None
+    except ValueError as error:
+        raise BadRecord(f"is not one JSON object ({getattr(error, 'msg', 'a number is too long')})") from None
+    if not isinstance(parsed, dict):
+        raise BadRecord("is not a JSON object; the file must have one object on each line")
+    return parsed
+
+
+def value_of(record: Mapping[str, Any], key: str) -> Any:
+    if key not in record:
+        raise BadRecord(f"has no key '{key}' (it has {', '.join(list(record)[:12]) or 'none'})")
+    return record[key]
+
+
+def checked_text(value: Any, key: str) -> str:
+    if not isinstance(value, str):
+        raise BadRecord(f"has {json.dumps(value, default=str)[:40]} for '{key}', where text should be")
+    try:
+        size = len(value) if value.isascii() else len(value.encode())
+    except UnicodeEncodeError:
+        raise BadRecord(f"has half of a surrogate pair in '{key}', which is not text") from None
+    if size > text_files.LONGEST_RECORD:
+        raise BadRecord(f"is longer than the limit of {wording.size(text_files.LONGEST_RECORD)} for one document")
+    return value
+
+
+def _as_text(line: bytes) -> str:
+    if line.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise UnicodeError
+    return line.decode("utf-8-sig")  # on any line, since files get concatenated
+
+
+def parsed(records: Records, parse: Callable[[Record], Item], skip_bad: bool, counts: Counter[str]) -> list[Item]:
+    """Each record that is not blank, parsed; a bad one stops the job with its file and line."""
+    items = []
+    for number, record in enumerate(records.read()):
+        try:
+            text = _as_text(record) if isinstance(record, bytes) else record
+            if isinstance(text, dict) or (text and not text.isspace()):
+                items.append(parse(text))
+        except UnicodeError:
+            raise ShardlensError(
+                f"{records.name}, line {records.first_line() + number:,}, is not UTF-8, or not in the encoding given.",
+                "Name the file's encoding with --encoding, such as utf-16, gb18030 or latin-1.",
+            ) from None
+        except BadRecord as problem:
+            if not skip_bad:
+                raise ShardlensError(
+                    f"{records.name}, line {records.first_line() + number:,}, {problem}.",
+                    "Mend that line, or have such lines counted and left out with --skip-bad-lines.",
+                ) from None
+            counts["bad_lines_skipped"] += 1
+    return items
+
+
+def _run(records: Records, parse: Callable[[Record], Item], encode: Callable[[Tokenizer, list[Item]], Batch], spec: TokenizerSpec, skip_bad: bool) -> Batch:
+    counts: Counter[str] = Counter()
+    tokenizer, items = tokenizers.load(spec), parsed(records, parse, skip_bad, counts)
+    batch = encode(tokenizer, items)
+    counts["source_documents"] += len(items)
+    if tokenizer.roles.unk is not None:
+        counts["unknown_tokens_in_output"] += int((batch.ids == tokenizer.roles.unk).sum())
+    return replace(batch, counts=counts + batch.counts)
+
+
+def tasks(
+    records: Callable[[], Iterable[Records]], parse: Callable[[Record], Item],
+    encode: Callable[[Tokenizer, list[Item]], Batch], tokenizer: Tokenizer, options: TextOptions,
+) -> Iterator[Task]:  # fmt: skip
+    """`parse` and `encode` are all that a recipe is; they must be picklable, to reach a cluster."""
+    for part in records():
+        yield part.size, partial(_run, part, parse, encode, tokenizer.spec, options.skip_bad_lines)
+
+
+def all_records(files: Sequence[Source], encoding: str, columns: Sequence[str] = ()) -> Iterator[Records]:
+    for file in files:
+        yield from text_files.records_of(file, encoding, columns)

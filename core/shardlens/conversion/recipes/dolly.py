@@ -1,0 +1,121 @@
+"""MiniLLM's `process_data_dolly.py`: prompt, sentinel, response."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from shardlens import formats, sources, tokenizers
+from shardlens.batch import Batch
+from shardlens.conversion import plan, text_files
+from shardlens.conversion.packers import Packer
+from shardlens.conversion.plan import Output, Plan
+from shardlens.conversion.recipes import common, minillm
+from shardlens.conversion.text_files import Carried, Records
+from shardlens.errors import ShardlensError
+from shardlens.ragged import Ragged
+from shardlens.shard import dtype_for, sentinel_of
+from shardlens.sources import Source
+from shardlens.tokenizers import Tokenizer
+
+_DEFAULT_TEMPLATES = (
+    "Carry out the task.\n\nTask:\n{instruction}\n\nAnswer:\n",
+    "Carry out the task, using the material given.\n\nTask:\n{instruction}\n\nMaterial:\n{input}\n\nAnswer:\n",
+)
+Sample = dict[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DollyOptions(common.TextOptions):
+    dev_num: int = 0
+    max_prompt_length: int = 256
+    max_length: int = 512
+    only_prompt: bool = False
+    template: str | None = None
+    template_with_input: str | None = None
+    template_file: str | None = None
+
+
+def _templates_in(path: str) -> tuple[str | None, str | None]:
+    try:
+        content = json.loads(sources.require(path).head(1 << 20))
+        plain = content.get("template", content.get("prompt_no_input"))
+        with_input = content.get("template_with_input", content.get("prompt_input"))
+        if isinstance(plain, str) and isinstance(with_input, str):
+            return plain, with_input
+    except (ValueError, AttributeError, RecursionError):
+        pass
+    raise ShardlensError(f"{path} holds no prompt templates.", "It must be a JSON object with the strings 'template' and 'template_with_input'.")
+
+
+def _templates(options: DollyOptions) -> tuple[str, str]:
+    from_file = _templates_in(options.template_file) if options.template_file else (None, None)
+    # A shell makes real newlines awkward to type.
+    typed = (text if text is None or "\n" in text else text.replace("\\n", "\n") for text in (options.template, options.template_with_input))
+    plain, with_input = (own or filed or default for own, filed, default in zip(typed, from_file, _DEFAULT_TEMPLATES, strict=True))
+    for template, field in ((plain, "{instruction}"), (with_input, "{instruction}"), (with_input, "{input}")):
+        if field not in template:
+            raise ShardlensError(f"A prompt template lacks {field}.", "Put it where that text belongs.")
+    return plain, with_input
+
+
+def _sample(templates: tuple[str, str], record: common.Record) -> Sample:
+    given = common.fields(record)
+    texts = {key: common.checked_text(common.value_of(given, key), key) for key in ("instruction", "output")}
+    texts["input"] = common.checked_text(given.get("input") or "", "input")
+    prompt = re.sub(r"\{(instruction|input)\}", lambda match: texts[match[1]], templates[bool(texts["input"])])
+    return {"instruction": texts["instruction"], "prompt": prompt, "input": texts["input"], "output": texts["output"]}
+
+
+def _encode(options: DollyOptions, tokenizer: Tokenizer, samples: list[Sample]) -> Batch:
+    rows = prompts = tokenizer.encode_bulk([sample["prompt"] for sample in samples], parse_specials=True)
+    keep = prompts.lengths <= options.max_prompt_length
+    if options.only_prompt:
+        keep &= prompts.lengths < options.max_length
+    else:
+        whole = minillm.encode_with_end_mark(tokenizer, [sample["prompt"] + sample["output"] for sample in samples]).rows
+        sentinel = [sentinel_of(dtype_for(tokenizer.size))]
+        rows = Ragged.of_arrays([np.concatenate([p, sentinel, w[len(p) :]]) for p, w in zip(prompts, whole, strict=True)])
+    lines = "".join(json.dumps(sample) + "\n" for sample, kept in zip(samples, keep, strict=True) if kept)
+    counts = Counter(long_prompts_skipped=int(np.sum(~keep)))
+    return replace(Batch.of(rows.take(np.flatnonzero(keep))), text=lines.encode(), counts=counts)
+
+
+def _split(files: Sequence[Source], options: DollyOptions, valid: bool) -> Iterator[Records]:
+    """The first `dev_num` records are the validation split, whether or not their prompts are kept."""
+    left = options.dev_num
+    for part in common.all_records(files, options.encoding):
+        if not left and not valid:
+            yield part
+            continue
+        records = part.read()
+        filled = [n for n, record in enumerate(records) if not isinstance(record, bytes) or record.strip(b" \t\xef\xbb\xbf")]
+        cut, left = filled[left] if len(filled) > left else len(records), max(0, left - len(filled))
+        line, chosen = (part.first_line(), records[:cut]) if valid else (part.first_line() + cut, records[cut:])
+        yield Carried(part.name, 0 if valid else part.size, line, chosen)
+        if valid and not left:
+            return
+
+
+def plan_dolly(options: DollyOptions) -> Plan:
+    plan.require_positive(max_prompt_length=options.max_prompt_length, max_length=options.max_length)
+    paths = [minillm.script_input(path, "raw.jsonl") for path in options.inputs]
+    files = text_files.find_inputs(paths, common.JSON_EXTENSIONS, options.encoding)
+    tokenizer, templates = tokenizers.load(options.spec()), _templates(options)
+    common.require_role(tokenizer, "eos")
+    options = replace(options, dev_num=max(options.dev_num, 0))
+    outputs = [
+        Output(
+            plan.local_path(options.output), "megatron", formats.WRITERS["megatron"], dtype_for(tokenizer.size), Packer(f"{split}_0"),
+            partial(common.tasks, partial(_split, files, options, split == "valid"), partial(_sample, templates), partial(_encode, options), tokenizer, options),
+            sum(file.size for file in files) * (split == "train"), files, {**options.decisive("minillm-dolly"), "templates": templates},
+            plan.describe_tokenizer(tokenizer), records_documents=False, text_file=f"{split}.jsonl",
+        )
+        for split in (["valid", "train"] if options.dev_num else ["train"])
+    ]  # fmt: skip
+    own = "The prompts use shardlens's own wording. For a model trained with MiniLLM's, give its templates with --template-file."
+    return Plan(outputs, "bytes", [own] if set(templates) & set(_DEFAULT_TEMPLATES) else [], [tokenizer], check_result=True)

@@ -1,0 +1,63 @@
+"""MiniLLM's `process_data_pretrain.py`: a document on each line, packed into rows."""
+
+import os
+from dataclasses import dataclass
+from functools import partial
+
+from shardlens import formats, tokenizers
+from shardlens.batch import Batch
+from shardlens.conversion import plan, text_files
+from shardlens.conversion.packers import ValidThenTrain
+from shardlens.conversion.plan import Output, Plan
+from shardlens.conversion.recipes import common
+from shardlens.errors import ShardlensError
+from shardlens.shard import dtype_for
+from shardlens.tokenizers import Tokenizer
+
+_NEWLINE_MARKER = "<@x(x!>"
+
+
+@dataclass(frozen=True, kw_only=True)
+class MinillmOptions(common.TextOptions):
+    max_length: int = 512
+    dev_num: int = 0
+    train_num: int | None = None
+
+
+def numbered_folder(rows: int) -> str:
+    """The script's name for the output's subfolder: 20M for 20,000,000."""
+    step = min(4, (len(str(rows)) - 1) // 3)
+    return f"{round(rows / 1000**step, 2):g}{['', *'KMBT'][step]}"
+
+
+def script_input(path: str, name: str) -> str:
+    """The scripts take a folder and read one file of it."""
+    return os.path.join(path, name) if os.path.isfile(os.path.join(path, name)) else path
+
+
+def _document(line: common.Record) -> str:
+    if not isinstance(line, str):
+        raise common.BadRecord("is a table's row, and this recipe reads lines of text")
+    return common.checked_text(line, "text").replace(_NEWLINE_MARKER, "\n") + "\n"  # the script keeps the line's end
+
+
+def encode_with_end_mark(tokenizer: Tokenizer, texts: list[str]) -> Batch:
+    return Batch.of(tokenizer.encode_bulk(texts, parse_specials=True).wrap([], [common.require_role(tokenizer, "eos")]))
+
+
+def plan_minillm(options: MinillmOptions) -> Plan:
+    plan.require_positive(max_length=options.max_length, train_num=options.train_num)
+    if options.dev_num < 0:
+        raise ShardlensError(f"--dev-num is {options.dev_num}.", "Give 0 or more.")
+    files = text_files.find_inputs([script_input(path, "data.txt") for path in options.inputs], (".txt",), options.encoding)
+    tokenizer = tokenizers.load(options.spec())
+    common.require_role(tokenizer, "eos")
+    records = partial(common.all_records, files, options.encoding)
+    output = Output(
+        plan.local_path(options.output), "megatron", formats.WRITERS["megatron"], dtype_for(tokenizer.size),
+        ValidThenTrain("train_0", options.max_length, valid_rows=options.dev_num, train_rows=options.train_num),
+        partial(common.tasks, records, _document, encode_with_end_mark, tokenizer, options),
+        sum(file.size for file in files), files, options.decisive("minillm"), plan.describe_tokenizer(tokenizer),
+        records_documents=False,
+    )  # fmt: skip
+    return Plan([output], "bytes", (), [tokenizer], check_result=True)

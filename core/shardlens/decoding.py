@@ -1,0 +1,80 @@
+"""From ids to text: exactly, for files; and token by token, for people."""
+
+import codecs
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from shardlens.batch import Batch
+from shardlens.marks import Marks
+from shardlens.ragged import Array, Ragged
+from shardlens.tokenizers import Tokenizer
+
+_CONTINUATION = bytes(range(0x80, 0xC0))
+
+
+def as_text(content: bytes, counts: Counter[str]) -> str:
+    """A character cut at either end is dropped, and stray bytes inside become U+FFFD. Both are counted."""
+    try:
+        return content.decode()
+    except UnicodeDecodeError:
+        whole = content.lstrip(_CONTINUATION)
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        text = decoder.decode(whole)
+        counts["characters_cut_at_edges"] += (len(whole) < len(content)) + bool(decoder.getstate()[0])
+        counts["invalid_characters_replaced"] += text.count("\ufffd") - whole.count("\ufffd".encode())
+        return text
+
+
+def document_texts(batch: Batch, tokenizer: Tokenizer, marks: Marks, counts: Counter[str]) -> list[str]:
+    """Without BOS, end marks, padding, sentinels and images. Other special tokens are spelled out."""
+    if batch.modes is not None:
+        batch = batch.keep_sequences(batch.modes == 0)
+    roles, ids = tokenizer.roles, batch.ids
+    boundary = np.isin(ids, [t for t in (roles.bos, roles.pad, marks.eos, marks.pad, marks.sentinel) if t is not None])
+    outside = ((ids < 0) | (ids >= tokenizer.size)) & ~boundary
+    counts["ids_outside_the_vocabulary_dropped"] += int(outside.sum())
+    counts["unknown_tokens_in_source"] += int(np.sum(ids == roles.unk))
+    documents = Ragged(ids, np.append(0, batch.document_ends)).keep(~boundary & ~outside)
+    return [as_text(content, counts) for content in tokenizer.decode_bytes(documents)]
+
+
+@dataclass(frozen=True)
+class Token:
+    """The ids that make up whole characters, so one id unless a character is split across several."""
+
+    ids: tuple[int, ...]
+    text: str
+    kind: str  # "text", "special", "sentinel", "missing" or "broken"
+    position: int
+    masked: bool = False
+
+
+def tokens_of(ids: Array, tokenizer: Tokenizer, sentinel: int | None = None, masked: Array | None = None) -> list[Token]:
+    """For one screenful. An id that the tokenizer lacks reads ⟦id⟧, and a stray byte \\xNN."""
+    tokens: list[Token] = []
+    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
+    values, first, text = ids.tolist(), 0, ""
+
+    def close(stop: int, kind: str) -> None:
+        nonlocal first, text
+        shown = (text + decoder.decode(b"", final=True)).encode(errors="surrogateescape").decode(errors="backslashreplace")
+        hidden = masked is not None and bool(masked[first:stop].any())
+        if stop > first:
+            tokens.append(Token(tuple(values[first:stop]), shown, kind if shown == text else "broken", first, hidden))
+        first, text = stop, ""
+
+    for position, token in enumerate(values):
+        if token == sentinel or not 0 <= token < tokenizer.size or token in tokenizer.specials:
+            close(position, "text")
+            text = "⟦response⟧" if token == sentinel else tokenizer.spelling(token)
+            close(position + 1, "sentinel" if token == sentinel else "special" if token in tokenizer.specials else "missing")
+            continue
+        piece = tokenizer.engine.piece(token)
+        opens_text = position == 0 or (position == 1 and values[0] == tokenizer.roles.bos)
+        text += decoder.decode(piece.removeprefix(b" ") if opens_text and tokenizer.engine.adds_space else piece)
+        if not decoder.getstate()[0] or position - first > 16:
+            close(position + 1, "text")
+    close(len(values), "text")
+    return tokens

@@ -1,0 +1,1 @@
+"""Run a plan in parts, keep its state in files, and make its outputs appear whole."""

@@ -1,0 +1,47 @@
+"""What a command that writes hands back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from shardlens.wording import count
+
+_LOSSES = {
+    "unknown_tokens_in_source": ("unknown token", "in the source: that text was already lost"),
+    "unknown_tokens_in_output": ("unknown token", "in the output: the tokenizer lacks those characters"),
+    "characters_cut_at_edges": ("character", "cut at an edge of the shard or of a sequence, and dropped"),
+    "invalid_characters_replaced": ("invalid character", "replaced by U+FFFD"),
+    "documents_not_round_tripping": ("document", "will not decode back to the same text"),
+    "ids_outside_the_vocabulary_dropped": ("id", "outside the vocabulary dropped"),
+    "tail_tokens_dropped": ("token", "dropped with the last, partial row"),
+    "rows_longer_than_before": ("padded row", "grew past the row length, and stayed whole"),
+    "sequences_dropped": ("sequence", "dropped"),
+    "doubled_marks_dropped": ("doubled mark", "dropped"),
+    "bad_lines_skipped": ("bad line", "skipped"),
+    "long_prompts_skipped": ("sample", "skipped for a long prompt"),
+    "documents_over_max_tokens": ("document", "longer than --max-tokens, each kept whole in a shard of its own"),
+}
+
+
+@dataclass(frozen=True)
+class Written:
+    path: str
+    status: str  # "written", "finished" (by an earlier run) or "planned" (in a dry run)
+    format: str
+    dtype: str | None
+    sequences: int | None
+    tokens: int | None
+    files: tuple[str, ...] = ()
+    verdict: str | None = None  # of a quick check, where one was made
+
+
+@dataclass(frozen=True)
+class JobResult:
+    outputs: tuple[Written, ...]
+    counts: Mapping[str, int]
+    notes: tuple[str, ...]
+
+    @property
+    def losses(self) -> list[str]:
+        """What did not make it into the output, in words."""
+        lost = ((self.counts.get(key), *words) for key, words in _LOSSES.items())
+        return [f"{count(number, noun)} {what}" for number, noun, what in lost if number]

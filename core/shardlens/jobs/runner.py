@@ -1,0 +1,154 @@
+"""Carry out a plan: the same parts and the same code on threads and on a cluster."""
+
+import json
+import uuid
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from shardlens import files, formats, manifest
+from shardlens.batch import Batch
+from shardlens.checks.case import Settings
+from shardlens.checks.examination import examine
+from shardlens.conversion.plan import Output, Plan
+from shardlens.errors import ShardlensError
+from shardlens.execution import Pool, Progress
+from shardlens.findings import verdict
+from shardlens.identification.profiles import Profile
+from shardlens.jobs import staging
+from shardlens.jobs.results import JobResult, Written
+from shardlens.jobs.staging import Staging
+from shardlens.sources.local import LocalFile
+
+_ARRAYS = ("ids", "ends", "documents", "labels", "modes")
+
+
+def _through_file(work: Callable[[], Batch], folder: Path) -> Path:
+    """On a cluster, so that no ids pass through the scheduler. Each attempt has a file of its own."""
+    batch, path = work(), folder / f"{uuid.uuid4().hex}.npz"
+    arrays = {name: getattr(batch, name) for name in _ARRAYS if getattr(batch, name) is not None}
+    extras = {"text": batch.text, "counts": json.dumps(batch.counts).encode()}
+    np.savez(path, **arrays, **{name: np.frombuffer(content, np.uint8) for name, content in extras.items()})
+    return path
+
+
+def _collected(result: Batch | Path) -> Batch:
+    if isinstance(result, Batch):
+        return result
+    with np.load(result, allow_pickle=False) as stored:
+        counts = Counter(json.loads(stored["counts"].tobytes()))
+        arrays = {name: stored[name] for name in _ARRAYS if name in stored}
+        batch = Batch(**arrays, text=stored["text"].tobytes(), counts=counts)
+    result.unlink()
+    return batch
+
+
+def _nothing() -> None:
+    """Stands in the queue of parts for the end of an output."""
+
+
+def _written(output: Output, record: manifest.Manifest, status: str) -> Written:
+    paths = tuple(str(output.folder / name) for name in record.sizes)
+    if output.format == "text":
+        return Written(paths[-1], status, output.format, None, record.content["counts"].get("documents", 0), None, paths)
+    return Written(paths[-1], status, output.format, record.dtype, record.content["sequences"], record.content["tokens"], paths)
+
+
+def planned(output: Output, status: str = "planned") -> Written:
+    path = output.folder / (output.packer.first_volume + output.writer.extensions[-1])
+    return Written(str(path), status, output.format, output.dtype.name, None, None)
+
+
+class _Run:
+    def __init__(self, plan: Plan, command: str, pool: Pool, overwrite: bool, progress: Progress) -> None:
+        self.plan, self.pool, self.overwrite, self.progress = plan, pool, overwrite, progress
+        self.written: dict[int, list[Written]] = {}
+        self.counts: Counter[str] = Counter()
+        self.stagings = {n: Staging(output, command) for n, output in enumerate(plan.outputs) if not self._skip(n, output)}
+        self._total = sum(staged.output.size for staged in self.stagings.values())
+        self._done = 0
+        self._queue: deque[tuple[int, int | None]] = deque()  # the output and share of each part under way
+
+    def _skip(self, number: int, output: Output) -> bool:
+        if self.overwrite:
+            return False
+        if records := staging.finished_records(output):
+            self.written[number] = [_written(output, record, "finished") for record in records]
+            self.counts.update(records[0].content["counts"])
+        elif output.adopts_whole_pairs and staging.is_whole_pair(output):
+            if not any(path.name.endswith(manifest.SUFFIX) for path in staging.existing_files(output)):
+                self.written[number] = [planned(output, "finished")]
+        return number in self.written
+
+    def _parts(self) -> Iterator[Callable[[], Batch | Path | None]]:
+        for number, staged in self.stagings.items():
+            staged.open(self.overwrite)
+            self.pool.require_visible([str(staged.parts_folder)])
+            tasks = iter(staged.output.tasks())
+            self._done += sum(share for share, _ in islice(tasks, staged.parts_done))
+            while staged.wants_more and (task := next(tasks, None)):
+                self._queue.append((number, task[0]))
+                yield partial(_through_file, task[1], staged.parts_folder) if self.pool.client else task[1]
+            self._queue.append((number, None))
+            yield _nothing
+
+    def execute(self) -> None:
+        for result in self.pool.ordered(self._parts()):
+            number, share = self._queue.popleft()
+            staged = self.stagings[number]
+            if result is None:
+                records = staged.publish(min(self.pool.workers, 8))
+                self.written[number] = [_written(staged.output, record, "written") for record in records]
+                self.counts.update(staged.counts)
+            elif staged.wants_more:
+                staged.append(_collected(result))
+            self._done += share or 0
+            self.progress(min(self._done, self._total), self._total)
+
+
+def _checked(written: Written, plan: Plan, pool: Pool, notes: list[str]) -> Written:
+    stated = Profile.of_tokenizer(plan.tokenizers[-1]) if plan.tokenizers else None
+    case = examine(formats.open_shard(written.path), Settings(stated, quick=True), (), pool)
+    faults = (found for found in case.findings if found.severity != "note")
+    notes += [f"{Path(written.path).name}: {found.code}: {found.message}" for found in faults]
+    return replace(written, verdict=verdict(case.findings))
+
+
+def _inputs(plan: Plan) -> list[str]:
+    return [file.path for output in plan.outputs for file in output.inputs if isinstance(file, LocalFile)]
+
+
+def _require_startable(plan: Plan, pool: Pool) -> None:
+    pool.require_visible({*_inputs(plan), *(t.spec.location for t in plan.tokenizers if t.spec.location)})
+    taken: Sequence[Path] = [path for output in plan.outputs for path in staging.existing_files(output)]
+    files.require_free(taken, map(Path, _inputs(plan)), overwrite=True)
+
+
+def run(plan: Plan, command: str, pool: Pool, overwrite: bool, progress: Progress, started: Callable[[], None]) -> JobResult:
+    """`started` is called once nothing stands in the way of the work."""
+    _require_startable(plan, pool)
+    work = _Run(plan, command, pool, overwrite, progress)
+    for staged in work.stagings.values():
+        staged.require_free(overwrite)
+    plan.prepare(overwrite or not work.stagings)  # a finished local result is being uploaded again
+    started()
+    hopeless = False
+    try:
+        work.execute()
+    except ShardlensError as error:
+        hopeless = not error.passing  # the same command would fail at the same place
+        raise
+    finally:
+        for staged in work.stagings.values():
+            staged.close(discard=hopeless)
+    notes = [*plan.notes, *(note for staged in work.stagings.values() for note in staged.notes)]
+    written = [item for _, items in sorted(work.written.items()) for item in items]
+    if plan.check_result:
+        written = [_checked(item, plan, pool, notes) if item.status == "written" else item for item in written]
+    notes += plan.deliver([Path(file) for item in written for file in item.files])
+    return JobResult(tuple(written), dict(+work.counts), tuple(notes))

@@ -1,0 +1,131 @@
+"""A job's state, in files beside its output, so that any login node can show, cancel or resume it."""
+
+import json
+import os
+import socket
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import platformdirs
+
+from shardlens import files, wording
+from shardlens.errors import ShardlensError
+from shardlens.jobs.requests import Request
+from shardlens.jobs.results import JobResult, Written
+from shardlens.jobs.staging import HIDDEN
+
+VERSION = 1
+_STALE_SECONDS = 30
+ACTIVE = ("queued", "running")
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str
+    command_line: str
+    status: str  # "queued", "running", "done", "failed", "cancelled" or "interrupted"
+    folder: str
+    request: Request
+    host: str
+    pid: int | None
+    created: float
+    heartbeat: float
+    done: int = 0
+    total: int = 0
+    unit: str = ""
+    rate: float = 0.0  # units a second
+    error: str | None = None
+    result: JobResult | None = None
+
+    @staticmethod
+    def of(request: Request, status: str) -> "Job":
+        folder = str(request.output_folder / HIDDEN / "jobs" / request.identity)
+        now, line = time.time(), wording.command(*request.words())
+        return Job(request.identity, line, status, folder, request, socket.gethostname(), os.getpid(), now, now)
+
+    @property
+    def is_active(self) -> bool:
+        return self.status in ACTIVE
+
+    @property
+    def cancel_file(self) -> Path:
+        return Path(self.folder, "cancel")
+
+    @property
+    def log_file(self) -> Path:
+        return Path(self.folder, "log")
+
+    def log(self) -> str:
+        return self.log_file.read_text(errors="replace")[-20_000:] if self.log_file.exists() else ""
+
+
+def home() -> Path:
+    """Holds only pointers to the jobs, and the app's queue."""
+    return platformdirs.user_state_path("shardlens")
+
+
+def _scrubbed(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _scrubbed(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_scrubbed(item) for item in value]
+    return wording.without_secrets(value) if isinstance(value, str) and value.startswith(("http", "s3:", "tcp:", "tls:")) else value
+
+
+def holds_secrets(request: Request) -> bool:
+    return json.dumps(_scrubbed(asdict(request))) != json.dumps(asdict(request))
+
+
+def save(job: Job) -> None:
+    files.write_json(Path(job.folder, "job.json"), {"version": VERSION, "job": _scrubbed(asdict(job))})
+
+
+def register(job: Job) -> None:
+    Path(job.folder).mkdir(parents=True, exist_ok=True)
+    job.cancel_file.unlink(missing_ok=True)
+    save(job)
+    with suppress(OSError):  # a read-only home only keeps the job out of the list
+        (home() / "jobs").mkdir(parents=True, exist_ok=True)
+        files.replace_with(home() / "jobs" / job.id, os.fsencode(job.folder))
+
+
+def _is_dead(job: Job) -> bool:
+    if job.host == socket.gethostname() and job.pid:
+        try:
+            os.kill(job.pid, 0)  # sends nothing; only asks whether the process exists
+        except OSError:
+            return True
+    return time.time() - job.heartbeat > _STALE_SECONDS
+
+
+def load(folder: Path) -> Job | None:
+    try:
+        stored = json.loads((folder / "job.json").read_bytes())
+        if stored["version"] > VERSION:
+            raise ShardlensError(f"The job in {folder} is from a newer shardlens.", "Upgrade shardlens.")
+        found, result = stored["job"], stored["job"]["result"]
+        if result:
+            outputs = tuple(Written(**{**item, "files": tuple(item["files"])}) for item in result["outputs"])
+            result = JobResult(outputs, result["counts"], tuple(result["notes"]))
+        job = Job(**{**found, "folder": str(folder), "request": Request(**found["request"]), "result": result})
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+    return replace(job, status="interrupted") if job.is_active and _is_dead(job) else job
+
+
+def all_jobs(output_folder: str | None = None) -> list[Job]:
+    """This user's jobs, or those of one output folder; the newest first."""
+    if output_folder:
+        folders = list(Path(output_folder, HIDDEN, "jobs").absolute().glob("*"))
+    else:
+        folders = [Path(os.fsdecode(pointer.read_bytes())) for pointer in (home() / "jobs").glob("[!.]*")]
+    return sorted(filter(None, map(load, folders)), key=lambda job: -job.created)
+
+
+def find(job_id: str, output_folder: str | None = None) -> Job:
+    for job in all_jobs(output_folder):
+        if job.id == job_id.strip().lower():
+            return job
+    raise ShardlensError(f"There is no job {job_id}.", "`shardlens jobs` lists them.")

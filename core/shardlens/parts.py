@@ -1,0 +1,205 @@
+"""Cut shards into parts of whole documents, which any worker can read by itself.
+
+Parts depend on the input alone, never on the number of workers.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby, pairwise
+
+import numpy as np
+
+from shardlens.batch import Batch
+from shardlens.errors import ShardlensError
+from shardlens.marks import Marks
+from shardlens.ragged import Array
+from shardlens.shard import IGNORED_LABEL, Shard
+
+LONGEST_DOCUMENT = 1 << 25  # tokens; a long novel has under a million
+_STEP = 1 << 14
+
+
+def _labels(shard: Shard, start: int, ids: Array) -> Array | None:
+    if shard.labels:
+        return shard.labels.ids(start, start + len(ids))
+    masked = shard.masked(start, start + len(ids))
+    return None if masked is None else np.where(masked, IGNORED_LABEL, ids.astype(np.int32))
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Shards end to end, without the BOS or the repeated id that their rows start with."""
+
+    shards: tuple[Shard, ...]
+    marks: Marks
+
+    @property
+    def lead(self) -> int:
+        return self.marks.row_bos + self.marks.row_overlap
+
+    @cached_property
+    def _lengths(self) -> list[int]:
+        rows = (shard.readable_sequences if self.lead else 0 for shard in self.shards)
+        tokens = (s.boundaries.offset(s.readable_sequences) if self.lead else s.readable_tokens for s in self.shards)
+        return [count - self.lead * row for count, row in zip(tokens, rows, strict=True)]
+
+    @property
+    def _first(self) -> int:
+        """The first row of all has no row before it to repeat."""
+        return int(self.marks.row_overlap)
+
+    @property
+    def length(self) -> int:
+        return sum(self._lengths) + self._first
+
+    def stored_position(self, shard: Shard, position: Array) -> Array:
+        """Where a position, counted from the shard's first id that is no lead, lies in its file."""
+        if not self.lead or shard.row_length is None:
+            return position
+        return np.asarray(position + (position // (shard.row_length - self.lead) + 1) * self.lead)
+
+    def stored(self, position: Array) -> Array:
+        """For a stream of one shard: where its positions lie in the file."""
+        return np.where(position < self._first, int(self.marks.row_bos), self.stored_position(self.shards[0], position - self._first))
+
+    def _pieces(self, start: int, stop: int) -> Iterator[tuple[Shard, int, int]]:
+        for shard, length in zip(self.shards, self._lengths, strict=True):
+            if max(start, 0) < min(stop, length):
+                yield shard, max(start, 0), min(stop, length)
+            start, stop = start - length, stop - length
+
+    def ids(self, start: int, stop: int) -> Array:
+        found = [self.shards[0].ids(self.lead - 1, self.lead)] if start < self._first <= stop else []
+        for shard, low, high in self._pieces(start - self._first, stop - self._first):
+            if self.lead:
+                places = self.stored_position(shard, np.arange(low, high))
+                found.append(shard.ids(places[0], places[-1] + 1)[places - places[0]])
+            else:
+                found.append(shard.ids(low, high))
+        return found[0] if len(found) == 1 else np.concatenate([self.shards[0].ids(0, 0), *found])
+
+    def labels(self, start: int, stop: int) -> Array | None:
+        if self.lead or not all(shard.labels or shard.loss_mask for shard in self.shards):
+            return None
+        found = [_labels(shard, low, shard.ids(low, high)) for shard, low, high in self._pieces(start, stop)]
+        return np.concatenate([np.zeros(0, np.int32), *(labels for labels in found if labels is not None)])
+
+    def cuts(self, start: int, stop: int) -> Array:
+        """The positions after `start`, up to and including `stop`, where a new document begins."""
+        marks = self.marks
+        low = max(0, start - 1)
+        is_mark = self.ids(low, stop + 1) == marks.separator
+        places = np.flatnonzero(is_mark)
+        if marks.separator_leads:
+            cuts = places + low
+        elif marks.paired:  # between the end mark and the BOS after it
+            cuts = places[1:][np.diff(places) == 1] + low
+        else:
+            cuts = places + low + 1
+        return np.asarray(cuts[(cuts > start) & (cuts <= stop)])
+
+    def boundary(self, position: int) -> int:
+        """The first document boundary from here on; the position itself where none is near."""
+        if self.marks.separator is None or not 0 < position < self.length:
+            return min(position, self.length)
+        start, step = position - 1, _STEP
+        while start < position + LONGEST_DOCUMENT:
+            if len(cuts := self.cuts(start, start + step)):
+                return int(cuts[0])
+            if (start := start + step) >= self.length:
+                return self.length
+            step = min(2 * step, 1 << 22)
+        return position
+
+
+@dataclass(frozen=True)
+class StreamPart:
+    stream: Stream
+    start: int
+    stop: int
+
+    @property
+    def tokens(self) -> int:
+        return self.stop - self.start
+
+    @property
+    def marks(self) -> Marks:
+        return self.stream.marks
+
+    def located(self) -> tuple[int, Batch]:
+        stream = self.stream
+        start, stop = stream.boundary(self.start), stream.boundary(self.stop)
+        ends = stream.cuts(start, stop) if stream.marks.separator is not None else np.zeros(0, np.int64)
+        if start < stop == stream.length and stop not in ends[-1:]:
+            ends = np.append(ends, stop)
+        return start, Batch(stream.ids(start, stop), ends - start, np.arange(1, len(ends) + 1), stream.labels(start, stop))
+
+
+@dataclass(frozen=True)
+class SequencePart:
+    shard: Shard
+    marks: Marks
+    sequences: tuple[int, int]
+    documents: tuple[int, int] | None  # entries of the document table, where there is one
+    tokens: int
+
+    def located(self) -> tuple[int, Batch]:
+        shard, (first, last) = self.shard, self.sequences
+        start, rows = shard.boundaries.offset(first), shard.sequences(first, last)
+        batch = replace(Batch.of(rows), labels=_labels(shard, start, rows.values))
+        if self.documents and shard.document_starts:
+            ends = shard.document_starts.read(self.documents[0] + 1, self.documents[1] + 1) - first
+            batch = replace(batch, documents=np.minimum(ends, last - first))
+        return start, replace(batch, modes=shard.modes.read(first, last)) if shard.modes else batch
+
+
+Part = StreamPart | SequencePart
+
+
+def whole_documents(part: Part) -> Batch:
+    """For work that needs each document in one piece."""
+    batch = part.located()[1]
+    if batch.is_open or batch.rows.lengths.max(initial=0) > LONGEST_DOCUMENT:
+        raise ShardlensError(
+            f"A document is longer than the limit of {LONGEST_DOCUMENT:,} tokens, or the shard has no end marks.",
+            "If another id separates its documents, name it with --eos.",
+        )
+    return batch
+
+
+def sequence_parts(shard: Shard, marks: Marks, size: int) -> Iterator[SequencePart]:
+    index, readable = shard.boundaries, shard.readable_sequences
+    table = shard.document_starts if shard.documents and shard.document_starts else None
+    cuts = [index.ended_by(token) for token in range(size, index.offset(readable), size)]
+    if table is None:
+        spans = [(span, None) for span in pairwise(dict.fromkeys([0, *cuts, readable]))]
+    else:
+        last = len(table) - 1 if readable == index.count else bisect_left(range(len(table)), readable, key=table.at)
+        entries = dict.fromkeys([0, *(bisect_left(range(last), cut, key=table.at) for cut in cuts), last])
+        spans = [((table.at(a), min(table.at(b), readable)), (a, b)) for a, b in pairwise(entries)]  # type: ignore[misc]
+    for (first, stop), documents in spans:
+        yield SequencePart(shard, marks, (first, stop), documents, index.offset(stop) - index.offset(first))
+
+
+def stream_parts(stream: Stream, size: int) -> Iterator[StreamPart]:
+    if stream.marks.separator is None and stream.length <= LONGEST_DOCUMENT:
+        size = LONGEST_DOCUMENT
+    return (StreamPart(stream, start, min(start + size, stream.length)) for start in range(0, stream.length, size))
+
+
+def parts_of(shards: Sequence[tuple[Shard, Marks]], size: int, keep_rows: bool = False) -> Iterator[Part]:
+    """Packed neighbours are read as one stream and cut at their marks; the rest follow their index."""
+
+    def kind(item: tuple[Shard, Marks]) -> tuple[bool, object]:
+        shard, marks = item
+        packed = marks.is_packed(shard) and (shard.index is None or not (keep_rows or marks.separator is None))
+        return packed, (marks.separator, marks.row_bos, shard.dtype) if packed else id(item)
+
+    for (packed, _), group in groupby(shards, kind):
+        members = list(group)
+        if packed:
+            yield from stream_parts(Stream(tuple(shard for shard, _ in members), members[0][1]), size)
+        else:
+            yield from sequence_parts(*members[0], size)
