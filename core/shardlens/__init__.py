@@ -1,0 +1,25 @@
+"""Check, read, repair and rebuild pre-tokenized training shards.
+
+The names in `__all__` are the public API. Every submodule is private.
+"""
+
+from shardlens.api.checking import check
+from shardlens.api.comparing import Comparison, compare, parity
+from shardlens.api.exploring import Matches, Stats, search, stats
+from shardlens.api.identifying import Identification, identify, identify_text
+from shardlens.api.jobs import Job, cancel_job, list_jobs, resume_job
+from shardlens.api.serialization import to_json
+from shardlens.api.showing import Shown, show
+from shardlens.api.vocabularies import VocabReport, VocabResult, vocab_check, vocab_repair, vocab_train
+from shardlens.api.writing import Run, convert, export, repair, retokenize, tokenize
+from shardlens.checks.report import CheckReport, ShardReport
+from shardlens.errors import ShardlensError
+from shardlens.findings import Finding
+from shardlens.jobs.results import JobResult
+
+__all__ = [
+    "CheckReport", "Comparison", "Finding", "Identification", "Job", "JobResult", "Matches", "Run", "ShardReport",
+    "ShardlensError", "Shown", "Stats", "VocabReport", "VocabResult", "cancel_job", "check", "compare", "convert",
+    "export", "identify", "identify_text", "list_jobs", "parity", "repair", "resume_job", "retokenize", "search",
+    "show", "stats", "to_json", "tokenize", "vocab_check", "vocab_repair", "vocab_train",
+]  # fmt: skip

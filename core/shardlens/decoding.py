@@ -11,6 +11,7 @@ from shardlens.marks import Marks
 from shardlens.ragged import Array, Ragged
 from shardlens.tokenizers import Tokenizer
 
+RESPONSE = "⟦response⟧"  # stands for MiniLLM's sentinel
 _CONTINUATION = bytes(range(0x80, 0xC0))
 
 
@@ -40,6 +41,19 @@ def document_texts(batch: Batch, tokenizer: Tokenizer, marks: Marks, counts: Cou
     return [as_text(content, counts) for content in tokenizer.decode_bytes(documents)]
 
 
+def marked_text(ids: Array, tokenizer: Tokenizer, sentinel: int | None = None) -> str:
+    """An id that the tokenizer lacks reads ⟦id⟧, and a stray byte \\xNN."""
+    places = np.flatnonzero((ids < 0) | (ids >= tokenizer.size))
+    known = np.ones(len(ids), bool)
+    known[places] = False
+    spans = Ragged(ids, np.concatenate([[0], places, [len(ids)]])).keep(known)
+    marks = [RESPONSE if token == sentinel else tokenizer.spelling(token) for token in ids[places].tolist()]
+    pieces = tokenizer.decode_bytes(spans, strip_space=False)
+    if tokenizer.engine.adds_space:
+        pieces[0] = pieces[0].removeprefix(b" ")
+    return "".join(piece.decode(errors="backslashreplace") + mark for piece, mark in zip(pieces, [*marks, ""], strict=True))
+
+
 @dataclass(frozen=True)
 class Token:
     """The ids that make up whole characters, so one id unless a character is split across several."""
@@ -52,7 +66,7 @@ class Token:
 
 
 def tokens_of(ids: Array, tokenizer: Tokenizer, sentinel: int | None = None, masked: Array | None = None) -> list[Token]:
-    """For one screenful. An id that the tokenizer lacks reads ⟦id⟧, and a stray byte \\xNN."""
+    """`marked_text`, token by token, for one screenful."""
     tokens: list[Token] = []
     decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
     values, first, text = ids.tolist(), 0, ""
@@ -68,12 +82,11 @@ def tokens_of(ids: Array, tokenizer: Tokenizer, sentinel: int | None = None, mas
     for position, token in enumerate(values):
         if token == sentinel or not 0 <= token < tokenizer.size or token in tokenizer.specials:
             close(position, "text")
-            text = "⟦response⟧" if token == sentinel else tokenizer.spelling(token)
+            text = RESPONSE if token == sentinel else tokenizer.spelling(token)
             close(position + 1, "sentinel" if token == sentinel else "special" if token in tokenizer.specials else "missing")
             continue
         piece = tokenizer.engine.piece(token)
-        opens_text = position == 0 or (position == 1 and values[0] == tokenizer.roles.bos)
-        text += decoder.decode(piece.removeprefix(b" ") if opens_text and tokenizer.engine.adds_space else piece)
+        text += decoder.decode(piece.removeprefix(b" ") if position == 0 and tokenizer.engine.adds_space else piece)
         if not decoder.getstate()[0] or position - first > 16:
             close(position + 1, "text")
     close(len(values), "text")

@@ -78,13 +78,15 @@ def _end_mark(edges: Edges, ids: Array, profile: Profile | None, pad: int | None
     return max(profile.end_marks, key=lambda mark: int(np.sum(ids == mark)), default=None)
 
 
-def observe(shard: Shard, profile: Profile | None, sample: Sample, edges: Edges) -> Marks:
+def observe(shard: Shard, profile: Profile | None, sample: Sample, edges: Edges, roles: tuple[tuple[str, str], ...] = ()) -> Marks:
+    """`roles` are the user's overrides, which hold even where no tokenizer is known."""
     ids, rows = sample.ids, _first_sequences(shard)
+    given = {role: getattr(profile.roles, role) if profile else int(value) for role, value in roles if profile or value.isdecimal()}
     pad = _padding(rows, profile)
-    eos = _end_mark(edges, ids, profile, pad)
-    bos = profile.roles.bos if profile else None
+    eos = given.get("eos", _end_mark(edges, ids, profile, pad))
+    bos = profile.roles.bos if profile else given.get("bos")
     opener, share = commonest(edges.first[edges.opens_document])
-    if profile is None and share >= 0.9 and len(edges.first) >= 4:
+    if profile is None and bos is None and share >= 0.9 and len(edges.first) >= 4:
         bos = opener
 
     ends = np.flatnonzero(ids == eos)

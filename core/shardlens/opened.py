@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from shardlens import formats, marks, sample, tokenizers, wording
+from shardlens import formats, marks, sample, sources, tokenizers, wording
 from shardlens.errors import ShardlensError
 from shardlens.formats import discovery, flat
 from shardlens.identification import ranking
@@ -21,7 +21,7 @@ def _audited(path: str, dtype: Dtype | None, unread: Shard) -> Shard:
 
 def cached_shard(path: str, dtype: Dtype | None = None) -> Shard:
     """Reads the index only once for as long as the files keep their sizes and times."""
-    return _audited(path, dtype, formats.open_shard(path, dtype, read_index="never"))
+    return _audited(path, dtype, formats.open_shard(path, dtype, read_index=False))
 
 
 def shards_at(paths: Sequence[str], dtype: Dtype | None = None) -> list[Shard]:
@@ -36,7 +36,9 @@ def shards_at(paths: Sequence[str], dtype: Dtype | None = None) -> list[Shard]:
 def one_shard(path: str, dtype: Dtype | None = None, whole_index: bool = True) -> Shard:
     entries = discovery.discover([path])
     if len(entries) == 1 and not whole_index:
-        return require_readable(formats.open_shard(entries[0].path, dtype, read_index="if-doubtful"))
+        shard = formats.open_shard(entries[0].path, dtype, read_index=False)
+        if sources.is_url(shard.path) and not shard.defects and shard.byte_at(shard.tokens or 0) == shard.data.size:
+            return shard  # its last entry agrees with the data, so spare the download of the whole index
     shards = shards_at([path], dtype)
     if len(shards) > 1:
         raise ShardlensError(f"{wording.without_secrets(path)} holds {len(shards):,} shards.", f"Name one, such as {shards[0].path}")
@@ -71,6 +73,7 @@ def _recorded(shard: Shard) -> Profile | None:
         return None
 
 
+@lru_cache(maxsize=32)
 def observe(shard: Shard, spec: TokenizerSpec | None = None) -> Opened:
     """With no name in the spec, its roles still apply to the tokenizer that is identified."""
     windows = sample.take(shard, 256)
@@ -81,8 +84,4 @@ def observe(shard: Shard, spec: TokenizerSpec | None = None) -> Opened:
         profile = best.profile if best else None
     if spec and spec.roles and not spec.name and profile:
         profile = profile_of(replace(spec, name=profile.name))
-    found = marks.observe(shard, profile, windows, sample.edges(shard))
-    given = dict(spec.roles) if spec else {}
-    if profile is None and given.get("eos", "").isdecimal():
-        found = replace(found, eos=int(given["eos"]), separator=int(given["eos"]))
-    return Opened(shard, profile, found, identified)
+    return Opened(shard, profile, marks.observe(shard, profile, windows, sample.edges(shard), spec.roles if spec else ()), identified)

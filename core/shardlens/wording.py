@@ -1,5 +1,6 @@
 """How numbers, commands and untrusted text are put into words."""
 
+import os
 import re
 import shlex
 
@@ -45,3 +46,9 @@ def size(amount: float) -> str:
 def command(*words: object) -> str:
     """A shardlens command line that is safe to paste into a shell."""
     return shlex.join(["shardlens", *(without_secrets(str(word)) for word in words)])
+
+
+def short_names(paths: list[str]) -> list[str]:
+    """Without the folders that all of them share."""
+    shared = os.path.commonprefix(paths).rfind("/") + 1
+    return [path[shared:] for path in paths]

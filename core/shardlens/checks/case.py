@@ -25,6 +25,7 @@ class Settings:
     vocab_size: int | None = None
     quick: bool = False
     dtype_given: bool = False
+    roles: tuple[tuple[str, str], ...] = ()  # overrides, for whichever tokenizer is identified
 
 
 @dataclass

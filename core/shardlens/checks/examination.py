@@ -95,7 +95,9 @@ def probe(shard: Shard, settings: Settings, candidates: Sequence[Profile]) -> Ca
     if case.has("not-a-shard") and shard.format == "flat":
         return case
     tokenizer_fit.settle_tokenizer(case, candidates)
-    case.marks = marks.observe(case.shard, case.profile, case.sample, case.edges)
+    if case.profile and case.profile is not settings.stated and settings.roles:
+        case.profile = profile_of(TokenizerSpec(case.profile.name, roles=settings.roles))
+    case.marks = marks.observe(case.shard, case.profile, case.sample, case.edges, settings.roles)
     if case.marks.labels or is_labels(shard.path):
         case.marks = replace(case.marks, labels=True)
         case.report(finding("label-shard", "This is a label shard: -100 marks the tokens that are left out of the loss."))

@@ -17,9 +17,9 @@ from shardlens.sources import Source
 from shardlens.tokenizers import TokenizerSpec
 
 
-def examined(shard: Shard, stated: Profile | None, pool: Pool, quick: bool, vocab_size: int | None = None) -> Case:
+def examined(shard: Shard, pool: Pool, settings: Settings) -> Case:
     pool.require_visible(local_paths(shard))
-    return examine(shard, Settings(stated, vocab_size, quick), installed_profiles(), pool)
+    return examine(shard, settings, installed_profiles(), pool)
 
 
 def healthy(shard: Shard, spec: TokenizerSpec | None, pool: Pool, force: bool, quick: bool) -> Opened:
@@ -27,7 +27,7 @@ def healthy(shard: Shard, spec: TokenizerSpec | None, pool: Pool, force: bool, q
     source = opened.observe(opened.require_readable(shard), spec)
     if not force:
         stated = source.profile if spec and spec.name else None
-        case = examined(shard, stated, pool, quick or sources.is_url(shard.path))
+        case = examined(shard, pool, Settings(stated, quick=quick or sources.is_url(shard.path)))
         if errors := [found for found in case.findings if found.severity == "error"]:
             raise ShardlensError(
                 f"{shard.path} is broken ({errors[0].code}): {errors[0].message}",

@@ -10,7 +10,7 @@ import xxhash
 from shardlens import formats, opened, parts, tokenizers
 from shardlens.batch import Batch
 from shardlens.checks import id_range, scan
-from shardlens.checks.case import Case, Span, merged, overlapping
+from shardlens.checks.case import Case, Settings, Span, merged, overlapping
 from shardlens.conversion import convert, inputs, plan
 from shardlens.conversion.packers import Packer
 from shardlens.conversion.plan import Output, Plan, Task
@@ -181,9 +181,9 @@ def plan_repair(options: RepairOptions, pool: Pool, quick: bool = False) -> Plan
         raise ShardlensError(f"There are {len(shards):,} shards to repair.", "Name one, or give a folder as the output: -o DIR/")
     outputs, notes = [], []
     for shard in shards:
-        case = inputs.examined(shard, stated, pool, quick, options.vocab_size)
+        case = inputs.examined(shard, pool, Settings(stated, options.vocab_size, quick, roles=spec.roles))
         _refuse_hopeless(case)
-        marks = replace(opened.observe(case.shard, spec).marks if options.eos else case.marks, row_bos=False, row_overlap=False)
+        marks = replace(case.marks, row_bos=False, row_overlap=False)
         name = {"mmididx": "megatron", "tntidx": "megatron"}.get(shard.format, shard.format)
         if name not in formats.WRITERS or (name == "flat" and (shard.index or shard.defects)):
             name = "megatron"

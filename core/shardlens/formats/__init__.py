@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal
 
 from shardlens import sources, wording
 from shardlens.findings import Finding
@@ -133,15 +132,13 @@ def _labels_path(shard: Shard, path: str) -> str | None:
     return labels if shard.format == "mmididx" and not is_labels(path) and sources.find_optional(labels) else None
 
 
-def open_shard(path: str, dtype: Dtype | None = None, read_index: Literal["always", "if-doubtful", "never"] = "always") -> Shard:
+def open_shard(path: str, dtype: Dtype | None = None, read_index: bool = True) -> Shard:
     """Open the file that `discovery` found, as far as it can be opened.
 
-    `dtype` overrides the declared or inferred one. `read_index` says when to audit the whole index;
-    it is doubtful where its last entry disagrees with the size of the data.
+    `dtype` overrides the declared or inferred one. Without `read_index`, only headers are read.
     """
     shard = _open(path, dtype)
-    doubtful = shard.defects or shard.byte_at(shard.tokens or 0) != shard.data.size
-    if read_index == "always" or (read_index == "if-doubtful" and doubtful):
+    if read_index:
         shard = audit.audited(shard)
     if labels := _labels_path(shard, path):
         shard = replace(shard, labels=open_shard(labels, read_index=read_index))

@@ -1,9 +1,13 @@
 """From pasted garbage back to the ids that were printed."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
+from shardlens.identification import ranking
+from shardlens.identification.profiles import Profile
+from shardlens.identification.ranking import Ranking
 from shardlens.ragged import Array
 from shardlens.tokenizers import Tokenizer
 
@@ -23,6 +27,8 @@ def recover_ids(text: str, printer: Tokenizer) -> Array:
     return np.where(blank & long, -1, ids)
 
 
-def telling(ids: Array, printer: Tokenizer) -> Array:
-    """Without the ids of blank pieces, whose pairs fit any tokenizer that shares them."""
-    return np.array([-1 if token < 0 or not printer.pieces[token].strip() else token for token in ids.tolist()], int)
+def rank(ids: Array, printer: Tokenizer, candidates: Sequence[Profile]) -> Ranking:
+    """Encoding again leaves only the printer's own splits, so its own fingerprint gains an edge that
+    it has not earned; and pairs with blank pieces fit any tokenizer that shares them."""
+    telling = np.array([-1 if token < 0 or not printer.pieces[token].strip() else token for token in ids.tolist()], int)
+    return ranking.rank(telling[:8192], candidates)

@@ -17,7 +17,7 @@ from shardlens.checks.case import Settings
 from shardlens.checks.examination import examine
 from shardlens.conversion.plan import Output, Plan
 from shardlens.errors import ShardlensError
-from shardlens.execution import Pool, Progress
+from shardlens.execution import Pool, Progress, no_progress
 from shardlens.findings import verdict
 from shardlens.identification.profiles import Profile
 from shardlens.jobs import staging
@@ -123,18 +123,23 @@ def _inputs(plan: Plan) -> list[str]:
     return [file.path for output in plan.outputs for file in output.inputs if isinstance(file, LocalFile)]
 
 
-def _require_startable(plan: Plan, pool: Pool) -> None:
+def _prepared(plan: Plan, command: str, pool: Pool, overwrite: bool, progress: Progress) -> _Run:
     pool.require_visible({*_inputs(plan), *(t.spec.location for t in plan.tokenizers if t.spec.location)})
-    taken: Sequence[Path] = [path for output in plan.outputs for path in staging.existing_files(output)]
+    taken = [path for output in plan.outputs for path in staging.existing_files(output)]
     files.require_free(taken, map(Path, _inputs(plan)), overwrite=True)
+    work = _Run(plan, command, pool, overwrite, progress)
+    for staged in work.stagings.values():
+        staged.require_free(overwrite)
+    return work
+
+
+def require_startable(plan: Plan, pool: Pool, overwrite: bool) -> None:
+    _prepared(plan, "", pool, overwrite, no_progress)
 
 
 def run(plan: Plan, command: str, pool: Pool, overwrite: bool, progress: Progress, started: Callable[[], None]) -> JobResult:
     """`started` is called once nothing stands in the way of the work."""
-    _require_startable(plan, pool)
-    work = _Run(plan, command, pool, overwrite, progress)
-    for staged in work.stagings.values():
-        staged.require_free(overwrite)
+    work = _prepared(plan, command, pool, overwrite, progress)
     plan.prepare(overwrite or not work.stagings)  # a finished local result is being uploaded again
     started()
     hopeless = False

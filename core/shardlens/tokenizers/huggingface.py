@@ -63,7 +63,10 @@ class HuggingFaceEngine(Engine):
         self._plain = tokenizer = self._build(content, parse_specials=False)
         self._kind = type(tokenizer.model).__name__
         self._added = tokenizer.get_added_tokens_decoder()
-        self.specials = {token: added.content for token, added in self._added.items() if added.special}
+        self.specials: dict[int, str] = {token: added.content for token, added in self._added.items() if added.special}
+        for token in range(4):  # a file converted from SentencePiece may list its marks as plain pieces
+            if (spelling := tokenizer.id_to_token(token)) in ("<unk>", "<s>", "</s>", "<pad>"):
+                self.specials[token] = spelling
         self.reserved = [added.content for added in self._added.values()]
         self.size = max(tokenizer.get_vocab_size(with_added_tokens=False), max(self._added, default=-1) + 1)
 

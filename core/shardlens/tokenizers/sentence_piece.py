@@ -28,10 +28,11 @@ def parse_model(content: bytes) -> Any:
 class SentencePieceEngine(Engine):
     library = "sentencepiece"
 
-    def __init__(self, content: bytes, added: dict[int, str] | None = None) -> None:
+    def __init__(self, content: bytes, added: dict[int, str] | None = None, plain: bool = False) -> None:
+        """`plain` leaves out the tokens that Yuan's script adds to its model."""
         from sentencepiece import SentencePieceProcessor
 
-        self._content = content
+        self.content = content
         self.digest = hashlib.sha256(content).hexdigest()
         self._processor = processor = SentencePieceProcessor(model_proto=content)
         self._model = model = parse_model(content)
@@ -41,7 +42,7 @@ class SentencePieceEngine(Engine):
         self.roles = catalogue.Roles(*(token if token >= 0 else None for token in ids))
 
         yuan = catalogue.CATALOGUE["yuan2"]
-        self._is_yuan = self._pieces == yuan.base_size and processor.piece_to_id("<eod>") == yuan.roles.eos
+        self._is_yuan = not plain and self._pieces == yuan.base_size and processor.piece_to_id("<eod>") == yuan.roles.eos
         if self._is_yuan:  # its script, not its folder, says what its special tokens are
             self.specials |= {token: processor.id_to_piece(token) for token in catalogue.YUAN_MARKED}
             self.specials |= dict(enumerate(catalogue.YUAN_ADDED, self._pieces))
@@ -100,4 +101,4 @@ class SentencePieceEngine(Engine):
     def fast(self) -> "gigatoken.Tokenizer":
         import gigatoken
 
-        return gigatoken.Tokenizer.from_sentencepiece(self._content)
+        return gigatoken.Tokenizer.from_sentencepiece(self.content)

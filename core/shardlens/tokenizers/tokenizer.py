@@ -115,7 +115,7 @@ class Tokenizer:
         buffers = [None, pa.py_buffer(offsets_of(self.piece_lengths)), pa.py_buffer(b"".join(self.pieces))]
         return pa.Array.from_buffers(pa.large_binary(), self.size, buffers)
 
-    def decode_bytes(self, rows: Ragged) -> list[bytes]:
+    def decode_bytes(self, rows: Ragged, strip_space: bool = True) -> list[bytes]:
         """Each row's exact bytes, without the space that the tokenizer put in front. All ids must exist."""
         import pyarrow as pa
 
@@ -126,4 +126,4 @@ class Tokenizer:
         content = memoryview(taken.buffers()[2] or b"")
         edges = np.frombuffer(taken.buffers()[1], np.int64)[rows.offsets].tolist()
         decoded = [bytes(content[start:stop]) for start, stop in pairwise(edges)]
-        return [text.removeprefix(b" ") for text in decoded] if self.engine.adds_space else decoded
+        return [text.removeprefix(b" ") for text in decoded] if strip_space and self.engine.adds_space else decoded

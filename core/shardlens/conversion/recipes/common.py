@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 from shardlens import tokenizers, wording
 from shardlens.batch import Batch
-from shardlens.conversion import text_files
+from shardlens import text_files
 from shardlens.conversion.plan import Task
-from shardlens.conversion.text_files import Records
+from shardlens.text_files import Records
 from shardlens.errors import ShardlensError
 from shardlens.sources import Source
 from shardlens.tokenizers import Tokenizer, TokenizerSpec
@@ -87,25 +87,13 @@ def checked_text(value: Any, key: str) -> str:
     return value
 
 
-def _as_text(line: bytes) -> str:
-    if line.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise UnicodeError
-    return line.decode("utf-8-sig")  # on any line, since files get concatenated
-
-
 def parsed(records: Records, parse: Callable[[Record], Item], skip_bad: bool, counts: Counter[str]) -> list[Item]:
     """Each record that is not blank, parsed; a bad one stops the job with its file and line."""
     items = []
-    for number, record in enumerate(records.read()):
+    for number, record in enumerate(records.decoded()):
         try:
-            text = _as_text(record) if isinstance(record, bytes) else record
-            if isinstance(text, dict) or (text and not text.isspace()):
-                items.append(parse(text))
-        except UnicodeError:
-            raise ShardlensError(
-                f"{records.name}, line {records.first_line() + number:,}, is not UTF-8, or not in the encoding given.",
-                "Name the file's encoding with --encoding, such as utf-16, gb18030 or latin-1.",
-            ) from None
+            if isinstance(record, dict) or (record and not record.isspace()):
+                items.append(parse(record))
         except BadRecord as problem:
             if not skip_bad:
                 raise ShardlensError(

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from shardlens import formats, sources, tokenizers
-from shardlens.conversion import plan, text_files
+from shardlens import text_files
+from shardlens.conversion import plan
 from shardlens.conversion.packers import NumberedRows
 from shardlens.conversion.plan import Output, Plan
 from shardlens.conversion.recipes import common, hub_upload, minillm
-from shardlens.conversion.text_files import Records
+from shardlens.text_files import Records
 from shardlens.errors import ShardlensError, missing_extra
 from shardlens.formats import parquet
 from shardlens.sources import Source

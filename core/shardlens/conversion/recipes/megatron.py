@@ -8,7 +8,8 @@ import numpy as np
 
 from shardlens import formats, tokenizers
 from shardlens.batch import Batch
-from shardlens.conversion import plan, text_files
+from shardlens import text_files
+from shardlens.conversion import plan
 from shardlens.conversion.packers import Packer
 from shardlens.conversion.plan import Output, Plan
 from shardlens.conversion.recipes import common

@@ -6,7 +6,8 @@ from functools import partial
 
 from shardlens import formats, tokenizers
 from shardlens.batch import Batch
-from shardlens.conversion import plan, text_files
+from shardlens import text_files
+from shardlens.conversion import plan
 from shardlens.conversion.packers import ValidThenTrain
 from shardlens.conversion.plan import Output, Plan
 from shardlens.conversion.recipes import common

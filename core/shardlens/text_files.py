@@ -41,6 +41,17 @@ class Records:
     def first_line(self) -> int:
         raise NotImplementedError
 
+    def decoded(self) -> list[Any]:
+        """Lines as text. A BOM is dropped from any line, since files get concatenated."""
+        records, line = self.read(), b""
+        try:
+            return [(line := r).decode().removeprefix("\ufeff") if isinstance(r, bytes) else r for r in records]
+        except UnicodeDecodeError:
+            raise ShardlensError(
+                f"{self.name}, line {self.first_line() + records.index(line):,}, is not UTF-8, or not in the encoding given.",
+                "Name the file's encoding with --encoding, such as utf-16, gb18030 or latin-1.",
+            ) from None
+
 
 @dataclass(frozen=True)
 class LineRange(Records):

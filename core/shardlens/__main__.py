@@ -1,0 +1,3 @@
+from shardlens.cli import main
+
+main()

@@ -1,0 +1,48 @@
+"""Keep other users of a shared machine out of the app: loopback alone is not private there."""
+
+import hmac
+import os
+from collections.abc import Awaitable, Callable, MutableMapping
+from typing import Any
+from urllib.parse import parse_qsl, quote, urlencode
+
+TOKEN_VARIABLE = "SHARDLENS_ACCESS_TOKEN"
+Message = MutableMapping[str, Any]
+Send = Callable[[Message], Awaitable[None]]
+Receive = Callable[[], Awaitable[Message]]
+_REFUSAL = b"shardlens: open the whole URL that `shardlens app` printed, with its ?token=\n"
+
+
+class RequireToken:
+    """ASGI middleware. It swaps `?token=` for a cookie, so that the address bar can be shared."""
+
+    def __init__(self, app: Callable[[Message, Receive, Send], Awaitable[None]]) -> None:
+        self._app = app
+        self._token = os.environ.pop(TOKEN_VARIABLE, "")  # so that jobs don't inherit it
+
+    def _matches(self, offered: str) -> bool:
+        return hmac.compare_digest(offered.encode(errors="replace"), self._token.encode())
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        if not self._token or scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        name = f"shardlens-{scope['server'][1]}"  # cookies ignore the port, and a user may run several apps
+        query = parse_qsl(scope["query_string"].decode("latin-1"))
+        cookies = [pair.strip().partition("=") for key, value in scope["headers"] if key == b"cookie" for pair in value.decode("latin-1").split(";")]
+        has_cookie = any(key == name and self._matches(value) for key, _, value in cookies)
+        offered = [value for key, value in query if key == "token"]
+        if scope["type"] == "http" and offered and (has_cookie or self._matches(offered[0])):
+            rest = urlencode([(key, value) for key, value in query if key != "token"])
+            location = "/" + quote(scope["path"].lstrip("/")) + f"?{rest}" * bool(rest)
+            cookie = f"{name}={self._token}; HttpOnly; SameSite=Lax; Path=/"
+            return await _respond(send, 303, b"", [(b"location", location.encode()), (b"set-cookie", cookie.encode())])
+        if has_cookie:
+            return await self._app(scope, receive, send)
+        if scope["type"] == "websocket":
+            return await send({"type": "websocket.close", "code": 1008})
+        return await _respond(send, 403, _REFUSAL, [(b"content-type", b"text/plain")])
+
+
+async def _respond(send: Send, status: int, body: bytes, headers: list[tuple[bytes, bytes]]) -> None:
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": body})

@@ -1,0 +1,82 @@
+"""`app`: start Streamlit on loopback, behind an access token."""
+
+import os
+import secrets
+import socket
+import sys
+import threading
+import time
+import tomllib
+import webbrowser
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlencode
+
+import typer
+
+from shardlens import ShardlensError, sources
+from shardlens.access import TOKEN_VARIABLE
+from shardlens.cli import terminal
+from shardlens.cli.options import flag
+
+
+def _app_folder() -> Path:
+    package = Path(__file__).parents[1]
+    return package / "_app" if (package / "_app").is_dir() else package.parents[1]  # a wheel, or the checkout
+
+
+def _free_port(wanted: int | None) -> int:
+    for port in [wanted] if wanted else range(8501, 8601):
+        with socket.socket() as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            try:
+                probe.bind(("127.0.0.1", port))
+            except (OSError, OverflowError):
+                continue
+            return port
+    raise ShardlensError(f"Port {wanted or '8501 to 8600'} is taken or not allowed.", "Choose another with --port.")
+
+
+def _settings(folder: Path, port: int) -> list[str]:
+    """As flags, which no config.toml of the user's can override."""
+    config = tomllib.loads((folder / ".streamlit" / "config.toml").read_text())
+    flags = [f"--server.port={port}", "--server.headless=true", "--logger.hideWelcomeMessage=true"]
+    for section, values in config.items():
+        for key, value in values.items():
+            for name, inner in value.items() if isinstance(value, dict) else [("", value)]:
+                items = inner if isinstance(inner, list) else [inner]
+                flags += [f"--{'.'.join(filter(None, (section, key, name)))}={item}" for item in items]
+    return flags
+
+
+def _announce(url: str, port: int, browser: bool) -> None:
+    """Only once the server answers, so that the link works as soon as it is seen."""
+    while True:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                break
+        time.sleep(0.1)
+    print(url, flush=True)
+    terminal.notes([f"Over SSH, first run this on your own machine: ssh -N -L {port}:127.0.0.1:{port} {socket.gethostname()}", "Ctrl-C stops the app; jobs go on."])
+    if browser and (sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        webbrowser.open(url)
+
+
+def app(
+    path: Annotated[str | None, typer.Argument(metavar="[PATH]", help="A shard or folder; none for the samples.", show_default=False)] = None,
+    port: Annotated[int | None, flag("--port", metavar="N", help="Default: the first free one from 8501.")] = None,
+    no_browser: Annotated[bool, flag("--no-browser", help="Only print the URL.")] = False,
+    no_token: Annotated[bool, flag("--no-token", help="Let anyone on this machine in.")] = False,
+) -> None:
+    """Open the app, and print its URL.
+
+    Example: shardlens app data/
+    """
+    from streamlit.web import cli as streamlit
+
+    folder, port = _app_folder(), _free_port(port)
+    os.environ[TOKEN_VARIABLE] = token = "" if no_token else secrets.token_urlsafe(24)
+    query = urlencode({name: value for name, value in (("token", token), ("path", path and sources.absolute(path))) if value})
+    url = f"http://127.0.0.1:{port}/" + f"?{query}" * bool(query)
+    threading.Thread(target=_announce, args=(url, port, not no_browser), daemon=True).start()
+    streamlit.main(["run", str(folder / "app.py"), *_settings(folder, port)], prog_name="streamlit")

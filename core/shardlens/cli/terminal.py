@@ -1,0 +1,80 @@
+"""Output for people. Everything printed is plain text: nothing from a shard or a name is ever markup."""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from shardlens import wording
+from shardlens.api.serialization import to_json
+from shardlens.execution import Progress, no_progress
+
+STYLES = {"ok": "green", "warning": "yellow", "broken": "red", "error": "red", "note": "cyan"}
+Part = str | tuple[str, str]
+
+
+def console(errors: bool = False) -> Console:
+    return Console(stderr=errors, markup=False, highlight=False, emoji=False)
+
+
+def text(*parts: Part) -> Text:
+    return Text.assemble(*(wording.visible(p) if isinstance(p, str) else (wording.visible(p[0]), p[1]) for p in parts))
+
+
+def say(*parts: Part, indent: int = 0, errors: bool = False, wrap: bool = True) -> None:
+    """Wrapped in a terminal. In a pipe, and for commands to paste, a line stays one line."""
+    out = console(errors)
+    if wrap and out.is_terminal and parts:
+        out.print(Padding(text(*parts), (0, 0, 0, indent), expand=False))
+    else:
+        out.print(text(" " * indent, *parts), soft_wrap=True)
+
+
+def notes(lines: Iterable[str]) -> None:
+    for line in lines:
+        say((line, "dim"), errors=True)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Numbers go right; a cell may be `(text, style)`."""
+    listed, out = list(rows), console()
+    grid = Table(box=box.SIMPLE_HEAD if out.is_terminal else None, pad_edge=False, show_edge=False)
+    for column, title in enumerate(header):
+        numeric = any(isinstance(row[column], int | float) for row in listed)
+        grid.add_column(text(title), justify="right" if numeric else "left", overflow="fold", no_wrap=numeric)
+    for row in listed:
+        cells = ("-" if c is None else f"{c:,}" if isinstance(c, int | float) else c for c in row)
+        grid.add_row(*(text(cell if isinstance(cell, tuple) else wording.one_line(cell)) for cell in cells))
+    if not out.is_terminal:
+        out.width = 10_000
+    out.print(grid)
+
+
+def print_json(result: Any) -> None:
+    print(json.dumps(to_json(result)))
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Progress]:
+    """A bar with rate and time left on a terminal; silence in a pipe."""
+    if not sys.stderr.isatty():
+        yield no_progress
+        return
+    from rich import progress as bars
+
+    columns = (bars.TextColumn(label), bars.BarColumn(), bars.TaskProgressColumn(), bars.TextColumn("{task.fields[rate]}"), bars.TimeRemainingColumn())
+    with bars.Progress(*columns, console=console(errors=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        task = bar.add_task("", total=None, rate="")
+
+        def advance(done: int, total: int) -> None:
+            speed = bar.tasks[0].speed
+            bar.update(task, completed=done, total=total, rate=f"{speed / 1e6:,.1f}M/s" if speed else "")
+
+        yield advance

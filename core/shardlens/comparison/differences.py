@@ -1,0 +1,85 @@
+"""Where two encodings of one text differ, and why."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, groupby
+
+import numpy as np
+
+from shardlens.tokenizers import Tokenizer
+
+_EPSILON = float(np.finfo(np.float32).eps)
+
+
+def differing_span(a: Sequence[object], b: Sequence[object]) -> tuple[slice, slice]:
+    """What is left of each without their common start and end."""
+    shorter = min(len(a), len(b))
+    start = next((n for n in range(shorter) if a[n] != b[n]), shorter)
+    end = next((n for n in range(shorter - start) if a[-1 - n] != b[-1 - n]), shorter - start)
+    return slice(start, len(a) - end), slice(start, len(b) - end)
+
+
+def _joined(ids: Sequence[int], tokenizer: Tokenizer) -> bytes:
+    return b"".join(tokenizer.pieces[token] for token in ids)
+
+
+def is_tie(a: list[int], b: list[int], tokenizer: Tokenizer, scores: Sequence[float]) -> bool:
+    """Another split of the same text with the same Unigram score. SentencePiece adds scores in 32 bits,
+    so what it can tell apart depends on the sum so far."""
+    if _joined(a, tokenizer) != _joined(b, tokenizer) or max(a + b) >= len(scores):
+        return False
+    total = 0.0
+    for group in aligned([tokenizer.pieces[t] for t in a], [tokenizer.pieces[t] for t in b]):
+        ours, theirs = a[group.a], b[group.b]
+        score = sum(scores[token] for token in ours)
+        total += abs(score)
+        tolerance = _EPSILON * total * (len(ours) + len(theirs))
+        if ours != theirs and abs(score - sum(scores[token] for token in theirs)) > tolerance:
+            return False
+    return True
+
+
+def cause(a: list[int], b: list[int], tokenizer: Tokenizer) -> str:
+    """For two encodings with the same vocabulary."""
+    unknown = tokenizer.roles.unk
+    here, there = differing_span(a, b)
+    ours, theirs = a[here], b[there]
+
+    def fused(ids: list[int]) -> list[int]:
+        return [token for value, run in groupby(ids) for token in ([value] if value == unknown else run)]
+
+    def stray_bytes(ids: list[int]) -> int:
+        return sum(len(piece := tokenizer.pieces[token]) == 1 and piece[0] > 127 for token in ids)
+
+    def marks(ids: list[int]) -> list[int]:
+        return [token for token in ids if token in tokenizer.specials and token != unknown]
+
+    text, other = _joined(ours, tokenizer), _joined(theirs, tokenizer)
+    if marks(ours) != marks(theirs):
+        return "special tokens"
+    if fused(a) == fused(b):
+        return "fused unknowns"
+    if stray_bytes(ours) != stray_bytes(theirs) and (text == other or ours.count(unknown or 0) != theirs.count(unknown or 0)):
+        return "byte fallback"
+    if text.replace(b" ", b"") != other.replace(b" ", b""):
+        return "normalization"
+    return "runs of spaces" if text != other or b"  " in text else "another split"
+
+
+@dataclass(frozen=True)
+class Group:
+    a: slice
+    b: slice
+
+
+def aligned(a: Sequence[bytes], b: Sequence[bytes]) -> list[Group]:
+    """Cut both at the boundaries that they share. Where one drops or adds spaces, those don't count."""
+    exact = b"".join(a) == b"".join(b)
+
+    def ends(pieces: Sequence[bytes]) -> dict[int, int]:
+        sizes = accumulate(len(piece if exact else b"".join(piece.split())) for piece in pieces)
+        return {size: count for count, size in reversed(list(enumerate(sizes, 1)))}
+
+    ours, theirs = ends(a), ends(b)
+    cuts = [(0, 0), *((ours[size], theirs[size]) for size in sorted(ours.keys() & theirs.keys())), (len(a), len(b))]
+    return [Group(slice(i, k), slice(j, m)) for (i, j), (k, m) in zip(cuts, cuts[1:], strict=False) if (i, j) != (k, m)]
