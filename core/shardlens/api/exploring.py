@@ -14,10 +14,15 @@ from shardlens.decoding import marked_text
 from shardlens.errors import ShardlensError, system_errors
 from shardlens.execution import Pool, Progress, no_progress
 from shardlens.frequencies import Frequencies, TokenCount, TokenShift
-from shardlens.lengths import Distribution, Training
+from shardlens.lengths import Distribution, Training, bin_edges, training
 from shardlens.opened import Opened
 from shardlens.parts import Stream
 from shardlens.tokenizers import Tokenizer
+
+__all__ = [
+    "Distribution", "Match", "Matches", "ShardStats", "Stats", "TokenCount", "bin_edges", "length_distributions",
+    "parse_ids", "search", "stats", "training",
+]  # fmt: skip
 
 _CONTEXT = 14  # tokens on each side of a match
 
@@ -106,7 +111,7 @@ def stats(
     with execution.pool(workers) as pool:
         shards = [_shard_stats(s, top, pool, _overall(sources, n, progress), notes) for n, s in enumerate(sources)]
     if seq_len:
-        shards = [replace(s, training=lengths.training(s.document_distribution, seq_len, batch_size)) for s in shards]
+        shards = [replace(s, training=training(s.document_distribution, seq_len, batch_size)) for s in shards]
     comparable = len(shards) == 2 and shards[0].tokenizer == shards[1].tokenizer
     shifts = frequencies.shifts(shards[0].frequencies, shards[1].frequencies, top) if comparable else ()
     return Stats(tuple(shards), shifts, tuple(dict.fromkeys(notes)))

@@ -8,6 +8,7 @@ from shardlens import opened, sample, tokenizers, wording
 from shardlens.api.arguments import PathLike, Paths, as_dtype, as_list, as_name
 from shardlens.decoding import marked_text
 from shardlens.errors import ShardlensError, system_errors
+from shardlens.formats import discovery
 from shardlens.identification import pasted, ranking
 from shardlens.identification.profiles import Profile, installed_profiles, profile_of
 from shardlens.identification.ranking import Ranking
@@ -83,12 +84,19 @@ def identify(path: PathLike, candidates: Paths = (), *, dtype: str | None = None
     return _result(ranking.identify(windows, given, shard.width == 2), windows.ids, shown, given, samples)
 
 
+def likely_tokenizer(path: str) -> str | None:
+    """For a form's default: the name in the first shard's manifest, or the identified one."""
+    profile = opened.observe(opened.one_shard(discovery.discover([path])[0].path, whole_index=False)).profile
+    return profile.name if profile else None
+
+
 @system_errors()
 def identify_text(text: str, decoded_with: PathLike, candidates: Paths = (), *, samples: int = 0) -> Identification:
     """From garbage, and the tokenizer that printed it: name the real tokenizer and recover the text."""
     if not text.strip() or len(text) > LONGEST_PASTE:
         raise ShardlensError(f"The text is empty, or over the limit of {LONGEST_PASTE:,} characters.", "Paste a few hundred tokens' worth.")
     printer, given = tokenizers.load(as_name(decoded_with)), _candidates(candidates)
-    ids = pasted.recover_ids(text, printer)
-    ranked = pasted.rank(ids, printer, [*given, Profile.of_tokenizer(printer)])
+    text = text.encode(errors="replace").decode()
+    ranked = pasted.rank(text, printer, given)
+    ids = pasted.recovered(text, printer, ranked.best.profile) if ranked.best else pasted.encoded_again(text, printer)
     return _result(ranked, ids[:0], ids, given, samples)

@@ -18,6 +18,8 @@ from shardlens.shard import Shard
 from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.catalogue import YUAN_SEPARATOR
 
+__all__ = ["MOST_TOKENS", "Decoding", "Shown", "ShownSequence", "Token", "extent", "locate", "show"]
+
 MOST_TOKENS = 1 << 21
 _MOST_SEQUENCES = 100_000
 _MOST_COLOURED = 20_000
@@ -125,6 +127,13 @@ def show(
     readers = [(reader, Profile.of_tokenizer(reader)) for reader in loaded]
     sequences = tuple(_sequence(source, index, readers, offset, max_tokens, with_tokens) for index in chosen)
     return Shown(sequences, shard.path, shard.readable_sequences, tuple(notes))
+
+
+def extent(path: PathLike, sequence: int, dtype: str | None = None) -> tuple[int, int]:
+    """How many sequences can be read, and the length of one (0 if it is not among them)."""
+    shard = opened.one_shard(as_name(path), as_dtype(dtype), whole_index=False)
+    count = shard.readable_sequences
+    return count, int(np.diff(shard.boundaries.offsets(sequence, sequence + 1))[0]) if sequence < count else 0
 
 
 def locate(path: PathLike, byte: int, dtype: str | None = None) -> tuple[int, int]:

@@ -131,10 +131,10 @@ def _note_sequences(facts: Facts, shard: Shard, ids: Array, start: int, stop: in
     def is_at(places: Array, token: int | None) -> Array:
         return np.asarray((places >= 0) & (places < len(ids)) & (ids.take(places, mode="clip") == token))
 
-    long = stops - starts > 2
-    twice = long & is_at(stops - 1, rules.eos) & is_at(stops - 2, rules.eos)
-    _note_doubles(facts, "eos", stops[twice] - 2 + start)
-    _note_doubles(facts, "bos", starts[long & is_at(starts, rules.bos) & is_at(starts + 1, rules.bos)] + start)
+    for kind, token, edge, inward in (("bos", rules.bos, starts, 1), ("eos", rules.eos, stops - 1, -1)):
+        # Four in a row are padding or a hole.
+        twice = is_at(edge, token) & is_at(edge + inward, token) & ~is_at(edge + 3 * inward, token) & (stops - starts > 2)
+        _note_doubles(facts, kind, np.minimum(edge, edge + inward)[twice] + start)
     starts, stops = starts[closes], stops[closes]
     marked = is_at(stops, rules.bos) | (is_at(starts, rules.bos) & (stops >= len(ids)))
     for mark in rules.end_marks:

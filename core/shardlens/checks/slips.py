@@ -7,7 +7,7 @@ import numpy as np
 from shardlens import sources, wording
 from shardlens.checks.case import Case
 from shardlens.findings import finding
-from shardlens.ragged import Array
+from shardlens.ragged import Array, commonest
 from shardlens.shard import Shard
 from shardlens.sources.derived import Joined, Piece
 
@@ -54,6 +54,11 @@ def realign(case: Case) -> None:
     out_of_step = np.flatnonzero(~still)
     if not informative or not (in_last_only or (len(out_of_step) > 1 and moved[out_of_step].mean() > 0.8)):
         return
+
+    ends = shard.index.offsets(max(0, count - _LOOK), count)[1:]
+    usual = commonest(np.concatenate([shard.ids(end - 1, end) for end in ends]))[1] > 0.7
+    if usual and not in_last_only and not _hits(shard, 0, _LOOK, 0, mark).any():
+        return  # the real end marks are in place, and the file was cut just after a full stop
 
     last = _first_shifted(shard, shift, mark)
     first = _first_misplaced(shard, last, mark)

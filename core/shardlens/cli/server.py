@@ -15,7 +15,7 @@ from urllib.parse import urlencode
 import typer
 
 from shardlens import ShardlensError, sources
-from shardlens.access import TOKEN_VARIABLE
+from shardlens.api.access import TOKEN_VARIABLE
 from shardlens.cli import terminal
 from shardlens.cli.options import flag
 

@@ -75,17 +75,16 @@ class Vocabularies:
             "different": f"No. They are different vocabularies: {counts['shared'] - counts['moved']:,} of the {self.a.size:,} ids of {a} mean the same to {b}.",
         }[self.relation]
 
-    def differences(self) -> dict[str, list[str | int | None]]:
-        """A table, by columns, of every piece that is missing on one side or has another id."""
-        changed = np.flatnonzero(self.in_b != np.arange(self.a.size)).tolist()
-        there = [None if token < 0 else token for token in self.in_b[changed].tolist()]
-        only_b = self.only_b.tolist()
-        return {
-            "piece": [*map(self.a.spelling, changed), *map(self.b.spelling, only_b)],
-            "difference": [*("only in A" if token is None else "moved" for token in there), *["only in B"] * len(only_b)],
-            "id in A": [*changed, *[None] * len(only_b)],
-            "id in B": [*there, *only_b],
-        }
+    def differences(self, containing: str = "") -> dict[str, list[str | int | None]]:
+        """A table, by columns, of the pieces that are missing on one side or have another id."""
+        rows: list[tuple[str, str, int | None, int | None]] = [
+            (self.a.spelling(token), "only in A" if there < 0 else "moved", token, None if there < 0 else there)
+            for token, there in enumerate(self.in_b.tolist())
+            if there != token
+        ]
+        rows += [(self.b.spelling(token), "only in B", None, token) for token in self.only_b.tolist()]
+        titles = ("piece", "difference", "id in A", "id in B")
+        return {title: [row[column] for row in rows if containing in row[0]] for column, title in enumerate(titles)}
 
 
 def _counterparts(ours: Tokenizer, theirs: Tokenizer) -> Array:

@@ -47,12 +47,19 @@ def _identity(path: str) -> str:
 
 def _may_be_shard(path: str) -> bool:
     name = sources.file_name(path).lower()
-    if name.endswith((*_EXTENSIONS, ".ds.index")) or name.endswith(_NEVER_SHARDS) or sources.is_url(path):
-        return name.endswith((*_EXTENSIONS, ".ds.index"))
+    if name.endswith((*_EXTENSIONS, ".ds.index")):
+        return True
+    if name.endswith(_NEVER_SHARDS) or sources.is_url(path):
+        return False
     try:
         return formats.has_magic(sources.require(path))
     except ShardlensError:
         return False
+
+
+def shard_files(paths: Sequence[str]) -> list[str]:
+    """One file for each shard among these; of a pair, the index."""
+    return list({_identity(path): path for path in map(_main_file, filter(_may_be_shard, paths))}.values())
 
 
 def _by_prefix(path: str) -> str | None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import xxhash
 
+from shardlens import wording
 from shardlens.conversion import convert, export, plan, repair, retokenize
 from shardlens.conversion.plan import Plan
 from shardlens.conversion.recipes import RECIPES
@@ -69,7 +70,11 @@ class Request:
         path = Path(self.working_folder, plan.local_path(output))
         return path if output.endswith("/") or path.is_dir() or self._recipe not in (None, "megatron") else path.parent
 
-    def words(self) -> list[str]:
+    @property
+    def command_line(self) -> str:
+        return wording.command(*self._words())
+
+    def _words(self) -> list[str]:
         """The command line that does the same, without the options left at their defaults."""
         options = self._options()
         words = [*self.command.split(), *getattr(options, "paths", ())]

@@ -42,12 +42,17 @@ class Job:
     @staticmethod
     def of(request: Request, status: str) -> "Job":
         folder = str(request.output_folder / HIDDEN / "jobs" / request.identity)
-        now, line = time.time(), wording.command(*request.words())
+        now, line = time.time(), request.command_line
         return Job(request.identity, line, status, folder, request, socket.gethostname(), os.getpid(), now, now)
 
     @property
     def is_active(self) -> bool:
         return self.status in ACTIVE
+
+    @property
+    def output_paths(self) -> list[str]:
+        """From any working folder."""
+        return [os.path.join(self.request.working_folder, output.path) for output in (self.result.outputs if self.result else ())]
 
     @property
     def cancel_file(self) -> Path:

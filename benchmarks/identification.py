@@ -1,0 +1,95 @@
+"""Accuracy and false alarms on held-out text: python benchmarks/identification.py TEXT_DIR
+
+TEXT_DIR comes from scripts/reference_text.py. The score's weights were fitted on every other
+held-out file; only the rest are measured here. Tokenizers that don't load are left out, and named.
+"""
+
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "scripts"))
+from reference_text import UNSEEN_LANGUAGES, read_folder
+
+import shardlens
+from shardlens import tokenizers
+from shardlens.batch import Batch
+from shardlens.conversion.volumes import Volumes
+from shardlens.formats import WRITERS
+from shardlens.identification import ranking
+from shardlens.shard import dtype_for
+from shardlens.tokenizers import Tokenizer, catalogue
+
+SIZES = (64, 256, 1024, 2048)
+
+
+def train_strangers(reference: dict[str, list[str]], folder: Path) -> list[str]:
+    from sentencepiece import SentencePieceTrainer
+    from tokenizers.implementations import BertWordPieceTokenizer, ByteLevelBPETokenizer
+
+    english = [text for name, texts in reference.items() if name.endswith((".en", ".code")) for text in texts[:100]]
+    mixed = [text for texts in reference.values() for text in texts[:8]]
+    trainees = ((ByteLevelBPETokenizer(), english, 20_000), (ByteLevelBPETokenizer(), mixed, 30_000), (BertWordPieceTokenizer(), mixed, 24_000))
+    for number, (trainee, texts, size) in enumerate(trainees):
+        trainee.train_from_iterator(texts, vocab_size=size, show_progress=False)
+        trainee.save(str(folder / f"{number}.json"))
+    lines = (line for text in mixed for line in text.splitlines())
+    SentencePieceTrainer.train(sentence_iterator=lines, model_prefix=folder / "3", vocab_size=16_000, model_type="bpe", byte_fallback=True, minloglevel=2)
+    return [*(str(folder / f"{number}.json") for number in range(3)), str(folder / "3.model")]
+
+
+def alarms(tokenizer: Tokenizer, texts: list[str], folder: Path) -> list[str]:
+    """Of a healthy shard of these texts, checked with and without its tokenizer's name."""
+    rows = tokenizer.encode(texts).wrap([], [tokenizer.roles.eos or 0])
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        volumes = Volumes(Path(scratch), WRITERS["megatron"], dtype_for(tokenizer.size), None, True)
+        volumes.append("shard", Batch.of(rows))
+        for extension, path in volumes.writer.finish(volumes.staged("shard")).items():
+            path.rename(Path(scratch, f"healthy{extension}"))
+        reports = [shardlens.check(Path(scratch, "healthy"), stated) for stated in (None, tokenizer.name)]
+    return [found.code for report in reports for found in report.findings if found.severity != "note"]
+
+
+def measure(name: str, held_out: dict[str, list[str]], folder: Path, tally: Counter[tuple[str, int, bool]]) -> None:
+    tokenizer, rng, known = tokenizers.load(name), np.random.default_rng(1), name in catalogue.CATALOGUE
+    for label, texts in held_out.items():
+        ids = tokenizer.encode(texts[:30]).values.astype(np.int64)
+        if len(ids) <= max(SIZES) or np.mean(ids == tokenizer.roles.unk) > 0.04:  # the text is lost, not tokenized
+            continue
+        unseen = label.partition(".")[2] in UNSEEN_LANGUAGES
+        for size in SIZES:
+            start = rng.integers(len(ids) - size)
+            ranked = ranking.rank(ids[start : start + size])
+            named = ranked.best.profile.name if ranked.best else None
+            right = name in (named, *ranked.same_ids) if known else named is None
+            for group in ["catalogue", *["unseen languages"] * unseen] if known else ["unknown tokenizers give null"]:
+                tally[group, size, right] += 1
+            tally["catalogue, never a wrong name", size, right or named is None] += known
+        if known:
+            raised = alarms(tokenizer, texts[:30], folder)
+            tally["healthy", 0, not raised] += 1
+            if raised:
+                print(f"false alarm: {name} on {label}: {raised}")
+
+
+def main(root: Path) -> None:
+    held_out = dict(list(read_folder(root / "held-out").items())[1::2])
+    tally: Counter[tuple[str, int, bool]] = Counter()
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in (*catalogue.CATALOGUE, *train_strangers(read_folder(root / "reference"), Path(scratch))):
+            try:
+                measure(name, held_out, Path(scratch), tally)
+            except shardlens.ShardlensError as error:
+                print(f"left out: {error.message}")
+    print(f"{len(held_out)} held-out sources\n| | " + " | ".join(f"{size:,} ids" for size in SIZES) + " | samples |")
+    for group in dict.fromkeys(group for group, size, _ in tally if size):
+        total = tally[group, SIZES[0], True] + tally[group, SIZES[0], False]
+        print(f"| {group} | " + " | ".join(f"{tally[group, size, True] / total:.1%}" for size in SIZES) + f" | {total} |")
+    print(f"false alarms: {tally['healthy', 0, False]} of {tally['healthy', 0, False] + tally['healthy', 0, True]} healthy shards")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
