@@ -13,7 +13,12 @@ sys.path.insert(0, str(Path(__file__).parent))  # the pages share modules, whate
 _PAGES = {
     "Diagnose": {"check": "health_and_safety", "identify": "fingerprint", "repair": "build"},
     "Explore": {"decode": "translate", "lengths": "bar_chart", "tokens": "tag", "search": "search"},
-    "Write": {"retokenize": "swap_horiz", "convert": "sync_alt", "tokenize": "text_fields", "jobs": "schedule"},
+    "Write": {
+        "retokenize": "swap_horiz",
+        "convert": "sync_alt",
+        "tokenize": "text_fields",
+        "jobs": "schedule",
+    },
     "Tokenizers": {"compare": "compare", "parity": "balance", "vocabulary": "menu_book"},
 }
 
@@ -25,7 +30,12 @@ def main() -> None:
     st.set_page_config(page_icon=str(Path(__file__).parent / "pages" / "icon.svg"), layout="wide")
     groups = {
         group: [
-            st.Page(Path(__file__).parent / "pages" / f"{name}.py", title=name.title(), icon=f":material/{icon}:", default=name == "check")
+            st.Page(
+                Path(__file__).parent / "pages" / f"{name}.py",
+                title=name.title(),
+                icon=f":material/{icon}:",
+                default=name == "check",
+            )
             for name, icon in pages.items()
         ]
         for group, pages in _PAGES.items()

@@ -12,9 +12,8 @@ from pathlib import Path
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "scripts"))
-from reference_text import UNSEEN_LANGUAGES, read_folder
-
 import shardlens
+from reference_text import UNSEEN_LANGUAGES, read_folder
 from shardlens import tokenizers
 from shardlens.batch import Batch
 from shardlens.conversion.volumes import Volumes
@@ -30,14 +29,27 @@ def train_strangers(reference: dict[str, list[str]], folder: Path) -> list[str]:
     from sentencepiece import SentencePieceTrainer
     from tokenizers.implementations import BertWordPieceTokenizer, ByteLevelBPETokenizer
 
-    english = [text for name, texts in reference.items() if name.endswith((".en", ".code")) for text in texts[:100]]
+    english = [
+        text for name, texts in reference.items() if name.endswith((".en", ".code")) for text in texts[:100]
+    ]
     mixed = [text for texts in reference.values() for text in texts[:8]]
-    trainees = ((ByteLevelBPETokenizer(), english, 20_000), (ByteLevelBPETokenizer(), mixed, 30_000), (BertWordPieceTokenizer(), mixed, 24_000))
+    trainees = (
+        (ByteLevelBPETokenizer(), english, 20_000),
+        (ByteLevelBPETokenizer(), mixed, 30_000),
+        (BertWordPieceTokenizer(), mixed, 24_000),
+    )
     for number, (trainee, texts, size) in enumerate(trainees):
         trainee.train_from_iterator(texts, vocab_size=size, show_progress=False)
         trainee.save(str(folder / f"{number}.json"))
     lines = (line for text in mixed for line in text.splitlines())
-    SentencePieceTrainer.train(sentence_iterator=lines, model_prefix=folder / "3", vocab_size=16_000, model_type="bpe", byte_fallback=True, minloglevel=2)
+    SentencePieceTrainer.train(
+        sentence_iterator=lines,
+        model_prefix=folder / "3",
+        vocab_size=16_000,
+        model_type="bpe",
+        byte_fallback=True,
+        minloglevel=2,
+    )
     return [*(str(folder / f"{number}.json") for number in range(3)), str(folder / "3.model")]
 
 
@@ -53,11 +65,15 @@ def alarms(tokenizer: Tokenizer, texts: list[str], folder: Path) -> list[str]:
     return [found.code for report in reports for found in report.findings if found.severity != "note"]
 
 
-def measure(name: str, held_out: dict[str, list[str]], folder: Path, tally: Counter[tuple[str, int, bool]]) -> None:
+def measure(
+    name: str, held_out: dict[str, list[str]], folder: Path, tally: Counter[tuple[str, int, bool]]
+) -> None:
     tokenizer, rng, known = tokenizers.load(name), np.random.default_rng(1), name in catalogue.CATALOGUE
     for label, texts in held_out.items():
         ids = tokenizer.encode(texts[:30]).values.astype(np.int64)
-        if len(ids) <= max(SIZES) or np.mean(ids == tokenizer.roles.unk) > 0.04:  # the text is lost, not tokenized
+        if (
+            len(ids) <= max(SIZES) or np.mean(ids == tokenizer.roles.unk) > 0.04
+        ):  # the text is lost, not tokenized
             continue
         unseen = label.partition(".")[2] in UNSEEN_LANGUAGES
         for size in SIZES:
@@ -65,7 +81,9 @@ def measure(name: str, held_out: dict[str, list[str]], folder: Path, tally: Coun
             ranked = ranking.rank(ids[start : start + size])
             named = ranked.best.profile.name if ranked.best else None
             right = name in (named, *ranked.same_ids) if known else named is None
-            for group in ["catalogue", *["unseen languages"] * unseen] if known else ["unknown tokenizers give null"]:
+            for group in (
+                ["catalogue", *["unseen languages"] * unseen] if known else ["unknown tokenizers give null"]
+            ):
                 tally[group, size, right] += 1
             tally["catalogue, never a wrong name", size, right or named is None] += known
         if known:
@@ -84,11 +102,21 @@ def main(root: Path) -> None:
                 measure(name, held_out, Path(scratch), tally)
             except shardlens.ShardlensError as error:
                 print(f"left out: {error.message}")
-    print(f"{len(held_out)} held-out sources\n| | " + " | ".join(f"{size:,} ids" for size in SIZES) + " | samples |")
+    print(
+        f"{len(held_out)} held-out sources\n| | "
+        + " | ".join(f"{size:,} ids" for size in SIZES)
+        + " | samples |"
+    )
     for group in dict.fromkeys(group for group, size, _ in tally if size):
         total = tally[group, SIZES[0], True] + tally[group, SIZES[0], False]
-        print(f"| {group} | " + " | ".join(f"{tally[group, size, True] / total:.1%}" for size in SIZES) + f" | {total} |")
-    print(f"false alarms: {tally['healthy', 0, False]} of {tally['healthy', 0, False] + tally['healthy', 0, True]} healthy shards")
+        print(
+            f"| {group} | "
+            + " | ".join(f"{tally[group, size, True] / total:.1%}" for size in SIZES)
+            + f" | {total} |"
+        )
+    print(
+        f"false alarms: {tally['healthy', 0, False]} of {tally['healthy', 0, False] + tally['healthy', 0, True]} healthy shards"
+    )
 
 
 if __name__ == "__main__":

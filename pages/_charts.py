@@ -23,31 +23,80 @@ def _label(text: str) -> str:
 
 
 def show(figure: go.Figure, height: int, **options: Any) -> Any:
-    figure.update_layout(height=height, margin={"l": 0, "r": 10, "t": 10, "b": 0}, legend={"orientation": "h", "y": 1.02, "yanchor": "bottom"})
+    figure.update_layout(
+        height=height,
+        margin={"l": 0, "r": 10, "t": 10, "b": 0},
+        legend={"orientation": "h", "y": 1.02, "yanchor": "bottom"},
+    )
     return st.plotly_chart(figure, config={"displayModeBar": False}, **options)
 
 
 def health_map(shard: ShardReport) -> go.Figure:
     """Each range has a marker too, since one bad id is far thinner than a pixel."""
     end = max([shard.data_bytes, *(place.bytes[1] for found in shard.findings for place in found.ranges), 1])
-    figure = go.Figure(go.Bar(x=[shard.data_bytes], y=[0], orientation="h", width=0.7, marker_color="rgba(33,160,90,.45)", hoverinfo="skip", showlegend=False))
+    figure = go.Figure(
+        go.Bar(
+            x=[shard.data_bytes],
+            y=[0],
+            orientation="h",
+            width=0.7,
+            marker_color="rgba(33,160,90,.45)",
+            hoverinfo="skip",
+            showlegend=False,
+        )
+    )
     marked = [found for found in shard.findings if found.ranges and found.severity in _SEVERITY]
     # The widest go underneath, so that they don't hide the others.
-    for found, pattern in zip(sorted(marked, key=lambda f: f.ranges[0].bytes[0] - f.ranges[0].bytes[1]), cycle(_PATTERNS[1:]), strict=False):
+    for found, pattern in zip(
+        sorted(marked, key=lambda f: f.ranges[0].bytes[0] - f.ranges[0].bytes[1]),
+        cycle(_PATTERNS[1:]),
+        strict=False,
+    ):
         (colour, symbol), places = _SEVERITY[found.severity], found.ranges[:300]
         starts, widths = [p.bytes[0] for p in places], [p.bytes[1] - p.bytes[0] for p in places]
-        shared = {"customdata": list(map(str, starts)), "hovertext": [f"{found.code}: {p}" for p in places], "hoverinfo": "text"}
-        marker = {"color": colour, "pattern": {"shape": pattern, "fgcolor": "white", "bgcolor": colour, "solidity": 0.12}}
-        figure.add_bar(base=starts, x=[max(w, end / 400) for w in widths], y=[0] * len(places), orientation="h", width=0.7, marker=marker, name=found.code, **shared)
+        shared = {
+            "customdata": list(map(str, starts)),
+            "hovertext": [f"{found.code}: {p}" for p in places],
+            "hoverinfo": "text",
+        }
+        marker = {
+            "color": colour,
+            "pattern": {"shape": pattern, "fgcolor": "white", "bgcolor": colour, "solidity": 0.12},
+        }
+        figure.add_bar(
+            base=starts,
+            x=[max(w, end / 400) for w in widths],
+            y=[0] * len(places),
+            orientation="h",
+            width=0.7,
+            marker=marker,
+            name=found.code,
+            **shared,
+        )
         middles = [start + width / 2 for start, width in zip(starts, widths, strict=True)]
-        figure.add_scatter(x=middles, y=[0.6] * len(places), mode="markers", marker={"color": colour, "symbol": symbol, "size": 10}, showlegend=False, cliponaxis=False, **shared)
+        figure.add_scatter(
+            x=middles,
+            y=[0.6] * len(places),
+            mode="markers",
+            marker={"color": colour, "symbol": symbol, "size": 10},
+            showlegend=False,
+            cliponaxis=False,
+            **shared,
+        )
     figure.update_xaxes(range=[0, end], ticksuffix="B", tickformat="~s", fixedrange=True)
-    return figure.update_yaxes(visible=False, range=[-0.4, 0.8], fixedrange=True).update_layout(barmode="overlay", showlegend=True)
+    return figure.update_yaxes(visible=False, range=[-0.4, 0.8], fixedrange=True).update_layout(
+        barmode="overlay", showlegend=True
+    )
 
 
-def histogram(named: Sequence[tuple[str, Distribution]], unit: str, log_lengths: bool, log_counts: bool) -> go.Figure:
+def histogram(
+    named: Sequence[tuple[str, Distribution]], unit: str, log_lengths: bool, log_counts: bool
+) -> go.Figure:
     edges = bin_edges([found for _, found in named], log_lengths)
-    spans = [f"{low:,}" if high - low == 1 else f"{low:,} to {high - 1:,}" for low, high in pairwise(edges.tolist())]
+    spans = [
+        f"{low:,}" if high - low == 1 else f"{low:,} to {high - 1:,}"
+        for low, high in pairwise(edges.tolist())
+    ]
     figure, several = go.Figure(), len(named) > 1
     for (name, found), colour, pattern in zip(named, cycle(_COLOURS), cycle(_PATTERNS), strict=False):
         figure.add_bar(
@@ -56,8 +105,15 @@ def histogram(named: Sequence[tuple[str, Distribution]], unit: str, log_lengths:
         )  # fmt: skip
     ticks = list(range(0, len(spans), max(1, len(spans) // 10)))
     room = max(0, 12 - len(spans)) / 2  # a lone bar shouldn't fill the page
-    figure.update_xaxes(title="tokens" + " (log scale)" * log_lengths, tickvals=ticks, ticktext=[f"{edges[t]:,}" for t in ticks], range=[-0.6 - room, len(spans) - 0.4 + room])
-    return figure.update_yaxes(title=unit, type="log" if log_counts else "linear").update_layout(barmode="overlay", bargap=0.05, showlegend=several)
+    figure.update_xaxes(
+        title="tokens" + " (log scale)" * log_lengths,
+        tickvals=ticks,
+        ticktext=[f"{edges[t]:,}" for t in ticks],
+        range=[-0.6 - room, len(spans) - 0.4 + room],
+    )
+    return figure.update_yaxes(title=unit, type="log" if log_counts else "linear").update_layout(
+        barmode="overlay", bargap=0.05, showlegend=several
+    )
 
 
 def rank_frequency(named: Sequence[tuple[str, ShardStats]]) -> go.Figure:
@@ -66,12 +122,34 @@ def rank_frequency(named: Sequence[tuple[str, ShardStats]]) -> go.Figure:
         ranks, ids = shard.frequencies.rank_curve()
         tokens = shard.frequencies.listed(ids)
         labels = [f"{_label(token.text or '')} (id {token.id}): {token.count:,}" for token in tokens]
-        figure.add_scatter(x=ranks, y=[token.share for token in tokens], name=_label(name), hovertext=labels, hoverinfo="text", mode="lines", line={"color": colour, "dash": dash})
-    return figure.update_xaxes(type="log", title="rank", dtick=1).update_yaxes(type="log", title="share of the tokens", dtick=1, exponentformat="power")
+        figure.add_scatter(
+            x=ranks,
+            y=[token.share for token in tokens],
+            name=_label(name),
+            hovertext=labels,
+            hoverinfo="text",
+            mode="lines",
+            line={"color": colour, "dash": dash},
+        )
+    return figure.update_xaxes(type="log", title="rank", dtick=1).update_yaxes(
+        type="log", title="share of the tokens", dtick=1, exponentformat="power"
+    )
 
 
 def token_counts(counts: Sequence[tuple[int, int]], a: str, b: str) -> go.Figure:
     top = max((max(pair) for pair in counts), default=1)
-    figure = go.Figure(go.Scatter(x=[0, top], y=[0, top], mode="lines", line={"color": "#888", "dash": "dot"}, name="equally many"))
-    figure.add_scatter(x=[x for x, _ in counts], y=[y for _, y in counts], mode="markers", marker={"color": _COLOURS[0], "opacity": 0.5}, name="a line or document")
-    return figure.update_xaxes(title=f"tokens under {_label(a)}").update_yaxes(title=f"tokens under {_label(b)}")
+    figure = go.Figure(
+        go.Scatter(
+            x=[0, top], y=[0, top], mode="lines", line={"color": "#888", "dash": "dot"}, name="equally many"
+        )
+    )
+    figure.add_scatter(
+        x=[x for x, _ in counts],
+        y=[y for _, y in counts],
+        mode="markers",
+        marker={"color": _COLOURS[0], "opacity": 0.5},
+        name="a line or document",
+    )
+    return figure.update_xaxes(title=f"tokens under {_label(a)}").update_yaxes(
+        title=f"tokens under {_label(b)}"
+    )

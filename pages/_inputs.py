@@ -21,7 +21,9 @@ def text(label: str, name: str, default: str = "", **options: Any) -> str:
 
 def number(label: str, name: str, default: int | None, minimum: int = 1, **options: Any) -> int | None:
     value = max(minimum, _state.number(name)) if _state.get(name) else default
-    found: int | None = _state.bound(st.number_input, label, name, value, min_value=minimum, step=1, **options)
+    found: int | None = _state.bound(
+        st.number_input, label, name, value, min_value=minimum, step=1, **options
+    )
     return found
 
 
@@ -31,12 +33,16 @@ def switch(label: str, name: str, **options: Any) -> bool:
 
 def choice(label: str, name: str, choices: Sequence[str], **options: Any) -> str:
     value = _state.get(name) if _state.get(name) in choices else choices[0]
-    return str(_state.bound(st.segmented_control, label, name, value, options=choices, **options) or choices[0])
+    return str(
+        _state.bound(st.segmented_control, label, name, value, options=choices, **options) or choices[0]
+    )
 
 
 def dtype(label: str = "Read ids as", name: str = "dtype", placeholder: str = "As declared") -> str | None:
     value = _state.get(name) if _state.get(name) in DTYPES else None
-    found: str | None = _state.bound(st.selectbox, label, name, value, options=DTYPES, index=None, placeholder=placeholder)
+    found: str | None = _state.bound(
+        st.selectbox, label, name, value, options=DTYPES, index=None, placeholder=placeholder
+    )
     return found
 
 
@@ -46,7 +52,9 @@ def _tokenizer_names(chosen: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([*_state.recent("tokenizers"), *hosting.tokenizer_names()]))
 
 
-def tokenizer(label: str = "Tokenizer", name: str = "t", default: str = "", placeholder: str = "Identify it") -> str | None:
+def tokenizer(
+    label: str = "Tokenizer", name: str = "t", default: str = "", placeholder: str = "Identify it"
+) -> str | None:
     value = _state.get(name, default) or None
     found: str | None = _state.bound(
         st.selectbox, label, name, value, options=_tokenizer_names([value] if value else []), index=None,
@@ -57,13 +65,32 @@ def tokenizer(label: str = "Tokenizer", name: str = "t", default: str = "", plac
 
 def tokenizers(label: str, name: str, default: Sequence[str] = (), **options: Any) -> list[str]:
     values = list(dict.fromkeys(st.query_params.get_all(name) or default))
-    return list(_state.bound(st.multiselect, label, name, values, options=_tokenizer_names(values), accept_new_options=True, **options))
+    return list(
+        _state.bound(
+            st.multiselect,
+            label,
+            name,
+            values,
+            options=_tokenizer_names(values),
+            accept_new_options=True,
+            **options,
+        )
+    )
 
 
 def _choose(name: str, path: str, position: int | None) -> None:
     known = st.query_params.get_all(name)
-    paths = [path] if position is None else [*known[:position], *filter(None, [path.strip()]), *known[position + 1 :]]
-    _state.put({name: [path for path in paths if path], **dict.fromkeys(_VIEW if name == "path" and not position else ())})
+    paths = (
+        [path]
+        if position is None
+        else [*known[:position], *filter(None, [path.strip()]), *known[position + 1 :]]
+    )
+    _state.put(
+        {
+            name: [path for path in paths if path],
+            **dict.fromkeys(_VIEW if name == "path" and not position else ()),
+        }
+    )
 
 
 def _browser(name: str, current: str, position: int | None, shards_only: bool) -> None:
@@ -84,19 +111,44 @@ def _browser(name: str, current: str, position: int | None, shards_only: bool) -
         elif path:
             _choose(name, path, position)
 
-    st.selectbox("Open", places, None, lambda path: one_line(places[path]), f"{key} pick", on_change=picked, placeholder=f"{len(found.folders)} folders, {len(found.files)} {'shards' if shards_only else 'files'}")
+    st.selectbox(
+        "Open",
+        places,
+        None,
+        lambda path: one_line(places[path]),
+        f"{key} pick",
+        on_change=picked,
+        placeholder=f"{len(found.folders)} folders, {len(found.files)} {'shards' if shards_only else 'files'}",
+    )
     with st.container(horizontal=True):
-        st.button("Up", f"{key} up", icon=":material/arrow_upward:", on_click=st.session_state.__setitem__, args=(key, os.path.dirname(found.folder)))
+        st.button(
+            "Up",
+            f"{key} up",
+            icon=":material/arrow_upward:",
+            on_click=st.session_state.__setitem__,
+            args=(key, os.path.dirname(found.folder)),
+        )
         st.button("Use this folder", f"{key} use", on_click=_choose, args=(name, found.folder, position))
 
 
-def path(label: str = "Shard", name: str = "path", position: int | None = None, shards_only: bool = True, placeholder: str = "") -> str:
+def path(
+    label: str = "Shard",
+    name: str = "path",
+    position: int | None = None,
+    shards_only: bool = True,
+    placeholder: str = "",
+) -> str:
     """A field with a browser of the server's folders beside it. `position` picks one of several paths."""
     known, key = st.query_params.get_all(name), f"{st.session_state['page']}:{name}:{position}"
     st.session_state[key] = current = known[position or 0] if len(known) > (position or 0) else ""
     with st.container(horizontal=True, vertical_alignment="bottom"):
         hint = placeholder or "A file, prefix, folder, glob or URL"
-        st.text_input(label, key=key, placeholder=hint, on_change=lambda: _choose(name, st.session_state[key].strip(), position))
+        st.text_input(
+            label,
+            key=key,
+            placeholder=hint,
+            on_change=lambda: _choose(name, st.session_state[key].strip(), position),
+        )
         with st.popover("Browse", icon=":material/folder_open:"), st.container(width=420), _widgets.errors():
             _browser(name, current, position, shards_only)
     if shards_only:

@@ -21,11 +21,20 @@ def _result(job: Job) -> None:
         _widgets.plain(f"Lost: {loss}.")
     outputs = job.result.outputs
     for output in outputs[:10]:
-        sizes = f" ({output.sequences:,} sequences, {output.tokens:,} tokens, {output.dtype})" if output.tokens is not None else ""
-        _widgets.plain(f"{'Wrote' if output.status == 'written' else 'Already finished:'} {output.path}{sizes}")
+        sizes = (
+            f" ({output.sequences:,} sequences, {output.tokens:,} tokens, {output.dtype})"
+            if output.tokens is not None
+            else ""
+        )
+        _widgets.plain(
+            f"{'Wrote' if output.status == 'written' else 'Already finished:'} {output.path}{sizes}"
+        )
     _widgets.notes([f"And {len(outputs) - 10:,} more."] * (len(outputs) > 10))
     if outputs and outputs[0].format != "text":
-        paths, tokenizer = job.output_paths, job.request.options.get("target") or job.request.options.get("tokenizer")
+        paths, tokenizer = (
+            job.output_paths,
+            job.request.options.get("target") or job.request.options.get("tokenizer"),
+        )
         with st.container(horizontal=True):
             if st.button("Check the result", f"check {job.id}", type="primary"):
                 _state.go("check", {"path": paths[:200], "t": tokenizer})
@@ -35,11 +44,22 @@ def _result(job: Job) -> None:
 
 def card(job: Job) -> None:
     with st.container(border=True), _widgets.errors():
-        _widgets.banner(_LEVELS.get(job.status, "note"), f"{job.request.command.capitalize()}: {job.status}", job.error or "")
+        _widgets.banner(
+            _LEVELS.get(job.status, "note"),
+            f"{job.request.command.capitalize()}: {job.status}",
+            job.error or "",
+        )
         _widgets.command(job.command_line)
         if job.is_active:
-            left = f", {job.rate / 1e6:,.1f}M {job.unit} a second, {(job.total - job.done) / job.rate:,.0f} s left" if job.rate else ""
-            st.progress(job.done / max(job.total, 1), wording.percent(job.done, job.total) + left if job.total else "Starting")
+            left = (
+                f", {job.rate / 1e6:,.1f}M {job.unit} a second, {(job.total - job.done) / job.rate:,.0f} s left"
+                if job.rate
+                else ""
+            )
+            st.progress(
+                job.done / max(job.total, 1),
+                wording.percent(job.done, job.total) + left if job.total else "Starting",
+            )
             if st.button("Cancel", f"cancel {job.id}"):
                 cancel_job(job.id)
         elif job.status != "done" and st.button("Resume", f"resume {job.id}", type="primary"):
@@ -75,17 +95,25 @@ def _show_preview(found: Preview) -> None:
     size = f", about {wording.size(found.estimated_bytes)}" if found.estimated_bytes else ""
     more = f" and {len(found.outputs) - 1:,} more" * (len(found.outputs) > 1)
     _widgets.banner("note", f"Will write {found.outputs[0]}{more}{size}", "\n".join(found.notes[:12]))
-    shown = {"First document, before": found.before, "After": found.after[0]} if found.before and found.after else {f"Sample {n}": tokens for n, tokens in enumerate(found.after, 1)}
+    shown = (
+        {"First document, before": found.before, "After": found.after[0]}
+        if found.before and found.after
+        else {f"Sample {n}": tokens for n, tokens in enumerate(found.after, 1)}
+    )
     for column, (title, tokens) in zip(st.columns(len(shown)), shown.items(), strict=True) if shown else ():
         with column:
             st.caption(title)
             _widgets.passage(tokens)
 
 
-def finish_form(command: str, options: Mapping[str, Any], missing: str = "", hub_token: str | None = None) -> None:
+def finish_form(
+    command: str, options: Mapping[str, Any], missing: str = "", hub_token: str | None = None
+) -> None:
     """How to run it, the same command for a terminal, a preview, and the button. `missing` says what isn't filled in."""
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        workers = _inputs.number("Workers", "workers", min(hosting.usable_cores(), 4), width=160, help="Login nodes are shared.")
+        workers = _inputs.number(
+            "Workers", "workers", min(hosting.usable_cores(), 4), width=160, help="Login nodes are shared."
+        )
         scheduler = st.text_input("Dask scheduler (optional)", placeholder="tcp://HOST:8786", width=280)
         overwrite = st.checkbox("Replace an existing output")
     if missing:
@@ -99,7 +127,10 @@ def finish_form(command: str, options: Mapping[str, Any], missing: str = "", hub
         return
     _widgets.command(request.command_line)
     start = st.container()
-    key = (request.command_line, hosting.stamp([*(options.get("paths") or options["inputs"]), options["output"]]))
+    key = (
+        request.command_line,
+        hosting.stamp([*(options.get("paths") or options["inputs"]), options["output"]]),
+    )
     _show_preview(_widgets.awaited("Preparing a preview", key, lambda progress: preview(request)))
     if start.button("Start", type="primary", icon=":material/play_arrow:"):
         _state.put({"job": jobs.start(request, hub_token).id})

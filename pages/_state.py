@@ -43,15 +43,31 @@ def put(changes: Mapping[str, object]) -> None:
     _carry()
 
 
-def bound(widget: Callable[..., Value], label: str, name: str, value: object, resets: Sequence[str] = (), **options: Any) -> Value:
+def bound(
+    widget: Callable[..., Value],
+    label: str,
+    name: str,
+    value: object,
+    resets: Sequence[str] = (),
+    **options: Any,
+) -> Value:
     """A widget that shows `value`, read from the URL, and writes its changes back there."""
     key = f"{st.session_state['page']}:{name}"
     st.session_state[key] = value
-    return widget(label, key=key, on_change=lambda: put({name: st.session_state[key], **dict.fromkeys(resets)}), **options)
+    return widget(
+        label,
+        key=key,
+        on_change=lambda: put({name: st.session_state[key], **dict.fromkeys(resets)}),
+        **options,
+    )
 
 
 def go(page: str, changes: Mapping[str, object]) -> None:
-    params = {name: value if isinstance(value, list) else "1" if value is True else str(value) for name, value in changes.items() if value}
+    params = {
+        name: value if isinstance(value, list) else "1" if value is True else str(value)
+        for name, value in changes.items()
+        if value
+    }
     st.switch_page(Path(__file__).with_name(f"{page}.py"), query_params=params)
 
 

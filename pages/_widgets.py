@@ -19,7 +19,13 @@ from shardlens.wording import one_line, visible
 
 Result = TypeVar("Result")
 SIGNS = {"ok": "✓", "warning": "!", "broken": "✕", "error": "✕", "note": "i"}
-_FORMS = {"repair": "repair", "retokenize": "retokenize", "convert": "convert", "identify": "identify", "vocab repair": "vocabulary"}
+_FORMS = {
+    "repair": "repair",
+    "retokenize": "retokenize",
+    "convert": "convert",
+    "identify": "identify",
+    "vocab repair": "vocabulary",
+}
 
 
 def add_styles() -> None:
@@ -46,7 +52,9 @@ def header(title: str, purpose: str) -> None:
 
 def banner(level: str, title: str, detail: str = "") -> None:
     more = f'<div class="sl-plain">{escaped(detail)}</div>' if detail else ""
-    st.html(f'<div class="sl-banner sl-{level}" role="status"><span class="sl-sign">{SIGNS[level]}</span><div><b>{escaped(title)}</b>{more}</div></div>')
+    st.html(
+        f'<div class="sl-banner sl-{level}" role="status"><span class="sl-sign">{SIGNS[level]}</span><div><b>{escaped(title)}</b>{more}</div></div>'
+    )
 
 
 @contextmanager
@@ -61,7 +69,9 @@ def facts(values: Mapping[str, object]) -> None:
     def shown(value: object) -> str:
         return "–" if value is None else f"{value:,}" if isinstance(value, int) else escaped(value)
 
-    items = "".join(f"<div><dt>{escaped(name)}</dt><dd>{shown(value)}</dd></div>" for name, value in values.items())
+    items = "".join(
+        f"<div><dt>{escaped(name)}</dt><dd>{shown(value)}</dd></div>" for name, value in values.items()
+    )
     st.html(f'<dl class="sl-facts">{items}</dl>')
 
 
@@ -73,15 +83,24 @@ def finding(found: Finding, key: str) -> None:
     with st.container(border=True):
         badge = f'<span class="sl-badge sl-{found.severity}">{SIGNS[found.severity]} {found.severity}</span>'
         advice = f'<div class="sl-plain sl-faint">{escaped(found.advice)}</div>' if found.advice else ""
-        st.html(f'<div class="sl-finding">{badge} <b>{escaped(found.code)}</b><div class="sl-plain">{escaped(found.message)}</div>{advice}</div>')
+        st.html(
+            f'<div class="sl-finding">{badge} <b>{escaped(found.code)}</b><div class="sl-plain">{escaped(found.message)}</div>{advice}</div>'
+        )
         if action := found.action:
             line, button = st.columns([6, 1], vertical_alignment="center")
             with line:
                 command(str(action))
             label = action.command.split()[-1].title() + "…"
-            if button.button(label, key=key, type="primary" if found.severity == "error" else "secondary", width="stretch"):
-                options = {{"tokenizer": "t"}.get(name, name): value for name, value in action.options.items()}
-                _state.go(_FORMS[action.command], {"file" if "vocab" in action.command else "path": action.path, **options})
+            if button.button(
+                label, key=key, type="primary" if found.severity == "error" else "secondary", width="stretch"
+            ):
+                options = {
+                    {"tokenizer": "t"}.get(name, name): value for name, value in action.options.items()
+                }
+                _state.go(
+                    _FORMS[action.command],
+                    {"file" if "vocab" in action.command else "path": action.path, **options},
+                )
 
 
 def token_html(tokens: Sequence[Token]) -> str:
@@ -94,26 +113,61 @@ def token_html(tokens: Sequence[Token]) -> str:
 
 
 def passage(tokens: Sequence[Token], coloured: bool = True) -> None:
-    st.html(f'<div class="sl-passage {"sl-tokens" * coloured}">{token_html(tokens) if coloured else _uncoloured(tokens)}</div>')
+    st.html(
+        f'<div class="sl-passage {"sl-tokens" * coloured}">{token_html(tokens) if coloured else _uncoloured(tokens)}</div>'
+    )
 
 
 def _uncoloured(tokens: Sequence[Token]) -> str:
-    return "".join(escaped(token.text) if token.kind == "text" and not token.masked else token_html([token]) for token in tokens)
+    return "".join(
+        escaped(token.text) if token.kind == "text" and not token.masked else token_html([token])
+        for token in tokens
+    )
 
 
-def table(name: str, columns: Mapping[str, Sequence[Any]], selectable: bool = False, **options: Any) -> int | None:
+def table(
+    name: str, columns: Mapping[str, Sequence[Any]], selectable: bool = False, **options: Any
+) -> int | None:
     """With a download beside it. Gives the row that was clicked, if any."""
-    shown = {title: pd.array([one_line(v) if isinstance(v, str) else v for v in values]) for title, values in columns.items()}
-    numbers = {title: st.column_config.NumberColumn(format="localized") for title in shown if shown[title].dtype.kind in "if" and title[:2] != "id"}
+    shown = {
+        title: pd.array([one_line(v) if isinstance(v, str) else v for v in values])
+        for title, values in columns.items()
+    }
+    numbers = {
+        title: st.column_config.NumberColumn(format="localized")
+        for title in shown
+        if shown[title].dtype.kind in "if" and title[:2] != "id"
+    }
     if selectable:
         options |= {"on_select": "rerun", "selection_mode": "single-row"}
-    event: Any = st.dataframe(pd.DataFrame(shown), hide_index=True, key=f"table {name}", column_config=numbers, placeholder="–", **options)
+    event: Any = st.dataframe(
+        pd.DataFrame(shown),
+        hide_index=True,
+        key=f"table {name}",
+        column_config=numbers,
+        placeholder="–",
+        **options,
+    )
     content = lambda: as_csv(list(columns), zip(*columns.values(), strict=True))  # noqa: E731
-    st.download_button("Download CSV", content, f"{name}.csv", "text/csv", key=f"download {name}", icon=":material/download:", type="tertiary", on_click="ignore")
+    st.download_button(
+        "Download CSV",
+        content,
+        f"{name}.csv",
+        "text/csv",
+        key=f"download {name}",
+        icon=":material/download:",
+        type="tertiary",
+        on_click="ignore",
+    )
     return event.selection.rows[0] if selectable and event.selection.rows else None
 
 
-def awaited(label: str, key: Hashable, work: Callable[[Progress], Result], meanwhile: Callable[[], None] = lambda: None) -> Result:
+def awaited(
+    label: str,
+    key: Hashable,
+    work: Callable[[Progress], Result],
+    meanwhile: Callable[[], None] = lambda: None,
+) -> Result:
     """Long work runs in the background with a progress bar, and outlives a reload."""
     task = hosting.in_background(key, work)
     if not task.wait(0.3):

@@ -11,17 +11,30 @@ _TITLES = {"ok": "Healthy", "warning": "Usable, with warnings", "broken": "Broke
 
 
 def show_shard(shard: ShardReport, stage: str) -> None:
-    counted = [wording.count(n, level) for level in ("error", "warning") if (n := sum(f.severity == level for f in shard.findings))]
-    title = "Could not be read" if shard.error else _TITLES[shard.verdict] + f": {', '.join(counted)}" * bool(counted)
+    counted = [
+        wording.count(n, level)
+        for level in ("error", "warning")
+        if (n := sum(f.severity == level for f in shard.findings))
+    ]
+    title = (
+        "Could not be read"
+        if shard.error
+        else _TITLES[shard.verdict] + f": {', '.join(counted)}" * bool(counted)
+    )
     _widgets.banner(shard.verdict, title + " (so far)" * (stage == "early"), shard.error or shard.path)
     _widgets.facts(reports.facts(shard))
     if shard.data_bytes:
-        clicked = _charts.show(_charts.health_map(shard), 120, key=f"map {stage}", on_select="rerun", selection_mode="points")
+        clicked = _charts.show(
+            _charts.health_map(shard), 120, key=f"map {stage}", on_select="rerun", selection_mode="points"
+        )
         if any(found.ranges for found in shard.findings):
             st.caption("The data from its first byte to its last. Click a marked range to decode it.")
         for point in (point for point in clicked.selection.points if "customdata" in point):
             sequence, offset = locate(shard.path, int(point["customdata"]), dtype)
-            _state.go("decode", {"path": shard.path, "seq": sequence, "offset": max(0, offset - 32), "with": shard.tokenizer})
+            _state.go(
+                "decode",
+                {"path": shard.path, "seq": sequence, "offset": max(0, offset - 32), "with": shard.tokenizer},
+            )
     for number, found in enumerate(shard.findings):
         _widgets.finding(found, f"fix {stage} {number}")
 
@@ -32,14 +45,26 @@ def show_report(report: CheckReport, stage: str) -> None:
     if len(shards) > 1:
         totals = report.totals
         title = f"{totals['shards']:,} shards: {totals['broken']:,} broken, {totals['warning']:,} with warnings, {totals['ok']:,} healthy"
-        _widgets.banner(report.verdict, title, f"{totals['sequences']:,} sequences, {totals['tokens']:,} tokens. Tick a row to see its findings below.")
+        _widgets.banner(
+            report.verdict,
+            title,
+            f"{totals['sequences']:,} sequences, {totals['tokens']:,} tokens. Tick a row to see its findings below.",
+        )
         columns = {
             "shard": wording.short_names([shard.path for shard in shards]),
             "verdict": [f"{_widgets.SIGNS[shard.verdict]} {shard.verdict}" for shard in shards],
-            "findings": [", ".join(f.code for f in shard.findings if f.severity != "note") for shard in shards],
-            **{name: [getattr(shard, name) for shard in shards] for name in ("tokenizer", "dtype", "sequences", "tokens")},
+            "findings": [
+                ", ".join(f.code for f in shard.findings if f.severity != "note") for shard in shards
+            ],
+            **{
+                name: [getattr(shard, name) for shard in shards]
+                for name in ("tokenizer", "dtype", "sequences", "tokens")
+            },
         }
-        chosen = _widgets.table(f"shards-{stage}", columns, selectable=True, height=min(len(shards), 5) * 35 + 38) or 0
+        chosen = (
+            _widgets.table(f"shards-{stage}", columns, selectable=True, height=min(len(shards), 5) * 35 + 38)
+            or 0
+        )
     show_shard(shards[chosen], stage)
 
 
@@ -50,9 +75,14 @@ with left:
 with middle:
     tokenizer = _inputs.tokenizer("Meant for tokenizer")
 with right, st.popover("More", width="stretch"):
-    quick = _inputs.switch("Quick check only", "quick", help="Sizes, index and a sample. Remote shards start with this.")
+    quick = _inputs.switch(
+        "Quick check only", "quick", help="Sizes, index and a sample. Remote shards start with this."
+    )
     vocab_size, dtype = _inputs.number("Vocabulary size", "vocab_size", None), _inputs.dtype()
-    workers, scheduler = _inputs.number("Workers", "workers", min(hosting.usable_cores(), 4)), st.text_input("Dask scheduler")
+    workers, scheduler = (
+        _inputs.number("Workers", "workers", min(hosting.usable_cores(), 4)),
+        st.text_input("Dask scheduler"),
+    )
 paths = st.query_params.get_all("path")
 _inputs.require_shard(paths)
 key = (*paths, tokenizer, vocab_size, dtype, hosting.stamp(paths))
@@ -60,10 +90,21 @@ key = (*paths, tokenizer, vocab_size, dtype, hosting.stamp(paths))
 
 def run(quickly: bool, progress: Progress) -> CheckReport:
     cluster = None if quickly else scheduler or None
-    return shardlens.check(paths, tokenizer, quick=quickly, vocab_size=vocab_size, dtype=dtype, workers=workers, scheduler=cluster, progress=progress)
+    return shardlens.check(
+        paths,
+        tokenizer,
+        quick=quickly,
+        vocab_size=vocab_size,
+        dtype=dtype,
+        workers=workers,
+        scheduler=cluster,
+        progress=progress,
+    )
 
 
-report = _widgets.awaited("Reading the sizes, the index and a sample", ("quick", key), lambda progress: run(True, progress))
+report = _widgets.awaited(
+    "Reading the sizes, the index and a sample", ("quick", key), lambda progress: run(True, progress)
+)
 if "://" in paths[0] and not quick:
     quick = not _inputs.switch("Stream every byte for a full check", "full")
 bar, body = st.container(), st.empty()
@@ -75,4 +116,11 @@ if not quick:
         report = _widgets.awaited("Reading every byte:", ("full", key), lambda progress: run(False, progress))
 with body.container():
     show_report(report, "checked")
-    st.download_button("Save as a report", lambda: reports.report_html(report), "shardlens-check.html", "text/html", icon=":material/download:", on_click="ignore")
+    st.download_button(
+        "Save as a report",
+        lambda: reports.report_html(report),
+        "shardlens-check.html",
+        "text/html",
+        icon=":material/download:",
+        on_click="ignore",
+    )

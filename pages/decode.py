@@ -17,23 +17,32 @@ def move(sequence: int, offset: int = 0) -> None:
 
 def show_side(path: str, tokenizer: str | None, dtype: str | None, title: str) -> None:
     with _widgets.errors():
-        shown = shardlens.show(path, tokenizer or (), seq=index, offset=offset, max_tokens=_WINDOW, dtype=dtype, with_tokens=True)
+        shown = shardlens.show(
+            path, tokenizer or (), seq=index, offset=offset, max_tokens=_WINDOW, dtype=dtype, with_tokens=True
+        )
         sequence = shown.sequences[0]
         if sequence.decodings and sequence.is_text:
             show_decoding(sequence, sequence.decodings[0], title)
         else:
             _widgets.plain(" ".join(map(str, sequence.ids)), "sl-passage")
-        _widgets.notes(shown.notes if sequence.is_text else ["This sequence holds an image or other data, not text."])
+        _widgets.notes(
+            shown.notes if sequence.is_text else ["This sequence holds an image or other data, not text."]
+        )
 
 
 def show_decoding(sequence: ShownSequence, decoding: Decoding, title: str) -> None:
     level, words = _READS[decoding.reads_as_language]
-    st.html(f'<b>{_widgets.escaped(title + decoding.tokenizer)}</b> &nbsp;<span class="sl-badge sl-{level}">{_widgets.SIGNS[level]} {words}</span>')
+    st.html(
+        f'<b>{_widgets.escaped(title + decoding.tokenizer)}</b> &nbsp;<span class="sl-badge sl-{level}">{_widgets.SIGNS[level]} {words}</span>'
+    )
     cut = sequence.response_at
     if cut is None:
         _widgets.passage(decoding.tokens, coloured)
         return
-    for name, tokens in (("Instruction", [t for t in decoding.tokens if t.position < cut]), ("Response", [t for t in decoding.tokens if t.position > cut])):
+    for name, tokens in (
+        ("Instruction", [t for t in decoding.tokens if t.position < cut]),
+        ("Response", [t for t in decoding.tokens if t.position > cut]),
+    ):
         st.caption(name)
         _widgets.passage(tokens, coloured)
 
@@ -45,9 +54,15 @@ with left:
 _inputs.require_shard(path)
 with right:
     usual = [name for name in dict.fromkeys([likely_tokenizer(path), _state.get("t")]) if name]
-    default = ["opt", "llama2"] if set(usual) <= {"opt", "llama2"} else list(dict.fromkeys([*usual, "opt", "llama2"]))[:2]
+    default = (
+        ["opt", "llama2"]
+        if set(usual) <= {"opt", "llama2"}
+        else list(dict.fromkeys([*usual, "opt", "llama2"]))[:2]
+    )
     names = _inputs.tokenizers("Tokenizers", "with", default)
-with st.expander("A second shard, or another dtype", expanded=bool(_state.get("other") or _state.get("dtype"))):
+with st.expander(
+    "A second shard, or another dtype", expanded=bool(_state.get("other") or _state.get("dtype"))
+):
     left, middle, right = st.columns([4, 2, 2])
     with left:
         other = _inputs.path("Second shard", "other")
@@ -59,22 +74,59 @@ with st.expander("A second shard, or another dtype", expanded=bool(_state.get("o
 count, length = extent(path, _state.number("seq"), dtype)
 index, offset = _state.number("seq"), _state.number("offset")
 with st.container(horizontal=True, vertical_alignment="bottom"):
-    st.button("Previous", icon=":material/chevron_left:", disabled=index <= 0, on_click=move, args=(min(index, count) - 1,))
+    st.button(
+        "Previous",
+        icon=":material/chevron_left:",
+        disabled=index <= 0,
+        on_click=move,
+        args=(min(index, count) - 1,),
+    )
     _inputs.number("Go to sequence", "seq", 0, 0, resets=["offset"], width=170)
-    st.button("Next", icon=":material/chevron_right:", icon_position="right", disabled=index + 1 >= count, on_click=move, args=(index + 1,))
-    st.button("Random", icon=":material/shuffle:", on_click=lambda: move(random.randrange(count)) if count > 1 else move(0, random.randrange(max(length, 1))))
+    st.button(
+        "Next",
+        icon=":material/chevron_right:",
+        icon_position="right",
+        disabled=index + 1 >= count,
+        on_click=move,
+        args=(index + 1,),
+    )
+    st.button(
+        "Random",
+        icon=":material/shuffle:",
+        on_click=lambda: (
+            move(random.randrange(count)) if count > 1 else move(0, random.randrange(max(length, 1)))
+        ),
+    )
     st.space("stretch")
     coloured = _inputs.choice("View", "view", ["Tokens", "Text"], label_visibility="collapsed") == "Tokens"
 with st.container(horizontal=True, vertical_alignment="center"):
     window = f", showing {offset:,} to {min(offset + _WINDOW, length):,}" * (length > _WINDOW or offset > 0)
-    st.caption(f"Sequence {index:,} of {count:,} readable: {length:,} tokens{window}. Hover over a token for its id.", width="content")
+    st.caption(
+        f"Sequence {index:,} of {count:,} readable: {length:,} tokens{window}. Hover over a token for its id.",
+        width="content",
+    )
     if window:
-        st.button("Earlier tokens", type="tertiary", disabled=offset == 0, on_click=move, args=(index, max(0, offset - _WINDOW)))
-        st.button("Later tokens", type="tertiary", disabled=offset + _WINDOW >= length, on_click=move, args=(index, offset + _WINDOW))
+        st.button(
+            "Earlier tokens",
+            type="tertiary",
+            disabled=offset == 0,
+            on_click=move,
+            args=(index, max(0, offset - _WINDOW)),
+        )
+        st.button(
+            "Later tokens",
+            type="tertiary",
+            disabled=offset + _WINDOW >= length,
+            on_click=move,
+            args=(index, offset + _WINDOW),
+        )
 
 sides: list[tuple[str, str | None, str | None, str]] = [(path, name, dtype, "") for name in names]
 if other:
-    sides = [(path, names[0] if st.query_params.get_all("with") else _state.get("t"), dtype, "First shard, "), (other, other_tokenizer, None, "Second shard, ")]
+    sides = [
+        (path, names[0] if st.query_params.get_all("with") else _state.get("t"), dtype, "First shard, "),
+        (other, other_tokenizer, None, "Second shard, "),
+    ]
 for column, side in zip(st.columns(len(sides)), sides, strict=True):
     with column:
         show_side(*side)

@@ -14,7 +14,12 @@ with left:
     output = _inputs.text("Output prefix", "output", placeholder="repaired/train_0")
 with right:
     vocab_size = _inputs.number("Vocabulary size (optional)", "vocab_size", None)
-labels = {"drop_doubled": "Drop doubled marks", "drop_filler": "Drop filler", "drop_duplicates": "Drop duplicates", "drop_empty": "Drop empty sequences"}
+labels = {
+    "drop_doubled": "Drop doubled marks",
+    "drop_filler": "Drop filler",
+    "drop_duplicates": "Drop duplicates",
+    "drop_empty": "Drop empty sequences",
+}
 with st.container(horizontal=True, gap="medium"):
     drops = {name: _inputs.switch(label, name) for name, label in labels.items()}
 options = {"paths": [path], "output": output, "tokenizer": tokenizer, "vocab_size": vocab_size, **drops}

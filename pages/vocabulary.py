@@ -6,14 +6,26 @@ from shardlens import VocabResult
 
 
 def show_written(result: VocabResult) -> None:
-    unknown = "" if result.unknown_share is None else f"; {result.unknown_share:.3%} of the text's tokens are unknown"
-    _widgets.banner("ok", f"Wrote {result.pieces:,} pieces{unknown}", "\n".join([*result.files, *result.notes]))
+    unknown = (
+        ""
+        if result.unknown_share is None
+        else f"; {result.unknown_share:.3%} of the text's tokens are unknown"
+    )
+    _widgets.banner(
+        "ok", f"Wrote {result.pieces:,} pieces{unknown}", "\n".join([*result.files, *result.notes])
+    )
 
 
 def check_and_repair() -> None:
-    file = _inputs.path("vocab.txt", "file", shards_only=False, placeholder="The file that your loader stumbles over")
+    file = _inputs.path(
+        "vocab.txt", "file", shards_only=False, placeholder="The file that your loader stumbles over"
+    )
     if not file:
-        _widgets.banner("note", "Choose a vocabulary file.", "KeyError: '[UNK]', although grep finds [UNK] in the file? This is the place.")
+        _widgets.banner(
+            "note",
+            "Choose a vocabulary file.",
+            "KeyError: '[UNK]', although grep finds [UNK] in the file? This is the place.",
+        )
         return
     report = shardlens.vocab_check(file)
     title = {"ok": "Healthy", "warning": "Usable, with warnings", "broken": "Broken"}[report.verdict]
@@ -22,21 +34,35 @@ def check_and_repair() -> None:
         _widgets.finding(found, f"fix {number}")
     if action := next((found.action for found in report.findings if found.action), None):
         with st.container(horizontal=True, vertical_alignment="bottom"):
-            output, overwrite = _inputs.text("Write the repaired file to", "output", str(action.options["output"])), st.checkbox("Replace it")
+            output, overwrite = (
+                _inputs.text("Write the repaired file to", "output", str(action.options["output"])),
+                st.checkbox("Replace it"),
+            )
             wanted = st.button("Write it", type="primary")
         if wanted:
             show_written(shardlens.vocab_repair(file, output, overwrite=overwrite))
 
 
 def train() -> None:
-    source = _inputs.path("Text", "input", shards_only=False, placeholder="A text file, a folder of them, or a glob")
+    source = _inputs.path(
+        "Text", "input", shards_only=False, placeholder="A text file, a folder of them, or a glob"
+    )
     with st.container(horizontal=True):
         output = _inputs.text("Output folder", "output")
-        size, frequency = _inputs.number("Vocabulary size", "vocab_size", 30_000), _inputs.number("Minimum frequency", "min_frequency", 2, 0)
+        size, frequency = (
+            _inputs.number("Vocabulary size", "vocab_size", 30_000),
+            _inputs.number("Minimum frequency", "min_frequency", 2, 0),
+        )
         alphabet = _inputs.number("Alphabet limit", "limit_alphabet", 10_000)
     with st.container(horizontal=True, gap="medium"):
-        lowercase, strip_accents = _inputs.switch("Lowercase", "lowercase"), _inputs.switch("Strip accents", "strip_accents")
-        keep_controls, keep_chinese = _inputs.switch("Keep control characters", "raw"), _inputs.switch("Keep Chinese words together", "together")
+        lowercase, strip_accents = (
+            _inputs.switch("Lowercase", "lowercase"),
+            _inputs.switch("Strip accents", "strip_accents"),
+        )
+        keep_controls, keep_chinese = (
+            _inputs.switch("Keep control characters", "raw"),
+            _inputs.switch("Keep Chinese words together", "together"),
+        )
         overwrite = st.checkbox("Replace existing files")
     if st.button("Train", type="primary", icon=":material/play_arrow:", disabled=not (source and output)):
         result = _widgets.awaited(

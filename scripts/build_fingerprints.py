@@ -10,8 +10,8 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-from reference_text import read_folder
 
+from reference_text import read_folder
 from shardlens import tokenizers
 from shardlens.identification import characters
 from shardlens.identification.fingerprint import DATA, ID_BITS, NO_SCRIPT, SPECIAL, STEP, to_planes

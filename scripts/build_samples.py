@@ -11,7 +11,9 @@ from shardlens.api.samples import IDS_FILE
 if __name__ == "__main__":
     manual = "\n\n".join(page.read_text() for page in sorted(Path(__file__).parents[1].glob("docs/*.md")))
     blocks = re.sub(r"(?s)```.*?```", "", manual).replace("`", "").replace("*", "").split("\n\n")
-    prose = [" ".join(block.split()) for block in blocks if len(block) > 150 and not re.search(r"[|<{\\]", block)]
+    prose = [
+        " ".join(block.split()) for block in blocks if len(block) > 150 and not re.search(r"[|<{\\]", block)
+    ]
     arrays = {}
     for name in ("opt", "t5"):
         tokenizer = tokenizers.load(name)

@@ -33,7 +33,10 @@ def document_texts(batch: Batch, tokenizer: Tokenizer, marks: Marks, counts: Cou
     if batch.modes is not None:
         batch = batch.keep_sequences(batch.modes == 0)
     roles, ids = tokenizer.roles, batch.ids
-    boundary = np.isin(ids, [t for t in (roles.bos, roles.pad, marks.eos, marks.pad, marks.sentinel) if t is not None])
+    boundary = np.isin(
+        ids,
+        [t for t in (roles.bos, roles.pad, marks.bos, marks.eos, marks.pad, marks.sentinel) if t is not None],
+    )
     outside = ((ids < 0) | (ids >= tokenizer.size)) & ~boundary
     counts["ids_outside_the_vocabulary_dropped"] += int(outside.sum())
     counts["unknown_tokens_in_source"] += int(np.sum(ids == roles.unk))
@@ -51,7 +54,10 @@ def marked_text(ids: Array, tokenizer: Tokenizer, sentinel: int | None = None) -
     pieces = tokenizer.decode_bytes(spans, strip_space=False)
     if tokenizer.engine.adds_space:
         pieces[0] = pieces[0].removeprefix(b" ")
-    return "".join(piece.decode(errors="backslashreplace") + mark for piece, mark in zip(pieces, [*marks, ""], strict=True))
+    return "".join(
+        piece.decode(errors="backslashreplace") + mark
+        for piece, mark in zip(pieces, [*marks, ""], strict=True)
+    )
 
 
 @dataclass(frozen=True)
@@ -65,7 +71,9 @@ class Token:
     masked: bool = False
 
 
-def tokens_of(ids: Array, tokenizer: Tokenizer, sentinel: int | None = None, masked: Array | None = None) -> list[Token]:
+def tokens_of(
+    ids: Array, tokenizer: Tokenizer, sentinel: int | None = None, masked: Array | None = None
+) -> list[Token]:
     """`marked_text`, token by token, for one screenful."""
     tokens: list[Token] = []
     decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
@@ -73,20 +81,31 @@ def tokens_of(ids: Array, tokenizer: Tokenizer, sentinel: int | None = None, mas
 
     def close(stop: int, kind: str) -> None:
         nonlocal first, text
-        shown = (text + decoder.decode(b"", final=True)).encode(errors="surrogateescape").decode(errors="backslashreplace")
+        shown = (
+            (text + decoder.decode(b"", final=True))
+            .encode(errors="surrogateescape")
+            .decode(errors="backslashreplace")
+        )
         hidden = masked is not None and bool(masked[first:stop].any())
         if stop > first:
-            tokens.append(Token(tuple(values[first:stop]), shown, kind if shown == text else "broken", first, hidden))
+            tokens.append(
+                Token(tuple(values[first:stop]), shown, kind if shown == text else "broken", first, hidden)
+            )
         first, text = stop, ""
 
     for position, token in enumerate(values):
         if token == sentinel or not 0 <= token < tokenizer.size or token in tokenizer.specials:
             close(position, "text")
             text = RESPONSE if token == sentinel else tokenizer.spelling(token)
-            close(position + 1, "sentinel" if token == sentinel else "special" if token in tokenizer.specials else "missing")
+            close(
+                position + 1,
+                "sentinel" if token == sentinel else "special" if token in tokenizer.specials else "missing",
+            )
             continue
         piece = tokenizer.engine.piece(token)
-        text += decoder.decode(piece.removeprefix(b" ") if position == 0 and tokenizer.engine.adds_space else piece)
+        text += decoder.decode(
+            piece.removeprefix(b" ") if position == 0 and tokenizer.engine.adds_space else piece
+        )
         if not decoder.getstate()[0] or position - first > 16:
             close(position + 1, "text")
     close(len(values), "text")

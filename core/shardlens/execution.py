@@ -95,13 +95,16 @@ def _cluster(address: str) -> Iterator[Pool]:
         client = Client(address, timeout=5, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ShardlensError(
-            f"No Dask scheduler answers at {shown}.", "Give the address that `dask scheduler` prints (tcp://HOST:8786)."
+            f"No Dask scheduler answers at {shown}.",
+            "Give the address that `dask scheduler` prints (tcp://HOST:8786).",
         ) from error
     with client:
         try:
             client.wait_for_workers(1, timeout=20)
         except TimeoutError as error:
-            raise ShardlensError(f"The scheduler at {shown} has no workers.", "Start some with `dask worker`.") from error
+            raise ShardlensError(
+                f"The scheduler at {shown} has no workers.", "Start some with `dask worker`."
+            ) from error
         yield Pool(client.get_executor(pure=False), sum(client.nthreads().values()), client)
 
 

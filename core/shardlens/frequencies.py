@@ -41,7 +41,10 @@ class Frequencies:
 
     def listed(self, ids: Array) -> tuple[TokenCount, ...]:
         total = max(int(self.counts.sum()), 1)
-        return tuple(TokenCount(t, self.text(t), int(self.counts[t]), float(self.counts[t] / total)) for t in ids.tolist())
+        return tuple(
+            TokenCount(t, self.text(t), int(self.counts[t]), float(self.counts[t] / total))
+            for t in ids.tolist()
+        )
 
     @property
     def by_rank(self) -> Array:
@@ -56,7 +59,11 @@ class Frequencies:
             return None
         known = min(len(self.counts), self.tokenizer.size)
         counts = self.counts[:known] * ~self.tokenizer.is_special[:known]
-        return round(float(counts @ self.tokenizer.piece_lengths[:known] / counts.sum()), 3) if counts.any() else None
+        return (
+            round(float(counts @ self.tokenizer.piece_lengths[:known] / counts.sum()), 3)
+            if counts.any()
+            else None
+        )
 
     def rank_curve(self, points: int = 400) -> tuple[Array, Array]:
         """Ranks from 1, thinned evenly on a log scale, and the id at each."""
@@ -82,10 +89,14 @@ def _count_part(shard: Shard, start: int, stop: int, sentinel: int | None) -> tu
     return counts, low, high
 
 
-def count(shard: Shard, sentinel: int | None, tokenizer: Tokenizer | None, pool: Pool, progress: Progress) -> Frequencies:
+def count(
+    shard: Shard, sentinel: int | None, tokenizer: Tokenizer | None, pool: Pool, progress: Progress
+) -> Frequencies:
     counts, extremes, total = np.zeros(0, np.int64), list[int](), shard.readable_tokens
     starts = range(0, total, _PART_TOKENS)
-    work = (partial(_count_part, shard, start, min(start + _PART_TOKENS, total), sentinel) for start in starts)
+    work = (
+        partial(_count_part, shard, start, min(start + _PART_TOKENS, total), sentinel) for start in starts
+    )
     for start, (part, low, high) in zip(starts, pool.ordered(work), strict=True):
         counts, extremes = _added(counts, part), [min([low, *extremes]), max([high, *extremes])]
         progress(min(start + _PART_TOKENS, total), total)
@@ -97,4 +108,8 @@ def shifts(first: Frequencies, second: Frequencies, top: int) -> tuple[TokenShif
     both = _added(first.counts, second.counts)
     a, b = (_added(side.counts, 0 * both) / max(side.counts.sum(), 1) for side in (first, second))
     chosen = np.argsort(-np.abs(np.sqrt(a) - np.sqrt(b)), kind="stable")[:top].tolist()
-    return tuple(TokenShift(t, first.text(t), round(1e6 * a[t], 1), round(1e6 * b[t], 1)) for t in chosen if a[t] != b[t])
+    return tuple(
+        TokenShift(t, first.text(t), round(1e6 * a[t], 1), round(1e6 * b[t], 1))
+        for t in chosen
+        if a[t] != b[t]
+    )

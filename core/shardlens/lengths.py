@@ -40,7 +40,9 @@ class Distribution:
     def percentile(self, percent: float) -> int | float:
         """As `numpy.percentile` gives it."""
         rank = percent / 100 * (self.count - 1)
-        low, high = self.values[np.searchsorted(np.cumsum(self.counts), [np.floor(rank), np.ceil(rank)], side="right")]
+        low, high = self.values[
+            np.searchsorted(np.cumsum(self.counts), [np.floor(rank), np.ceil(rank)], side="right")
+        ]
         value = float(low + (high - low) * (rank % 1))
         return int(value) if value.is_integer() else round(value, 2)
 
@@ -49,7 +51,13 @@ class Distribution:
             return dict.fromkeys(("min", "median", "max", "mean"))
         mean = round(float(self.values @ self.counts) / self.count, 2)
         others = {f"p{percent}": self.percentile(percent) for percent in PERCENTILES if percent != 50}
-        return {"min": int(self.values[0]), "median": self.percentile(50), "max": int(self.values[-1]), "mean": mean, **others}
+        return {
+            "min": int(self.values[0]),
+            "median": self.percentile(50),
+            "max": int(self.values[-1]),
+            "mean": mean,
+            **others,
+        }
 
     def histogram(self, edges: Array) -> Array:
         return np.histogram(self.values, edges, weights=self.counts)[0]
@@ -58,9 +66,14 @@ class Distribution:
 def bin_edges(distributions: Iterable[Distribution], logarithmic: bool, bins: int = 60) -> Array:
     """Whole-number edges that several distributions share."""
     filled = [found for found in distributions if found.count]
-    low, high = min((int(f.values[0]) for f in filled), default=0), max((int(f.values[-1]) for f in filled), default=0) + 1
+    low, high = (
+        min((int(f.values[0]) for f in filled), default=0),
+        max((int(f.values[-1]) for f in filled), default=0) + 1,
+    )
     if logarithmic:
-        return np.unique(np.concatenate([[low, high], np.geomspace(max(low, 1), max(high, 2), bins + 1).astype(np.int64)]))
+        return np.unique(
+            np.concatenate([[low, high], np.geomspace(max(low, 1), max(high, 2), bins + 1).astype(np.int64)])
+        )
     step = -(-(high - low) // bins)
     return np.arange(low, high + step, step)
 
@@ -74,7 +87,9 @@ def _tally(shard: Shard, chunks: Iterable[Array], sampled: bool = False) -> Dist
         values, which = np.unique(np.append(values, distinct), return_inverse=True)
         counts = np.bincount(which, np.append(counts, number)).astype(np.int64)
         if len(lengths) > 2 * _EXTREMES:
-            low, high = distinct[np.searchsorted(np.cumsum(number), [_EXTREMES, len(lengths) - _EXTREMES + 1])]
+            low, high = distinct[
+                np.searchsorted(np.cumsum(number), [_EXTREMES, len(lengths) - _EXTREMES + 1])
+            ]
             masks = (lengths < low, lengths == low, lengths == high, lengths > high)
             chosen = np.unique(np.concatenate([np.flatnonzero(mask)[:_EXTREMES] for mask in masks]))
         else:
@@ -97,7 +112,12 @@ def of_sequences(shard: Shard) -> Distribution:
     index, row = shard.boundaries, shard.row_length
     if row and index.count > CHUNK:  # equal rows need no second reading
         ends = _tally(shard, [index.offsets(0, _EXTREMES), index.offsets(index.count - 1, index.count)])
-        return Distribution(ends.values, ends.counts + (ends.values == row) * (index.count - ends.count), ends.shortest, ends.longest)
+        return Distribution(
+            ends.values,
+            ends.counts + (ends.values == row) * (index.count - ends.count),
+            ends.shortest,
+            ends.longest,
+        )
     return _tally(shard, (offsets for _, offsets in index.chunks()))
 
 
@@ -116,12 +136,16 @@ def of_documents(shard: Shard, marks: Marks, sampled: bool, progress: Progress =
     reads = min(_SAMPLED_PARTS, shard.data.seeks or _SAMPLED_PARTS)
     if sampled and stream.length > reads * _PART_TOKENS:
         starts = np.linspace(0, stream.length - _PART_TOKENS, reads).astype(np.int64).tolist()
-        return _tally(shard, (stream.stored(stream.cuts(start, start + _PART_TOKENS)) for start in starts), sampled=True)
+        return _tally(
+            shard, (stream.stored(stream.cuts(start, start + _PART_TOKENS)) for start in starts), sampled=True
+        )
 
     def chunks() -> Iterator[Array]:
         last = np.zeros(1, np.int64)
         for start in range(0, stream.length, 1 << 22):
-            cuts = np.append(last, stream.stored(stream.cuts(start, min(start + (1 << 22), stream.length - 1))))
+            cuts = np.append(
+                last, stream.stored(stream.cuts(start, min(start + (1 << 22), stream.length - 1)))
+            )
             yield cuts
             last = cuts[-1:]
             progress(start, stream.length)
@@ -144,7 +168,10 @@ class Training:
 
 
 def training(documents: Distribution, seq_len: int, batch_size: int) -> Training:
-    tokens, kept = int(documents.values @ documents.counts), int(np.minimum(documents.values, seq_len) @ documents.counts)
+    tokens, kept = (
+        int(documents.values @ documents.counts),
+        int(np.minimum(documents.values, seq_len) @ documents.counts),
+    )
     slots = documents.count * seq_len
     return Training(
         seq_len, batch_size, tokens // (seq_len * batch_size), documents.count // batch_size,

@@ -23,7 +23,9 @@ def checksum(block: Array) -> str:
 
 
 def checksums(source: Source, each: Callable[..., Iterable[str]] = map) -> list[str]:
-    return list(each(lambda start: checksum(source.read(start, BLOCK_BYTES)), range(0, source.size, BLOCK_BYTES)))
+    return list(
+        each(lambda start: checksum(source.read(start, BLOCK_BYTES)), range(0, source.size, BLOCK_BYTES))
+    )
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,14 @@ class Manifest:
     content: Mapping[str, Any]
 
 
+def name_for(data_name: str) -> str:
+    """Hidden beside Parquet and text, whose loaders would take a visible JSON file for data."""
+    return ("" if data_name.endswith((".bin", ".ds")) else ".") + data_name + SUFFIX
+
+
 def read(data_path: str) -> Manifest | None:
     """The manifest beside a data file: `train.bin.shardlens.json` for `train.bin`."""
-    source = sources.find_optional(sources.sibling(data_path, sources.file_name(data_path) + SUFFIX))
+    source = sources.find_optional(sources.sibling(data_path, name_for(sources.file_name(data_path))))
     if source is None:
         return None
     try:
@@ -60,5 +67,6 @@ def read(data_path: str) -> Manifest | None:
         )
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise ShardlensError(
-            f"{source.name} is not a readable manifest.", "Copy it again, or delete it: the shard works without it."
+            f"{source.name} is not a readable manifest.",
+            "Copy it again, or delete it: the shard works without it.",
         ) from error

@@ -1,5 +1,6 @@
 """How a shard uses its boundary tokens, as seen in a sample."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,7 +37,7 @@ def _first_sequences(shard: Shard) -> list[Array]:
     if shard.index is None:
         return []
     offsets = shard.boundaries.offsets(0, min(shard.readable_sequences, 48)).tolist()
-    spans = zip(offsets, offsets[1:], strict=False)
+    spans = itertools.pairwise(offsets)
     return [
         sampling.text_ids(shard, start, stop)
         for start, stop in spans
@@ -78,23 +79,50 @@ def _end_mark(edges: Edges, ids: Array, profile: Profile | None, pad: int | None
     return max(profile.end_marks, key=lambda mark: int(np.sum(ids == mark)), default=None)
 
 
-def observe(shard: Shard, profile: Profile | None, sample: Sample, edges: Edges, roles: tuple[tuple[str, str], ...] = ()) -> Marks:
+def _opening_mark(
+    firsts: Array, after_ends: Array, profile: Profile | None, taken: tuple[int | None, ...]
+) -> int | None:
+    """The mark that documents are seen to start with: RoBERTa has OPT's vocabulary, but another BOS."""
+    for openers in (firsts, after_ends) if profile else (firsts,):
+        token, share = commonest(openers)
+        is_mark = (
+            len(openers) >= 4
+            if profile is None
+            else len(openers) >= 2 and token < profile.size and not profile.is_text(token)
+        )
+        if share >= 0.9 and is_mark and token >= 0 and token not in taken:
+            return token
+    return profile.roles.bos if profile else None
+
+
+def observe(
+    shard: Shard,
+    profile: Profile | None,
+    sample: Sample,
+    edges: Edges,
+    roles: tuple[tuple[str, str], ...] = (),
+) -> Marks:
     """`roles` are the user's overrides, which hold even where no tokenizer is known."""
     ids, rows = sample.ids, _first_sequences(shard)
-    given = {role: getattr(profile.roles, role) if profile else int(value) for role, value in roles if profile or value.isdecimal()}
+    given = {
+        role: getattr(profile.roles, role) if profile else int(value)
+        for role, value in roles
+        if profile or value.isdecimal()
+    }
     pad = _padding(rows, profile)
     eos = given.get("eos", _end_mark(edges, ids, profile, pad))
-    bos = profile.roles.bos if profile else given.get("bos")
-    opener, share = commonest(edges.first[edges.opens_document])
-    if profile is None and bos is None and share >= 0.9 and len(edges.first) >= 4:
-        bos = opener
-
     ends = np.flatnonzero(ids == eos)
+    bos = given.get(
+        "bos",
+        _opening_mark(
+            edges.first[edges.opens_document], ids[ends[ends + 1 < len(ids)] + 1], profile, (eos, pad)
+        ),
+    )
     paired = bos == eos and len(ends) > 1 and 2 * np.sum(np.diff(ends) == 1) >= 0.7 * (len(ends) - 2) > 0
     full = [row for row in rows if len(row) == shard.row_length]
     opens_rows = len(full) > 1 and all(row[0] == bos for row in full)
     lead = int(opens_rows)
-    overlap = len(full) > 2 and all(a[-1] == b[lead] for a, b in zip(full, full[1:], strict=False))
+    overlap = len(full) > 2 and all(a[-1] == b[lead] for a, b in itertools.pairwise(full))
     whole = len(rows) > 1 and not overlap and all(row[-1] == eos for row in rows)
     row_bos = opens_rows and not whole and pad is None
 

@@ -27,7 +27,11 @@ def cached_shard(path: str, dtype: Dtype | None = None) -> Shard:
 def shards_at(paths: Sequence[str], dtype: Dtype | None = None) -> list[Shard]:
     """Label shards that a folder holds come with their token shards, not by themselves."""
     found = [(entry, cached_shard(entry.path, dtype)) for entry in discovery.discover(paths)]
-    shards = [s for entry, s in found if not entry.is_bystander(s) and not (entry.listed and formats.is_labels(s.path))]
+    shards = [
+        s
+        for entry, s in found
+        if not entry.is_bystander(s) and not (entry.listed and formats.is_labels(s.path))
+    ]
     if not shards:
         raise discovery.no_shards(paths[0])
     return shards
@@ -37,11 +41,18 @@ def one_shard(path: str, dtype: Dtype | None = None, whole_index: bool = True) -
     entries = discovery.discover([path])
     if len(entries) == 1 and not whole_index:
         shard = formats.open_shard(entries[0].path, dtype, read_index=False)
-        if sources.is_url(shard.path) and not shard.defects and shard.byte_at(shard.tokens or 0) == shard.data.size:
+        if (
+            sources.is_url(shard.path)
+            and not shard.defects
+            and shard.byte_at(shard.tokens or 0) == shard.data.size
+        ):
             return shard  # its last entry agrees with the data, so spare the download of the whole index
     shards = shards_at([path], dtype)
     if len(shards) > 1:
-        raise ShardlensError(f"{wording.without_secrets(path)} holds {len(shards):,} shards.", f"Name one, such as {shards[0].path}")
+        raise ShardlensError(
+            f"{wording.without_secrets(path)} holds {len(shards):,} shards.",
+            f"Name one, such as {shards[0].path}",
+        )
     return require_readable(shards[0])
 
 
@@ -60,7 +71,9 @@ class Opened:
 
     def tokenizer(self) -> Tokenizer:
         if self.profile is None:
-            raise ShardlensError(f"No known tokenizer fits the ids of {self.shard.path}.", "Name its tokenizer with -t.")
+            raise ShardlensError(
+                f"No known tokenizer fits the ids of {self.shard.path}.", "Name its tokenizer with -t."
+            )
         loaded = self.profile.tokenizer or tokenizers.load(self.profile.name)
         return loaded if self.profile.tokenizer else replace(loaded, roles=self.profile.roles)
 
@@ -68,7 +81,11 @@ class Opened:
 def _recorded(shard: Shard) -> Profile | None:
     record = flat.recorded(shard.data.name)
     try:
-        return profile_of(TokenizerSpec(record.tokenizer), download=False) if record and record.tokenizer else None
+        return (
+            profile_of(TokenizerSpec(record.tokenizer), download=False)
+            if record and record.tokenizer
+            else None
+        )
     except ShardlensError:
         return None
 
@@ -84,4 +101,9 @@ def observe(shard: Shard, spec: TokenizerSpec | None = None) -> Opened:
         profile = best.profile if best else None
     if spec and spec.roles and not spec.name and profile:
         profile = profile_of(replace(spec, name=profile.name))
-    return Opened(shard, profile, marks.observe(shard, profile, windows, sample.edges(shard), spec.roles if spec else ()), identified)
+    return Opened(
+        shard,
+        profile,
+        marks.observe(shard, profile, windows, sample.edges(shard), spec.roles if spec else ()),
+        identified,
+    )

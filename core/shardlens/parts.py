@@ -42,7 +42,9 @@ class Stream:
     @cached_property
     def _lengths(self) -> list[int]:
         rows = (shard.readable_sequences if self.lead else 0 for shard in self.shards)
-        tokens = (s.boundaries.offset(s.readable_sequences) if self.lead else s.readable_tokens for s in self.shards)
+        tokens = (
+            s.boundaries.offset(s.readable_sequences) if self.lead else s.readable_tokens for s in self.shards
+        )
         return [count - self.lead * row for count, row in zip(tokens, rows, strict=True)]
 
     @property
@@ -62,7 +64,11 @@ class Stream:
 
     def stored(self, position: Array) -> Array:
         """For a stream of one shard: where its positions lie in the file."""
-        return np.where(position < self._first, int(self.marks.row_bos), self.stored_position(self.shards[0], position - self._first))
+        return np.where(
+            position < self._first,
+            int(self.marks.row_bos),
+            self.stored_position(self.shards[0], position - self._first),
+        )
 
     def _pieces(self, start: int, stop: int) -> Iterator[tuple[Shard, int, int]]:
         for shard, length in zip(self.shards, self._lengths, strict=True):
@@ -134,7 +140,9 @@ class StreamPart:
         ends = stream.cuts(start, stop) if stream.marks.separator is not None else np.zeros(0, np.int64)
         if start < stop == stream.length and stop not in ends[-1:]:
             ends = np.append(ends, stop)
-        return start, Batch(stream.ids(start, stop), ends - start, np.arange(1, len(ends) + 1), stream.labels(start, stop))
+        return start, Batch(
+            stream.ids(start, stop), ends - start, np.arange(1, len(ends) + 1), stream.labels(start, stop)
+        )
 
 
 @dataclass(frozen=True)
@@ -176,7 +184,11 @@ def sequence_parts(shard: Shard, marks: Marks, size: int) -> Iterator[SequencePa
     if table is None:
         spans = [(span, None) for span in pairwise(dict.fromkeys([0, *cuts, readable]))]
     else:
-        last = len(table) - 1 if readable == index.count else bisect_left(range(len(table)), readable, key=table.at)
+        last = (
+            len(table) - 1
+            if readable == index.count
+            else bisect_left(range(len(table)), readable, key=table.at)
+        )
         entries = dict.fromkeys([0, *(bisect_left(range(last), cut, key=table.at) for cut in cuts), last])
         spans = [((table.at(a), min(table.at(b), readable)), (a, b)) for a, b in pairwise(entries)]  # type: ignore[misc]
     for (first, stop), documents in spans:
@@ -186,7 +198,9 @@ def sequence_parts(shard: Shard, marks: Marks, size: int) -> Iterator[SequencePa
 def stream_parts(stream: Stream, size: int) -> Iterator[StreamPart]:
     if stream.marks.separator is None and stream.length <= LONGEST_DOCUMENT:
         size = LONGEST_DOCUMENT
-    return (StreamPart(stream, start, min(start + size, stream.length)) for start in range(0, stream.length, size))
+    return (
+        StreamPart(stream, start, min(start + size, stream.length)) for start in range(0, stream.length, size)
+    )
 
 
 def parts_of(shards: Sequence[tuple[Shard, Marks]], size: int, keep_rows: bool = False) -> Iterator[Part]:
@@ -194,7 +208,9 @@ def parts_of(shards: Sequence[tuple[Shard, Marks]], size: int, keep_rows: bool =
 
     def kind(item: tuple[Shard, Marks]) -> tuple[bool, object]:
         shard, marks = item
-        packed = marks.is_packed(shard) and (shard.index is None or not (keep_rows or marks.separator is None))
+        packed = marks.is_packed(shard) and (
+            shard.index is None or not (keep_rows or marks.separator is None)
+        )
         return packed, (marks.separator, marks.row_bos, shard.dtype) if packed else id(item)
 
     for (packed, _), group in groupby(shards, kind):

@@ -92,9 +92,7 @@ class Ragged:
             return self
         sides = [0] * len(before) + [1] * len(after)
         rows = np.repeat(np.arange(len(self)), len(sides))
-        return self.insert(
-            rows, np.outer(self.lengths, sides).ravel(), np.tile([*before, *after], len(self))
-        )
+        return self.insert(rows, np.outer(self.lengths, sides).ravel(), np.tile([*before, *after], len(self)))
 
     def rows_with(self, mask: Array) -> Array:
         """The rows that hold a value where `mask` is True."""

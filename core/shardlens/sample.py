@@ -1,5 +1,6 @@
 """A spread of windows from a shard, and the ids at its sequence boundaries."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -69,7 +70,9 @@ def take(shard: Shard, count: int, start: int = 0, stop: int | None = None) -> S
     else:
         reads = [(int(first), run) for first in np.linspace(start, stop - run, seeks)]
     starts = np.concatenate([np.arange(first, first + size, WINDOW) for first, size in reads])
-    windows = np.concatenate([text_ids(shard, first, first + size) for first, size in reads]).reshape(-1, WINDOW)
+    windows = np.concatenate([text_ids(shard, first, first + size) for first, size in reads]).reshape(
+        -1, WINDOW
+    )
     windows[starts[:, None] + np.arange(WINDOW) >= stop] = -1
     return Sample(starts, windows)
 
@@ -111,7 +114,7 @@ def edges(shard: Shard, count: int = 256) -> Edges:
     for start in np.linspace(0, max(0, readable - size), runs).astype(int).tolist():
         stop = min(start + size, readable)
         offsets, flags = shard.boundaries.offsets(start, stop).tolist(), document_flags(shard, start, stop)
-        for row, (first, end) in enumerate(zip(offsets, offsets[1:], strict=False)):
+        for row, (first, end) in enumerate(itertools.pairwise(offsets)):
             if end > first and not (shard.modes and shard.modes.at(start + row)) and start + row not in rows:
                 head, tail = shard.ids(first, min(first + 2, end)), shard.ids(max(end - 2, first), end)
                 ids = [*head.astype(np.int64).tolist(), -1][:2] + [-1, *tail.astype(np.int64).tolist()][-2:]

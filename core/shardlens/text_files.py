@@ -45,7 +45,9 @@ class Records:
         """Lines as text. A BOM is dropped from any line, since files get concatenated."""
         records, line = self.read(), b""
         try:
-            return [(line := r).decode().removeprefix("\ufeff") if isinstance(r, bytes) else r for r in records]
+            return [
+                (line := r).decode().removeprefix("\ufeff") if isinstance(r, bytes) else r for r in records
+            ]
         except UnicodeDecodeError:
             raise ShardlensError(
                 f"{self.name}, line {self.first_line() + records.index(line):,}, is not UTF-8, or not in the encoding given.",
@@ -73,7 +75,9 @@ class LineRange(Records):
         return self.source.size
 
     def _line_at(self, position: int) -> int:
-        chunks = (self.source.read(start, min(1 << 24, position - start)) for start in range(0, position, 1 << 24))
+        chunks = (
+            self.source.read(start, min(1 << 24, position - start)) for start in range(0, position, 1 << 24)
+        )
         return 1 + sum(int(np.count_nonzero(chunk == 10)) for chunk in chunks)
 
     def first_line(self) -> int:
@@ -109,7 +113,11 @@ class RowGroup(Records):
         return self.line
 
     def read(self) -> list[dict[str, Any]]:
-        return list(parquet.open_file(self.source).read_row_group(self.group, self.columns, use_threads=False).to_pylist())
+        return list(
+            parquet.open_file(self.source)
+            .read_row_group(self.group, self.columns, use_threads=False)
+            .to_pylist()
+        )
 
 
 def _compression(source: Source) -> str | None:
@@ -170,14 +178,18 @@ def records_of(source: Source, encoding: str, columns: Sequence[str] = ()) -> It
     try:
         if is_table(source):
             yield from _parquet_parts(source, columns)
-        elif _compression(source) or codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig") or source.seeks:
+        elif (
+            _compression(source) or codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig") or source.seeks
+        ):
             yield from _streamed_lines(source, encoding)
         else:
             for start in range(0, source.size, PART_BYTES):
                 yield LineRange(source.name, min(PART_BYTES, source.size - start), source, start)
     except (OSError, ValueError) as error:  # Arrow's own are among these
         reason = str(error).splitlines()[0].rstrip(".")
-        raise ShardlensError(f"{source.name} can't be read to its end: {reason}.", "Copy it again, or check --encoding.") from error
+        raise ShardlensError(
+            f"{source.name} can't be read to its end: {reason}.", "Copy it again, or check --encoding."
+        ) from error
 
 
 def _is_hidden(path: str, folder: str) -> bool:
@@ -189,15 +201,27 @@ def find_inputs(paths: Sequence[str], extensions: tuple[str, ...], encoding: str
     try:
         "".encode(encoding)
     except LookupError as error:
-        raise ShardlensError(f"There is no encoding '{encoding}'.", "Use a name such as utf-8, utf-16 or gb18030.") from error
-    wanted = tuple(extension + packed for extension in extensions for packed in ("", ".gz", ".zst", ".zstd", ".bz2"))
+        raise ShardlensError(
+            f"There is no encoding '{encoding}'.", "Use a name such as utf-8, utf-16 or gb18030."
+        ) from error
+    wanted = tuple(
+        extension + packed for extension in extensions for packed in ("", ".gz", ".zst", ".zstd", ".bz2")
+    )
     found: list[Source] = []
     for path in paths:
         if os.path.isdir(folder := os.path.expanduser(path)):
             names = [os.path.join(root, name) for root, _, files in os.walk(folder) for name in files]
-            names = [n for n in names if n.lower().endswith(wanted) and not n.endswith(".shardlens.json") and not _is_hidden(n, folder)]
+            names = [
+                n
+                for n in names
+                if n.lower().endswith(wanted)
+                and not n.endswith(".shardlens.json")
+                and not _is_hidden(n, folder)
+            ]
         else:
-            names = sources.matching(path) if sources.is_pattern(path) and not os.path.isfile(path) else [path]
+            names = (
+                sources.matching(path) if sources.is_pattern(path) and not os.path.isfile(path) else [path]
+            )
         if not names:
             raise ShardlensError(f"There are no {' or '.join(extensions)} files in {path}.", "Check --input.")
         found += map(sources.require, sorted(names))

@@ -1,8 +1,8 @@
 """How numbers, commands and untrusted text are put into words."""
 
-import os
 import re
 import shlex
+from os.path import commonpath
 
 _HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SECRETS = re.compile(r"(https?://|s3://|tcp://|tls://)(?:[^/@\s]*@)?([^\s?'\"]*)(?:\?[^\s'\"]*)?")
@@ -50,5 +50,5 @@ def command(*words: object) -> str:
 
 def short_names(paths: list[str]) -> list[str]:
     """Without the folders that all of them share."""
-    shared = os.path.commonprefix(paths).rfind("/") + 1
+    shared = commonpath(paths).rfind("/") + 1
     return [path[shared:] for path in paths]

@@ -10,16 +10,44 @@ from support import texts
 from support.faults import INJECTORS, Victim
 from support.shards import faults, read_pair, rows_of
 
-KINDS = [("gpt2", "uint16", "t5"), ("neox", "uint16", "opt"), ("t5", "int32", "gpt2"), ("xlmr", "int32", "neox"), ("llama2", "uint16", "gpt2")]
-LOSSLESS = ("wrong_pointer", "wrong_length", "bad_documents", "wider_data", "wrong_code", "swapped", "appended", "cut_index", "foreign_index")
-CASES = [(fault, packed) for fault, (_, _, needs_documents) in INJECTORS.items() for packed in (False, True) if not (packed and needs_documents)]
+KINDS = [
+    ("gpt2", "uint16", "t5"),
+    ("neox", "uint16", "opt"),
+    ("t5", "int32", "gpt2"),
+    ("xlmr", "int32", "neox"),
+    ("llama2", "uint16", "gpt2"),
+]
+LOSSLESS = (
+    "wrong_pointer",
+    "wrong_length",
+    "bad_documents",
+    "wider_data",
+    "wrong_code",
+    "swapped",
+    "appended",
+    "cut_index",
+    "foreign_index",
+)
+CASES = [
+    (fault, packed)
+    for fault, (_, _, needs_documents) in INJECTORS.items()
+    for packed in (False, True)
+    if not (packed and needs_documents)
+]
 
 
 def inject(folder, fault, packed, name, dtype, other):
     rng = np.random.default_rng(zlib.crc32(f"{fault}{packed}{name}".encode()))
     start = int(rng.integers(100))
     ours, theirs = (texts.documents(which)[start : start + 150] for which in (name, other))
-    victim = Victim(folder / "shard", rows_of(ours, 256) if packed else ours, dtype, rows_of(theirs, 256) if packed else theirs, rng, packed)
+    victim = Victim(
+        folder / "shard",
+        rows_of(ours, 256) if packed else ours,
+        dtype,
+        rows_of(theirs, 256) if packed else theirs,
+        rng,
+        packed,
+    )
     return victim, INJECTORS[fault][1](victim)
 
 
@@ -33,7 +61,9 @@ def test_one_fault_gives_its_code_and_range(tmp_path, fault, packed, name, dtype
         if damaged:
             ranges = report.findings[0].ranges
             # Where only end marks show the place, it is known to the sequence.
-            slack = victim.width * (victim.lengths.max() if fault in ("inner_token_missing", "byte_lost") else 64)
+            slack = victim.width * (
+                victim.lengths.max() if fault in ("inner_token_missing", "byte_lost") else 64
+            )
             assert abs(ranges[0].bytes[0] - damaged[0]) <= slack
             assert abs(ranges[-1].bytes[1] - damaged[1]) <= slack
 

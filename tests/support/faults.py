@@ -68,12 +68,18 @@ def cut_index(v):
 
 @injects("idx-inconsistent")
 def wrong_pointer(v):
-    patch(v.idx, 34 + 4 * len(v.lengths) + 8 * int(v.rng.integers(1, len(v.lengths))), np.int64(12346).tobytes())
+    patch(
+        v.idx, 34 + 4 * len(v.lengths) + 8 * int(v.rng.integers(1, len(v.lengths))), np.int64(12346).tobytes()
+    )
 
 
 @injects("idx-inconsistent")
 def wrong_length(v):
-    patch(v.idx, 34 + 4 * int(v.rng.integers(len(v.lengths) - 1)), np.int32(v.rng.choice([-5, 3, 10**6])).tobytes())
+    patch(
+        v.idx,
+        34 + 4 * int(v.rng.integers(len(v.lengths) - 1)),
+        np.int32(v.rng.choice([-5, 3, 10**6])).tobytes(),
+    )
 
 
 @injects("doc-index-invalid")
@@ -85,7 +91,9 @@ def bad_documents(v):
 
 @injects("pair-mismatch", needs_documents=True)
 def foreign_index(v):
-    v.idx.write_bytes(index_bytes(v.rng.permutation(v.lengths)[: len(v.lengths) - int(v.rng.integers(3)) * 9], v.dtype))
+    v.idx.write_bytes(
+        index_bytes(v.rng.permutation(v.lengths)[: len(v.lengths) - int(v.rng.integers(3)) * 9], v.dtype)
+    )
 
 
 @injects("dtype-mismatch")
@@ -128,7 +136,11 @@ def hole(v):
 
 @injects("id-out-of-range")
 def bad_id(v):
-    patch(v.bin, place := v.place(), np.array(64_000 if v.width == 2 else v.rng.choice([-7, 900_000]), v.dtype).tobytes())
+    patch(
+        v.bin,
+        place := v.place(),
+        np.array(64_000 if v.width == 2 else v.rng.choice([-7, 900_000]), v.dtype).tobytes(),
+    )
     return place, place + v.width
 
 

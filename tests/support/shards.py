@@ -8,7 +8,18 @@ import numpy as np
 import pytest
 
 SHARED = Path(__file__).parents[3] / "shared"
-CODES = {"uint8": 1, "int8": 2, "int16": 3, "int32": 4, "int64": 5, "float64": 6, "float32": 7, "uint16": 8, "uint32": 9, "uint64": 10}
+CODES = {
+    "uint8": 1,
+    "int8": 2,
+    "int16": 3,
+    "int32": 4,
+    "int64": 5,
+    "float64": 6,
+    "float32": 7,
+    "uint16": 8,
+    "uint32": 9,
+    "uint64": 10,
+}
 
 
 def shared(*parts):
@@ -25,7 +36,11 @@ def index_bytes(lengths, dtype="uint16", documents=None, fairseq=False, pointers
     documents = np.arange(len(lengths) + 1) if documents is None else np.asarray(documents)
     head = b"MMIDIDX\0\0" + struct.pack("<QBQ", 1, code or CODES[dtype], len(lengths))
     body = lengths.tobytes() + np.asarray(pointers, "<i8").tobytes()
-    return head + body if fairseq else head + struct.pack("<Q", len(documents)) + body + documents.astype("<i8").tobytes()
+    return (
+        head + body
+        if fairseq
+        else head + struct.pack("<Q", len(documents)) + body + documents.astype("<i8").tobytes()
+    )
 
 
 def write_pair(prefix, sequences, dtype="uint16", **index_options):
@@ -47,7 +62,10 @@ def read_pair(prefix):
     pointers = np.frombuffer(index, "<i8", count, 34 + 4 * count)
     data = Path(f"{prefix}.bin").read_bytes()
     assert len(data) == lengths.sum() * np.dtype(dtype).itemsize
-    rows = [np.frombuffer(data, dtype, length, pointer).tolist() for length, pointer in zip(lengths, pointers, strict=True)]
+    rows = [
+        np.frombuffer(data, dtype, length, pointer).tolist()
+        for length, pointer in zip(lengths, pointers, strict=True)
+    ]
     return rows, np.frombuffer(index, "<i8", documents, 34 + 12 * count).tolist(), dtype
 
 
@@ -62,7 +80,9 @@ def joined(sequences):
 
 def patch(path, offset, content, removing=None):
     data = Path(path).read_bytes()
-    Path(path).write_bytes(data[:offset] + content + data[offset + (len(content) if removing is None else removing) :])
+    Path(path).write_bytes(
+        data[:offset] + content + data[offset + (len(content) if removing is None else removing) :]
+    )
 
 
 def write_jsonl(path, records):

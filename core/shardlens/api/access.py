@@ -28,14 +28,21 @@ class RequireToken:
             return await self._app(scope, receive, send)
         name = f"shardlens-{scope['server'][1]}"  # cookies ignore the port, and a user may run several apps
         query = parse_qsl(scope["query_string"].decode("latin-1"))
-        cookies = [pair.strip().partition("=") for key, value in scope["headers"] if key == b"cookie" for pair in value.decode("latin-1").split(";")]
+        cookies = [
+            pair.strip().partition("=")
+            for key, value in scope["headers"]
+            if key == b"cookie"
+            for pair in value.decode("latin-1").split(";")
+        ]
         has_cookie = any(key == name and self._matches(value) for key, _, value in cookies)
         offered = [value for key, value in query if key == "token"]
         if scope["type"] == "http" and offered and (has_cookie or self._matches(offered[0])):
             rest = urlencode([(key, value) for key, value in query if key != "token"])
             location = "/" + quote(scope["path"].lstrip("/")) + f"?{rest}" * bool(rest)
             cookie = f"{name}={self._token}; HttpOnly; SameSite=Lax; Path=/"
-            return await _respond(send, 303, b"", [(b"location", location.encode()), (b"set-cookie", cookie.encode())])
+            return await _respond(
+                send, 303, b"", [(b"location", location.encode()), (b"set-cookie", cookie.encode())]
+            )
         if has_cookie:
             return await self._app(scope, receive, send)
         if scope["type"] == "websocket":

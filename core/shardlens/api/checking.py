@@ -32,15 +32,25 @@ def check(
     progress: Progress = no_progress,
 ) -> CheckReport:
     """Say whether shards are broken, why, and what to run next. A damaged shard is a result, not an error."""
-    ignored = {code.strip().lower() for codes in as_list(ignore if isinstance(ignore, str) else list(ignore)) for code in codes.split(",")}
+    ignored = {
+        code.strip().lower()
+        for codes in as_list(ignore if isinstance(ignore, str) else list(ignore))
+        for code in codes.split(",")
+    }
     if unknown := sorted(ignored - set(SEVERITIES)):
-        raise ShardlensError(f"There is no finding '{unknown[0]}' to ignore.", f"The codes are: {', '.join(SEVERITIES)}.")
+        raise ShardlensError(
+            f"There is no finding '{unknown[0]}' to ignore.", f"The codes are: {', '.join(SEVERITIES)}."
+        )
     require_positive(vocab_size=vocab_size)
     spec, stated, notes = tokenizers.spec_of(as_name(tokenizer), engine, bos=bos, eos=eos, pad=pad), None, []
     try:
         stated = profile_of(spec) if spec.name else None
     except ShardlensError as error:
-        notes.append(finding("tokenizer-unavailable", f"{error.message} The ids were not checked against it.", error.fix))
+        notes.append(
+            finding(
+                "tokenizer-unavailable", f"{error.message} The ids were not checked against it.", error.fix
+            )
+        )
     settings = Settings(stated, vocab_size, quick, dtype is not None, spec.roles)
     with execution.pool(workers, scheduler) as pool:
         return check_all(as_list(paths), settings, as_dtype(dtype), ignored, notes, pool, progress)

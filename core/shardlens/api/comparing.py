@@ -75,7 +75,9 @@ def compare(
     progress: Progress = no_progress,
 ) -> Comparison:
     """Two vocabularies, and the two encodings of a text, of each line of a file, or of each document of a shard."""
-    pair = Vocabularies(*(tokenizers.load(tokenizers.spec_of(as_name(t), e)) for t, e in ((a, engine_a), (b, engine_b))))
+    pair = Vocabularies(
+        *(tokenizers.load(tokenizers.spec_of(as_name(t), e)) for t, e in ((a, engine_a), (b, engine_b)))
+    )
     typed = (text or "").encode(errors="replace").decode()
     texts, total = _texts_of(as_name(input), pair.a, encoding) if input else ([(1, lambda: [typed])], 1)
     with execution.pool(workers) as pool:
@@ -109,13 +111,17 @@ def parity(
     """SentencePiece (A) against the Hugging Face tokenizer built from it (B), on every stripped line."""
     require_positive(vocab_size=vocab_size)
     file = text_files.find_inputs([as_name(input_file)], (), encoding)[0]
-    model_path, json_path = (Path(as_name(model_prefix) + extension).expanduser() for extension in (".model", ".json"))
+    model_path, json_path = (
+        Path(as_name(model_prefix) + extension).expanduser() for extension in (".model", ".json")
+    )
     read = [Path(as_name(path)) for path in (input_file, model) if path]
     with execution.pool(workers) as pool:
         if model:
             engine = tokenizers.load(as_name(model)).engine
             if not isinstance(engine, SentencePieceEngine):
-                raise ShardlensError(f"{as_name(model)} is not a SentencePiece model.", "Give its .model file.")
+                raise ShardlensError(
+                    f"{as_name(model)} is not a SentencePiece model.", "Give its .model file."
+                )
             content, outputs = engine.content, {}
         else:
             files.require_free([model_path, json_path], read, overwrite)
@@ -123,9 +129,18 @@ def parity(
             outputs = {model_path: content}
         converted = conversion.to_tokenizer_json(content)
         outputs[json_path] = converted.encode()
-        files.require_free(outputs, read, overwrite or (json_path.is_file() and json_path.read_bytes() == outputs[json_path]))
-        engines = {"SentencePiece": SentencePieceEngine(content, plain=True), "tokenizers": HuggingFaceEngine(converted)}
-        pair = Vocabularies(*(Tokenizer(TokenizerSpec(name), e, e.roles, e.template) for name, e in engines.items()))
-        tally = encodings.tally(pair, encodings.lines_of(file, encoding, strip=True), file.size, pool, progress)
+        files.require_free(
+            outputs, read, overwrite or (json_path.is_file() and json_path.read_bytes() == outputs[json_path])
+        )
+        engines = {
+            "SentencePiece": SentencePieceEngine(content, plain=True),
+            "tokenizers": HuggingFaceEngine(converted),
+        }
+        pair = Vocabularies(
+            *(Tokenizer(TokenizerSpec(name), e, e.roles, e.template) for name, e in engines.items())
+        )
+        tally = encodings.tally(
+            pair, encodings.lines_of(file, encoding, strip=True), file.size, pool, progress
+        )
     files.write_outputs(outputs)
     return _result(pair, tally, outputs)

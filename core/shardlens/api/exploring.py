@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from os.path import commonprefix
+from os.path import commonpath
 
 import numpy as np
 
@@ -56,9 +56,14 @@ class Stats:
     notes: tuple[str, ...]
 
 
-def _open_all(paths: Paths, tokenizer: PathLike | None, dtype: str | None, eos: int | str | None = None) -> list[Opened]:
+def _open_all(
+    paths: Paths, tokenizer: PathLike | None, dtype: str | None, eos: int | str | None = None
+) -> list[Opened]:
     spec = tokenizers.spec_of(as_name(tokenizer), eos=eos)
-    return [opened.observe(opened.require_readable(shard), spec) for shard in opened.shards_at(as_list(paths), as_dtype(dtype))]
+    return [
+        opened.observe(opened.require_readable(shard), spec)
+        for shard in opened.shards_at(as_list(paths), as_dtype(dtype))
+    ]
 
 
 def _overall(sources: Sequence[Opened], number: int, progress: Progress) -> Progress:
@@ -70,7 +75,9 @@ def _tokenizer_if_any(source: Opened, notes: list[str]) -> Tokenizer | None:
     if source.identified and source.profile:
         notes.append(f"Using {source.profile.name}, identified from the ids.")
     if source.shard.readable_tokens != source.shard.tokens:
-        notes.append(f"{source.shard.path} is damaged, so only what can be read is counted. See why with shardlens check.")
+        notes.append(
+            f"{source.shard.path} is damaged, so only what can be read is counted. See why with shardlens check."
+        )
     try:
         return source.tokenizer()
     except ShardlensError as error:
@@ -109,7 +116,9 @@ def stats(
     require_positive(top=top, seq_len=seq_len, batch_size=batch_size)
     sources, notes = _open_all(paths, tokenizer, dtype, eos), list[str]()
     with execution.pool(workers) as pool:
-        shards = [_shard_stats(s, top, pool, _overall(sources, n, progress), notes) for n, s in enumerate(sources)]
+        shards = [
+            _shard_stats(s, top, pool, _overall(sources, n, progress), notes) for n, s in enumerate(sources)
+        ]
     if seq_len:
         shards = [replace(s, training=training(s.document_distribution, seq_len, batch_size)) for s in shards]
     comparable = len(shards) == 2 and shards[0].tokenizer == shards[1].tokenizer
@@ -125,12 +134,18 @@ class ShardLengths:
 
 
 @system_errors()
-def length_distributions(paths: Paths, of: str, sampled: bool = True, progress: Progress = no_progress) -> list[ShardLengths]:
+def length_distributions(
+    paths: Paths, of: str, sampled: bool = True, progress: Progress = no_progress
+) -> list[ShardLengths]:
     """Of "sequences" or "documents". Documents that only end marks delimit are sampled unless told otherwise."""
     found = []
     for source in _open_all(paths, None, None):
         shard, marks = source.shard, source.marks
-        distribution = lengths.of_sequences(shard) if of == "sequences" else lengths.of_documents(shard, marks, sampled, progress)
+        distribution = (
+            lengths.of_sequences(shard)
+            if of == "sequences"
+            else lengths.of_documents(shard, marks, sampled, progress)
+        )
         found.append(ShardLengths(shard.path, shard.row_length, distribution))
     return found
 
@@ -160,11 +175,23 @@ def _match(source: Opened, start: int, stop: int, tokenizer: Tokenizer | None) -
     low = max(low, start - _CONTEXT)
     ids = shard.ids(low, min(high, stop + _CONTEXT))
     if tokenizer:  # each from the same start, so that a split character stays whole
-        before, through, whole = (marked_text(ids[:cut], tokenizer, source.marks.sentinel) for cut in (start - low, stop - low, None))
+        before, through, whole = (
+            marked_text(ids[:cut], tokenizer, source.marks.sentinel)
+            for cut in (start - low, stop - low, None)
+        )
     else:
-        before, through, whole = (" ".join(map(str, ids[:cut].tolist())) for cut in (start - low, stop - low, None))
-    left, right = (len(commonprefix([text, whole])) for text in (before, through))
-    return Match(sequence, start - first, whole, shard.path, stop - start, (whole[:left], whole[left:right], whole[right:]))
+        before, through, whole = (
+            " ".join(map(str, ids[:cut].tolist())) for cut in (start - low, stop - low, None)
+        )
+    left, right = (len(commonpath([text, whole])) for text in (before, through))
+    return Match(
+        sequence,
+        start - first,
+        whole,
+        shard.path,
+        stop - start,
+        (whole[:left], whole[left:right], whole[right:]),
+    )
 
 
 @system_errors()
@@ -188,8 +215,17 @@ def search(
             if name not in patterns:
                 seen = sample.take(source.shard, 256).ids
                 is_text = isinstance(query, str)
-                patterns[name] = matches.of_text(str(query), source.tokenizer(), seen) if is_text else matches.of_ids(list(map(int, query)), seen)
-            for spans in matches.find(Stream((source.shard,), source.marks), patterns[name], pool, _overall(sources, number, progress)):
+                patterns[name] = (
+                    matches.of_text(str(query), source.tokenizer(), seen)
+                    if is_text
+                    else matches.of_ids(list(map(int, query)), seen)
+                )
+            for spans in matches.find(
+                Stream((source.shard,), source.marks),
+                patterns[name],
+                pool,
+                _overall(sources, number, progress),
+            ):
                 count += len(spans)
                 for start, stop in spans[: max(0, limit - len(listed))].tolist():
                     listed.append(_match(source, start, stop, reader))
@@ -201,5 +237,7 @@ def parse_ids(text: str) -> list[int]:
     """Ids as people paste them: separated by spaces or commas, perhaps in brackets."""
     words = text.strip(" []()").replace(",", " ").split()
     if not all(word.isascii() and word.isdigit() and len(word) < 12 for word in words):
-        raise ShardlensError(f"'{text}' is not a list of ids.", "Give whole numbers, separated by spaces or commas.")
+        raise ShardlensError(
+            f"'{text}' is not a list of ids.", "Give whole numbers, separated by spaces or commas."
+        )
     return list(map(int, words))

@@ -13,10 +13,22 @@ from shardlens.conversion.plan import describe
 from shardlens.errors import ShardlensError, system_errors
 from shardlens.execution import Progress, usable_cores
 from shardlens.formats import discovery
+from shardlens.sources import absolute
 from shardlens.sources.local import never_map
 from shardlens.tokenizers.catalogue import CATALOGUE
 
-__all__ = ["Background", "Listing", "RequireToken", "in_background", "listing", "never_map", "stamp", "tokenizer_names", "usable_cores"]
+__all__ = [
+    "Background",
+    "Listing",
+    "RequireToken",
+    "absolute",
+    "in_background",
+    "listing",
+    "never_map",
+    "stamp",
+    "tokenizer_names",
+    "usable_cores",
+]
 
 Result = TypeVar("Result")
 _MOST_KEPT = 24
@@ -41,9 +53,16 @@ def listing(path: str, shards_only: bool) -> Listing:
     while not os.path.isdir(folder):
         folder = os.path.dirname(folder)
     with os.scandir(folder) as scan:
-        entries = sorted((entry for entry in scan if not entry.name.startswith(".")), key=lambda e: sources.natural_order(e.name))
+        entries = sorted(
+            (entry for entry in scan if not entry.name.startswith(".")),
+            key=lambda e: sources.natural_order(e.name),
+        )
     files = [entry.path for entry in entries if entry.is_file()]
-    return Listing(folder, [entry.path for entry in entries if entry.is_dir()], discovery.shard_files(files) if shards_only else files)
+    return Listing(
+        folder,
+        [entry.path for entry in entries if entry.is_dir()],
+        discovery.shard_files(files) if shards_only else files,
+    )
 
 
 def stamp(paths: Sequence[str]) -> str:
@@ -94,7 +113,9 @@ class Background(Generic[Result]):
 
     def result(self) -> Result:
         if isinstance(self._error, _Abandoned):
-            raise ShardlensError("This was stopped while no page was showing it.", "Reload the page to run it again.")
+            raise ShardlensError(
+                "This was stopped while no page was showing it.", "Reload the page to run it again."
+            )
         if self._error:
             raise self._error
         return self._outcome[0]

@@ -51,12 +51,23 @@ def _result(ranked: Ranking, seen: Array, shown: Array, given: list[Profile], sa
     best, notes = ranked.best, []
     by_family = {profile.family: profile for profile in reversed(given) if profile.family}  # already loaded
     candidates = tuple(
-        Candidate(s.profile.label, round(s.value, 1), s.fits, _decoded(by_family.get(s.profile.label, s.profile), shown) if place < samples else None)
+        Candidate(
+            s.profile.label,
+            round(s.value, 1),
+            s.fits,
+            _decoded(by_family.get(s.profile.label, s.profile), shown) if place < samples else None,
+        )
         for place, s in enumerate(ranked.scores)
     )
     if best is None:
-        why = "There are too few ids to tell." if ranked.scores[0].pairs < 60 else "No known tokenizer fits these ids."
-        return Identification(None, None, candidates, why, notes=("If it is your own, give it with --candidate.",))
+        why = (
+            "There are too few ids to tell."
+            if ranked.scores[0].pairs < 60
+            else "No known tokenizer fits these ids."
+        )
+        return Identification(
+            None, None, candidates, why, notes=("If it is your own, give it with --candidate.",)
+        )
     name, profile = best.profile.label, by_family.get(best.profile.label, best.profile)
     description = CATALOGUE[name].title if name in CATALOGUE else name
     beyond = seen[(seen >= profile.size) & (seen < 1 << 21) & (seen != 65535)]
@@ -67,7 +78,9 @@ def _result(ranked: Ranking, seen: Array, shown: Array, given: list[Profile], sa
     if best.wrapped:
         notes.append("The ids above 65,535 have wrapped round, because they are stored in 16 bits.")
     if ranked.same_ids:
-        notes.append(f"{', '.join(ranked.same_ids)} gives the same ids for this text; the smaller vocabulary is named.")
+        notes.append(
+            f"{', '.join(ranked.same_ids)} gives the same ids for this text; the smaller vocabulary is named."
+        )
     try:
         text = _decoded(Profile.of_tokenizer(profile.tokenizer or tokenizers.load(profile.name)), shown)
     except ShardlensError as error:
@@ -76,9 +89,14 @@ def _result(ranked: Ranking, seen: Array, shown: Array, given: list[Profile], sa
 
 
 @system_errors()
-def identify(path: PathLike, candidates: Paths = (), *, dtype: str | None = None, samples: int = 0) -> Identification:
+def identify(
+    path: PathLike, candidates: Paths = (), *, dtype: str | None = None, samples: int = 0
+) -> Identification:
     """Name the tokenizer that wrote a shard. The first `samples` candidates get a decoding, if they are on this machine."""
-    shard, given = opened.one_shard(as_name(path), as_dtype(dtype), whole_index=False), _candidates(candidates)
+    shard, given = (
+        opened.one_shard(as_name(path), as_dtype(dtype), whole_index=False),
+        _candidates(candidates),
+    )
     windows = ranking.usable(sample.take(shard, 1024), shard.width)
     shown = windows.ids[: sample.WINDOW] if len(windows.starts) else np.zeros(0, np.int64)
     return _result(ranking.identify(windows, given, shard.width == 2), windows.ids, shown, given, samples)
@@ -91,12 +109,21 @@ def likely_tokenizer(path: str) -> str | None:
 
 
 @system_errors()
-def identify_text(text: str, decoded_with: PathLike, candidates: Paths = (), *, samples: int = 0) -> Identification:
+def identify_text(
+    text: str, decoded_with: PathLike, candidates: Paths = (), *, samples: int = 0
+) -> Identification:
     """From garbage, and the tokenizer that printed it: name the real tokenizer and recover the text."""
     if not text.strip() or len(text) > LONGEST_PASTE:
-        raise ShardlensError(f"The text is empty, or over the limit of {LONGEST_PASTE:,} characters.", "Paste a few hundred tokens' worth.")
+        raise ShardlensError(
+            f"The text is empty, or over the limit of {LONGEST_PASTE:,} characters.",
+            "Paste a few hundred tokens' worth.",
+        )
     printer, given = tokenizers.load(as_name(decoded_with)), _candidates(candidates)
     text = text.encode(errors="replace").decode()
     ranked = pasted.rank(text, printer, given)
-    ids = pasted.recovered(text, printer, ranked.best.profile) if ranked.best else pasted.encoded_again(text, printer)
+    ids = (
+        pasted.recovered(text, printer, ranked.best.profile)
+        if ranked.best
+        else pasted.encoded_again(text, printer)
+    )
     return _result(ranked, ids[:0], ids, given, samples)

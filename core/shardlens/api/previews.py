@@ -49,7 +49,17 @@ def preview(request: Request) -> Preview:
     if batch is None:
         return Preview(paths, tuple(plan.notes), None, (), ())
     dtype, total = plan.outputs[0].dtype, sum(output.size for output in plan.outputs)
-    size = (len(batch.ids) * dtype.itemsize + 12 * len(batch.ends) + len(batch.text)) * total // share if share else None
+    size = (
+        (len(batch.ids) * dtype.itemsize + 12 * len(batch.ends) + len(batch.text)) * total // share
+        if share
+        else None
+    )
     shown = [row for row, _ in zip(batch.rows, range(_SAMPLES), strict=False)] if plan.tokenizers else []
     after = tuple(tuple(tokens_of(row[:_TOKENS], plan.tokenizers[-1], sentinel_of(dtype))) for row in shown)
-    return Preview(paths, tuple(plan.notes), size, _first_document(request, plan) if len(plan.tokenizers) == 2 else (), after)
+    return Preview(
+        paths,
+        tuple(plan.notes),
+        size,
+        _first_document(request, plan) if len(plan.tokenizers) == 2 else (),
+        after,
+    )

@@ -35,11 +35,17 @@ def report_html(report: CheckReport) -> str:
     body = [f"<h1>shardlens check: {report.verdict}</h1><p>shardlens {metadata.version('shardlens')}</p>"]
     for shard in report.shards:
         listed = " · ".join(f"{name}: {_text(value)}" for name, value in facts(shard).items())
-        body.append(f"<h2>{_text(shard.path)}: {shard.verdict}</h2><p>{_text(shard.error) if shard.error else listed}</p>")
+        body.append(
+            f"<h2>{_text(shard.path)}: {shard.verdict}</h2><p>{_text(shard.error) if shard.error else listed}</p>"
+        )
         for found in shard.findings:
             fix = f"<pre>{_text(found.fix)}</pre>" if found.fix else ""
-            body.append(f'<section class="{found.severity}"><h3>{found.severity}: {found.code}</h3><p>{_text(found.message)}</p>{fix}</section>')
-    body.append(f"<details><summary>JSON</summary><pre>{_text(json.dumps(to_json(report), indent=1))}</pre></details>")
+            body.append(
+                f'<section class="{found.severity}"><h3>{found.severity}: {found.code}</h3><p>{_text(found.message)}</p>{fix}</section>'
+            )
+    body.append(
+        f"<details><summary>JSON</summary><pre>{_text(json.dumps(to_json(report), indent=1))}</pre></details>"
+    )
     policy = """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
     return f'<!doctype html><html lang="en"><meta charset="utf-8">{policy}<title>shardlens check</title><style>{_STYLE}</style>{"".join(body)}</html>'
 
@@ -56,7 +62,9 @@ def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     def cell(value: object) -> object:
         if not isinstance(value, str):
             return value
-        return "'" * (value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith("\t")) + visible(value)
+        return "'" * (value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith("\t")) + visible(
+            value
+        )
 
     out = io.StringIO()
     csv.writer(out).writerows([list(map(cell, row)) for row in (header, *rows)])

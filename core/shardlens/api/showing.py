@@ -58,7 +58,9 @@ def _chosen(seq: int | str | slice, shard: Shard) -> range:
     text = f"{seq.start or ''}:{'' if seq.stop is None else seq.stop}" if isinstance(seq, slice) else str(seq)
     match = re.fullmatch(r"\s*(-?\d{1,18})?(:(-?\d{1,18})?)?\s*", text.replace(",", "").replace("_", ""))
     if match is None or not text.strip():
-        raise ShardlensError(f"'{seq}' is not a sequence or a range.", "Give a number, or I:J with J left out, as in 0:3.")
+        raise ShardlensError(
+            f"'{seq}' is not a sequence or a range.", "Give a number, or I:J with J left out, as in 0:3."
+        )
     start = int(match[1] or 0)
     start += count * (start < 0)
     stop = start + 1 if not match[2] else slice(int(match[3]) if match[3] else None).indices(count)[1]
@@ -69,7 +71,10 @@ def _chosen(seq: int | str | slice, shard: Shard) -> range:
             f"Give 0 to {readable - 1:,}." if readable else f"See why with: {shard.action('check')}",
         )
     if stop <= start or min(stop, readable) - start > _MOST_SEQUENCES:
-        raise ShardlensError(f"The range {seq} is empty, or over the limit of {_MOST_SEQUENCES:,}.", "J is left out: 0:3 is three sequences.")
+        raise ShardlensError(
+            f"The range {seq} is empty, or over the limit of {_MOST_SEQUENCES:,}.",
+            "J is left out: 0:3 is three sequences.",
+        )
     return range(start, min(stop, readable))
 
 
@@ -80,7 +85,14 @@ def _reads_as_language(profile: Profile, ids: Array) -> bool | None:
     return True if score.fits else False if score.pairs >= 60 and score.value < -4 else None
 
 
-def _sequence(source: Opened, index: int, readers: list[tuple[Tokenizer, Profile]], offset: int, most: int, coloured: bool) -> ShownSequence:
+def _sequence(
+    source: Opened,
+    index: int,
+    readers: list[tuple[Tokenizer, Profile]],
+    offset: int,
+    most: int,
+    coloured: bool,
+) -> ShownSequence:
     shard, sentinel = source.shard, source.marks.sentinel
     first, end = shard.boundaries.offsets(index, index + 1).tolist()
     start = min(first + offset, end)
@@ -96,7 +108,16 @@ def _sequence(source: Opened, index: int, readers: list[tuple[Tokenizer, Profile
         for tokenizer, profile in readers
     )  # fmt: skip
     hidden = () if masked is None else tuple(np.flatnonzero(masked).tolist())
-    return ShownSequence(index, tuple(ids.tolist()), decodings, end - first, start - first, int(marks[0]) if len(marks) else None, hidden, is_text)
+    return ShownSequence(
+        index,
+        tuple(ids.tolist()),
+        decodings,
+        end - first,
+        start - first,
+        int(marks[0]) if len(marks) else None,
+        hidden,
+        is_text,
+    )
 
 
 @system_errors()
@@ -113,14 +134,18 @@ def show(
 ) -> Shown:
     """Decode sequences under one tokenizer or several; with none, under the identified one."""
     if offset < 0 or max_tokens < 1:
-        raise ShardlensError("--offset or --max-tokens is out of range.", "Give an offset of 0 or more, and 1 token or more.")
+        raise ShardlensError(
+            "--offset or --max-tokens is out of range.", "Give an offset of 0 or more, and 1 token or more."
+        )
     shard = opened.one_shard(as_name(path), as_dtype(dtype), whole_index=False)
     chosen, source, notes = _chosen(seq, shard), opened.observe(shard), []
     loaded = [tokenizers.load(tokenizers.spec_of(name, engine)) for name in as_list(tokenizer or ())]
     if not loaded:
         try:
             loaded = [source.tokenizer()]
-            notes.append(f"Decoded with {loaded[0].name}, {'identified from the ids' if source.identified else 'as its manifest says'}.")
+            notes.append(
+                f"Decoded with {loaded[0].name}, {'identified from the ids' if source.identified else 'as its manifest says'}."
+            )
         except ShardlensError as error:
             identified = f"The ids are from {source.profile.name}. " if source.profile else ""
             notes.append(f"{identified}{error} Only the ids are shown.")

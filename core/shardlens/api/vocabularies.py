@@ -48,7 +48,11 @@ def vocab_check(path: PathLike) -> VocabReport:
 def vocab_repair(path: PathLike, output: PathLike, *, overwrite: bool = False) -> VocabResult:
     """Write one piece on each line, in id order. Existing ids never move."""
     pieces, changes = repaired_pieces(_vocab_file(path))
-    target = local_path(as_name(output)) / "vocab.txt" if is_folder(as_name(output)) else local_path(as_name(output))
+    target = (
+        local_path(as_name(output)) / "vocab.txt"
+        if is_folder(as_name(output))
+        else local_path(as_name(output))
+    )
     files.require_free([target], [_vocab_file(path)], overwrite)
     files.write_outputs({target: "".join(f"{piece}\n" for piece in pieces).encode(errors="replace")})
     return VocabResult((str(target),), len(pieces), tuple(changes))
@@ -71,9 +75,14 @@ def vocab_train(
     progress: Progress = no_progress,
 ) -> VocabResult:
     """Train WordPiece on text files, and write `vocab.txt` and `tokenizer.json` into a folder."""
-    sources, folder = text_files.find_inputs(as_list(inputs), (".txt",), encoding), local_path(as_name(output))
+    sources, folder = (
+        text_files.find_inputs(as_list(inputs), (".txt",), encoding),
+        local_path(as_name(output)),
+    )
     names = ("vocab.txt", "tokenizer.json", "tokenizer_config.json")
-    files.require_free([folder / name for name in names], [Path(source.name) for source in sources], overwrite)
+    files.require_free(
+        [folder / name for name in names], [Path(source.name) for source in sources], overwrite
+    )
     total, done = 2 * sum(source.size for source in sources), 0
 
     def batches() -> Iterator[Sequence[str]]:
@@ -83,7 +92,9 @@ def vocab_train(
             progress(min(done, total), total)
             yield read()
 
-    settings = training.Settings(vocab_size, min_frequency, limit_alphabet, lowercase, strip_accents, clean_text, chinese_chars)
+    settings = training.Settings(
+        vocab_size, min_frequency, limit_alphabet, lowercase, strip_accents, clean_text, chinese_chars
+    )
     contents = training.train(batches, settings)
     engine, tokens, unknown = HuggingFaceEngine(contents["tokenizer.json"]), 0, 0
     for batch in batches():
@@ -91,4 +102,9 @@ def vocab_train(
         tokens, unknown = tokens + len(ids), unknown + int((ids == engine.roles.unk).sum())
     files.write_outputs({folder / name: content.encode() for name, content in contents.items()})
     notes = [f"The alphabet alone needs more than {vocab_size:,} pieces."] if engine.size > vocab_size else []
-    return VocabResult(tuple(str(folder / name) for name in names), engine.size, tuple(notes), round(unknown / max(tokens, 1), 6))
+    return VocabResult(
+        tuple(str(folder / name) for name in names),
+        engine.size,
+        tuple(notes),
+        round(unknown / max(tokens, 1), 6),
+    )

@@ -51,6 +51,7 @@ def retokenize(
     map_tokens: Sequence[str] = (),
     keep_last_row: bool = False,
     engine: str = "auto",
+    source_dtype: str | None = None,
     force: bool = False,
     run: Run = _PLAIN,
     **roles: int | str | None,
@@ -58,12 +59,18 @@ def retokenize(
     """Decode with `source` and encode with `target`. `roles` are bos, eos, pad, unk, target_bos, target_eos and target_pad."""
     options = {
         "paths": as_list(paths), "output": as_name(output), "target": as_name(target), "source": as_name(source) or None,
-        "map_tokens": tuple(map_tokens), "keep_last_row": keep_last_row, "engine": engine, "force": force,
+        "map_tokens": tuple(map_tokens), "keep_last_row": keep_last_row, "engine": engine, "source_dtype": source_dtype, "force": force,
     }  # fmt: skip
     return execute("retokenize", options | {role: _text(value) for role, value in roles.items()}, run)
 
 
-def _shard_options(paths: Paths, output: PathLike, tokenizer: PathLike | None, eos: int | str | None, source_dtype: str | None) -> dict[str, Any]:
+def _shard_options(
+    paths: Paths,
+    output: PathLike,
+    tokenizer: PathLike | None,
+    eos: int | str | None,
+    source_dtype: str | None,
+) -> dict[str, Any]:
     named = {"paths": as_list(paths), "output": as_name(output), "tokenizer": as_name(tokenizer) or None}
     return {**named, "eos": _text(eos), "source_dtype": source_dtype}
 
@@ -83,8 +90,17 @@ def repair(
     run: Run = _PLAIN,
 ) -> JobResult:
     """Write what can be saved of a shard as a healthy one."""
-    drops = {"drop_doubled": drop_doubled, "drop_filler": drop_filler, "drop_duplicates": drop_duplicates, "drop_empty": drop_empty}
-    return execute("repair", _shard_options(paths, output, tokenizer, eos, source_dtype) | drops | {"vocab_size": vocab_size}, run)
+    drops = {
+        "drop_doubled": drop_doubled,
+        "drop_filler": drop_filler,
+        "drop_duplicates": drop_duplicates,
+        "drop_empty": drop_empty,
+    }
+    return execute(
+        "repair",
+        _shard_options(paths, output, tokenizer, eos, source_dtype) | drops | {"vocab_size": vocab_size},
+        run,
+    )
 
 
 def convert(
@@ -116,7 +132,9 @@ def export(
     run: Run = _PLAIN,
 ) -> JobResult:
     """Write the documents as JSON lines or Parquet, under the key `text`."""
-    return execute("export", _shard_options(paths, output, tokenizer, eos, source_dtype) | {"force": force}, run)
+    return execute(
+        "export", _shard_options(paths, output, tokenizer, eos, source_dtype) | {"force": force}, run
+    )
 
 
 def tokenize(

@@ -47,20 +47,28 @@ def _boundary(case: Case) -> str | None:
             return None
         opens, closes = marks.bos != marks.eos and marks.bos in ids, marks.eos in ids
     elif edges.closes_document.sum() >= 3:
-        opens = (edges.first[edges.opens_document] == marks.bos).mean() > 0.5 if edges.opens_document.any() else False
+        opens = (
+            (edges.first[edges.opens_document] == marks.bos).mean() > 0.5
+            if edges.opens_document.any()
+            else False
+        )
         closes = (edges.last[edges.closes_document] == marks.eos).mean() > 0.5
     else:
         return None
     return " and ".join([f"BOS {marks.bos}"] * bool(opens) + [f"end mark {marks.eos}"] * bool(closes)) or None
 
 
-def _odd_ones(shards: Sequence[Summary], key: Callable[[Summary], Hashable]) -> Iterator[tuple[int, Summary, int]]:
+def _odd_ones(
+    shards: Sequence[Summary], key: Callable[[Summary], Hashable]
+) -> Iterator[tuple[int, Summary, int]]:
     """Each shard that differs from the majority, with one of the majority and its number."""
     known = [shard for shard in shards if key(shard) is not None]
     if known:
         usual, count = Counter(map(key, known)).most_common(1)[0]
         example = next(shard for shard in known if key(shard) == usual)
-        yield from ((place, example, count) for place, shard in enumerate(shards) if key(shard) not in (None, usual))
+        yield from (
+            (place, example, count) for place, shard in enumerate(shards) if key(shard) not in (None, usual)
+        )
 
 
 def _base(shard: Summary) -> str | None:
@@ -90,7 +98,12 @@ def _copies(shards: Sequence[Summary]) -> Iterator[tuple[int, Finding]]:
     for place, shard in enumerate(shards):
         if shard.content and (earlier := first.setdefault(shard.content, place)) != place:
             message = f"This shard repeats {shards[earlier].path}: the same length, and the same ids wherever sampled."
-            yield place, finding("duplicate-sequences", message, "Leave one of them out.", same_as=shards[earlier].path)
+            yield (
+                place,
+                finding(
+                    "duplicate-sequences", message, "Leave one of them out.", same_as=shards[earlier].path
+                ),
+            )
 
 
 def _gaps(shards: Sequence[Summary], whole_folder: bool) -> Iterator[tuple[int, Finding]]:
@@ -103,14 +116,29 @@ def _gaps(shards: Sequence[Summary], whole_folder: bool) -> Iterator[tuple[int, 
         previous = -1 if stops_reader and whole_folder and len(members) > 1 else min(members) - 1
         for number, (place, digits) in sorted(members.items()):
             width = min(size for _, size in members.values()) if digits > 1 else 1
-            names = [f"{before}{lost:0{width}}{after}" for lost in range(previous + 1, min(number, previous + 51))]
+            names = [
+                f"{before}{lost:0{width}}{after}" for lost in range(previous + 1, min(number, previous + 51))
+            ]
             # A shard that was merely not asked for is no gap.
-            absent = [name for name in names if not sources.starting_with(sources.sibling(shards[place].path, name + "."))]
+            absent = [
+                name
+                for name in names
+                if not sources.starting_with(sources.sibling(shards[place].path, name + "."))
+            ]
             if absent:
                 effect = ": MiniLLM's reader stops there without a word" if stops_reader else ""
                 message = f"The numbering has a gap before this shard ({', '.join(absent[:4])}{', …' * (len(absent) > 4)}){effect}."
                 severity = None if stops_reader else "note"
-                yield place, finding("file-missing", message, "Fetch what is missing, or renumber.", severity=severity, missing=absent)  # type: ignore[arg-type]
+                yield (
+                    place,
+                    finding(
+                        "file-missing",
+                        message,
+                        "Fetch what is missing, or renumber.",
+                        severity=severity,
+                        missing=absent,
+                    ),
+                )  # type: ignore[arg-type]
             previous = number
 
 

@@ -9,7 +9,17 @@ import numpy as np
 from shardlens import manifest, marks, wording
 from shardlens import sample as sampling
 from shardlens.checks import (
-    boundaries, duplicates, id_range, reading, records, runs, scan, sizes, slips, stretches, tokenizer_fit,
+    boundaries,
+    duplicates,
+    id_range,
+    reading,
+    records,
+    runs,
+    scan,
+    sizes,
+    slips,
+    stretches,
+    tokenizer_fit,
 )  # fmt: skip
 from shardlens.checks.case import Case, Settings
 from shardlens.errors import ShardlensError
@@ -17,10 +27,9 @@ from shardlens.execution import Pool, Progress, no_progress
 from shardlens.findings import finding
 from shardlens.formats import is_labels
 from shardlens.formats.parquet import Undecodable
-from shardlens.shard import LARGEST_VOCABULARY
 from shardlens.identification import ranking
 from shardlens.identification.profiles import Profile, profile_of
-from shardlens.shard import Shard
+from shardlens.shard import LARGEST_VOCABULARY, Shard
 from shardlens.tokenizers import TokenizerSpec
 
 _HASHED_UNITS = 60_000
@@ -48,7 +57,13 @@ def _recorded_profile(case: Case) -> Profile | None:
         return profile_of(TokenizerSpec(name), download=False) if name else None
     except ShardlensError:
         message = f"The shard's metadata names the tokenizer {name}, which is not on this machine."
-        case.report(finding("tokenizer-unavailable", message, "Pass its folder with -t to have the ids checked against it."))
+        case.report(
+            finding(
+                "tokenizer-unavailable",
+                message,
+                "Pass its folder with -t to have the ids checked against it.",
+            )
+        )
         return None
 
 
@@ -62,7 +77,9 @@ def _resample(case: Case) -> None:
 
 def _open_case(shard: Shard, settings: Settings) -> Case:
     nothing = Shard.unreadable(shard.path, shard.format, finding("empty-shard", ""))
-    case = Case(shard, shard, settings, settings.stated, None, sampling.take(nothing, 1), sampling.edges(nothing))
+    case = Case(
+        shard, shard, settings, settings.stated, None, sampling.take(nothing, 1), sampling.edges(nothing)
+    )
     for gap in shard.gaps:
         case.claim("file-missing", gap)
     for defect in shard.defects:
@@ -100,7 +117,11 @@ def probe(shard: Shard, settings: Settings, candidates: Sequence[Profile]) -> Ca
     case.marks = marks.observe(case.shard, case.profile, case.sample, case.edges, settings.roles)
     if case.marks.labels or is_labels(shard.path):
         case.marks = replace(case.marks, labels=True)
-        case.report(finding("label-shard", "This is a label shard: -100 marks the tokens that are left out of the loss."))
+        case.report(
+            finding(
+                "label-shard", "This is a label shard: -100 marks the tokens that are left out of the loss."
+            )
+        )
     else:
         boundaries.detect_foreign_index(case)
     return case
@@ -148,7 +169,11 @@ def _ranges(case: Case) -> Iterator[tuple[int, int]]:
 def _notes(case: Case) -> None:
     shard = case.declared
     if shard.format == "flat" and shard.index is None and not shard.defects and shard.tokens:
-        width = f"{shard.dtype.name}: {shard.width_evidence}" if shard.width_evidence else f"{shard.dtype.name}, as given or recorded"
+        width = (
+            f"{shard.dtype.name}: {shard.width_evidence}"
+            if shard.width_evidence
+            else f"{shard.dtype.name}, as given or recorded"
+        )
         message = f"There is no index or header, so this is read as bare ids ({width})."
         case.report(finding("no-index", message, "If that is wrong, give --dtype.", dtype=shard.dtype.name))
     if case.settings.quick and case.extent:
@@ -162,7 +187,11 @@ def _notes(case: Case) -> None:
 
 
 def examine(
-    shard: Shard, settings: Settings, candidates: Sequence[Profile], pool: Pool, progress: Progress = no_progress
+    shard: Shard,
+    settings: Settings,
+    candidates: Sequence[Profile],
+    pool: Pool,
+    progress: Progress = no_progress,
 ) -> Case:
     try:
         case = probe(shard, settings, candidates)

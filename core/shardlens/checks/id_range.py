@@ -6,8 +6,8 @@ from shardlens import wording
 from shardlens.checks import scan
 from shardlens.checks.case import Case, merged
 from shardlens.findings import finding
-from shardlens.shard import LARGEST_VOCABULARY
 from shardlens.ragged import Array
+from shardlens.shard import LARGEST_VOCABULARY
 from shardlens.tokenizers.catalogue import CATALOGUE
 
 Cluster = tuple[int, int, int, int, int]  # start, stop, count, smallest id, largest id
@@ -23,7 +23,11 @@ def stated_limit(case: Case) -> int | None:
 def allowed_ids(case: Case) -> tuple[int, ...]:
     marks = case.marks
     added = (marks.eos, marks.pad) if stated_limit(case) is None else ()
-    allowed = (marks.sentinel, -100 if marks.labels else None, *(token for token in added if token and token > 0))
+    allowed = (
+        marks.sentinel,
+        -100 if marks.labels else None,
+        *(token for token in added if token and token > 0),
+    )
     return tuple(token for token in allowed if token is not None)
 
 
@@ -62,15 +66,22 @@ def _extends_vocabulary(case: Case, size: int, clusters: list[Cluster]) -> bool:
 def _sizes(case: Case, limit: int, largest: int) -> tuple[str, dict[str, int]]:
     profile = case.profile
     if case.settings.vocab_size or profile is None:
-        return f"a vocabulary of {limit:,}" if limit < LARGEST_VOCABULARY else "any vocabulary", {"vocab_size": limit}
+        return f"a vocabulary of {limit:,}" if limit < LARGEST_VOCABULARY else "any vocabulary", {
+            "vocab_size": limit
+        }
     if profile.family is None:
         return f"the {limit:,} ids of {profile.name}", {"vocab_size": limit}
     entry = CATALOGUE[profile.family]
-    added = f" ({entry.base_size:,} trained and {profile.size - entry.base_size:,} added)" * (profile.size > entry.base_size)
+    added = f" ({entry.base_size:,} trained and {profile.size - entry.base_size:,} added)" * (
+        profile.size > entry.base_size
+    )
     text = f"the {profile.size:,} ids of {profile.name}{added}"
     if entry.padded_size > profile.size:
         inside = profile.size <= largest < entry.padded_size
-        text += f"; its models pad the embedding to {entry.padded_size:,}" + ", so these hit untrained rows" * inside
+        text += (
+            f"; its models pad the embedding to {entry.padded_size:,}"
+            + ", so these hit untrained rows" * inside
+        )
     return text, {"vocab_size": limit, "base_size": entry.base_size, "padded_size": entry.padded_size}
 
 
@@ -85,7 +96,12 @@ def diagnose_id_range(case: Case) -> None:
     if case.has("ids-wrapped"):
         return
     clusters = _beyond(case, effective_limit(case))
-    if clusters and case.profile and stated_limit(case) is None and _extends_vocabulary(case, case.profile.size, clusters):
+    if (
+        clusters
+        and case.profile
+        and stated_limit(case) is None
+        and _extends_vocabulary(case, case.profile.size, clusters)
+    ):
         more = max(found[4] for found in clusters if found[4] < LARGEST_VOCABULARY) + 1 - case.profile.size
         title = CATALOGUE[case.profile.family].title if case.profile.family else case.profile.name
         message = f"The vocabulary is {title} and at least {wording.count(more, 'more id')}."
@@ -103,9 +119,20 @@ def diagnose_id_range(case: Case) -> None:
         f"{wording.count(count, 'id')} ({values}; {wording.percent(count, case.facts.tokens)} of those read) "
         f"{'is' if count == 1 else 'are'} outside {sizes}. The first is in {case.shard.range(*spans[0])}."
     )
-    advice = "If tokens were added, check with that tokenizer or --vocab-size. If not, drop the sequences touched:"
+    advice = (
+        "If tokens were added, check with that tokenizer or --vocab-size. If not, drop the sequences touched:"
+    )
     limit = {"vocab_size": str(stated_limit(case))} if stated_limit(case) else {}
-    found = finding("id-out-of-range", message, advice, case.repair(**limit), count=count, min_id=smallest, max_id=largest, **evidence)
+    found = finding(
+        "id-out-of-range",
+        message,
+        advice,
+        case.repair(**limit),
+        count=count,
+        min_id=smallest,
+        max_id=largest,
+        **evidence,
+    )
     case.report(found, spans)
     for span in spans:
         case.claim("id-out-of-range", span)

@@ -69,7 +69,15 @@ def settle_width(case: Case) -> None:
         f"({real.itemsize} bytes each), so every sequence is misread."
     )
     advice = "The ids are intact; write them under the right dtype:"
-    found = finding("dtype-mismatch", message, advice, case.repair(), declared=shard.dtype.name, real=real.name, real_width=real.itemsize)
+    found = finding(
+        "dtype-mismatch",
+        message,
+        advice,
+        case.repair(),
+        declared=shard.dtype.name,
+        real=real.name,
+        real_width=real.itemsize,
+    )
     case.report(found, [(0, case.extent)])
 
 
@@ -84,13 +92,18 @@ def _fits_better_in_range(case: Case, other: Shard) -> bool:
 def settle_byte_order(case: Case) -> None:
     """For a fault that covers the whole file. `stretches` finds those that cover a part."""
     shard = case.shard
-    if shard.width == 1 or shard.format == "parquet" or shard.dtype.kind == "f" or not len(case.sample.starts):
-        return
+    if (
+        shard.width == 1
+        or shard.format == "parquet"
+        or shard.dtype.kind == "f"
+        or not len(case.sample.starts)
+    ):
+        return None
     varied = case.sample.select(distinct_per_row(case.sample.windows) > 2).spread(256)
     wrong = inverted(varied.windows, shard.width)
     # A window too short or too odd to tell by its bytes is left to the fingerprints.
     if not len(wrong) or ranking.rank(varied.select(~wrong).spread(8).ids, narrow=shard.width == 2).best:
-        return
+        return None
     readings = [replace(shard, dtype=shard.dtype.newbyteorder())]
     readings += [replace(shard, header_bytes=shard.header_bytes + shift) for shift in range(1, shard.width)]
     qualities = [_reads_as_ids(case, other) for other in readings]
@@ -113,11 +126,13 @@ def _adopt(case: Case, reading: Shard) -> None:
     shard, case.shard = case.shard, reading
     shift = reading.header_bytes - shard.header_bytes
     if not shift:
-        if not shard.dtype.isnative or shard.format == "npy" and not reading.dtype.isnative:
+        if not shard.dtype.isnative or (shard.format == "npy" and not reading.dtype.isnative):
             advice = "The header names the wrong byte order; write the ids again:"
         else:
             advice = "The ids are intact; swap them back:"
-        message = f"The ids in {shard.data_name} have their bytes in the wrong order, so every one is misread."
+        message = (
+            f"The ids in {shard.data_name} have their bytes in the wrong order, so every one is misread."
+        )
         case.report(finding("byte-swapped", message, advice, case.repair()), [(0, case.extent)])
         return
     message = f"All of {shard.data_name} is shifted by {shift} of the {shard.width} bytes of an id."
@@ -125,14 +140,26 @@ def _adopt(case: Case, reading: Shard) -> None:
     if shard.index and not exact:  # bytes were lost, so nothing says which sequence an id belongs to
         case.claim("misaligned", (0, case.extent))
     case.size_explained = True
-    case.report(finding("misaligned", message, "Copy it again in binary mode, or try:", case.repair(), shift_bytes=shift))
+    case.report(
+        finding(
+            "misaligned", message, "Copy it again in binary mode, or try:", case.repair(), shift_bytes=shift
+        )
+    )
 
 
 def _refuse_noise(case: Case, ids: Array) -> None:
     """A file that nothing declares to be a shard, and whose bytes are no ids however they are read."""
     shard = case.shard
-    if shard.format != "flat" or shard.index or shard.defects or len(ids) < 1024 or shard.width_evidence is None:
+    if (
+        shard.format != "flat"
+        or shard.index
+        or shard.defects
+        or len(ids) < 1024
+        or shard.width_evidence is None
+    ):
         return
     spread_evenly = shard.width == 2 and np.bincount(ids >> 13, minlength=8).min() > len(ids) / 11
     if spread_evenly and len(np.unique(ids[:2048])) > 0.93 * len(ids[:2048]):
-        case.report(impostors.not_a_shard(shard.data, "random-looking bytes, such as compressed data or weights"))
+        case.report(
+            impostors.not_a_shard(shard.data, "random-looking bytes, such as compressed data or weights")
+        )

@@ -10,7 +10,9 @@ from shardlens.shard import Shard
 
 def _first_difference(shard: Shard, labels: Shard) -> int | None:
     count = min(shard.boundaries.count, labels.boundaries.count)
-    for (start, ours), (_, theirs) in zip(shard.boundaries.chunks(count), labels.boundaries.chunks(count), strict=True):
+    for (start, ours), (_, theirs) in zip(
+        shard.boundaries.chunks(count), labels.boundaries.chunks(count), strict=True
+    ):
         if not np.array_equal(ours, theirs):
             return start + int(np.argmax(ours != theirs)) - 1
     return None if shard.boundaries.count == labels.boundaries.count else count
@@ -23,7 +25,9 @@ def diagnose_companions(case: Case) -> None:
     if shard.loss_mask and shard.loss_mask.size != shard.tokens:
         name = sources.file_name(shard.loss_mask.name)
         message = f"{name} has {shard.loss_mask.size:,} entries for {wording.count(shard.tokens, 'token')}."
-        case.report(finding("labels-mismatch", message, advice, labels=shard.loss_mask.size, tokens=shard.tokens))
+        case.report(
+            finding("labels-mismatch", message, advice, labels=shard.loss_mask.size, tokens=shard.tokens)
+        )
     elif labels := shard.labels:
         first = _first_difference(shard, labels)
         if first is None and labels.stored_tokens < shard.tokens:
@@ -33,7 +37,9 @@ def diagnose_companions(case: Case) -> None:
                 f"{sources.file_name(labels.path)} has other lengths than its token shard from sequence {first:,} on "
                 f"({labels.stored_tokens:,} labels for {wording.count(shard.tokens, 'token')})."
             )
-            case.report(finding("labels-mismatch", message, advice, first_sequence=first, labels=labels.stored_tokens))
+            case.report(
+                finding("labels-mismatch", message, advice, first_sequence=first, labels=labels.stored_tokens)
+            )
 
 
 def diagnose_checksums(case: Case) -> None:
@@ -54,13 +60,30 @@ def diagnose_checksums(case: Case) -> None:
                 continue
             scanned = is_data and len(case.facts.checksums) == len(record.checksums[name])
             actual = case.facts.checksums if scanned else manifest.checksums(file)
-            changed = (number for number, pair in enumerate(zip(actual, record.checksums[name], strict=False)) if len(set(pair)) > 1)
-            blocks = [(number * manifest.BLOCK_BYTES, min((number + 1) * manifest.BLOCK_BYTES, file.size)) for number in changed]
-            blocks = [(low, high) for low, high in blocks if not any(a < high and low < b for a, b in explained)]
+            changed = (
+                number
+                for number, pair in enumerate(zip(actual, record.checksums[name], strict=False))
+                if len(set(pair)) > 1
+            )
+            blocks = [
+                (number * manifest.BLOCK_BYTES, min((number + 1) * manifest.BLOCK_BYTES, file.size))
+                for number in changed
+            ]
+            blocks = [
+                (low, high) for low, high in blocks if not any(a < high and low < b for a, b in explained)
+            ]
             if not blocks:
                 continue
-        spans = merged((max(0, low - shard.header_bytes) // shard.width, (high - shard.header_bytes) // shard.width) for low, high in blocks if is_data)
-        where = f"in bytes {blocks[0][0]:,} to {blocks[0][1]:,}" if blocks else f"in size ({record.sizes[name]:,} bytes then)"
+        spans = merged(
+            (max(0, low - shard.header_bytes) // shard.width, (high - shard.header_bytes) // shard.width)
+            for low, high in blocks
+            if is_data
+        )
+        where = (
+            f"in bytes {blocks[0][0]:,} to {blocks[0][1]:,}"
+            if blocks
+            else f"in size ({record.sizes[name]:,} bytes then)"
+        )
         message = f"{name} has changed {where} since shardlens wrote it."
         advice = f"Copy it again. If it was changed on purpose, delete {sources.file_name(record.name)}."
         case.report(finding("checksum-mismatch", message, advice, file=name), spans)
@@ -86,4 +109,12 @@ def diagnose_readers(case: Case) -> None:
         return
     message = f"Megatron-core will refuse this shard: {reason}."
     action = shard.action("convert", "megatron", format="megatron")
-    case.report(finding("reader-incompatible", message, "For that trainer only, convert it:", action, reader="Megatron-core"))
+    case.report(
+        finding(
+            "reader-incompatible",
+            message,
+            "For that trainer only, convert it:",
+            action,
+            reader="Megatron-core",
+        )
+    )

@@ -1,9 +1,9 @@
 """Check one shard or many."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from shardlens import formats, wording
+from shardlens import wording
 from shardlens.checks import collection
 from shardlens.checks.case import Case, Settings
 from shardlens.checks.examination import examine
@@ -31,7 +31,10 @@ def _concluded(report: ShardReport, more: Sequence[Finding], ignore: Collection[
     if report.error:
         return report
     codes = {found.code for found in report.findings}
-    every = (*report.findings, *(found for found in more if found.code not in codes or found.code == "file-missing"))
+    every = (
+        *report.findings,
+        *(found for found in more if found.code not in codes or found.code == "file-missing"),
+    )
     kept = by_severity(found for found in every if found.code not in ignore)
     return replace(report, findings=kept, verdict=verdict(kept))
 
@@ -66,11 +69,15 @@ def check_all(
             if len(entries) == 1:
                 raise
             name = wording.without_secrets(entry.path)
-            reports.append(ShardReport(name, "unknown", None, None, None, None, None, "broken", (), error=str(error)))
+            reports.append(
+                ShardReport(name, "unknown", None, None, None, None, None, "broken", (), error=str(error))
+            )
             summaries.append(collection.Summary(name, None, None, None))
     if not reports:
         raise discovery.no_shards(paths[0])
     more: list[list[Finding]] = [list(notes) if place == 0 else [] for place in range(len(reports))]
     for place, found in collection.between(summaries, all(entry.listed for entry in entries)):
         more[place].append(found)
-    return CheckReport(tuple(_concluded(report, extra, ignore) for report, extra in zip(reports, more, strict=True)))
+    return CheckReport(
+        tuple(_concluded(report, extra, ignore) for report, extra in zip(reports, more, strict=True))
+    )

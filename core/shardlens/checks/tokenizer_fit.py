@@ -9,8 +9,8 @@ from shardlens import wording
 from shardlens.checks.case import Case
 from shardlens.findings import finding
 from shardlens.identification import scores
-from shardlens.identification.ranking import identify, same_text, usable
 from shardlens.identification.profiles import Profile
+from shardlens.identification.ranking import identify, same_text, usable
 from shardlens.identification.scores import Score
 from shardlens.ragged import Array, commonest
 from shardlens.tokenizers import catalogue
@@ -36,7 +36,11 @@ def _wrapped_tokenizer(case: Case, best: Score | None, ids: Array) -> Profile | 
             return stated
     family = best.profile.family if best else None
     for entry in catalogue.CATALOGUE.values():
-        if family and family in (entry.name, entry.extends) and _end_mark_wrapped(case, Profile.of_entry(entry)):
+        if (
+            family
+            and family in (entry.name, entry.extends)
+            and _end_mark_wrapped(case, Profile.of_entry(entry))
+        ):
             return Profile.of_entry(entry)
     return None
 
@@ -55,12 +59,17 @@ def _report_mismatch(case: Case, stated: Profile, best: Score | None) -> None:
     origin = "" if case.settings.stated else ", which its metadata names"
     if best is None:
         message = f"These ids are not from {stated.name}{origin}: under it they are token soup. No known tokenizer fits them."
-        advice, action = "Find out who wrote the shard, and try their tokenizer with --candidate:", case.declared.action("identify")
+        advice, action = (
+            "Find out who wrote the shard, and try their tokenizer with --candidate:",
+            case.declared.action("identify"),
+        )
     else:
         real = best.profile.label
         message = f"These ids are from {real}, not from {stated.name}{origin}: under {stated.name} they are token soup."
         if same_text(stated, best.profile):
-            message = f"These ids are from {real}, which extends {stated.name} with ids that {stated.name} lacks."
+            message = (
+                f"These ids are from {real}, which extends {stated.name} with ids that {stated.name} lacks."
+            )
         advice = f"Train with {real}, or convert the shard:"
         action = case.declared.action("retokenize", "retokenized", **{"from": real, "to": stated.name})
     real_name = best.profile.label if best else None
@@ -71,7 +80,9 @@ def _report_mismatch(case: Case, stated: Profile, best: Score | None) -> None:
 def _contradicts(stated: Profile, best: Score | None, ids: Array) -> bool:
     if best and same_text(stated, best.profile):
         extends = best.profile.size > stated.size + 1024
-        return extends and bool(np.mean(ids >= stated.size) > 0.002 or np.isin(ids, best.profile.end_marks[:1]).any())
+        return extends and bool(
+            np.mean(ids >= stated.size) > 0.002 or np.isin(ids, best.profile.end_marks[:1]).any()
+        )
     own = scores.judge(stated, ids)
     if best is None:
         return scores.is_soup(own, ids)
@@ -96,7 +107,15 @@ def settle_tokenizer(case: Case, candidates: Sequence[Profile]) -> None:
         case.profile = best and best.profile
     elif best is None and len(ids):
         few = len(scores.distinct_pairs(ids)[0]) < 100
-        why = f"{wording.count(len(ids), 'id')} are too few to tell" if few else "No known tokenizer clearly fits the ids"
-        rest = f"; nothing speaks against {stated.name}." if stated else ", so they were not compared with a vocabulary."
+        why = (
+            f"{wording.count(len(ids), 'id')} are too few to tell"
+            if few
+            else "No known tokenizer clearly fits the ids"
+        )
+        rest = (
+            f"; nothing speaks against {stated.name}."
+            if stated
+            else ", so they were not compared with a vocabulary."
+        )
         advice = "" if stated else "Name the tokenizer with -t, or its size with --vocab-size."
         case.report(finding("tokenizer-unknown", why + rest, advice))

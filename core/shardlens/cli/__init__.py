@@ -32,7 +32,11 @@ def _print_version(wanted: bool) -> None:
 
 
 @app.callback()
-def _root(version: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")] = False) -> None:
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
     """Check, read, repair and rebuild pre-tokenized training shards.
 
     Example: shardlens check data/ -t llama2
@@ -46,7 +50,10 @@ def main(words: list[str] | None = None) -> None:
         getattr(stream, "reconfigure", lambda errors: None)(errors="backslashreplace")
     try:
         with system_errors():
-            app(recipes.with_repeated_flags(words) if words[:1] == ["tokenize"] else words, prog_name="shardlens")
+            app(
+                recipes.with_repeated_flags(words) if words[:1] == ["tokenize"] else words,
+                prog_name="shardlens",
+            )
     except ShardlensError as error:
         if "--json" in words:
             terminal.print_json({"error": error.message, "fix": error.fix})

@@ -36,10 +36,20 @@ def _print_shard(shard: ShardReport, findings: Iterable[Finding]) -> None:
 def _print_many(report: CheckReport) -> None:
     weighted = any(shard.weight is not None for shard in report.shards)
     rows = (
-        [name, ("unreadable" if s.error else s.verdict, STYLES[s.verdict]), s.dtype, s.sequences, s.tokens, s.tokenizer, *[s.weight] * weighted]
+        [
+            name,
+            ("unreadable" if s.error else s.verdict, STYLES[s.verdict]),
+            s.dtype,
+            s.sequences,
+            s.tokens,
+            s.tokenizer,
+            *[s.weight] * weighted,
+        ]
         for name, s in zip(wording.short_names([s.path for s in report.shards]), report.shards, strict=True)
     )
-    terminal.table(["shard", "verdict", "dtype", "sequences", "tokens", "tokenizer", *["weight"] * weighted], rows)
+    terminal.table(
+        ["shard", "verdict", "dtype", "sequences", "tokens", "tokenizer", *["weight"] * weighted], rows
+    )
     noted: dict[str, list[Finding]] = {}
     for shard in report.shards:
         for found in shard.findings:
@@ -47,7 +57,10 @@ def _print_many(report: CheckReport) -> None:
                 noted.setdefault(found.code, []).append(found)
     for code, found_in in noted.items():
         say()
-        say((f"note: {code}", STYLES["note"]), f" ({wording.count(len(found_in), 'shard')}): {found_in[0].message}")
+        say(
+            (f"note: {code}", STYLES["note"]),
+            f" ({wording.count(len(found_in), 'shard')}): {found_in[0].message}",
+        )
     for shard in report.shards:
         if shard.verdict != "ok":
             say()
@@ -68,8 +81,12 @@ def check(
     vocab_size: options.VocabSize = None,
     strict: Annotated[bool, flag("--strict", help="Count warnings as faults.")] = False,
     ignore: Annotated[list[str] | None, flag("--ignore", metavar="CODE", help="Leave out a finding.")] = None,
-    data_path: Annotated[bool, flag("--data-path", help="Accepted, so that a Megatron blend can be pasted whole.")] = False,
-    report_file: Annotated[str | None, flag("--report", metavar="FILE.html", help="Also save a report to share.")] = None,
+    data_path: Annotated[
+        bool, flag("--data-path", help="Accepted, so that a Megatron blend can be pasted whole.")
+    ] = False,
+    report_file: Annotated[
+        str | None, flag("--report", metavar="FILE.html", help="Also save a report to share.")
+    ] = None,
     overwrite: options.Overwrite = False,
     dtype: options.Dtype = None,
     bos: options.Bos = None,

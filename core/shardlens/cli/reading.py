@@ -45,10 +45,16 @@ def _print_sequence(sequence: ShownSequence) -> None:
 
 def show(
     path: options.OnePath,
-    tokenizer: Annotated[list[str] | None, tokenizer_option("-t", "--tokenizer", help="Repeat it for several side by side.")] = None,
-    seq: Annotated[str, flag("--seq", metavar="I[:J]", help="Sequences I to J, without J (default 0).")] = "0",
+    tokenizer: Annotated[
+        list[str] | None, tokenizer_option("-t", "--tokenizer", help="Repeat it for several side by side.")
+    ] = None,
+    seq: Annotated[
+        str, flag("--seq", metavar="I[:J]", help="Sequences I to J, without J (default 0).")
+    ] = "0",
     offset: Annotated[int, flag("--offset", metavar="N", help="Start so many tokens into each.")] = 0,
-    max_tokens: Annotated[int | None, flag("--max-tokens", metavar="N", help="Show at most so many of each.")] = None,
+    max_tokens: Annotated[
+        int | None, flag("--max-tokens", metavar="N", help="Show at most so many of each.")
+    ] = None,
     dtype: options.Dtype = None,
     engine: options.Engine = "auto",
     json: options.Json = False,
@@ -58,7 +64,9 @@ def show(
     Example: shardlens show data/train_0 -t opt -t llama2 --seq 0:2
     """
     most = max_tokens or (_SCREENFUL if sys.stdout.isatty() and not json else MOST_TOKENS)
-    shown = shardlens.show(path, tokenizer or (), seq=seq, offset=offset, max_tokens=most, dtype=dtype, engine=engine)
+    shown = shardlens.show(
+        path, tokenizer or (), seq=seq, offset=offset, max_tokens=most, dtype=dtype, engine=engine
+    )
     terminal.notes(shown.notes)
     if json:
         return terminal.print_json(shown)
@@ -74,9 +82,15 @@ def _pasted(file: str) -> str:
 
 def identify(
     path: Annotated[str | None, typer.Argument(metavar="[PATH]", help="A shard.", show_default=False)] = None,
-    candidate: Annotated[list[str] | None, tokenizer_option("--candidate", "-t", "--tokenizer", help="Also try this one.")] = None,
-    text: Annotated[str | None, flag("--text", metavar="FILE", help="Pasted garbage, in place of a shard; - for stdin.")] = None,
-    decoded_with: Annotated[str | None, tokenizer_option("--decoded-with", help="The tokenizer that printed it.")] = None,
+    candidate: Annotated[
+        list[str] | None, tokenizer_option("--candidate", "-t", "--tokenizer", help="Also try this one.")
+    ] = None,
+    text: Annotated[
+        str | None, flag("--text", metavar="FILE", help="Pasted garbage, in place of a shard; - for stdin.")
+    ] = None,
+    decoded_with: Annotated[
+        str | None, tokenizer_option("--decoded-with", help="The tokenizer that printed it.")
+    ] = None,
     dtype: options.Dtype = None,
     json: options.Json = False,
 ) -> None:
@@ -91,19 +105,39 @@ def identify(
     elif path and not text:
         found = shardlens.identify(path, candidate or (), dtype=dtype)
     else:
-        raise ShardlensError("There is nothing to identify.", "Give either a shard, or --text FILE with --decoded-with T.")
+        raise ShardlensError(
+            "There is nothing to identify.", "Give either a shard, or --text FILE with --decoded-with T."
+        )
     if json:
         return terminal.print_json(found)
     say((f"{found.tokenizer}: " * bool(found.tokenizer) + found.description, "bold"))
     for line in (*found.notes, "", *([found.text, ""] if found.text else [])):
         say(line)
-    return terminal.table(["candidate", "score", "fits"], ([c.tokenizer, c.score, "yes" if c.fits else "no"] for c in found.candidates[:5]))
+    return terminal.table(
+        ["candidate", "score", "fits"],
+        ([c.tokenizer, c.score, "yes" if c.fits else "no"] for c in found.candidates[:5]),
+    )
 
 
 def _print_stats(shard: ShardStats) -> None:
     say((wording.one_line(shard.path), "bold"), wrap=False)
-    names = ("sequences", "documents", "tokens", "min_id", "max_id", "distinct_ids", "unused_ids", "bytes_per_token")
-    say(", ".join(f"{name.replace('_', ' ')} {value:,}" for name in names if (value := getattr(shard, name)) is not None))
+    names = (
+        "sequences",
+        "documents",
+        "tokens",
+        "min_id",
+        "max_id",
+        "distinct_ids",
+        "unused_ids",
+        "bytes_per_token",
+    )
+    say(
+        ", ".join(
+            f"{name.replace('_', ' ')} {value:,}"
+            for name in names
+            if (value := getattr(shard, name)) is not None
+        )
+    )
     say()
     columns = ("min", "p5", "median", "mean", "p95", "max")
     rows = (("sequences", shard.lengths), ("documents", shard.document_lengths))
@@ -111,7 +145,10 @@ def _print_stats(shard: ShardStats) -> None:
     for title, tokens in (("commonest", shard.most_frequent), ("special", shard.special_tokens)):
         if tokens:
             say()
-            terminal.table([title, "id", "count", "share"], ([t.text and f'"{t.text}"', str(t.id), t.count, f"{t.share:.2%}"] for t in tokens))
+            terminal.table(
+                [title, "id", "count", "share"],
+                ([t.text and f'"{t.text}"', str(t.id), t.count, f"{t.share:.2%}"] for t in tokens),
+            )
     if plan := shard.training:
         say()
         say(
@@ -125,8 +162,12 @@ def stats(
     paths: options.ManyPaths,
     tokenizer: options.Tokenizer = None,
     top: Annotated[int, flag("--top", metavar="N", help="Tokens in each list (default 10).")] = 10,
-    seq_len: Annotated[int | None, flag("--seq-len", metavar="N", help="Work out steps and waste for this length.")] = None,
-    batch_size: Annotated[int, flag("--batch-size", metavar="N", help="Sequences in a step (default 1).")] = 1,
+    seq_len: Annotated[
+        int | None, flag("--seq-len", metavar="N", help="Work out steps and waste for this length.")
+    ] = None,
+    batch_size: Annotated[
+        int, flag("--batch-size", metavar="N", help="Sequences in a step (default 1).")
+    ] = 1,
     eos: options.Eos = None,
     dtype: options.Dtype = None,
     workers: options.Workers = None,
@@ -137,22 +178,39 @@ def stats(
     Example: shardlens stats data/train_0 --seq-len 2048 --batch-size 32
     """
     with terminal.progress("Counting") as progress:
-        found = shardlens.stats(paths, tokenizer, top=top, seq_len=seq_len, batch_size=batch_size, eos=eos, dtype=dtype, workers=workers, progress=progress)
+        found = shardlens.stats(
+            paths,
+            tokenizer,
+            top=top,
+            seq_len=seq_len,
+            batch_size=batch_size,
+            eos=eos,
+            dtype=dtype,
+            workers=workers,
+            progress=progress,
+        )
     terminal.notes(found.notes)
     if json:
         return terminal.print_json(found)
     for shard in found.shards:
         _print_stats(shard)
     if found.differences:
-        rows = ([d.text and f'"{d.text}"', str(d.id), d.per_million_a, d.per_million_b] for d in found.differences)
+        rows = (
+            [d.text and f'"{d.text}"', str(d.id), d.per_million_a, d.per_million_b] for d in found.differences
+        )
         terminal.table(["differs most", "id", "per million, first", "second"], rows)
     return None
 
 
 def search(
-    words: Annotated[list[str], typer.Argument(metavar="PATH... TEXT", help="Shards, then what to find.", show_default=False)],
+    words: Annotated[
+        list[str],
+        typer.Argument(metavar="PATH... TEXT", help="Shards, then what to find.", show_default=False),
+    ],
     tokenizer: options.Tokenizer = None,
-    limit: Annotated[int, flag("--limit", metavar="N", help="Matches to list (default 20); all are counted.")] = 20,
+    limit: Annotated[
+        int, flag("--limit", metavar="N", help="Matches to list (default 20); all are counted.")
+    ] = 20,
     ids: Annotated[bool, flag("--ids", help="TEXT is a run of ids, such as '464 3290'.")] = False,
     dtype: options.Dtype = None,
     workers: options.Workers = None,
@@ -163,7 +221,9 @@ def search(
     Example: shardlens search data/ "the quick brown fox"
     """
     if len(words) < 2:
-        raise ShardlensError("search needs a path and a text.", 'For example: shardlens search data/ "a phrase"')
+        raise ShardlensError(
+            "search needs a path and a text.", 'For example: shardlens search data/ "a phrase"'
+        )
     last_path = None
 
     def print_match(match: Match) -> None:
@@ -172,12 +232,30 @@ def search(
             if match.path != last_path:
                 say((wording.one_line(last_path := match.path), "bold"), wrap=False)
             before, found, after = map(wording.one_line, match.parts)
-            say((f"sequence {match.sequence}, offset {match.offset}: ", "cyan"), before, (found, "bold underline"), after, indent=2)
+            say(
+                (f"sequence {match.sequence}, offset {match.offset}: ", "cyan"),
+                before,
+                (found, "bold underline"),
+                after,
+                indent=2,
+            )
 
     with terminal.progress("Searching") as progress:
         query = parse_ids(words[-1]) if ids else words[-1]
-        found = shardlens.search(words[:-1], query, tokenizer, limit=limit, dtype=dtype, workers=workers, progress=progress, on_match=print_match)
+        found = shardlens.search(
+            words[:-1],
+            query,
+            tokenizer,
+            limit=limit,
+            dtype=dtype,
+            workers=workers,
+            progress=progress,
+            on_match=print_match,
+        )
     terminal.notes(found.notes)
     if json:
         return terminal.print_json(found)
-    return say(f"{found.count:,} found" + (f"; the first {len(found.matches):,} are listed." if found.count > len(found.matches) else "."))
+    return say(
+        f"{found.count:,} found"
+        + (f"; the first {len(found.matches):,} are listed." if found.count > len(found.matches) else ".")
+    )

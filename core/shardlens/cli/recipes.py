@@ -13,13 +13,25 @@ from shardlens import Run, ShardlensError
 from shardlens.cli import options
 from shardlens.cli.options import flag, tokenizer_option
 from shardlens.cli.writing import run_job
-from shardlens.conversion.recipes.minillm import numbered_folder
 
-app = typer.Typer(help="Build shards from text, as an upstream script would.\n\nExample: shardlens tokenize megatron --input corpus.jsonl -o out/corpus -t gpt2", no_args_is_help=True)
+app = typer.Typer(
+    help="Build shards from text, as an upstream script would.\n\nExample: shardlens tokenize megatron --input corpus.jsonl -o out/corpus -t gpt2",
+    no_args_is_help=True,
+)
 Chosen = dict[str, Any]
 DevNum = Annotated[int, flag("--dev-num", metavar="N", help="So many go to valid_0 (default 0).")]
 MaxLength = Annotated[int, flag("--max-length", metavar="N", help="Tokens in a row (default 512).")]
-ScriptFolder = Annotated[str | None, flag("--processed-data-dir", metavar="DIR", help="As -o, with the script's subfolder.")]
+ScriptFolder = Annotated[
+    str | None, flag("--processed-data-dir", metavar="DIR", help="As -o, with the script's subfolder.")
+]
+
+
+def numbered_folder(rows: int | None) -> str:
+    """MiniLLM's name for the output's subfolder: 20M for 20,000,000."""
+    if not rows or rows < 0:
+        return ""
+    step = min(4, (len(str(rows)) - 1) // 3)
+    return f"{round(rows / 1000**step, 2):g}{['', *'KMBT'][step]}"
 
 
 def _shared(
@@ -27,10 +39,14 @@ def _shared(
     bos: options.Bos = None,
     eos: options.Eos = None,
     encoding: options.Encoding = "utf-8",
-    skip_bad_lines: Annotated[bool, flag("--skip-bad-lines", help="Count malformed lines and go on.")] = False,
+    skip_bad_lines: Annotated[
+        bool, flag("--skip-bad-lines", help="Count malformed lines and go on.")
+    ] = False,
     overwrite: options.Overwrite = False,
     dry_run: options.DryRun = False,
-    workers: Annotated[int | None, flag("--workers", "--data-process-workers", metavar="N", help="Threads.")] = None,
+    workers: Annotated[
+        int | None, flag("--workers", "--data-process-workers", metavar="N", help="Threads.")
+    ] = None,
     scheduler: options.Scheduler = None,
     json: options.Json = False,
 ) -> None:
@@ -52,9 +68,16 @@ def recipe(name: str, ignored: str = "", switches: str = "") -> Callable[[Callab
             run = Run(given["overwrite"], given["workers"], given["scheduler"], given["dry_run"])
             run_job("Tokenizing", partial(shardlens.tokenize, name, **common, **chosen), run, given["json"])
 
-        kinds = [(word, str | None, None) for word in ignored.split()] + [(word, bool, False) for word in switches.split()]
+        kinds = [(word, str | None, None) for word in ignored.split()] + [
+            (word, bool, False) for word in switches.split()
+        ]
         unused = [
-            Parameter(f"unused_{n}", Parameter.POSITIONAL_OR_KEYWORD, default=default, annotation=Annotated[kind, typer.Option(*word.split(","), hidden=True)])
+            Parameter(
+                f"unused_{n}",
+                Parameter.POSITIONAL_OR_KEYWORD,
+                default=default,
+                annotation=Annotated[kind, typer.Option(*word.split(","), hidden=True)],
+            )
             for n, (word, kind, default) in enumerate(kinds)
         ]
         every = [*own.values(), *signature(_shared).parameters.values(), *unused]
@@ -65,16 +88,38 @@ def recipe(name: str, ignored: str = "", switches: str = "") -> Callable[[Callab
     return register
 
 
-@recipe("megatron", "--partitions --log-interval --lang --vocab-size", "--keep-newlines --keep-sequential-samples --tokenizer-hf-use-fast")
+@recipe(
+    "megatron",
+    "--partitions --log-interval --lang --vocab-size",
+    "--keep-newlines --keep-sequential-samples --tokenizer-hf-use-fast",
+)
 def megatron(
-    inputs: Annotated[list[str], flag("--input", metavar="IN", help="JSON lines (also .gz, .zst) or Parquet; a folder or glob.")],
-    output: Annotated[str, flag("-o", "--output", "--output-prefix", metavar="PREFIX", help="Writes PREFIX_KEY_document.bin.")],
-    tokenizer: Annotated[str | None, tokenizer_option("-t", "--tokenizer", "--tokenizer-model", "--vocab-file", help="The tokenizer.")] = None,
-    json_keys: Annotated[list[str] | None, flag("--json-keys", metavar="KEY...", help="A pair for each (default text).")] = None,
+    inputs: Annotated[
+        list[str],
+        flag("--input", metavar="IN", help="JSON lines (also .gz, .zst) or Parquet; a folder or glob."),
+    ],
+    output: Annotated[
+        str,
+        flag("-o", "--output", "--output-prefix", metavar="PREFIX", help="Writes PREFIX_KEY_document.bin."),
+    ],
+    tokenizer: Annotated[
+        str | None,
+        tokenizer_option("-t", "--tokenizer", "--tokenizer-model", "--vocab-file", help="The tokenizer."),
+    ] = None,
+    json_keys: Annotated[
+        list[str] | None, flag("--json-keys", metavar="KEY...", help="A pair for each (default text).")
+    ] = None,
     append_eod: Annotated[bool, flag("--append-eod", help="End each document with the end mark.")] = False,
-    no_specials: Annotated[bool, flag("--tokenizer-hf-no-include-special-tokens", help="Don't let the tokenizer add its own marks.")] = False,
-    tokenizer_type: Annotated[str | None, flag("--tokenizer-type", metavar="TYPE", help="Default HuggingFaceTokenizer.")] = None,
-    merge_file: Annotated[str | None, flag("--merge-file", metavar="FILE", help="Goes with --vocab-file.")] = None,
+    no_specials: Annotated[
+        bool,
+        flag("--tokenizer-hf-no-include-special-tokens", help="Don't let the tokenizer add its own marks."),
+    ] = False,
+    tokenizer_type: Annotated[
+        str | None, flag("--tokenizer-type", metavar="TYPE", help="Default HuggingFaceTokenizer.")
+    ] = None,
+    merge_file: Annotated[
+        str | None, flag("--merge-file", metavar="FILE", help="Goes with --vocab-file.")
+    ] = None,
     split_sentences: Annotated[bool, typer.Option("--split-sentences", hidden=True)] = False,
 ) -> Chosen:
     """Megatron-LM's preprocess_data.py: a document for each JSON line.
@@ -87,9 +132,15 @@ def megatron(
     }  # fmt: skip
 
 
-_ScriptInput = Annotated[list[str], flag("--input", "--data-dir", metavar="IN", help="A file, or the script's folder.")]
-_ScriptOutput = Annotated[str | None, flag("-o", "--output", metavar="DIR", help="The folder for train_0 and valid_0.")]
-_ScriptTokenizer = Annotated[str, tokenizer_option("-t", "--tokenizer", "--model-path", help="The tokenizer.")]
+_ScriptInput = Annotated[
+    list[str], flag("--input", "--data-dir", metavar="IN", help="A file, or the script's folder.")
+]
+_ScriptOutput = Annotated[
+    str | None, flag("-o", "--output", metavar="DIR", help="The folder for train_0 and valid_0.")
+]
+_ScriptTokenizer = Annotated[
+    str, tokenizer_option("-t", "--tokenizer", "--model-path", help="The tokenizer.")
+]
 
 
 @recipe("minillm", "--model-type --base-path --seed")
@@ -100,14 +151,23 @@ def minillm(
     folder: ScriptFolder = None,
     max_length: MaxLength = 512,
     dev_num: DevNum = 0,
-    train_num: Annotated[int | None, flag("--train-num", metavar="N", help="Rows in train_0 (default: all).")] = None,
+    train_num: Annotated[
+        int | None, flag("--train-num", metavar="N", help="Rows in train_0 (default: all).")
+    ] = None,
 ) -> Chosen:
     """MiniLLM's process_data_pretrain.py: a document on each line, packed into rows.
 
     Example: shardlens tokenize minillm --input data.txt -o out -t llama2 --dev-num 1000
     """
-    output = output or (folder and os.path.join(folder, numbered_folder(train_num) if train_num and train_num > 0 else ""))
-    return {"inputs": inputs, "output": output, "tokenizer": tokenizer, "max_length": max_length, "dev_num": dev_num, "train_num": train_num}
+    output = output or (folder and os.path.join(folder, numbered_folder(train_num)))
+    return {
+        "inputs": inputs,
+        "output": output,
+        "tokenizer": tokenizer,
+        "max_length": max_length,
+        "dev_num": dev_num,
+        "train_num": train_num,
+    }
 
 
 @recipe("minillm-dolly", "--base-path --seed")
@@ -116,14 +176,27 @@ def dolly(
     tokenizer: _ScriptTokenizer,
     output: _ScriptOutput = None,
     folder: ScriptFolder = None,
-    model_type: Annotated[str, flag("--model-type", metavar="NAME", help="The subfolder of --processed-data-dir.")] = "gpt2",
+    model_type: Annotated[
+        str, flag("--model-type", metavar="NAME", help="The subfolder of --processed-data-dir.")
+    ] = "gpt2",
     dev_num: DevNum = 0,
-    max_prompt_length: Annotated[int, flag("--max-prompt-length", metavar="N", help="Skip longer prompts (default 256).")] = 256,
-    max_length: Annotated[int, flag("--max-length", metavar="N", help="With --only-prompt, skip from N up.")] = 512,
+    max_prompt_length: Annotated[
+        int, flag("--max-prompt-length", metavar="N", help="Skip longer prompts (default 256).")
+    ] = 256,
+    max_length: Annotated[
+        int, flag("--max-length", metavar="N", help="With --only-prompt, skip from N up.")
+    ] = 512,
     only_prompt: Annotated[bool, flag("--only-prompt", help="Write neither sentinel nor response.")] = False,
-    template: Annotated[str | None, flag("--template", metavar="TEXT", help="The prompt, with {instruction}.")] = None,
-    with_input: Annotated[str | None, flag("--template-with-input", metavar="TEXT", help="With {input} as well.")] = None,
-    template_file: Annotated[str | None, flag("--template-file", metavar="FILE", help="JSON with 'template' and 'template_with_input'.")] = None,
+    template: Annotated[
+        str | None, flag("--template", metavar="TEXT", help="The prompt, with {instruction}.")
+    ] = None,
+    with_input: Annotated[
+        str | None, flag("--template-with-input", metavar="TEXT", help="With {input} as well.")
+    ] = None,
+    template_file: Annotated[
+        str | None,
+        flag("--template-file", metavar="FILE", help="JSON with 'template' and 'template_with_input'."),
+    ] = None,
 ) -> Chosen:
     """MiniLLM's process_data_dolly.py: prompt, sentinel, response.
 
@@ -139,9 +212,16 @@ def dolly(
 @recipe("yuan", "--output_prefix --log_interval --mean_noise_span_length")
 def yuan(
     inputs: Annotated[list[str], flag("--input", metavar="IN", help="A folder of .txt files, or a file.")],
-    output: Annotated[str, flag("-o", "--output", "--output_path", metavar="DIR", help="The folder for the pairs.")],
-    tokenizer: Annotated[str, tokenizer_option("-t", "--tokenizer", "--tokenizer_path", help="Default yuan2.")] = "yuan2",
-    data_idx: Annotated[str | None, flag("--data-idx", "--data_idx", metavar="I[-J]", help="Files I to J, without J (default: all).")] = None,
+    output: Annotated[
+        str, flag("-o", "--output", "--output_path", metavar="DIR", help="The folder for the pairs.")
+    ],
+    tokenizer: Annotated[
+        str, tokenizer_option("-t", "--tokenizer", "--tokenizer_path", help="Default yuan2.")
+    ] = "yuan2",
+    data_idx: Annotated[
+        str | None,
+        flag("--data-idx", "--data_idx", metavar="I[-J]", help="Files I to J, without J (default: all)."),
+    ] = None,
     layout: Annotated[str, typer.Option("--dataset_impl", hidden=True)] = "mmap",
     splitter: Annotated[str | None, typer.Option("--sentence_splitter", hidden=True)] = None,
 ) -> Chosen:
@@ -150,20 +230,42 @@ def yuan(
     Example: shardlens tokenize yuan --input texts/ -o out -t yuan2
     """
     if layout != "mmap" or splitter:
-        raise ShardlensError("Only --dataset_impl mmap is written, and --sentence_splitter fails in the script too.", "Leave these flags out.")
+        raise ShardlensError(
+            "Only --dataset_impl mmap is written, and --sentence_splitter fails in the script too.",
+            "Leave these flags out.",
+        )
     return {"inputs": inputs, "output": output, "tokenizer": tokenizer, "data_idx": data_idx}
 
 
 @recipe("delphi", "--batch-size,-b")
 def delphi(
-    inputs: Annotated[list[str], flag("--input", "-i", "--in-dataset", "--in-repo-id", metavar="IN", help="A Hub dataset, or local files.")],
+    inputs: Annotated[
+        list[str],
+        flag(
+            "--input",
+            "-i",
+            "--in-dataset",
+            "--in-repo-id",
+            metavar="IN",
+            help="A Hub dataset, or local files.",
+        ),
+    ],
     tokenizer: Annotated[str, tokenizer_option("-t", "--tokenizer", help="The tokenizer.")],
     seq_len: Annotated[int, flag("--seq-len", "-l", metavar="N", help="Ids in a row.")],
-    output: Annotated[str | None, flag("-o", "--output", "--out-dir", metavar="DIR", help="The folder for the Parquet files.")] = None,
-    column: Annotated[str | None, flag("--column", "--feature", "-f", metavar="NAME", help="Default: the only column.")] = None,
+    output: Annotated[
+        str | None,
+        flag("-o", "--output", "--out-dir", metavar="DIR", help="The folder for the Parquet files."),
+    ] = None,
+    column: Annotated[
+        str | None, flag("--column", "--feature", "-f", metavar="NAME", help="Default: the only column.")
+    ] = None,
     splits: Annotated[list[str] | None, flag("--split", "-s", metavar="NAME", help="Default: all.")] = None,
-    chunk_size: Annotated[int, flag("--chunk-size", "-c", metavar="N", help="Rows in a file (default 200,000).")] = 200_000,
-    push_to_hub: Annotated[str | None, flag("--push-to-hub", "--out-repo-id", metavar="NAME", help="Upload the result.")] = None,
+    chunk_size: Annotated[
+        int, flag("--chunk-size", "-c", metavar="N", help="Rows in a file (default 200,000).")
+    ] = 200_000,
+    push_to_hub: Annotated[
+        str | None, flag("--push-to-hub", "--out-repo-id", metavar="NAME", help="Upload the result.")
+    ] = None,
     private: Annotated[bool, flag("--private", help="Make a new Hub dataset private.")] = False,
 ) -> Chosen:
     """delphi's tokenize_dataset.py: Parquet rows that start with BOS and overlap by one id.

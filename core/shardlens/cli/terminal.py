@@ -25,7 +25,9 @@ def console(errors: bool = False) -> Console:
 
 
 def text(*parts: Part) -> Text:
-    return Text.assemble(*(wording.visible(p) if isinstance(p, str) else (wording.visible(p[0]), p[1]) for p in parts))
+    return Text.assemble(
+        *(wording.visible(p) if isinstance(p, str) else (wording.visible(p[0]), p[1]) for p in parts)
+    )
 
 
 def say(*parts: Part, indent: int = 0, errors: bool = False, wrap: bool = True) -> None:
@@ -69,8 +71,16 @@ def progress(label: str) -> Iterator[Progress]:
         return
     from rich import progress as bars
 
-    columns = (bars.TextColumn(label), bars.BarColumn(), bars.TaskProgressColumn(), bars.TextColumn("{task.fields[rate]}"), bars.TimeRemainingColumn())
-    with bars.Progress(*columns, console=console(errors=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+    columns = (
+        bars.TextColumn(label),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TextColumn("{task.fields[rate]}"),
+        bars.TimeRemainingColumn(),
+    )
+    with bars.Progress(
+        *columns, console=console(errors=True), transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
         task = bar.add_task("", total=None, rate="")
 
         def advance(done: int, total: int) -> None:

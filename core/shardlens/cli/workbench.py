@@ -11,15 +11,24 @@ from shardlens.cli.checking import print_findings
 from shardlens.cli.options import flag
 from shardlens.cli.terminal import STYLES, say
 
-vocab = typer.Typer(help="Check, repair and train WordPiece vocabularies.\n\nExample: shardlens vocab check vocab.txt", no_args_is_help=True)
+vocab = typer.Typer(
+    help="Check, repair and train WordPiece vocabularies.\n\nExample: shardlens vocab check vocab.txt",
+    no_args_is_help=True,
+)
 _File = Annotated[str, typer.Argument(metavar="FILE", help="A vocab.txt.", show_default=False)]
 
 
 def _print_encodings(found: Comparison) -> None:
-    say((f"{wording.count(found.lines, 'line')}: ", "bold"), f"{found.identical:,} identical, {found.ambiguous:,} ambiguous, {found.different:,} different")
+    say(
+        (f"{wording.count(found.lines, 'line')}: ", "bold"),
+        f"{found.identical:,} identical, {found.ambiguous:,} ambiguous, {found.different:,} different",
+    )
     for side in "ab":
         name, losses = getattr(found, side).name, found.round_trip_losses[side]
-        say(f"{side.upper()} ({name}): {found.tokens_per_byte[side]} tokens per byte, {losses:,} don't round-trip", indent=2)
+        say(
+            f"{side.upper()} ({name}): {found.tokens_per_byte[side]} tokens per byte, {losses:,} don't round-trip",
+            indent=2,
+        )
     for cause, count in found.causes.items():
         say()
         say((f"{cause}: {wording.count(count, 'line')}", "yellow"))
@@ -30,12 +39,20 @@ def _print_encodings(found: Comparison) -> None:
 
 
 def compare(
-    a: Annotated[str, typer.Argument(metavar="A", help="The tokenizer that wrote a shard.", show_default=False)],
+    a: Annotated[
+        str, typer.Argument(metavar="A", help="The tokenizer that wrote a shard.", show_default=False)
+    ],
     b: Annotated[str, typer.Argument(metavar="B", help="The one to read it with.", show_default=False)],
-    input: Annotated[str | None, flag("--input", metavar="FILE", help="Encode each line, or each document of a shard.")] = None,
+    input: Annotated[
+        str | None, flag("--input", metavar="FILE", help="Encode each line, or each document of a shard.")
+    ] = None,
     text: Annotated[str | None, flag("--text", metavar="TEXT", help="Encode this text.")] = None,
-    engine_a: Annotated[str, flag("--engine-a", metavar="E", help="reference (default) or transformers.")] = "reference",
-    engine_b: Annotated[str, flag("--engine-b", "--engine", metavar="E", help="The same, for B.")] = "reference",
+    engine_a: Annotated[
+        str, flag("--engine-a", metavar="E", help="reference (default) or transformers.")
+    ] = "reference",
+    engine_b: Annotated[
+        str, flag("--engine-b", "--engine", metavar="E", help="The same, for B.")
+    ] = "reference",
     encoding: options.Encoding = "utf-8",
     workers: options.Workers = None,
     json: options.Json = False,
@@ -45,13 +62,30 @@ def compare(
     Example: shardlens compare opt llama2 --input sample.txt
     """
     with terminal.progress("Comparing") as progress:
-        found = shardlens.compare(a, b, input, text=text, engine_a=engine_a, engine_b=engine_b, encoding=encoding, workers=workers, progress=progress)
+        found = shardlens.compare(
+            a,
+            b,
+            input,
+            text=text,
+            engine_a=engine_a,
+            engine_b=engine_b,
+            encoding=encoding,
+            workers=workers,
+            progress=progress,
+        )
     if json:
         return terminal.print_json(found)
     say((found.answer, "bold"))
-    say("Pieces: {shared:,} shared ({moved:,} of them moved), {only_a:,} only in A, {only_b:,} only in B.".format(**found.vocabulary))
+    say(
+        "Pieces: {shared:,} shared ({moved:,} of them moved), {only_a:,} only in A, {only_b:,} only in B.".format(
+            **found.vocabulary
+        )
+    )
     say()
-    terminal.table(["", f"A: {a}", f"B: {b}"], ([name, value, found.b.facts()[name]] for name, value in found.a.facts().items()))
+    terminal.table(
+        ["", f"A: {a}", f"B: {b}"],
+        ([name, value, found.b.facts()[name]] for name, value in found.a.facts().items()),
+    )
     if input or text:
         say()
         _print_encodings(found)
@@ -59,10 +93,18 @@ def compare(
 
 
 def parity(
-    input_file: Annotated[str, flag("--input-file", "-i", metavar="FILE", help="Text, one sample on each line.")],
-    model: Annotated[str | None, flag("--model", metavar="FILE", help="Use this SentencePiece model; train none.")] = None,
-    vocab_size: Annotated[int, flag("--vocab-size", "-v", metavar="N", help="Of the model to train (default 8000).")] = 8000,
-    model_prefix: Annotated[str, flag("--model-prefix", metavar="P", help="Writes P.model and P.json (default spm_parity).")] = "spm_parity",
+    input_file: Annotated[
+        str, flag("--input-file", "-i", metavar="FILE", help="Text, one sample on each line.")
+    ],
+    model: Annotated[
+        str | None, flag("--model", metavar="FILE", help="Use this SentencePiece model; train none.")
+    ] = None,
+    vocab_size: Annotated[
+        int, flag("--vocab-size", "-v", metavar="N", help="Of the model to train (default 8000).")
+    ] = 8000,
+    model_prefix: Annotated[
+        str, flag("--model-prefix", metavar="P", help="Writes P.model and P.json (default spm_parity).")
+    ] = "spm_parity",
     encoding: options.Encoding = "utf-8",
     overwrite: options.Overwrite = False,
     workers: options.Workers = None,
@@ -98,7 +140,12 @@ def check_vocab(
     if json:
         terminal.print_json(report)
     else:
-        say((wording.one_line(file), "bold"), ": ", (report.verdict, f"bold {STYLES[report.verdict]}"), wrap=False)
+        say(
+            (wording.one_line(file), "bold"),
+            ": ",
+            (report.verdict, f"bold {STYLES[report.verdict]}"),
+            wrap=False,
+        )
         print_findings(report.findings)
     raise typer.Exit(int(report.verdict == "broken" or (strict and report.verdict == "warning")))
 
@@ -108,7 +155,11 @@ def _print_written(result: VocabResult, json: bool) -> None:
         return terminal.print_json(result)
     for line in (*result.notes, *(f"Wrote {file}" for file in result.files)):
         say(line)
-    unknown = "" if result.unknown_share is None else f"; {result.unknown_share:.3%} of the text's tokens are unknown"
+    unknown = (
+        ""
+        if result.unknown_share is None
+        else f"; {result.unknown_share:.3%} of the text's tokens are unknown"
+    )
     return say(f"{wording.count(result.pieces, 'piece')}{unknown}.")
 
 
@@ -131,12 +182,22 @@ def train_vocab(
     inputs: Annotated[list[str], typer.Argument(metavar="FILE...", help="Text files.", show_default=False)],
     output: Annotated[str, flag("-o", "--output", metavar="DIR", help="The folder to write into.")],
     vocab_size: Annotated[int, flag("--vocab-size", metavar="N", help="Default 30,000.")] = 30_000,
-    min_frequency: Annotated[int, flag("--min-frequency", metavar="N", help="Of a pair, to merge it (default 2).")] = 2,
-    limit_alphabet: Annotated[int, flag("--limit-alphabet", metavar="N", help="Characters kept (default 10,000).")] = 10_000,
+    min_frequency: Annotated[
+        int, flag("--min-frequency", metavar="N", help="Of a pair, to merge it (default 2).")
+    ] = 2,
+    limit_alphabet: Annotated[
+        int, flag("--limit-alphabet", metavar="N", help="Characters kept (default 10,000).")
+    ] = 10_000,
     lowercase: Annotated[bool, flag("--lowercase/--no-lowercase", help="Off by default.")] = False,
-    strip_accents: Annotated[bool, flag("--strip-accents/--no-strip-accents", help="Off by default.")] = False,
-    clean_text: Annotated[bool, flag("--clean-text/--no-clean-text", help="Drop control characters; on by default.")] = True,
-    chinese_chars: Annotated[bool, flag("--chinese-chars/--no-chinese-chars", help="Split at each; on by default.")] = True,
+    strip_accents: Annotated[
+        bool, flag("--strip-accents/--no-strip-accents", help="Off by default.")
+    ] = False,
+    clean_text: Annotated[
+        bool, flag("--clean-text/--no-clean-text", help="Drop control characters; on by default.")
+    ] = True,
+    chinese_chars: Annotated[
+        bool, flag("--chinese-chars/--no-chinese-chars", help="Split at each; on by default.")
+    ] = True,
     encoding: options.Encoding = "utf-8",
     overwrite: options.Overwrite = False,
     json: options.Json = False,

@@ -22,8 +22,14 @@ def print_result(result: JobResult, json: bool) -> None:
         say(note)
     for output in result.outputs:
         say(f"{_STATUS[output.status]} ", (wording.one_line(output.path), "bold"), wrap=False)
-        sizes = ((output.sequences, "document" if output.format == "text" else "sequence"), (output.tokens, "token"))
-        facts = [*(wording.count(number, noun) for number, noun in sizes if number is not None), *filter(None, [output.dtype])]
+        sizes = (
+            (output.sequences, "document" if output.format == "text" else "sequence"),
+            (output.tokens, "token"),
+        )
+        facts = [
+            *(wording.count(number, noun) for number, noun in sizes if number is not None),
+            *filter(None, [output.dtype]),
+        ]
         checked = [", quick check: ", (output.verdict, STYLES[output.verdict])] if output.verdict else []
         say(", ".join(facts), *checked, indent=2)  # type: ignore[arg-type]
     for loss in result.losses:
@@ -41,9 +47,16 @@ def retokenize(
     paths: options.ManyPaths,
     output: options.Prefix,
     target: Annotated[str, tokenizer_option("--to", help="The tokenizer to encode with.")],
-    source: Annotated[str | None, tokenizer_option("--from", help="The source's tokenizer (default: its manifest's).")] = None,
-    map_token: Annotated[list[str] | None, flag("--map-token", metavar="A=B", help="What a special token becomes; A= drops it.")] = None,
-    keep_last_row: Annotated[bool, flag("--keep-last-row", help="Keep the last, partial row of packed rows.")] = False,
+    source: Annotated[
+        str | None, tokenizer_option("--from", help="The source's tokenizer (default: its manifest's).")
+    ] = None,
+    map_token: Annotated[
+        list[str] | None,
+        flag("--map-token", metavar="A=B", help="What a special token becomes; A= drops it."),
+    ] = None,
+    keep_last_row: Annotated[
+        bool, flag("--keep-last-row", help="Keep the last, partial row of packed rows.")
+    ] = False,
     bos: options.Bos = None,
     eos: options.Eos = None,
     pad: options.Pad = None,
@@ -77,12 +90,18 @@ def repair(
     output: options.Prefix,
     tokenizer: options.Tokenizer = None,
     vocab_size: options.VocabSize = None,
-    drop_doubled: Annotated[bool, flag("--drop-doubled", help="Keep one of each doubled BOS or end mark.")] = False,
+    drop_doubled: Annotated[
+        bool, flag("--drop-doubled", help="Keep one of each doubled BOS or end mark.")
+    ] = False,
     drop_filler: Annotated[bool, flag("--drop-filler", help="Drop sequences with a run of filler.")] = False,
-    drop_duplicates: Annotated[bool, flag("--drop-duplicates", help="Keep the first of equal sequences.")] = False,
+    drop_duplicates: Annotated[
+        bool, flag("--drop-duplicates", help="Keep the first of equal sequences.")
+    ] = False,
     drop_empty: Annotated[bool, flag("--drop-empty", help="Drop empty sequences and documents.")] = False,
     eos: options.Eos = None,
-    source_dtype: Annotated[str | None, flag("--source-dtype", "--dtype", metavar="D", help="Read the ids as this type.")] = None,
+    source_dtype: Annotated[
+        str | None, flag("--source-dtype", "--dtype", metavar="D", help="Read the ids as this type.")
+    ] = None,
     overwrite: options.Overwrite = False,
     dry_run: options.DryRun = False,
     workers: options.Workers = None,
@@ -103,9 +122,15 @@ def repair(
 def convert(
     paths: options.ManyPaths,
     output: options.Prefix,
-    format: Annotated[str, flag("--format", metavar="F", help="megatron (default), flat, llmc, datatrove or parquet.")] = "megatron",
-    dtype: Annotated[str | None, flag("--dtype", metavar="D", help="The type to write (default: the source's).")] = None,
-    max_tokens: Annotated[int | None, flag("--max-tokens", metavar="N", help="Split at document boundaries.")] = None,
+    format: Annotated[
+        str, flag("--format", metavar="F", help="megatron (default), flat, llmc, datatrove or parquet.")
+    ] = "megatron",
+    dtype: Annotated[
+        str | None, flag("--dtype", metavar="D", help="The type to write (default: the source's).")
+    ] = None,
+    max_tokens: Annotated[
+        int | None, flag("--max-tokens", metavar="N", help="Split at document boundaries.")
+    ] = None,
     tokenizer: options.Tokenizer = None,
     eos: options.Eos = None,
     source_dtype: options.SourceDtype = None,
@@ -120,7 +145,18 @@ def convert(
 
     Example: shardlens convert train.bin -o out/train --format megatron
     """
-    call = partial(shardlens.convert, paths, output, format, dtype=dtype, max_tokens=max_tokens, tokenizer=tokenizer, eos=eos, source_dtype=source_dtype, force=force)
+    call = partial(
+        shardlens.convert,
+        paths,
+        output,
+        format,
+        dtype=dtype,
+        max_tokens=max_tokens,
+        tokenizer=tokenizer,
+        eos=eos,
+        source_dtype=source_dtype,
+        force=force,
+    )
     run_job("Converting", call, Run(overwrite, workers, scheduler, dry_run), json)
 
 
@@ -129,7 +165,9 @@ def export(
     output: Annotated[str, flag("-o", "--output", metavar="FILE", help="A .jsonl or .parquet file.")],
     tokenizer: options.Tokenizer = None,
     eos: options.Eos = None,
-    source_dtype: Annotated[str | None, flag("--source-dtype", "--dtype", metavar="D", help="Read the ids as this type.")] = None,
+    source_dtype: Annotated[
+        str | None, flag("--source-dtype", "--dtype", metavar="D", help="Read the ids as this type.")
+    ] = None,
     force: options.Force = False,
     overwrite: options.Overwrite = False,
     dry_run: options.DryRun = False,
@@ -141,5 +179,7 @@ def export(
 
     Example: shardlens export data/train_0 -o train.jsonl
     """
-    call = partial(shardlens.export, paths, output, tokenizer, eos=eos, source_dtype=source_dtype, force=force)
+    call = partial(
+        shardlens.export, paths, output, tokenizer, eos=eos, source_dtype=source_dtype, force=force
+    )
     run_job("Exporting", call, Run(overwrite, workers, scheduler, dry_run), json)

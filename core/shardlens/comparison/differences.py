@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 
 import numpy as np
 
@@ -48,8 +48,8 @@ def cause(a: list[int], b: list[int], tokenizer: Tokenizer) -> str:
     def fused(ids: list[int]) -> list[int]:
         return [token for value, run in groupby(ids) for token in ([value] if value == unknown else run)]
 
-    def stray_bytes(ids: list[int]) -> int:
-        return sum(len(piece := tokenizer.pieces[token]) == 1 and piece[0] > 127 for token in ids)
+    def is_byte(token: int) -> bool:
+        return token in tokenizer.byte_pieces
 
     def marks(ids: list[int]) -> list[int]:
         return [token for token in ids if token in tokenizer.specials and token != unknown]
@@ -59,7 +59,11 @@ def cause(a: list[int], b: list[int], tokenizer: Tokenizer) -> str:
         return "special tokens"
     if fused(a) == fused(b):
         return "fused unknowns"
-    if stray_bytes(ours) != stray_bytes(theirs) and (text == other or ours.count(unknown or 0) != theirs.count(unknown or 0)):
+    one_gives_up = ours.count(unknown or 0) != theirs.count(unknown or 0)
+    spelled_out = theirs if ours.count(unknown or 0) > theirs.count(unknown or 0) else ours
+    if (one_gives_up and any(map(is_byte, spelled_out))) or (
+        text == other and sum(map(is_byte, ours)) != sum(map(is_byte, theirs))
+    ):
         return "byte fallback"
     if text.replace(b" ", b"") != other.replace(b" ", b""):
         return "normalization"
@@ -81,5 +85,9 @@ def aligned(a: Sequence[bytes], b: Sequence[bytes]) -> list[Group]:
         return {size: count for count, size in reversed(list(enumerate(sizes, 1)))}
 
     ours, theirs = ends(a), ends(b)
-    cuts = [(0, 0), *((ours[size], theirs[size]) for size in sorted(ours.keys() & theirs.keys())), (len(a), len(b))]
-    return [Group(slice(i, k), slice(j, m)) for (i, j), (k, m) in zip(cuts, cuts[1:], strict=False) if (i, j) != (k, m)]
+    cuts = [
+        (0, 0),
+        *((ours[size], theirs[size]) for size in sorted(ours.keys() & theirs.keys())),
+        (len(a), len(b)),
+    ]
+    return [Group(slice(i, k), slice(j, m)) for (i, j), (k, m) in pairwise(cuts) if (i, j) != (k, m)]

@@ -69,10 +69,18 @@ def _example(line: int, cause: str, text: str, a: list[int], b: list[int], pair:
     groups = differences.aligned(ours, theirs)
     # A long line may differ in many places; the first is enough to show.
     unequal = [g for g in groups if ours[g.a] != theirs[g.b]] or [g for g in groups if a[g.a] != b[g.b]]
-    if unequal and cause in ("another split", "other vocabulary", "same pieces, other ids") :
+    if unequal and cause in ("another split", "other vocabulary", "same pieces, other ids"):
         here, there = unequal[0].a, unequal[0].b
     first, second = tuple(a[here][:_LONGEST_SPAN]), tuple(b[there][:_LONGEST_SPAN])
-    return Example(line, cause, first, second, tuple(map(pair.a.spelling, first)), tuple(map(pair.b.spelling, second)), text[:300])
+    return Example(
+        line,
+        cause,
+        first,
+        second,
+        tuple(map(pair.a.spelling, first)),
+        tuple(map(pair.b.spelling, second)),
+        text[:300],
+    )
 
 
 def _tally(read: Callable[[], Sequence[str]], pair: Vocabularies, scores: Sequence[float] | None) -> Tally:
@@ -80,7 +88,10 @@ def _tally(read: Callable[[], Sequence[str]], pair: Vocabularies, scores: Sequen
     numbers = [number for number, text in enumerate(every, 1) if text and not text.isspace()]
     texts = [every[number - 1] for number in numbers]
     a, b, contents = pair.a.encode(texts), pair.b.encode(texts), [text.encode() for text in texts]
-    tally = Tally(len(every), token_counts=list(zip(a.lengths[:_CHARTED].tolist(), b.lengths[:_CHARTED].tolist(), strict=True)))
+    tally = Tally(
+        len(every),
+        token_counts=list(zip(a.lengths[:_CHARTED].tolist(), b.lengths[:_CHARTED].tolist(), strict=True)),
+    )
     identical = _equal_rows(a, b)
     tally.counts.update(lines=len(texts), identical=int(identical.sum()), bytes=sum(map(len, contents)))
     for side, tokenizer, encoded in (("a", pair.a, a), ("b", pair.b, b)):
@@ -91,7 +102,9 @@ def _tally(read: Callable[[], Sequence[str]], pair: Vocabularies, scores: Sequen
         for row in np.flatnonzero(~identical).tolist():
             ours, theirs = a[row].tolist(), b[row].tolist()
             tie = scores is not None and differences.is_tie(ours, theirs, pair.a, scores)
-            by_cause.setdefault("ambiguous" if tie else differences.cause(ours, theirs, pair.a), []).append(row)
+            by_cause.setdefault("ambiguous" if tie else differences.cause(ours, theirs, pair.a), []).append(
+                row
+            )
     else:
         renumbered = _equal_rows(Ragged(pair.in_b[a.values], a.offsets), b) & ~identical
         by_cause["same pieces, other ids"] = np.flatnonzero(renumbered).tolist()
@@ -99,7 +112,10 @@ def _tally(read: Callable[[], Sequence[str]], pair: Vocabularies, scores: Sequen
     tally.counts["ambiguous"] = len(by_cause.pop("ambiguous", []))
     for cause, rows in by_cause.items():
         tally.causes[cause] = len(rows)
-        tally.examples += [_example(numbers[r], cause, texts[r], a[r].tolist(), b[r].tolist(), pair) for r in rows[:_EXAMPLES_PER_CAUSE]]
+        tally.examples += [
+            _example(numbers[r], cause, texts[r], a[r].tolist(), b[r].tolist(), pair)
+            for r in rows[:_EXAMPLES_PER_CAUSE]
+        ]
     return tally
 
 
@@ -127,11 +143,15 @@ def _lines(records: text_files.Records, strip: bool) -> list[str]:
 
 
 def lines_of(file: Source, encoding: str, strip: bool) -> Iterator[Texts]:
-    return ((records.size, partial(_lines, records, strip)) for records in text_files.records_of(file, encoding))
+    return (
+        (records.size, partial(_lines, records, strip)) for records in text_files.records_of(file, encoding)
+    )
 
 
 def documents_of(source: Opened, tokenizer: Tokenizer) -> Iterator[Texts]:
     def read(part: parts.Part) -> list[str]:
         return document_texts(parts.whole_documents(part), tokenizer, part.marks, Counter())
 
-    return ((part.tokens, partial(read, part)) for part in parts.parts_of([(source.shard, source.marks)], 1 << 19))
+    return (
+        (part.tokens, partial(read, part)) for part in parts.parts_of([(source.shard, source.marks)], 1 << 19)
+    )

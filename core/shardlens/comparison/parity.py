@@ -8,7 +8,15 @@ from typing import Any
 from shardlens.comparison.encodings import lines_of
 from shardlens.errors import ShardlensError
 from shardlens.sources import Source
-from shardlens.tokenizers.sentence_piece import BYTE, CONTROL, UNIGRAM, UNKNOWN, UNUSED, USER_DEFINED, parse_model
+from shardlens.tokenizers.sentence_piece import (
+    BYTE,
+    CONTROL,
+    UNIGRAM,
+    UNKNOWN,
+    UNUSED,
+    USER_DEFINED,
+    parse_model,
+)
 
 _BPE = 2
 _TRAINING_BYTES = 30_000_000  # the trainer holds all it is given in memory, many times over
@@ -19,7 +27,9 @@ def train(file: Source, encoding: str, vocab_size: int, threads: int) -> bytes:
     from sentencepiece import SentencePieceTrainer
 
     every = -(-file.size // _TRAINING_BYTES)
-    lines = [line for _, read in lines_of(file, encoding, strip=True) for line in [*filter(None, read())][::every]]
+    lines = [
+        line for _, read in lines_of(file, encoding, strip=True) for line in [*filter(None, read())][::every]
+    ]
     if not lines:
         raise ShardlensError(f"{file.name} holds no text.", "Give a file with one sample on each line.")
     model = io.BytesIO()
@@ -35,7 +45,9 @@ def train(file: Source, encoding: str, vocab_size: int, threads: int) -> bytes:
         if smallest := re.search(r"required_chars\. \d+ vs (\d+)", str(error)):
             problem = f"The characters of {file.name} alone need more than {vocab_size} pieces."
             raise ShardlensError(problem, f"Give a --vocab-size above {smallest[1]}.") from error
-        raise ShardlensError(f"SentencePiece could not train on {file.name}: {error}", "Check --vocab-size and the file.") from error
+        raise ShardlensError(
+            f"SentencePiece could not train on {file.name}: {error}", "Check --vocab-size and the file."
+        ) from error
     return model.getvalue()
 
 
@@ -83,11 +95,17 @@ def to_tokenizer_json(content: bytes) -> str:
 
     model = parse_model(content)
     if model.trainer_spec.model_type not in (UNIGRAM, _BPE):
-        raise ShardlensError("This SentencePiece model splits by word or by character.", "Give a Unigram or BPE model.")
+        raise ShardlensError(
+            "This SentencePiece model splits by word or by character.", "Give a Unigram or BPE model."
+        )
     tokenizer = Tokenizer(_unigram(model) if model.trainer_spec.model_type == UNIGRAM else _byte_pairs(model))
     tokenizer.normalizer = normalizers.Sequence(list(_normalizers(model)))
-    if whole := sorted((piece.piece for piece in model.pieces if piece.type == USER_DEFINED), key=len, reverse=True):
+    if whole := sorted(
+        (piece.piece for piece in model.pieces if piece.type == USER_DEFINED), key=len, reverse=True
+    ):
         tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex("|".join(map(re.escape, whole))), "isolated")
     strip = [decoders.Strip(" ", 1)] if model.normalizer_spec.add_dummy_prefix else []
-    tokenizer.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), *strip])
+    tokenizer.decoder = decoders.Sequence(
+        [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), *strip]
+    )
     return str(tokenizer.to_str())

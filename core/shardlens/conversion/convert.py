@@ -85,18 +85,26 @@ def _require_alike(group: Sequence[Opened], name: str, force: bool) -> None:
     if len({(bool(s.shard.labels or s.shard.loss_mask), s.shard.modes is None) for s in group}) > 1:
         raise ShardlensError("Only some of the inputs have labels or images.", "Convert those separately.")
     if group[0].shard.modes and name != "megatron":
-        raise ShardlensError(f"{name} can't mark which sequences are images, so they would be taken for ids.", "Use --format megatron.")
+        raise ShardlensError(
+            f"{name} can't mark which sequences are images, so they would be taken for ids.",
+            "Use --format megatron.",
+        )
 
 
 def _losses(group: Sequence[Opened], name: str, writer: Writer) -> Iterator[str]:
     shards = [source.shard for source in group]
     if not writer.keeps and any(shard.index for shard in shards):
         yield f"{name} can't hold sequence or document boundaries; only the end marks among the ids separate the documents."
-    elif any((shard.documents or shard.boundaries.count) != shard.boundaries.count for shard in shards) and " and " not in writer.keeps:
+    elif (
+        any((shard.documents or shard.boundaries.count) != shard.boundaries.count for shard in shards)
+        and " and " not in writer.keeps
+    ):
         yield f"{name} holds only the boundaries of {writer.keeps}; the source has both sequences and documents."
     if any(shard.labels or shard.loss_mask for shard in shards) and name not in ("megatron", "datatrove"):
         yield f"{name} can't hold labels or a loss mask; they are left out."
-    if writer.keeps and any(source.shard.index is None and source.marks.separator is None for source in group):
+    if writer.keeps and any(
+        source.shard.index is None and source.marks.separator is None for source in group
+    ):
         yield "No end mark is known for an input without an index, so it became one document. Name one with --eos or -t."
 
 
@@ -113,19 +121,27 @@ def recorded_tokenizer(source: Opened) -> dict[str, str] | None:
 def plan_convert(options: ConvertOptions, pool: Pool, quick: bool = False) -> Plan:
     name = options.format.lower().replace(".", "")
     if name not in formats.WRITERS:
-        raise ShardlensError(f"There is no format '{options.format}'.", f"Use one of {', '.join(formats.WRITERS)}.")
+        raise ShardlensError(
+            f"There is no format '{options.format}'.", f"Use one of {', '.join(formats.WRITERS)}."
+        )
     plan.require_positive(max_tokens=options.max_tokens)
     writer, spec = formats.WRITERS[name], tokenizers.spec_of(options.tokenizer or "", eos=options.eos)
     if options.dtype and parse_dtype(options.dtype).name not in writer.dtypes:
-        raise ShardlensError(f"Readers of {name} don't accept {options.dtype}.", f"Use one of {', '.join(writer.dtypes)}.")
-    shards = opened.shards_at(options.paths, parse_dtype(options.source_dtype) if options.source_dtype else None)
+        raise ShardlensError(
+            f"Readers of {name} don't accept {options.dtype}.", f"Use one of {', '.join(writer.dtypes)}."
+        )
+    shards = opened.shards_at(
+        options.paths, parse_dtype(options.source_dtype) if options.source_dtype else None
+    )
     checked = [inputs.healthy(shard, spec, pool, options.force, quick) for shard in shards]
     outputs, notes = [], []
     for folder, stem, group in inputs.by_output(checked, options.output):
         _require_alike(group, name, options.force)
         notes += _losses(group, name, writer)
         members = [source.shard for source in group]
-        dtype = parse_dtype(options.dtype) if options.dtype else default_dtype([s.dtype for s in members], writer)
+        dtype = (
+            parse_dtype(options.dtype) if options.dtype else default_dtype([s.dtype for s in members], writer)
+        )
         outputs.append(
             Output(
                 folder, name, writer, dtype, Splitter(stem, options.max_tokens) if options.max_tokens else Packer(stem),

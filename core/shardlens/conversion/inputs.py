@@ -10,7 +10,7 @@ from shardlens.checks.run import local_paths
 from shardlens.conversion import plan
 from shardlens.errors import ShardlensError
 from shardlens.execution import Pool
-from shardlens.identification.profiles import Profile, installed_profiles
+from shardlens.identification.profiles import installed_profiles
 from shardlens.opened import Opened
 from shardlens.shard import Shard
 from shardlens.sources import Source
@@ -37,7 +37,9 @@ def healthy(shard: Shard, spec: TokenizerSpec | None, pool: Pool, force: bool, q
 
 
 def files_of(shards: Sequence[Shard]) -> list[Source]:
-    return [file for shard in shards for file in (*shard.files, *(shard.labels.files if shard.labels else ()))]
+    return [
+        file for shard in shards for file in (*shard.files, *(shard.labels.files if shard.labels else ()))
+    ]
 
 
 def by_output(shards: Sequence[Opened], output: str) -> list[tuple[Path, str, list[Opened]]]:
@@ -47,6 +49,7 @@ def by_output(shards: Sequence[Opened], output: str) -> list[tuple[Path, str, li
     names = [source.shard.stem for source in shards]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise ShardlensError(
-            f"Two inputs are called {twice}, so their outputs in {output} would collide.", "Convert them in separate runs."
+            f"Two inputs are called {twice}, so their outputs in {output} would collide.",
+            "Convert them in separate runs.",
         )
     return [(plan.local_path(output), source.shard.stem, [source]) for source in shards]

@@ -91,7 +91,9 @@ class RowPacker(Packer):
         return batch
 
     def pack(self, batch: Batch, volumes: Volumes, state: State, counts: Counter[str]) -> None:
-        stream = np.concatenate([np.array(state.get("waiting", []), batch.ids.dtype), self.limit(batch, state).ids])
+        stream = np.concatenate(
+            [np.array(state.get("waiting", []), batch.ids.dtype), self.limit(batch, state).ids]
+        )
         body = self.length - (self.bos is not None)
         step = body - self.overlap
         count = max(0, (len(stream) - self.overlap) // step)
@@ -111,7 +113,9 @@ class RowPacker(Packer):
         waiting = state.get("waiting", [])
         unwritten = len(waiting) - (self.overlap and state.get("rows", 0) > 0)
         if unwritten > 0 and self.keep_last:
-            self._write(self.volume_of(state.get("rows", 0))[0], Ragged.of_arrays([np.array(waiting)]), volumes)
+            self._write(
+                self.volume_of(state.get("rows", 0))[0], Ragged.of_arrays([np.array(waiting)]), volumes
+            )
         elif unwritten > 0:
             counts["tail_tokens_dropped"] += unwritten
 
@@ -155,6 +159,8 @@ class ValidThenTrain(RowPacker):
     def limit(self, batch: Batch, state: State) -> Batch:
         if self.train_rows is None:
             return batch
-        wanted = (self.valid_rows + self.train_rows - state.get("rows", 0)) * self.length - len(state.get("waiting", []))
+        wanted = (self.valid_rows + self.train_rows - state.get("rows", 0)) * self.length - len(
+            state.get("waiting", [])
+        )
         last = int(np.searchsorted(batch.ends, wanted))
         return replace(batch, ids=batch.ids[: batch.ends[last]]) if last < len(batch.ends) else batch

@@ -43,7 +43,14 @@ class Output:
 
     @property
     def signature(self) -> str:
-        decisive = [self.format, self.dtype.name, repr(self.packer), self.recipe, self.tokenizer, *map(describe, self.inputs)]
+        decisive = [
+            self.format,
+            self.dtype.name,
+            repr(self.packer),
+            self.recipe,
+            self.tokenizer,
+            *map(describe, self.inputs),
+        ]
         return xxhash.xxh3_128_hexdigest(json.dumps(decisive, sort_keys=True, default=str).encode())
 
 
@@ -55,7 +62,9 @@ class Plan:
     tokenizers: Sequence[Tokenizer] = ()
     check_result: bool = False
     prepare: Callable[[bool], None] = field(default=lambda may_replace: None)  # before the work
-    deliver: Callable[[Sequence[Path]], Sequence[str]] = field(default=lambda files: ())  # after it; returns notes
+    deliver: Callable[[Sequence[Path]], Sequence[str]] = field(
+        default=lambda files: ()
+    )  # after it; returns notes
 
 
 def describe(source: Source) -> dict[str, Any]:
@@ -67,12 +76,21 @@ def describe(source: Source) -> dict[str, Any]:
 def describe_tokenizer(tokenizer: Tokenizer) -> dict[str, Any]:
     roles = {role: token for role, token in vars(tokenizer.roles).items() if token is not None}
     name = tokenizers.portable(tokenizer.name)
-    return {"name": name, "hash": tokenizer.engine.digest, "engine": tokenizer.bulk_engine, "size": tokenizer.size, **roles}
+    return {
+        "name": name,
+        "hash": tokenizer.engine.digest,
+        "engine": tokenizer.bulk_engine,
+        "size": tokenizer.size,
+        **roles,
+    }
 
 
 def local_path(output: str) -> Path:
     if not output.strip() or sources.is_url(output) or "\0" in output:
-        raise ShardlensError("The output must be a path on this machine.", "Give one with -o, and upload the result afterwards.")
+        raise ShardlensError(
+            "The output must be a path on this machine.",
+            "Give one with -o, and upload the result afterwards.",
+        )
     return Path(os.path.expanduser(output))
 
 

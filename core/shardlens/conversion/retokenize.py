@@ -47,11 +47,20 @@ def _recorded_source(shards: Sequence[Shard]) -> str:
     if len(names) == 1 and (name := names.pop()):
         hashes = {record.tokenizer_hash for record in records if record} - {None}
         if hashes - {tokenizers.load(name).engine.digest} and not tokenizers.catalogue.lookup(name):
-            raise ShardlensError(f"The tokenizer {name} has changed since it wrote the source.", "Name the right one with --from.")
+            raise ShardlensError(
+                f"The tokenizer {name} has changed since it wrote the source.",
+                "Name the right one with --from.",
+            )
         return name
     profile = opened.observe(opened.require_readable(shards[0])).profile
-    hint = f"The ids look like {profile.label}'s: add --from {profile.label}" if profile else "Name its tokenizer with --from."
-    raise ShardlensError("The source has no manifest that names its tokenizer, and retokenize never guesses.", hint)
+    hint = (
+        f"The ids look like {profile.label}'s: add --from {profile.label}"
+        if profile
+        else "Name its tokenizer with --from."
+    )
+    raise ShardlensError(
+        "The source has no manifest that names its tokenizer, and retokenize never guesses.", hint
+    )
 
 
 def _refuse_companions(shard: Shard) -> None:
@@ -61,7 +70,9 @@ def _refuse_companions(shard: Shard) -> None:
             "Tokenize the conversations again with the new tokenizer.",
         )
     if shard.modes:
-        raise ShardlensError(f"{shard.path} holds images among its ids.", "Build it again from its captions and images.")
+        raise ShardlensError(
+            f"{shard.path} holds images among its ids.", "Build it again from its captions and images."
+        )
 
 
 def _row_length(source: Opened) -> int | None:
@@ -80,7 +91,9 @@ def _packer(name: str, group: list[Opened], target: Tokenizer, keep_last: bool) 
     if length is None:
         return Packer(name)
     if marks.row_bos and target.roles.bos is None:
-        raise ShardlensError(f"Every row starts with BOS, and {target.name} has none.", "Name one with --to-bos.")
+        raise ShardlensError(
+            f"Every row starts with BOS, and {target.name} has none.", "Name one with --to-bos."
+        )
     # A short shard can't show the conventions of the stream that it is part of.
     group[:] = [replace(source, marks=marks) for source in group]
     return RowPacker(name, length, target.roles.bos if marks.row_bos else None, marks.row_overlap, keep_last)
@@ -88,17 +101,32 @@ def _packer(name: str, group: list[Opened], target: Tokenizer, keep_last: bool) 
 
 def _tasks(group: Sequence[Opened], how: Translation) -> Iterator[Task]:
     for part in parts.parts_of([(source.shard, source.marks) for source in group], PART_TOKENS):
-        padded = part.shard.row_length if isinstance(part, parts.SequencePart) and part.marks.pad is not None else None
+        padded = (
+            part.shard.row_length
+            if isinstance(part, parts.SequencePart) and part.marks.pad is not None
+            else None
+        )
         yield part.tokens, partial(retokenize_part, part, replace(how, padded_length=padded))
 
 
-def _output(folder: Path, name: str, group: list[Opened], source: Tokenizer, target: Tokenizer, options: RetokenizeOptions) -> Output:
+def _output(
+    folder: Path,
+    name: str,
+    group: list[Opened],
+    source: Tokenizer,
+    target: Tokenizer,
+    options: RetokenizeOptions,
+) -> Output:
     shards = [member.shard for member in group]
     given = parse_mappings(options.map_tokens, source, target)
     how = Translation(source.spec, target.spec, given, dtype_for(target.size), None)
     packer = _packer(name, group, target, options.keep_last_row)
     table = shards[0].document_starts
-    recipe = {"source_tokenizer": plan.describe_tokenizer(source), "map_tokens": sorted(given.items()), "read_as": options.source_dtype}
+    recipe = {
+        "source_tokenizer": plan.describe_tokenizer(source),
+        "map_tokens": sorted(given.items()),
+        "read_as": options.source_dtype,
+    }
     return Output(
         folder, "megatron", formats.WRITERS["megatron"], how.dtype, packer, partial(_tasks, group, how),
         sum(shard.readable_tokens for shard in shards), inputs.files_of(shards), recipe, plan.describe_tokenizer(target),
@@ -107,19 +135,27 @@ def _output(folder: Path, name: str, group: list[Opened], source: Tokenizer, tar
 
 
 def plan_retokenize(options: RetokenizeOptions, pool: Pool, quick: bool = False) -> Plan:
-    shards = opened.shards_at(options.paths, parse_dtype(options.source_dtype) if options.source_dtype else None)
+    shards = opened.shards_at(
+        options.paths, parse_dtype(options.source_dtype) if options.source_dtype else None
+    )
     for shard in shards:
         _refuse_companions(shard)
     name = options.source or _recorded_source(shards)
-    spec = tokenizers.spec_of(name, "reference", bos=options.bos, eos=options.eos, pad=options.pad, unk=options.unk)
+    spec = tokenizers.spec_of(
+        name, "reference", bos=options.bos, eos=options.eos, pad=options.pad, unk=options.unk
+    )
     checked = [inputs.healthy(shard, spec, pool, options.force, quick) for shard in shards]
     source = tokenizers.load(spec)
     roles = {"bos": options.target_bos, "eos": options.target_eos, "pad": options.target_pad}
     target = tokenizers.load(tokenizers.spec_of(options.target, options.engine, **roles))
     notes = [] if options.source else [f"The source is read with {name}, as its manifest says."]
     if source.engine.lossy:
-        notes.append(f"{source.name} is lossy by nature: spacing, case or characters that it dropped can't come back.")
+        notes.append(
+            f"{source.name} is lossy by nature: spacing, case or characters that it dropped can't come back."
+        )
     if any(member.marks.separator_leads and member.marks.bos == member.marks.eos for member in checked):
         notes.append(f"Id {source.roles.bos} comes before each document, so it is taken for BOS.")
-    outputs = [_output(*where, source, target, options) for where in inputs.by_output(checked, options.output)]
+    outputs = [
+        _output(*where, source, target, options) for where in inputs.by_output(checked, options.output)
+    ]
     return Plan(outputs, "tokens", notes, [source, target])

@@ -17,9 +17,13 @@ def parse_mappings(given: Sequence[str], source: Tokenizer, target: Tokenizer) -
     """`A=B`, each an id or a spelling. `A=` drops the token."""
     mapped = {}
     for text in given:
-        cut = next((len(name) for name in source.specials.values() if text.startswith(name + "=")), text.find("=", 1))
+        cut = next(
+            (len(name) for name in source.specials.values() if text.startswith(name + "=")), text.find("=", 1)
+        )
         if cut < 0:
-            raise ShardlensError(f"--map-token {text} has no '='.", "Write it as A=B, or as A= to drop the token.")
+            raise ShardlensError(
+                f"--map-token {text} has no '='.", "Write it as A=B, or as A= to drop the token."
+            )
         old, new = text[:cut], text[cut + 1 :]
         token = int(old) if old.isdecimal() and old.isascii() and len(old) < 10 else source.token_id(old)
         mapped[token] = target.token_id(new) if new else DROPPED
@@ -37,12 +41,19 @@ class SpecialMap:
         by_spelling = {spelling: token for token, spelling in target.specials.items()}
         table = {token: by_spelling[name] for token, name in source.specials.items() if name in by_spelling}
         ours, theirs = source.roles, target.roles
+        if ours.bos == ours.eos and marks.bos is not None and theirs.bos is not None:
+            table[marks.bos] = theirs.bos
         if ours.unk is not None:
             table[ours.unk] = DROPPED if theirs.unk is None else theirs.unk
-        for old, new in ((ours.pad, theirs.pad), (ours.bos, theirs.bos), (ours.eos, theirs.eos), (marks.eos, theirs.eos)):
+        for old, new in (
+            (ours.pad, theirs.pad),
+            (ours.bos, theirs.bos),
+            (ours.eos, theirs.eos),
+            (marks.eos, theirs.eos),
+        ):
             if old is not None and new is not None:
                 table[old] = new
-        both = ours.bos if ours.bos == marks.eos and ours.bos not in given else None
+        both = marks.bos if marks.bos == marks.eos and marks.bos not in given else None
         return SpecialMap(table | given, None if both is None or theirs.bos is None else (both, theirs.bos))
 
     def apply(self, rows: Ragged, places: Array, marks: Marks, source: Tokenizer, target: Tokenizer) -> Array:

@@ -16,10 +16,16 @@ _LABEL_DTYPE = np.dtype("<i4")
 
 
 class Volumes:
-    def __init__(self, folder: Path, writer: Writer, dtype: Dtype, tokenizer: str | None, records_documents: bool) -> None:
+    def __init__(
+        self, folder: Path, writer: Writer, dtype: Dtype, tokenizer: str | None, records_documents: bool
+    ) -> None:
         self.folder, self.writer = folder, writer
         self._describe = lambda name, labels: Staged(
-            folder / name, _LABEL_DTYPE if labels else dtype, writer.header_bytes, tokenizer, records_documents
+            folder / name,
+            _LABEL_DTYPE if labels else dtype,
+            writer.header_bytes,
+            tokenizer,
+            records_documents,
         )
         self.names: dict[str, bool] = {}  # in the order begun; True for a label shard
 

@@ -41,7 +41,9 @@ def _with_dolma_table(shard: Shard, table: Source) -> Shard:
         message = f"{sources.file_name(table.name)} ends early, after {len(ends):,} documents."
         defect = finding("idx-truncated", message, "Copy it again.")
     except (ValueError, OverflowError, OSError, zlib.error):
-        defect = pairs.inconsistent(table, f"has a row {len(ends) + 1:,} that does not go on from the one before")
+        defect = pairs.inconsistent(
+            table, f"has a row {len(ends) + 1:,} that does not go on from the one before"
+        )
     column = Column(InMemory.of(table.name, ends.tobytes()), 0, np.dtype("i8"), len(ends))
     return replace(
         shard, index=Ends(len(ends), column), declared_sequences=len(ends), sequences_are_documents=True,
@@ -68,4 +70,9 @@ def read(path: str, data: Source, dtype: Dtype | None) -> Shard:
     return replace(shard, tokens=shard.stored_tokens, declared_sequences=1)
 
 
-WRITER = Writer((".bin",), lambda staged: {".bin": staged.file("ids")}, ("uint16", "uint32", "int32", "int64", "uint8"), "")
+WRITER = Writer(
+    (".bin",),
+    lambda staged: {".bin": staged.file("ids")},
+    ("uint16", "uint32", "int32", "int64", "uint8"),
+    "",
+)

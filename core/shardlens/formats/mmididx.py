@@ -111,4 +111,9 @@ def _finish(staged: Staged) -> dict[str, Path]:
     return {".bin": staged.file("ids"), ".idx": staged.file("idx")}
 
 
-WRITER = Writer((".bin", ".idx"), _finish, ("uint16", "int32", "int64", "int16", "uint8", "int8"), "sequences and documents")
+WRITER = Writer(
+    (".bin", ".idx"),
+    _finish,
+    ("uint16", "int32", "int64", "int16", "uint8", "int8"),
+    "sequences and documents",
+)

@@ -26,12 +26,25 @@ def read(data: Source) -> Shard:
         return Shard.unreadable(data.name, "npy", finding("bin-truncated", message, "Download it again."))
     tokens = math.prod(shape)
     if dtype.kind not in "iu" or not shape or min(shape) < 0 or max(tokens, *shape) >= 2**60:
-        kind = "a NumPy array of pickled objects" if dtype.hasobject else f"a NumPy array of {dtype}, shape {shape}"
+        kind = (
+            "a NumPy array of pickled objects"
+            if dtype.hasobject
+            else f"a NumPy array of {dtype}, shape {shape}"
+        )
         return Shard.unreadable(data.name, "npy", not_a_shard(data, kind))
     if by_column and tokens > max(shape):
         advice = "Save it again with numpy.ascontiguousarray."
         return Shard.unreadable(data.name, "npy", not_a_shard(data, "a NumPy array stored by column", advice))
     rows = Rows(tokens // shape[-1], shape[-1]) if len(shape) > 1 and tokens else None
     return Shard(
-        data.name, "npy", data, dtype, tokens, rows, rows.count if rows else 1, "numpy", header.tell(), files=(data,)
+        data.name,
+        "npy",
+        data,
+        dtype,
+        tokens,
+        rows,
+        rows.count if rows else 1,
+        "numpy",
+        header.tell(),
+        files=(data,),
     )

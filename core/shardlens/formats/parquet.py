@@ -65,7 +65,9 @@ class _Cursor:
 
         if number not in self._kept and not 0 <= self._next <= number:
             file = open_file(self._table.file)
-            self._batches = file.iter_batches(self._batch_rows, [self._group], [self._table.column], use_threads=False)
+            self._batches = file.iter_batches(
+                self._batch_rows, [self._group], [self._table.column], use_threads=False
+            )
             self._next = 0
         while number not in self._kept:
             try:
@@ -73,7 +75,8 @@ class _Cursor:
             except (pa.ArrowException, OSError, StopIteration) as error:
                 self._next = -1
                 raise Undecodable(
-                    f"Row group {self._group} of {self._table.file.name} can't be decoded.", "Download the file again."
+                    f"Row group {self._group} of {self._table.file.name} can't be decoded.",
+                    "Download the file again.",
                 ) from error
             if self._next == len(self._starts) - 1:
                 self._starts.append(self._starts[-1] + len(rows.values))
@@ -116,7 +119,9 @@ def _groups(starts: tuple[int, ...], start: int, stop: int) -> Iterator[tuple[in
 def lists_of(column: Any, dtype: Dtype) -> Ragged:
     lengths = column.value_lengths().fill_null(0).to_numpy()
     values = column.flatten()
-    return Ragged((values.fill_null(-1) if values.null_count else values).to_numpy().astype(dtype), offsets_of(lengths))
+    return Ragged(
+        (values.fill_null(-1) if values.null_count else values).to_numpy().astype(dtype), offsets_of(lengths)
+    )
 
 
 @dataclass(frozen=True)
@@ -133,7 +138,9 @@ class _Ids(Source):
         width = self.table.dtype.itemsize
         touched = _groups(self.table.token_starts, offset // width, -(-(offset + count) // width))
         with _decoding:
-            chunks = [ids for group, start, stop in touched for ids in _cursor(self.table, group).ids(start, stop)]
+            chunks = [
+                ids for group, start, stop in touched for ids in _cursor(self.table, group).ids(start, stop)
+            ]
         return np.concatenate(chunks).view(np.uint8)[offset % width :][:count]
 
 
@@ -179,7 +186,9 @@ def read(data: Source) -> Shard:
         lists = {
             field.name: np.dtype(str(field.type.value_type))
             for field in file.schema_arrow
-            if hasattr(field.type, "value_type") and "list" in str(field.type) and pa.types.is_integer(field.type.value_type)
+            if hasattr(field.type, "value_type")
+            and "list" in str(field.type)
+            and pa.types.is_integer(field.type.value_type)
         }
         column = next((usual for usual in _USUAL_COLUMNS if usual in lists), next(iter(lists), None))
         if column is None or (len(lists) > 1 and column not in _USUAL_COLUMNS):
@@ -196,7 +205,9 @@ def read(data: Source) -> Shard:
     table = _Table(data, column, lists[column], tuple(rows.tolist()), tuple(tokens.tolist()))
     ids = _Ids(data.name, int(tokens[-1]) * table.dtype.itemsize, table)
     count = int(rows[-1])
-    return Shard(data.name, "parquet", ids, table.dtype, int(tokens[-1]), RowLists(count, table), count, files=(data,))
+    return Shard(
+        data.name, "parquet", ids, table.dtype, int(tokens[-1]), RowLists(count, table), count, files=(data,)
+    )
 
 
 def _finish(staged: Staged) -> dict[str, Path]:
@@ -209,7 +220,9 @@ def _finish(staged: Staged) -> dict[str, Path]:
             for lengths in np.split(chunk, np.flatnonzero(np.diff(ends // (2 * _BATCH_TOKENS))) + 1):
                 offsets = offsets_of(lengths)
                 values = np.fromfile(ids, staged.dtype, offsets[-1])
-                out.write_table(pa.table([pa.ListArray.from_arrays(offsets.astype(np.int32), values)], schema=schema))
+                out.write_table(
+                    pa.table([pa.ListArray.from_arrays(offsets.astype(np.int32), values)], schema=schema)
+                )
     return {".parquet": staged.file("parquet")}
 
 

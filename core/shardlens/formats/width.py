@@ -31,7 +31,11 @@ def share_like_ids(content: Array, width: int, shift: int = 0, order: str = "<")
 def infer_width(content: Array) -> tuple[int, str]:
     """The width, 2 at least, and the evidence for it. Swapped or shifted stretches don't mislead it."""
     for width in (8, 4):
-        readings = [(shift, order) for shift in range(width) for order in "<>"] if width == 4 else [(0, "<"), (0, ">")]
+        readings = (
+            [(shift, order) for shift in range(width) for order in "<>"]
+            if width == 4
+            else [(0, "<"), (0, ">")]
+        )
         blocks = np.array_split(content.reshape(-1, 8), min(8, len(content) // 512 + 1))
         shares = [
             max(share_like_ids(block.ravel(), width, *reading) for reading in readings)
@@ -43,8 +47,14 @@ def infer_width(content: Array) -> tuple[int, str]:
         unlike = np.mean(halves[:, 0] != halves[:, 1]) if len(halves) else 0.0
         tiny = len(halves) and np.percentile(halves, 99) < 256 and np.all((halves != 0).mean(axis=0) > 0.3)
         if shares and np.median(shares) > 0.9 and unlike and not tiny:
-            return width, f"read {width} bytes at a time, {np.median(shares):.0%} of the values are small enough to be ids"
-    return 2, f"read 4 bytes at a time, only {share_like_ids(content, 4):.0%} of the values are small enough to be ids"
+            return (
+                width,
+                f"read {width} bytes at a time, {np.median(shares):.0%} of the values are small enough to be ids",
+            )
+    return (
+        2,
+        f"read 4 bytes at a time, only {share_like_ids(content, 4):.0%} of the values are small enough to be ids",
+    )
 
 
 def dtype_of_width(width: int, content: Array | None = None) -> Dtype:

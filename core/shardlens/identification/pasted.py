@@ -38,11 +38,16 @@ def _likeliest_split(content: bytes, ids_of: dict[bytes, list[int]], known: Fing
     edges = [(0, 0, LOST)]
     for start in range(len(content)):
         stops = range(start + 1, min(start + _LONGEST_PIECE, len(content)) + 1)
-        edges += [(start, start + 1, LOST), *((start, stop, t) for stop in stops for t in ids_of.get(content[start:stop], ()))]
+        edges += [
+            (start, start + 1, LOST),
+            *((start, stop, t) for stop in stops for t in ids_of.get(content[start:stop], ())),
+        ]
     ending: list[list[int]] = [[] for _ in range(len(content) + 1)]
     for number, (_, stop, _) in enumerate(edges):
         ending[stop].append(number)
-    links = np.array([(before, number) for number, edge in enumerate(edges) if number for before in ending[edge[0]]], int).reshape(-1, 2)
+    links = np.array(
+        [(before, number) for number, edge in enumerate(edges) if number for before in ending[edge[0]]], int
+    ).reshape(-1, 2)
     first, second = np.array([token for _, _, token in edges])[links.T]
     gains = np.where(second == LOST, _SKIP, known.log_frequency(second)) + known.weights(first, second)
     best, previous = [0.0] + [-np.inf] * (len(edges) - 1), [0] * len(edges)
@@ -66,7 +71,9 @@ def recovered(text: str, printer: Tokenizer, real: Profile) -> Array:
     parts = [part.encode() for part in _parts(text)]
     parts[0] = b" " * printer.engine.adds_space + parts[0]
     known = fingerprint.load(real.family)
-    return np.array([token for part in parts for token in (*_likeliest_split(part, ids_of, known), LOST)][:-1], np.int64)
+    return np.array(
+        [token for part in parts for token in (*_likeliest_split(part, ids_of, known), LOST)][:-1], np.int64
+    )
 
 
 def _surplus(profile: Profile, ids: Array) -> Score:
@@ -86,12 +93,18 @@ def _surplus(profile: Profile, ids: Array) -> Score:
 def rank(text: str, printer: Tokenizer, candidates: Sequence[Profile]) -> Ranking:
     ids, own = encoded_again(text, printer)[:8192], Profile.of_tokenizer(printer)
     blank = np.array([token == LOST or not printer.pieces[token].strip() for token in ids.tolist()], bool)
-    found = [_surplus(Profile.of_entry(entry), np.where(blank, LOST, ids)) for entry in CATALOGUE.values() if not entry.extends]
+    found = [
+        _surplus(Profile.of_entry(entry), np.where(blank, LOST, ids))
+        for entry in CATALOGUE.values()
+        if not entry.extends
+    ]
     found += [scores.judge(profile, ids) for profile in candidates if profile.family is None]
     # Encoding again leaves the printer's own splits, so it is named only if the text needs no recovering.
     base = CATALOGUE[own.label].extends or own.label if own.family else own.name
     if scores.judge(own, ids).value < _READABLE:
-        found = [replace(s, value=min(s.value, -_CONVINCING)) if s.profile.label == base else s for s in found]
+        found = [
+            replace(s, value=min(s.value, -_CONVINCING)) if s.profile.label == base else s for s in found
+        ]
     found.sort(key=lambda score: -score.value)
     lead = found[0].value - found[1].value
     if lead >= _CLEAR_LEAD:  # a short paste gives little evidence, but all of it for one

@@ -3,7 +3,7 @@
 import json
 import uuid
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -55,8 +55,18 @@ def _nothing() -> None:
 def _written(output: Output, record: manifest.Manifest, status: str) -> Written:
     paths = tuple(str(output.folder / name) for name in record.sizes)
     if output.format == "text":
-        return Written(paths[-1], status, output.format, None, record.content["counts"].get("documents", 0), None, paths)
-    return Written(paths[-1], status, output.format, record.dtype, record.content["sequences"], record.content["tokens"], paths)
+        return Written(
+            paths[-1], status, output.format, None, record.content["counts"].get("documents", 0), None, paths
+        )
+    return Written(
+        paths[-1],
+        status,
+        output.format,
+        record.dtype,
+        record.content["sequences"],
+        record.content["tokens"],
+        paths,
+    )
 
 
 def planned(output: Output, status: str = "planned") -> Written:
@@ -69,7 +79,9 @@ class _Run:
         self.plan, self.pool, self.overwrite, self.progress = plan, pool, overwrite, progress
         self.written: dict[int, list[Written]] = {}
         self.counts: Counter[str] = Counter()
-        self.stagings = {n: Staging(output, command) for n, output in enumerate(plan.outputs) if not self._skip(n, output)}
+        self.stagings = {
+            n: Staging(output, command) for n, output in enumerate(plan.outputs) if not self._skip(n, output)
+        }
         self._total = sum(staged.output.size for staged in self.stagings.values())
         self._done = 0
         self._queue: deque[tuple[int, int | None]] = deque()  # the output and share of each part under way
@@ -137,7 +149,9 @@ def require_startable(plan: Plan, pool: Pool, overwrite: bool) -> None:
     _prepared(plan, "", pool, overwrite, no_progress)
 
 
-def run(plan: Plan, command: str, pool: Pool, overwrite: bool, progress: Progress, started: Callable[[], None]) -> JobResult:
+def run(
+    plan: Plan, command: str, pool: Pool, overwrite: bool, progress: Progress, started: Callable[[], None]
+) -> JobResult:
     """`started` is called once nothing stands in the way of the work."""
     work = _prepared(plan, command, pool, overwrite, progress)
     plan.prepare(overwrite or not work.stagings)  # a finished local result is being uploaded again
@@ -154,6 +168,8 @@ def run(plan: Plan, command: str, pool: Pool, overwrite: bool, progress: Progres
     notes = [*plan.notes, *(note for staged in work.stagings.values() for note in staged.notes)]
     written = [item for _, items in sorted(work.written.items()) for item in items]
     if plan.check_result:
-        written = [_checked(item, plan, pool, notes) if item.status == "written" else item for item in written]
+        written = [
+            _checked(item, plan, pool, notes) if item.status == "written" else item for item in written
+        ]
     notes += plan.deliver([Path(file) for item in written for file in item.files])
     return JobResult(tuple(written), dict(+work.counts), tuple(notes))

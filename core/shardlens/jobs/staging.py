@@ -29,10 +29,14 @@ _CHECKPOINT_SECONDS = 0.5
 def existing_files(output: Output) -> list[Path]:
     """What lies under the output's names, and would be replaced or misread beside it."""
     extensions = {*output.writer.extensions, *([".idx"] if ".bin" in output.writer.extensions else [])}
-    extensions.add(output.writer.data_extension + manifest.SUFFIX)
     labels = re.escape(formats.labels_name(output.packer.name))
-    names = rf"(?:{output.packer.pattern}(?:_label_document)?|{labels})" if output.format == "megatron" else output.packer.pattern
-    pattern = re.compile(rf"{names}(?:{'|'.join(map(re.escape, extensions))})")
+    names = (
+        rf"(?:{output.packer.pattern}(?:_label_document)?|{labels})"
+        if output.format == "megatron"
+        else output.packer.pattern
+    )
+    records = rf"\.?{names}{re.escape(output.writer.data_extension + manifest.SUFFIX)}"
+    pattern = re.compile(rf"{names}(?:{'|'.join(map(re.escape, extensions))})|{records}")
     listed = sorted(output.folder.iterdir()) if output.folder.is_dir() else []
     return [path for path in listed if pattern.fullmatch(path.name) or path.name == output.text_file]
 
@@ -72,7 +76,9 @@ class Staging:
         self._packing: dict[str, Any] = {}
         self._renames: list[tuple[str, str]] | None = None
         name = output.tokenizer["name"] if output.tokenizer else None
-        self._volumes = Volumes(self._root / "volumes", output.writer, output.dtype, name, output.records_documents)
+        self._volumes = Volumes(
+            self._root / "volumes", output.writer, output.dtype, name, output.records_documents
+        )
 
     @property
     def parts_folder(self) -> Path:
@@ -129,7 +135,9 @@ class Staging:
             self.notes.append(f"Resumed {self.output.packer.name} after {self.parts_done:,} finished parts.")
         else:
             if state and not same:
-                self.notes.append("The inputs or options have changed since the unfinished run, so it started afresh.")
+                self.notes.append(
+                    "The inputs or options have changed since the unfinished run, so it started afresh."
+                )
             (self._root / "state.json").unlink(missing_ok=True)
             self._volumes.restore({}, {})
         shutil.rmtree(self.parts_folder, ignore_errors=True)
@@ -170,7 +178,7 @@ class Staging:
             "volumes": list(self._volumes.names), "checksum_block_bytes": manifest.BLOCK_BYTES, "files": described,
         }  # fmt: skip
         files.write_json(staged.file("manifest"), record)
-        made = {name + output.writer.data_extension + manifest.SUFFIX: staged.file("manifest"), **made}
+        made = {manifest.name_for(name + output.writer.data_extension): staged.file("manifest"), **made}
         return [(path.name, final) for final, path in made.items()]
 
     def publish(self, workers: int) -> list[manifest.Manifest]:
@@ -181,11 +189,15 @@ class Staging:
             output.packer.finish(self._volumes, self._packing, self.counts)
             with ThreadPoolExecutor(workers) as hashers:
                 per_volume = [self._finish_volume(name, hashers) for name in list(self._volumes.names)]
-            self._renames = [rename for made in per_volume for rename in made[:-1]] + [made[-1] for made in per_volume[::-1]]
+            self._renames = [rename for made in per_volume for rename in made[:-1]] + [
+                made[-1] for made in per_volume[::-1]
+            ]
             self._checkpoint()
         waiting = [(self._volumes.folder / staged, final) for staged, final in self._renames]
         in_place = {final for path, final in waiting if not path.exists()}
-        for old in sorted(existing_files(output), key=lambda path: not path.name.endswith(output.writer.extensions[-1])):
+        for old in sorted(
+            existing_files(output), key=lambda path: not path.name.endswith(output.writer.extensions[-1])
+        ):
             if old.name not in in_place:
                 old.unlink()
         for path, final in waiting:

@@ -43,7 +43,9 @@ class Job:
     def of(request: Request, status: str) -> "Job":
         folder = str(request.output_folder / HIDDEN / "jobs" / request.identity)
         now, line = time.time(), request.command_line
-        return Job(request.identity, line, status, folder, request, socket.gethostname(), os.getpid(), now, now)
+        return Job(
+            request.identity, line, status, folder, request, socket.gethostname(), os.getpid(), now, now
+        )
 
     @property
     def is_active(self) -> bool:
@@ -52,7 +54,10 @@ class Job:
     @property
     def output_paths(self) -> list[str]:
         """From any working folder."""
-        return [os.path.join(self.request.working_folder, output.path) for output in (self.result.outputs if self.result else ())]
+        return [
+            os.path.join(self.request.working_folder, output.path)
+            for output in (self.result.outputs if self.result else ())
+        ]
 
     @property
     def cancel_file(self) -> Path:
@@ -76,7 +81,11 @@ def _scrubbed(value: object) -> object:
         return {key: _scrubbed(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_scrubbed(item) for item in value]
-    return wording.without_secrets(value) if isinstance(value, str) and value.startswith(("http", "s3:", "tcp:", "tls:")) else value
+    return (
+        wording.without_secrets(value)
+        if isinstance(value, str) and value.startswith(("http", "s3:", "tcp:", "tls:"))
+        else value
+    )
 
 
 def holds_secrets(request: Request) -> bool:
@@ -114,7 +123,9 @@ def load(folder: Path) -> Job | None:
         if result:
             outputs = tuple(Written(**{**item, "files": tuple(item["files"])}) for item in result["outputs"])
             result = JobResult(outputs, result["counts"], tuple(result["notes"]))
-        job = Job(**{**found, "folder": str(folder), "request": Request(**found["request"]), "result": result})
+        job = Job(
+            **{**found, "folder": str(folder), "request": Request(**found["request"]), "result": result}
+        )
     except (OSError, ValueError, LookupError, TypeError):
         return None
     return replace(job, status="interrupted") if job.is_active and _is_dead(job) else job

@@ -61,7 +61,12 @@ _BY_HUB_ID["facebookai/roberta-base"] = replace(CATALOGUE["opt"], roles=Roles(0,
 
 YUAN_SEPARATOR = 77187
 YUAN_ADDED = ("<mask>", "<predict>", "<FIM_SUFFIX>", "<FIM_PREFIX>", "<FIM_MIDDLE>")
-YUAN_MARKED = (77185, YUAN_SEPARATOR, 77188, *range(96630, 96638))  # plain pieces that its script makes special
+YUAN_MARKED = (
+    77185,
+    YUAN_SEPARATOR,
+    77188,
+    *range(96630, 96638),
+)  # plain pieces that its script makes special
 
 
 def lookup(name: str) -> Entry | None:

@@ -1,7 +1,8 @@
 """The fast engine, under guard: gigatoken is silently wrong for some tokenizers.
 
-It runs only for files whose hash `scripts/verify_fast_engine.py` has put on the list, and only on
-documents that spell none of the tokenizer's added tokens. The reference engine does the rest.
+It runs only for files whose hash `scripts/verify_fast_engine.py` has put on the list. Even then the
+reference engine gets each document that spells an added token, or that holds one of the recent
+characters which the two engines' Unicode tables class differently.
 """
 
 import json
@@ -12,6 +13,7 @@ from collections.abc import Sequence
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -23,15 +25,19 @@ _CHARACTERS_PER_INSTANCE = 1 << 27  # its word cache never shrinks, so start afr
 
 
 @cache
-def _verified_hashes() -> frozenset[str]:
+def _verified() -> dict[str, Any]:
     listed = json.loads(VERIFIED_FILE.read_text())
-    return frozenset(listed["files"] if listed["gigatoken"] == metadata.version("gigatoken") else ())
+    return dict(listed["files"]) if listed["gigatoken"] == metadata.version("gigatoken") else {}
 
 
 class FastEncoder:
-    def __init__(self, reference: Engine) -> None:
+    def __init__(self, reference: Engine, disputed: Sequence[Sequence[int]]) -> None:
+        """`disputed` holds ranges of code points, the end exclusive."""
         self._reference = reference
         self._per_thread = threading.local()
+        self._disputed = np.zeros(0x110000, bool)
+        for start, stop in disputed:
+            self._disputed[start:stop] = True
         # A spelling that holds a shorter one needs no search of its own.
         spellings = set(reference.reserved)
         shortest = [long for long in spellings if not any(other in long for other in spellings - {long})]
@@ -39,11 +45,15 @@ class FastEncoder:
 
     @staticmethod
     def verified_for(reference: Engine) -> "FastEncoder | None":
-        return FastEncoder(reference) if reference.digest in _verified_hashes() else None
+        entry = _verified().get(reference.digest)
+        return FastEncoder(reference, entry["disputed"]) if entry else None
 
     def _needs_reference(self, text: str) -> bool:
-        if self._reference.normalizer == "NFC" and not unicodedata.is_normalized("NFC", text):
-            return True
+        if not text.isascii():
+            if self._reference.normalizer == "NFC" and not unicodedata.is_normalized("NFC", text):
+                return True
+            if self._disputed.take(np.frombuffer(text.encode("utf-32-le"), "<u4")).any():
+                return True
         return self._reserved.search(text) is not None
 
     def encode(self, texts: Sequence[str], parse_specials: bool) -> Ragged:
@@ -62,4 +72,6 @@ class FastEncoder:
         if not any(guarded):
             return encoded
         again = np.flatnonzero(guarded)
-        return encoded.replace_rows(again, self._reference.encode([texts[row] for row in again], parse_specials))
+        return encoded.replace_rows(
+            again, self._reference.encode([texts[row] for row in again], parse_specials)
+        )

@@ -42,7 +42,9 @@ class SentencePieceEngine(Engine):
         self.roles = catalogue.Roles(*(token if token >= 0 else None for token in ids))
 
         yuan = catalogue.CATALOGUE["yuan2"]
-        self._is_yuan = not plain and self._pieces == yuan.base_size and processor.piece_to_id("<eod>") == yuan.roles.eos
+        self._is_yuan = (
+            not plain and self._pieces == yuan.base_size and processor.piece_to_id("<eod>") == yuan.roles.eos
+        )
         if self._is_yuan:  # its script, not its folder, says what its special tokens are
             self.specials |= {token: processor.id_to_piece(token) for token in catalogue.YUAN_MARKED}
             self.specials |= dict(enumerate(catalogue.YUAN_ADDED, self._pieces))
@@ -63,7 +65,9 @@ class SentencePieceEngine(Engine):
         if token in self.specials or token >= self._pieces:
             return self.specials.get(token, "").encode()
         piece = self._model.pieces[token]
-        return bytes.fromhex(piece.piece[3:5]) if piece.type == BYTE else piece.piece.replace("▁", " ").encode()
+        return (
+            bytes.fromhex(piece.piece[3:5]) if piece.type == BYTE else piece.piece.replace("▁", " ").encode()
+        )
 
     @cached_property
     def _spellings(self) -> re.Pattern[str]:

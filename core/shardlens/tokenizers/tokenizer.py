@@ -64,6 +64,12 @@ class Tokenizer:
         table[list(self.specials)] = True
         return table
 
+    @cached_property
+    def byte_pieces(self) -> range:
+        """The ids that spell out, byte by byte, what the vocabulary lacks; empty where it has none."""
+        first = self.pieces.index(b"\0") if b"\0" in self.pieces else 0
+        return range(first, first + 256 * (self.pieces[first + 255 : first + 256] == [b"\xff"]))
+
     def spelling(self, token: int) -> str:
         if not 0 <= token < self.size:
             return f"⟦{token}⟧"
@@ -126,4 +132,8 @@ class Tokenizer:
         content = memoryview(taken.buffers()[2] or b"")
         edges = np.frombuffer(taken.buffers()[1], np.int64)[rows.offsets].tolist()
         decoded = [bytes(content[start:stop]) for start, stop in pairwise(edges)]
-        return [text.removeprefix(b" ") for text in decoded] if strip_space and self.engine.adds_space else decoded
+        return (
+            [text.removeprefix(b" ") for text in decoded]
+            if strip_space and self.engine.adds_space
+            else decoded
+        )

@@ -6,7 +6,6 @@ from typing import Any
 from shardlens.tokenizers.huggingface import HuggingFaceEngine
 from shardlens.vocab.diagnosis import SPECIALS
 
-
 _FAIRSEQ_SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")
 
 
@@ -39,7 +38,9 @@ class FairseqDictionary(HuggingFaceEngine):
     def __init__(self, lines: list[str]) -> None:
         from tokenizers import Tokenizer, models, pre_tokenizers
 
-        listed = (line.removesuffix(" #fairseq:overwrite").rsplit(None, 1)[0] for line in lines if line.strip())
+        listed = (
+            line.removesuffix(" #fairseq:overwrite").rsplit(None, 1)[0] for line in lines if line.strip()
+        )
         self._words = [*_FAIRSEQ_SPECIALS, *listed]
         tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate(self._words)}, "<unk>"))
         tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()

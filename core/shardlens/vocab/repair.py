@@ -10,7 +10,11 @@ from shardlens.vocab.diagnosis import SPECIALS, diagnose
 def _as_wordpiece(piece: str) -> str:
     if piece.startswith("▁"):
         return piece[1:]
-    return piece if piece in SPECIALS or (piece.startswith("<") and piece.endswith(">") and len(piece) > 2) else f"##{piece}"
+    return (
+        piece
+        if piece in SPECIALS or (piece.startswith("<") and piece.endswith(">") and len(piece) > 2)
+        else f"##{piece}"
+    )
 
 
 def repaired_pieces(path: Path) -> tuple[list[str], list[str]]:
@@ -23,12 +27,18 @@ def repaired_pieces(path: Path) -> tuple[list[str], list[str]]:
     pieces = [piece.strip(" \t\r") for piece in vocabulary.pieces]
     if vocabulary.sentencepiece:
         pieces = list(map(_as_wordpiece, pieces))
-        changes.append("Rewrote ▁ and its absence as WordPiece marks them. WordPiece splits some words differently.")
+        changes.append(
+            "Rewrote ▁ and its absence as WordPiece marks them. WordPiece splits some words differently."
+        )
     while pieces and not pieces[-1]:
         pieces.pop()
-    last = {piece: token for token, piece in enumerate(pieces)}  # the id that BERT's loader gives a repeated piece
+    last = {
+        piece: token for token, piece in enumerate(pieces)
+    }  # the id that BERT's loader gives a repeated piece
     spare = (name for number in count() if (name := f"[unused{number}]") not in last)
-    vacant = [token for token, piece in enumerate(pieces) if not piece or "\n" in piece or last[piece] != token]
+    vacant = [
+        token for token, piece in enumerate(pieces) if not piece or "\n" in piece or last[piece] != token
+    ]
     for token in vacant:
         pieces[token] = next(spare)
     if vacant:

@@ -26,9 +26,14 @@ def train(batches: Callable[[], Iterator[Sequence[str]]], settings: Settings) ->
     """The content of each file to write, by name."""
     from tokenizers.implementations import BertWordPieceTokenizer
 
-    if not (len(SPECIALS) < settings.vocab_size <= 10_000_000 and settings.limit_alphabet > 0 and settings.min_frequency >= 0):
+    if not (
+        len(SPECIALS) < settings.vocab_size <= 10_000_000
+        and settings.limit_alphabet > 0
+        and settings.min_frequency >= 0
+    ):
         raise ShardlensError(
-            "A size is out of range.", "--vocab-size must be 6 to 10,000,000, --limit-alphabet 1 or more, --min-frequency 0 or more."
+            "A size is out of range.",
+            "--vocab-size must be 6 to 10,000,000, --limit-alphabet 1 or more, --min-frequency 0 or more.",
         )
     options = {
         "lowercase": settings.lowercase, "strip_accents": settings.strip_accents,

@@ -7,13 +7,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from shardlens import tokenizers, wording
+from shardlens import text_files, tokenizers, wording
 from shardlens.batch import Batch
-from shardlens import text_files
 from shardlens.conversion.plan import Task
-from shardlens.text_files import Records
 from shardlens.errors import ShardlensError
 from shardlens.sources import Source
+from shardlens.text_files import Records
 from shardlens.tokenizers import Tokenizer, TokenizerSpec
 
 Item = TypeVar("Item")
@@ -40,7 +39,10 @@ class TextOptions:
     def decisive(self, recipe: str) -> dict[str, Any]:
         """The options that decide the bytes, for the manifest."""
         elsewhere = ("inputs", "output", "tokenizer", "push_to_hub", "private", "data_idx", "splits")
-        return {"recipe": recipe, **{name: value for name, value in vars(self).items() if name not in elsewhere}}
+        return {
+            "recipe": recipe,
+            **{name: value for name, value in vars(self).items() if name not in elsewhere},
+        }
 
 
 class BadRecord(Exception):
@@ -51,7 +53,9 @@ def require_role(tokenizer: Tokenizer, role: str) -> int:
     token: int | None = getattr(tokenizer.roles, role)
     if token is None:
         what = "BOS" if role == "bos" else "end mark"
-        raise ShardlensError(f"This recipe needs the {what}, and {tokenizer.name} has none.", f"Name one with --{role}.")
+        raise ShardlensError(
+            f"This recipe needs the {what}, and {tokenizer.name} has none.", f"Name one with --{role}."
+        )
     return token
 
 
@@ -83,11 +87,15 @@ def checked_text(value: Any, key: str) -> str:
     except UnicodeEncodeError:
         raise BadRecord(f"has half of a surrogate pair in '{key}', which is not text") from None
     if size > text_files.LONGEST_RECORD:
-        raise BadRecord(f"is longer than the limit of {wording.size(text_files.LONGEST_RECORD)} for one document")
+        raise BadRecord(
+            f"is longer than the limit of {wording.size(text_files.LONGEST_RECORD)} for one document"
+        )
     return value
 
 
-def parsed(records: Records, parse: Callable[[Record], Item], skip_bad: bool, counts: Counter[str]) -> list[Item]:
+def parsed(
+    records: Records, parse: Callable[[Record], Item], skip_bad: bool, counts: Counter[str]
+) -> list[Item]:
     """Each record that is not blank, parsed; a bad one stops the job with its file and line."""
     items = []
     for number, record in enumerate(records.decoded()):
@@ -104,7 +112,13 @@ def parsed(records: Records, parse: Callable[[Record], Item], skip_bad: bool, co
     return items
 
 
-def _run(records: Records, parse: Callable[[Record], Item], encode: Callable[[Tokenizer, list[Item]], Batch], spec: TokenizerSpec, skip_bad: bool) -> Batch:
+def _run(
+    records: Records,
+    parse: Callable[[Record], Item],
+    encode: Callable[[Tokenizer, list[Item]], Batch],
+    spec: TokenizerSpec,
+    skip_bad: bool,
+) -> Batch:
     counts: Counter[str] = Counter()
     tokenizer, items = tokenizers.load(spec), parsed(records, parse, skip_bad, counts)
     batch = encode(tokenizer, items)

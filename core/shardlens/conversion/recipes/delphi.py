@@ -6,22 +6,26 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from os.path import commonpath
 from typing import Any
 
 import numpy as np
 
-from shardlens import formats, sources, tokenizers
-from shardlens import text_files
+from shardlens import formats, sources, text_files, tokenizers
 from shardlens.conversion import plan
 from shardlens.conversion.packers import NumberedRows
 from shardlens.conversion.plan import Output, Plan
 from shardlens.conversion.recipes import common, hub_upload, minillm
-from shardlens.text_files import Records
 from shardlens.errors import ShardlensError, missing_extra
 from shardlens.formats import parquet
 from shardlens.sources import Source
+from shardlens.text_files import Records
 
-_SPLIT_WORDS = {"train": "train|training", "validation": "validation|valid|val|dev", "test": "test|testing|eval"}
+_SPLIT_WORDS = {
+    "train": "train|training",
+    "validation": "validation|valid|val|dev",
+    "test": "test|testing|eval",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +64,7 @@ def _columns(file: Source, options: DelphiOptions) -> list[str]:
 
 def _local_splits(options: DelphiOptions) -> list[_Split]:
     files = text_files.find_inputs(options.inputs, (*common.JSON_EXTENSIONS, ".txt"), options.encoding)
-    root = os.path.dirname(os.path.commonprefix([file.name for file in files]))
+    root = os.path.dirname(commonpath([file.name for file in files]))
 
     def named(split: str) -> list[Source]:
         word = re.compile(rf"(?<![a-z])({_SPLIT_WORDS.get(split, re.escape(split))})(?![a-z])", re.IGNORECASE)
@@ -74,8 +78,13 @@ def _local_splits(options: DelphiOptions) -> list[_Split]:
             f"No input file is named for the split '{missing[0]}' (there are: {', '.join(found) or 'none'}).",
             "Put the split in the files' names. Slices such as train[:10%] work for Hub datasets only.",
         )
-    if not options.splits and (stray := [file for file in files if all(file not in members for members in found.values())]):
-        raise ShardlensError(f"{stray[0].name} is named for no split, while other inputs are.", "Rename it, or choose splits with --split.")
+    if not options.splits and (
+        stray := [file for file in files if all(file not in members for members in found.values())]
+    ):
+        raise ShardlensError(
+            f"{stray[0].name} is named for no split, while other inputs are.",
+            "Rename it, or choose splits with --split.",
+        )
     return [
         _Split(split, _columns(found[split][0], options), partial(common.all_records, found[split], options.encoding),
                sum(file.size for file in found[split]), found[split])
@@ -85,7 +94,11 @@ def _local_splits(options: DelphiOptions) -> list[_Split]:
 
 def _dataset_rows(name: str, dataset: Any, columns: Sequence[str]) -> Iterator[Records]:
     per_row = max(1.0, dataset.data.nbytes / max(dataset.data.num_rows, 1))
-    batches = dataset.select_columns(columns).with_format("arrow").iter(max(1, int(text_files.PART_BYTES / per_row)))
+    batches = (
+        dataset.select_columns(columns)
+        .with_format("arrow")
+        .iter(max(1, int(text_files.PART_BYTES / per_row)))
+    )
     return text_files.carried_rows(name, batches, per_row)
 
 
@@ -95,7 +108,9 @@ def _hub_splits(name: str, splits: Sequence[str]) -> list[_Split]:
     except ImportError as error:
         raise missing_extra("Reading a Hugging Face dataset by name", "datasets") from error
     try:
-        loaded = {split: datasets.load_dataset(name, split=split) for split in splits} or datasets.load_dataset(name)
+        loaded = {
+            split: datasets.load_dataset(name, split=split) for split in splits
+        } or datasets.load_dataset(name)
     except Exception as error:  # datasets raises many kinds, its HTTP client's among them
         reason = (str(error).splitlines() or [type(error).__name__])[0].rstrip(".")
         raise ShardlensError(
@@ -112,8 +127,12 @@ def _hub_splits(name: str, splits: Sequence[str]) -> list[_Split]:
 def _column(split: _Split, wanted: str | None) -> str:
     if wanted in split.columns or (wanted is None and len(split.columns) == 1):
         return wanted or split.columns[0]
-    problem = f"has no column '{wanted}'" if wanted else "has several columns" if split.columns else "is empty"
-    raise ShardlensError(f"The split {split.name} {problem}: {', '.join(split.columns)}.", "Choose the text with --column.")
+    problem = (
+        f"has no column '{wanted}'" if wanted else "has several columns" if split.columns else "is empty"
+    )
+    raise ShardlensError(
+        f"The split {split.name} {problem}: {', '.join(split.columns)}.", "Choose the text with --column."
+    )
 
 
 def _text(column: str, plain: bool, record: common.Record) -> str:
@@ -123,10 +142,19 @@ def _text(column: str, plain: bool, record: common.Record) -> str:
 def plan_delphi(options: DelphiOptions) -> Plan:
     plan.require_positive(chunk_size=options.chunk_size)
     if options.seq_len < 3:
-        raise ShardlensError(f"--seq-len is {options.seq_len}.", "A row needs 3 ids at least: BOS, the repeated id and a new one.")
+        raise ShardlensError(
+            f"--seq-len is {options.seq_len}.",
+            "A row needs 3 ids at least: BOS, the repeated id and a new one.",
+        )
     first = options.inputs[0] if options.inputs else ""
-    is_name = re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", first) and not re.search(r"\.(jsonl?|parquet|txt|gz|zst)$", first.lower())
-    splits = _hub_splits(first, options.splits) if is_name and not os.path.exists(first) else _local_splits(options)
+    is_name = re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", first) and not re.search(
+        r"\.(jsonl?|parquet|txt|gz|zst)$", first.lower()
+    )
+    splits = (
+        _hub_splits(first, options.splits)
+        if is_name and not os.path.exists(first)
+        else _local_splits(options)
+    )
     tokenizer = tokenizers.load(options.spec())
     bos, _ = common.require_role(tokenizer, "bos"), common.require_role(tokenizer, "eos")
     outputs = []
@@ -143,5 +171,11 @@ def plan_delphi(options: DelphiOptions) -> Plan:
         )  # fmt: skip
     if not options.push_to_hub:
         return Plan(outputs, "bytes", (), [tokenizer], check_result=True)
-    upload = hub_upload.Upload(options.push_to_hub, options.private, [split.name for split in splits], tokenizer.name, options.seq_len)
+    upload = hub_upload.Upload(
+        options.push_to_hub,
+        options.private,
+        [split.name for split in splits],
+        tokenizer.name,
+        options.seq_len,
+    )
     return Plan(outputs, "bytes", (), [tokenizer], True, upload.prepare, upload.push)

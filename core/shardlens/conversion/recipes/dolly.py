@@ -9,18 +9,17 @@ from functools import partial
 
 import numpy as np
 
-from shardlens import formats, sources, tokenizers
+from shardlens import formats, sources, text_files, tokenizers
 from shardlens.batch import Batch
-from shardlens import text_files
 from shardlens.conversion import plan
 from shardlens.conversion.packers import Packer
 from shardlens.conversion.plan import Output, Plan
 from shardlens.conversion.recipes import common, minillm
-from shardlens.text_files import Carried, Records
 from shardlens.errors import ShardlensError
 from shardlens.ragged import Ragged
 from shardlens.shard import dtype_for, sentinel_of
 from shardlens.sources import Source
+from shardlens.text_files import Carried, Records
 from shardlens.tokenizers import Tokenizer
 
 _DEFAULT_TEMPLATES = (
@@ -50,14 +49,23 @@ def _templates_in(path: str) -> tuple[str | None, str | None]:
             return plain, with_input
     except (ValueError, AttributeError, RecursionError):
         pass
-    raise ShardlensError(f"{path} holds no prompt templates.", "It must be a JSON object with the strings 'template' and 'template_with_input'.")
+    raise ShardlensError(
+        f"{path} holds no prompt templates.",
+        "It must be a JSON object with the strings 'template' and 'template_with_input'.",
+    )
 
 
 def _templates(options: DollyOptions) -> tuple[str, str]:
     from_file = _templates_in(options.template_file) if options.template_file else (None, None)
     # A shell makes real newlines awkward to type.
-    typed = (text if text is None or "\n" in text else text.replace("\\n", "\n") for text in (options.template, options.template_with_input))
-    plain, with_input = (own or filed or default for own, filed, default in zip(typed, from_file, _DEFAULT_TEMPLATES, strict=True))
+    typed = (
+        text if text is None or "\n" in text else text.replace("\\n", "\n")
+        for text in (options.template, options.template_with_input)
+    )
+    plain, with_input = (
+        own or filed or default
+        for own, filed, default in zip(typed, from_file, _DEFAULT_TEMPLATES, strict=True)
+    )
     for template, field in ((plain, "{instruction}"), (with_input, "{instruction}"), (with_input, "{input}")):
         if field not in template:
             raise ShardlensError(f"A prompt template lacks {field}.", "Put it where that text belongs.")
@@ -68,8 +76,15 @@ def _sample(templates: tuple[str, str], record: common.Record) -> Sample:
     given = common.fields(record)
     texts = {key: common.checked_text(common.value_of(given, key), key) for key in ("instruction", "output")}
     texts["input"] = common.checked_text(given.get("input") or "", "input")
-    prompt = re.sub(r"\{(instruction|input)\}", lambda match: texts[match[1]], templates[bool(texts["input"])])
-    return {"instruction": texts["instruction"], "prompt": prompt, "input": texts["input"], "output": texts["output"]}
+    prompt = re.sub(
+        r"\{(instruction|input)\}", lambda match: texts[match[1]], templates[bool(texts["input"])]
+    )
+    return {
+        "instruction": texts["instruction"],
+        "prompt": prompt,
+        "input": texts["input"],
+        "output": texts["output"],
+    }
 
 
 def _encode(options: DollyOptions, tokenizer: Tokenizer, samples: list[Sample]) -> Batch:
@@ -78,9 +93,13 @@ def _encode(options: DollyOptions, tokenizer: Tokenizer, samples: list[Sample]) 
     if options.only_prompt:
         keep &= prompts.lengths < options.max_length
     else:
-        whole = minillm.encode_with_end_mark(tokenizer, [sample["prompt"] + sample["output"] for sample in samples]).rows
+        whole = minillm.encode_with_end_mark(
+            tokenizer, [sample["prompt"] + sample["output"] for sample in samples]
+        ).rows
         sentinel = [sentinel_of(dtype_for(tokenizer.size))]
-        rows = Ragged.of_arrays([np.concatenate([p, sentinel, w[len(p) :]]) for p, w in zip(prompts, whole, strict=True)])
+        rows = Ragged.of_arrays(
+            [np.concatenate([p, sentinel, w[len(p) :]]) for p, w in zip(prompts, whole, strict=True)]
+        )
     lines = "".join(json.dumps(sample) + "\n" for sample, kept in zip(samples, keep, strict=True) if kept)
     counts = Counter(long_prompts_skipped=int(np.sum(~keep)))
     return replace(Batch.of(rows.take(np.flatnonzero(keep))), text=lines.encode(), counts=counts)
@@ -94,9 +113,15 @@ def _split(files: Sequence[Source], options: DollyOptions, valid: bool) -> Itera
             yield part
             continue
         records = part.read()
-        filled = [n for n, record in enumerate(records) if not isinstance(record, bytes) or record.strip(b" \t\xef\xbb\xbf")]
+        filled = [
+            n
+            for n, record in enumerate(records)
+            if not isinstance(record, bytes) or record.strip(b" \t\xef\xbb\xbf")
+        ]
         cut, left = filled[left] if len(filled) > left else len(records), max(0, left - len(filled))
-        line, chosen = (part.first_line(), records[:cut]) if valid else (part.first_line() + cut, records[cut:])
+        line, chosen = (
+            (part.first_line(), records[:cut]) if valid else (part.first_line() + cut, records[cut:])
+        )
         yield Carried(part.name, 0 if valid else part.size, line, chosen)
         if valid and not left:
             return
@@ -119,4 +144,10 @@ def plan_dolly(options: DollyOptions) -> Plan:
         for split in (["valid", "train"] if options.dev_num else ["train"])
     ]  # fmt: skip
     own = "The prompts use shardlens's own wording. For a model trained with MiniLLM's, give its templates with --template-file."
-    return Plan(outputs, "bytes", [own] if set(templates) & set(_DEFAULT_TEMPLATES) else [], [tokenizer], check_result=True)
+    return Plan(
+        outputs,
+        "bytes",
+        [own] if set(templates) & set(_DEFAULT_TEMPLATES) else [],
+        [tokenizer],
+        check_result=True,
+    )

@@ -6,9 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from shardlens import formats, tokenizers
+from shardlens import formats, text_files, tokenizers
 from shardlens.batch import Batch
-from shardlens import text_files
 from shardlens.conversion import plan
 from shardlens.conversion.packers import Packer
 from shardlens.conversion.plan import Output, Plan
@@ -40,7 +39,9 @@ def _sentences(key: str, record: common.Record) -> list[str]:
     return [common.checked_text(text, key) for text in (value if isinstance(value, list) else [value])]
 
 
-def _encode(parse_specials: bool, wrap: bool, eod: int | None, tokenizer: Tokenizer, documents: list[list[str]]) -> Batch:
+def _encode(
+    parse_specials: bool, wrap: bool, eod: int | None, tokenizer: Tokenizer, documents: list[list[str]]
+) -> Batch:
     rows = tokenizer.encode_bulk([text for sentences in documents for text in sentences], parse_specials)
     rows = rows.wrap(*tokenizer.template) if wrap else rows
     has_ids = rows.lengths > 0  # text that gives no ids gives no sequence either
@@ -60,7 +61,9 @@ def plan_megatron(options: MegatronOptions) -> Plan:
         )
     kind = options.tokenizer_type.lower()
     if kind not in _TYPES:
-        raise ShardlensError(f"--tokenizer-type {options.tokenizer_type} is not supported.", f"Use one of {', '.join(_TYPES)}.")
+        raise ShardlensError(
+            f"--tokenizer-type {options.tokenizer_type} is not supported.", f"Use one of {', '.join(_TYPES)}."
+        )
     files = text_files.find_inputs(options.inputs, common.JSON_EXTENSIONS, options.encoding)
     lowercase = {"bertwordpiecelowercase": True, "bertwordpiececase": False}.get(kind)
     tokenizer = tokenizers.load(replace(options.spec(), merges=options.merge_file, lowercase=lowercase))

@@ -4,9 +4,8 @@ import os
 from dataclasses import dataclass
 from functools import partial
 
-from shardlens import formats, tokenizers
+from shardlens import formats, text_files, tokenizers
 from shardlens.batch import Batch
-from shardlens import text_files
 from shardlens.conversion import plan
 from shardlens.conversion.packers import ValidThenTrain
 from shardlens.conversion.plan import Output, Plan
@@ -25,12 +24,6 @@ class MinillmOptions(common.TextOptions):
     train_num: int | None = None
 
 
-def numbered_folder(rows: int) -> str:
-    """The script's name for the output's subfolder: 20M for 20,000,000."""
-    step = min(4, (len(str(rows)) - 1) // 3)
-    return f"{round(rows / 1000**step, 2):g}{['', *'KMBT'][step]}"
-
-
 def script_input(path: str, name: str) -> str:
     """The scripts take a folder and read one file of it."""
     return os.path.join(path, name) if os.path.isfile(os.path.join(path, name)) else path
@@ -39,18 +32,24 @@ def script_input(path: str, name: str) -> str:
 def _document(line: common.Record) -> str:
     if not isinstance(line, str):
         raise common.BadRecord("is a table's row, and this recipe reads lines of text")
-    return common.checked_text(line, "text").replace(_NEWLINE_MARKER, "\n") + "\n"  # the script keeps the line's end
+    return (
+        common.checked_text(line, "text").replace(_NEWLINE_MARKER, "\n") + "\n"
+    )  # the script keeps the line's end
 
 
 def encode_with_end_mark(tokenizer: Tokenizer, texts: list[str]) -> Batch:
-    return Batch.of(tokenizer.encode_bulk(texts, parse_specials=True).wrap([], [common.require_role(tokenizer, "eos")]))
+    return Batch.of(
+        tokenizer.encode_bulk(texts, parse_specials=True).wrap([], [common.require_role(tokenizer, "eos")])
+    )
 
 
 def plan_minillm(options: MinillmOptions) -> Plan:
     plan.require_positive(max_length=options.max_length, train_num=options.train_num)
     if options.dev_num < 0:
         raise ShardlensError(f"--dev-num is {options.dev_num}.", "Give 0 or more.")
-    files = text_files.find_inputs([script_input(path, "data.txt") for path in options.inputs], (".txt",), options.encoding)
+    files = text_files.find_inputs(
+        [script_input(path, "data.txt") for path in options.inputs], (".txt",), options.encoding
+    )
     tokenizer = tokenizers.load(options.spec())
     common.require_role(tokenizer, "eos")
     records = partial(common.all_records, files, options.encoding)

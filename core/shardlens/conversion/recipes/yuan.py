@@ -6,9 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from shardlens import formats, sources, tokenizers
+from shardlens import formats, sources, text_files, tokenizers
 from shardlens.batch import Batch
-from shardlens import text_files
 from shardlens.conversion import plan
 from shardlens.conversion.packers import Packer
 from shardlens.conversion.plan import Output, Plan
@@ -52,7 +51,9 @@ def plan_yuan(options: YuanOptions) -> Plan:
     names = [sources.file_name(file.name) for file in files]
     chosen = _chosen(options.data_idx, len(files))
     if twice := next((names[number] for number in chosen if names.count(names[number]) > 1), None):
-        raise ShardlensError(f"Two input files are called {twice}, so their outputs would collide.", "Rename one of them.")
+        raise ShardlensError(
+            f"Two input files are called {twice}, so their outputs would collide.", "Rename one of them."
+        )
     tokenizer = tokenizers.load(options.spec())
     common.require_role(tokenizer, "eos")
     outputs = [
@@ -65,4 +66,10 @@ def plan_yuan(options: YuanOptions) -> Plan:
         )
         for number in chosen
     ]  # fmt: skip
-    return Plan(outputs, "bytes", [f"File {number}: {files[number].name}" for number in chosen], [tokenizer], check_result=True)
+    return Plan(
+        outputs,
+        "bytes",
+        [f"File {number}: {files[number].name}" for number in chosen],
+        [tokenizer],
+        check_result=True,
+    )

@@ -1,0 +1,70 @@
+"""Benchmark inputs, made from one JSON-lines file of real text."""
+
+import json
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from shardlens import tokenizers
+from shardlens.ragged import Array, Ragged
+
+ROW = 512
+
+
+def texts_of(corpus: Path) -> list[str]:
+    return [json.loads(line)["text"] for line in corpus.read_bytes().splitlines() if line.strip()]
+
+
+def write_index(path: Path, lengths: Array, with_documents: bool) -> None:
+    table = np.arange(len(lengths) + 1 if with_documents else 1, dtype="<i8")
+    pointers = (np.cumsum(lengths, dtype=np.int64) - lengths) * 2
+    with path.open("wb") as out:
+        out.write(b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, 8, len(lengths), len(table)))
+        for column in (lengths.astype("<i4"), pointers, table):
+            out.write(column.data)
+
+
+def encoded(name: str, texts: list[str]) -> Ragged:
+    tokenizer = tokenizers.load(name)
+    parts = [tokenizer.encode_bulk(texts[start : start + 1000]) for start in range(0, len(texts), 1000)]
+    rows = Ragged.join(parts).wrap([], [tokenizer.roles.eos or 0])
+    return Ragged(rows.values.astype("<u2"), rows.offsets)
+
+
+def write_pair(prefix: Path, rows: Ragged) -> None:
+    rows.values.tofile(f"{prefix}.bin")
+    write_index(Path(f"{prefix}.idx"), rows.lengths, with_documents=True)
+
+
+def _remixed(rows: Ragged, tokens: int) -> Iterator[Ragged]:
+    """No corpus at hand is gigabytes long, so each pass joins the first half of every document to the
+    second half of another. The ids read as text, and no document repeats."""
+    rng, count = np.random.default_rng(0), len(rows)
+    halves = Ragged(rows.values, np.sort(np.append(rows.offsets, rows.offsets[:-1] + rows.lengths // 2)))
+    while tokens > 0:
+        mixed = halves.take(
+            np.column_stack([2 * rng.permutation(count), 2 * rng.permutation(count) + 1]).ravel()
+        )
+        offsets = mixed.offsets[::2][: np.searchsorted(mixed.offsets[::2], tokens) + 1]
+        yield Ragged(mixed.values[: offsets[-1]], offsets)
+        tokens -= offsets[-1]
+
+
+def write_large(prefix: Path, rows: Ragged, size: int, packed: bool = False) -> None:
+    """About `size` bytes, unless an earlier run has left them."""
+    if Path(f"{prefix}.idx").exists():
+        return
+    lengths = []
+    with Path(f"{prefix}.bin").open("wb") as out:
+        for part in _remixed(rows, size // 2):
+            out.write(part.values.data)
+            lengths.append(part.lengths)
+        if packed:
+            out.truncate(size // (2 * ROW) * 2 * ROW)
+    write_index(
+        Path(f"{prefix}.idx"),
+        np.full(size // (2 * ROW), ROW) if packed else np.concatenate(lengths),
+        not packed,
+    )

@@ -1,0 +1,255 @@
+"""Time whole processes beside their peers: python benchmarks/speed.py CORPUS.jsonl WORK_DIR [ROW...]
+
+Each pair runs in turn after a warm-up of the files, and the medians are compared. The outputs are
+compared too. WORK_DIR needs about 45 GB; RUNS in the environment sets the number of runs (3).
+"""
+
+import filecmp
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import inputs
+from shardlens import tokenizers
+from shardlens.ragged import Ragged
+
+SHARDLENS = [sys.executable, "-m", "shardlens"]
+PEERS = [sys.executable, str(Path(__file__).with_name("peers.py"))]
+# A child's peak memory starts from its parent's, so a small process stands between.
+_MEASURE = """import os, subprocess, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[2:], stdout=open(sys.argv[1], "w"), stderr=subprocess.DEVNULL).pid, 0)
+print(time.perf_counter() - start, usage.ru_maxrss * 1024, os.waitstatus_to_exitcode(status))"""
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    ours: list[str]
+    peer: list[str] | None
+    agrees: Callable[[], bool]
+
+
+def timed(command: list[str], output: str) -> tuple[float, float]:
+    seconds, memory, status = subprocess.check_output(
+        [sys.executable, "-S", "-c", _MEASURE, output, *command]
+    ).split()
+    if int(status) > 1:
+        raise SystemExit(f"{' '.join(command)} ended with {int(status)}")
+    return float(seconds), float(memory)
+
+
+def file_of(name: str) -> str:
+    folder = tokenizers.locate(name, download=True)
+    return str(
+        next(path for path in (folder / "tokenizer.json", folder / "tokenizer.model") if path.exists())
+    )
+
+
+def same(first: str, second: str) -> Callable[[], bool]:
+    return lambda: filecmp.cmp(first, second, shallow=False)
+
+
+def printed(key: str) -> object:
+    return json.loads(Path("ours.txt").read_text())[key]
+
+
+class Bench:
+    def __init__(self, corpus: Path) -> None:
+        self.corpus = str(corpus)
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return inputs.texts_of(Path(self.corpus))
+
+    @cached_property
+    def opt(self) -> Ragged:
+        return inputs.encoded("opt", self.texts)
+
+    def large(self, name: str, size: float, packed: bool = False) -> str:
+        if not Path(f"{name}.idx").exists():
+            inputs.write_large(Path(name), self.opt, int(size), packed)
+        timed(["cat", f"{name}.bin", f"{name}.idx"], os.devnull)
+        return name
+
+    def check(self) -> Iterator[Row]:
+        for name, size, flags in (("8GB", 8e9, []), ("8GB", 8e9, ["--quick"]), ("800MB", 8e8, [])):
+            ours = [*SHARDLENS, "check", self.large(name, size), "--json", *flags]
+            yield Row(
+                " ".join(["check", *flags, name]),
+                ours,
+                ["cat", f"{name}.bin", f"{name}.idx"],
+                lambda: printed("verdict") == "ok",
+            )
+
+    def search(self) -> Iterator[Row]:
+        ours = [*SHARDLENS, "search", self.large("8GB", 8e9), "the return value of", "--json"]
+        yield Row("search 8GB", ours, ["cat", "8GB.bin", "8GB.idx"], lambda: bool(printed("count")))
+
+    def convert(self) -> Iterator[Row]:
+        for name, size in (("4GB", 4e9), ("400MB", 4e8)):
+            ours = [*SHARDLENS, "convert", self.large(name, size), "-o", "out/a", "--format", "datatrove"]
+            yield Row(
+                f"convert {name}",
+                ours,
+                ["cp", "--reflink=never", f"{name}.bin", "peer/a"],
+                same("out/a.ds", "peer/a"),
+            )
+
+    def retokenize(self) -> Iterator[Row]:
+        inputs.write_pair(Path("opt"), self.opt)
+        flags = ["-o", "out/a", "--from", "opt", "--to", "llama2"]
+        peer = [*PEERS, "retokenize", "opt", str(tokenizers.locate("opt", True)), file_of("llama2"), "peer/a"]
+        yield Row("retokenize", [*SHARDLENS, "retokenize", "opt", *flags], peer, same("out/a.bin", "peer/a"))
+        tenfold = self.large("tenfold", 10 * self.opt.values.nbytes)
+        yield Row(
+            "retokenize, ten times the input",
+            [*SHARDLENS, "retokenize", tenfold, *flags],
+            None,
+            Path("out/a.idx").exists,
+        )
+
+    def _tokenize(self, corpus: str, *flags: str) -> list[str]:
+        return [*SHARDLENS, "tokenize", "megatron", "--input", corpus, "-o", "out/a", *flags]
+
+    def tokenize(self) -> Iterator[Row]:
+        peer = [*PEERS, "datatrove", self.corpus, file_of("gpt2"), "peer"]
+        pairs = [same(f"out/a_text_document.{half}", f"peer/00000_tokens.{half}") for half in ("bin", "idx")]
+        yield Row(
+            "tokenize gpt2",
+            self._tokenize(self.corpus, "-t", "gpt2", "--append-eod"),
+            peer,
+            lambda: all(pair() for pair in pairs),
+        )
+        Path("tenfold.jsonl").write_bytes(Path(self.corpus).read_bytes() * 10)
+        yield Row(
+            "tokenize gpt2, ten times the input",
+            self._tokenize("tenfold.jsonl", "-t", "gpt2"),
+            None,
+            Path("out/a_text_document.idx").exists,
+        )
+
+    def reference(self) -> Iterator[Row]:
+        for name, dtype, kind in (
+            ("yuan2", "int32", "SentencePiece"),
+            ("t5", "uint16", "HuggingFace"),
+            ("smollm2", "uint16", "HuggingFace"),
+        ):
+            ours = self._tokenize(
+                self.corpus,
+                "-t",
+                name,
+                "--tokenizer-type",
+                f"{kind}Tokenizer",
+                "--tokenizer-hf-no-include-special-tokens",
+            )
+            yield Row(
+                f"tokenize {name}",
+                ours,
+                [*PEERS, "batch", self.corpus, file_of(name), dtype, "peer/a"],
+                same("out/a_text_document.bin", "peer/a"),
+            )
+
+    def compare(self) -> Iterator[Row]:
+        lines = (line.strip() for text in self.texts for line in text.splitlines())
+        Path("lines.txt").write_text("\n".join(filter(None, lines)), encoding="utf-8")
+
+        def agrees() -> bool:
+            return printed("identical") == int(Path("peer.txt").read_text())
+
+        ours = [*SHARDLENS, "compare", "opt", "llama2", "--input", "lines.txt", "--json"]
+        yield Row(
+            "compare", ours, [*PEERS, "two_engines", "lines.txt", file_of("opt"), file_of("llama2")], agrees
+        )
+        ours = [
+            *SHARDLENS,
+            "parity",
+            "-i",
+            "lines.txt",
+            "--model",
+            file_of("llama2"),
+            "--overwrite",
+            "--json",
+        ]
+        yield Row(
+            "parity", ours, [*PEERS, "two_engines", "lines.txt", file_of("llama2"), "spm_parity.json"], agrees
+        )
+
+    def app(self) -> Iterator[Row]:
+        """Not processes: the calls behind the pages, in a server that has read the index."""
+        import shardlens
+        from shardlens.api import exploring, hosting
+
+        hosting.never_map()
+        views: dict[str, Callable[[str, int], object]] = {
+            "first verdict": lambda path, turn: shardlens.check(path, quick=True),
+            "next sequence": lambda path, turn: shardlens.show(
+                path, ["opt", "llama2"], seq=turn * 40, with_tokens=True
+            ),
+            "length plot": lambda path, turn: [
+                exploring.length_distributions(path, of) for of in ("sequences", "documents")
+            ],
+        }
+        paths = [self.large("20GB", 20_480_000_000, packed=True), self.large("1MB", 1e6, packed=True)]
+        for name, view in views.items():
+            times: list[list[float]] = [[], []]
+            for turn in range(12):
+                for path, seconds in zip(paths, times, strict=True):
+                    start = time.perf_counter()
+                    view(path, turn)
+                    seconds.append(time.perf_counter() - start)
+            large, small = (statistics.median(seconds[1:]) for seconds in times)
+            print(
+                f"| app, {name}: 20 GB beside 1 MB | {large * 1e3:.0f} ms | {small * 1e3:.0f} ms | {large / small:.2f} | | |",
+                flush=True,
+            )
+        yield from ()
+
+
+def measure(row: Row, runs: int) -> None:
+    ours, peer = [], []
+    for _ in range(runs):
+        for folder in ("out", "peer"):
+            shutil.rmtree(folder, ignore_errors=True)
+        os.mkdir("peer")
+        os.sync()  # so that no run pays for the writes of the one before
+        ours.append(timed(row.ours, "ours.txt"))
+        os.sync()
+        peer += [timed(row.peer, os.devnull if row.peer[0] == "cat" else "peer.txt")] if row.peer else []
+    seconds, memory = statistics.median(time for time, _ in ours), max(memory for _, memory in ours)
+    beside = (
+        f"{(other := statistics.median(time for time, _ in peer)):.2f} s | {seconds / other:.3f}"
+        if peer
+        else "|"
+    )
+    print(
+        f"| {row.name} | {seconds:.2f} s | {beside} | {memory / 1e6:.0f} MB | {'yes' if row.agrees() else 'NO'} |",
+        flush=True,
+    )
+
+
+if __name__ == "__main__":
+    bench = Bench(Path(sys.argv[1]).resolve())
+    os.makedirs(sys.argv[2], exist_ok=True)
+    os.chdir(sys.argv[2])
+    print("| work | shardlens | peer | ratio | peak memory | outputs agree |")
+    for group in sys.argv[3:] or (
+        "check",
+        "search",
+        "convert",
+        "retokenize",
+        "tokenize",
+        "reference",
+        "compare",
+        "app",
+    ):
+        for row in getattr(bench, group)():
+            measure(row, int(os.environ.get("RUNS", 3)))

@@ -1,0 +1,165 @@
+"""No false alarms."""
+
+import base64
+import random
+
+import numpy as np
+import pytest
+
+import shardlens
+from support import texts
+from support.shards import faults, rows_of, write_pair
+
+
+def padded(rows, pad, length=1400, left=False):
+    rows = [row[:length] for row in rows]
+    return [[pad] * (length - len(row)) + row if left else row + [pad] * (length - len(row)) for row in rows]
+
+
+def documents(name):
+    return texts.documents(name)[:100]
+
+
+def chat():
+    encode = texts.reference("smollm2")[0]
+    return [
+        [1, *question, 2, 198, 1, *answer, 2, 198]
+        for question, answer in zip(encode(texts.prose()[:60]), encode(texts.prose()[60:120]), strict=True)
+    ]
+
+
+def noise(make):
+    rng = random.Random(0)
+    return [make(rng) for _ in range(40)]
+
+
+SHARDS = {
+    "language changes": (
+        "gpt2",
+        "uint16",
+        lambda: (
+            documents("gpt2")
+            + texts.encoded("gpt2", [t * 3 for t in texts.OTHER_LANGUAGES])
+            + texts.encoded("gpt2", texts.code()[:80])
+        ),
+    ),
+    "long runs of spaces": (
+        "gpt2",
+        "uint16",
+        lambda: documents("gpt2") + texts.encoded("gpt2", ["x =" + " " * 5000 + "1"]),
+    ),
+    "end mark of 0": ("neox", "uint16", lambda: rows_of(documents("neox"), 2049)),
+    "padding with an end mark of 0": ("neox", "uint16", lambda: padded(documents("neox"), 0)),
+    "padding with 0": ("t5", "uint16", lambda: padded(documents("t5"), 0)),
+    "padding on the left": ("opt", "uint16", lambda: padded(documents("opt"), 1, left=True)),
+    "padding with the end mark": ("gpt2", "int32", lambda: padded(documents("gpt2"), 50256)),
+    "BOS only": ("llama2", "uint16", lambda: [[1, *row[:-1]] for row in documents("llama2")]),
+    "BOS only, packed": (
+        "llama2",
+        "uint16",
+        lambda: rows_of([[1, *row[:-1]] for row in documents("llama2")], 512),
+    ),
+    "one id as BOS and end mark": ("opt", "uint16", lambda: [[2, *row] for row in documents("opt")]),
+    "one id as BOS and end mark, packed": (
+        "opt",
+        "uint16",
+        lambda: rows_of([[2, *row] for row in documents("opt")], 512),
+    ),
+    "wide dtype": ("gpt2", "int64", lambda: documents("gpt2")),
+    "labels": ("gpt2", "int32", lambda: [[-100] * 1100 + row for row in documents("gpt2")]),
+    "chat that ends on a turn mark": ("smollm2", "uint16", chat),
+    "shorter last row": (
+        "gpt2",
+        "uint16",
+        lambda: [*rows_of(documents("gpt2"), 512), documents("gpt2")[0][:17]],
+    ),
+    "cut at a longest length": ("gpt2", "uint16", lambda: [row[:200] for row in documents("gpt2")]),
+    "three tokens": ("gpt2", "uint16", lambda: [[15496, 995, 50256]]),
+    "base64": (
+        "gpt2",
+        "uint16",
+        lambda: texts.encoded("gpt2", noise(lambda rng: base64.b64encode(rng.randbytes(600)).decode())),
+    ),
+    "base64 within prose": (
+        "neox",
+        "uint16",
+        lambda: (
+            documents("neox")
+            + texts.encoded("neox", noise(lambda rng: base64.b64encode(rng.randbytes(600)).decode()))
+        ),
+    ),
+    "numbers": (
+        "opt",
+        "uint16",
+        lambda: texts.encoded(
+            "opt", noise(lambda rng: ", ".join(f"{rng.random() * 999:.4f}" for _ in range(99)))
+        ),
+    ),
+    "DNA": (
+        "llama2",
+        "uint16",
+        lambda: texts.encoded("llama2", noise(lambda rng: "".join(rng.choices("ACGT", k=900)))),
+    ),
+    "shuffled words": (
+        "gpt2",
+        "uint16",
+        lambda: texts.encoded(
+            "gpt2", noise(lambda rng: " ".join(rng.sample(" ".join(texts.prose()).split(), 300)))
+        ),
+    ),
+    "a large vocabulary's small ids": (
+        "xlmr",
+        "uint16",
+        lambda: [[t for t in row if t < 65536] for row in documents("xlmr")],
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", SHARDS)
+def test_healthy_shards_are_ok(kind):
+    name, dtype, make = SHARDS[kind]
+    write_pair("a", make(), dtype)
+    assert faults(shardlens.check("a", name)) == []
+    assert faults(shardlens.check("a")) == []
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_slice_of_real_text_is_ok(seed):
+    rng = random.Random(seed)
+    name = rng.choice(["gpt2", "opt", "neox", "t5", "xlmr", "smollm2", "bert-uncased"])
+    rows = texts.encoded(name, rng.sample(texts.prose(), rng.choice([1, 3, 20, 150])))
+    packed = rows_of(rows, 128)
+    write_pair(
+        "a",
+        packed if packed and seed % 2 else rows,
+        "int32" if name == "xlmr" else rng.choice(["uint16", "int32"]),
+    )
+    assert faults(shardlens.check("a", name)) == faults(shardlens.check("a")) == []
+
+
+def test_added_tokens_are_a_note_unless_the_tokenizer_is_stated():
+    write_pair("a", [[50257, *row[:-1], 50258, 50256] for row in documents("gpt2")])
+    report = shardlens.check("a")
+    assert (report.verdict, report.findings[0].evidence["extra_ids"]) == ("ok", 2)
+    assert faults(shardlens.check("a", "gpt2")) == ["id-out-of-range"]
+    assert faults(shardlens.check("a", "gpt2", vocab_size=50304)) == []
+
+
+def test_empty_documents_and_sequences():
+    rows = documents("gpt2")
+    write_pair("a", [*rows, []], documents=[0, 0, *range(1, len(rows) + 2)])
+    assert faults(shardlens.check("a")) == []
+
+
+def test_an_unknown_tokenizer_is_only_a_note(own_tokenizer):
+    path, encode = own_tokenizer
+    write_pair("a", encode(texts.prose()[:100]))
+    unnamed, named = shardlens.check("a"), shardlens.check("a", path)
+    assert (unnamed.verdict, unnamed.shards[0].tokenizer) == ("ok", None)
+    assert (named.verdict, named.shards[0].tokenizer) == ("ok", str(path))
+
+
+def test_uniform_random_ids_are_no_fault_without_a_tokenizer():
+    rng = np.random.default_rng(0)
+    write_pair("a", [rng.integers(0, 50_000, rng.integers(50, 900)) for _ in range(200)])
+    assert faults(shardlens.check("a")) == []

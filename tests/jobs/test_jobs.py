@@ -1,0 +1,185 @@
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import shardlens
+from shardlens import Run, ShardlensError
+from support import processes, servers, texts
+from support.shards import read_pair, write_jsonl
+
+STATE = Path("out/.shardlens/x_text_document.bin/state.json")
+
+
+@pytest.fixture
+def words(own_tokenizer):
+    """A job of some ten parts, slow enough to be caught in the middle."""
+    write_jsonl("in.jsonl", [{"text": f"{n} {text}"} for n in range(45) for text in texts.prose()])
+    return ["tokenize", "megatron", "--input", "in.jsonl", "-t", own_tokenizer[0], "--append-eod", "-o"]
+
+
+def parts_done():
+    return json.loads(STATE.read_text())["parts"] if STATE.exists() else 0
+
+
+def heed_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell ignores it for what it runs in the background
+
+
+def pair_bytes(folder):
+    return [Path(folder, f"x_text_document.{half}").read_bytes() for half in ("bin", "idx")]
+
+
+def test_killed_again_and_again_it_ends_with_the_same_bytes(cli, words):
+    assert cli(*words, "clean/x").status == 0
+    for stop in (signal.SIGKILL, signal.SIGINT, signal.SIGKILL):
+        before, process = (
+            parts_done(),
+            processes.start(*words, "out/x", "--workers", 1, stderr=subprocess.PIPE, preexec_fn=heed_ctrl_c),
+        )
+        processes.wait_until(lambda before=before: parts_done() > before)
+        process.send_signal(stop)
+        assert b"Traceback" not in process.communicate()[1]
+        assert not list(Path("out").glob("x*"))
+    (job,) = shardlens.list_jobs("out")
+    assert job.status == "interrupted"
+    assert "Resumed" in cli("jobs", "resume", job.id).out
+    assert pair_bytes("out") == pair_bytes("clean")
+    again = cli(*words, "out/x")
+    assert (again.status, "Already finished" in again.out) == (0, True)
+
+
+def test_a_kill_among_the_final_renames_is_made_good(healthy, monkeypatch):
+    real = os.replace
+
+    def interrupt_at_the_index(source, target):
+        if str(target).endswith("out.idx"):
+            raise KeyboardInterrupt
+        real(source, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", interrupt_at_the_index)
+        with pytest.raises(KeyboardInterrupt):
+            shardlens.convert(healthy, "out")
+    assert shardlens.check("out.bin").verdict == "broken"
+    shardlens.convert(healthy, "out")
+    assert read_pair("out") == read_pair(healthy)
+
+
+def test_a_full_disk_leaves_nothing_finished_and_resumes(cli, words):
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (3_000_000, 3_000_000))
+
+    process = processes.start(*words, "out/x", stderr=subprocess.PIPE, preexec_fn=small_disk)
+    assert b"Traceback" not in process.communicate()[1]
+    assert (process.returncode, list(Path("out").glob("x*"))) == (2, [])
+    assert "Resumed" in cli(*words, "out/x").out
+    assert shardlens.check("out", ignore=["duplicate-sequences"]).verdict == "ok"
+
+
+def test_two_runs_do_not_mix_and_a_job_can_be_cancelled(cli, words):
+    process = processes.start(*words, "out/x", "--workers", 1, stderr=subprocess.DEVNULL)
+    processes.wait_until(parts_done)
+    process.send_signal(signal.SIGSTOP)
+    try:
+        assert "Another run" in cli(*words, "out/x").err
+        assert "Another run" in cli(*words, "out/x", "--skip-bad-lines").err
+        cli("jobs", "cancel", next(job.id for job in shardlens.list_jobs() if job.is_active))
+    finally:
+        process.send_signal(signal.SIGCONT)
+    assert process.wait() == 2
+    write_jsonl("in.jsonl", [{"text": "Something else."}])
+    assert "started afresh" in cli(*words, "out/x").out
+    assert len(read_pair("out/x_text_document")[0]) == 1
+
+
+def test_changed_options_are_noticed_on_a_finished_output(healthy):
+    shardlens.convert(healthy, "out")
+    with pytest.raises(ShardlensError, match="other inputs or options"):
+        shardlens.convert(healthy, "out", dtype="int32")
+
+
+@pytest.fixture
+def cluster():
+    address = f"tcp://127.0.0.1:{(port := servers.free_port())}"
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "cwd": "/"}
+    dask = [sys.executable, "-m", "dask"]
+    members = [
+        subprocess.Popen(
+            [
+                *dask,
+                "scheduler",
+                "--host",
+                "127.0.0.1",
+                "--port",
+                str(port),
+                "--no-dashboard",
+                "--dashboard-address",
+                "127.0.0.1:0",
+            ],
+            **quiet,
+        )
+    ]
+    worker = [
+        *dask,
+        "worker",
+        address,
+        "--host",
+        "127.0.0.1",
+        "--nthreads",
+        "1",
+        "--no-nanny",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+    ]
+    members += [subprocess.Popen(worker, **quiet) for _ in range(2)]
+    try:
+        from distributed import Client
+
+        with Client(address, timeout=90, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=90)
+        yield address, members[1:]
+    finally:
+        for member in members:
+            member.kill()
+            member.wait()
+
+
+def test_a_cluster_gives_the_same_bytes_although_a_worker_dies(cli, words, cluster, healthy):
+    address, workers = cluster
+    assert shardlens.check(healthy, scheduler=address) == shardlens.check(healthy)
+    for command, output, arguments in (
+        (shardlens.retokenize, "r", ("opt", "gpt2")),
+        (shardlens.convert, "c", ("llmc",)),
+        (shardlens.export, "e.jsonl", ()),
+    ):
+        here, there = (
+            command(healthy, f"{n}/{output}", *arguments, run=Run(scheduler=a)).outputs[0]
+            for n, a in (("here", None), ("there", address))
+        )
+        assert [Path(file).read_bytes() for file in here.files] == [
+            Path(file).read_bytes() for file in there.files
+        ]
+    cli(*words, "clean/x")
+    process = processes.start(*words, "out/x", "--scheduler", address)
+    processes.wait_until(parts_done)
+    workers[0].kill()
+    assert process.wait(120) == 0
+    assert pair_bytes("out") == pair_bytes("clean")
+
+
+def test_a_path_that_the_workers_cannot_see_stops_it_before_any_work(cluster, healthy):
+    with pytest.raises(ShardlensError, match="can't see"):  # the workers' own working folder is another
+        shardlens.convert("/proc/self/cwd/healthy.idx", "out/x", run=Run(scheduler=cluster[0]))
+    assert not Path("out").exists()
+
+
+def test_an_unreachable_scheduler(cli, healthy):
+    outcome = cli("convert", healthy, "-o", "out/x", "--scheduler", f"tcp://127.0.0.1:{servers.free_port()}")
+    assert (outcome.status, "No Dask scheduler" in outcome.err, Path("out").exists()) == (2, True, False)
