@@ -29,9 +29,7 @@ def train_strangers(reference: dict[str, list[str]], folder: Path) -> list[str]:
     from sentencepiece import SentencePieceTrainer
     from tokenizers.implementations import BertWordPieceTokenizer, ByteLevelBPETokenizer
 
-    english = [
-        text for name, texts in reference.items() if name.endswith((".en", ".code")) for text in texts[:100]
-    ]
+    english = [text for name, texts in reference.items() if name.endswith((".en", ".code")) for text in texts[:100]]
     mixed = [text for texts in reference.values() for text in texts[:8]]
     trainees = (
         (ByteLevelBPETokenizer(), english, 20_000),
@@ -65,15 +63,11 @@ def alarms(tokenizer: Tokenizer, texts: list[str], folder: Path) -> list[str]:
     return [found.code for report in reports for found in report.findings if found.severity != "note"]
 
 
-def measure(
-    name: str, held_out: dict[str, list[str]], folder: Path, tally: Counter[tuple[str, int, bool]]
-) -> None:
+def measure(name: str, held_out: dict[str, list[str]], folder: Path, tally: Counter[tuple[str, int, bool]]) -> None:
     tokenizer, rng, known = tokenizers.load(name), np.random.default_rng(1), name in catalogue.CATALOGUE
     for label, texts in held_out.items():
         ids = tokenizer.encode(texts[:30]).values.astype(np.int64)
-        if (
-            len(ids) <= max(SIZES) or np.mean(ids == tokenizer.roles.unk) > 0.04
-        ):  # the text is lost, not tokenized
+        if len(ids) <= max(SIZES) or np.mean(ids == tokenizer.roles.unk) > 0.04:  # the text is lost, not tokenized
             continue
         unseen = label.partition(".")[2] in UNSEEN_LANGUAGES
         for size in SIZES:
@@ -81,9 +75,7 @@ def measure(
             ranked = ranking.rank(ids[start : start + size])
             named = ranked.best.profile.name if ranked.best else None
             right = name in (named, *ranked.same_ids) if known else named is None
-            for group in (
-                ["catalogue", *["unseen languages"] * unseen] if known else ["unknown tokenizers give null"]
-            ):
+            for group in ["catalogue", *["unseen languages"] * unseen] if known else ["unknown tokenizers give null"]:
                 tally[group, size, right] += 1
             tally["catalogue, never a wrong name", size, right or named is None] += known
         if known:
@@ -102,17 +94,11 @@ def main(root: Path) -> None:
                 measure(name, held_out, Path(scratch), tally)
             except shardlens.ShardlensError as error:
                 print(f"left out: {error.message}")
-    print(
-        f"{len(held_out)} held-out sources\n| | "
-        + " | ".join(f"{size:,} ids" for size in SIZES)
-        + " | samples |"
-    )
+    print(f"{len(held_out)} held-out sources\n| | " + " | ".join(f"{size:,} ids" for size in SIZES) + " | samples |")
     for group in dict.fromkeys(group for group, size, _ in tally if size):
         total = tally[group, SIZES[0], True] + tally[group, SIZES[0], False]
         print(
-            f"| {group} | "
-            + " | ".join(f"{tally[group, size, True] / total:.1%}" for size in SIZES)
-            + f" | {total} |"
+            f"| {group} | " + " | ".join(f"{tally[group, size, True] / total:.1%}" for size in SIZES) + f" | {total} |"
         )
     print(
         f"false alarms: {tally['healthy', 0, False]} of {tally['healthy', 0, False] + tally['healthy', 0, True]} healthy shards"

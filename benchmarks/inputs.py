@@ -44,9 +44,7 @@ def _remixed(rows: Ragged, tokens: int) -> Iterator[Ragged]:
     rng, count = np.random.default_rng(0), len(rows)
     halves = Ragged(rows.values, np.sort(np.append(rows.offsets, rows.offsets[:-1] + rows.lengths // 2)))
     while tokens > 0:
-        mixed = halves.take(
-            np.column_stack([2 * rng.permutation(count), 2 * rng.permutation(count) + 1]).ravel()
-        )
+        mixed = halves.take(np.column_stack([2 * rng.permutation(count), 2 * rng.permutation(count) + 1]).ravel())
         offsets = mixed.offsets[::2][: np.searchsorted(mixed.offsets[::2], tokens) + 1]
         yield Ragged(mixed.values[: offsets[-1]], offsets)
         tokens -= offsets[-1]

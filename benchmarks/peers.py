@@ -18,9 +18,7 @@ def _batch_encoder(file: str) -> Callable[[list[str]], list[list[int]]]:
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(file)
-    return lambda texts: [
-        encoding.ids for encoding in tokenizer.encode_batch_fast(texts, add_special_tokens=False)
-    ]
+    return lambda texts: [encoding.ids for encoding in tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
 
 
 def _batches(lines: Iterator[str], size: int) -> Iterator[list[str]]:
@@ -35,9 +33,7 @@ def retokenize(source: str, opt: str, llama: str, output: str) -> None:
 
     decoder, encoder = AutoTokenizer.from_pretrained(opt), SentencePieceProcessor(model_file=llama)
     ids = np.memmap(f"{source}.bin", np.uint16, "r")
-    lengths = np.fromfile(
-        f"{source}.idx", "<i4", int(np.fromfile(f"{source}.idx", "<i8", 1, offset=18)[0]), offset=34
-    )
+    lengths = np.fromfile(f"{source}.idx", "<i4", int(np.fromfile(f"{source}.idx", "<i8", 1, offset=18)[0]), offset=34)
     with Path(output).open("wb") as out:
         for document in np.split(ids, np.cumsum(lengths)[:-1]):
             text = decoder.decode(document[:-1].tolist(), clean_up_tokenization_spaces=False)
@@ -49,9 +45,7 @@ def datatrove(corpus: str, tokenizer: str, output: str) -> None:
     from datatrove.pipeline.tokens import MegatronDocumentTokenizer
 
     documents = JsonlReader(str(Path(corpus).parent), glob_pattern=Path(corpus).name).run()
-    MegatronDocumentTokenizer(output, tokenizer_name_or_path=tokenizer, eos_token="<|endoftext|>").run(
-        documents
-    )
+    MegatronDocumentTokenizer(output, tokenizer_name_or_path=tokenizer, eos_token="<|endoftext|>").run(documents)
 
 
 def batch(corpus: str, tokenizer: str, dtype: str, output: str) -> None:

@@ -39,9 +39,7 @@ class Row:
 
 
 def timed(command: list[str], output: str) -> tuple[float, float]:
-    seconds, memory, status = subprocess.check_output(
-        [sys.executable, "-S", "-c", _MEASURE, output, *command]
-    ).split()
+    seconds, memory, status = subprocess.check_output([sys.executable, "-S", "-c", _MEASURE, output, *command]).split()
     if int(status) > 1:
         raise SystemExit(f"{' '.join(command)} ended with {int(status)}")
     return float(seconds), float(memory)
@@ -49,9 +47,7 @@ def timed(command: list[str], output: str) -> tuple[float, float]:
 
 def file_of(name: str) -> str:
     folder = tokenizers.locate(name, download=True)
-    return str(
-        next(path for path in (folder / "tokenizer.json", folder / "tokenizer.model") if path.exists())
-    )
+    return str(next(path for path in (folder / "tokenizer.json", folder / "tokenizer.model") if path.exists()))
 
 
 def same(first: str, second: str) -> Callable[[], bool]:
@@ -166,9 +162,7 @@ class Bench:
             return printed("identical") == int(Path("peer.txt").read_text())
 
         ours = [*SHARDLENS, "compare", "opt", "llama2", "--input", "lines.txt", "--json"]
-        yield Row(
-            "compare", ours, [*PEERS, "two_engines", "lines.txt", file_of("opt"), file_of("llama2")], agrees
-        )
+        yield Row("compare", ours, [*PEERS, "two_engines", "lines.txt", file_of("opt"), file_of("llama2")], agrees)
         ours = [
             *SHARDLENS,
             "parity",
@@ -179,9 +173,7 @@ class Bench:
             "--overwrite",
             "--json",
         ]
-        yield Row(
-            "parity", ours, [*PEERS, "two_engines", "lines.txt", file_of("llama2"), "spm_parity.json"], agrees
-        )
+        yield Row("parity", ours, [*PEERS, "two_engines", "lines.txt", file_of("llama2"), "spm_parity.json"], agrees)
 
     def app(self) -> Iterator[Row]:
         """Not processes: the calls behind the pages, in a server that has read the index."""
@@ -225,11 +217,7 @@ def measure(row: Row, runs: int) -> None:
         os.sync()
         peer += [timed(row.peer, os.devnull if row.peer[0] == "cat" else "peer.txt")] if row.peer else []
     seconds, memory = statistics.median(time for time, _ in ours), max(memory for _, memory in ours)
-    beside = (
-        f"{(other := statistics.median(time for time, _ in peer)):.2f} s | {seconds / other:.3f}"
-        if peer
-        else "|"
-    )
+    beside = f"{(other := statistics.median(time for time, _ in peer)):.2f} s | {seconds / other:.3f}" if peer else "|"
     print(
         f"| {row.name} | {seconds:.2f} s | {beside} | {memory / 1e6:.0f} MB | {'yes' if row.agrees() else 'NO'} |",
         flush=True,

@@ -89,19 +89,14 @@ def health_map(shard: ShardReport) -> go.Figure:
     )
 
 
-def histogram(
-    named: Sequence[tuple[str, Distribution]], unit: str, log_lengths: bool, log_counts: bool
-) -> go.Figure:
+def histogram(named: Sequence[tuple[str, Distribution]], unit: str, log_lengths: bool, log_counts: bool) -> go.Figure:
     edges = bin_edges([found for _, found in named], log_lengths)
-    spans = [
-        f"{low:,}" if high - low == 1 else f"{low:,} to {high - 1:,}"
-        for low, high in pairwise(edges.tolist())
-    ]
+    spans = [f"{low:,}" if high - low == 1 else f"{low:,} to {high - 1:,}" for low, high in pairwise(edges.tolist())]
     figure, several = go.Figure(), len(named) > 1
     for (name, found), colour, pattern in zip(named, cycle(_COLOURS), cycle(_PATTERNS), strict=False):
         figure.add_bar(
             x=list(range(len(spans))), y=found.histogram(edges), name=_label(name), customdata=spans, opacity=0.6 if several else 1,
-            marker={"color": colour, "pattern": {"shape": pattern}}, hovertemplate="%{customdata} tokens: %{y:,}<extra></extra>",
+            marker={"color": colour, "pattern": {"shape": pattern, "fillmode": "overlay"}}, hovertemplate="%{customdata} tokens: %{y:,}<extra></extra>",
         )  # fmt: skip
     ticks = list(range(0, len(spans), max(1, len(spans) // 10)))
     room = max(0, 12 - len(spans)) / 2  # a lone bar shouldn't fill the page
@@ -139,9 +134,7 @@ def rank_frequency(named: Sequence[tuple[str, ShardStats]]) -> go.Figure:
 def token_counts(counts: Sequence[tuple[int, int]], a: str, b: str) -> go.Figure:
     top = max((max(pair) for pair in counts), default=1)
     figure = go.Figure(
-        go.Scatter(
-            x=[0, top], y=[0, top], mode="lines", line={"color": "#888", "dash": "dot"}, name="equally many"
-        )
+        go.Scatter(x=[0, top], y=[0, top], mode="lines", line={"color": "#888", "dash": "dot"}, name="equally many")
     )
     figure.add_scatter(
         x=[x for x, _ in counts],
@@ -150,6 +143,4 @@ def token_counts(counts: Sequence[tuple[int, int]], a: str, b: str) -> go.Figure
         marker={"color": _COLOURS[0], "opacity": 0.5},
         name="a line or document",
     )
-    return figure.update_xaxes(title=f"tokens under {_label(a)}").update_yaxes(
-        title=f"tokens under {_label(b)}"
-    )
+    return figure.update_xaxes(title=f"tokens under {_label(a)}").update_yaxes(title=f"tokens under {_label(b)}")

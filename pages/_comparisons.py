@@ -16,9 +16,7 @@ def encodings(found: Comparison) -> None:
     )  # fmt: skip
     if not found.examples:
         return
-    st.caption(
-        "Differences by cause: " + "; ".join(f"{cause} {count:,}" for cause, count in found.causes.items())
-    )
+    st.caption("Differences by cause: " + "; ".join(f"{cause} {count:,}" for cause, count in found.causes.items()))
     examples = found.examples
     _widgets.table(
         "examples",

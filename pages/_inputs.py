@@ -21,9 +21,7 @@ def text(label: str, name: str, default: str = "", **options: Any) -> str:
 
 def number(label: str, name: str, default: int | None, minimum: int = 1, **options: Any) -> int | None:
     value = max(minimum, _state.number(name)) if _state.get(name) else default
-    found: int | None = _state.bound(
-        st.number_input, label, name, value, min_value=minimum, step=1, **options
-    )
+    found: int | None = _state.bound(st.number_input, label, name, value, min_value=minimum, step=1, **options)
     return found
 
 
@@ -33,9 +31,7 @@ def switch(label: str, name: str, **options: Any) -> bool:
 
 def choice(label: str, name: str, choices: Sequence[str], **options: Any) -> str:
     value = _state.get(name) if _state.get(name) in choices else choices[0]
-    return str(
-        _state.bound(st.segmented_control, label, name, value, options=choices, **options) or choices[0]
-    )
+    return str(_state.bound(st.segmented_control, label, name, value, options=choices, **options) or choices[0])
 
 
 def dtype(label: str = "Read ids as", name: str = "dtype", placeholder: str = "As declared") -> str | None:
@@ -80,11 +76,7 @@ def tokenizers(label: str, name: str, default: Sequence[str] = (), **options: An
 
 def _choose(name: str, path: str, position: int | None) -> None:
     known = st.query_params.get_all(name)
-    paths = (
-        [path]
-        if position is None
-        else [*known[:position], *filter(None, [path.strip()]), *known[position + 1 :]]
-    )
+    paths = [path] if position is None else [*known[:position], *filter(None, [path.strip()]), *known[position + 1 :]]
     _state.put(
         {
             name: [path for path in paths if path],
@@ -157,10 +149,13 @@ def path(
 
 
 def paths(label: str, more: str, name: str = "path") -> list[str]:
-    """A field for each path, and an empty one for the next."""
-    known = st.query_params.get_all(name)
-    for position in range(len(known) + 1):
-        path(more if position else label, name, position)
+    """A field for each path, and a button for one more. Emptying a field takes it away."""
+    known, key = st.query_params.get_all(name), f"{st.session_state['page']}:{name}:fields"
+    fields = max(len(known), 1, min(st.session_state.get(key, 0), len(known) + 1))
+    for position in range(fields):
+        path(f"{label} {position + 1}" if position else label, name, position)
+    if fields == len(known):
+        st.button(more, type="tertiary", icon=":material/add:", on_click=st.session_state.__setitem__, args=(key, fields + 1))
     return known
 
 

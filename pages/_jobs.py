@@ -26,9 +26,7 @@ def _result(job: Job) -> None:
             if output.tokens is not None
             else ""
         )
-        _widgets.plain(
-            f"{'Wrote' if output.status == 'written' else 'Already finished:'} {output.path}{sizes}"
-        )
+        _widgets.plain(f"{'Wrote' if output.status == 'written' else 'Already finished:'} {output.path}{sizes}")
     _widgets.notes([f"And {len(outputs) - 10:,} more."] * (len(outputs) > 10))
     if outputs and outputs[0].format != "text":
         paths, tokenizer = (
@@ -106,9 +104,7 @@ def _show_preview(found: Preview) -> None:
             _widgets.passage(tokens)
 
 
-def finish_form(
-    command: str, options: Mapping[str, Any], missing: str = "", hub_token: str | None = None
-) -> None:
+def finish_form(command: str, options: Mapping[str, Any], missing: str = "", hub_token: str | None = None) -> None:
     """How to run it, the same command for a terminal, a preview, and the button. `missing` says what isn't filled in."""
     with st.container(horizontal=True, vertical_alignment="bottom"):
         workers = _inputs.number(

@@ -46,8 +46,9 @@ def notes(lines: Sequence[str]) -> None:
 
 
 def header(title: str, purpose: str) -> None:
-    st.header(title, anchor=False)
-    st.caption(purpose)
+    with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
+        st.header(title, anchor=False, width="content")
+        st.caption(purpose, width="content")
 
 
 def banner(level: str, title: str, detail: str = "") -> None:
@@ -69,9 +70,7 @@ def facts(values: Mapping[str, object]) -> None:
     def shown(value: object) -> str:
         return "–" if value is None else f"{value:,}" if isinstance(value, int) else escaped(value)
 
-    items = "".join(
-        f"<div><dt>{escaped(name)}</dt><dd>{shown(value)}</dd></div>" for name, value in values.items()
-    )
+    items = "".join(f"<div><dt>{escaped(name)}</dt><dd>{shown(value)}</dd></div>" for name, value in values.items())
     st.html(f'<dl class="sl-facts">{items}</dl>')
 
 
@@ -94,9 +93,7 @@ def finding(found: Finding, key: str) -> None:
             if button.button(
                 label, key=key, type="primary" if found.severity == "error" else "secondary", width="stretch"
             ):
-                options = {
-                    {"tokenizer": "t"}.get(name, name): value for name, value in action.options.items()
-                }
+                options = {{"tokenizer": "t"}.get(name, name): value for name, value in action.options.items()}
                 _state.go(
                     _FORMS[action.command],
                     {"file" if "vocab" in action.command else "path": action.path, **options},
@@ -120,18 +117,14 @@ def passage(tokens: Sequence[Token], coloured: bool = True) -> None:
 
 def _uncoloured(tokens: Sequence[Token]) -> str:
     return "".join(
-        escaped(token.text) if token.kind == "text" and not token.masked else token_html([token])
-        for token in tokens
+        escaped(token.text) if token.kind == "text" and not token.masked else token_html([token]) for token in tokens
     )
 
 
-def table(
-    name: str, columns: Mapping[str, Sequence[Any]], selectable: bool = False, **options: Any
-) -> int | None:
+def table(name: str, columns: Mapping[str, Sequence[Any]], selectable: bool = False, **options: Any) -> int | None:
     """With a download beside it. Gives the row that was clicked, if any."""
     shown = {
-        title: pd.array([one_line(v) if isinstance(v, str) else v for v in values])
-        for title, values in columns.items()
+        title: pd.array([one_line(v) if isinstance(v, str) else v for v in values]) for title, values in columns.items()
     }
     numbers = {
         title: st.column_config.NumberColumn(format="localized")

@@ -16,11 +16,7 @@ def show_shard(shard: ShardReport, stage: str) -> None:
         for level in ("error", "warning")
         if (n := sum(f.severity == level for f in shard.findings))
     ]
-    title = (
-        "Could not be read"
-        if shard.error
-        else _TITLES[shard.verdict] + f": {', '.join(counted)}" * bool(counted)
-    )
+    title = "Could not be read" if shard.error else _TITLES[shard.verdict] + f": {', '.join(counted)}" * bool(counted)
     _widgets.banner(shard.verdict, title + " (so far)" * (stage == "early"), shard.error or shard.path)
     _widgets.facts(reports.facts(shard))
     if shard.data_bytes:
@@ -53,18 +49,13 @@ def show_report(report: CheckReport, stage: str) -> None:
         columns = {
             "shard": wording.short_names([shard.path for shard in shards]),
             "verdict": [f"{_widgets.SIGNS[shard.verdict]} {shard.verdict}" for shard in shards],
-            "findings": [
-                ", ".join(f.code for f in shard.findings if f.severity != "note") for shard in shards
-            ],
+            "findings": [", ".join(f.code for f in shard.findings if f.severity != "note") for shard in shards],
             **{
                 name: [getattr(shard, name) for shard in shards]
                 for name in ("tokenizer", "dtype", "sequences", "tokens")
             },
         }
-        chosen = (
-            _widgets.table(f"shards-{stage}", columns, selectable=True, height=min(len(shards), 5) * 35 + 38)
-            or 0
-        )
+        chosen = _widgets.table(f"shards-{stage}", columns, selectable=True, height=min(len(shards), 5) * 35 + 38) or 0
     show_shard(shards[chosen], stage)
 
 

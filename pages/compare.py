@@ -39,9 +39,7 @@ view = _inputs.choice(
     "Show", "show", ["Text", "A file or shard", "Vocabulary", "Settings"], label_visibility="collapsed"
 )
 if view == "Text":
-    text = _state.bound(
-        st.text_area, "Text", "text", _state.get("text", _EXAMPLE)[:4000], max_chars=4000, height=80
-    )
+    text = _state.bound(st.text_area, "Text", "text", _state.get("text", _EXAMPLE)[:4000], max_chars=4000, height=80)
     groups = aligned_tokens(found, text)
     boxes = (
         f'<div class="{"" if same else "sl-differs"}"><div>{_widgets.token_html(ours)}</div><div>{_widgets.token_html(theirs)}</div></div>'.replace(
@@ -54,13 +52,9 @@ if view == "Text":
         sum(len(t.ids) for ours, _, _ in groups for t in ours),
         sum(len(t.ids) for _, theirs, _ in groups for t in theirs),
     ]
-    st.caption(
-        f"A above ({sizes[0]:,} tokens), B below ({sizes[1]:,}). Dashed boxes mark where they cut differently."
-    )
+    st.caption(f"A above ({sizes[0]:,} tokens), B below ({sizes[1]:,}). Dashed boxes mark where they cut differently.")
 elif view == "A file or shard":
-    if source := _inputs.path(
-        "Each line of a text file, or each document of a shard", "input", shards_only=False
-    ):
+    if source := _inputs.path("Each line of a text file, or each document of a shard", "input", shards_only=False):
         tallied = _widgets.awaited(
             "Encoding:", (key, source, hosting.stamp([source])),
             lambda progress: shardlens.compare(a, b, source, engine_a=engines["engine_a"], engine_b=engines["engine_b"], progress=progress),
@@ -68,9 +62,7 @@ elif view == "A file or shard":
         _comparisons.encodings(tallied)
         _charts.show(_charts.token_counts(tallied.token_counts, a, b), 340)
 elif view == "Vocabulary":
-    _widgets.table(
-        "vocabulary-difference", found.vocabularies.differences(_inputs.text("Pieces that contain", "q"))
-    )
+    _widgets.table("vocabulary-difference", found.vocabularies.differences(_inputs.text("Pieces that contain", "q")))
 else:
     ours, theirs = found.a.facts(), found.b.facts()
     _widgets.table("settings", {"setting": list(ours), "A": list(ours.values()), "B": list(theirs.values())})

@@ -25,9 +25,7 @@ def show_side(path: str, tokenizer: str | None, dtype: str | None, title: str) -
             show_decoding(sequence, sequence.decodings[0], title)
         else:
             _widgets.plain(" ".join(map(str, sequence.ids)), "sl-passage")
-        _widgets.notes(
-            shown.notes if sequence.is_text else ["This sequence holds an image or other data, not text."]
-        )
+        _widgets.notes(shown.notes if sequence.is_text else ["This sequence holds an image or other data, not text."])
 
 
 def show_decoding(sequence: ShownSequence, decoding: Decoding, title: str) -> None:
@@ -55,14 +53,10 @@ _inputs.require_shard(path)
 with right:
     usual = [name for name in dict.fromkeys([likely_tokenizer(path), _state.get("t")]) if name]
     default = (
-        ["opt", "llama2"]
-        if set(usual) <= {"opt", "llama2"}
-        else list(dict.fromkeys([*usual, "opt", "llama2"]))[:2]
+        ["opt", "llama2"] if set(usual) <= {"opt", "llama2"} else list(dict.fromkeys([*usual, "opt", "llama2"]))[:2]
     )
     names = _inputs.tokenizers("Tokenizers", "with", default)
-with st.expander(
-    "A second shard, or another dtype", expanded=bool(_state.get("other") or _state.get("dtype"))
-):
+with st.expander("A second shard, or another dtype", expanded=bool(_state.get("other") or _state.get("dtype"))):
     left, middle, right = st.columns([4, 2, 2])
     with left:
         other = _inputs.path("Second shard", "other")
@@ -93,9 +87,7 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     st.button(
         "Random",
         icon=":material/shuffle:",
-        on_click=lambda: (
-            move(random.randrange(count)) if count > 1 else move(0, random.randrange(max(length, 1)))
-        ),
+        on_click=lambda: move(random.randrange(count)) if count > 1 else move(0, random.randrange(max(length, 1))),
     )
     st.space("stretch")
     coloured = _inputs.choice("View", "view", ["Tokens", "Text"], label_visibility="collapsed") == "Tokens"

@@ -4,15 +4,11 @@ import shardlens
 from pages import _inputs, _state, _widgets
 
 _widgets.header("Identify", "Which tokenizer wrote these ids? Nothing is downloaded to find out.")
-from_shard = (
-    _inputs.choice("From", "source", ["A shard", "Pasted garbage"], label_visibility="collapsed") == "A shard"
-)
+from_shard = _inputs.choice("From", "source", ["A shard", "Pasted garbage"], label_visibility="collapsed") == "A shard"
 left, right = st.columns([3, 2])
 with right:
     printer = None if from_shard else _inputs.tokenizer("The tokenizer that printed it", "printer", "llama2")
-    candidates = _inputs.tokenizers(
-        "Your own candidates", "candidate", placeholder="Type a folder, a file or a Hub id"
-    )
+    candidates = _inputs.tokenizers("Your own candidates", "candidate", placeholder="Type a folder, a file or a Hub id")
 with left:
     given = (
         _inputs.path()

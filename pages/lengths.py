@@ -30,9 +30,7 @@ if kind == "documents":
         lambda progress: length_distributions(paths, kind, sampled, progress),
     )
     if uniform:
-        st.caption(
-            "The sequences say nothing about length here, so these are the documents between the end marks."
-        )
+        st.caption("The sequences say nothing about length here, so these are the documents between the end marks.")
 if any(shard.distribution.sampled for shard in shards) or not sampled:
     _inputs.switch("Read every token, not just a sample", "exact")
 
@@ -50,9 +48,7 @@ columns = {
     key: [summary.get(key) for summary in summaries]
     for key in ("min", "p1", "p5", "p25", "median", "p75", "p95", "p99", "max", "mean")
 }
-_widgets.table(
-    "percentiles", {"shard": names, counted: [shard.distribution.count for shard in shards], **columns}
-)
+_widgets.table("percentiles", {"shard": names, counted: [shard.distribution.count for shard in shards], **columns})
 
 for column, title in zip(st.columns(2), ("shortest", "longest"), strict=True):
     column.caption(f"Decode the {title}")

@@ -14,9 +14,7 @@ model = _inputs.path(
     placeholder="An existing .model; with none, a Unigram model is trained on the text",
 )
 with st.container(horizontal=True, vertical_alignment="bottom"):
-    vocab_size = (
-        _inputs.number("Vocabulary size", "vocab_size", 8000, disabled=bool(model), width=180) or 8000
-    )
+    vocab_size = _inputs.number("Vocabulary size", "vocab_size", 8000, disabled=bool(model), width=180) or 8000
     prefix = _inputs.text("Keep the model and the JSON as", "prefix", "spm_parity")
     overwrite = st.checkbox("Replace existing files")
 key = ("parity", source, model, vocab_size, prefix)

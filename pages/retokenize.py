@@ -4,7 +4,7 @@ from pages import _inputs, _jobs, _widgets
 from shardlens.api.identifying import likely_tokenizer
 
 _widgets.header("Retokenize", "The same text and structure, under another tokenizer.")
-paths = _inputs.paths("Source", "Then (optional): sources are read as one stream, in this order")
+paths = _inputs.paths("Source", "Add a source; they are read as one stream, in order")
 _inputs.require_shard(paths)
 left, middle, right = st.columns([1, 1, 2])
 with left:
@@ -12,9 +12,7 @@ with left:
 with middle:
     target = _inputs.tokenizer("To", "to", placeholder="Choose one")
 with right:
-    output = _inputs.text(
-        "Output prefix", "output", placeholder="llama/train_0, or a folder/ for one output each"
-    )
+    output = _inputs.text("Output prefix", "output", placeholder="llama/train_0, or a folder/ for one output each")
 with st.expander("Special tokens and other options"):
     mapped = _inputs.text(
         "Special tokens with no counterpart",

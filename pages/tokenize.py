@@ -48,18 +48,12 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
         options["template_file"] = _inputs.text("Template file (optional)", "template_file") or None
         options["only_prompt"] = _inputs.switch("Prompts only", "only_prompt")
     elif recipe == "yuan":
-        options["data_idx"] = (
-            _inputs.text("Files", "data_idx", placeholder="All; or 0, or 0-42", width=240) or None
-        )
+        options["data_idx"] = _inputs.text("Files", "data_idx", placeholder="All; or 0, or 0-42", width=240) or None
     else:
         options["seq_len"] = _inputs.number("Row length", "seq_len", 512, 3)
         options["column"] = _inputs.text("Column", "column", placeholder="The only one") or None
-        options["splits"] = tuple(
-            _inputs.text("Splits", "splits", placeholder="All").replace(",", " ").split()
-        )
-        options["push_to_hub"] = (
-            _inputs.text("Upload to (optional)", "push_to_hub", placeholder="you/dataset") or None
-        )
+        options["splits"] = tuple(_inputs.text("Splits", "splits", placeholder="All").replace(",", " ").split())
+        options["push_to_hub"] = _inputs.text("Upload to (optional)", "push_to_hub", placeholder="you/dataset") or None
         hub_token = st.text_input(
             "Hub token",
             type="password",
@@ -68,8 +62,6 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
         )
     options["skip_bad_lines"] = _inputs.switch("Skip bad lines", "skip_bad_lines")
 missing = (
-    ""
-    if source and output and tokenizer
-    else "Give the input, the output and the tokenizer to see the first samples."
+    "" if source and output and tokenizer else "Give the input, the output and the tokenizer to see the first samples."
 )
 _jobs.finish_form(f"tokenize {recipe}", options, missing, hub_token)

@@ -10,14 +10,11 @@ from shardlens.api.exploring import TokenCount, training
 
 
 def token_table(name: str, tokens: Sequence[TokenCount]) -> None:
-    columns = {
-        "token": [token.text and f"“{token.text}”" for token in tokens],
-        "id": [token.id for token in tokens],
-    }
     _widgets.table(
         name,
         {
-            **columns,
+            "token": [token.text and f"“{token.text}”" for token in tokens],
+            "id": [token.id for token in tokens],
             "count": [token.count for token in tokens],
             "per million": [round(1e6 * token.share, 1) for token in tokens],
         },
@@ -96,9 +93,7 @@ else:
             _widgets.notes([names[number]] * (len(shards) > 1))
             if view == "Never used":
                 ids = shard.frequencies.unused(shard.distinct_ids + (shard.unused_ids or 0)).tolist()
-                _widgets.table(
-                    f"unused-{number}", {"token": list(map(shard.frequencies.text, ids)), "id": ids}
-                )
+                _widgets.table(f"unused-{number}", {"token": list(map(shard.frequencies.text, ids)), "id": ids})
             else:
                 lists = {
                     "Most frequent": shard.most_frequent,

@@ -6,20 +6,12 @@ from shardlens import VocabResult
 
 
 def show_written(result: VocabResult) -> None:
-    unknown = (
-        ""
-        if result.unknown_share is None
-        else f"; {result.unknown_share:.3%} of the text's tokens are unknown"
-    )
-    _widgets.banner(
-        "ok", f"Wrote {result.pieces:,} pieces{unknown}", "\n".join([*result.files, *result.notes])
-    )
+    unknown = "" if result.unknown_share is None else f"; {result.unknown_share:.3%} of the text's tokens are unknown"
+    _widgets.banner("ok", f"Wrote {result.pieces:,} pieces{unknown}", "\n".join([*result.files, *result.notes]))
 
 
 def check_and_repair() -> None:
-    file = _inputs.path(
-        "vocab.txt", "file", shards_only=False, placeholder="The file that your loader stumbles over"
-    )
+    file = _inputs.path("vocab.txt", "file", shards_only=False, placeholder="The file that your loader stumbles over")
     if not file:
         _widgets.banner(
             "note",
@@ -44,9 +36,7 @@ def check_and_repair() -> None:
 
 
 def train() -> None:
-    source = _inputs.path(
-        "Text", "input", shards_only=False, placeholder="A text file, a folder of them, or a glob"
-    )
+    source = _inputs.path("Text", "input", shards_only=False, placeholder="A text file, a folder of them, or a glob")
     with st.container(horizontal=True):
         output = _inputs.text("Output folder", "output")
         size, frequency = (

@@ -7,14 +7,13 @@ import numpy as np
 
 from shardlens import tokenizers
 from shardlens.api.samples import IDS_FILE
+from shardlens.ragged import Array
 
 if __name__ == "__main__":
     manual = "\n\n".join(page.read_text() for page in sorted(Path(__file__).parents[1].glob("docs/*.md")))
     blocks = re.sub(r"(?s)```.*?```", "", manual).replace("`", "").replace("*", "").split("\n\n")
-    prose = [
-        " ".join(block.split()) for block in blocks if len(block) > 150 and not re.search(r"[|<{\\]", block)
-    ]
-    arrays = {}
+    prose = [" ".join(block.split()) for block in blocks if len(block) > 150 and not re.search(r"[|<{\\]", block)]
+    arrays: dict[str, Array] = {}
     for name in ("opt", "t5"):
         tokenizer = tokenizers.load(name)
         rows = tokenizer.encode(prose).wrap([], [tokenizer.roles.eos or 0])

@@ -91,10 +91,7 @@ REFERENCE = [
 HELD_OUT = [
     Source("help", "gnome-user-docs", "*.page", markup, 0.2, r"/help/([A-Za-z_@]+)/"),
     Source("toolkit", "libgtk2.0-common libglib2.0-data", "*.mo", messages, 0.1, LOCALE),
-    *(
-        Source("sayings", f"fortunes-{x}", "*.u8", plain, 0.3, x)
-        for x in ("it", "pl", "cs", "bg", "eo", "ga")
-    ),
+    *(Source("sayings", f"fortunes-{x}", "*.u8", plain, 0.3, x) for x in ("it", "pl", "cs", "bg", "eo", "ga")),
     Source("satire", "dict-devil", "*.dict.dz", plain, 0.3),
     Source("manual", "python3.11-doc", "*.rst.txt", plain, 0.5),
     Source("manual", "manpages-ja", "*.1.gz", plain, 0.3, "ja"),

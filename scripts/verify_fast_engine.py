@@ -58,15 +58,8 @@ def generated_texts() -> Iterator[str]:
     for _ in range(100_000):
         near = rng.randrange(len(assigned) - 200)
         pools = (_TRICKY, _TRICKY, assigned[near : near + 200], assigned[:0x3000])
-        yield "".join(
-            rng.choice(rng.choice(pools)) * rng.choice((1, 1, 1, 2, 5)) for _ in range(rng.randrange(30))
-        )
-    yield from (
-        piece * length + end
-        for piece in _TRICKY
-        for length in (*range(1, 40), 257, 5000)
-        for end in ("", "x")
-    )
+        yield "".join(rng.choice(rng.choice(pools)) * rng.choice((1, 1, 1, 2, 5)) for _ in range(rng.randrange(30)))
+    yield from (piece * length + end for piece in _TRICKY for length in (*range(1, 40), 257, 5000) for end in ("", "x"))
 
 
 def differing(reference: Engine, fast: FastEncoder, texts: list[str]) -> list[str]:
@@ -86,13 +79,14 @@ def disputed_ranges(engine: Engine) -> list[list[int]] | None:
         ]
 
     blocks = {
-        in_context(_CHARACTERS[start : start + 32]): _CHARACTERS[start : start + 32]
-        for start in range(0, _IN_USE, 32)
+        in_context(_CHARACTERS[start : start + 32]): _CHARACTERS[start : start + 32] for start in range(0, _IN_USE, 32)
     }
     singles = {in_context(c): c for text in unguarded(list(blocks)) for c in blocks[text]}
     disputed = [singles[text] for text in unguarded(list(singles))]
     if any(unicodedata.ucd_3_2_0.category(c) != "Cn" for c in disputed):
         return None
+    if engine.library == "tokenizers" and engine.normalizer == "NFC":  # new characters may compose in pairs
+        disputed += [c for c in _CHARACTERS[:_IN_USE] if unicodedata.category(c) == "Cn"]
     return list(true_runs(np.isin(np.arange(0x110000), list(map(ord, disputed)))).tolist())
 
 
@@ -117,8 +111,7 @@ def main(files: list[str], names: list[str]) -> None:
         fast = FastEncoder(engine, disputed or [])
         with execution.pool() as pool:
             batches = (
-                partial(differing, engine, fast, texts[start : start + 500])
-                for start in range(0, len(texts), 500)
+                partial(differing, engine, fast, texts[start : start + 500]) for start in range(0, len(texts), 500)
             )
             wrong = next(filter(None, pool.ordered(batches)), None)
         print(
@@ -127,9 +120,7 @@ def main(files: list[str], names: list[str]) -> None:
         )
         if not wrong:
             verified[engine.digest] = {"name": name, "disputed": disputed or []}
-    VERIFIED_FILE.write_text(
-        json.dumps({"gigatoken": metadata.version("gigatoken"), "files": verified}) + "\n"
-    )
+    VERIFIED_FILE.write_text(json.dumps({"gigatoken": metadata.version("gigatoken"), "files": verified}) + "\n")
 
 
 if __name__ == "__main__":

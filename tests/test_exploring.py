@@ -39,9 +39,7 @@ def test_a_run_of_ids_and_where_it_lies(cli, healthy):
 
 
 def test_a_match_does_not_cross_from_one_document_into_the_next():
-    write_pair(
-        "a", [*texts.documents("gpt2")[:9], *texts.reference("gpt2")[0](["ends with foo", "bar starts"])]
-    )
+    write_pair("a", [*texts.documents("gpt2")[:9], *texts.reference("gpt2")[0](["ends with foo", "bar starts"])])
     assert shardlens.search("a", "foobar", "gpt2").count == 0
 
 
@@ -67,9 +65,7 @@ def test_stats_agree_with_a_plain_count(healthy):
         len("".join(texts.prose()[:120]).encode()) / (lengths.sum() - 120), abs=1e-3
     )
     assert found.training.steps_packed == lengths.sum() // 1024
-    assert found.training.truncated_share == pytest.approx(
-        np.maximum(lengths - 256, 0).sum() / lengths.sum(), abs=1e-4
-    )
+    assert found.training.truncated_share == pytest.approx(np.maximum(lengths - 256, 0).sum() / lengths.sum(), abs=1e-4)
 
 
 def test_documents_in_packed_rows_lie_between_the_end_marks():

@@ -38,9 +38,7 @@ class Batch:
 
     def as_documents(self) -> "Batch":
         """With the sequences of each document joined."""
-        return replace(
-            self, ends=self.document_ends, documents=np.arange(1, len(self.documents) + 1), modes=None
-        )
+        return replace(self, ends=self.document_ends, documents=np.arange(1, len(self.documents) + 1), modes=None)
 
     def split(self, documents: int, tokens: int) -> tuple["Batch", "Batch"]:
         """In two after so many documents, which end `tokens` in."""

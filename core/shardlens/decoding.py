@@ -55,8 +55,7 @@ def marked_text(ids: Array, tokenizer: Tokenizer, sentinel: int | None = None) -
     if tokenizer.engine.adds_space:
         pieces[0] = pieces[0].removeprefix(b" ")
     return "".join(
-        piece.decode(errors="backslashreplace") + mark
-        for piece, mark in zip(pieces, [*marks, ""], strict=True)
+        piece.decode(errors="backslashreplace") + mark for piece, mark in zip(pieces, [*marks, ""], strict=True)
     )
 
 
@@ -82,15 +81,11 @@ def tokens_of(
     def close(stop: int, kind: str) -> None:
         nonlocal first, text
         shown = (
-            (text + decoder.decode(b"", final=True))
-            .encode(errors="surrogateescape")
-            .decode(errors="backslashreplace")
+            (text + decoder.decode(b"", final=True)).encode(errors="surrogateescape").decode(errors="backslashreplace")
         )
         hidden = masked is not None and bool(masked[first:stop].any())
         if stop > first:
-            tokens.append(
-                Token(tuple(values[first:stop]), shown, kind if shown == text else "broken", first, hidden)
-            )
+            tokens.append(Token(tuple(values[first:stop]), shown, kind if shown == text else "broken", first, hidden))
         first, text = stop, ""
 
     for position, token in enumerate(values):
@@ -103,9 +98,7 @@ def tokens_of(
             )
             continue
         piece = tokenizer.engine.piece(token)
-        text += decoder.decode(
-            piece.removeprefix(b" ") if position == 0 and tokenizer.engine.adds_space else piece
-        )
+        text += decoder.decode(piece.removeprefix(b" ") if position == 0 and tokenizer.engine.adds_space else piece)
         if not decoder.getstate()[0] or position - first > 16:
             close(position + 1, "text")
     close(len(values), "text")

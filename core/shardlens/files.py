@@ -28,13 +28,9 @@ def require_free(outputs: Iterable[Path], inputs: Iterable[Path], overwrite: boo
     taken = [path for path in outputs if os.path.lexists(path)]
     for path in taken:
         if os.path.realpath(path) in read:
-            raise ShardlensError(
-                f"{path} is an input, and inputs are never changed.", "Choose another output."
-            )
+            raise ShardlensError(f"{path} is an input, and inputs are never changed.", "Choose another output.")
     if taken and not overwrite:
-        raise ShardlensError(
-            f"{taken[0]} already exists.", "Choose another output, or replace it with --overwrite."
-        )
+        raise ShardlensError(f"{taken[0]} already exists.", "Choose another output, or replace it with --overwrite.")
 
 
 def write_outputs(contents: Mapping[Path, bytes]) -> None:

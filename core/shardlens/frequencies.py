@@ -42,8 +42,7 @@ class Frequencies:
     def listed(self, ids: Array) -> tuple[TokenCount, ...]:
         total = max(int(self.counts.sum()), 1)
         return tuple(
-            TokenCount(t, self.text(t), int(self.counts[t]), float(self.counts[t] / total))
-            for t in ids.tolist()
+            TokenCount(t, self.text(t), int(self.counts[t]), float(self.counts[t] / total)) for t in ids.tolist()
         )
 
     @property
@@ -59,11 +58,7 @@ class Frequencies:
             return None
         known = min(len(self.counts), self.tokenizer.size)
         counts = self.counts[:known] * ~self.tokenizer.is_special[:known]
-        return (
-            round(float(counts @ self.tokenizer.piece_lengths[:known] / counts.sum()), 3)
-            if counts.any()
-            else None
-        )
+        return round(float(counts @ self.tokenizer.piece_lengths[:known] / counts.sum()), 3) if counts.any() else None
 
     def rank_curve(self, points: int = 400) -> tuple[Array, Array]:
         """Ranks from 1, thinned evenly on a log scale, and the id at each."""
@@ -94,9 +89,7 @@ def count(
 ) -> Frequencies:
     counts, extremes, total = np.zeros(0, np.int64), list[int](), shard.readable_tokens
     starts = range(0, total, _PART_TOKENS)
-    work = (
-        partial(_count_part, shard, start, min(start + _PART_TOKENS, total), sentinel) for start in starts
-    )
+    work = (partial(_count_part, shard, start, min(start + _PART_TOKENS, total), sentinel) for start in starts)
     for start, (part, low, high) in zip(starts, pool.ordered(work), strict=True):
         counts, extremes = _added(counts, part), [min([low, *extremes]), max([high, *extremes])]
         progress(min(start + _PART_TOKENS, total), total)
@@ -109,7 +102,5 @@ def shifts(first: Frequencies, second: Frequencies, top: int) -> tuple[TokenShif
     a, b = (_added(side.counts, 0 * both) / max(side.counts.sum(), 1) for side in (first, second))
     chosen = np.argsort(-np.abs(np.sqrt(a) - np.sqrt(b)), kind="stable")[:top].tolist()
     return tuple(
-        TokenShift(t, first.text(t), round(1e6 * a[t], 1), round(1e6 * b[t], 1))
-        for t in chosen
-        if a[t] != b[t]
+        TokenShift(t, first.text(t), round(1e6 * a[t], 1), round(1e6 * b[t], 1)) for t in chosen if a[t] != b[t]
     )

@@ -103,4 +103,4 @@ class Rescaled(Index):
     new_width: int
 
     def offsets(self, start: int, stop: int) -> Array:
-        return self.inner.offsets(start, stop) * self.old_width // self.new_width
+        return np.asarray(self.inner.offsets(start, stop) * self.old_width // self.new_width)

@@ -40,9 +40,7 @@ class Distribution:
     def percentile(self, percent: float) -> int | float:
         """As `numpy.percentile` gives it."""
         rank = percent / 100 * (self.count - 1)
-        low, high = self.values[
-            np.searchsorted(np.cumsum(self.counts), [np.floor(rank), np.ceil(rank)], side="right")
-        ]
+        low, high = self.values[np.searchsorted(np.cumsum(self.counts), [np.floor(rank), np.ceil(rank)], side="right")]
         value = float(low + (high - low) * (rank % 1))
         return int(value) if value.is_integer() else round(value, 2)
 
@@ -87,9 +85,7 @@ def _tally(shard: Shard, chunks: Iterable[Array], sampled: bool = False) -> Dist
         values, which = np.unique(np.append(values, distinct), return_inverse=True)
         counts = np.bincount(which, np.append(counts, number)).astype(np.int64)
         if len(lengths) > 2 * _EXTREMES:
-            low, high = distinct[
-                np.searchsorted(np.cumsum(number), [_EXTREMES, len(lengths) - _EXTREMES + 1])
-            ]
+            low, high = distinct[np.searchsorted(np.cumsum(number), [_EXTREMES, len(lengths) - _EXTREMES + 1])]
             masks = (lengths < low, lengths == low, lengths == high, lengths > high)
             chosen = np.unique(np.concatenate([np.flatnonzero(mask)[:_EXTREMES] for mask in masks]))
         else:
@@ -143,9 +139,7 @@ def of_documents(shard: Shard, marks: Marks, sampled: bool, progress: Progress =
     def chunks() -> Iterator[Array]:
         last = np.zeros(1, np.int64)
         for start in range(0, stream.length, 1 << 22):
-            cuts = np.append(
-                last, stream.stored(stream.cuts(start, min(start + (1 << 22), stream.length - 1)))
-            )
+            cuts = np.append(last, stream.stored(stream.cuts(start, min(start + (1 << 22), stream.length - 1))))
             yield cuts
             last = cuts[-1:]
             progress(start, stream.length)

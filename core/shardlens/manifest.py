@@ -23,9 +23,7 @@ def checksum(block: Array) -> str:
 
 
 def checksums(source: Source, each: Callable[..., Iterable[str]] = map) -> list[str]:
-    return list(
-        each(lambda start: checksum(source.read(start, BLOCK_BYTES)), range(0, source.size, BLOCK_BYTES))
-    )
+    return list(each(lambda start: checksum(source.read(start, BLOCK_BYTES)), range(0, source.size, BLOCK_BYTES)))
 
 
 @dataclass(frozen=True)

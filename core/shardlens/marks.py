@@ -114,9 +114,7 @@ def observe(
     ends = np.flatnonzero(ids == eos)
     bos = given.get(
         "bos",
-        _opening_mark(
-            edges.first[edges.opens_document], ids[ends[ends + 1 < len(ids)] + 1], profile, (eos, pad)
-        ),
+        _opening_mark(edges.first[edges.opens_document], ids[ends[ends + 1 < len(ids)] + 1], profile, (eos, pad)),
     )
     paired = bos == eos and len(ends) > 1 and 2 * np.sum(np.diff(ends) == 1) >= 0.7 * (len(ends) - 2) > 0
     full = [row for row in rows if len(row) == shard.row_length]

@@ -38,9 +38,7 @@ def _pattern(size: int, placed: Sequence[tuple[int, int]], lengths: Array, sampl
     ids, offsets = np.array(placed, np.int64).reshape(-1, 2).T
     ends = offsets + lengths[ids]
     seen = np.bincount(sample[(sample >= 0) & (sample < len(lengths))], minlength=len(lengths))[ids] + 0.01
-    load = np.bincount(np.maximum(offsets, 0), seen, size + 1) - np.bincount(
-        np.minimum(ends, size), seen, size + 1
-    )
+    load = np.bincount(np.maximum(offsets, 0), seen, size + 1) - np.bincount(np.minimum(ends, size), seen, size + 1)
     rarest = int(np.cumsum(load)[:size].argmin())
     keys, covers = ids * (2 * _BIAS) + offsets + _BIAS, (offsets <= rarest) & (rarest < ends)
     is_anchor = np.zeros(max(len(lengths) + 1, 1 << 16), bool)
@@ -61,9 +59,7 @@ def _require_size(size: int) -> None:
 def of_ids(ids: Sequence[int], sample: Array) -> Pattern:
     _require_size(len(ids))
     if not 0 <= min(ids) <= max(ids) < 1 << 24:
-        raise ShardlensError(
-            "An id to search for is negative or too large.", "Give ids from 0 to 16,777,215."
-        )
+        raise ShardlensError("An id to search for is negative or too large.", "Give ids from 0 to 16,777,215.")
     return _pattern(
         len(ids),
         [(token, offset) for offset, token in enumerate(ids)],
@@ -89,9 +85,7 @@ def of_text(text: str, tokenizer: Tokenizer, sample: Array) -> Pattern:
     for token, piece in enumerate(tokenizer.pieces):
         if not piece or len(piece) >= _BIAS or (token in tokenizer.specials and token not in spelled):
             continue
-        placed += [
-            (token, at) for at in starts.get(piece[0], ()) if piece.startswith(wanted[at : at + len(piece)])
-        ]
+        placed += [(token, at) for at in starts.get(piece[0], ()) if piece.startswith(wanted[at : at + len(piece)])]
         inside = 0
         while (inside := piece.find(wanted[0], inside + 1)) > 0:
             if wanted.startswith(piece[inside : inside + len(wanted)]):
@@ -131,17 +125,14 @@ def _find_in_part(stream: Stream, pattern: Pattern, start: int, stop: int, withi
     offsets = anchors % (2 * _BIAS) - _BIAS
     alive, last = _walk(pattern, ids, places, offsets + pattern.lengths[anchors // (2 * _BIAS)], 1)
     whole, first_places = _walk(pattern, ids, places[alive], offsets[alive], -1)
-    spans = [*stream.stored(np.column_stack([first_places, last[alive]])[whole] + low), 0, 1]
+    spans = stream.stored(np.column_stack([first_places, last[alive]])[whole] + low)
+    spans[:, 1] += 1
     spans = spans[np.argsort(spans[:, 0], kind="stable")]
     shard = stream.shards[0]
     if within_sequences and len(spans):
         index = shard.boundaries
-        offsets = index.offsets(
-            index.ended_by(spans[0, 0]), min(index.ended_by(spans[:, 1].max()) + 1, index.count)
-        )
-        spans = spans[
-            np.searchsorted(offsets, spans[:, 0], side="right") == np.searchsorted(offsets, spans[:, 1])
-        ]
+        offsets = index.offsets(index.ended_by(spans[0, 0]), min(index.ended_by(spans[:, 1].max()) + 1, index.count))
+        spans = spans[np.searchsorted(offsets, spans[:, 0], side="right") == np.searchsorted(offsets, spans[:, 1])]
         if (text := shard.text_mask(low, stop + pattern.size)) is not None:
             spans = spans[text[spans[:, 0] - low]]
     return np.asarray(spans)

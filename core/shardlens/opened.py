@@ -27,11 +27,7 @@ def cached_shard(path: str, dtype: Dtype | None = None) -> Shard:
 def shards_at(paths: Sequence[str], dtype: Dtype | None = None) -> list[Shard]:
     """Label shards that a folder holds come with their token shards, not by themselves."""
     found = [(entry, cached_shard(entry.path, dtype)) for entry in discovery.discover(paths)]
-    shards = [
-        s
-        for entry, s in found
-        if not entry.is_bystander(s) and not (entry.listed and formats.is_labels(s.path))
-    ]
+    shards = [s for entry, s in found if not entry.is_bystander(s) and not (entry.listed and formats.is_labels(s.path))]
     if not shards:
         raise discovery.no_shards(paths[0])
     return shards
@@ -41,11 +37,7 @@ def one_shard(path: str, dtype: Dtype | None = None, whole_index: bool = True) -
     entries = discovery.discover([path])
     if len(entries) == 1 and not whole_index:
         shard = formats.open_shard(entries[0].path, dtype, read_index=False)
-        if (
-            sources.is_url(shard.path)
-            and not shard.defects
-            and shard.byte_at(shard.tokens or 0) == shard.data.size
-        ):
+        if sources.is_url(shard.path) and not shard.defects and shard.byte_at(shard.tokens or 0) == shard.data.size:
             return shard  # its last entry agrees with the data, so spare the download of the whole index
     shards = shards_at([path], dtype)
     if len(shards) > 1:
@@ -81,11 +73,7 @@ class Opened:
 def _recorded(shard: Shard) -> Profile | None:
     record = flat.recorded(shard.data.name)
     try:
-        return (
-            profile_of(TokenizerSpec(record.tokenizer), download=False)
-            if record and record.tokenizer
-            else None
-        )
+        return profile_of(TokenizerSpec(record.tokenizer), download=False) if record and record.tokenizer else None
     except ShardlensError:
         return None
 

@@ -42,9 +42,7 @@ class Stream:
     @cached_property
     def _lengths(self) -> list[int]:
         rows = (shard.readable_sequences if self.lead else 0 for shard in self.shards)
-        tokens = (
-            s.boundaries.offset(s.readable_sequences) if self.lead else s.readable_tokens for s in self.shards
-        )
+        tokens = (s.boundaries.offset(s.readable_sequences) if self.lead else s.readable_tokens for s in self.shards)
         return [count - self.lead * row for count, row in zip(tokens, rows, strict=True)]
 
     @property
@@ -184,11 +182,7 @@ def sequence_parts(shard: Shard, marks: Marks, size: int) -> Iterator[SequencePa
     if table is None:
         spans = [(span, None) for span in pairwise(dict.fromkeys([0, *cuts, readable]))]
     else:
-        last = (
-            len(table) - 1
-            if readable == index.count
-            else bisect_left(range(len(table)), readable, key=table.at)
-        )
+        last = len(table) - 1 if readable == index.count else bisect_left(range(len(table)), readable, key=table.at)
         entries = dict.fromkeys([0, *(bisect_left(range(last), cut, key=table.at) for cut in cuts), last])
         spans = [((table.at(a), min(table.at(b), readable)), (a, b)) for a, b in pairwise(entries)]  # type: ignore[misc]
     for (first, stop), documents in spans:
@@ -198,9 +192,7 @@ def sequence_parts(shard: Shard, marks: Marks, size: int) -> Iterator[SequencePa
 def stream_parts(stream: Stream, size: int) -> Iterator[StreamPart]:
     if stream.marks.separator is None and stream.length <= LONGEST_DOCUMENT:
         size = LONGEST_DOCUMENT
-    return (
-        StreamPart(stream, start, min(start + size, stream.length)) for start in range(0, stream.length, size)
-    )
+    return (StreamPart(stream, start, min(start + size, stream.length)) for start in range(0, stream.length, size))
 
 
 def parts_of(shards: Sequence[tuple[Shard, Marks]], size: int, keep_rows: bool = False) -> Iterator[Part]:
@@ -208,9 +200,7 @@ def parts_of(shards: Sequence[tuple[Shard, Marks]], size: int, keep_rows: bool =
 
     def kind(item: tuple[Shard, Marks]) -> tuple[bool, object]:
         shard, marks = item
-        packed = marks.is_packed(shard) and (
-            shard.index is None or not (keep_rows or marks.separator is None)
-        )
+        packed = marks.is_packed(shard) and (shard.index is None or not (keep_rows or marks.separator is None))
         return packed, (marks.separator, marks.row_bos, shard.dtype) if packed else id(item)
 
     for (packed, _), group in groupby(shards, kind):

@@ -70,9 +70,7 @@ def take(shard: Shard, count: int, start: int = 0, stop: int | None = None) -> S
     else:
         reads = [(int(first), run) for first in np.linspace(start, stop - run, seeks)]
     starts = np.concatenate([np.arange(first, first + size, WINDOW) for first, size in reads])
-    windows = np.concatenate([text_ids(shard, first, first + size) for first, size in reads]).reshape(
-        -1, WINDOW
-    )
+    windows = np.concatenate([text_ids(shard, first, first + size) for first, size in reads]).reshape(-1, WINDOW)
     windows[starts[:, None] + np.arange(WINDOW) >= stop] = -1
     return Sample(starts, windows)
 

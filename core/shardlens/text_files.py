@@ -45,9 +45,7 @@ class Records:
         """Lines as text. A BOM is dropped from any line, since files get concatenated."""
         records, line = self.read(), b""
         try:
-            return [
-                (line := r).decode().removeprefix("\ufeff") if isinstance(r, bytes) else r for r in records
-            ]
+            return [(line := r).decode().removeprefix("\ufeff") if isinstance(r, bytes) else r for r in records]
         except UnicodeDecodeError:
             raise ShardlensError(
                 f"{self.name}, line {self.first_line() + records.index(line):,}, is not UTF-8, or not in the encoding given.",
@@ -75,9 +73,7 @@ class LineRange(Records):
         return self.source.size
 
     def _line_at(self, position: int) -> int:
-        chunks = (
-            self.source.read(start, min(1 << 24, position - start)) for start in range(0, position, 1 << 24)
-        )
+        chunks = (self.source.read(start, min(1 << 24, position - start)) for start in range(0, position, 1 << 24))
         return 1 + sum(int(np.count_nonzero(chunk == 10)) for chunk in chunks)
 
     def first_line(self) -> int:
@@ -114,9 +110,7 @@ class RowGroup(Records):
 
     def read(self) -> list[dict[str, Any]]:
         return list(
-            parquet.open_file(self.source)
-            .read_row_group(self.group, self.columns, use_threads=False)
-            .to_pylist()
+            parquet.open_file(self.source).read_row_group(self.group, self.columns, use_threads=False).to_pylist()
         )
 
 
@@ -137,7 +131,7 @@ def _streamed_lines(source: Source, encoding: str) -> Iterator[Records]:
     text = io.TextIOWrapper(stream, encoding, "surrogateescape")
     line, done = 1, 0
     while True:
-        lines, size = [], 0
+        lines, size = list[bytes](), 0
         while size < PART_BYTES and (found := text.readline(LONGEST_RECORD + 1)):
             if len(found) > LONGEST_RECORD:
                 raise _too_long(source.name, line + len(lines))
@@ -178,9 +172,7 @@ def records_of(source: Source, encoding: str, columns: Sequence[str] = ()) -> It
     try:
         if is_table(source):
             yield from _parquet_parts(source, columns)
-        elif (
-            _compression(source) or codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig") or source.seeks
-        ):
+        elif _compression(source) or codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig") or source.seeks:
             yield from _streamed_lines(source, encoding)
         else:
             for start in range(0, source.size, PART_BYTES):
@@ -204,9 +196,7 @@ def find_inputs(paths: Sequence[str], extensions: tuple[str, ...], encoding: str
         raise ShardlensError(
             f"There is no encoding '{encoding}'.", "Use a name such as utf-8, utf-16 or gb18030."
         ) from error
-    wanted = tuple(
-        extension + packed for extension in extensions for packed in ("", ".gz", ".zst", ".zstd", ".bz2")
-    )
+    wanted = tuple(extension + packed for extension in extensions for packed in ("", ".gz", ".zst", ".zstd", ".bz2"))
     found: list[Source] = []
     for path in paths:
         if os.path.isdir(folder := os.path.expanduser(path)):
@@ -214,14 +204,10 @@ def find_inputs(paths: Sequence[str], extensions: tuple[str, ...], encoding: str
             names = [
                 n
                 for n in names
-                if n.lower().endswith(wanted)
-                and not n.endswith(".shardlens.json")
-                and not _is_hidden(n, folder)
+                if n.lower().endswith(wanted) and not n.endswith(".shardlens.json") and not _is_hidden(n, folder)
             ]
         else:
-            names = (
-                sources.matching(path) if sources.is_pattern(path) and not os.path.isfile(path) else [path]
-            )
+            names = sources.matching(path) if sources.is_pattern(path) and not os.path.isfile(path) else [path]
         if not names:
             raise ShardlensError(f"There are no {' or '.join(extensions)} files in {path}.", "Check --input.")
         found += map(sources.require, sorted(names))

@@ -33,9 +33,7 @@ def url():
 def user(browser, url):
     visitor = Visitor(browser, url)
     yield visitor
-    assert [
-        request for request in visitor.requests if not request.startswith((visitor.home, "data:", "blob:"))
-    ] == []
+    assert [request for request in visitor.requests if not request.startswith((visitor.home, "data:", "blob:"))] == []
     visitor.page.context.close()
 
 
@@ -82,9 +80,7 @@ def test_find_the_bad_shard_in_a_folder_repair_it_and_confirm(user, tmp_path):
     for number in range(6):
         write_pair(f"data/train_{number}", texts.documents("opt")[30 * number : 30 * number + 30])
     patch("data/train_4.bin", 8192, bytes(4096))
-    user.open().type("Shard or folder", tmp_path / "data").sees("1 broken").sees("train_4.bin has").sees(
-        "zero-filled"
-    )
+    user.open().type("Shard or folder", tmp_path / "data").sees("1 broken").sees("train_4.bin has").sees("zero-filled")
     user.press("Repair…").sees("Drop what zero-filled touches").press("Start").sees("Repair: done")
     user.press("Check the result").sees("Healthy")
     user.go("Jobs").sees("shardlens repair")
@@ -93,12 +89,7 @@ def test_find_the_bad_shard_in_a_folder_repair_it_and_confirm(user, tmp_path):
 def test_a_range_on_the_health_map_opens_in_decode(user, healthy):
     start = len(joined(read_pair(healthy)[0][:70]))
     patch("healthy.bin", 2 * start + 10, np.uint16(61_234).tobytes())
-    marker = (
-        user.open(path=healthy)
-        .sees("id-out-of-range")
-        .page.locator(".scatterlayer .point")
-        .first.bounding_box()
-    )
+    marker = user.open(path=healthy).sees("id-out-of-range").page.locator(".scatterlayer .point").first.bounding_box()
     user.page.mouse.click(marker["x"] + marker["width"] / 2, marker["y"] + marker["height"] / 2)
     user.sees("Sequence 70 of").sees("⟦61234⟧")
 
@@ -116,9 +107,7 @@ def test_two_decodings_side_by_side_and_a_file_cut_meanwhile(user):
 
 def test_a_retokenization_outlives_the_browser_and_the_server(browser, tmp_path):
     rows = texts.documents("opt")[:80]
-    sources = [
-        str(write_pair(name, part).absolute()) for name, part in (("valid", rows[:20]), ("train", rows[20:]))
-    ]
+    sources = [str(write_pair(name, part).absolute()) for name, part in (("valid", rows[:20]), ("train", rows[20:]))]
     expected, port = texts.documents("gpt2")[:80], servers.free_port()
     with running_app(port=port) as url:
         user = (
@@ -138,18 +127,16 @@ def test_a_retokenization_outlives_the_browser_and_the_server(browser, tmp_path)
 
 def test_lengths_lead_to_the_longest_document(user):
     documents = texts.documents("opt")[:60]
-    user.open("lengths", path=write_pair("a", rows_of(documents, 64)).absolute()).sees(
-        "between the end marks"
-    )
+    user.open("lengths", path=write_pair("a", rows_of(documents, 64)).absolute()).sees("between the end marks")
     expect(user.page.locator(".barlayer .point").first).to_be_attached()
     user.press(f"{max(map(len, documents)):,} tokens").sees("Sequence")
 
 
 def test_identify_a_bare_file_and_read_it(user):
     np.array(joined(texts.documents("neox")[:30]), "<u2").tofile("bare.bin")
-    user.open("identify", path=Path("bare.bin").absolute()).sees("neox: GPT-NeoX").press(
-        "Read it in Decode"
-    ).sees("reads as language")
+    user.open("identify", path=Path("bare.bin").absolute()).sees("neox: GPT-NeoX").press("Read it in Decode").sees(
+        "reads as language"
+    )
 
 
 def test_tokens(user, healthy):
@@ -161,15 +148,13 @@ def test_tokens(user, healthy):
 
 def test_search(user, healthy):
     count = sum(text.count("exception") for text in texts.prose()[:120])
-    user.open("search", path=healthy).type("Find", "exception").sees(f"{count} found").press("Decode").sees(
-        "exception"
-    )
+    user.open("search", path=healthy).type("Find", "exception").sees(f"{count} found").press("Decode").sees("exception")
 
 
 def test_convert(user, healthy, tmp_path):
-    user.open("convert", path=healthy).press("flat").type("Output", tmp_path / "out").sees(
-        "--format flat"
-    ).press("Start").sees("Convert: done")
+    user.open("convert", path=healthy).press("flat").type("Output", tmp_path / "out").sees("--format flat").press(
+        "Start"
+    ).sees("Convert: done")
     assert Path("out.bin").read_bytes() == Path("healthy.bin").read_bytes()
 
 
@@ -177,12 +162,10 @@ def test_instruction_data_to_yuan_shards_and_a_look_at_one(user, tmp_path):
     texts.reference("yuan2")
     Path("in").mkdir()
     Path("in/poems.txt").write_text("请背一首诗。<sep>" + texts.OTHER_LANGUAGES[0] + "\n", encoding="utf-8")
-    user.open("tokenize").press("yuan").type("Input", tmp_path / "in").type(
-        "Output folder", tmp_path / "out"
-    ).sees("Sample 1")
-    user.press("Start").sees("done").press("Decode it").sees("Instruction").sees("Response").sees(
-        "春眠不觉晓"
+    user.open("tokenize").press("yuan").type("Input", tmp_path / "in").type("Output folder", tmp_path / "out").sees(
+        "Sample 1"
     )
+    user.press("Start").sees("done").press("Decode it").sees("Instruction").sees("Response").sees("春眠不觉晓")
 
 
 @pytest.mark.parametrize(
@@ -195,16 +178,14 @@ def test_instruction_data_to_yuan_shards_and_a_look_at_one(user, tmp_path):
 )
 def test_compare(user, a, b, answer):
     texts.reference(a), texts.reference(b)
-    user.open("compare", a=a, b=b).sees(answer).sees("A above").press("Vocabulary").sees(
-        "Pieces that contain"
-    )
+    user.open("compare", a=a, b=b).sees(answer).sees("A above").press("Vocabulary").sees("Pieces that contain")
 
 
 def test_parity(user, tmp_path):
     Path("text.txt").write_text("\n".join(texts.prose()[:60]))
-    user.open("parity", input=tmp_path / "text.txt", vocab_size=500, prefix=tmp_path / "model").press(
-        "Run"
-    ).sees("Every line is identical")
+    user.open("parity", input=tmp_path / "text.txt", vocab_size=500, prefix=tmp_path / "model").press("Run").sees(
+        "Every line is identical"
+    )
 
 
 def test_vocabulary(user, tmp_path):
@@ -228,6 +209,4 @@ def test_text_stays_text_on_every_page(user, tmp_path):
         user.open(page, path=path, output=tmp_path / "out" / name, to="gpt2", force=1)
         expect(user.page.get_by_test_id("stMain").locator("img")).to_have_count(0)
     user.sees("<img src=http://127.0.0.1:9/b.png>").press("Start").sees(f"out/{name}")
-    assert not [
-        request for request in user.requests if request.endswith(("/x", ".png")) and "favicon" not in request
-    ]
+    assert not [request for request in user.requests if request.endswith(("/x", ".png")) and "favicon" not in request]

@@ -31,9 +31,7 @@ def test_a_mismatch_replaces_ids_out_of_range(real, stated):
 
 def test_soup_is_found_between_known_and_unknown_tokenizers(own_tokenizer, healthy):
     path, encode = own_tokenizer
-    assert faults(shardlens.check(write_pair("a", encode(texts.prose()[:80])), "gpt2")) == [
-        "tokenizer-mismatch"
-    ]
+    assert faults(shardlens.check(write_pair("a", encode(texts.prose()[:80])), "gpt2")) == ["tokenizer-mismatch"]
     assert faults(shardlens.check(healthy, path)) == ["tokenizer-mismatch"]
 
 
@@ -96,9 +94,7 @@ def test_padded_rows_of_the_embedding_are_told_apart():
 def test_warnings_count_only_when_strict(cli, code, name, change):
     write_pair("a", change(texts.documents(name)[:80]), "int32")
     assert faults(shardlens.check("a", name)) == [code]
-    assert [
-        cli("check", "a", *more).status for more in ([], ["--strict"], ["--strict", "--ignore", code])
-    ] == [0, 1, 0]
+    assert [cli("check", "a", *more).status for more in ([], ["--strict"], ["--strict", "--ignore", code])] == [0, 1, 0]
 
 
 def test_a_quick_check_says_what_it_left_out(healthy):

@@ -84,16 +84,13 @@ SHARDS = {
         "neox",
         "uint16",
         lambda: (
-            documents("neox")
-            + texts.encoded("neox", noise(lambda rng: base64.b64encode(rng.randbytes(600)).decode()))
+            documents("neox") + texts.encoded("neox", noise(lambda rng: base64.b64encode(rng.randbytes(600)).decode()))
         ),
     ),
     "numbers": (
         "opt",
         "uint16",
-        lambda: texts.encoded(
-            "opt", noise(lambda rng: ", ".join(f"{rng.random() * 999:.4f}" for _ in range(99)))
-        ),
+        lambda: texts.encoded("opt", noise(lambda rng: ", ".join(f"{rng.random() * 999:.4f}" for _ in range(99)))),
     ),
     "DNA": (
         "llama2",
@@ -103,9 +100,7 @@ SHARDS = {
     "shuffled words": (
         "gpt2",
         "uint16",
-        lambda: texts.encoded(
-            "gpt2", noise(lambda rng: " ".join(rng.sample(" ".join(texts.prose()).split(), 300)))
-        ),
+        lambda: texts.encoded("gpt2", noise(lambda rng: " ".join(rng.sample(" ".join(texts.prose()).split(), 300)))),
     ),
     "a large vocabulary's small ids": (
         "xlmr",

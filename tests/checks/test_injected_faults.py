@@ -61,9 +61,7 @@ def test_one_fault_gives_its_code_and_range(tmp_path, fault, packed, name, dtype
         if damaged:
             ranges = report.findings[0].ranges
             # Where only end marks show the place, it is known to the sequence.
-            slack = victim.width * (
-                victim.lengths.max() if fault in ("inner_token_missing", "byte_lost") else 64
-            )
+            slack = victim.width * (victim.lengths.max() if fault in ("inner_token_missing", "byte_lost") else 64)
             assert abs(ranges[0].bytes[0] - damaged[0]) <= slack
             assert abs(ranges[-1].bytes[1] - damaged[1]) <= slack
 

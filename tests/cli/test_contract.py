@@ -46,9 +46,7 @@ HOSTILE = "[red]x[/red] \x1b[31m\x1b]0;t\x07 <script>a</script> :smile:"
 
 def test_the_public_api():
     assert sorted(shardlens.__all__) == sorted([*FUNCTIONS, *TYPES.split(), "ShardlensError"])
-    assert {
-        name: " ".join(inspect.signature(getattr(shardlens, name)).parameters) for name in FUNCTIONS
-    } == FUNCTIONS
+    assert {name: " ".join(inspect.signature(getattr(shardlens, name)).parameters) for name in FUNCTIONS} == FUNCTIONS
     assert all(getattr(shardlens, name).__dataclass_params__.frozen for name in TYPES.split())
 
 
@@ -165,8 +163,5 @@ def test_colour_in_a_terminal(healthy, environment, coloured):
 def test_a_pipe_gets_no_progress_and_shells_get_completion(healthy):
     assert processes.run("check", healthy).stderr == ""
     assert (
-        "check"
-        in processes.run(
-            _SHARDLENS_COMPLETE="complete_bash", COMP_WORDS="shardlens ch", COMP_CWORD="1"
-        ).stdout
+        "check" in processes.run(_SHARDLENS_COMPLETE="complete_bash", COMP_WORDS="shardlens ch", COMP_CWORD="1").stdout
     )

@@ -65,9 +65,9 @@ def test_the_documents_of_a_shard(healthy):
 
 def test_one_tokenizer_under_two_engines():
     texts.reference("llama2")
-    assert shardlens.compare(
-        "llama2", "llama2", text="Stop.  It goes on", engine_b="transformers"
-    ).causes == {"runs of spaces": 1}
+    assert shardlens.compare("llama2", "llama2", text="Stop.  It goes on", engine_b="transformers").causes == {
+        "runs of spaces": 1
+    }
 
 
 def test_a_trained_model_converts_faithfully(cli, sample):
@@ -78,9 +78,7 @@ def test_a_trained_model_converts_faithfully(cli, sample):
         Tokenizer.from_file("spm_parity.json"),
     )
     lines = [line.strip() for line in Path(sample).read_text().split("\n") if line.strip()]
-    assert outcome.json["identical"] == sum(
-        model.encode(line) == converted.encode(line).ids for line in lines
-    )
+    assert outcome.json["identical"] == sum(model.encode(line) == converted.encode(line).ids for line in lines)
 
 
 def test_a_bpe_model_converts_faithfully(sample):
@@ -89,9 +87,7 @@ def test_a_bpe_model_converts_faithfully(sample):
 
 def _without(kind):
     def change(content):
-        content["normalizer"]["normalizers"] = [
-            step for step in content["normalizer"]["normalizers"] if not kind(step)
-        ]
+        content["normalizer"]["normalizers"] = [step for step in content["normalizer"]["normalizers"] if not kind(step)]
 
     return change
 

@@ -69,8 +69,7 @@ def test_datatrove_reads_what_was_written(healthy):
     shardlens.convert(healthy, "out", "datatrove")
     with Path("out.ds.index").open("rb") as index, Path("out.ds").open("rb") as data:
         documents = [
-            np.frombuffer(content, "<u2").tolist()
-            for content in get_data_reader(data, load_doc_ends(index), 2)
+            np.frombuffer(content, "<u2").tolist() for content in get_data_reader(data, load_doc_ends(index), 2)
         ]
     assert documents == read_pair(healthy)[0]
 

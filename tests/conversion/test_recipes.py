@@ -103,9 +103,7 @@ def test_delphi_fixture_is_a_prefix_and_datasets_loads_it():
     import datasets
 
     folder = shared("fixtures", "delphi")
-    shardlens.tokenize(
-        "delphi", folder / "source.jsonl", "out", "FacebookAI/roberta-base", seq_len=128, chunk_size=50
-    )
+    shardlens.tokenize("delphi", folder / "source.jsonl", "out", "FacebookAI/roberta-base", seq_len=128, chunk_size=50)
     assert sorted(path.name for path in Path("out").glob("*.parquet")) == [
         "train-00000.parquet",
         "train-00001.parquet",
@@ -251,9 +249,7 @@ def test_delphi_lists_the_columns_when_there_are_several(own_tokenizer):
 
 
 def test_sentence_splitting_gets_a_clear_message(cli, corpus):
-    outcome = cli(
-        "tokenize", "megatron", "--input", corpus[0], "-o", "out", "-t", corpus[1], "--split-sentences"
-    )
+    outcome = cli("tokenize", "megatron", "--input", corpus[0], "-o", "out", "-t", corpus[1], "--split-sentences")
     assert (outcome.status, "list of strings" in outcome.err) == (2, True)
 
 
@@ -290,8 +286,7 @@ def test_delphi_reads_from_the_hub_and_uploads_to_it(tmp_path, own_tokenizer):
         script = "import datasets, json; print(json.dumps({s: list(d['tokens']) for s, d in datasets.load_dataset('me/rows').items()}))"
         loaded = json.loads(processes.python(script, **environment).stdout)
     assert loaded == {
-        split: pq.read_table(f"out/{split}-00000.parquet")["tokens"].to_pylist()
-        for split in ("train", "validation")
+        split: pq.read_table(f"out/{split}-00000.parquet")["tokens"].to_pylist() for split in ("train", "validation")
     }
     assert "tokenizer.json" in Path("hub/me/rows/README.md").read_text()
     assert not any(

@@ -25,8 +25,7 @@ def _small_parts(monkeypatch):
 
 def test_the_opt_fixture_becomes_the_llama2_fixture():
     sources, expected = (
-        [shared("fixtures", f"minillm-packed-{n}", f"{s}_0.idx") for s in ("valid", "train")]
-        for n in ("opt", "llama2")
+        [shared("fixtures", f"minillm-packed-{n}", f"{s}_0.idx") for s in ("valid", "train")] for n in ("opt", "llama2")
     )
     shardlens.retokenize(sources, "out", "llama2", "opt")
     assert read_pair("out") == (read_pair(expected[0])[0] + read_pair(expected[1])[0], [0], "uint16")
@@ -100,9 +99,7 @@ def test_the_sentinel_follows_the_dtype():
 def test_overlapping_rows_stay_overlapping():
     folder = shared("fixtures", "delphi")
     shardlens.retokenize(folder, "out", "llama2", "FacebookAI/roberta-base")
-    stream = joined(
-        texts.encoded("llama2", [record["text"] for record in read_jsonl(folder / "source.jsonl")])
-    )
+    stream = joined(texts.encoded("llama2", [record["text"] for record in read_jsonl(folder / "source.jsonl")]))
     rows = read_pair("out")[0]
     assert rows[:-1] == [[1, *stream[126 * k : 126 * k + 127]] for k in range(len(rows) - 1)]
 
@@ -123,9 +120,9 @@ def test_a_token_with_no_counterpart_waits_for_a_mapping():
         shardlens.retokenize(source, "out", "llama2", "yuan2")
     assert not list(Path().glob("out*"))
     shardlens.retokenize(source, "out", "llama2", "yuan2", map_tokens=["<sep>=<s>"])
-    assert joined(read_pair("out")[0]).count(1) == joined(
-        read_pair(source / "sample.txt_document_context")[0]
-    ).count(77187)
+    assert joined(read_pair("out")[0]).count(1) == joined(read_pair(source / "sample.txt_document_context")[0]).count(
+        77187
+    )
 
 
 def test_losses_are_counted():

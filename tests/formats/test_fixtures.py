@@ -118,8 +118,7 @@ def test_export_gives_back_the_source_text(name):
     paths = [path.with_name("valid_0"), path] if name.startswith("minillm") else path
     shardlens.export(paths, "out.jsonl", expected["tokenizer"])
     found, source = (
-        [record["text"] for record in read_jsonl(file)]
-        for file in ("out.jsonl", path.with_name("source.jsonl"))
+        [record["text"] for record in read_jsonl(file)] for file in ("out.jsonl", path.with_name("source.jsonl"))
     )
     assert found[:-1] == source[: len(found) - 1]
     assert source[len(found) - 1].startswith(found[-1])

@@ -77,9 +77,7 @@ def test_a_missing_bin(healthy):
 
 @pytest.mark.parametrize("file", ["healthy.bin", "healthy.idx"])
 def test_a_pointer_in_place_of_either_file(healthy, file):
-    Path(file).write_text(
-        "version https://git-lfs.github.com/spec/v1\noid sha256:" + "0" * 64 + "\nsize 123456\n"
-    )
+    Path(file).write_text("version https://git-lfs.github.com/spec/v1\noid sha256:" + "0" * 64 + "\nsize 123456\n")
     assert faults(shardlens.check(healthy)) == ["lfs-pointer"]
 
 
@@ -203,9 +201,7 @@ _HEADS = [
     b"TNTIDX\0\0" + struct.pack("<3Q", 1, 4, 4),
 ]
 _BIN_HEADS = [b"", b"\x93NUMPY\x01\x00", b"PAR1", struct.pack("<ii", 20240520, 1)]
-_NUMBERS = st.lists(
-    st.one_of(st.integers(0, 6), st.sampled_from([-1, 2**31, 2**40, 2**62, -(2**63)])), max_size=20
-)
+_NUMBERS = st.lists(st.one_of(st.integers(0, 6), st.sampled_from([-1, 2**31, 2**40, 2**62, -(2**63)])), max_size=20)
 
 
 def _survives(path):

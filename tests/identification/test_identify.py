@@ -47,9 +47,7 @@ def test_an_own_tokenizer_is_named_only_when_it_is_a_candidate(own_tokenizer, he
 
 def test_the_reported_garbage_is_t5_about_stockholm(cli):
     texts.hub_file("t5")
-    found = cli(
-        "identify", "--text", shared("cases", "minillm-soup.txt"), "--decoded-with", "llama2", "--json"
-    ).json
+    found = cli("identify", "--text", shared("cases", "minillm-soup.txt"), "--decoded-with", "llama2", "--json").json
     assert found["tokenizer"] == "t5"
     assert "Stockholm" in found["text"]
 
@@ -65,6 +63,5 @@ def test_garbage_of_other_pairs_is_recovered(real, printer):
 
 def test_the_fingerprints_stay_under_ten_megabytes():
     assert (
-        sum(file.stat().st_size for file in Path(shardlens.__file__).parent.glob("identification/data/*"))
-        < 10_000_000
+        sum(file.stat().st_size for file in Path(shardlens.__file__).parent.glob("identification/data/*")) < 10_000_000
     )

@@ -163,9 +163,7 @@ def test_a_cluster_gives_the_same_bytes_although_a_worker_dies(cli, words, clust
             command(healthy, f"{n}/{output}", *arguments, run=Run(scheduler=a)).outputs[0]
             for n, a in (("here", None), ("there", address))
         )
-        assert [Path(file).read_bytes() for file in here.files] == [
-            Path(file).read_bytes() for file in there.files
-        ]
+        assert [Path(file).read_bytes() for file in here.files] == [Path(file).read_bytes() for file in there.files]
     cli(*words, "clean/x")
     process = processes.start(*words, "out/x", "--scheduler", address)
     processes.wait_until(parts_done)

@@ -16,13 +16,9 @@ def test_no_state_gives_an_exception(page, healthy):
     for state in ("", "healthy", "cut", "lfs.bin", "absent"):
         if state == "cut":
             patch("healthy.bin", 9001, b"", 10**7)
-        app = (
-            AppTest.from_string("import app; app.main()", default_timeout=90).run().switch_page(FOLDER / page)
-        )
+        app = AppTest.from_string("import app; app.main()", default_timeout=90).run().switch_page(FOLDER / page)
         app.query_params.update(
-            {"path": {"cut": "healthy"}.get(state, state), "q": "the", "output": "out", "seq": "x"}
-            if state
-            else {}
+            {"path": {"cut": "healthy"}.get(state, state), "q": "the", "output": "out", "seq": "x"} if state else {}
         )
         assert not app.run().exception
         assert app.header[0].value == page.removesuffix(".py").title()

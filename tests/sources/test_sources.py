@@ -28,10 +28,7 @@ def test_a_shard_is_a_small_description_that_notices_a_cut_file(healthy):
 
 def test_a_remote_shard_reads_as_the_local_one(server, healthy):
     url = f"{server.url}/healthy"
-    assert (
-        shardlens.show(url, "gpt2", seq="3:6").sequences
-        == shardlens.show(healthy, "gpt2", seq="3:6").sequences
-    )
+    assert shardlens.show(url, "gpt2", seq="3:6").sequences == shardlens.show(healthy, "gpt2", seq="3:6").sequences
     assert shardlens.check(f"{url}.bin", "gpt2").verdict == "ok"
     shardlens.convert(f"{url}.idx", "copy")
     assert read_pair("copy") == read_pair(healthy)
@@ -114,8 +111,7 @@ def test_the_hub(tmp_path, healthy):
     with servers.serving(servers.Hub, tmp_path / "hub") as hub:
         environment = {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path / "hf")}
         found, gated, absent = (
-            processes.run("check", f"hf://datasets/{owner}/set", **environment)
-            for owner in ("open", "gated", "nobody")
+            processes.run("check", f"hf://datasets/{owner}/set", **environment) for owner in ("open", "gated", "nobody")
         )
         tokenizer = processes.run("show", healthy, "-t", "gated/set", **environment)
     assert (found.stderr, "tokenizer gpt2" in found.stdout) == ("", True)

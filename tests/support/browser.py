@@ -11,7 +11,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from support import processes, servers
 
-expect.set_options(timeout=45_000)
+TIMEOUT = int(os.environ.get("SHARDLENS_BROWSER_TIMEOUT_MS", 45_000))
+expect.set_options(timeout=TIMEOUT)
 
 
 @contextmanager
@@ -37,9 +38,7 @@ def running_app(*words, port=None):
 def chromium():
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     if path is None:
-        (pytest.fail if os.environ.get("SHARDLENS_REQUIRE_BROWSER") else pytest.skip)(
-            "chromium is not on PATH"
-        )
+        (pytest.fail if os.environ.get("SHARDLENS_REQUIRE_BROWSER") else pytest.skip)("chromium is not on PATH")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=path, args=["--disable-background-networking", "--disable-component-update"]
@@ -50,10 +49,8 @@ def chromium():
 
 class Visitor:
     def __init__(self, browser, url, scheme="light"):
-        self.page = browser.new_context(
-            viewport={"width": 1366, "height": 860}, color_scheme=scheme
-        ).new_page()
-        self.page.set_default_timeout(45_000)
+        self.page = browser.new_context(viewport={"width": 1366, "height": 860}, color_scheme=scheme).new_page()
+        self.page.set_default_timeout(TIMEOUT)
         self.home, self.requests = f"http://{urlsplit(url).netloc}", []
         self.page.on("request", lambda request: self.requests.append(request.url))
         self.page.request.get(url)

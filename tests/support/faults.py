@@ -68,9 +68,7 @@ def cut_index(v):
 
 @injects("idx-inconsistent")
 def wrong_pointer(v):
-    patch(
-        v.idx, 34 + 4 * len(v.lengths) + 8 * int(v.rng.integers(1, len(v.lengths))), np.int64(12346).tobytes()
-    )
+    patch(v.idx, 34 + 4 * len(v.lengths) + 8 * int(v.rng.integers(1, len(v.lengths))), np.int64(12346).tobytes())
 
 
 @injects("idx-inconsistent")
@@ -91,9 +89,7 @@ def bad_documents(v):
 
 @injects("pair-mismatch", needs_documents=True)
 def foreign_index(v):
-    v.idx.write_bytes(
-        index_bytes(v.rng.permutation(v.lengths)[: len(v.lengths) - int(v.rng.integers(3)) * 9], v.dtype)
-    )
+    v.idx.write_bytes(index_bytes(v.rng.permutation(v.lengths)[: len(v.lengths) - int(v.rng.integers(3)) * 9], v.dtype))
 
 
 @injects("dtype-mismatch")

@@ -73,11 +73,7 @@ class Hub(Files):
         self.reply(status, {"error": code}, X_Error_Code=code)
 
     def entry(self, repository, path):
-        kind = (
-            {"type": "directory", "size": 0}
-            if path.is_dir()
-            else {"type": "file", "size": path.stat().st_size}
-        )
+        kind = {"type": "directory", "size": 0} if path.is_dir() else {"type": "file", "size": path.stat().st_size}
         return {
             **kind,
             "path": str(path.relative_to(repository)),
@@ -89,11 +85,7 @@ class Hub(Files):
             r"(?:/api)?(?:/datasets|/models)?/([^/]+/[^/]+)(?:/([\w-]+)/([^/]+)/?(.*))?",
             unquote(urlsplit(self.path).path),
         )
-        return (
-            (self.server.root / match[1], match[1], match[2], match[4])
-            if match
-            else (Path("/absent"), "", "", "")
-        )
+        return (self.server.root / match[1], match[1], match[2], match[4]) if match else (Path("/absent"), "", "", "")
 
     def do_GET(self):
         repository, name, verb, inner = self.route()
@@ -103,9 +95,7 @@ class Hub(Files):
             return self.error(404, "RepoNotFound")
         if verb in (None, "revision"):
             files = [
-                {"rfilename": str(path.relative_to(repository))}
-                for path in repository.rglob("*")
-                if path.is_file()
+                {"rfilename": str(path.relative_to(repository))} for path in repository.rglob("*") if path.is_file()
             ]
             return self.reply(200, {"id": name, "sha": COMMIT, "siblings": files, "private": False})
         if not (target := repository / inner).exists() or (verb == "tree") != target.is_dir():
@@ -113,9 +103,7 @@ class Hub(Files):
         if verb == "tree":
             paths = target.rglob("*") if "recursive=true" in self.path.lower() else target.iterdir()
             return self.reply(200, [self.entry(repository, path) for path in sorted(paths)])
-        return self.send_file(
-            target, X_Repo_Commit=COMMIT, ETag=f'"{hashlib.sha1(target.read_bytes()).hexdigest()}"'
-        )
+        return self.send_file(target, X_Repo_Commit=COMMIT, ETag=f'"{hashlib.sha1(target.read_bytes()).hexdigest()}"')
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))

@@ -37,9 +37,7 @@ def index_bytes(lengths, dtype="uint16", documents=None, fairseq=False, pointers
     head = b"MMIDIDX\0\0" + struct.pack("<QBQ", 1, code or CODES[dtype], len(lengths))
     body = lengths.tobytes() + np.asarray(pointers, "<i8").tobytes()
     return (
-        head + body
-        if fairseq
-        else head + struct.pack("<Q", len(documents)) + body + documents.astype("<i8").tobytes()
+        head + body if fairseq else head + struct.pack("<Q", len(documents)) + body + documents.astype("<i8").tobytes()
     )
 
 
@@ -63,8 +61,7 @@ def read_pair(prefix):
     data = Path(f"{prefix}.bin").read_bytes()
     assert len(data) == lengths.sum() * np.dtype(dtype).itemsize
     rows = [
-        np.frombuffer(data, dtype, length, pointer).tolist()
-        for length, pointer in zip(lengths, pointers, strict=True)
+        np.frombuffer(data, dtype, length, pointer).tolist() for length, pointer in zip(lengths, pointers, strict=True)
     ]
     return rows, np.frombuffer(index, "<i8", documents, 34 + 12 * count).tolist(), dtype
 
@@ -80,9 +77,7 @@ def joined(sequences):
 
 def patch(path, offset, content, removing=None):
     data = Path(path).read_bytes()
-    Path(path).write_bytes(
-        data[:offset] + content + data[offset + (len(content) if removing is None else removing) :]
-    )
+    Path(path).write_bytes(data[:offset] + content + data[offset + (len(content) if removing is None else removing) :])
 
 
 def write_jsonl(path, records):

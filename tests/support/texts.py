@@ -47,9 +47,7 @@ def prose():
 def code():
     folder = Path(sysconfig.get_paths()["stdlib"])
     return _grouped(
-        p
-        for name in ("argparse", "tarfile", "pdb")
-        for p in (folder / f"{name}.py").read_text().split("\n\n")
+        p for name in ("argparse", "tarfile", "pdb") for p in (folder / f"{name}.py").read_text().split("\n\n")
     )
 
 
@@ -63,9 +61,7 @@ def hub_file(name):
         shardlens.compare(name, name)  # fetches the files beside it too
     except shardlens.ShardlensError as error:
         pytest.skip(f"the tokenizer {name} can't be had: {error}")
-    return try_to_load_from_cache(HUB[name][0], "tokenizer.json") or hf_hub_download(
-        HUB[name][0], "tokenizer.json"
-    )
+    return try_to_load_from_cache(HUB[name][0], "tokenizer.json") or hf_hub_download(HUB[name][0], "tokenizer.json")
 
 
 @cache
@@ -80,9 +76,7 @@ def reference(name):
 
     tokenizer = Tokenizer.from_file(hub_file(name))
     tokenizer.encode_special_tokens = True
-    return lambda texts: [e.ids for e in tokenizer.encode_batch(list(texts), add_special_tokens=False)], HUB[
-        name
-    ][1]
+    return lambda texts: [e.ids for e in tokenizer.encode_batch(list(texts), add_special_tokens=False)], HUB[name][1]
 
 
 def encoded(name, texts):
@@ -99,9 +93,7 @@ def train_byte_pairs(path, texts, size=3000):
     from tokenizers.implementations import ByteLevelBPETokenizer
 
     tokenizer = ByteLevelBPETokenizer()
-    tokenizer.train_from_iterator(
-        texts, size, show_progress=False, special_tokens=["<s>", "</s>", "<|turn|>"]
-    )
+    tokenizer.train_from_iterator(texts, size, show_progress=False, special_tokens=["<s>", "</s>", "<|turn|>"])
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     tokenizer.save(str(path))
     return lambda texts: [[*e.ids, 1] for e in tokenizer.encode_batch(list(texts))]

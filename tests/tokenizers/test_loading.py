@@ -25,9 +25,9 @@ def manifest_engine(tokenizer, **options):
         ],
     )
     shardlens.tokenize("megatron", "in.jsonl", "out", tokenizer, run=Run(overwrite=True), **options)
-    return json.loads(Path("out_text_document.bin.shardlens.json").read_text())["tokenizer"][
-        "engine"
-    ], read_pair("out_text_document")
+    return json.loads(Path("out_text_document.bin.shardlens.json").read_text())["tokenizer"]["engine"], read_pair(
+        "out_text_document"
+    )
 
 
 @pytest.mark.parametrize("name", ["gpt2", "opt", "llama2"])
@@ -69,10 +69,7 @@ def test_missing_ids_and_broken_characters_are_marked_in_place():
 def test_a_fairseq_dictionary_serves_as_a_tokenizer():
     Path("dict.txt").write_bytes(b"\xef\xbb\xbfthe 90\r\ncat 40\r\nsat 7\r\n")
     assert (
-        shardlens.show(write_pair("a", [[4, 5, 6, 2]], fairseq=True), "dict.txt")
-        .sequences[0]
-        .decodings[0]
-        .text
+        shardlens.show(write_pair("a", [[4, 5, 6, 2]], fairseq=True), "dict.txt").sequences[0].decodings[0].text
         == "the cat sat</s>"
     )
 
@@ -100,7 +97,7 @@ def test_a_sentencepiece_file_by_its_path():
 )
 def test_a_damaged_tokenizer_file_gets_a_message(healthy, content):
     Path("tokenizer.json").write_bytes(content)
-    with pytest.raises(ShardlensError, match="tokenizer.json"):
+    with pytest.raises(ShardlensError, match=r"tokenizer\.json"):
         shardlens.show(healthy, "tokenizer.json")
 
 

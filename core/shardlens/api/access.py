@@ -40,9 +40,7 @@ class RequireToken:
             rest = urlencode([(key, value) for key, value in query if key != "token"])
             location = "/" + quote(scope["path"].lstrip("/")) + f"?{rest}" * bool(rest)
             cookie = f"{name}={self._token}; HttpOnly; SameSite=Lax; Path=/"
-            return await _respond(
-                send, 303, b"", [(b"location", location.encode()), (b"set-cookie", cookie.encode())]
-            )
+            return await _respond(send, 303, b"", [(b"location", location.encode()), (b"set-cookie", cookie.encode())])
         if has_cookie:
             return await self._app(scope, receive, send)
         if scope["type"] == "websocket":

@@ -47,9 +47,7 @@ def check(
         stated = profile_of(spec) if spec.name else None
     except ShardlensError as error:
         notes.append(
-            finding(
-                "tokenizer-unavailable", f"{error.message} The ids were not checked against it.", error.fix
-            )
+            finding("tokenizer-unavailable", f"{error.message} The ids were not checked against it.", error.fix)
         )
     settings = Settings(stated, vocab_size, quick, dtype is not None, spec.roles)
     with execution.pool(workers, scheduler) as pool:

@@ -111,17 +111,13 @@ def parity(
     """SentencePiece (A) against the Hugging Face tokenizer built from it (B), on every stripped line."""
     require_positive(vocab_size=vocab_size)
     file = text_files.find_inputs([as_name(input_file)], (), encoding)[0]
-    model_path, json_path = (
-        Path(as_name(model_prefix) + extension).expanduser() for extension in (".model", ".json")
-    )
+    model_path, json_path = (Path(as_name(model_prefix) + extension).expanduser() for extension in (".model", ".json"))
     read = [Path(as_name(path)) for path in (input_file, model) if path]
     with execution.pool(workers) as pool:
         if model:
             engine = tokenizers.load(as_name(model)).engine
             if not isinstance(engine, SentencePieceEngine):
-                raise ShardlensError(
-                    f"{as_name(model)} is not a SentencePiece model.", "Give its .model file."
-                )
+                raise ShardlensError(f"{as_name(model)} is not a SentencePiece model.", "Give its .model file.")
             content, outputs = engine.content, {}
         else:
             files.require_free([model_path, json_path], read, overwrite)
@@ -136,11 +132,7 @@ def parity(
             "SentencePiece": SentencePieceEngine(content, plain=True),
             "tokenizers": HuggingFaceEngine(converted),
         }
-        pair = Vocabularies(
-            *(Tokenizer(TokenizerSpec(name), e, e.roles, e.template) for name, e in engines.items())
-        )
-        tally = encodings.tally(
-            pair, encodings.lines_of(file, encoding, strip=True), file.size, pool, progress
-        )
+        pair = Vocabularies(*(Tokenizer(TokenizerSpec(name), e, e.roles, e.template) for name, e in engines.items()))
+        tally = encodings.tally(pair, encodings.lines_of(file, encoding, strip=True), file.size, pool, progress)
     files.write_outputs(outputs)
     return _result(pair, tally, outputs)

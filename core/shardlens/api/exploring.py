@@ -116,9 +116,7 @@ def stats(
     require_positive(top=top, seq_len=seq_len, batch_size=batch_size)
     sources, notes = _open_all(paths, tokenizer, dtype, eos), list[str]()
     with execution.pool(workers) as pool:
-        shards = [
-            _shard_stats(s, top, pool, _overall(sources, n, progress), notes) for n, s in enumerate(sources)
-        ]
+        shards = [_shard_stats(s, top, pool, _overall(sources, n, progress), notes) for n, s in enumerate(sources)]
     if seq_len:
         shards = [replace(s, training=training(s.document_distribution, seq_len, batch_size)) for s in shards]
     comparable = len(shards) == 2 and shards[0].tokenizer == shards[1].tokenizer
@@ -142,9 +140,7 @@ def length_distributions(
     for source in _open_all(paths, None, None):
         shard, marks = source.shard, source.marks
         distribution = (
-            lengths.of_sequences(shard)
-            if of == "sequences"
-            else lengths.of_documents(shard, marks, sampled, progress)
+            lengths.of_sequences(shard) if of == "sequences" else lengths.of_documents(shard, marks, sampled, progress)
         )
         found.append(ShardLengths(shard.path, shard.row_length, distribution))
     return found
@@ -176,13 +172,10 @@ def _match(source: Opened, start: int, stop: int, tokenizer: Tokenizer | None) -
     ids = shard.ids(low, min(high, stop + _CONTEXT))
     if tokenizer:  # each from the same start, so that a split character stays whole
         before, through, whole = (
-            marked_text(ids[:cut], tokenizer, source.marks.sentinel)
-            for cut in (start - low, stop - low, None)
+            marked_text(ids[:cut], tokenizer, source.marks.sentinel) for cut in (start - low, stop - low, None)
         )
     else:
-        before, through, whole = (
-            " ".join(map(str, ids[:cut].tolist())) for cut in (start - low, stop - low, None)
-        )
+        before, through, whole = (" ".join(map(str, ids[:cut].tolist())) for cut in (start - low, stop - low, None))
     left, right = (len(commonpath([text, whole])) for text in (before, through))
     return Match(
         sequence,
@@ -237,7 +230,5 @@ def parse_ids(text: str) -> list[int]:
     """Ids as people paste them: separated by spaces or commas, perhaps in brackets."""
     words = text.strip(" []()").replace(",", " ").split()
     if not all(word.isascii() and word.isdigit() and len(word) < 12 for word in words):
-        raise ShardlensError(
-            f"'{text}' is not a list of ids.", "Give whole numbers, separated by spaces or commas."
-        )
+        raise ShardlensError(f"'{text}' is not a list of ids.", "Give whole numbers, separated by spaces or commas.")
     return list(map(int, words))

@@ -113,9 +113,7 @@ class Background(Generic[Result]):
 
     def result(self) -> Result:
         if isinstance(self._error, _Abandoned):
-            raise ShardlensError(
-                "This was stopped while no page was showing it.", "Reload the page to run it again."
-            )
+            raise ShardlensError("This was stopped while no page was showing it.", "Reload the page to run it again.")
         if self._error:
             raise self._error
         return self._outcome[0]

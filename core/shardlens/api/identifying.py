@@ -60,14 +60,8 @@ def _result(ranked: Ranking, seen: Array, shown: Array, given: list[Profile], sa
         for place, s in enumerate(ranked.scores)
     )
     if best is None:
-        why = (
-            "There are too few ids to tell."
-            if ranked.scores[0].pairs < 60
-            else "No known tokenizer fits these ids."
-        )
-        return Identification(
-            None, None, candidates, why, notes=("If it is your own, give it with --candidate.",)
-        )
+        why = "There are too few ids to tell." if ranked.scores[0].pairs < 60 else "No known tokenizer fits these ids."
+        return Identification(None, None, candidates, why, notes=("If it is your own, give it with --candidate.",))
     name, profile = best.profile.label, by_family.get(best.profile.label, best.profile)
     description = CATALOGUE[name].title if name in CATALOGUE else name
     beyond = seen[(seen >= profile.size) & (seen < 1 << 21) & (seen != 65535)]
@@ -78,9 +72,7 @@ def _result(ranked: Ranking, seen: Array, shown: Array, given: list[Profile], sa
     if best.wrapped:
         notes.append("The ids above 65,535 have wrapped round, because they are stored in 16 bits.")
     if ranked.same_ids:
-        notes.append(
-            f"{', '.join(ranked.same_ids)} gives the same ids for this text; the smaller vocabulary is named."
-        )
+        notes.append(f"{', '.join(ranked.same_ids)} gives the same ids for this text; the smaller vocabulary is named.")
     try:
         text = _decoded(Profile.of_tokenizer(profile.tokenizer or tokenizers.load(profile.name)), shown)
     except ShardlensError as error:
@@ -89,9 +81,7 @@ def _result(ranked: Ranking, seen: Array, shown: Array, given: list[Profile], sa
 
 
 @system_errors()
-def identify(
-    path: PathLike, candidates: Paths = (), *, dtype: str | None = None, samples: int = 0
-) -> Identification:
+def identify(path: PathLike, candidates: Paths = (), *, dtype: str | None = None, samples: int = 0) -> Identification:
     """Name the tokenizer that wrote a shard. The first `samples` candidates get a decoding, if they are on this machine."""
     shard, given = (
         opened.one_shard(as_name(path), as_dtype(dtype), whole_index=False),
@@ -109,9 +99,7 @@ def likely_tokenizer(path: str) -> str | None:
 
 
 @system_errors()
-def identify_text(
-    text: str, decoded_with: PathLike, candidates: Paths = (), *, samples: int = 0
-) -> Identification:
+def identify_text(text: str, decoded_with: PathLike, candidates: Paths = (), *, samples: int = 0) -> Identification:
     """From garbage, and the tokenizer that printed it: name the real tokenizer and recover the text."""
     if not text.strip() or len(text) > LONGEST_PASTE:
         raise ShardlensError(
@@ -121,9 +109,5 @@ def identify_text(
     printer, given = tokenizers.load(as_name(decoded_with)), _candidates(candidates)
     text = text.encode(errors="replace").decode()
     ranked = pasted.rank(text, printer, given)
-    ids = (
-        pasted.recovered(text, printer, ranked.best.profile)
-        if ranked.best
-        else pasted.encoded_again(text, printer)
-    )
+    ids = pasted.recovered(text, printer, ranked.best.profile) if ranked.best else pasted.encoded_again(text, printer)
     return _result(ranked, ids[:0], ids, given, samples)

@@ -50,9 +50,7 @@ def preview(request: Request) -> Preview:
         return Preview(paths, tuple(plan.notes), None, (), ())
     dtype, total = plan.outputs[0].dtype, sum(output.size for output in plan.outputs)
     size = (
-        (len(batch.ids) * dtype.itemsize + 12 * len(batch.ends) + len(batch.text)) * total // share
-        if share
-        else None
+        (len(batch.ids) * dtype.itemsize + 12 * len(batch.ends) + len(batch.text)) * total // share if share else None
     )
     shown = [row for row, _ in zip(batch.rows, range(_SAMPLES), strict=False)] if plan.tokenizers else []
     after = tuple(tuple(tokens_of(row[:_TOKENS], plan.tokenizers[-1], sentinel_of(dtype))) for row in shown)

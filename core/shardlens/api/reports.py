@@ -43,9 +43,7 @@ def report_html(report: CheckReport) -> str:
             body.append(
                 f'<section class="{found.severity}"><h3>{found.severity}: {found.code}</h3><p>{_text(found.message)}</p>{fix}</section>'
             )
-    body.append(
-        f"<details><summary>JSON</summary><pre>{_text(json.dumps(to_json(report), indent=1))}</pre></details>"
-    )
+    body.append(f"<details><summary>JSON</summary><pre>{_text(json.dumps(to_json(report), indent=1))}</pre></details>")
     policy = """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
     return f'<!doctype html><html lang="en"><meta charset="utf-8">{policy}<title>shardlens check</title><style>{_STYLE}</style>{"".join(body)}</html>'
 
@@ -62,9 +60,7 @@ def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     def cell(value: object) -> object:
         if not isinstance(value, str):
             return value
-        return "'" * (value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith("\t")) + visible(
-            value
-        )
+        return "'" * (value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith("\t")) + visible(value)
 
     out = io.StringIO()
     csv.writer(out).writerows([list(map(cell, row)) for row in (header, *rows)])

@@ -23,9 +23,7 @@ SAMPLES = {  # name: what it shows, and the tokenizer that it claims
 
 def _pair(name: str, scratch: Path) -> tuple[bytes, bytes]:
     with np.load(IDS_FILE, allow_pickle=False) as stored:
-        ids, ends = (
-            stored[f"{'t5' if name == 'wrong-tokenizer' else 'opt'}_{part}"] for part in ("ids", "ends")
-        )
+        ids, ends = (stored[f"{'t5' if name == 'wrong-tokenizer' else 'opt'}_{part}"] for part in ("ids", "ends"))
     volumes = Volumes(scratch, formats.WRITERS["megatron"], np.dtype("<u2"), None, True)
     volumes.append(name, Batch(ids, ends, np.arange(1, len(ends) + 1)))
     data, index = (path.read_bytes() for path in volumes.writer.finish(volumes.staged(name)).values())

@@ -48,11 +48,7 @@ def vocab_check(path: PathLike) -> VocabReport:
 def vocab_repair(path: PathLike, output: PathLike, *, overwrite: bool = False) -> VocabResult:
     """Write one piece on each line, in id order. Existing ids never move."""
     pieces, changes = repaired_pieces(_vocab_file(path))
-    target = (
-        local_path(as_name(output)) / "vocab.txt"
-        if is_folder(as_name(output))
-        else local_path(as_name(output))
-    )
+    target = local_path(as_name(output)) / "vocab.txt" if is_folder(as_name(output)) else local_path(as_name(output))
     files.require_free([target], [_vocab_file(path)], overwrite)
     files.write_outputs({target: "".join(f"{piece}\n" for piece in pieces).encode(errors="replace")})
     return VocabResult((str(target),), len(pieces), tuple(changes))
@@ -80,9 +76,7 @@ def vocab_train(
         local_path(as_name(output)),
     )
     names = ("vocab.txt", "tokenizer.json", "tokenizer_config.json")
-    files.require_free(
-        [folder / name for name in names], [Path(source.name) for source in sources], overwrite
-    )
+    files.require_free([folder / name for name in names], [Path(source.name) for source in sources], overwrite)
     total, done = 2 * sum(source.size for source in sources), 0
 
     def batches() -> Iterator[Sequence[str]]:

@@ -132,9 +132,7 @@ def export(
     run: Run = _PLAIN,
 ) -> JobResult:
     """Write the documents as JSON lines or Parquet, under the key `text`."""
-    return execute(
-        "export", _shard_options(paths, output, tokenizer, eos, source_dtype) | {"force": force}, run
-    )
+    return execute("export", _shard_options(paths, output, tokenizer, eos, source_dtype) | {"force": force}, run)
 
 
 def tokenize(

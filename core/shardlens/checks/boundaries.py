@@ -24,11 +24,7 @@ def _boundaries_mean_something(case: Case, mark: int) -> bool:
     edges = case.edges
     near = (edges.last == mark) | (edges.before_last == mark) | (edges.first == mark) | (edges.second == mark)
     repeated = max(commonest(edges.last)[1], commonest(edges.first)[1])
-    return (
-        near.sum() > 2 + 0.1 * len(near)
-        or near.mean() > 0.7
-        or (repeated >= 0.5 and repeated * len(near) >= 3)
-    )
+    return near.sum() > 2 + 0.1 * len(near) or near.mean() > 0.7 or (repeated >= 0.5 and repeated * len(near) >= 3)
 
 
 def detect_foreign_index(case: Case) -> None:
@@ -51,18 +47,14 @@ def detect_foreign_index(case: Case) -> None:
     if shard.byte_at(shard.tokens or 0) == shard.data.size:
         first = offsets[offsets <= 64 * WINDOW]
         counts = np.diff(np.searchsorted(np.flatnonzero(shard.ids(0, first[-1]) == mark), first))
-        if len(counts) > 3 and np.all(
-            counts == counts[0]
-        ):  # a mark inside each, as between prompt and answer
+        if len(counts) > 3 and np.all(counts == counts[0]):  # a mark inside each, as between prompt and answer
             return
     message = (
         f"{sources.file_name(shard.path)} belongs to other data: its sequence boundaries miss the end marks "
         f"(id {mark}) in {shard.data_name}. It declares {shard.tokens or 0:,} tokens; there are {shard.stored_tokens:,}."
     )
     advice = "Find the index that was written with it, or rebuild one from the end marks:"
-    case.report(
-        finding("pair-mismatch", message, advice, case.repair(), end_mark=mark), [(0, shard.stored_tokens)]
-    )
+    case.report(finding("pair-mismatch", message, advice, case.repair(), end_mark=mark), [(0, shard.stored_tokens)])
     case.shard = replace(shard, index=None, tokens=None, document_starts=None, modes=None, empty_sequences=0)
     case.marks = replace(case.marks, separator=mark)
 
@@ -109,9 +101,7 @@ def diagnose_doubled_marks(case: Case) -> None:
     for kind, token, doubles in (("bos", marks.bos, facts.double_bos), ("eos", marks.eos, facts.double_eos)):
         documents = max(facts.anchors - doubles if in_stream else facts.documents, doubles)
         # An empty document in a stream also puts two marks side by side.
-        enough = doubles >= (
-            max(2, 0.3 * documents) if in_stream else max(min(2, documents), 0.02 * documents, 1)
-        )
+        enough = doubles >= (max(2, 0.3 * documents) if in_stream else max(min(2, documents), 0.02 * documents, 1))
         unsure = case.profile is None and kind == "bos"
         if not enough or unsure or token == marks.pad or _doubles_are_one_id_in_two_roles(case):
             continue
@@ -142,22 +132,14 @@ def diagnose_missing_marks(case: Case) -> None:
         doubtful = shard.index is None  # may be one long text
     else:
         ends = np.concatenate([edges.last, edges.before_last, edges.first])
-        is_mark = (
-            np.array([not profile.is_text(int(t)) and t not in (-1, profile.roles.unk) for t in ends])
-            if profile
-            else []
-        )
+        marked = sum(not profile.is_text(t) and t not in (-1, profile.roles.unk) for t in ends.tolist()) if profile else 0
         usual = max(commonest(edges.last)[1], commonest(edges.first)[1]) >= 0.5 and profile is None
         if case.facts.documents < 3 or case.facts.marked_documents > case.facts.documents / 50 or usual:
             return
-        if np.sum(is_mark) > len(edges.last) / 4:
+        if marked > len(edges.last) / 4:
             return
         # BERT's trainers add [CLS] and [SEP] to sentences themselves.
-        sentences = (
-            profile
-            and profile.label.startswith("bert")
-            and (shard.documents or 1e99) < shard.boundaries.count
-        )
+        sentences = profile and profile.label.startswith("bert") and (shard.documents or 1e99) < shard.boundaries.count
         doubtful = profile is None or bool(sentences)
     message = "The documents carry neither BOS nor an end mark, so nothing separates them once a trainer packs them."
     advice = "Unless your trainer adds the marks, tokenize the text again with --append-eod."
@@ -168,12 +150,7 @@ def diagnose_unknowns(case: Case) -> None:
     unknown = case.profile.roles.unk if case.profile else None
     starts = case.sample.starts
     ids = case.sample.select(~case.claimed(starts, starts + WINDOW)).ids
-    if (
-        unknown is None
-        or not len(ids)
-        or case.marks.pad == unknown
-        or (share := np.mean(ids == unknown)) <= 0.05
-    ):
+    if unknown is None or not len(ids) or case.marks.pad == unknown or (share := np.mean(ids == unknown)) <= 0.05:
         return
     message = f"{share:.1%} of the {len(ids):,} ids sampled are the unknown token (id {unknown}): that text is lost."
     advice = "Tokenize the text again with a tokenizer that covers its script."

@@ -61,9 +61,7 @@ class Case:
         return overlapping(spans, starts, stops)
 
     def report(self, found: Finding, spans: Sequence[Span] = ()) -> None:
-        ranges = tuple(
-            self.shard.range(*span) for span in spans[: 20 if self.shard.data.seeks else _MOST_RANGES]
-        )
+        ranges = tuple(self.shard.range(*span) for span in spans[: 20 if self.shard.data.seeks else _MOST_RANGES])
         self.findings.append(replace(found, ranges=ranges) if ranges else found)
 
     def where(self, spans: Sequence[Span]) -> str:
@@ -96,6 +94,4 @@ def merged(spans: Iterable[Span], gap: int = 0) -> list[Span]:
 def overlapping(spans: Sequence[Span], starts: Array, stops: Array) -> Array:
     """Which ranges overlap one of some sorted, disjoint spans."""
     edges = np.array(spans, np.int64).reshape(-1, 2)
-    return np.asarray(
-        np.searchsorted(edges[:, 0], stops) > np.searchsorted(edges[:, 1], starts, side="right")
-    )
+    return np.asarray(np.searchsorted(edges[:, 0], stops) > np.searchsorted(edges[:, 1], starts, side="right"))

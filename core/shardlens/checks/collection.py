@@ -10,7 +10,7 @@ import xxhash
 
 from shardlens import sources, wording
 from shardlens.checks.case import Case
-from shardlens.findings import Finding, finding
+from shardlens.findings import Finding, Severity, finding
 from shardlens.tokenizers.catalogue import CATALOGUE
 
 _NUMBERED = re.compile(r"(.*?)(\d{1,9})(\D*)")
@@ -47,28 +47,20 @@ def _boundary(case: Case) -> str | None:
             return None
         opens, closes = marks.bos != marks.eos and marks.bos in ids, marks.eos in ids
     elif edges.closes_document.sum() >= 3:
-        opens = (
-            (edges.first[edges.opens_document] == marks.bos).mean() > 0.5
-            if edges.opens_document.any()
-            else False
-        )
+        opens = (edges.first[edges.opens_document] == marks.bos).mean() > 0.5 if edges.opens_document.any() else False
         closes = (edges.last[edges.closes_document] == marks.eos).mean() > 0.5
     else:
         return None
     return " and ".join([f"BOS {marks.bos}"] * bool(opens) + [f"end mark {marks.eos}"] * bool(closes)) or None
 
 
-def _odd_ones(
-    shards: Sequence[Summary], key: Callable[[Summary], Hashable]
-) -> Iterator[tuple[int, Summary, int]]:
+def _odd_ones(shards: Sequence[Summary], key: Callable[[Summary], Hashable]) -> Iterator[tuple[int, Summary, int]]:
     """Each shard that differs from the majority, with one of the majority and its number."""
     known = [shard for shard in shards if key(shard) is not None]
     if known:
         usual, count = Counter(map(key, known)).most_common(1)[0]
         example = next(shard for shard in known if key(shard) == usual)
-        yield from (
-            (place, example, count) for place, shard in enumerate(shards) if key(shard) not in (None, usual)
-        )
+        yield from ((place, example, count) for place, shard in enumerate(shards) if key(shard) not in (None, usual))
 
 
 def _base(shard: Summary) -> str | None:
@@ -100,9 +92,7 @@ def _copies(shards: Sequence[Summary]) -> Iterator[tuple[int, Finding]]:
             message = f"This shard repeats {shards[earlier].path}: the same length, and the same ids wherever sampled."
             yield (
                 place,
-                finding(
-                    "duplicate-sequences", message, "Leave one of them out.", same_as=shards[earlier].path
-                ),
+                finding("duplicate-sequences", message, "Leave one of them out.", same_as=shards[earlier].path),
             )
 
 
@@ -116,19 +106,15 @@ def _gaps(shards: Sequence[Summary], whole_folder: bool) -> Iterator[tuple[int, 
         previous = -1 if stops_reader and whole_folder and len(members) > 1 else min(members) - 1
         for number, (place, digits) in sorted(members.items()):
             width = min(size for _, size in members.values()) if digits > 1 else 1
-            names = [
-                f"{before}{lost:0{width}}{after}" for lost in range(previous + 1, min(number, previous + 51))
-            ]
+            names = [f"{before}{lost:0{width}}{after}" for lost in range(previous + 1, min(number, previous + 51))]
             # A shard that was merely not asked for is no gap.
             absent = [
-                name
-                for name in names
-                if not sources.starting_with(sources.sibling(shards[place].path, name + "."))
+                name for name in names if not sources.starting_with(sources.sibling(shards[place].path, name + "."))
             ]
             if absent:
                 effect = ": MiniLLM's reader stops there without a word" if stops_reader else ""
                 message = f"The numbering has a gap before this shard ({', '.join(absent[:4])}{', …' * (len(absent) > 4)}){effect}."
-                severity = None if stops_reader else "note"
+                severity: Severity | None = None if stops_reader else "note"
                 yield (
                     place,
                     finding(
@@ -138,7 +124,7 @@ def _gaps(shards: Sequence[Summary], whole_folder: bool) -> Iterator[tuple[int, 
                         severity=severity,
                         missing=absent,
                     ),
-                )  # type: ignore[arg-type]
+                )  
             previous = number
 
 

@@ -30,9 +30,7 @@ def _repeats(case: Case, parts: list[Array]) -> tuple[float, list[Span]] | None:
     in_order = true_runs(repeated[1:] & repeated[:-1] & (np.diff(original) == 1))
     blocks = spans(in_order[in_order[:, 1] + 1 - in_order[:, 0] >= _BLOCK_UNITS] + [0, 1])
     # Corpora hold the odd file twice; a block must be big enough to be a fault of the pipeline.
-    blocks = [
-        span for span in blocks if span[1] - span[0] >= max(_BLOCK_TOKENS, min(case.extent / 200, 1 << 20))
-    ]
+    blocks = [span for span in blocks if span[1] - span[0] >= max(_BLOCK_TOKENS, min(case.extent / 200, 1 << 20))]
     return (share, blocks) if blocks else None
 
 

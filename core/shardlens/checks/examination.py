@@ -77,9 +77,7 @@ def _resample(case: Case) -> None:
 
 def _open_case(shard: Shard, settings: Settings) -> Case:
     nothing = Shard.unreadable(shard.path, shard.format, finding("empty-shard", ""))
-    case = Case(
-        shard, shard, settings, settings.stated, None, sampling.take(nothing, 1), sampling.edges(nothing)
-    )
+    case = Case(shard, shard, settings, settings.stated, None, sampling.take(nothing, 1), sampling.edges(nothing))
     for gap in shard.gaps:
         case.claim("file-missing", gap)
     for defect in shard.defects:
@@ -118,9 +116,7 @@ def probe(shard: Shard, settings: Settings, candidates: Sequence[Profile]) -> Ca
     if case.marks.labels or is_labels(shard.path):
         case.marks = replace(case.marks, labels=True)
         case.report(
-            finding(
-                "label-shard", "This is a label shard: -100 marks the tokens that are left out of the loss."
-            )
+            finding("label-shard", "This is a label shard: -100 marks the tokens that are left out of the loss.")
         )
     else:
         boundaries.detect_foreign_index(case)

@@ -1,5 +1,7 @@
 """Ids beyond the vocabulary that no earlier finding explains."""
 
+from typing import Any
+
 import numpy as np
 
 from shardlens import wording
@@ -63,12 +65,10 @@ def _extends_vocabulary(case: Case, size: int, clusters: list[Cluster]) -> bool:
     return count >= 32 and 8 <= distinct < 0.8 * len(seen)
 
 
-def _sizes(case: Case, limit: int, largest: int) -> tuple[str, dict[str, int]]:
+def _sizes(case: Case, limit: int, largest: int) -> tuple[str, dict[str, Any]]:
     profile = case.profile
     if case.settings.vocab_size or profile is None:
-        return f"a vocabulary of {limit:,}" if limit < LARGEST_VOCABULARY else "any vocabulary", {
-            "vocab_size": limit
-        }
+        return f"a vocabulary of {limit:,}" if limit < LARGEST_VOCABULARY else "any vocabulary", {"vocab_size": limit}
     if profile.family is None:
         return f"the {limit:,} ids of {profile.name}", {"vocab_size": limit}
     entry = CATALOGUE[profile.family]
@@ -78,10 +78,7 @@ def _sizes(case: Case, limit: int, largest: int) -> tuple[str, dict[str, int]]:
     text = f"the {profile.size:,} ids of {profile.name}{added}"
     if entry.padded_size > profile.size:
         inside = profile.size <= largest < entry.padded_size
-        text += (
-            f"; its models pad the embedding to {entry.padded_size:,}"
-            + ", so these hit untrained rows" * inside
-        )
+        text += f"; its models pad the embedding to {entry.padded_size:,}" + ", so these hit untrained rows" * inside
     return text, {"vocab_size": limit, "base_size": entry.base_size, "padded_size": entry.padded_size}
 
 
@@ -119,9 +116,7 @@ def diagnose_id_range(case: Case) -> None:
         f"{wording.count(count, 'id')} ({values}; {wording.percent(count, case.facts.tokens)} of those read) "
         f"{'is' if count == 1 else 'are'} outside {sizes}. The first is in {case.shard.range(*spans[0])}."
     )
-    advice = (
-        "If tokens were added, check with that tokenizer or --vocab-size. If not, drop the sequences touched:"
-    )
+    advice = "If tokens were added, check with that tokenizer or --vocab-size. If not, drop the sequences touched:"
     limit = {"vocab_size": str(stated_limit(case))} if stated_limit(case) else {}
     found = finding(
         "id-out-of-range",

@@ -92,12 +92,7 @@ def _fits_better_in_range(case: Case, other: Shard) -> bool:
 def settle_byte_order(case: Case) -> None:
     """For a fault that covers the whole file. `stretches` finds those that cover a part."""
     shard = case.shard
-    if (
-        shard.width == 1
-        or shard.format == "parquet"
-        or shard.dtype.kind == "f"
-        or not len(case.sample.starts)
-    ):
+    if shard.width == 1 or shard.format == "parquet" or shard.dtype.kind == "f" or not len(case.sample.starts):
         return None
     varied = case.sample.select(distinct_per_row(case.sample.windows) > 2).spread(256)
     wrong = inverted(varied.windows, shard.width)
@@ -107,32 +102,27 @@ def settle_byte_order(case: Case) -> None:
     readings = [replace(shard, dtype=shard.dtype.newbyteorder())]
     readings += [replace(shard, header_bytes=shard.header_bytes + shift) for shift in range(1, shard.width)]
     qualities = [_reads_as_ids(case, other) for other in readings]
-    if max(qualities) < 2:
-        if not (wrong.mean() > 0.9 or _fits_better_in_range(case, readings[0])):
-            return _refuse_noise(case, varied.ids)
-        # Swapped and shifted bytes look alike one by one; the true reading repeats whole ids most.
-        variety = [len(np.unique(sampling.take(other, 32).ids)) for other in readings]
-        qualities = [good and max(variety) + 1 - count * (1.02 if place else 1) + max(variety)
-                     for place, (good, count) in enumerate(zip(qualities, variety, strict=True))]  # fmt: skip
-    elif not wrong[0] and wrong.mean() < 0.9 and wrong.any():
-        return None
-    if not max(qualities):
-        return _refuse_noise(case, varied.ids)
-    _adopt(case, readings[int(np.argmax(qualities))])
-    return None
+    if max(qualities) == 2:
+        if wrong[0] or wrong.mean() >= 0.9 or not wrong.any():
+            _adopt(case, readings[qualities.index(2)])
+    elif any(qualities) and (wrong.mean() > 0.9 or _fits_better_in_range(case, readings[0])):
+        _adopt(case, min((other for other, good in zip(readings, qualities, strict=True) if good), key=_variety))
+    else:
+        _refuse_noise(case, varied.ids)
+
+
+def _variety(reading: Shard) -> float:
+    """Swapped and shifted bytes look alike one by one; the true reading repeats whole ids most.
+    A near tie goes to the swap, which is the commoner fault."""
+    return len(np.unique(sampling.take(reading, 32).ids)) * (1.02 if reading.dtype.isnative else 1)
 
 
 def _adopt(case: Case, reading: Shard) -> None:
     shard, case.shard = case.shard, reading
     shift = reading.header_bytes - shard.header_bytes
     if not shift:
-        if not shard.dtype.isnative or (shard.format == "npy" and not reading.dtype.isnative):
-            advice = "The header names the wrong byte order; write the ids again:"
-        else:
-            advice = "The ids are intact; swap them back:"
-        message = (
-            f"The ids in {shard.data_name} have their bytes in the wrong order, so every one is misread."
-        )
+        advice = "The ids are intact; swap them back:"
+        message = f"The ids in {shard.data_name} have their bytes in the wrong order, so every one is misread."
         case.report(finding("byte-swapped", message, advice, case.repair()), [(0, case.extent)])
         return
     message = f"All of {shard.data_name} is shifted by {shift} of the {shard.width} bytes of an id."
@@ -141,25 +131,15 @@ def _adopt(case: Case, reading: Shard) -> None:
         case.claim("misaligned", (0, case.extent))
     case.size_explained = True
     case.report(
-        finding(
-            "misaligned", message, "Copy it again in binary mode, or try:", case.repair(), shift_bytes=shift
-        )
+        finding("misaligned", message, "Copy it again in binary mode, or try:", case.repair(), shift_bytes=shift)
     )
 
 
 def _refuse_noise(case: Case, ids: Array) -> None:
     """A file that nothing declares to be a shard, and whose bytes are no ids however they are read."""
     shard = case.shard
-    if (
-        shard.format != "flat"
-        or shard.index
-        or shard.defects
-        or len(ids) < 1024
-        or shard.width_evidence is None
-    ):
+    if shard.format != "flat" or shard.index or shard.defects or len(ids) < 1024 or shard.width_evidence is None:
         return
     spread_evenly = shard.width == 2 and np.bincount(ids >> 13, minlength=8).min() > len(ids) / 11
     if spread_evenly and len(np.unique(ids[:2048])) > 0.93 * len(ids[:2048]):
-        case.report(
-            impostors.not_a_shard(shard.data, "random-looking bytes, such as compressed data or weights")
-        )
+        case.report(impostors.not_a_shard(shard.data, "random-looking bytes, such as compressed data or weights"))

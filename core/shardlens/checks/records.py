@@ -10,9 +10,7 @@ from shardlens.shard import Shard
 
 def _first_difference(shard: Shard, labels: Shard) -> int | None:
     count = min(shard.boundaries.count, labels.boundaries.count)
-    for (start, ours), (_, theirs) in zip(
-        shard.boundaries.chunks(count), labels.boundaries.chunks(count), strict=True
-    ):
+    for (start, ours), (_, theirs) in zip(shard.boundaries.chunks(count), labels.boundaries.chunks(count), strict=True):
         if not np.array_equal(ours, theirs):
             return start + int(np.argmax(ours != theirs)) - 1
     return None if shard.boundaries.count == labels.boundaries.count else count
@@ -25,9 +23,7 @@ def diagnose_companions(case: Case) -> None:
     if shard.loss_mask and shard.loss_mask.size != shard.tokens:
         name = sources.file_name(shard.loss_mask.name)
         message = f"{name} has {shard.loss_mask.size:,} entries for {wording.count(shard.tokens, 'token')}."
-        case.report(
-            finding("labels-mismatch", message, advice, labels=shard.loss_mask.size, tokens=shard.tokens)
-        )
+        case.report(finding("labels-mismatch", message, advice, labels=shard.loss_mask.size, tokens=shard.tokens))
     elif labels := shard.labels:
         first = _first_difference(shard, labels)
         if first is None and labels.stored_tokens < shard.tokens:
@@ -37,9 +33,7 @@ def diagnose_companions(case: Case) -> None:
                 f"{sources.file_name(labels.path)} has other lengths than its token shard from sequence {first:,} on "
                 f"({labels.stored_tokens:,} labels for {wording.count(shard.tokens, 'token')})."
             )
-            case.report(
-                finding("labels-mismatch", message, advice, first_sequence=first, labels=labels.stored_tokens)
-            )
+            case.report(finding("labels-mismatch", message, advice, first_sequence=first, labels=labels.stored_tokens))
 
 
 def diagnose_checksums(case: Case) -> None:
@@ -69,9 +63,7 @@ def diagnose_checksums(case: Case) -> None:
                 (number * manifest.BLOCK_BYTES, min((number + 1) * manifest.BLOCK_BYTES, file.size))
                 for number in changed
             ]
-            blocks = [
-                (low, high) for low, high in blocks if not any(a < high and low < b for a, b in explained)
-            ]
+            blocks = [(low, high) for low, high in blocks if not any(a < high and low < b for a, b in explained)]
             if not blocks:
                 continue
         spans = merged(

@@ -35,7 +35,7 @@ class CheckReport:
         verdicts = [shard.verdict for shard in self.shards]
         totals = {
             "shards": len(verdicts),
-            **{name: verdicts.count(name) for name in ("ok", "warning", "broken")},  # type: ignore[arg-type]
+            **{name: verdicts.count(name) for name in ("ok", "warning", "broken")},
             "sequences": sum(shard.sequences or 0 for shard in self.shards),
             "tokens": sum(shard.tokens or 0 for shard in self.shards),
         }

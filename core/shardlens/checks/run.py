@@ -69,15 +69,11 @@ def check_all(
             if len(entries) == 1:
                 raise
             name = wording.without_secrets(entry.path)
-            reports.append(
-                ShardReport(name, "unknown", None, None, None, None, None, "broken", (), error=str(error))
-            )
+            reports.append(ShardReport(name, "unknown", None, None, None, None, None, "broken", (), error=str(error)))
             summaries.append(collection.Summary(name, None, None, None))
     if not reports:
         raise discovery.no_shards(paths[0])
     more: list[list[Finding]] = [list(notes) if place == 0 else [] for place in range(len(reports))]
     for place, found in collection.between(summaries, all(entry.listed for entry in entries)):
         more[place].append(found)
-    return CheckReport(
-        tuple(_concluded(report, extra, ignore) for report, extra in zip(reports, more, strict=True))
-    )
+    return CheckReport(tuple(_concluded(report, extra, ignore) for report, extra in zip(reports, more, strict=True)))

@@ -66,13 +66,9 @@ def _report_holes(case: Case, spans: list[Span]) -> None:
         case.claim("zero-filled", span)
     zeros = sum(stop - start for start, stop in spans) * case.shard.width
     message = f"{case.shard.data_name} has {zeros:,} bytes of zeros at {case.where(spans)}."
-    advice = (
-        "An interrupted download or writer leaves this. Download it again, or drop the sequences touched:"
-    )
+    advice = "An interrupted download or writer leaves this. Download it again, or drop the sequences touched:"
     case.report(finding("zero-filled", message, advice, case.repair(), zero_bytes=zeros), spans)
-    if (
-        spans[-1][1] >= case.extent and case.shard.dialect == "dolma"
-    ):  # the killed writer also left the table cut
+    if spans[-1][1] >= case.extent and case.shard.dialect == "dolma":  # the killed writer also left the table cut
         case.findings[:] = [found for found in case.findings if found.code != "idx-truncated"]
 
 
@@ -84,17 +80,11 @@ def diagnose_runs(case: Case) -> None:
         if not is_zero and (is_blank or (profile and token == profile.roles.pad)):
             continue
         # As text, id 0 never comes 256 times in a row; as a mark, or in an unknown vocabulary, it might.
-        shortest = (
-            0 if is_zero and profile and (profile.is_text(token) or token == profile.roles.unk) else _FILLER
-        )
+        shortest = 0 if is_zero and profile and (profile.is_text(token) or token == profile.roles.unk) else _FILLER
         spans = [span for span in spans if span[1] - span[0] >= shortest and span not in case.shard.gaps]
         spans = _without_padding(case, token, spans)
         edges = np.array(spans, np.int64).reshape(-1, 2)
-        spans = [
-            span
-            for span, taken in zip(spans, case.claimed(edges[:, 0], edges[:, 1]), strict=True)
-            if not taken
-        ]
+        spans = [span for span, taken in zip(spans, case.claimed(edges[:, 0], edges[:, 1]), strict=True) if not taken]
         if is_zero and (holes := [span for span in spans if not _are_empty_documents(case, span)]):
             _report_holes(case, [_exact_edges(case, *span) for span in holes])
         elif spans and (profile is None or 0 <= token < profile.size):
@@ -104,7 +94,9 @@ def diagnose_runs(case: Case) -> None:
         fillers.sort()
         longest = max(stop - start for start, stop in fillers)
         ids = ", ".join(map(str, filler_ids[:5]))
-        message = f"One id ({ids}) is repeated up to {wording.count(longest, 'time')} in a row, at {case.where(fillers)}."
+        message = (
+            f"One id ({ids}) is repeated up to {wording.count(longest, 'time')} in a row, at {case.where(fillers)}."
+        )
         advice = "Look at it with shardlens show. If it is not meant, drop those sequences:"
         found = finding(
             "filler-run", message, advice, case.repair(drop_filler=True), ids=filler_ids[:20], longest=longest

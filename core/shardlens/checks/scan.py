@@ -33,9 +33,7 @@ class Facts:
     """Counts add up and lists join."""
 
     tokens: int = 0
-    suspects: list[tuple[int, int, int, int, int]] = field(
-        default_factory=list
-    )  # start, stop, count, min, max
+    suspects: list[tuple[int, int, int, int, int]] = field(default_factory=list)  # start, stop, count, min, max
     suspect_ids: list[Array] = field(default_factory=list)  # a few from each chunk
     runs: list[tuple[int, int, int]] = field(default_factory=list)  # start, stop, id
     documents: int = 0
@@ -136,10 +134,7 @@ def _note_sequences(facts: Facts, shard: Shard, ids: Array, start: int, stop: in
     for kind, token, edge, inward in (("bos", rules.bos, starts, 1), ("eos", rules.eos, stops - 1, -1)):
         # Four in a row are padding or a hole.
         twice = (
-            is_at(edge, token)
-            & is_at(edge + inward, token)
-            & ~is_at(edge + 3 * inward, token)
-            & (stops - starts > 2)
+            is_at(edge, token) & is_at(edge + inward, token) & ~is_at(edge + 3 * inward, token) & (stops - starts > 2)
         )
         _note_doubles(facts, kind, np.minimum(edge, edge + inward)[twice] + start)
     starts, stops = starts[closes], stops[closes]
@@ -181,7 +176,5 @@ def scan(shard: Shard, start: int, stop: int, rules: Rules) -> Facts:
     if (anchors := seen.get(rules.anchor)) is not None:
         facts.anchors = len(anchors)
         if rules.hash_one_in:
-            facts.unit_hashes.append(
-                _hashes(ids, start, anchors[:-1] + 1, anchors[1:] + 1, rules.hash_one_in)
-            )
+            facts.unit_hashes.append(_hashes(ids, start, anchors[:-1] + 1, anchors[1:] + 1, rules.hash_one_in))
     return facts

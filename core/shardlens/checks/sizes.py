@@ -8,9 +8,7 @@ from shardlens.findings import Range, finding
 def _truncated(case: Case, expected: int) -> None:
     shard, actual = case.shard, case.shard.data.size
     readable = shard.readable_sequences if shard.index else 0
-    message = (
-        f"{shard.data_name} holds {actual:,} of {expected:,} bytes ({wording.percent(actual, expected)})."
-    )
+    message = f"{shard.data_name} holds {actual:,} of {expected:,} bytes ({wording.percent(actual, expected)})."
     keep = f"the first {wording.count(readable, 'sequence')}" if shard.index else "the whole documents"
     can_keep = readable or (not shard.index and shard.stored_tokens)
     found = finding(
@@ -37,9 +35,7 @@ def _too_long(case: Case, expected: int) -> None:
         )
         case.report(finding("zero-filled", message, "Keep what was written:", case.repair(), ranges=ranges))
         return
-    message = (
-        f"{shard.data_name} has {actual:,} bytes, {actual - expected:,} more than the {expected:,} declared."
-    )
+    message = f"{shard.data_name} has {actual:,} bytes, {actual - expected:,} more than the {expected:,} declared."
     advice = "A resumed download may have appended to it. Copy it again, or keep the declared part:"
     found = finding("bin-trailing-bytes", message, advice, case.repair(), ranges=ranges,
                     extra_bytes=actual - expected, actual_bytes=actual, expected_bytes=expected)  # fmt: skip
@@ -67,13 +63,9 @@ def diagnose_emptiness(case: Case) -> None:
         return
     count, table = shard.boundaries.count, shard.document_starts
     empty, noun = shard.empty_sequences, "sequence"
-    if (
-        table and table.declared - 1 > count + empty
-    ):  # Megatron writes an empty text as a document with no sequence
+    if table and table.declared - 1 > count + empty:  # Megatron writes an empty text as a document with no sequence
         empty, count, noun = table.declared - 1 - count, table.declared - 1, "document"
     if empty >= 5 and empty > count / 4:
         message = f"{empty:,} of the {count:,} {noun}s ({wording.percent(empty, count)}) are empty."
         advice = "Check the input and the key that the writer was given, or drop them:"
-        case.report(
-            finding("many-empty-sequences", message, advice, case.repair(drop_empty=True), empty=empty)
-        )
+        case.report(finding("many-empty-sequences", message, advice, case.repair(drop_empty=True), empty=empty))

@@ -16,9 +16,7 @@ _LOOK = 6  # boundaries judged together, since a healthy shard may lack the odd 
 
 def _hits(shard: Shard, start: int, stop: int, shift: int, mark: bytes) -> Array:
     ends = shard.boundaries.offsets(start, min(stop, shard.boundaries.count))[1:]
-    return np.array(
-        [shard.data.read(shard.byte_at(end - 1) + shift, len(mark)).tobytes() == mark for end in ends]
-    )
+    return np.array([shard.data.read(shard.byte_at(end - 1) + shift, len(mark)).tobytes() == mark for end in ends])
 
 
 def _first_shifted(shard: Shard, shift: int, mark: bytes) -> int:
@@ -38,7 +36,7 @@ def _first_misplaced(shard: Shard, before: int, mark: bytes) -> int:
     while high - low > 2 * _LOOK:
         middle = (low + high) // 2
         low, high = (middle, high) if _hits(shard, middle, middle + _LOOK, 0, mark).any() else (low, middle)
-    still = np.flatnonzero(_hits(shard, low, high, 0, mark)) if high > low else []
+    still = np.flatnonzero(_hits(shard, low, high, 0, mark))
     return low + (int(still[-1]) + 1 if len(still) else 0)
 
 
@@ -51,9 +49,7 @@ def realign(case: Case) -> None:
         return
     mark = shard.data.read(shard.data.size - shard.width, shard.width).tobytes()
     moved, still = (_hits(shard, max(0, count - _LOOK), count, by, mark) for by in (shift, 0))
-    informative = (
-        _hits(shard, max(0, count - _LOOK), count, shift - shard.width, mark).mean() < 0.5
-    )  # not padding
+    informative = _hits(shard, max(0, count - _LOOK), count, shift - shard.width, mark).mean() < 0.5  # not padding
     in_last_only = shift > 0 and not still[-1] and still[:-1].all()
     out_of_step = np.flatnonzero(~still)
     if not informative or not (in_last_only or (len(out_of_step) > 1 and moved[out_of_step].mean() > 0.8)):
@@ -82,9 +78,7 @@ def realign(case: Case) -> None:
         f"{sources.file_name(shard.data.name)} has {what} inside {shard.range(start, stop)}, so the "
         f"{wording.count(count - first, 'sequence')} from there on ({wording.percent(count - first, count)}) are misread."
     )
-    advice = (
-        f"Copy it again, or drop {wording.count(last + 1 - first, 'sequence')} and put the rest back in step:"
-    )
+    advice = f"Copy it again, or drop {wording.count(last + 1 - first, 'sequence')} and put the rest back in step:"
     found = finding(code, message, advice, case.repair(), shift_bytes=shift, first_sequence=first,
                     actual_bytes=shard.data.size, expected_bytes=shard.data.size - shift)  # fmt: skip
     case.report(found, [(start, shard.tokens)])

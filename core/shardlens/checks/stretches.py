@@ -37,9 +37,7 @@ def _likelihood_model(case: Case) -> Callable[[Array], Array]:
     sound = ranking.usable(case.sample, case.shard.width)
     ids, limit = sound.ids, max(id_range.effective_limit(case), case.profile.size if case.profile else 0)
     beyond = np.any(sound.windows >= limit, axis=1)
-    if case.shard.width == 2 and beyond.sum() >= max(
-        8, 0.3 * len(beyond)
-    ):  # an extended vocabulary, not damage
+    if case.shard.width == 2 and beyond.sum() >= max(8, 0.3 * len(beyond)):  # an extended vocabulary, not damage
         limit = 1 << 16
     ids = ids[(ids >= 0) & (ids < limit)]
     counts = np.append(np.bincount(ids, minlength=256), 0)
@@ -74,9 +72,7 @@ def _byte_explanations(case: Case) -> list[_Explanation]:
         return gains
 
     def shifted(by: int) -> _Explanation:
-        return _Explanation(
-            "misaligned", gains_of(lambda a, b: text_ids(shard, a, b, by)), {"shift_bytes": by}
-        )
+        return _Explanation("misaligned", gains_of(lambda a, b: text_ids(shard, a, b, by)), {"shift_bytes": by})
 
     whole_bytes = _Explanation("byte-swapped", gains_of(lambda a, b: text_ids(swapped, a, b)), {})
     return [whole_bytes, *map(shifted, range(1, shard.width))]
@@ -91,11 +87,7 @@ def _tokenizer_explanation(case: Case, other: Profile | None) -> _Explanation:
             gain = theirs.log_likelihoods(ids) - ours.log_likelihoods(ids)
         else:
             known = theirs or ours
-            gain = (
-                np.append(0.0, known.weights(ids[:-1], ids[1:]) + 0.2) * (1 if theirs else -1)
-                if known
-                else 0 * ids
-            )
+            gain = np.append(0.0, known.weights(ids[:-1], ids[1:]) + 0.2) * (1 if theirs else -1) if known else 0 * ids
         return np.asarray(np.clip(gain, -_LIMIT, _LIMIT) - 0.05)
 
     return _Explanation("tokenizer-mixed", gains, {"tokenizer": other.label if other else None})
@@ -146,9 +138,7 @@ def _best_byte_explanation(case: Case, explanations: list[_Explanation], seed: i
     best, most = None, 30.0
     for explanation in explanations:
         gains = explanation.gains(start, stop)
-        sides = [
-            np.append(0.0, np.cumsum(side)) for side in (gains[seed - start :], gains[: seed - start][::-1])
-        ]
+        sides = [np.append(0.0, np.cumsum(side)) for side in (gains[seed - start :], gains[: seed - start][::-1])]
         total, length = sum(side.max() for side in sides), sum(int(side.argmax()) for side in sides)
         if total > most and length >= 5 and total > 1.2 * length:
             best, most = explanation, total
@@ -156,24 +146,21 @@ def _best_byte_explanation(case: Case, explanations: list[_Explanation], seed: i
 
 
 def _other_tokenizer(case: Case, seed: int, candidates: Sequence[Profile]) -> _Explanation | None:
+    ours = case.profile
+    if ours is None:
+        return None
     for before, after in ((WINDOW // 2, WINDOW // 2), (0, 4 * WINDOW)):
         ids = text_ids(case.shard, max(0, seed - before), min(case.extent, seed + after))
-        if case.profile is None or ((own := scores.judge(case.profile, ids)).fits and not own.beyond):
+        own = scores.judge(ours, ids)
+        if own.fits and not own.beyond:
             return None
         best = ranking.rank(ids, candidates).best
-        if (
-            best
-            and best.value > 3
-            and best.profile.label != case.profile.label
-            and (best.profile.family or case.profile.family)
-        ):
+        if best and best.value > 3 and best.profile.label != ours.label and (best.profile.family or ours.family):
             return _tokenizer_explanation(case, best.profile)
-    return _tokenizer_explanation(case, None) if own.soup and case.profile.family else None
+    return _tokenizer_explanation(case, None) if own.soup and ours.family else None
 
 
-def _confirms_mixture(
-    case: Case, explanation: _Explanation, span: Span, candidates: Sequence[Profile]
-) -> bool:
+def _confirms_mixture(case: Case, explanation: _Explanation, span: Span, candidates: Sequence[Profile]) -> bool:
     """A second look at the whole stretch, since a wrong tokenizer is a grave thing to allege."""
     middle = (span[0] + span[1]) // 2
     ids = text_ids(case.shard, max(span[0], middle - 8 * WINDOW), min(span[1], middle + 8 * WINDOW))
@@ -182,12 +169,7 @@ def _confirms_mixture(
     own, best = scores.judge(case.profile, ids), ranking.rank(ids, candidates).best
     if explanation.evidence["tokenizer"] is None:
         unmarked = case.marks.eos is not None and case.marks.eos not in ids
-        return (
-            best is None
-            and len(ids) >= 8 * WINDOW
-            and scores.is_soup(own, ids)
-            and (unmarked or own.value < -8)
-        )
+        return best is None and len(ids) >= 8 * WINDOW and scores.is_soup(own, ids) and (unmarked or own.value < -8)
     if best is None or best.profile.label != explanation.evidence["tokenizer"] or best.value < 3:
         return False
     return own.beyond > 0.05 if ranking.same_text(case.profile, best.profile) else own.value < scores.FITS - 1
@@ -208,17 +190,14 @@ def _poorly_fitting(case: Case) -> list[int]:
     weights = fingerprint.load(profile.family).weights(sample.windows[:, :-1:2], sample.windows[:, 1::2])
     runs = true_runs(weights.mean(axis=1) < -0.3)
     return [
-        int(sample.starts[(low + high) // 2]) + WINDOW // 2
-        for low, high in runs[np.argsort(runs[:, 0] - runs[:, 1])]
+        int(sample.starts[(low + high) // 2]) + WINDOW // 2 for low, high in runs[np.argsort(runs[:, 0] - runs[:, 1])]
     ]
 
 
 def _suspects(case: Case) -> list[list[int]]:
     """Where to look, by kind of evidence, the weightiest of each kind first."""
     bad_bytes = case.sample.starts[inverted(case.sample.windows, case.shard.width)] + WINDOW // 2
-    out_of_range = [
-        found[0] for found in sorted(case.facts.suspects, key=lambda found: -found[2]) if found[2] > 1
-    ]
+    out_of_range = [found[0] for found in sorted(case.facts.suspects, key=lambda found: -found[2]) if found[2] > 1]
     unmarked = [(start + stop) // 2 for start, stop, _ in case.facts.unmarked if case.facts.marked_documents]
     return [bad_bytes.tolist(), out_of_range, _poorly_fitting(case), unmarked]
 
@@ -229,24 +208,15 @@ def _find(case: Case, candidates: Sequence[Profile]) -> list[tuple[_Explanation,
     frugal = case.shard.data.seeks is not None
     for seeds in _suspects(case):
         waiting, unexplained = np.minimum(np.array(seeds, np.int64), case.extent - 1), 0
-        while len(waiting := waiting[~case.claimed(waiting)]) and len(found) < (
-            4 if frugal else _MOST_SUSPECTS
-        ):
+        while len(waiting := waiting[~case.claimed(waiting)]) and len(found) < (4 if frugal else _MOST_SUSPECTS):
             seed, waiting = int(waiting[0]), waiting[1:]
             by_bytes = _byte_explanations(case) if by_bytes is None else by_bytes
-            explanation = _best_byte_explanation(case, by_bytes, seed) or _other_tokenizer(
-                case, seed, candidates
-            )
-            span = explanation and _snapped(
-                case, _edge(case, explanation, seed, -1), _edge(case, explanation, seed, 1)
-            )
+            explanation = _best_byte_explanation(case, by_bytes, seed) or _other_tokenizer(case, seed, candidates)
+            span = explanation and _snapped(case, _edge(case, explanation, seed, -1), _edge(case, explanation, seed, 1))
             if (
                 explanation
                 and span
-                and (
-                    explanation.code != "tokenizer-mixed"
-                    or _confirms_mixture(case, explanation, span, candidates)
-                )
+                and (explanation.code != "tokenizer-mixed" or _confirms_mixture(case, explanation, span, candidates))
             ):
                 found.append((explanation, span))
                 case.claim(explanation.code, span)

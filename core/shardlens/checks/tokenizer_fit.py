@@ -36,11 +36,7 @@ def _wrapped_tokenizer(case: Case, best: Score | None, ids: Array) -> Profile | 
             return stated
     family = best.profile.family if best else None
     for entry in catalogue.CATALOGUE.values():
-        if (
-            family
-            and family in (entry.name, entry.extends)
-            and _end_mark_wrapped(case, Profile.of_entry(entry))
-        ):
+        if family and family in (entry.name, entry.extends) and _end_mark_wrapped(case, Profile.of_entry(entry)):
             return Profile.of_entry(entry)
     return None
 
@@ -58,7 +54,9 @@ def _report_wrapped(case: Case, profile: Profile) -> None:
 def _report_mismatch(case: Case, stated: Profile, best: Score | None) -> None:
     origin = "" if case.settings.stated else ", which its metadata names"
     if best is None:
-        message = f"These ids are not from {stated.name}{origin}: under it they are token soup. No known tokenizer fits them."
+        message = (
+            f"These ids are not from {stated.name}{origin}: under it they are token soup. No known tokenizer fits them."
+        )
         advice, action = (
             "Find out who wrote the shard, and try their tokenizer with --candidate:",
             case.declared.action("identify"),
@@ -67,9 +65,7 @@ def _report_mismatch(case: Case, stated: Profile, best: Score | None) -> None:
         real = best.profile.label
         message = f"These ids are from {real}, not from {stated.name}{origin}: under {stated.name} they are token soup."
         if same_text(stated, best.profile):
-            message = (
-                f"These ids are from {real}, which extends {stated.name} with ids that {stated.name} lacks."
-            )
+            message = f"These ids are from {real}, which extends {stated.name} with ids that {stated.name} lacks."
         advice = f"Train with {real}, or convert the shard:"
         action = case.declared.action("retokenize", "retokenized", **{"from": real, "to": stated.name})
     real_name = best.profile.label if best else None
@@ -80,9 +76,7 @@ def _report_mismatch(case: Case, stated: Profile, best: Score | None) -> None:
 def _contradicts(stated: Profile, best: Score | None, ids: Array) -> bool:
     if best and same_text(stated, best.profile):
         extends = best.profile.size > stated.size + 1024
-        return extends and bool(
-            np.mean(ids >= stated.size) > 0.002 or np.isin(ids, best.profile.end_marks[:1]).any()
-        )
+        return extends and bool(np.mean(ids >= stated.size) > 0.002 or np.isin(ids, best.profile.end_marks[:1]).any())
     own = scores.judge(stated, ids)
     if best is None:
         return scores.is_soup(own, ids)
@@ -97,25 +91,22 @@ def settle_tokenizer(case: Case, candidates: Sequence[Profile]) -> None:
     best, ids = ranked.best, sample.spread(16).ids
     if best and stated and same_text(stated, best.profile) and stated.family is None:
         best = replace(best, profile=stated)
-    case.profile, case.identified = stated or (best and best.profile), best and best.profile.label
+    found = best.profile if best else None
+    case.profile, case.identified = stated or found, found.label if found else None
     if wrapped := _wrapped_tokenizer(case, best, ids):
         _report_wrapped(case, wrapped)
         if stated and not same_text(stated, wrapped) and _contradicts(stated, best, ids):
             _report_mismatch(case, stated, best)
     elif stated and _contradicts(stated, best, ids):
         _report_mismatch(case, stated, best)
-        case.profile = best and best.profile
+        case.profile = found
     elif best is None and len(ids):
         few = len(scores.distinct_pairs(ids)[0]) < 100
         why = (
-            f"{wording.count(len(ids), 'id')} are too few to tell"
-            if few
-            else "No known tokenizer clearly fits the ids"
+            f"{wording.count(len(ids), 'id')} are too few to tell" if few else "No known tokenizer clearly fits the ids"
         )
         rest = (
-            f"; nothing speaks against {stated.name}."
-            if stated
-            else ", so they were not compared with a vocabulary."
+            f"; nothing speaks against {stated.name}." if stated else ", so they were not compared with a vocabulary."
         )
         advice = "" if stated else "Name the tokenizer with -t, or its size with --vocab-size."
         case.report(finding("tokenizer-unknown", why + rest, advice))

@@ -47,9 +47,7 @@ def _print_many(report: CheckReport) -> None:
         ]
         for name, s in zip(wording.short_names([s.path for s in report.shards]), report.shards, strict=True)
     )
-    terminal.table(
-        ["shard", "verdict", "dtype", "sequences", "tokens", "tokenizer", *["weight"] * weighted], rows
-    )
+    terminal.table(["shard", "verdict", "dtype", "sequences", "tokens", "tokenizer", *["weight"] * weighted], rows)
     noted: dict[str, list[Finding]] = {}
     for shard in report.shards:
         for found in shard.findings:

@@ -15,9 +15,7 @@ from shardlens.execution import no_progress
 
 app = typer.Typer(invoke_without_command=True)
 _Id = Annotated[str, typer.Argument(metavar="ID", help="As `shardlens jobs` lists it.", show_default=False)]
-_Folder = Annotated[
-    str | None, flag("--folder", metavar="DIR", help="Look in this output folder, at anyone's jobs.")
-]
+_Folder = Annotated[str | None, flag("--folder", metavar="DIR", help="Look in this output folder, at anyone's jobs.")]
 
 
 @app.callback()

@@ -23,17 +23,13 @@ Tokenizer = Annotated[
 ]
 Json = Annotated[bool, flag("--json", help="Print one JSON object and nothing else.")]
 Dtype = Annotated[str | None, flag("--dtype", metavar="D", help="Read the ids as this type, such as uint32.")]
-SourceDtype = Annotated[
-    str | None, flag("--source-dtype", metavar="D", help="Read the source's ids as this type.")
-]
+SourceDtype = Annotated[str | None, flag("--source-dtype", metavar="D", help="Read the source's ids as this type.")]
 Engine = Annotated[str, flag("--engine", metavar="E", help="auto (default), reference or transformers.")]
 Bos = Annotated[str | None, flag("--bos", metavar="TOKEN", help="The BOS, as an id or a spelling.")]
 Eos = Annotated[str | None, flag("--eos", metavar="TOKEN", help="The end mark, as an id or a spelling.")]
 Pad = Annotated[str | None, flag("--pad", metavar="TOKEN", help="The padding, as an id or a spelling.")]
 VocabSize = Annotated[int | None, flag("--vocab-size", metavar="N", help="Ids from N up are faults.")]
-Workers = Annotated[
-    int | None, flag("--workers", metavar="N", help="Threads (default: the cores you may use).")
-]
+Workers = Annotated[int | None, flag("--workers", metavar="N", help="Threads (default: the cores you may use).")]
 Scheduler = Annotated[str | None, flag("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")]
 Overwrite = Annotated[bool, flag("--overwrite", help="Replace an output that exists.")]
 DryRun = Annotated[bool, flag("--dry-run", help="Print the plan and write nothing.")]

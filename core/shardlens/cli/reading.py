@@ -27,7 +27,9 @@ def _heading(decoding: Decoding) -> str:
 def _print_sequence(sequence: ShownSequence) -> None:
     title = f"Sequence {sequence.index:,}: {wording.count(sequence.length, 'token')}"
     if len(sequence.ids) < sequence.length:
-        title += f", showing {sequence.offset:,} to {sequence.offset + len(sequence.ids):,} (see --offset, --max-tokens)"
+        title += (
+            f", showing {sequence.offset:,} to {sequence.offset + len(sequence.ids):,} (see --offset, --max-tokens)"
+        )
     say((title + f", {len(sequence.masked):,} masked" * bool(sequence.masked), "bold"))
     if not sequence.decodings or not sequence.is_text:
         say(("Not text (an image, say): " * (not sequence.is_text)) + " ".join(map(str, sequence.ids)))
@@ -48,13 +50,9 @@ def show(
     tokenizer: Annotated[
         list[str] | None, tokenizer_option("-t", "--tokenizer", help="Repeat it for several side by side.")
     ] = None,
-    seq: Annotated[
-        str, flag("--seq", metavar="I[:J]", help="Sequences I to J, without J (default 0).")
-    ] = "0",
+    seq: Annotated[str, flag("--seq", metavar="I[:J]", help="Sequences I to J, without J (default 0).")] = "0",
     offset: Annotated[int, flag("--offset", metavar="N", help="Start so many tokens into each.")] = 0,
-    max_tokens: Annotated[
-        int | None, flag("--max-tokens", metavar="N", help="Show at most so many of each.")
-    ] = None,
+    max_tokens: Annotated[int | None, flag("--max-tokens", metavar="N", help="Show at most so many of each.")] = None,
     dtype: options.Dtype = None,
     engine: options.Engine = "auto",
     json: options.Json = False,
@@ -64,9 +62,7 @@ def show(
     Example: shardlens show data/train_0 -t opt -t llama2 --seq 0:2
     """
     most = max_tokens or (_SCREENFUL if sys.stdout.isatty() and not json else MOST_TOKENS)
-    shown = shardlens.show(
-        path, tokenizer or (), seq=seq, offset=offset, max_tokens=most, dtype=dtype, engine=engine
-    )
+    shown = shardlens.show(path, tokenizer or (), seq=seq, offset=offset, max_tokens=most, dtype=dtype, engine=engine)
     terminal.notes(shown.notes)
     if json:
         return terminal.print_json(shown)
@@ -133,9 +129,7 @@ def _print_stats(shard: ShardStats) -> None:
     )
     say(
         ", ".join(
-            f"{name.replace('_', ' ')} {value:,}"
-            for name in names
-            if (value := getattr(shard, name)) is not None
+            f"{name.replace('_', ' ')} {value:,}" for name in names if (value := getattr(shard, name)) is not None
         )
     )
     say()
@@ -165,9 +159,7 @@ def stats(
     seq_len: Annotated[
         int | None, flag("--seq-len", metavar="N", help="Work out steps and waste for this length.")
     ] = None,
-    batch_size: Annotated[
-        int, flag("--batch-size", metavar="N", help="Sequences in a step (default 1).")
-    ] = 1,
+    batch_size: Annotated[int, flag("--batch-size", metavar="N", help="Sequences in a step (default 1).")] = 1,
     eos: options.Eos = None,
     dtype: options.Dtype = None,
     workers: options.Workers = None,
@@ -195,9 +187,7 @@ def stats(
     for shard in found.shards:
         _print_stats(shard)
     if found.differences:
-        rows = (
-            [d.text and f'"{d.text}"', str(d.id), d.per_million_a, d.per_million_b] for d in found.differences
-        )
+        rows = ([d.text and f'"{d.text}"', str(d.id), d.per_million_a, d.per_million_b] for d in found.differences)
         terminal.table(["differs most", "id", "per million, first", "second"], rows)
     return None
 
@@ -208,9 +198,7 @@ def search(
         typer.Argument(metavar="PATH... TEXT", help="Shards, then what to find.", show_default=False),
     ],
     tokenizer: options.Tokenizer = None,
-    limit: Annotated[
-        int, flag("--limit", metavar="N", help="Matches to list (default 20); all are counted.")
-    ] = 20,
+    limit: Annotated[int, flag("--limit", metavar="N", help="Matches to list (default 20); all are counted.")] = 20,
     ids: Annotated[bool, flag("--ids", help="TEXT is a run of ids, such as '464 3290'.")] = False,
     dtype: options.Dtype = None,
     workers: options.Workers = None,
@@ -221,9 +209,7 @@ def search(
     Example: shardlens search data/ "the quick brown fox"
     """
     if len(words) < 2:
-        raise ShardlensError(
-            "search needs a path and a text.", 'For example: shardlens search data/ "a phrase"'
-        )
+        raise ShardlensError("search needs a path and a text.", 'For example: shardlens search data/ "a phrase"')
     last_path = None
 
     def print_match(match: Match) -> None:

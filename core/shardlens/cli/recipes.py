@@ -39,14 +39,10 @@ def _shared(
     bos: options.Bos = None,
     eos: options.Eos = None,
     encoding: options.Encoding = "utf-8",
-    skip_bad_lines: Annotated[
-        bool, flag("--skip-bad-lines", help="Count malformed lines and go on.")
-    ] = False,
+    skip_bad_lines: Annotated[bool, flag("--skip-bad-lines", help="Count malformed lines and go on.")] = False,
     overwrite: options.Overwrite = False,
     dry_run: options.DryRun = False,
-    workers: Annotated[
-        int | None, flag("--workers", "--data-process-workers", metavar="N", help="Threads.")
-    ] = None,
+    workers: Annotated[int | None, flag("--workers", "--data-process-workers", metavar="N", help="Threads.")] = None,
     scheduler: options.Scheduler = None,
     json: options.Json = False,
 ) -> None:
@@ -117,9 +113,7 @@ def megatron(
     tokenizer_type: Annotated[
         str | None, flag("--tokenizer-type", metavar="TYPE", help="Default HuggingFaceTokenizer.")
     ] = None,
-    merge_file: Annotated[
-        str | None, flag("--merge-file", metavar="FILE", help="Goes with --vocab-file.")
-    ] = None,
+    merge_file: Annotated[str | None, flag("--merge-file", metavar="FILE", help="Goes with --vocab-file.")] = None,
     split_sentences: Annotated[bool, typer.Option("--split-sentences", hidden=True)] = False,
 ) -> Chosen:
     """Megatron-LM's preprocess_data.py: a document for each JSON line.
@@ -132,15 +126,9 @@ def megatron(
     }  # fmt: skip
 
 
-_ScriptInput = Annotated[
-    list[str], flag("--input", "--data-dir", metavar="IN", help="A file, or the script's folder.")
-]
-_ScriptOutput = Annotated[
-    str | None, flag("-o", "--output", metavar="DIR", help="The folder for train_0 and valid_0.")
-]
-_ScriptTokenizer = Annotated[
-    str, tokenizer_option("-t", "--tokenizer", "--model-path", help="The tokenizer.")
-]
+_ScriptInput = Annotated[list[str], flag("--input", "--data-dir", metavar="IN", help="A file, or the script's folder.")]
+_ScriptOutput = Annotated[str | None, flag("-o", "--output", metavar="DIR", help="The folder for train_0 and valid_0.")]
+_ScriptTokenizer = Annotated[str, tokenizer_option("-t", "--tokenizer", "--model-path", help="The tokenizer.")]
 
 
 @recipe("minillm", "--model-type --base-path --seed")
@@ -151,9 +139,7 @@ def minillm(
     folder: ScriptFolder = None,
     max_length: MaxLength = 512,
     dev_num: DevNum = 0,
-    train_num: Annotated[
-        int | None, flag("--train-num", metavar="N", help="Rows in train_0 (default: all).")
-    ] = None,
+    train_num: Annotated[int | None, flag("--train-num", metavar="N", help="Rows in train_0 (default: all).")] = None,
 ) -> Chosen:
     """MiniLLM's process_data_pretrain.py: a document on each line, packed into rows.
 
@@ -183,13 +169,9 @@ def dolly(
     max_prompt_length: Annotated[
         int, flag("--max-prompt-length", metavar="N", help="Skip longer prompts (default 256).")
     ] = 256,
-    max_length: Annotated[
-        int, flag("--max-length", metavar="N", help="With --only-prompt, skip from N up.")
-    ] = 512,
+    max_length: Annotated[int, flag("--max-length", metavar="N", help="With --only-prompt, skip from N up.")] = 512,
     only_prompt: Annotated[bool, flag("--only-prompt", help="Write neither sentinel nor response.")] = False,
-    template: Annotated[
-        str | None, flag("--template", metavar="TEXT", help="The prompt, with {instruction}.")
-    ] = None,
+    template: Annotated[str | None, flag("--template", metavar="TEXT", help="The prompt, with {instruction}.")] = None,
     with_input: Annotated[
         str | None, flag("--template-with-input", metavar="TEXT", help="With {input} as well.")
     ] = None,
@@ -212,9 +194,7 @@ def dolly(
 @recipe("yuan", "--output_prefix --log_interval --mean_noise_span_length")
 def yuan(
     inputs: Annotated[list[str], flag("--input", metavar="IN", help="A folder of .txt files, or a file.")],
-    output: Annotated[
-        str, flag("-o", "--output", "--output_path", metavar="DIR", help="The folder for the pairs.")
-    ],
+    output: Annotated[str, flag("-o", "--output", "--output_path", metavar="DIR", help="The folder for the pairs.")],
     tokenizer: Annotated[
         str, tokenizer_option("-t", "--tokenizer", "--tokenizer_path", help="Default yuan2.")
     ] = "yuan2",

@@ -35,9 +35,7 @@ def _free_port(wanted: int | None) -> int:
             except (OSError, OverflowError):
                 continue
             return port
-    raise ShardlensError(
-        f"Port {wanted or '8501 to 8600'} is taken or not allowed.", "Choose another with --port."
-    )
+    raise ShardlensError(f"Port {wanted or '8501 to 8600'} is taken or not allowed.", "Choose another with --port.")
 
 
 def _settings(folder: Path, port: int) -> list[str]:
@@ -66,9 +64,7 @@ def _announce(url: str, port: int, browser: bool) -> None:
             "Ctrl-C stops the app; jobs go on.",
         ]
     )
-    if browser and (
-        sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-    ):
+    if browser and (sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
         webbrowser.open(url)
 
 
@@ -77,9 +73,7 @@ def app(
         str | None,
         typer.Argument(metavar="[PATH]", help="A shard or folder; none for the samples.", show_default=False),
     ] = None,
-    port: Annotated[
-        int | None, flag("--port", metavar="N", help="Default: the first free one from 8501.")
-    ] = None,
+    port: Annotated[int | None, flag("--port", metavar="N", help="Default: the first free one from 8501.")] = None,
     no_browser: Annotated[bool, flag("--no-browser", help="Only print the URL.")] = False,
     no_token: Annotated[bool, flag("--no-token", help="Let anyone on this machine in.")] = False,
 ) -> None:
@@ -91,9 +85,7 @@ def app(
 
     folder, port = _app_folder(), _free_port(port)
     os.environ[TOKEN_VARIABLE] = token = "" if no_token else secrets.token_urlsafe(24)
-    query = urlencode(
-        {name: value for name, value in (("token", token), ("path", path and absolute(path))) if value}
-    )
+    query = urlencode({name: value for name, value in (("token", token), ("path", path and absolute(path))) if value})
     url = f"http://127.0.0.1:{port}/" + f"?{query}" * bool(query)
     threading.Thread(target=_announce, args=(url, port, not no_browser), daemon=True).start()
     streamlit.main(["run", str(folder / "app.py"), *_settings(folder, port)], prog_name="streamlit")

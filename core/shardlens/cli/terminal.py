@@ -25,9 +25,7 @@ def console(errors: bool = False) -> Console:
 
 
 def text(*parts: Part) -> Text:
-    return Text.assemble(
-        *(wording.visible(p) if isinstance(p, str) else (wording.visible(p[0]), p[1]) for p in parts)
-    )
+    return Text.assemble(*(wording.visible(p) if isinstance(p, str) else (wording.visible(p[0]), p[1]) for p in parts))
 
 
 def say(*parts: Part, indent: int = 0, errors: bool = False, wrap: bool = True) -> None:

@@ -39,9 +39,7 @@ def _print_encodings(found: Comparison) -> None:
 
 
 def compare(
-    a: Annotated[
-        str, typer.Argument(metavar="A", help="The tokenizer that wrote a shard.", show_default=False)
-    ],
+    a: Annotated[str, typer.Argument(metavar="A", help="The tokenizer that wrote a shard.", show_default=False)],
     b: Annotated[str, typer.Argument(metavar="B", help="The one to read it with.", show_default=False)],
     input: Annotated[
         str | None, flag("--input", metavar="FILE", help="Encode each line, or each document of a shard.")
@@ -50,9 +48,7 @@ def compare(
     engine_a: Annotated[
         str, flag("--engine-a", metavar="E", help="reference (default) or transformers.")
     ] = "reference",
-    engine_b: Annotated[
-        str, flag("--engine-b", "--engine", metavar="E", help="The same, for B.")
-    ] = "reference",
+    engine_b: Annotated[str, flag("--engine-b", "--engine", metavar="E", help="The same, for B.")] = "reference",
     encoding: options.Encoding = "utf-8",
     workers: options.Workers = None,
     json: options.Json = False,
@@ -93,9 +89,7 @@ def compare(
 
 
 def parity(
-    input_file: Annotated[
-        str, flag("--input-file", "-i", metavar="FILE", help="Text, one sample on each line.")
-    ],
+    input_file: Annotated[str, flag("--input-file", "-i", metavar="FILE", help="Text, one sample on each line.")],
     model: Annotated[
         str | None, flag("--model", metavar="FILE", help="Use this SentencePiece model; train none.")
     ] = None,
@@ -155,11 +149,7 @@ def _print_written(result: VocabResult, json: bool) -> None:
         return terminal.print_json(result)
     for line in (*result.notes, *(f"Wrote {file}" for file in result.files)):
         say(line)
-    unknown = (
-        ""
-        if result.unknown_share is None
-        else f"; {result.unknown_share:.3%} of the text's tokens are unknown"
-    )
+    unknown = "" if result.unknown_share is None else f"; {result.unknown_share:.3%} of the text's tokens are unknown"
     return say(f"{wording.count(result.pieces, 'piece')}{unknown}.")
 
 
@@ -182,16 +172,12 @@ def train_vocab(
     inputs: Annotated[list[str], typer.Argument(metavar="FILE...", help="Text files.", show_default=False)],
     output: Annotated[str, flag("-o", "--output", metavar="DIR", help="The folder to write into.")],
     vocab_size: Annotated[int, flag("--vocab-size", metavar="N", help="Default 30,000.")] = 30_000,
-    min_frequency: Annotated[
-        int, flag("--min-frequency", metavar="N", help="Of a pair, to merge it (default 2).")
-    ] = 2,
+    min_frequency: Annotated[int, flag("--min-frequency", metavar="N", help="Of a pair, to merge it (default 2).")] = 2,
     limit_alphabet: Annotated[
         int, flag("--limit-alphabet", metavar="N", help="Characters kept (default 10,000).")
     ] = 10_000,
     lowercase: Annotated[bool, flag("--lowercase/--no-lowercase", help="Off by default.")] = False,
-    strip_accents: Annotated[
-        bool, flag("--strip-accents/--no-strip-accents", help="Off by default.")
-    ] = False,
+    strip_accents: Annotated[bool, flag("--strip-accents/--no-strip-accents", help="Off by default.")] = False,
     clean_text: Annotated[
         bool, flag("--clean-text/--no-clean-text", help="Drop control characters; on by default.")
     ] = True,

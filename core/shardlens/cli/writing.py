@@ -54,9 +54,7 @@ def retokenize(
         list[str] | None,
         flag("--map-token", metavar="A=B", help="What a special token becomes; A= drops it."),
     ] = None,
-    keep_last_row: Annotated[
-        bool, flag("--keep-last-row", help="Keep the last, partial row of packed rows.")
-    ] = False,
+    keep_last_row: Annotated[bool, flag("--keep-last-row", help="Keep the last, partial row of packed rows.")] = False,
     bos: options.Bos = None,
     eos: options.Eos = None,
     pad: options.Pad = None,
@@ -90,13 +88,9 @@ def repair(
     output: options.Prefix,
     tokenizer: options.Tokenizer = None,
     vocab_size: options.VocabSize = None,
-    drop_doubled: Annotated[
-        bool, flag("--drop-doubled", help="Keep one of each doubled BOS or end mark.")
-    ] = False,
+    drop_doubled: Annotated[bool, flag("--drop-doubled", help="Keep one of each doubled BOS or end mark.")] = False,
     drop_filler: Annotated[bool, flag("--drop-filler", help="Drop sequences with a run of filler.")] = False,
-    drop_duplicates: Annotated[
-        bool, flag("--drop-duplicates", help="Keep the first of equal sequences.")
-    ] = False,
+    drop_duplicates: Annotated[bool, flag("--drop-duplicates", help="Keep the first of equal sequences.")] = False,
     drop_empty: Annotated[bool, flag("--drop-empty", help="Drop empty sequences and documents.")] = False,
     eos: options.Eos = None,
     source_dtype: Annotated[
@@ -128,9 +122,7 @@ def convert(
     dtype: Annotated[
         str | None, flag("--dtype", metavar="D", help="The type to write (default: the source's).")
     ] = None,
-    max_tokens: Annotated[
-        int | None, flag("--max-tokens", metavar="N", help="Split at document boundaries.")
-    ] = None,
+    max_tokens: Annotated[int | None, flag("--max-tokens", metavar="N", help="Split at document boundaries.")] = None,
     tokenizer: options.Tokenizer = None,
     eos: options.Eos = None,
     source_dtype: options.SourceDtype = None,
@@ -179,7 +171,5 @@ def export(
 
     Example: shardlens export data/train_0 -o train.jsonl
     """
-    call = partial(
-        shardlens.export, paths, output, tokenizer, eos=eos, source_dtype=source_dtype, force=force
-    )
+    call = partial(shardlens.export, paths, output, tokenizer, eos=eos, source_dtype=source_dtype, force=force)
     run_job("Exporting", call, Run(overwrite, workers, scheduler, dry_run), json)

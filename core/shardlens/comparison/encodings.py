@@ -102,9 +102,7 @@ def _tally(read: Callable[[], Sequence[str]], pair: Vocabularies, scores: Sequen
         for row in np.flatnonzero(~identical).tolist():
             ours, theirs = a[row].tolist(), b[row].tolist()
             tie = scores is not None and differences.is_tie(ours, theirs, pair.a, scores)
-            by_cause.setdefault("ambiguous" if tie else differences.cause(ours, theirs, pair.a), []).append(
-                row
-            )
+            by_cause.setdefault("ambiguous" if tie else differences.cause(ours, theirs, pair.a), []).append(row)
     else:
         renumbered = _equal_rows(Ragged(pair.in_b[a.values], a.offsets), b) & ~identical
         by_cause["same pieces, other ids"] = np.flatnonzero(renumbered).tolist()
@@ -143,15 +141,11 @@ def _lines(records: text_files.Records, strip: bool) -> list[str]:
 
 
 def lines_of(file: Source, encoding: str, strip: bool) -> Iterator[Texts]:
-    return (
-        (records.size, partial(_lines, records, strip)) for records in text_files.records_of(file, encoding)
-    )
+    return ((records.size, partial(_lines, records, strip)) for records in text_files.records_of(file, encoding))
 
 
 def documents_of(source: Opened, tokenizer: Tokenizer) -> Iterator[Texts]:
     def read(part: parts.Part) -> list[str]:
         return document_texts(parts.whole_documents(part), tokenizer, part.marks, Counter())
 
-    return (
-        (part.tokens, partial(read, part)) for part in parts.parts_of([(source.shard, source.marks)], 1 << 19)
-    )
+    return ((part.tokens, partial(read, part)) for part in parts.parts_of([(source.shard, source.marks)], 1 << 19))

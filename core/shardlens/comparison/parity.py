@@ -27,9 +27,7 @@ def train(file: Source, encoding: str, vocab_size: int, threads: int) -> bytes:
     from sentencepiece import SentencePieceTrainer
 
     every = -(-file.size // _TRAINING_BYTES)
-    lines = [
-        line for _, read in lines_of(file, encoding, strip=True) for line in [*filter(None, read())][::every]
-    ]
+    lines = [line for _, read in lines_of(file, encoding, strip=True) for line in [*filter(None, read())][::every]]
     if not lines:
         raise ShardlensError(f"{file.name} holds no text.", "Give a file with one sample on each line.")
     model = io.BytesIO()
@@ -95,14 +93,10 @@ def to_tokenizer_json(content: bytes) -> str:
 
     model = parse_model(content)
     if model.trainer_spec.model_type not in (UNIGRAM, _BPE):
-        raise ShardlensError(
-            "This SentencePiece model splits by word or by character.", "Give a Unigram or BPE model."
-        )
+        raise ShardlensError("This SentencePiece model splits by word or by character.", "Give a Unigram or BPE model.")
     tokenizer = Tokenizer(_unigram(model) if model.trainer_spec.model_type == UNIGRAM else _byte_pairs(model))
     tokenizer.normalizer = normalizers.Sequence(list(_normalizers(model)))
-    if whole := sorted(
-        (piece.piece for piece in model.pieces if piece.type == USER_DEFINED), key=len, reverse=True
-    ):
+    if whole := sorted((piece.piece for piece in model.pieces if piece.type == USER_DEFINED), key=len, reverse=True):
         tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex("|".join(map(re.escape, whole))), "isolated")
     strip = [decoders.Strip(" ", 1)] if model.normalizer_spec.add_dummy_prefix else []
     tokenizer.decoder = decoders.Sequence(

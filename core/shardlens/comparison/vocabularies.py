@@ -80,11 +80,7 @@ class Vocabularies:
         common = min(self.a.size, self.b.size)
         if np.array_equal(self.in_b[:common], np.arange(common)):
             return (
-                "identical"
-                if self.a.size == self.b.size
-                else "b-extends-a"
-                if self.b.size > common
-                else "a-extends-b"
+                "identical" if self.a.size == self.b.size else "b-extends-a" if self.b.size > common else "a-extends-b"
             )
         few = max(self.counts["only_a"], self.counts["only_b"]) <= _FEW * common
         return "same-pieces" if few and self.counts["moved"] else "different"
@@ -97,7 +93,7 @@ class Vocabularies:
             "b-extends-a": f"Yes. {b} extends {a} with {self.b.size - self.a.size:,} more ids, so it reads every shard written with {a}.",
             "a-extends-b": f"Only in part. {a} extends {b} with {self.a.size - self.b.size:,} more ids, which {b} can't read.",
             "same-pieces": f"No. They have the same pieces under other ids ({counts['moved']:,} moved), so a shard written with {a} is token soup to {b}.",
-            "different": f"No. They are different vocabularies: {counts['shared'] - counts['moved']:,} of the {self.a.size:,} ids of {a} mean the same to {b}.",
+            "different": f"No. They are different vocabularies: {b} gives the same meaning to {counts['shared'] - counts['moved']:,} of the {self.a.size:,} ids of {a}.",
         }[self.relation]
 
     def differences(self, containing: str = "") -> dict[str, list[str | int | None]]:
@@ -114,10 +110,7 @@ class Vocabularies:
         ]
         rows += [(self.b.spelling(token), "only in B", None, token) for token in self.only_b.tolist()]
         titles = ("piece", "difference", "id in A", "id in B")
-        return {
-            title: [row[column] for row in rows if containing in row[0]]
-            for column, title in enumerate(titles)
-        }
+        return {title: [row[column] for row in rows if containing in row[0]] for column, title in enumerate(titles)}
 
 
 def _counterparts(ours: Tokenizer, theirs: Tokenizer) -> Array:

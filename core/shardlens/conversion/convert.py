@@ -102,9 +102,7 @@ def _losses(group: Sequence[Opened], name: str, writer: Writer) -> Iterator[str]
         yield f"{name} holds only the boundaries of {writer.keeps}; the source has both sequences and documents."
     if any(shard.labels or shard.loss_mask for shard in shards) and name not in ("megatron", "datatrove"):
         yield f"{name} can't hold labels or a loss mask; they are left out."
-    if writer.keeps and any(
-        source.shard.index is None and source.marks.separator is None for source in group
-    ):
+    if writer.keeps and any(source.shard.index is None and source.marks.separator is None for source in group):
         yield "No end mark is known for an input without an index, so it became one document. Name one with --eos or -t."
 
 
@@ -121,27 +119,21 @@ def recorded_tokenizer(source: Opened) -> dict[str, str] | None:
 def plan_convert(options: ConvertOptions, pool: Pool, quick: bool = False) -> Plan:
     name = options.format.lower().replace(".", "")
     if name not in formats.WRITERS:
-        raise ShardlensError(
-            f"There is no format '{options.format}'.", f"Use one of {', '.join(formats.WRITERS)}."
-        )
+        raise ShardlensError(f"There is no format '{options.format}'.", f"Use one of {', '.join(formats.WRITERS)}.")
     plan.require_positive(max_tokens=options.max_tokens)
     writer, spec = formats.WRITERS[name], tokenizers.spec_of(options.tokenizer or "", eos=options.eos)
     if options.dtype and parse_dtype(options.dtype).name not in writer.dtypes:
         raise ShardlensError(
             f"Readers of {name} don't accept {options.dtype}.", f"Use one of {', '.join(writer.dtypes)}."
         )
-    shards = opened.shards_at(
-        options.paths, parse_dtype(options.source_dtype) if options.source_dtype else None
-    )
+    shards = opened.shards_at(options.paths, parse_dtype(options.source_dtype) if options.source_dtype else None)
     checked = [inputs.healthy(shard, spec, pool, options.force, quick) for shard in shards]
-    outputs, notes = [], []
+    outputs, notes = [], list[str]()
     for folder, stem, group in inputs.by_output(checked, options.output):
         _require_alike(group, name, options.force)
         notes += _losses(group, name, writer)
         members = [source.shard for source in group]
-        dtype = (
-            parse_dtype(options.dtype) if options.dtype else default_dtype([s.dtype for s in members], writer)
-        )
+        dtype = parse_dtype(options.dtype) if options.dtype else default_dtype([s.dtype for s in members], writer)
         outputs.append(
             Output(
                 folder, name, writer, dtype, Splitter(stem, options.max_tokens) if options.max_tokens else Packer(stem),

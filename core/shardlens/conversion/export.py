@@ -71,25 +71,18 @@ def plan_export(options: ExportOptions, pool: Pool, quick: bool = False) -> Plan
     if plan.is_folder(options.output) or path.suffix.lower() in (".gz", ".zst", ".csv"):
         raise ShardlensError(f"export can't write {options.output}.", "Name a .jsonl or .parquet file.")
     spec = tokenizers.spec_of(options.tokenizer or "", eos=options.eos)
-    shards = opened.shards_at(
-        options.paths, parse_dtype(options.source_dtype) if options.source_dtype else None
-    )
+    shards = opened.shards_at(options.paths, parse_dtype(options.source_dtype) if options.source_dtype else None)
     first = inputs.healthy(shards[0], spec, pool, options.force, quick)
     tokenizer = first.tokenizer()
     group = [
         first,
-        *(
-            inputs.healthy(s, replace(spec, name=tokenizer.name), pool, options.force, quick)
-            for s in shards[1:]
-        ),
+        *(inputs.healthy(s, replace(spec, name=tokenizer.name), pool, options.force, quick) for s in shards[1:]),
     ]
     is_parquet = path.suffix.lower() == ".parquet"
     writer = Writer((path.suffix,), partial(_as_parquet if is_parquet else _as_lines, path.suffix), (), "")
     notes = [f"Decoded with {tokenizer.name}, identified from the ids."] if first.identified else []
     if tokenizer.engine.lossy:
-        notes.append(
-            f"{tokenizer.name} is lossy by nature: the text lacks the spacing or case that it dropped."
-        )
+        notes.append(f"{tokenizer.name} is lossy by nature: the text lacks the spacing or case that it dropped.")
     output = Output(
         path.parent, "text", writer, np.dtype("u1"), Packer(path.stem), partial(_tasks, group, tokenizer.spec),
         sum(shard.readable_tokens for shard in shards), inputs.files_of(shards),

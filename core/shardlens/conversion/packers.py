@@ -91,9 +91,7 @@ class RowPacker(Packer):
         return batch
 
     def pack(self, batch: Batch, volumes: Volumes, state: State, counts: Counter[str]) -> None:
-        stream = np.concatenate(
-            [np.array(state.get("waiting", []), batch.ids.dtype), self.limit(batch, state).ids]
-        )
+        stream = np.concatenate([np.array(state.get("waiting", []), batch.ids.dtype), self.limit(batch, state).ids])
         body = self.length - (self.bos is not None)
         step = body - self.overlap
         count = max(0, (len(stream) - self.overlap) // step)
@@ -113,9 +111,7 @@ class RowPacker(Packer):
         waiting = state.get("waiting", [])
         unwritten = len(waiting) - (self.overlap and state.get("rows", 0) > 0)
         if unwritten > 0 and self.keep_last:
-            self._write(
-                self.volume_of(state.get("rows", 0))[0], Ragged.of_arrays([np.array(waiting)]), volumes
-            )
+            self._write(self.volume_of(state.get("rows", 0))[0], Ragged.of_arrays([np.array(waiting)]), volumes)
         elif unwritten > 0:
             counts["tail_tokens_dropped"] += unwritten
 

@@ -62,9 +62,7 @@ class Plan:
     tokenizers: Sequence[Tokenizer] = ()
     check_result: bool = False
     prepare: Callable[[bool], None] = field(default=lambda may_replace: None)  # before the work
-    deliver: Callable[[Sequence[Path]], Sequence[str]] = field(
-        default=lambda files: ()
-    )  # after it; returns notes
+    deliver: Callable[[Sequence[Path]], Sequence[str]] = field(default=lambda files: ())  # after it; returns notes
 
 
 def describe(source: Source) -> dict[str, Any]:

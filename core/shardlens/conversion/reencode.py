@@ -24,9 +24,7 @@ class Translation:
     padded_length: int | None  # of rows that each hold one padded document
 
 
-def _sentinel_columns(
-    spans: Ragged, which: Array, columns: Array, source: Tokenizer, target: Tokenizer
-) -> Array:
+def _sentinel_columns(spans: Ragged, which: Array, columns: Array, source: Tokenizer, target: Tokenizer) -> Array:
     """As MiniLLM places it: prompt and response are encoded together, and the prompt's own count is skipped."""
     prompts = [spans[span][:column] for span, column in zip(which.tolist(), columns.tolist(), strict=True)]
     texts = [text.decode(errors="replace") for text in source.decode_bytes(Ragged.of_arrays(prompts))]
@@ -53,9 +51,7 @@ def translate(rows: Ragged, marks: Marks, how: Translation, counts: Counter[str]
     special_map = SpecialMap.between(source, target, marks, how.given)
     if how.padded_length:
         rows = _without_padding(rows, marks)
-    is_sentinel = (
-        rows.values == marks.sentinel if marks.sentinel is not None else np.zeros(len(rows.values), bool)
-    )
+    is_sentinel = rows.values == marks.sentinel if marks.sentinel is not None else np.zeros(len(rows.values), bool)
     is_extra = np.isin(rows.values, [*how.given, *filter(None, [marks.eos])])
     unreadable = ((rows.values < 0) | (rows.values >= source.size)) & ~is_sentinel & ~is_extra
     counts["ids_outside_the_vocabulary_dropped"] += int(unreadable.sum())
@@ -73,9 +69,7 @@ def translate(rows: Ragged, marks: Marks, how: Translation, counts: Counter[str]
     texts = [as_text(content, counts) for content in source.decode_bytes(spans)]
     encoded = target.encode_bulk(texts)
 
-    differs = [
-        again != text.encode() for again, text in zip(target.decode_bytes(encoded), texts, strict=True)
-    ]
+    differs = [again != text.encode() for again, text in zip(target.decode_bytes(encoded), texts, strict=True)]
     counts["documents_not_round_tripping"] += len(
         np.unique(np.searchsorted(rows.offsets, cuts[:-1][np.array(differs, bool)], side="right"))
     )

@@ -76,9 +76,7 @@ def _without_doubles(batch: Batch, marks: Marks, doubled: tuple[int, ...], packe
 def _repair_part(part: parts.Part, cuts: _Cuts, skip: int, repeats: Array) -> Batch:
     start, batch = part.located()
     if batch.is_open:  # a stream with no marks has no sequences to keep whole
-        batch = replace(
-            batch, ends=np.append(batch.ends, len(batch.ids)), documents=np.arange(1, len(batch.ends) + 2)
-        )
+        batch = replace(batch, ends=np.append(batch.ends, len(batch.ids)), documents=np.arange(1, len(batch.ends) + 2))
     rows, marks = batch.rows, part.marks
     starts, stops = rows.offsets[:-1] + start, rows.offsets[1:] + start
     drop = overlapping(cuts.damage, starts, stops) | np.isin(starts, repeats) & (stops > starts)
@@ -110,9 +108,7 @@ def _repeated_starts(pieces: Sequence[parts.Part]) -> Array:
         start, batch = part.located()
         long = batch.rows.lengths >= scan.SHORTEST_HASHED
         starts.append(batch.rows.offsets[:-1][long] + start)
-        hashes += b"".join(
-            xxhash.xxh3_128_digest(row.data) for row in batch.rows if len(row) >= scan.SHORTEST_HASHED
-        )
+        hashes += b"".join(xxhash.xxh3_128_digest(row.data) for row in batch.rows if len(row) >= scan.SHORTEST_HASHED)
     return np.delete(np.concatenate(starts), np.unique(np.frombuffer(hashes, "V16"), return_index=True)[1])
 
 
@@ -122,9 +118,7 @@ def _refuse_hopeless(case: Case) -> None:
             not case.shard.stored_tokens or (case.shard.format == "flat" and found.code == "not-a-shard")
         )
         if found.code in _HOPELESS or no_data:
-            raise ShardlensError(
-                f"{case.declared.path} can't be repaired ({found.code}): {found.message}", found.fix
-            )
+            raise ShardlensError(f"{case.declared.path} can't be repaired ({found.code}): {found.message}", found.fix)
 
 
 def _pieces(case: Case, options: RepairOptions, marks: Marks, notes: list[str]) -> list[parts.Part]:
@@ -135,9 +129,7 @@ def _pieces(case: Case, options: RepairOptions, marks: Marks, notes: list[str]) 
     if shard.row_length and not foreign and shard.tokens is None:
         notes.append(f"Continue the index in rows of {shard.row_length:,}.")
         rows = Rows(shard.stored_tokens // shard.row_length, shard.row_length)
-        return list(
-            parts.sequence_parts(replace(shard, index=rows, document_starts=None), marks, _PART_TOKENS)
-        )
+        return list(parts.sequence_parts(replace(shard, index=rows, document_starts=None), marks, _PART_TOKENS))
     if shard.row_length and options.drop_doubled and case.has("double-bos", "double-eos"):
         notes.append("Dropping marks makes rows uneven, so each document becomes a sequence.")
         by_marks = foreign = True
@@ -165,9 +157,7 @@ def _pieces(case: Case, options: RepairOptions, marks: Marks, notes: list[str]) 
 def _cuts(case: Case, options: RepairOptions, dtype: Dtype, notes: list[str]) -> _Cuts:
     shard, damage = case.shard, []
     notes += [
-        _LOSSLESS[found.code]
-        for found in case.findings
-        if found.code in _LOSSLESS and found.code not in case.claims
+        _LOSSLESS[found.code] for found in case.findings if found.code in _LOSSLESS and found.code not in case.claims
     ]
     if case.has("byte-swapped") and "byte-swapped" not in case.claims:
         notes.append("Swap the bytes of every id back.")
@@ -177,9 +167,7 @@ def _cuts(case: Case, options: RepairOptions, dtype: Dtype, notes: list[str]) ->
             damage += spans if code != "id-out-of-range" else []
     rules = scan.Rules(id_range.effective_limit(case), id_range.allowed_ids(case), None, None, (), None, 0)
     doubled = [
-        found.evidence["id"]
-        for found in case.findings
-        if found.code.startswith("double-") and options.drop_doubled
+        found.evidence["id"] for found in case.findings if found.code.startswith("double-") and options.drop_doubled
     ]
     requested = {
         "doubled marks": doubled,
@@ -188,9 +176,7 @@ def _cuts(case: Case, options: RepairOptions, dtype: Dtype, notes: list[str]) ->
     }
     notes += [f"Drop {what}." for what, wanted in requested.items() if wanted]
     lost_table = (
-        case.has("doc-index-invalid", "idx-truncated")
-        and shard.document_starts is None
-        and not shard.is_stream
+        case.has("doc-index-invalid", "idx-truncated") and shard.document_starts is None and not shard.is_stream
     )
     closed = np.mean(case.edges.last == case.marks.eos) if len(case.edges.last) else 0
     from_marks = bool(lost_table and 0 < closed < 0.9 and shard.tokens is not None)
@@ -218,9 +204,7 @@ def _tasks(pieces: Sequence[parts.Part], cuts: _Cuts, drop_duplicates: bool) -> 
 def plan_repair(options: RepairOptions, pool: Pool, quick: bool = False) -> Plan:
     spec = tokenizers.spec_of(options.tokenizer or "", eos=options.eos)
     stated = profile_of(spec) if spec.name else None
-    shards = opened.shards_at(
-        options.paths, parse_dtype(options.source_dtype) if options.source_dtype else None
-    )
+    shards = opened.shards_at(options.paths, parse_dtype(options.source_dtype) if options.source_dtype else None)
     if len(shards) > 1 and not plan.is_folder(options.output):
         raise ShardlensError(
             f"There are {len(shards):,} shards to repair.",
@@ -238,9 +222,7 @@ def plan_repair(options: RepairOptions, pool: Pool, quick: bool = False) -> Plan
         keeps_dtype = name == "megatron" and case.shard.dtype.name == "uint32" and shard.format == "mmididx"
         dtype = np.dtype("<u4") if keeps_dtype else convert.default_dtype([case.shard.dtype], writer)
         cuts, pieces = _cuts(case, options, dtype, steps), _pieces(case, options, marks, steps)
-        if sum(stop - start for start, stop in cuts.damage) >= case.extent > 0 or (
-            not pieces and shard.tokens
-        ):
+        if sum(stop - start for start, stop in cuts.damage) >= case.extent > 0 or (not pieces and shard.tokens):
             raise ShardlensError(
                 f"No sequence of {shard.path} is whole, so nothing can be saved.",
                 "Download or copy it again.",

@@ -58,9 +58,7 @@ def _recorded_source(shards: Sequence[Shard]) -> str:
         if profile
         else "Name its tokenizer with --from."
     )
-    raise ShardlensError(
-        "The source has no manifest that names its tokenizer, and retokenize never guesses.", hint
-    )
+    raise ShardlensError("The source has no manifest that names its tokenizer, and retokenize never guesses.", hint)
 
 
 def _refuse_companions(shard: Shard) -> None:
@@ -91,9 +89,7 @@ def _packer(name: str, group: list[Opened], target: Tokenizer, keep_last: bool) 
     if length is None:
         return Packer(name)
     if marks.row_bos and target.roles.bos is None:
-        raise ShardlensError(
-            f"Every row starts with BOS, and {target.name} has none.", "Name one with --to-bos."
-        )
+        raise ShardlensError(f"Every row starts with BOS, and {target.name} has none.", "Name one with --to-bos.")
     # A short shard can't show the conventions of the stream that it is part of.
     group[:] = [replace(source, marks=marks) for source in group]
     return RowPacker(name, length, target.roles.bos if marks.row_bos else None, marks.row_overlap, keep_last)
@@ -101,11 +97,7 @@ def _packer(name: str, group: list[Opened], target: Tokenizer, keep_last: bool) 
 
 def _tasks(group: Sequence[Opened], how: Translation) -> Iterator[Task]:
     for part in parts.parts_of([(source.shard, source.marks) for source in group], PART_TOKENS):
-        padded = (
-            part.shard.row_length
-            if isinstance(part, parts.SequencePart) and part.marks.pad is not None
-            else None
-        )
+        padded = part.shard.row_length if isinstance(part, parts.SequencePart) and part.marks.pad is not None else None
         yield part.tokens, partial(retokenize_part, part, replace(how, padded_length=padded))
 
 
@@ -135,27 +127,19 @@ def _output(
 
 
 def plan_retokenize(options: RetokenizeOptions, pool: Pool, quick: bool = False) -> Plan:
-    shards = opened.shards_at(
-        options.paths, parse_dtype(options.source_dtype) if options.source_dtype else None
-    )
+    shards = opened.shards_at(options.paths, parse_dtype(options.source_dtype) if options.source_dtype else None)
     for shard in shards:
         _refuse_companions(shard)
     name = options.source or _recorded_source(shards)
-    spec = tokenizers.spec_of(
-        name, "reference", bos=options.bos, eos=options.eos, pad=options.pad, unk=options.unk
-    )
+    spec = tokenizers.spec_of(name, "reference", bos=options.bos, eos=options.eos, pad=options.pad, unk=options.unk)
     checked = [inputs.healthy(shard, spec, pool, options.force, quick) for shard in shards]
     source = tokenizers.load(spec)
     roles = {"bos": options.target_bos, "eos": options.target_eos, "pad": options.target_pad}
     target = tokenizers.load(tokenizers.spec_of(options.target, options.engine, **roles))
     notes = [] if options.source else [f"The source is read with {name}, as its manifest says."]
     if source.engine.lossy:
-        notes.append(
-            f"{source.name} is lossy by nature: spacing, case or characters that it dropped can't come back."
-        )
+        notes.append(f"{source.name} is lossy by nature: spacing, case or characters that it dropped can't come back.")
     if any(member.marks.separator_leads and member.marks.bos == member.marks.eos for member in checked):
         notes.append(f"Id {source.roles.bos} comes before each document, so it is taken for BOS.")
-    outputs = [
-        _output(*where, source, target, options) for where in inputs.by_output(checked, options.output)
-    ]
+    outputs = [_output(*where, source, target, options) for where in inputs.by_output(checked, options.output)]
     return Plan(outputs, "tokens", notes, [source, target])

@@ -17,13 +17,9 @@ def parse_mappings(given: Sequence[str], source: Tokenizer, target: Tokenizer) -
     """`A=B`, each an id or a spelling. `A=` drops the token."""
     mapped = {}
     for text in given:
-        cut = next(
-            (len(name) for name in source.specials.values() if text.startswith(name + "=")), text.find("=", 1)
-        )
+        cut = next((len(name) for name in source.specials.values() if text.startswith(name + "=")), text.find("=", 1))
         if cut < 0:
-            raise ShardlensError(
-                f"--map-token {text} has no '='.", "Write it as A=B, or as A= to drop the token."
-            )
+            raise ShardlensError(f"--map-token {text} has no '='.", "Write it as A=B, or as A= to drop the token.")
         old, new = text[:cut], text[cut + 1 :]
         token = int(old) if old.isdecimal() and old.isascii() and len(old) < 10 else source.token_id(old)
         mapped[token] = target.token_id(new) if new else DROPPED

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,17 +21,12 @@ class Volumes:
         self, folder: Path, writer: Writer, dtype: Dtype, tokenizer: str | None, records_documents: bool
     ) -> None:
         self.folder, self.writer = folder, writer
-        self._describe = lambda name, labels: Staged(
-            folder / name,
-            _LABEL_DTYPE if labels else dtype,
-            writer.header_bytes,
-            tokenizer,
-            records_documents,
-        )
+        self._pattern = Staged(folder, dtype, writer.header_bytes, tokenizer, records_documents)
         self.names: dict[str, bool] = {}  # in the order begun; True for a label shard
 
     def staged(self, name: str) -> Staged:
-        return self._describe(name, self.names.get(name, False))
+        dtype = _LABEL_DTYPE if self.names.get(name) else self._pattern.dtype
+        return replace(self._pattern, base=self.folder / name, dtype=dtype)
 
     def tokens(self, name: str) -> int:
         return self.staged(name).count("ids") if name in self.names else 0

@@ -65,9 +65,7 @@ def _open_pair(index: Source, index_path: str, given: str) -> Shard:
     suspect = shard.data.size != (shard.tokens or 0) * shard.width and shard.width > 1
     if suspect and (defect := impostors.recognise(shard.data)):
         earlier = [found for found in shard.defects if found.code != defect.code]
-        return replace(
-            shard, data=Shard.unreadable(shard.data.name, "", defect).data, defects=(*earlier, defect)
-        )
+        return replace(shard, data=Shard.unreadable(shard.data.name, "", defect).data, defects=(*earlier, defect))
     return shard
 
 
@@ -131,11 +129,7 @@ def labels_name(stem: str) -> str:
 
 def _labels_path(shard: Shard, path: str) -> str | None:
     labels = sources.sibling(path, labels_name(shard.stem) + ".idx")
-    return (
-        labels
-        if shard.format == "mmididx" and not is_labels(path) and sources.find_optional(labels)
-        else None
-    )
+    return labels if shard.format == "mmididx" and not is_labels(path) and sources.find_optional(labels) else None
 
 
 def open_shard(path: str, dtype: Dtype | None = None, read_index: bool = True) -> Shard:

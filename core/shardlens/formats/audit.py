@@ -50,19 +50,13 @@ def _compare_pointers(shard: Shard, index: Pointers) -> Shard:
             f"The pointers in {name} wrap round at 32 bits from sequence {first:,} on, so "
             f"{wording.count(wrong, 'sequence')} ({wording.percent(wrong, index.count)}) would be read from the wrong place."
         )
-        defect = finding(
-            "pointer-overflow", message, "The lengths are sound.", first_sequence=first, sequences=wrong
-        )
+        defect = finding("pointer-overflow", message, "The lengths are sound.", first_sequence=first, sequences=wrong)
         stop = index.count
     else:
         what = "has a negative length" if negative else "has pointers and lengths that disagree"
-        defect = pairs.inconsistent(
-            _index_file(shard), f"{what}, first at sequence {first:,}", first_sequence=first
-        )
+        defect = pairs.inconsistent(_index_file(shard), f"{what}, first at sequence {first:,}", first_sequence=first)
         stop = min(first + wrong, index.count)
-    edges = [
-        mended.byte_at(mended.boundaries.offset(min(sequence, index.count))) for sequence in (first, stop)
-    ]
+    edges = [mended.byte_at(mended.boundaries.offset(min(sequence, index.count))) for sequence in (first, stop)]
     return mended.with_defect(replace(defect, ranges=(Range((edges[0], edges[1]), (first, stop)),)))
 
 
@@ -76,25 +70,16 @@ def _measure(shard: Shard, index: Index) -> Shard:
     empty, row, equal = 0, 0, True
     for start, offsets in index.chunks():
         lengths = np.diff(offsets)
-        if (
-            lengths.min() < 0
-            or offsets.max() > _LONGEST_SHARD
-            or offsets.min() < 0
-            or (start == 0 and offsets[0])
-        ):
+        if lengths.min() < 0 or offsets.max() > _LONGEST_SHARD or offsets.min() < 0 or (start == 0 and offsets[0]):
             bad = (lengths < 0) | (offsets[1:] > _LONGEST_SHARD) | (offsets[1:] < 0)
-            return _up_to(
-                shard, index, 0 if start == 0 and offsets[0] else max(0, start + int(bad.argmax()) - 1)
-            )
+            return _up_to(shard, index, 0 if start == 0 and offsets[0] else max(0, start + int(bad.argmax()) - 1))
         empty += len(lengths) - int(np.count_nonzero(lengths))
         row = row if start else int(lengths[0])
         body = lengths[:-1] if start + len(lengths) == index.count else lengths
         equal = equal and bool(np.all(body == row)) and lengths[-1] <= row
     # Two sequences say too little, unless they are alike or the length is a round one.
     enough = index.count > 2 or (index.count == 2 and index.offset(2) == 2 * row) or row % 64 == 0
-    return replace(
-        shard, empty_sequences=empty, row_length=row if equal and enough and row >= _SHORTEST_ROW else None
-    )
+    return replace(shard, empty_sequences=empty, row_length=row if equal and enough and row >= _SHORTEST_ROW else None)
 
 
 def _up_to(shard: Shard, index: Index, sound: int) -> Shard:
@@ -102,9 +87,7 @@ def _up_to(shard: Shard, index: Index, sound: int) -> Shard:
         what = f"goes backwards, or far past any file, after sequence {sound:,}"
         shard = shard.with_defect(pairs.inconsistent(_index_file(shard), what, first_sequence=sound))
     kept = replace(index, end=index.offset(sound)) if isinstance(index, Pointers) else index
-    return replace(
-        shard, index=replace(kept, count=sound) if sound else None, tokens=None, document_starts=None
-    )
+    return replace(shard, index=replace(kept, count=sound) if sound else None, tokens=None, document_starts=None)
 
 
 def _check_documents(shard: Shard) -> Finding | None:

@@ -21,9 +21,7 @@ def _with_metadata(shard: Shard, metadata: Source, keep_dtype: bool) -> Shard:
     text = metadata.head(4096).decode("utf-8-sig", "replace").strip()
     match = re.match(r"(.*?)(?:\|\d)??(?:\|([24]))?\s*\n\s*(\d{1,18})(?:\s|$)", text)
     if match is None:
-        return shard.with_defect(
-            pairs.inconsistent(metadata, "does not hold a tokenizer's name and a token count")
-        )
+        return shard.with_defect(pairs.inconsistent(metadata, "does not hold a tokenizer's name and a token count"))
     name, width, tokens = match[1], match[2], int(match[3])
     if width and not keep_dtype:
         shard = replace(shard, dtype=np.dtype(f"<u{width}"), width_evidence=None)
@@ -31,15 +29,11 @@ def _with_metadata(shard: Shard, metadata: Source, keep_dtype: bool) -> Shard:
     if shard.index is None or shard.has_defect("idx-truncated"):
         return replace(shard, tokens=tokens)
     if shard.tokens is not None and shard.tokens < tokens == shard.stored_tokens:
-        message = (
-            f"The index ends after {shard.tokens:,} of the {tokens:,} tokens in the data and its metadata."
-        )
+        message = f"The index ends after {shard.tokens:,} of the {tokens:,} tokens in the data and its metadata."
         return replace(shard, tokens=tokens).with_defect(finding("idx-truncated", message, "Copy it again."))
     if tokens != shard.tokens:
         what = f"counts {tokens:,} tokens, but the index has {shard.tokens:,}"
-        return shard.with_defect(
-            pairs.inconsistent(metadata, what, metadata_tokens=tokens, index_tokens=shard.tokens)
-        )
+        return shard.with_defect(pairs.inconsistent(metadata, what, metadata_tokens=tokens, index_tokens=shard.tokens))
     return shard
 
 
@@ -49,9 +43,7 @@ def read(path: str, data: Source, dtype: Dtype | None) -> Shard:
         for kind in ("index", "metadata", "loss")
     )
     files = (data, *filter(None, (index, metadata, loss)))
-    shard = Shard(
-        data.name, "datatrove", data, np.dtype("<u2"), None, dialect="datatrove", loss_mask=loss, files=files
-    )
+    shard = Shard(data.name, "datatrove", data, np.dtype("<u2"), None, dialect="datatrove", loss_mask=loss, files=files)
     shard = flat.with_inferred_width(shard, dtype)
     shard = replace(shard, tokens=shard.stored_tokens, declared_sequences=1)
     if index:
@@ -66,9 +58,7 @@ def read(path: str, data: Source, dtype: Dtype | None) -> Shard:
         )
         if index.size % 8:
             message = f"{sources.file_name(index.name)} ends in the middle of an entry, after {len(ends):,} documents."
-            shard = replace(shard, tokens=None).with_defect(
-                finding("idx-truncated", message, "Copy it again.")
-            )
+            shard = replace(shard, tokens=None).with_defect(finding("idx-truncated", message, "Copy it again."))
     return _with_metadata(shard, metadata, dtype is not None) if metadata else shard
 
 

@@ -72,12 +72,11 @@ def _by_prefix(path: str) -> str | None:
 
 def _expand(path: str) -> list[Entry]:
     if not path.strip():
-        raise ShardlensError(
-            "The path is empty.", "Give a shard's file, its prefix, a folder, a glob or a URL."
-        )
+        raise ShardlensError("The path is empty.", "Give a shard's file, its prefix, a folder, a glob or a URL.")
     name = sources.file_name(path)
     is_pattern = sources.is_pattern(path)
-    if name and not (is_pattern and sources.is_url(path)):
+    is_root = re.fullmatch(r"hf://(datasets/)?[^/]+/[^/]+|\w+://[^/]+", path)  # it has no siblings
+    if name and not is_root and not (is_pattern and sources.is_url(path)):
         is_page = path.startswith(("http://", "https://")) and "." not in name  # may be a folder's listing
         if is_page and (found := _by_prefix(path)):
             return [Entry(found)]
@@ -89,11 +88,7 @@ def _expand(path: str) -> list[Entry]:
         if other_half and sources.find(sources.sibling(path, name[:-4] + other_half)):
             return [Entry(sources.sibling(path, name[:-4] + other_half))]
     is_folder = os.path.isdir(os.path.expanduser(path))
-    files = (
-        sources.matching(path)
-        if is_pattern and not is_folder
-        else sources.starting_with(path.rstrip("/") + "/")
-    )
+    files = sources.matching(path) if is_pattern and not is_folder else sources.starting_with(path.rstrip("/") + "/")
     if entries := [Entry(_main_file(file), listed=True) for file in files if _may_be_shard(file)]:
         return entries
     if files or is_folder or is_pattern:
@@ -103,9 +98,7 @@ def _expand(path: str) -> list[Entry]:
 
 def no_shards(path: str) -> ShardlensError:
     shown = wording.without_secrets(path)
-    deeper = (
-        "" if sources.is_pattern(path) else f" To look in its subfolders too, give '{shown.rstrip('/')}/**'."
-    )
+    deeper = "" if sources.is_pattern(path) else f" To look in its subfolders too, give '{shown.rstrip('/')}/**'."
     return ShardlensError(
         f"There are no shards in {shown}.", f"shardlens looks for {', '.join(_EXTENSIONS)} files.{deeper}"
     )
@@ -116,11 +109,7 @@ def _weighted(paths: Sequence[str]) -> list[tuple[str, float | None]]:
     words = list(paths)
     if len(words) == 1 and len(words[0].split()) > 1 and _WEIGHT.fullmatch(words[0].split()[0]):
         words = (
-            words
-            if os.path.exists(words[0])
-            else words[0].split()
-            if "'" not in words[0]
-            else shlex.split(words[0])
+            words if os.path.exists(words[0]) else words[0].split() if "'" not in words[0] else shlex.split(words[0])
         )
     weights = words[::2]
     if len(words) % 2 == 0 and all(_WEIGHT.fullmatch(word) and not _by_prefix(word) for word in weights):
@@ -144,7 +133,5 @@ def discover(paths: Sequence[str], missing_ok: bool = False) -> list[Entry]:
             key = _identity(entry.path) + ("" if weight is None else f"#{position}")
             entries.setdefault(key, Entry(entry.path, entry.listed, weight))
     if not entries:
-        raise ShardlensError(
-            "No shard was given.", "Give a shard's file, its prefix, a folder, a glob or a URL."
-        )
+        raise ShardlensError("No shard was given.", "Give a shard's file, its prefix, a folder, a glob or a URL.")
     return list(entries.values())

@@ -41,9 +41,7 @@ def _with_dolma_table(shard: Shard, table: Source) -> Shard:
         message = f"{sources.file_name(table.name)} ends early, after {len(ends):,} documents."
         defect = finding("idx-truncated", message, "Copy it again.")
     except (ValueError, OverflowError, OSError, zlib.error):
-        defect = pairs.inconsistent(
-            table, f"has a row {len(ends) + 1:,} that does not go on from the one before"
-        )
+        defect = pairs.inconsistent(table, f"has a row {len(ends) + 1:,} that does not go on from the one before")
     column = Column(InMemory.of(table.name, ends.tobytes()), 0, np.dtype("i8"), len(ends))
     return replace(
         shard, index=Ends(len(ends), column), declared_sequences=len(ends), sequences_are_documents=True,

@@ -73,9 +73,7 @@ def _describe(head: bytes) -> tuple[str, str] | None:
     again = "The download failed or needs a login; download the raw file again."
     if re.search(rb"(?i)<!doctype html|<html|<head>|<body", head[:400]):
         return FAILED_DOWNLOADS[0], again
-    if len(head) < 1000 and re.search(
-        rb'(?i)<Error>|"error"|not found|denied|restricted|invalid username', head
-    ):
+    if len(head) < 1000 and re.search(rb'(?i)<Error>|"error"|not found|denied|restricted|invalid username', head):
         return FAILED_DOWNLOADS[1], again
     return "text", "To make a shard from text, use shardlens tokenize."
 

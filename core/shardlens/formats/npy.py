@@ -26,11 +26,7 @@ def read(data: Source) -> Shard:
         return Shard.unreadable(data.name, "npy", finding("bin-truncated", message, "Download it again."))
     tokens = math.prod(shape)
     if dtype.kind not in "iu" or not shape or min(shape) < 0 or max(tokens, *shape) >= 2**60:
-        kind = (
-            "a NumPy array of pickled objects"
-            if dtype.hasobject
-            else f"a NumPy array of {dtype}, shape {shape}"
-        )
+        kind = "a NumPy array of pickled objects" if dtype.hasobject else f"a NumPy array of {dtype}, shape {shape}"
         return Shard.unreadable(data.name, "npy", not_a_shard(data, kind))
     if by_column and tokens > max(shape):
         advice = "Save it again with numpy.ascontiguousarray."

@@ -40,11 +40,7 @@ def missing(name: str, why: str, advice: str = "Download or copy it again.") -> 
 
 def _pieces(index_path: str, stem: str, seen: str | None) -> list[Source | None]:
     """`of-00020` names the last piece, so there are 21."""
-    listed = (
-        [seen]
-        if seen
-        else map(sources.file_name, sources.starting_with(sources.sibling(index_path, stem + "-")))
-    )
+    listed = [seen] if seen else map(sources.file_name, sources.starting_with(sources.sibling(index_path, stem + "-")))
     last = next((match[3] for name in listed if (match := PIECE.fullmatch(name)) and match[1] == stem), None)
     names = [f"{stem}-{number:05}-of-{last}.bin" for number in range(int(last) + 1)] if last else []
     return [sources.find(sources.sibling(index_path, name)) for name in names]
@@ -79,7 +75,7 @@ def _joined(shard: Shard, name: str, found: list[Source | None], present: list[S
     if found[-1] and len(found) > 1 and (expected - found[-1].size) % (len(found) - 1) == 0:
         full = max(full, (expected - found[-1].size) // (len(found) - 1))
     pieces: list[Piece] = []
-    gaps, absent, cut = [], [], []
+    gaps, absent, cut = [], list[str](), list[str]()
     for number, piece in enumerate(found):
         have = piece.size if piece else 0
         want = full if number < len(found) - 1 else have or max(0, expected - number * full)
@@ -90,9 +86,7 @@ def _joined(shard: Shard, name: str, found: list[Source | None], present: list[S
             (cut if piece else absent).append(f"{shard.stem}-{number:05}-of-{len(found) - 1:05}.bin")
     defects = list(shard.defects)
     if absent:
-        message = (
-            f"{', '.join(absent[:4])}: {len(absent)} of the {len(found)} pieces of {shard.stem}.bin missing."
-        )
+        message = f"{', '.join(absent[:4])}: {len(absent)} of the {len(found)} pieces of {shard.stem}.bin missing."
         advice = f"Download what is missing; of-{len(found) - 1:05} names the last piece, not the count."
         defects.append(finding("file-missing", message, advice, missing=absent))
     if cut:
@@ -104,9 +98,7 @@ def _joined(shard: Shard, name: str, found: list[Source | None], present: list[S
 def index_cut(index: Source, expected: int | None) -> Finding:
     of = f" of the {expected:,} that its header calls for" if expected else ", less than a whole header"
     message = f"{sources.file_name(index.name)} has {wording.count(index.size, 'byte')}{of}."
-    return finding(
-        "idx-truncated", message, "Copy it again.", actual_bytes=index.size, expected_bytes=expected
-    )
+    return finding("idx-truncated", message, "Copy it again.", actual_bytes=index.size, expected_bytes=expected)
 
 
 def inconsistent(index: Source, what: str, **evidence: object) -> Finding:

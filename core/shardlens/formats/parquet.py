@@ -65,9 +65,7 @@ class _Cursor:
 
         if number not in self._kept and not 0 <= self._next <= number:
             file = open_file(self._table.file)
-            self._batches = file.iter_batches(
-                self._batch_rows, [self._group], [self._table.column], use_threads=False
-            )
+            self._batches = file.iter_batches(self._batch_rows, [self._group], [self._table.column], use_threads=False)
             self._next = 0
         while number not in self._kept:
             try:
@@ -119,9 +117,7 @@ def _groups(starts: tuple[int, ...], start: int, stop: int) -> Iterator[tuple[in
 def lists_of(column: Any, dtype: Dtype) -> Ragged:
     lengths = column.value_lengths().fill_null(0).to_numpy()
     values = column.flatten()
-    return Ragged(
-        (values.fill_null(-1) if values.null_count else values).to_numpy().astype(dtype), offsets_of(lengths)
-    )
+    return Ragged((values.fill_null(-1) if values.null_count else values).to_numpy().astype(dtype), offsets_of(lengths))
 
 
 @dataclass(frozen=True)
@@ -138,9 +134,7 @@ class _Ids(Source):
         width = self.table.dtype.itemsize
         touched = _groups(self.table.token_starts, offset // width, -(-(offset + count) // width))
         with _decoding:
-            chunks = [
-                ids for group, start, stop in touched for ids in _cursor(self.table, group).ids(start, stop)
-            ]
+            chunks = [ids for group, start, stop in touched for ids in _cursor(self.table, group).ids(start, stop)]
         return np.concatenate(chunks).view(np.uint8)[offset % width :][:count]
 
 
@@ -200,14 +194,14 @@ def read(data: Source) -> Shard:
         rows = offsets_of(np.array([file.metadata.row_group(group).num_rows for group in groups], np.int64))
         tokens = offsets_of(np.array([_tokens_in(file, group, leaf, column) for group in groups], np.int64))
     except (pa.ArrowException, OSError, ValueError):
-        message = f"{name} starts as Parquet but has no readable footer: it is cut short, and nothing in it can be found."
+        message = (
+            f"{name} starts as Parquet but has no readable footer: it is cut short, and nothing in it can be found."
+        )
         return Shard.unreadable(data.name, "parquet", finding("bin-truncated", message, "Download it again."))
     table = _Table(data, column, lists[column], tuple(rows.tolist()), tuple(tokens.tolist()))
     ids = _Ids(data.name, int(tokens[-1]) * table.dtype.itemsize, table)
     count = int(rows[-1])
-    return Shard(
-        data.name, "parquet", ids, table.dtype, int(tokens[-1]), RowLists(count, table), count, files=(data,)
-    )
+    return Shard(data.name, "parquet", ids, table.dtype, int(tokens[-1]), RowLists(count, table), count, files=(data,))
 
 
 def _finish(staged: Staged) -> dict[str, Path]:
@@ -220,9 +214,7 @@ def _finish(staged: Staged) -> dict[str, Path]:
             for lengths in np.split(chunk, np.flatnonzero(np.diff(ends // (2 * _BATCH_TOKENS))) + 1):
                 offsets = offsets_of(lengths)
                 values = np.fromfile(ids, staged.dtype, offsets[-1])
-                out.write_table(
-                    pa.table([pa.ListArray.from_arrays(offsets.astype(np.int32), values)], schema=schema)
-                )
+                out.write_table(pa.table([pa.ListArray.from_arrays(offsets.astype(np.int32), values)], schema=schema))
     return {".parquet": staged.file("parquet")}
 
 

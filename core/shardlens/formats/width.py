@@ -31,11 +31,7 @@ def share_like_ids(content: Array, width: int, shift: int = 0, order: str = "<")
 def infer_width(content: Array) -> tuple[int, str]:
     """The width, 2 at least, and the evidence for it. Swapped or shifted stretches don't mislead it."""
     for width in (8, 4):
-        readings = (
-            [(shift, order) for shift in range(width) for order in "<>"]
-            if width == 4
-            else [(0, "<"), (0, ">")]
-        )
+        readings = [(shift, order) for shift in range(width) for order in "<>"] if width == 4 else [(0, "<"), (0, ">")]
         blocks = np.array_split(content.reshape(-1, 8), min(8, len(content) // 512 + 1))
         shares = [
             max(share_like_ids(block.ravel(), width, *reading) for reading in readings)

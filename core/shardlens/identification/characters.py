@@ -15,9 +15,7 @@ _RUN = 5  # bytes
 def slots(content: Array) -> Array:
     """The table slot of each run of bytes."""
     count = max(0, len(content) - _RUN + 1)
-    runs = sum(
-        content[place : place + count].astype(np.uint64) << np.uint64(8 * place) for place in range(_RUN)
-    )
+    runs = sum(content[place : place + count].astype(np.uint64) << np.uint64(8 * place) for place in range(_RUN))
     return np.asarray((runs * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(42), np.int64)
 
 

@@ -63,9 +63,7 @@ class Fingerprint:
         place = np.minimum(np.searchsorted(self.pairs, keys), len(self.pairs) - 1)
         listed = known & (self.pairs[place] == keys)
         left, right = self.script[first], self.script[second]
-        guess = (
-            self.edge_weights[self.edges[first] & 15, self.edges[second] >> 4] - STEP * self.coverage[first]
-        )
+        guess = self.edge_weights[self.edges[first] & 15, self.edges[second] >> 4] - STEP * self.coverage[first]
         guess += _OTHER_SCRIPT * ((left != right) & (left != NO_SCRIPT) & (right != NO_SCRIPT))
         weights = np.where(listed, STEP * self.pair_weights[place], np.maximum(guess, _LOWEST))
         return listed, weights * known
@@ -75,9 +73,7 @@ class Fingerprint:
 
     def log_likelihoods(self, ids: Array) -> Array:
         """Of each id, given the one before."""
-        return np.asarray(
-            self.log_frequency(ids) + np.append(0.0, self.weights(ids[:-1], ids[1:]))[: len(ids)]
-        )
+        return np.asarray(self.log_frequency(ids) + np.append(0.0, self.weights(ids[:-1], ids[1:]))[: len(ids)])
 
 
 @cache

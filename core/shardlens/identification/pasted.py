@@ -102,9 +102,7 @@ def rank(text: str, printer: Tokenizer, candidates: Sequence[Profile]) -> Rankin
     # Encoding again leaves the printer's own splits, so it is named only if the text needs no recovering.
     base = CATALOGUE[own.label].extends or own.label if own.family else own.name
     if scores.judge(own, ids).value < _READABLE:
-        found = [
-            replace(s, value=min(s.value, -_CONVINCING)) if s.profile.label == base else s for s in found
-        ]
+        found = [replace(s, value=min(s.value, -_CONVINCING)) if s.profile.label == base else s for s in found]
     found.sort(key=lambda score: -score.value)
     lead = found[0].value - found[1].value
     if lead >= _CLEAR_LEAD:  # a short paste gives little evidence, but all of it for one

@@ -75,9 +75,7 @@ def profile_of(spec: TokenizerSpec, download: bool = True) -> Profile:
     entry = catalogue.lookup(spec.name) or catalogue.lookup_hub_id(spec.name)
     if entry and all(value.isascii() and value.isdigit() for _, value in spec.roles):
         roles = replace(entry.roles, **{role: int(value) for role, value in spec.roles})
-        return replace(
-            Profile.of_entry(entry, entry.name if catalogue.lookup(spec.name) else spec.name), roles=roles
-        )
+        return replace(Profile.of_entry(entry, entry.name if catalogue.lookup(spec.name) else spec.name), roles=roles)
     return Profile.of_tokenizer(tokenizers.load(spec, download))
 
 

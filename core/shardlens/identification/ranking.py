@@ -38,8 +38,7 @@ def _uses_extension(name: str, base: str, ids: Array) -> bool:
     frequency = known.log_frequency(np.unique(ids[high])) + np.log(known.size)
     listed, weights = known.lookup(first[touching], second[touching])
     return bool(
-        np.sum(listed & (weights > 0)) > 0.03 * len(listed)
-        or (high.mean() > _STRAY and frequency.mean() > -0.5)
+        np.sum(listed & (weights > 0)) > 0.03 * len(listed) or (high.mean() > _STRAY and frequency.mean() > -0.5)
     )
 
 
@@ -69,23 +68,17 @@ def rank(ids: Array, candidates: Sequence[Profile] = (), narrow: bool = False) -
     """`narrow` says that the ids are stored in 16 bits, and so may have wrapped."""
     pairs = scores.distinct_pairs(ids)
     by_name = {name: scores.by_fingerprint(Profile.of_entry(e), ids, pairs) for name, e in CATALOGUE.items()}
-    own = [
-        scores.judge(profile, ids) for profile in {p.name: p for p in candidates if p.family is None}.values()
-    ]
+    own = [scores.judge(profile, ids) for profile in {p.name: p for p in candidates if p.family is None}.values()]
     top = max(by_name.values(), key=lambda score: score.value - 20 * max(0, score.beyond - 0.7))
     best, same = _choose_in_family(top, by_name, ids) if top.fits else (None, ())
     if narrow and not any(score.fits for score in own):
         best = _best_wrapped(ids, best) or best
 
-    fitting = sorted(
-        (score for score in own if score.fits), key=lambda s: (s.beyond > _STRAY, s.profile.size)
-    )
+    fitting = sorted((score for score in own if score.fits), key=lambda s: (s.beyond > _STRAY, s.profile.size))
     if fitting and (best is None or best.value < _CLEAR or best.beyond > fitting[0].beyond + _STRAY):
         best, same = fitting[0], tuple(score.profile.name for score in fitting[1:] if score.beyond <= _STRAY)
     elif fitting and best:
-        equals = sorted(
-            [best, *(s for s in fitting if s.beyond <= best.beyond)], key=lambda s: s.profile.size
-        )
+        equals = sorted([best, *(s for s in fitting if s.beyond <= best.beyond)], key=lambda s: s.profile.size)
         best, same = equals[0], (*same, *(score.profile.label for score in equals[1:]))
     others = (score for score in (*by_name.values(), *own) if best is None or score.profile != best.profile)
     return Ranking(best, (*filter(None, [best]), *sorted(others, key=lambda score: -score.value)), same)
@@ -103,9 +96,7 @@ def usable(sample: Sample, id_width: int) -> Sample:
     return sample.select(varied & ~inverted(sample.windows, id_width))
 
 
-def identify(
-    sample: Sample, candidates: Sequence[Profile], narrow: bool, prefer: Profile | None = None
-) -> Ranking:
+def identify(sample: Sample, candidates: Sequence[Profile], narrow: bool, prefer: Profile | None = None) -> Ranking:
     """Of the whole sample or, where that is unclear, of the most stretches of it."""
     whole = rank(sample.spread(2 * _WINDOWS).ids, candidates, narrow)
     agrees = whole.best and (prefer is None or same_text(whole.best.profile, prefer))

@@ -64,9 +64,7 @@ def by_fingerprint(profile: Profile, ids: Array, pairs: tuple[Array, Array] | No
     # Base64, numbers and word lists have no order either, but they keep to one kind of piece.
     word_starts = np.mean(known.edges[np.unique(second)] >> 4 == _WORD_START)
     mixed = word_starts > 0.15 and (word_starts < 0.8 or profile.label.startswith("bert"))
-    soup = (
-        len(first) >= 200 and value < -4 and weights.mean() - chance.mean() < 0.3 and weights.mean() < -0.35
-    )
+    soup = len(first) >= 200 and value < -4 and weights.mean() - chance.mean() < 0.3 and weights.mean() < -0.35
     return Score(profile, value, len(first), beyond, bool(soup and mixed))
 
 
@@ -105,12 +103,8 @@ def round_trip_losses(tokenizer: Tokenizer, ids: Array) -> float:
     is_text = (ids >= 0) & (ids < tokenizer.size)
     is_text[is_text] = ~tokenizer.is_special[ids[is_text]]
     cuts = np.concatenate([[0], np.flatnonzero(~is_text), [len(ids)]])
-    texts = [
-        text.decode(errors="replace") for text in tokenizer.decode_bytes(Ragged(ids, cuts).keep(is_text))
-    ]
-    before, after = (
-        distinct_pairs(side) for side in (np.where(is_text, ids, -1), tokenizer.encode(texts).values)
-    )
+    texts = [text.decode(errors="replace") for text in tokenizer.decode_bytes(Ragged(ids, cuts).keep(is_text))]
+    before, after = (distinct_pairs(side) for side in (np.where(is_text, ids, -1), tokenizer.encode(texts).values))
     kept = np.isin(before[0] << 31 | before[1], after[0] << 31 | after[1])
     return float(1 - kept.mean()) if len(kept) else 1.0
 
@@ -125,9 +119,7 @@ def by_text(profile: Profile, tokenizer: Tokenizer, ids: Array) -> Score:
 
     def familiarity(order: Array) -> float:
         _, once = np.unique(order[:-1] << 31 | order[1:], return_index=True)
-        return float(
-            characters.familiarity([tokenizer.pieces[token] for token in order.tolist()])[once].mean()
-        )
+        return float(characters.familiarity([tokenizer.pieces[token] for token in order.tolist()])[once].mean())
 
     mixed_up = _shuffled(inside)
     reads_better = familiarity(inside) - familiarity(mixed_up)
@@ -137,9 +129,7 @@ def by_text(profile: Profile, tokenizer: Tokenizer, ids: Array) -> Score:
     if encodes_back or (reads_better > 0.04 + noise and lost < 0.08) or (reads_better > 0.2 and lost < 0.15):
         return Score(profile, 8 + 10 * max(reads_better, 0.0) - 20 * lost, pairs, beyond)
     in_no_order = (
-        reads_better < 0.03 + noise
-        and (lost > 0.08 or tokenizer.engine.lossy)
-        and lost > 0.4 * lost_by_chance
+        reads_better < 0.03 + noise and (lost > 0.08 or tokenizer.engine.lossy) and lost > 0.4 * lost_by_chance
     )
     soup = pairs >= 100 and (in_no_order or lost > 0.3)
     return Score(profile, min(-2.0, -4 + 20 * reads_better - 30 * lost), pairs, beyond, soup)

@@ -159,8 +159,6 @@ def start(request: Request, hub_token: str | None = None) -> Job:
 
 def cancel(job: Job) -> None:
     if not job.is_active:
-        raise ShardlensError(
-            f"Job {job.id} is not running: it is {job.status}.", "`shardlens jobs` lists them."
-        )
+        raise ShardlensError(f"Job {job.id} is not running: it is {job.status}.", "`shardlens jobs` lists them.")
     with system_errors():
         job.cancel_file.touch()

@@ -48,24 +48,16 @@ class Request:
         kind = RECIPES[self._recipe][0] if self._recipe else _COMMANDS[self.command][0]
         known = {item.name: item for item in fields(kind)}
         if unknown := [name for name in self.options if name not in known]:
-            raise ShardlensError(
-                f"{self.command} has no option '{unknown[0]}'.", f"It has: {', '.join(known)}."
-            )
+            raise ShardlensError(f"{self.command} has no option '{unknown[0]}'.", f"It has: {', '.join(known)}.")
         given = {name: value for name, value in self.options.items() if value is not None}
         if lacking := [name for name, item in known.items() if item.default is MISSING and name not in given]:
-            raise ShardlensError(
-                f"{self.command} needs {_flag(lacking[0])}.", f"See: shardlens {self.command} --help"
-            )
+            raise ShardlensError(f"{self.command} needs {_flag(lacking[0])}.", f"See: shardlens {self.command} --help")
         return kind(**given)
 
     def plan(self, pool: Pool, quick: bool = False) -> Plan:
         """With `quick`, sources get the quick check only: for a preview, not for the run."""
         options = self._options()
-        return (
-            RECIPES[self._recipe][1](options)
-            if self._recipe
-            else _COMMANDS[self.command][1](options, pool, quick)
-        )
+        return RECIPES[self._recipe][1](options) if self._recipe else _COMMANDS[self.command][1](options, pool, quick)
 
     @property
     def identity(self) -> str:
@@ -78,11 +70,7 @@ class Request:
     def output_folder(self) -> Path:
         output = self.options["output"]
         path = Path(self.working_folder, plan.local_path(output))
-        return (
-            path
-            if output.endswith("/") or path.is_dir() or self._recipe not in (None, "megatron")
-            else path.parent
-        )
+        return path if output.endswith("/") or path.is_dir() or self._recipe not in (None, "megatron") else path.parent
 
     @property
     def command_line(self) -> str:
@@ -93,9 +81,7 @@ class Request:
         options = self._options()
         words = [*self.command.split(), *getattr(options, "paths", ())]
         chosen = {
-            item.name: value
-            for item in fields(options)
-            if (value := getattr(options, item.name)) != item.default
+            item.name: value for item in fields(options) if (value := getattr(options, item.name)) != item.default
         }
         for name, value in {
             **chosen,
@@ -104,11 +90,7 @@ class Request:
             "overwrite": self.overwrite or None,
         }.items():
             for item in (
-                []
-                if name == "paths" or value is None
-                else value
-                if isinstance(value, list | tuple)
-                else [value]
+                [] if name == "paths" or value is None else value if isinstance(value, list | tuple) else [value]
             ):
                 words += [_flag(name)] if isinstance(item, bool) else [_flag(name), str(item)]
         return words

@@ -33,7 +33,7 @@ def _through_file(work: Callable[[], Batch], folder: Path) -> Path:
     batch, path = work(), folder / f"{uuid.uuid4().hex}.npz"
     arrays = {name: getattr(batch, name) for name in _ARRAYS if getattr(batch, name) is not None}
     extras = {"text": batch.text, "counts": json.dumps(batch.counts).encode()}
-    np.savez(path, **arrays, **{name: np.frombuffer(content, np.uint8) for name, content in extras.items()})
+    np.savez(path, allow_pickle=False, **arrays, **{name: np.frombuffer(content, np.uint8) for name, content in extras.items()})
     return path
 
 
@@ -92,9 +92,8 @@ class _Run:
         if records := staging.finished_records(output):
             self.written[number] = [_written(output, record, "finished") for record in records]
             self.counts.update(records[0].content["counts"])
-        elif output.adopts_whole_pairs and staging.is_whole_pair(output):
-            if not any(path.name.endswith(manifest.SUFFIX) for path in staging.existing_files(output)):
-                self.written[number] = [planned(output, "finished")]
+        elif staging.is_adopted(output):
+            self.written[number] = [planned(output, "finished")]
         return number in self.written
 
     def _parts(self) -> Iterator[Callable[[], Batch | Path | None]]:
@@ -168,8 +167,6 @@ def run(
     notes = [*plan.notes, *(note for staged in work.stagings.values() for note in staged.notes)]
     written = [item for _, items in sorted(work.written.items()) for item in items]
     if plan.check_result:
-        written = [
-            _checked(item, plan, pool, notes) if item.status == "written" else item for item in written
-        ]
+        written = [_checked(item, plan, pool, notes) if item.status == "written" else item for item in written]
     notes += plan.deliver([Path(file) for item in written for file in item.files])
     return JobResult(tuple(written), dict(+work.counts), tuple(notes))

@@ -65,6 +65,11 @@ def is_whole_pair(output: Output) -> bool:
     return bool(shard and not shard.defects and shard.byte_at(shard.tokens or 0) == shard.data.size)
 
 
+def is_adopted(output: Output) -> bool:
+    """Whether a whole pair is there that the upstream script wrote, and so has no manifest."""
+    return output.adopts_whole_pairs and is_whole_pair(output) and _record(output, output.packer.name) is None
+
+
 class Staging:
     def __init__(self, output: Output, command: str) -> None:
         self.output, self._command = output, command
@@ -76,9 +81,7 @@ class Staging:
         self._packing: dict[str, Any] = {}
         self._renames: list[tuple[str, str]] | None = None
         name = output.tokenizer["name"] if output.tokenizer else None
-        self._volumes = Volumes(
-            self._root / "volumes", output.writer, output.dtype, name, output.records_documents
-        )
+        self._volumes = Volumes(self._root / "volumes", output.writer, output.dtype, name, output.records_documents)
 
     @property
     def parts_folder(self) -> Path:
@@ -135,9 +138,7 @@ class Staging:
             self.notes.append(f"Resumed {self.output.packer.name} after {self.parts_done:,} finished parts.")
         else:
             if state and not same:
-                self.notes.append(
-                    "The inputs or options have changed since the unfinished run, so it started afresh."
-                )
+                self.notes.append("The inputs or options have changed since the unfinished run, so it started afresh.")
             (self._root / "state.json").unlink(missing_ok=True)
             self._volumes.restore({}, {})
         shutil.rmtree(self.parts_folder, ignore_errors=True)

@@ -43,9 +43,7 @@ class Job:
     def of(request: Request, status: str) -> "Job":
         folder = str(request.output_folder / HIDDEN / "jobs" / request.identity)
         now, line = time.time(), request.command_line
-        return Job(
-            request.identity, line, status, folder, request, socket.gethostname(), os.getpid(), now, now
-        )
+        return Job(request.identity, line, status, folder, request, socket.gethostname(), os.getpid(), now, now)
 
     @property
     def is_active(self) -> bool:
@@ -123,9 +121,7 @@ def load(folder: Path) -> Job | None:
         if result:
             outputs = tuple(Written(**{**item, "files": tuple(item["files"])}) for item in result["outputs"])
             result = JobResult(outputs, result["counts"], tuple(result["notes"]))
-        job = Job(
-            **{**found, "folder": str(folder), "request": Request(**found["request"]), "result": result}
-        )
+        job = Job(**{**found, "folder": str(folder), "request": Request(**found["request"]), "result": result})
     except (OSError, ValueError, LookupError, TypeError):
         return None
     return replace(job, status="interrupted") if job.is_active and _is_dead(job) else job

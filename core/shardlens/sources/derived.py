@@ -49,9 +49,7 @@ class Joined(Source):
             wanted = min(count, piece.size - offset)
             if wanted > 0:
                 source = piece.source
-                chunks.append(
-                    source.read(piece.offset + offset, wanted) if source else np.zeros(wanted, "u1")
-                )
+                chunks.append(source.read(piece.offset + offset, wanted) if source else np.zeros(wanted, "u1"))
                 count -= wanted
             offset = max(0, offset - piece.size)
         return chunks[0] if len(chunks) == 1 else np.concatenate(chunks)

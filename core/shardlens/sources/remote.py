@@ -53,9 +53,7 @@ def _explain(url: str, error: Exception) -> ShardlensError:
     if statuses & {401, 403} or kinds & {"PermissionError", "NoCredentialsError"}:
         fix = "Check your credentials (HF_TOKEN for the Hub; AWS_PROFILE or AWS_ACCESS_KEY_ID for S3)."
         return Denied(f"Access to {name} was denied.", fix)
-    if 404 in statuses or (
-        isinstance(error, FileNotFoundError) and kinds <= {"FileNotFoundError", "ClientError"}
-    ):
+    if 404 in statuses or (isinstance(error, FileNotFoundError) and kinds <= {"FileNotFoundError", "ClientError"}):
         return _Absent(f"{name} was not found (404).", "Check the address.")
     if "range requests" in str(error):
         return _no_ranges(name)

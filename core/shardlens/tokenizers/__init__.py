@@ -58,8 +58,7 @@ def locate(name: str, download: bool) -> Path:
     if failures and (catalogue.lookup(name) or "/" in name):
         raise failures[0]
     raise ShardlensError(
-        f"The tokenizer '{name}' is not on this machine"
-        + (", nor to be had from the Hub." if failures else "."),
+        f"The tokenizer '{name}' is not on this machine" + (", nor to be had from the Hub." if failures else "."),
         f"Give a folder or file that exists, a Hub id, or one of: {names}.",
     )
 
@@ -94,9 +93,7 @@ def _with_roles(tokenizer: Tokenizer, config: dict[str, Any]) -> Tokenizer:
     entry = catalogue.lookup(tokenizer.name)
     if entry and entry.base_size <= tokenizer.size <= entry.padded_size:
         roles = replace(entry.roles, pad=entry.roles.pad if roles.pad is None else roles.pad)
-        if (
-            entry.name == "opt"
-        ):  # RoBERTa's files may stand in, but OPT opens a text with </s> and adds no more
+        if entry.name == "opt":  # RoBERTa's files may stand in, but OPT opens a text with </s> and adds no more
             template = ((2,), ())
     elif tokenizer.engine.library == "sentencepiece":
         wanted = ((roles.bos, config.get("add_bos_token", True)), (roles.eos, config.get("add_eos_token")))

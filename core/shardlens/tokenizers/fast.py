@@ -73,5 +73,5 @@ class FastEncoder:
             return encoded
         again = np.flatnonzero(guarded)
         return encoded.replace_rows(
-            again, self._reference.encode([texts[row] for row in again], parse_specials)
+            again, self._reference.encode([texts[row] for row in again.tolist()], parse_specials)
         )

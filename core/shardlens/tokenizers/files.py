@@ -31,15 +31,11 @@ def settings(folder: Path) -> dict[str, Any]:
 def _from_file(path: Path, spec: TokenizerSpec, config: dict[str, Any]) -> Engine:
     content = diagnosis.read_limited(path)
     if content.startswith(b"version https://git-lfs"):
-        raise ShardlensError(
-            f"{path} is a Git LFS pointer, not a tokenizer.", "Run `git lfs pull` in its folder."
-        )
+        raise ShardlensError(f"{path} is a Git LFS pointer, not a tokenizer.", "Run `git lfs pull` in its folder.")
     if re.match(rb"\S\S== 0\r?\n\S\S== 1\r?\n", content):
         return RankEngine(path, content)
     if re.match(rb"\n.\n", content, re.DOTALL) and path.suffix.lower() != ".txt":
-        added = {
-            int(token): entry["content"] for token, entry in config.get("added_tokens_decoder", {}).items()
-        }
+        added = {int(token): entry["content"] for token, entry in config.get("added_tokens_decoder", {}).items()}
         return SentencePieceEngine(content, added)
     text = content.decode("utf-8-sig")
     if text.lstrip().startswith("{") and path.suffix.lower() != ".txt":
@@ -52,9 +48,7 @@ def _from_file(path: Path, spec: TokenizerSpec, config: dict[str, Any]) -> Engin
     if lines and all(re.fullmatch(r"\S+ +\d+( #fairseq:overwrite)?|", line) for line in lines[:50]):
         return word_lists.FairseqDictionary(lines)
     diagnosis.require_usable(path)
-    return word_lists.wordpiece(
-        lines, config.get("do_lower_case") if spec.lowercase is None else spec.lowercase
-    )
+    return word_lists.wordpiece(lines, config.get("do_lower_case") if spec.lowercase is None else spec.lowercase)
 
 
 def _from_transformers(folder: Path) -> Engine:

@@ -7,9 +7,7 @@ from shardlens.errors import ShardlensError
 
 _MAIN_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "tekken.json", "vocab.json", "vocab.txt")
 _SIDE_FILES = ("tokenizer_config.json", "special_tokens_map.json", "config.json")
-_HOW_OFFLINE = (
-    "copy its files to this machine and pass their folder, or put that folder in SHARDLENS_TOKENIZERS."
-)
+_HOW_OFFLINE = "copy its files to this machine and pass their folder, or put that folder in SHARDLENS_TOKENIZERS."
 
 
 def cached_folder(repository: str) -> Path | None:
@@ -66,7 +64,5 @@ def download(repository: str) -> Path:
         with disable_progress_bars():
             paths = [hf_hub_download(repository, name) for name in names]
     except Exception as error:  # as above
-        raise ShardlensError(
-            f"The download of {repository} failed.", f"Try again; or {_HOW_OFFLINE}"
-        ) from error
+        raise ShardlensError(f"The download of {repository} failed.", f"Try again; or {_HOW_OFFLINE}") from error
     return Path(paths[-1]).parent

@@ -40,9 +40,7 @@ def _steps(component: Any) -> list[dict[str, Any]]:
 
 def _describe(steps: list[dict[str, Any]]) -> str:
     def settings(step: dict[str, Any]) -> str:
-        shown = (
-            f"{k}={v}" for k, v in step.items() if k not in ("type", "precompiled_charsmap", "trim_offsets")
-        )
+        shown = (f"{k}={v}" for k, v in step.items() if k not in ("type", "precompiled_charsmap", "trim_offsets"))
         return f"{step['type']}({', '.join(shown)})".removesuffix("()")
 
     return " + ".join(map(settings, steps)) or "none"
@@ -65,9 +63,7 @@ class HuggingFaceEngine(Engine):
         self._plain = tokenizer = self._build(content, parse_specials=False)
         self._kind = type(tokenizer.model).__name__
         self._added = tokenizer.get_added_tokens_decoder()
-        self.specials: dict[int, str] = {
-            token: added.content for token, added in self._added.items() if added.special
-        }
+        self.specials: dict[int, str] = {token: added.content for token, added in self._added.items() if added.special}
         for token in range(4):  # a file converted from SentencePiece may list its marks as plain pieces
             if (spelling := tokenizer.id_to_token(token)) in ("<unk>", "<s>", "</s>", "<pad>"):
                 self.specials[token] = spelling
@@ -86,9 +82,7 @@ class HuggingFaceEngine(Engine):
         if self._continuation and not self._byte_level:
             self._joins_words = True
         self.adds_space = self._joins_words or any(map(_prepends_space, normalizers + splitters))
-        self.lossy = drops_spaces or bool(
-            kinds & {"BertNormalizer", "Lowercase", "Precompiled", "NFKC", "NFKD"}
-        )
+        self.lossy = drops_spaces or bool(kinds & {"BertNormalizer", "Lowercase", "Precompiled", "NFKC", "NFKD"})
 
         wrapped = tokenizer.encode("a")
         plain = [position for position, added in enumerate(wrapped.special_tokens_mask) if not added]

@@ -65,9 +65,7 @@ class SentencePieceEngine(Engine):
         if token in self.specials or token >= self._pieces:
             return self.specials.get(token, "").encode()
         piece = self._model.pieces[token]
-        return (
-            bytes.fromhex(piece.piece[3:5]) if piece.type == BYTE else piece.piece.replace("▁", " ").encode()
-        )
+        return bytes.fromhex(piece.piece[3:5]) if piece.type == BYTE else piece.piece.replace("▁", " ").encode()
 
     @cached_property
     def _spellings(self) -> re.Pattern[str]:

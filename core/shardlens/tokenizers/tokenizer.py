@@ -132,8 +132,4 @@ class Tokenizer:
         content = memoryview(taken.buffers()[2] or b"")
         edges = np.frombuffer(taken.buffers()[1], np.int64)[rows.offsets].tolist()
         decoded = [bytes(content[start:stop]) for start, stop in pairwise(edges)]
-        return (
-            [text.removeprefix(b" ") for text in decoded]
-            if strip_space and self.engine.adds_space
-            else decoded
-        )
+        return [text.removeprefix(b" ") for text in decoded] if strip_space and self.engine.adds_space else decoded

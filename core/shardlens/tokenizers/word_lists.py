@@ -38,9 +38,7 @@ class FairseqDictionary(HuggingFaceEngine):
     def __init__(self, lines: list[str]) -> None:
         from tokenizers import Tokenizer, models, pre_tokenizers
 
-        listed = (
-            line.removesuffix(" #fairseq:overwrite").rsplit(None, 1)[0] for line in lines if line.strip()
-        )
+        listed = (line.removesuffix(" #fairseq:overwrite").rsplit(None, 1)[0] for line in lines if line.strip())
         self._words = [*_FAIRSEQ_SPECIALS, *listed]
         tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate(self._words)}, "<unk>"))
         tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()

@@ -53,9 +53,7 @@ def _json_pieces(text: str) -> tuple[list[str], str] | None:
         if not ids or not 0 <= min(ids.values()) <= max(ids.values()) < 2 * len(ids) + 1000:
             return None
         by_id = {token: piece for piece, token in ids.items()}
-        kind = model.get("type") or (
-            "Unigram" if isinstance(listed, list) else "BPE" if "merges" in model else ""
-        )
+        kind = model.get("type") or ("Unigram" if isinstance(listed, list) else "BPE" if "merges" in model else "")
         return [by_id.get(token, "") for token in range(max(by_id) + 1)], kind
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
@@ -87,9 +85,7 @@ def _line_findings(path: Path, pieces: list[str], repair: Action) -> list[Findin
             f"{path.name} has {wording.count(len(blank), 'blank line')} (line {_listed(blank)}). Some loaders "
             "give a blank line an id and others skip it, so the ids after it differ between them."
         )
-        found.append(
-            finding("vocab-blank-line", message, "Fill them, keeping every id:", repair, lines=blank[:1000])
-        )
+        found.append(finding("vocab-blank-line", message, "Fill them, keeping every id:", repair, lines=blank[:1000]))
     if repeated := {piece: numbers for piece, numbers in lines.items() if len(numbers) > 1}:
         piece, numbers = next(iter(repeated.items()))
         message = (
@@ -123,13 +119,9 @@ def diagnose(path: Path) -> Vocabulary:
             "line of it for one piece, and fails with KeyError: '[UNK]' although the text holds [UNK]."
         )
         advice = "Write one piece per line (next time, use save_model() and not save()):"
-        return Vocabulary(
-            pieces, [finding("vocab-is-json", message, advice, repair, lines=[1], pieces=len(pieces))]
-        )
+        return Vocabulary(pieces, [finding("vocab-is-json", message, advice, repair, lines=[1], pieces=len(pieces))])
     if re.match(r'\s*\{\s*"[^"\n]*"\s*:', text):
-        message = (
-            f"{path.name} is JSON, and not even a whole tokenizer: it is cut short or holds no vocabulary."
-        )
+        message = f"{path.name} is JSON, and not even a whole tokenizer: it is cut short or holds no vocabulary."
         return Vocabulary(
             [], [finding("vocab-is-json", message, "Save the tokenizer again with save_model().", lines=[1])]
         )
@@ -145,9 +137,7 @@ def diagnose(path: Path) -> Vocabulary:
             "BERT's loader takes piece and score together for the piece, so no word ever matches."
         )
         bare = [match[1] if match else line for match, line in zip(scored, pieces, strict=True)]
-        found = finding(
-            "vocab-has-scores", message, "Rewrite the pieces as WordPiece:", repair, lines=[first]
-        )
+        found = finding("vocab-has-scores", message, "Rewrite the pieces as WordPiece:", repair, lines=[first])
         return Vocabulary(bare, [found], any(piece.startswith("▁") for piece in bare))
     if sum(piece.startswith("▁") for piece in pieces) > max(1, len(pieces) / 10):
         found = _wrong_kind(path, "a list of SentencePiece pieces")
@@ -157,7 +147,9 @@ def diagnose(path: Path) -> Vocabulary:
     if content.startswith(b"\xef\xbb\xbf") and pieces:
         first_piece = pieces[0].strip()
         code = "vocab-missing-special" if first_piece in SPECIALS else "vocab-bom"
-        message = f"{path.name} starts with a byte-order mark (BOM), so BERT's loader can't find '{first_piece}' on line 1."
+        message = (
+            f"{path.name} starts with a byte-order mark (BOM), so BERT's loader can't find '{first_piece}' on line 1."
+        )
         findings.append(finding(code, message, "Write it without the mark:", repair, lines=[1], bom=True))
     return Vocabulary(pieces, findings)
 

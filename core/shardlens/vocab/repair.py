@@ -27,18 +27,12 @@ def repaired_pieces(path: Path) -> tuple[list[str], list[str]]:
     pieces = [piece.strip(" \t\r") for piece in vocabulary.pieces]
     if vocabulary.sentencepiece:
         pieces = list(map(_as_wordpiece, pieces))
-        changes.append(
-            "Rewrote ▁ and its absence as WordPiece marks them. WordPiece splits some words differently."
-        )
+        changes.append("Rewrote ▁ and its absence as WordPiece marks them. WordPiece splits some words differently.")
     while pieces and not pieces[-1]:
         pieces.pop()
-    last = {
-        piece: token for token, piece in enumerate(pieces)
-    }  # the id that BERT's loader gives a repeated piece
+    last = {piece: token for token, piece in enumerate(pieces)}  # the id that BERT's loader gives a repeated piece
     spare = (name for number in count() if (name := f"[unused{number}]") not in last)
-    vacant = [
-        token for token, piece in enumerate(pieces) if not piece or "\n" in piece or last[piece] != token
-    ]
+    vacant = [token for token, piece in enumerate(pieces) if not piece or "\n" in piece or last[piece] != token]
     for token in vacant:
         pieces[token] = next(spare)
     if vacant:

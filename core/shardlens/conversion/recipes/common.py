@@ -87,15 +87,11 @@ def checked_text(value: Any, key: str) -> str:
     except UnicodeEncodeError:
         raise BadRecord(f"has half of a surrogate pair in '{key}', which is not text") from None
     if size > text_files.LONGEST_RECORD:
-        raise BadRecord(
-            f"is longer than the limit of {wording.size(text_files.LONGEST_RECORD)} for one document"
-        )
+        raise BadRecord(f"is longer than the limit of {wording.size(text_files.LONGEST_RECORD)} for one document")
     return value
 
 
-def parsed(
-    records: Records, parse: Callable[[Record], Item], skip_bad: bool, counts: Counter[str]
-) -> list[Item]:
+def parsed(records: Records, parse: Callable[[Record], Item], skip_bad: bool, counts: Counter[str]) -> list[Item]:
     """Each record that is not blank, parsed; a bad one stops the job with its file and line."""
     items = []
     for number, record in enumerate(records.decoded()):

@@ -94,11 +94,7 @@ def _local_splits(options: DelphiOptions) -> list[_Split]:
 
 def _dataset_rows(name: str, dataset: Any, columns: Sequence[str]) -> Iterator[Records]:
     per_row = max(1.0, dataset.data.nbytes / max(dataset.data.num_rows, 1))
-    batches = (
-        dataset.select_columns(columns)
-        .with_format("arrow")
-        .iter(max(1, int(text_files.PART_BYTES / per_row)))
-    )
+    batches = dataset.select_columns(columns).with_format("arrow").iter(max(1, int(text_files.PART_BYTES / per_row)))
     return text_files.carried_rows(name, batches, per_row)
 
 
@@ -108,9 +104,7 @@ def _hub_splits(name: str, splits: Sequence[str]) -> list[_Split]:
     except ImportError as error:
         raise missing_extra("Reading a Hugging Face dataset by name", "datasets") from error
     try:
-        loaded = {
-            split: datasets.load_dataset(name, split=split) for split in splits
-        } or datasets.load_dataset(name)
+        loaded = {split: datasets.load_dataset(name, split=split) for split in splits} or datasets.load_dataset(name)
     except Exception as error:  # datasets raises many kinds, its HTTP client's among them
         reason = (str(error).splitlines() or [type(error).__name__])[0].rstrip(".")
         raise ShardlensError(
@@ -127,9 +121,7 @@ def _hub_splits(name: str, splits: Sequence[str]) -> list[_Split]:
 def _column(split: _Split, wanted: str | None) -> str:
     if wanted in split.columns or (wanted is None and len(split.columns) == 1):
         return wanted or split.columns[0]
-    problem = (
-        f"has no column '{wanted}'" if wanted else "has several columns" if split.columns else "is empty"
-    )
+    problem = f"has no column '{wanted}'" if wanted else "has several columns" if split.columns else "is empty"
     raise ShardlensError(
         f"The split {split.name} {problem}: {', '.join(split.columns)}.", "Choose the text with --column."
     )
@@ -150,11 +142,7 @@ def plan_delphi(options: DelphiOptions) -> Plan:
     is_name = re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", first) and not re.search(
         r"\.(jsonl?|parquet|txt|gz|zst)$", first.lower()
     )
-    splits = (
-        _hub_splits(first, options.splits)
-        if is_name and not os.path.exists(first)
-        else _local_splits(options)
-    )
+    splits = _hub_splits(first, options.splits) if is_name and not os.path.exists(first) else _local_splits(options)
     tokenizer = tokenizers.load(options.spec())
     bos, _ = common.require_role(tokenizer, "bos"), common.require_role(tokenizer, "eos")
     outputs = []

@@ -63,8 +63,7 @@ def _templates(options: DollyOptions) -> tuple[str, str]:
         for text in (options.template, options.template_with_input)
     )
     plain, with_input = (
-        own or filed or default
-        for own, filed, default in zip(typed, from_file, _DEFAULT_TEMPLATES, strict=True)
+        own or filed or default for own, filed, default in zip(typed, from_file, _DEFAULT_TEMPLATES, strict=True)
     )
     for template, field in ((plain, "{instruction}"), (with_input, "{instruction}"), (with_input, "{input}")):
         if field not in template:
@@ -76,9 +75,7 @@ def _sample(templates: tuple[str, str], record: common.Record) -> Sample:
     given = common.fields(record)
     texts = {key: common.checked_text(common.value_of(given, key), key) for key in ("instruction", "output")}
     texts["input"] = common.checked_text(given.get("input") or "", "input")
-    prompt = re.sub(
-        r"\{(instruction|input)\}", lambda match: texts[match[1]], templates[bool(texts["input"])]
-    )
+    prompt = re.sub(r"\{(instruction|input)\}", lambda match: texts[match[1]], templates[bool(texts["input"])])
     return {
         "instruction": texts["instruction"],
         "prompt": prompt,
@@ -114,14 +111,10 @@ def _split(files: Sequence[Source], options: DollyOptions, valid: bool) -> Itera
             continue
         records = part.read()
         filled = [
-            n
-            for n, record in enumerate(records)
-            if not isinstance(record, bytes) or record.strip(b" \t\xef\xbb\xbf")
+            n for n, record in enumerate(records) if not isinstance(record, bytes) or record.strip(b" \t\xef\xbb\xbf")
         ]
         cut, left = filled[left] if len(filled) > left else len(records), max(0, left - len(filled))
-        line, chosen = (
-            (part.first_line(), records[:cut]) if valid else (part.first_line() + cut, records[cut:])
-        )
+        line, chosen = (part.first_line(), records[:cut]) if valid else (part.first_line() + cut, records[cut:])
         yield Carried(part.name, 0 if valid else part.size, line, chosen)
         if valid and not left:
             return

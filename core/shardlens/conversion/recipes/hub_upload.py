@@ -24,11 +24,9 @@ def _hub(failure: str, fix: str) -> Iterator[Any]:
         yield HfApi(token=access_token.get())
     except ShardlensError:
         raise
-    except Exception as error:  # the Hub client passes on whatever its HTTP client raises
+    except Exception as error:  # noqa: BLE001 - the Hub client passes on whatever its HTTP client raises
         status = getattr(getattr(error, "response", None), "status_code", None)
-        raise ShardlensError(
-            f"{failure} ({f'HTTP {status}' if status else type(error).__name__}).", fix
-        ) from None
+        raise ShardlensError(f"{failure} ({f'HTTP {status}' if status else type(error).__name__}).", fix) from None
 
 
 @dataclass(frozen=True)
@@ -43,9 +41,7 @@ class Upload:
         name = hub.create_repo(
             self.repository, repo_type="dataset", private=self.private or None, exist_ok=True
         ).repo_id
-        return name, [
-            file for file in hub.list_repo_files(name, repo_type="dataset") if _DATA_FILE.fullmatch(file)
-        ]
+        return name, [file for file in hub.list_repo_files(name, repo_type="dataset") if _DATA_FILE.fullmatch(file)]
 
     def _is_ours(self, file: str) -> bool:
         return _DATA_FILE.sub(r"\1", file) in self.splits
@@ -56,27 +52,19 @@ class Upload:
 
         fix = "Run `hf auth login` or set HF_TOKEN, with a token that may write there."
         if not (access_token.get() or get_token()):
-            raise ShardlensError(
-                f"Uploading to {self.repository} needs a Hugging Face token, and there is none.", fix
-            )
+            raise ShardlensError(f"Uploading to {self.repository} needs a Hugging Face token, and there is none.", fix)
         with _hub(f"The dataset {self.repository} can't be written to", fix) as hub:
             name, files = self._open(hub)
-            hub.preupload_lfs_files(
-                name, [self._card([])], repo_type="dataset"
-            )  # refused without write access
+            hub.preupload_lfs_files(name, [self._card([])], repo_type="dataset")  # refused without write access
         if not may_replace and (taken := list(filter(self._is_ours, files))):
-            raise ShardlensError(
-                f"{self.repository} already has {taken[0]}.", "Replace that split with --overwrite."
-            )
+            raise ShardlensError(f"{self.repository} already has {taken[0]}.", "Replace that split with --overwrite.")
 
     def _card(self, splits: Sequence[str]) -> Any:
         from huggingface_hub import CommitOperationAdd, DatasetCardData
 
         files = [{"split": split, "path": f"data/{split}-*.parquet"} for split in splits]
         header = DatasetCardData(configs=[{"config_name": "default", "data_files": files}]).to_yaml()
-        tokenizer = (
-            os.path.basename(self.tokenizer.rstrip("/")) if os.path.exists(self.tokenizer) else self.tokenizer
-        )
+        tokenizer = os.path.basename(self.tokenizer.rstrip("/")) if os.path.exists(self.tokenizer) else self.tokenizer
         text = (
             f"---\n{header}\n---\n\nTokenized with `{tokenizer}`. The column `tokens` holds rows of {self.row_length} ids.\n"
             "Each row starts with BOS and then repeats the last id of the row before; documents end with the end mark.\n"
@@ -93,11 +81,7 @@ class Upload:
             splits = sorted({_DATA_FILE.sub(r"\1", file) for file in (*present, *ours)})
             changes = [
                 *(CommitOperationAdd(path, file) for path, file in ours.items()),
-                *(
-                    CommitOperationDelete(file)
-                    for file in present
-                    if self._is_ours(file) and file not in ours
-                ),
+                *(CommitOperationDelete(file) for file in present if self._is_ours(file) and file not in ours),
                 self._card(splits),
             ]
             hub.create_commit(name, changes, repo_type="dataset", commit_message="Add tokenized rows")

@@ -32,15 +32,11 @@ def script_input(path: str, name: str) -> str:
 def _document(line: common.Record) -> str:
     if not isinstance(line, str):
         raise common.BadRecord("is a table's row, and this recipe reads lines of text")
-    return (
-        common.checked_text(line, "text").replace(_NEWLINE_MARKER, "\n") + "\n"
-    )  # the script keeps the line's end
+    return common.checked_text(line, "text").replace(_NEWLINE_MARKER, "\n") + "\n"  # the script keeps the line's end
 
 
 def encode_with_end_mark(tokenizer: Tokenizer, texts: list[str]) -> Batch:
-    return Batch.of(
-        tokenizer.encode_bulk(texts, parse_specials=True).wrap([], [common.require_role(tokenizer, "eos")])
-    )
+    return Batch.of(tokenizer.encode_bulk(texts, parse_specials=True).wrap([], [common.require_role(tokenizer, "eos")]))
 
 
 def plan_minillm(options: MinillmOptions) -> Plan:
