@@ -22,4 +22,5 @@ bench: .venv/ready
 .venv/ready: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -r requirements.txt
+	$(BIN)/python -m compileall -q core
 	touch $@

@@ -101,7 +101,8 @@ def main(root: Path) -> None:
             f"| {group} | " + " | ".join(f"{tally[group, size, True] / total:.1%}" for size in SIZES) + f" | {total} |"
         )
     print(
-        f"false alarms: {tally['healthy', 0, False]} of {tally['healthy', 0, False] + tally['healthy', 0, True]} healthy shards"
+        f"false alarms: {tally['healthy', 0, False]} of "
+        f"{tally['healthy', 0, False] + tally['healthy', 0, True]} healthy shards"
     )
 
 

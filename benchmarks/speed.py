@@ -26,7 +26,8 @@ PEERS = [sys.executable, str(Path(__file__).with_name("peers.py"))]
 # A child's peak memory starts from its parent's, so a small process stands between.
 _MEASURE = """import os, subprocess, sys, time
 start = time.perf_counter()
-_, status, usage = os.wait4(subprocess.Popen(sys.argv[2:], stdout=open(sys.argv[1], "w"), stderr=subprocess.DEVNULL).pid, 0)
+child = subprocess.Popen(sys.argv[2:], stdout=open(sys.argv[1], "w"), stderr=subprocess.DEVNULL)
+_, status, usage = os.wait4(child.pid, 0)
 print(time.perf_counter() - start, usage.ru_maxrss * 1024, os.waitstatus_to_exitcode(status))"""
 
 
@@ -200,7 +201,8 @@ class Bench:
                     seconds.append(time.perf_counter() - start)
             large, small = (statistics.median(seconds[1:]) for seconds in times)
             print(
-                f"| app, {name}: 20 GB beside 1 MB | {large * 1e3:.0f} ms | {small * 1e3:.0f} ms | {large / small:.2f} | | |",
+                f"| app, {name}: 20 GB beside 1 MB | {large * 1e3:.0f} ms | "
+                f"{small * 1e3:.0f} ms | {large / small:.2f} | | |",
                 flush=True,
             )
         yield from ()

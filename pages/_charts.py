@@ -95,9 +95,14 @@ def histogram(named: Sequence[tuple[str, Distribution]], unit: str, log_lengths:
     figure, several = go.Figure(), len(named) > 1
     for (name, found), colour, pattern in zip(named, cycle(_COLOURS), cycle(_PATTERNS), strict=False):
         figure.add_bar(
-            x=list(range(len(spans))), y=found.histogram(edges), name=_label(name), customdata=spans, opacity=0.6 if several else 1,
-            marker={"color": colour, "pattern": {"shape": pattern, "fillmode": "overlay"}}, hovertemplate="%{customdata} tokens: %{y:,}<extra></extra>",
-        )  # fmt: skip
+            x=list(range(len(spans))),
+            y=found.histogram(edges),
+            name=_label(name),
+            customdata=spans,
+            opacity=0.6 if several else 1,
+            marker={"color": colour, "pattern": {"shape": pattern, "fillmode": "overlay"}},
+            hovertemplate="%{customdata} tokens: %{y:,}<extra></extra>",
+        )
     ticks = list(range(0, len(spans), max(1, len(spans) // 10)))
     room = max(0, 12 - len(spans)) / 2  # a lone bar shouldn't fill the page
     figure.update_xaxes(

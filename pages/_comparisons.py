@@ -9,11 +9,14 @@ from shardlens import Comparison
 def encodings(found: Comparison) -> None:
     _widgets.facts(
         {
-            "lines": found.lines, "identical": found.identical, "ambiguous": found.ambiguous, "different": found.different,
+            "lines": found.lines,
+            "identical": found.identical,
+            "ambiguous": found.ambiguous,
+            "different": found.different,
             "tokens per byte (A, B)": "{a}, {b}".format(**found.tokens_per_byte),
             "round-trip losses (A, B)": "{a:,}, {b:,}".format(**found.round_trip_losses),
         }
-    )  # fmt: skip
+    )
     if not found.examples:
         return
     st.caption("Differences by cause: " + "; ".join(f"{cause} {count:,}" for cause, count in found.causes.items()))

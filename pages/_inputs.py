@@ -53,9 +53,16 @@ def tokenizer(
 ) -> str | None:
     value = _state.get(name, default) or None
     found: str | None = _state.bound(
-        st.selectbox, label, name, value, options=_tokenizer_names([value] if value else []), index=None,
-        accept_new_options=True, placeholder=placeholder, help="Pick one, or type a Hub id, a folder or a file.",
-    )  # fmt: skip
+        st.selectbox,
+        label,
+        name,
+        value,
+        options=_tokenizer_names([value] if value else []),
+        index=None,
+        accept_new_options=True,
+        placeholder=placeholder,
+        help="Pick one, or type a Hub id, a folder or a file.",
+    )
     return found
 
 
@@ -155,7 +162,9 @@ def paths(label: str, more: str, name: str = "path") -> list[str]:
     for position in range(fields):
         path(f"{label} {position + 1}" if position else label, name, position)
     if fields == len(known):
-        st.button(more, type="tertiary", icon=":material/add:", on_click=st.session_state.__setitem__, args=(key, fields + 1))
+        st.button(
+            more, type="tertiary", icon=":material/add:", on_click=st.session_state.__setitem__, args=(key, fields + 1)
+        )
     return known
 
 

@@ -105,7 +105,7 @@ def _show_preview(found: Preview) -> None:
 
 
 def finish_form(command: str, options: Mapping[str, Any], missing: str = "", hub_token: str | None = None) -> None:
-    """How to run it, the same command for a terminal, a preview, and the button. `missing` says what isn't filled in."""
+    """Run options, the command line, a preview and the button. `missing` says what isn't filled in."""
     with st.container(horizontal=True, vertical_alignment="bottom"):
         workers = _inputs.number(
             "Workers", "workers", min(hosting.usable_cores(), 4), width=160, help="Login nodes are shared."

@@ -54,7 +54,8 @@ def header(title: str, purpose: str) -> None:
 def banner(level: str, title: str, detail: str = "") -> None:
     more = f'<div class="sl-plain">{escaped(detail)}</div>' if detail else ""
     st.html(
-        f'<div class="sl-banner sl-{level}" role="status"><span class="sl-sign">{SIGNS[level]}</span><div><b>{escaped(title)}</b>{more}</div></div>'
+        f'<div class="sl-banner sl-{level}" role="status"><span class="sl-sign">{SIGNS[level]}</span>'
+        f"<div><b>{escaped(title)}</b>{more}</div></div>"
     )
 
 
@@ -83,7 +84,8 @@ def finding(found: Finding, key: str) -> None:
         badge = f'<span class="sl-badge sl-{found.severity}">{SIGNS[found.severity]} {found.severity}</span>'
         advice = f'<div class="sl-plain sl-faint">{escaped(found.advice)}</div>' if found.advice else ""
         st.html(
-            f'<div class="sl-finding">{badge} <b>{escaped(found.code)}</b><div class="sl-plain">{escaped(found.message)}</div>{advice}</div>'
+            f'<div class="sl-finding">{badge} <b>{escaped(found.code)}</b><div '
+            f'class="sl-plain">{escaped(found.message)}</div>{advice}</div>'
         )
         if action := found.action:
             line, button = st.columns([6, 1], vertical_alignment="center")
@@ -104,14 +106,18 @@ def token_html(tokens: Sequence[Token]) -> str:
     def span(token: Token) -> str:
         ids = " ".join(map(str, token.ids))
         style = f"sl-{token.kind}" + " sl-masked" * token.masked
-        return f'<span class="{style}" title="id {ids}{" (masked)" * token.masked}">{escaped(token.text).replace(chr(10), "↵" + chr(10))}</span>'
+        return (
+            f'<span class="{style}" title="id '
+            f'{ids}{" (masked)" * token.masked}">{escaped(token.text).replace(chr(10), "↵" + chr(10))}</span>'
+        )
 
     return "".join(map(span, tokens))
 
 
 def passage(tokens: Sequence[Token], coloured: bool = True) -> None:
     st.html(
-        f'<div class="sl-passage {"sl-tokens" * coloured}">{token_html(tokens) if coloured else _uncoloured(tokens)}</div>'
+        '<div class="sl-passage '
+        f'{"sl-tokens" * coloured}">{token_html(tokens) if coloured else _uncoloured(tokens)}</div>'
     )
 
 

@@ -40,7 +40,10 @@ def show_report(report: CheckReport, stage: str) -> None:
     chosen = 0
     if len(shards) > 1:
         totals = report.totals
-        title = f"{totals['shards']:,} shards: {totals['broken']:,} broken, {totals['warning']:,} with warnings, {totals['ok']:,} healthy"
+        title = (
+            f"{totals['shards']:,} shards: {totals['broken']:,} broken, {totals['warning']:,} "
+            f"with warnings, {totals['ok']:,} healthy"
+        )
         _widgets.banner(
             report.verdict,
             title,

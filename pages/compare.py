@@ -4,8 +4,15 @@ import shardlens
 from pages import _charts, _comparisons, _inputs, _state, _widgets
 from shardlens.api import hosting
 from shardlens.api.comparing import aligned_tokens
+from shardlens.api.showing import Token
 
 _EXAMPLE = "The  quick brown fox weighs 12,345 g. 敏捷的狐狸"
+
+
+def box(ours: list[Token], theirs: list[Token], same: bool) -> str:
+    rows = "".join(f"<div>{_widgets.token_html(tokens)}</div>" for tokens in (ours, theirs)).replace("\n", "")
+    return f'<div class="{"" if same else "sl-differs"}">{rows}</div>'
+
 
 _widgets.header("Compare", "Can a shard written with A be read with B?")
 names, engines = {}, {}
@@ -41,12 +48,7 @@ view = _inputs.choice(
 if view == "Text":
     text = _state.bound(st.text_area, "Text", "text", _state.get("text", _EXAMPLE)[:4000], max_chars=4000, height=80)
     groups = aligned_tokens(found, text)
-    boxes = (
-        f'<div class="{"" if same else "sl-differs"}"><div>{_widgets.token_html(ours)}</div><div>{_widgets.token_html(theirs)}</div></div>'.replace(
-            "\n", ""
-        )
-        for ours, theirs, same in groups
-    )
+    boxes = [box(*group) for group in groups]
     st.html(f'<div class="sl-passage sl-tokens sl-aligned">{"".join(boxes)}</div>')
     sizes = [
         sum(len(t.ids) for ours, _, _ in groups for t in ours),
@@ -56,9 +58,12 @@ if view == "Text":
 elif view == "A file or shard":
     if source := _inputs.path("Each line of a text file, or each document of a shard", "input", shards_only=False):
         tallied = _widgets.awaited(
-            "Encoding:", (key, source, hosting.stamp([source])),
-            lambda progress: shardlens.compare(a, b, source, engine_a=engines["engine_a"], engine_b=engines["engine_b"], progress=progress),
-        )  # fmt: skip
+            "Encoding:",
+            (key, source, hosting.stamp([source])),
+            lambda progress: shardlens.compare(
+                a, b, source, engine_a=engines["engine_a"], engine_b=engines["engine_b"], progress=progress
+            ),
+        )
         _comparisons.encodings(tallied)
         _charts.show(_charts.token_counts(tallied.token_counts, a, b), 340)
 elif view == "Vocabulary":

@@ -25,7 +25,7 @@ if layout != "text":
             "format": layout,
             "dtype": dtype,
             "max_tokens": _inputs.number("Split at (tokens)", "max_tokens", None),
-        }  
+        }
 force = _inputs.switch("Go on although a source is broken, or from another tokenizer", "force")
 _jobs.finish_form(
     "export" if layout == "text" else "convert",

@@ -31,7 +31,8 @@ def show_side(path: str, tokenizer: str | None, dtype: str | None, title: str) -
 def show_decoding(sequence: ShownSequence, decoding: Decoding, title: str) -> None:
     level, words = _READS[decoding.reads_as_language]
     st.html(
-        f'<b>{_widgets.escaped(title + decoding.tokenizer)}</b> &nbsp;<span class="sl-badge sl-{level}">{_widgets.SIGNS[level]} {words}</span>'
+        f'<b>{_widgets.escaped(title + decoding.tokenizer)}</b> &nbsp;<span class="sl-badge '
+        f'sl-{level}">{_widgets.SIGNS[level]} {words}</span>'
     )
     cut = sequence.response_at
     if cut is None:

@@ -25,9 +25,12 @@ if st.session_state.get("parity", (None,))[0] != key:
     st.stop()
 
 found = _widgets.awaited(
-    "Training and encoding:", st.session_state["parity"],
-    lambda progress: shardlens.parity(source, model=model or None, vocab_size=vocab_size, model_prefix=prefix, overwrite=overwrite, progress=progress),
-)  # fmt: skip
+    "Training and encoding:",
+    st.session_state["parity"],
+    lambda progress: shardlens.parity(
+        source, model=model or None, vocab_size=vocab_size, model_prefix=prefix, overwrite=overwrite, progress=progress
+    ),
+)
 title = (
     f"{found.different:,} of {found.lines:,} lines are encoded differently"
     if found.different

@@ -12,10 +12,14 @@ _LIMIT = 100
 
 def show_match(match: Match, number: int) -> None:
     before, found, after = (_widgets.escaped(wording.one_line(part)) for part in match.parts)
-    where = f"{_widgets.escaped(wording.short_names([match.path])[0])}, sequence {match.sequence:,}, offset {match.offset:,}"
+    where = (
+        f"{_widgets.escaped(wording.short_names([match.path])[0])}, sequence "
+        f"{match.sequence:,}, offset {match.offset:,}"
+    )
     line, button = st.columns([8, 1], vertical_alignment="center")
     line.html(
-        f'<div class="sl-faint">{where}</div><div class="sl-plain sl-match" dir="auto">{before}<mark>{found}</mark>{after}</div>'
+        f'<div class="sl-faint">{where}</div><div class="sl-plain sl-match" '
+        f'dir="auto">{before}<mark>{found}</mark>{after}</div>'
     )
     if button.button("Decode", f"open {number}", width="stretch"):
         _state.go(

@@ -56,12 +56,22 @@ def train() -> None:
         overwrite = st.checkbox("Replace existing files")
     if st.button("Train", type="primary", icon=":material/play_arrow:", disabled=not (source and output)):
         result = _widgets.awaited(
-            "Training:", object(),
+            "Training:",
+            object(),
             lambda progress: shardlens.vocab_train(
-                source, output, vocab_size=size or 30_000, min_frequency=frequency or 0, limit_alphabet=alphabet or 10_000, lowercase=lowercase,
-                strip_accents=strip_accents, clean_text=not keep_controls, chinese_chars=not keep_chinese, overwrite=overwrite, progress=progress,
+                source,
+                output,
+                vocab_size=size or 30_000,
+                min_frequency=frequency or 0,
+                limit_alphabet=alphabet or 10_000,
+                lowercase=lowercase,
+                strip_accents=strip_accents,
+                clean_text=not keep_controls,
+                chinese_chars=not keep_chinese,
+                overwrite=overwrite,
+                progress=progress,
             ),
-        )  # fmt: skip
+        )
         show_written(result)
 
 

@@ -20,7 +20,7 @@ from shardlens.tokenizers.catalogue import CATALOGUE
 
 PAIRS = 205_000  # per tokenizer, which keeps all the files under 10 MB
 LOWER, UPPER, UNCASED, DIGIT, PUNCTUATION, SPACE, NEWLINE, SPACE_LETTER, SPACE_OTHER = range(9)
-PART = 8  # plus the number of bytes by which a character is split, 1 to 3
+PART = 8  # plus 1 inside a split character, or 2 where it may be complete
 UNSPACED_SCRIPTS = {"HIRAGANA": "CJK", "KATAKANA": "CJK", "KATAKANA-HIRAGANA": "CJK", "IDEOGRAPHIC": "CJK"}
 
 
@@ -48,9 +48,8 @@ def describe(piece: bytes) -> tuple[int, int, int]:
     else:
         first = kind_of(text[0])
     if not whole:
-        last = PART + 2  # a continuation byte may or may not finish its character
-    else:
-        last = kind_of(text[-1]) if text and whole.endswith(text[-1].encode()) else PART + 1
+        return script, first, PART + 2  # a continuation byte may or may not finish its character
+    last = kind_of(text[-1]) if text and whole.endswith(text[-1].encode()) else PART + 1
     return script, first, last
 
 

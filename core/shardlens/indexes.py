@@ -9,6 +9,7 @@ from shardlens.ragged import Array, offsets_of
 from shardlens.sources import Column
 
 CHUNK = 1 << 18  # entries read at a time
+_GLANCE = 2048
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,20 @@ class Index:
 
     def ended_by(self, token: int) -> int:
         """How many sequences end at or before a token offset: the number of the one that holds it."""
-        low, high = 0, self.count
-        while high - low > 1024:
-            middle = (low + high) // 2
-            low, high = (middle, high) if self.offset(middle) <= token else (low, middle)
-        return low + int(np.searchsorted(self.offsets(low, high)[1:], token, side="right"))
+        low, high, first, last = 0, self.count, 0, self.offset(self.count)
+        for attempt in range(200):
+            # Lengths are much alike along a shard, so a guess in proportion seldom needs a second.
+            share = (token - first) / max(last - first, 1) if attempt < 4 else 0.5
+            start = max(low, min(low + int(share * (high - low)) - _GLANCE // 2, high - _GLANCE))
+            stop = min(start + _GLANCE, high)
+            seen = self.offsets(start, stop)
+            if token < seen[0] and start > low:
+                high, last = start, int(seen[0])
+            elif token >= seen[-1] and stop < high:
+                low, first = stop, int(seen[-1])
+            else:
+                break
+        return start + int(np.searchsorted(seen[1:], token, side="right"))
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,9 @@ class Rows(Index):
     """Sequences of one length. A file with no index is one row."""
 
     length: int
+
+    def ended_by(self, token: int) -> int:
+        return min(int(token) // self.length, self.count) if self.length else self.count
 
     def offsets(self, start: int, stop: int) -> Array:
         return np.arange(start, stop + 1, dtype=np.int64) * self.length

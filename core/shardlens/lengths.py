@@ -15,7 +15,7 @@ from shardlens.shard import Shard
 
 PERCENTILES = (1, 5, 25, 50, 75, 95, 99)
 _EXTREMES = 5
-_SAMPLED_PARTS, _PART_TOKENS = 16, 1 << 17
+_SAMPLED_PARTS, _PART_TOKENS = 8, 1 << 17
 
 
 @dataclass(frozen=True)
@@ -168,7 +168,11 @@ def training(documents: Distribution, seq_len: int, batch_size: int) -> Training
     )
     slots = documents.count * seq_len
     return Training(
-        seq_len, batch_size, tokens // (seq_len * batch_size), documents.count // batch_size,
-        round(1 - kept / slots, 4) if slots else 0.0, round(1 - kept / tokens, 4) if tokens else 0.0,
-        int(documents.counts[documents.values > seq_len].sum()),
-    )  # fmt: skip
+        seq_len=seq_len,
+        batch_size=batch_size,
+        steps_packed=tokens // (seq_len * batch_size),
+        steps_padded=documents.count // batch_size,
+        padding_share=round(1 - kept / slots, 4) if slots else 0.0,
+        truncated_share=round(1 - kept / tokens, 4) if tokens else 0.0,
+        truncated_documents=int(documents.counts[documents.values > seq_len].sum()),
+    )

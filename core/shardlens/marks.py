@@ -121,7 +121,8 @@ def observe(
     opens_rows = len(full) > 1 and all(row[0] == bos for row in full)
     lead = int(opens_rows)
     overlap = len(full) > 2 and all(a[-1] == b[lead] for a, b in itertools.pairwise(full))
-    whole = len(rows) > 1 and not overlap and all(row[-1] == eos for row in rows)
+    several = len(rows) > 1 or (len(rows) == 1 and np.sum(rows[0] == eos) == 1)
+    whole = bool(several) and not overlap and all(row[-1] == eos for row in rows)
     row_bos = opens_rows and not whole and pad is None
 
     only_bos = bos not in (None, eos) and not len(ends) and not row_bos and bool(np.any(ids == bos))

@@ -92,6 +92,8 @@ def document_flags(shard: Shard, start: int, stop: int) -> Array:
     table = shard.document_starts
     if table is None or len(table) < 2:
         return np.ones(stop - start + 1, bool)
+    if np.array_equal(table.read(start, stop + 1), np.arange(start, stop + 1)):  # a document for each sequence
+        return np.ones(stop - start + 1, bool)
     low, high = 0, len(table)
     while high - low > 1024:
         middle = (low + high) // 2

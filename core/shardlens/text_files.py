@@ -1,4 +1,4 @@
-"""Cut text inputs into parts of whole records: plain, gzip or zstd lines, Parquet and CSV."""
+"""Cut text inputs into parts of whole records: plain, gzip or zstd lines, and Parquet."""
 
 import codecs
 import io
@@ -48,7 +48,8 @@ class Records:
             return [(line := r).decode().removeprefix("\ufeff") if isinstance(r, bytes) else r for r in records]
         except UnicodeDecodeError:
             raise ShardlensError(
-                f"{self.name}, line {self.first_line() + records.index(line):,}, is not UTF-8, or not in the encoding given.",
+                f"{self.name}, line {self.first_line() + records.index(line):,}, is not "
+                "UTF-8, or not in the encoding given.",
                 "Name the file's encoding with --encoding, such as utf-16, gb18030 or latin-1.",
             ) from None
 

@@ -2,6 +2,7 @@
 
 import base64
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -64,6 +65,11 @@ SHARDS = {
         "opt",
         "uint16",
         lambda: rows_of([[2, *row] for row in documents("opt")], 512),
+    ),
+    "a BOS that the catalogue entry lacks": (
+        "opt",
+        "uint16",
+        lambda: rows_of([[0, *row] for row in documents("opt")], 512),
     ),
     "wide dtype": ("gpt2", "int64", lambda: documents("gpt2")),
     "labels": ("gpt2", "int32", lambda: [[-100] * 1100 + row for row in documents("gpt2")]),
@@ -152,6 +158,12 @@ def test_an_unknown_tokenizer_is_only_a_note(own_tokenizer):
     unnamed, named = shardlens.check("a"), shardlens.check("a", path)
     assert (unnamed.verdict, unnamed.shards[0].tokenizer) == ("ok", None)
     assert (named.verdict, named.shards[0].tokenizer) == ("ok", str(path))
+
+
+def test_a_fairseq_dictionary_in_a_known_tokenizers_order():
+    write_pair("a", documents("opt"), fairseq=True)
+    Path("dict.txt").write_text("".join(f"{number} 1\n" for number in range(50261)))
+    assert faults(shardlens.check("a", "dict.txt")) == []
 
 
 def test_uniform_random_ids_are_no_fault_without_a_tokenizer():

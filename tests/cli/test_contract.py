@@ -14,7 +14,7 @@ import typer
 
 import shardlens
 from shardlens.api.reports import as_csv
-from shardlens.cli import app
+from shardlens.cli import application
 from support import processes, texts
 from support.shards import patch, write_pair
 
@@ -25,7 +25,9 @@ FUNCTIONS = {
     "search": "paths query tokenizer limit dtype workers progress on_match",
     "identify": "path candidates dtype samples",
     "identify_text": "text decoded_with candidates samples",
-    "repair": "paths output tokenizer vocab_size drop_doubled drop_filler drop_duplicates drop_empty eos source_dtype run",
+    "repair": (
+        "paths output tokenizer vocab_size drop_doubled drop_filler drop_duplicates drop_empty eos source_dtype run"
+    ),
     "retokenize": "paths output target source map_tokens keep_last_row engine source_dtype force run roles",
     "convert": "paths output format dtype max_tokens tokenizer eos source_dtype force run",
     "export": "paths output tokenizer eos source_dtype force run",
@@ -34,13 +36,19 @@ FUNCTIONS = {
     "parity": "input_file model vocab_size model_prefix encoding overwrite workers progress",
     "vocab_check": "path",
     "vocab_repair": "path output overwrite",
-    "vocab_train": "inputs output vocab_size min_frequency limit_alphabet lowercase strip_accents clean_text chinese_chars encoding overwrite progress",
+    "vocab_train": (
+        "inputs output vocab_size min_frequency limit_alphabet lowercase strip_accents "
+        "clean_text chinese_chars encoding overwrite progress"
+    ),
     "list_jobs": "folder",
     "cancel_job": "job_id folder",
     "resume_job": "job_id folder progress",
     "to_json": "result",
 }
-TYPES = "CheckReport Comparison Finding Identification Job JobResult Matches Run ShardReport Shown Stats VocabReport VocabResult"
+TYPES = (
+    "CheckReport Comparison Finding Identification Job JobResult Matches Run "
+    "ShardReport Shown Stats VocabReport VocabResult"
+)
 HOSTILE = "[red]x[/red] \x1b[31m\x1b]0;t\x07 <script>a</script> :smile:"
 
 
@@ -90,17 +98,32 @@ def _commands(group, prefix=()):
             yield from _commands(command, (*prefix, name)) if hasattr(command, "commands") else ()
 
 
-@pytest.mark.parametrize("words", _commands(typer.main.get_command(app)), ids=" ".join)
+@pytest.mark.parametrize("words", _commands(typer.main.get_command(application())), ids=" ".join)
 def test_every_help_has_an_example(cli, words):
     assert f"Example: shardlens {' '.join(words)}" in " ".join(cli(*words, "--help").out.split())
 
 
 @pytest.mark.parametrize(
     "words",
-    ["check absent", "check healthy --ignore nonsense", "check healthy --workers 0", "show healthy --seq 999", "show healthy --seq x", "show healthy --dtype u7",
-     "identify", "search healthy x --ids", "convert healthy -o out --format zip", "convert healthy -o healthy.bin/x", "export healthy -o .", "jobs cancel 0",
-     "vocab check absent", "parity -i healthy.bin", "tokenize minillm --input absent -o x -t gpt2", "check ftp://127.0.0.1/a"],
-)  # fmt: skip
+    [
+        "check absent",
+        "check healthy --ignore nonsense",
+        "check healthy --workers 0",
+        "show healthy --seq 999",
+        "show healthy --seq x",
+        "show healthy --dtype u7",
+        "identify",
+        "search healthy x --ids",
+        "convert healthy -o out --format zip",
+        "convert healthy -o healthy.bin/x",
+        "export healthy -o .",
+        "jobs cancel 0",
+        "vocab check absent",
+        "parity -i healthy.bin",
+        "tokenize minillm --input absent -o x -t gpt2",
+        "check ftp://127.0.0.1/a",
+    ],
+)
 def test_a_mistake_gets_a_message_and_status_2(cli, healthy, words):
     outcome = cli(*words.split())
     assert (outcome.status, outcome.out, outcome.err.startswith("error: ")) == (2, "", True)
@@ -111,7 +134,8 @@ def test_help_and_check_import_nothing_heavy(healthy):
         "import sys\nfrom shardlens.cli import main\n"
         "for words in (['--help'], ['--version'], ['check', 'healthy', '-t', 'gpt2']):\n"
         "    try: main(words)\n    except SystemExit: pass\n"
-        "print('loaded', [name for name in ('transformers', 'streamlit', 'pandas', 'tokenizers') if name in sys.modules])"
+        "print('loaded', [name for name in ('transformers', 'streamlit', 'pandas', "
+        "'tokenizers') if name in sys.modules])"
     )
     assert processes.python(script).stdout.endswith("loaded []\n")
 

@@ -283,7 +283,10 @@ def test_delphi_reads_from_the_hub_and_uploads_to_it(tmp_path, own_tokenizer):
         assert (failed.returncode, "local result is kept" in failed.stderr) == (2, True)
         hub.mode = ""
         assert "Already finished" in processes.run(*words, **environment, HF_TOKEN=servers.WRITE_TOKEN).stdout
-        script = "import datasets, json; print(json.dumps({s: list(d['tokens']) for s, d in datasets.load_dataset('me/rows').items()}))"
+        script = (
+            "import datasets, json; print(json.dumps({s: list(d['tokens']) for s, d in "
+            "datasets.load_dataset('me/rows').items()}))"
+        )
         loaded = json.loads(processes.python(script, **environment).stdout)
     assert loaded == {
         split: pq.read_table(f"out/{split}-00000.parquet")["tokens"].to_pylist() for split in ("train", "validation")

@@ -37,8 +37,6 @@ def test_the_opt_fixture_becomes_the_llama2_fixture():
 )
 def test_documents_get_the_reference_ids(source, target):
     documents = texts.prose()[:40] + TRICKY + texts.code()[:10]
-    if source == "llama2" or target == "neox":
-        documents.remove(TRICKY[1])  # the test's own reference would cut at the spelled marks
     result = shardlens.retokenize(write_pair("a", texts.encoded(source, documents)), "out", target, source)
     rows, table, dtype = read_pair("out")
     assert rows == texts.encoded(target, documents)
@@ -78,6 +76,12 @@ def test_position_tells_the_bos_of_opt_from_its_end_mark(packed):
     shardlens.retokenize(write_pair("a", rows_of(source, 64) if packed else source), "out", "xlmr", "opt")
     found = joined(read_pair("out")[0])
     assert found[:-64] == joined(expected)[: len(found) - 64]
+
+
+def test_one_document_of_a_round_length_is_no_packed_row():
+    ids = [*texts.documents("gpt2")[0], *texts.documents("gpt2")[1]]
+    shardlens.retokenize(write_pair("a", [[*[t for t in ids if t != 50256][:63], 50256]]), "out", "t5", "gpt2")
+    assert read_pair("out")[0][-1][-1] == 1
 
 
 def test_sentences_keep_their_documents():

@@ -56,6 +56,14 @@ def test_a_network_failure_is_never_a_finding(cli, server, healthy, mode, name, 
     assert (outcome.status, words in outcome.err, outcome.out) == (2, True, "")
 
 
+def test_pieces_are_found_on_a_server_that_lists_nothing(server, healthy):
+    data = Path("healthy.bin").read_bytes()
+    Path("healthy.bin").unlink()
+    for number, start in enumerate(range(0, len(data), len(data) // 5 * 2)):
+        Path(f"healthy-{number:05}-of-00002.bin").write_bytes(data[start : start + len(data) // 5 * 2])
+    assert faults(shardlens.check(f"{server.url}/healthy.idx")) == []
+
+
 def test_a_closed_port(cli):
     outcome = cli("check", f"http://127.0.0.1:{servers.free_port()}/a.bin")
     assert (outcome.status, "connection failed" in outcome.err) == (2, True)

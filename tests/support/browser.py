@@ -56,9 +56,8 @@ class Visitor:
         self.page.request.get(url)
 
     def open(self, name="", **params):
-        self.page.goto(
-            f"{self.home}/{name}?{urlencode({key: value if isinstance(value, list) else str(value) for key, value in params.items()}, True)}"
-        )
+        query = {key: value if isinstance(value, list) else str(value) for key, value in params.items()}
+        self.page.goto(f"{self.home}/{name}?{urlencode(query, doseq=True)}")
         expect(self.page.locator("h2").first).to_be_visible()
         return self.settled()
 

@@ -6,7 +6,10 @@ from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode
 
-TOKEN_VARIABLE = "SHARDLENS_ACCESS_TOKEN"
+from shardlens.jobs.control import TOKEN_VARIABLE
+
+__all__ = ["TOKEN_VARIABLE", "RequireToken"]
+
 Message = MutableMapping[str, Any]
 Send = Callable[[Message], Awaitable[None]]
 Receive = Callable[[], Awaitable[Message]]
@@ -18,7 +21,7 @@ class RequireToken:
 
     def __init__(self, app: Callable[[Message, Receive, Send], Awaitable[None]]) -> None:
         self._app = app
-        self._token = os.environ.pop(TOKEN_VARIABLE, "")  # so that jobs don't inherit it
+        self._token = os.environ.get(TOKEN_VARIABLE, "")
 
     def _matches(self, offered: str) -> bool:
         return hmac.compare_digest(offered.encode(errors="replace"), self._token.encode())

@@ -43,12 +43,23 @@ class Comparison:
 def _result(pair: Vocabularies, tally: Tally, written: Iterable[Path] = ()) -> Comparison:
     counts = tally.counts
     return Comparison(
-        pair.relation, pair.answer, Side.of(pair.a), Side.of(pair.b), pair.counts,
-        counts["lines"], counts["identical"], counts["ambiguous"], sum(tally.causes.values()), dict((+tally.causes).most_common()),
-        {side: round(counts[f"tokens_{side}"] / max(counts["bytes"], 1), 4) for side in "ab"},
-        {side: counts[f"losses_{side}"] for side in "ab"},
-        tuple(sorted(tally.examples, key=lambda example: example.line)), tuple(map(str, written)), tuple(tally.token_counts), pair,
-    )  # fmt: skip
+        relation=pair.relation,
+        answer=pair.answer,
+        a=Side.of(pair.a),
+        b=Side.of(pair.b),
+        vocabulary=pair.counts,
+        lines=counts["lines"],
+        identical=counts["identical"],
+        ambiguous=counts["ambiguous"],
+        different=sum(tally.causes.values()),
+        causes=dict((+tally.causes).most_common()),
+        tokens_per_byte={side: round(counts[f"tokens_{side}"] / max(counts["bytes"], 1), 4) for side in "ab"},
+        round_trip_losses={side: counts[f"losses_{side}"] for side in "ab"},
+        examples=tuple(sorted(tally.examples, key=lambda example: example.line)),
+        files=tuple(map(str, written)),
+        token_counts=tuple(tally.token_counts),
+        vocabularies=pair,
+    )
 
 
 def _texts_of(path: str, fallback: Tokenizer, encoding: str) -> tuple[Iterable[Texts], int]:

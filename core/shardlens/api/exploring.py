@@ -20,9 +20,19 @@ from shardlens.parts import Stream
 from shardlens.tokenizers import Tokenizer
 
 __all__ = [
-    "Distribution", "Match", "Matches", "ShardStats", "Stats", "TokenCount", "bin_edges", "length_distributions",
-    "parse_ids", "search", "stats", "training",
-]  # fmt: skip
+    "Distribution",
+    "Match",
+    "Matches",
+    "ShardStats",
+    "Stats",
+    "TokenCount",
+    "bin_edges",
+    "length_distributions",
+    "parse_ids",
+    "search",
+    "stats",
+    "training",
+]
 
 _CONTEXT = 14  # tokens on each side of a match
 
@@ -91,12 +101,25 @@ def _shard_stats(source: Opened, top: int, pool: Pool, progress: Progress, notes
     documents, order = lengths.of_documents(shard, source.marks, sampled=False), found.by_rank
     marks = found.tokenizer.specials if found.tokenizer else vars(profile.roles).values() if profile else ()
     return ShardStats(
-        shard.path, shard.declared_sequences, shard.documents, shard.tokens, found.min_id, found.max_id,
-        lengths.of_sequences(shard).summary(), documents.summary(), profile.label if profile else None, len(order),
-        len(found.unused(profile.size)) if profile else None, found.bytes_per_token(), found.listed(order[:top]),
-        found.listed(order[::-1][:top]), found.listed(order[np.isin(order, [t for t in marks if t is not None])]),
-        None, found, documents,
-    )  # fmt: skip
+        path=shard.path,
+        sequences=shard.declared_sequences,
+        documents=shard.documents,
+        tokens=shard.tokens,
+        min_id=found.min_id,
+        max_id=found.max_id,
+        lengths=lengths.of_sequences(shard).summary(),
+        document_lengths=documents.summary(),
+        tokenizer=profile.label if profile else None,
+        distinct_ids=len(order),
+        unused_ids=len(found.unused(profile.size)) if profile else None,
+        bytes_per_token=found.bytes_per_token(),
+        most_frequent=found.listed(order[:top]),
+        least_frequent=found.listed(order[::-1][:top]),
+        special_tokens=found.listed(order[np.isin(order, [t for t in marks if t is not None])]),
+        training=None,
+        frequencies=found,
+        document_distribution=documents,
+    )
 
 
 @system_errors()

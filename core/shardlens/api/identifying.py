@@ -82,7 +82,7 @@ def _result(ranked: Ranking, seen: Array, shown: Array, given: list[Profile], sa
 
 @system_errors()
 def identify(path: PathLike, candidates: Paths = (), *, dtype: str | None = None, samples: int = 0) -> Identification:
-    """Name the tokenizer that wrote a shard. The first `samples` candidates get a decoding, if they are on this machine."""
+    """Name the tokenizer that wrote a shard. The first `samples` candidates get a decoding too."""
     shard, given = (
         opened.one_shard(as_name(path), as_dtype(dtype), whole_index=False),
         _candidates(candidates),

@@ -13,7 +13,8 @@ from shardlens.api.serialization import to_json
 from shardlens.checks.report import CheckReport, ShardReport
 from shardlens.wording import visible
 
-_STYLE = """:root{color-scheme:light dark}body{font:15px/1.5 system-ui,sans-serif;max-width:60rem;margin:2rem auto;padding:0 1rem}
+_STYLE = """:root{color-scheme:light dark}
+body{font:15px/1.5 system-ui,sans-serif;max-width:60rem;margin:2rem auto;padding:0 1rem}
 h2,p,pre{overflow-wrap:anywhere}pre{white-space:pre-wrap;background:#8882;padding:.6rem}
 section{border-left:4px solid #888;padding-left:1rem}.error{border-color:#d33}.warning{border-color:#d90}"""
 
@@ -41,11 +42,15 @@ def report_html(report: CheckReport) -> str:
         for found in shard.findings:
             fix = f"<pre>{_text(found.fix)}</pre>" if found.fix else ""
             body.append(
-                f'<section class="{found.severity}"><h3>{found.severity}: {found.code}</h3><p>{_text(found.message)}</p>{fix}</section>'
+                f'<section class="{found.severity}"><h3>{found.severity}: {found.code}</h3>'
+                f"<p>{_text(found.message)}</p>{fix}</section>"
             )
     body.append(f"<details><summary>JSON</summary><pre>{_text(json.dumps(to_json(report), indent=1))}</pre></details>")
     policy = """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
-    return f'<!doctype html><html lang="en"><meta charset="utf-8">{policy}<title>shardlens check</title><style>{_STYLE}</style>{"".join(body)}</html>'
+    return (
+        f'<!doctype html><html lang="en"><meta charset="utf-8">{policy}<title>shardlens check</title>'
+        f"<style>{_STYLE}</style>{''.join(body)}</html>"
+    )
 
 
 def save_report(report: CheckReport, path: str, overwrite: bool) -> None:

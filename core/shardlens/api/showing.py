@@ -67,7 +67,8 @@ def _chosen(seq: int | str | slice, shard: Shard) -> range:
     if not 0 <= start < readable:
         why = "the data is cut short" if readable < count else "counting from 0"
         raise ShardlensError(
-            f"There is no sequence {start:,} to show: {shard.path} has {wording.count(readable, 'whole sequence')} ({why}).",
+            f"There is no sequence {start:,} to show: {shard.path} has "
+            f"{wording.count(readable, 'whole sequence')} ({why}).",
             f"Give 0 to {readable - 1:,}." if readable else f"See why with: {shard.action('check')}",
         )
     if stop <= start or min(stop, readable) - start > _MOST_SEQUENCES:
@@ -102,21 +103,23 @@ def _sequence(
     marks = np.flatnonzero(ids == (YUAN_SEPARATOR if is_yuan and sentinel is None else sentinel))
     decodings = tuple(
         Decoding(
-            tokenizer.name, marked_text(ids, tokenizer, sentinel), _reads_as_language(profile, ids) if is_text else None,
+            tokenizer.name,
+            marked_text(ids, tokenizer, sentinel),
+            _reads_as_language(profile, ids) if is_text else None,
             tuple(tokens_of(ids[:_MOST_COLOURED], tokenizer, sentinel, masked)) if coloured else (),
         )
         for tokenizer, profile in readers
-    )  # fmt: skip
+    )
     hidden = () if masked is None else tuple(np.flatnonzero(masked).tolist())
     return ShownSequence(
-        index,
-        tuple(ids.tolist()),
-        decodings,
-        end - first,
-        start - first,
-        int(marks[0]) if len(marks) else None,
-        hidden,
-        is_text,
+        index=index,
+        ids=tuple(ids.tolist()),
+        decodings=decodings,
+        length=end - first,
+        offset=start - first,
+        response_at=int(marks[0]) if len(marks) else None,
+        masked=hidden,
+        is_text=is_text,
     )
 
 
@@ -144,7 +147,8 @@ def show(
         try:
             loaded = [source.tokenizer()]
             notes.append(
-                f"Decoded with {loaded[0].name}, {'identified from the ids' if source.identified else 'as its manifest says'}."
+                f"Decoded with {loaded[0].name}, "
+                f"{'identified from the ids' if source.identified else 'as its manifest says'}."
             )
         except ShardlensError as error:
             identified = f"The ids are from {source.profile.name}. " if source.profile else ""

@@ -56,11 +56,21 @@ def retokenize(
     run: Run = _PLAIN,
     **roles: int | str | None,
 ) -> JobResult:
-    """Decode with `source` and encode with `target`. `roles` are bos, eos, pad, unk, target_bos, target_eos and target_pad."""
+    """Decode with `source` and encode with `target`.
+
+    `roles` are bos, eos, pad and unk for the source, and target_bos, target_eos and target_pad.
+    """
     options = {
-        "paths": as_list(paths), "output": as_name(output), "target": as_name(target), "source": as_name(source) or None,
-        "map_tokens": tuple(map_tokens), "keep_last_row": keep_last_row, "engine": engine, "source_dtype": source_dtype, "force": force,
-    }  # fmt: skip
+        "paths": as_list(paths),
+        "output": as_name(output),
+        "target": as_name(target),
+        "source": as_name(source) or None,
+        "map_tokens": tuple(map_tokens),
+        "keep_last_row": keep_last_row,
+        "engine": engine,
+        "source_dtype": source_dtype,
+        "force": force,
+    }
     return execute("retokenize", options | {role: _text(value) for role, value in roles.items()}, run)
 
 
@@ -136,9 +146,15 @@ def export(
 
 
 def tokenize(
-    recipe: str, inputs: Paths, output: PathLike, tokenizer: PathLike | None = None, *,
-    hub_token: str | None = None, run: Run = _PLAIN, **options: Any,
-) -> JobResult:  # fmt: skip
+    recipe: str,
+    inputs: Paths,
+    output: PathLike,
+    tokenizer: PathLike | None = None,
+    *,
+    hub_token: str | None = None,
+    run: Run = _PLAIN,
+    **options: Any,
+) -> JobResult:
     """Build shards from text. `options` are the recipe's flags with underscores, such as `append_eod=True`."""
     named = {"inputs": as_list(inputs), "output": as_name(output), "tokenizer": as_name(tokenizer) or None}
     lists = {name: [options[name]] for name in ("json_keys", "splits") if isinstance(options.get(name), str)}

@@ -51,7 +51,8 @@ def detect_foreign_index(case: Case) -> None:
             return
     message = (
         f"{sources.file_name(shard.path)} belongs to other data: its sequence boundaries miss the end marks "
-        f"(id {mark}) in {shard.data_name}. It declares {shard.tokens or 0:,} tokens; there are {shard.stored_tokens:,}."
+        f"(id {mark}) in {shard.data_name}. It declares {shard.tokens or 0:,} "
+        f"tokens; there are {shard.stored_tokens:,}."
     )
     advice = "Find the index that was written with it, or rebuild one from the end marks:"
     case.report(finding("pair-mismatch", message, advice, case.repair(), end_mark=mark), [(0, shard.stored_tokens)])
@@ -132,7 +133,9 @@ def diagnose_missing_marks(case: Case) -> None:
         doubtful = shard.index is None  # may be one long text
     else:
         ends = np.concatenate([edges.last, edges.before_last, edges.first])
-        marked = sum(not profile.is_text(t) and t not in (-1, profile.roles.unk) for t in ends.tolist()) if profile else 0
+        marked = (
+            sum(not profile.is_text(t) and t not in (-1, profile.roles.unk) for t in ends.tolist()) if profile else 0
+        )
         usual = max(commonest(edges.last)[1], commonest(edges.first)[1]) >= 0.5 and profile is None
         if case.facts.documents < 3 or case.facts.marked_documents > case.facts.documents / 50 or usual:
             return

@@ -10,7 +10,7 @@ import xxhash
 
 from shardlens import sources, wording
 from shardlens.checks.case import Case
-from shardlens.findings import Finding, Severity, finding
+from shardlens.findings import Action, Finding, Severity, finding
 from shardlens.tokenizers.catalogue import CATALOGUE
 
 _NUMBERED = re.compile(r"(.*?)(\d{1,9})(\D*)")
@@ -72,10 +72,17 @@ def _differences(shards: Sequence[Summary]) -> Iterator[tuple[int, Finding]]:
     mixed = set()
     for place, example, count in _odd_ones(shards, _base):
         ours, theirs = shards[place].tokenizer, example.tokenizer
-        message = f"This shard is from {ours}, but {wording.count(count, 'other')} checked with it, such as {sources.file_name(example.path)}, from {theirs}."
-        advice = f"Leave it out, or convert it: {wording.command('retokenize', shards[place].path, '--from', ours, '--to', theirs, '-o', 'retokenized/')}"
+        message = (
+            f"This shard is from {ours}, but {wording.count(count, 'other')} checked with it, such as "
+            f"{sources.file_name(example.path)}, from {theirs}."
+        )
+        options = {"output": sources.sibling(shards[place].path, "retokenized/"), "from": str(ours), "to": str(theirs)}
+        action = Action("retokenize", shards[place].path, options)
         mixed.add(place)
-        yield place, finding("tokenizer-mixed", message, advice, tokenizers=[theirs, ours])
+        yield (
+            place,
+            finding("tokenizer-mixed", message, "Leave it out, or convert it:", action, tokenizers=[theirs, ours]),
+        )
     for place, example, count in _odd_ones(shards, lambda shard: shard.boundary):
         if place not in mixed:
             message = (
@@ -113,7 +120,10 @@ def _gaps(shards: Sequence[Summary], whole_folder: bool) -> Iterator[tuple[int, 
             ]
             if absent:
                 effect = ": MiniLLM's reader stops there without a word" if stops_reader else ""
-                message = f"The numbering has a gap before this shard ({', '.join(absent[:4])}{', …' * (len(absent) > 4)}){effect}."
+                message = (
+                    "The numbering has a gap before this shard "
+                    f"({', '.join(absent[:4])}{', …' * (len(absent) > 4)}){effect}."
+                )
                 severity: Severity | None = None if stops_reader else "note"
                 yield (
                     place,
@@ -124,7 +134,7 @@ def _gaps(shards: Sequence[Summary], whole_folder: bool) -> Iterator[tuple[int, 
                         severity=severity,
                         missing=absent,
                     ),
-                )  
+                )
             previous = number
 
 

@@ -20,7 +20,7 @@ from shardlens.checks import (
     slips,
     stretches,
     tokenizer_fit,
-)  # fmt: skip
+)
 from shardlens.checks.case import Case, Settings
 from shardlens.errors import ShardlensError
 from shardlens.execution import Pool, Progress, no_progress
@@ -29,10 +29,10 @@ from shardlens.formats import is_labels
 from shardlens.formats.parquet import Undecodable
 from shardlens.identification import ranking
 from shardlens.identification.profiles import Profile, profile_of
-from shardlens.shard import LARGEST_VOCABULARY, Shard
+from shardlens.shard import IGNORED_LABEL, LARGEST_VOCABULARY, Shard
 from shardlens.tokenizers import TokenizerSpec
 
-_HASHED_UNITS = 60_000
+_HASHED_UNITS = 30_000
 _QUICK_BYTES = 1 << 18  # per read
 _INDEX_FAULTS = ("idx-truncated", "idx-inconsistent", "pointer-overflow", "doc-index-invalid", "file-missing")
 
@@ -68,8 +68,8 @@ def _recorded_profile(case: Case) -> Profile | None:
 
 
 def _resample(case: Case) -> None:
-    # A change of tokenizer is seen in the sample, so a full check takes a window from every 2 MB or so.
-    count = 256 if case.settings.quick else int(np.clip(case.extent >> 20, 1024, 4096))
+    # A change of tokenizer is seen in the sample, so a full check takes a window from every 4 MB or so.
+    count = 256 if case.settings.quick else int(np.clip(case.extent >> 21, 1024, 4096))
     sample = sampling.take(case.shard, count, 0, case.extent)
     case.sample = sample.select(~case.claimed(sample.starts, sample.starts + sampling.WINDOW))
     case.edges = sampling.edges(case.shard)
@@ -144,16 +144,25 @@ def _rules(case: Case) -> scan.Rules:
     one_in = 0 if case.settings.quick or found.labels else max(1, units // _HASHED_UNITS)
     end_marks = {found.eos, *(case.profile.end_marks if case.profile else ())}
     verify = bool(case.manifest) and not case.settings.quick and shard.byte_at(case.extent) == shard.data.size
+    own_pad = case.profile.roles.pad if case.profile else None
     return scan.Rules(
-        _ceiling(case), id_range.allowed_ids(case), found.eos, found.bos,
-        tuple(mark for mark in end_marks if mark is not None), anchor, one_in, verify,
-    )  # fmt: skip
+        ceiling=_ceiling(case),
+        allowed=id_range.allowed_ids(case),
+        eos=found.eos,
+        bos=found.bos,
+        pad=found.pad,
+        end_marks=tuple(mark for mark in end_marks if mark is not None),
+        harmless_runs=(IGNORED_LABEL, own_pad) if own_pad else (IGNORED_LABEL,),  # a run of 0 may be a hole
+        anchor=anchor,
+        hash_one_in=one_in,
+        checksum=verify,
+    )
 
 
 def _ranges(case: Case) -> Iterator[tuple[int, int]]:
     """For a full scan, the manifest's blocks, so that one read serves the checksum too."""
     shard, extent = case.shard, case.extent
-    reads, size = shard.data.seeks or 96, _QUICK_BYTES // shard.width
+    reads, size = shard.data.seeks or 48, _QUICK_BYTES // shard.width
     if case.settings.quick and extent > reads * size:
         yield from ((int(start), int(start) + size) for start in np.linspace(0, extent - size, reads))
         return

@@ -35,14 +35,15 @@ def allowed_ids(case: Case) -> tuple[int, ...]:
 
 def _beyond(case: Case, limit: int) -> list[Cluster]:
     """The scan's suspects that are past the limit and unclaimed. Only doubtful clusters are read again."""
-    rules = scan.Rules(limit, allowed_ids(case), None, None, (), None, 0)
+    rules = scan.Rules(limit, allowed_ids(case))
     suspects = [found for found in case.facts.suspects if found[3] < 0 or found[4] >= limit]
     spans = merged(span for spans in case.claims.values() for span in spans)
+    edges = np.array([found[:2] for found in suspects], np.int64).reshape(-1, 2)
     clusters = []
-    for start, stop, count, low, high in suspects:
-        if any(first <= start and stop <= last for first, last in spans):
+    for (start, stop, count, low, high), touched in zip(suspects, case.claimed(*edges.T), strict=True):
+        if touched and any(first <= start and stop <= last for first, last in spans):
             continue
-        if 0 <= low < limit or case.claimed(np.array([start]), np.array([stop]))[0]:
+        if touched or 0 <= low < limit:
             ids = case.shard.ids(start, stop)
             places = np.flatnonzero(scan.suspects_in(ids, rules)) + start
             if not len(places := places[~case.claimed(places)]):

@@ -93,12 +93,12 @@ def settle_byte_order(case: Case) -> None:
     """For a fault that covers the whole file. `stretches` finds those that cover a part."""
     shard = case.shard
     if shard.width == 1 or shard.format == "parquet" or shard.dtype.kind == "f" or not len(case.sample.starts):
-        return None
+        return
     varied = case.sample.select(distinct_per_row(case.sample.windows) > 2).spread(256)
     wrong = inverted(varied.windows, shard.width)
     # A window too short or too odd to tell by its bytes is left to the fingerprints.
     if not len(wrong) or ranking.rank(varied.select(~wrong).spread(8).ids, narrow=shard.width == 2).best:
-        return None
+        return
     readings = [replace(shard, dtype=shard.dtype.newbyteorder())]
     readings += [replace(shard, header_bytes=shard.header_bytes + shift) for shift in range(1, shard.width)]
     qualities = [_reads_as_ids(case, other) for other in readings]

@@ -12,6 +12,7 @@ from shardlens.errors import ShardlensError
 from shardlens.execution import Pool, Progress
 from shardlens.findings import Finding, by_severity, verdict
 from shardlens.formats import discovery
+from shardlens.identification import fingerprint
 from shardlens.identification.profiles import installed_profiles
 from shardlens.opened import cached_shard
 from shardlens.shard import Dtype, Shard
@@ -22,9 +23,19 @@ def _report(case: Case, weight: float | None) -> ShardReport:
     shard = case.declared
     dtype = None if shard.format == "unknown" and not shard.data.size else shard.dtype.name
     return ShardReport(
-        shard.path, shard.format, dtype, shard.declared_sequences, shard.documents, shard.tokens, case.identified,
-        "ok", tuple(case.findings), shard.dialect, shard.data.size, weight,
-    )  # fmt: skip
+        path=shard.path,
+        format=shard.format,
+        dtype=dtype,
+        sequences=shard.declared_sequences,
+        documents=shard.documents,
+        tokens=shard.tokens,
+        tokenizer=case.identified,
+        verdict="ok",
+        findings=tuple(case.findings),
+        dialect=shard.dialect,
+        data_bytes=shard.data.size,
+        weight=weight,
+    )
 
 
 def _concluded(report: ShardReport, more: Sequence[Finding], ignore: Collection[str]) -> ShardReport:
@@ -44,9 +55,15 @@ def local_paths(shard: Shard) -> list[str]:
 
 
 def check_all(
-    paths: Sequence[str], settings: Settings, dtype: Dtype | None, ignore: Collection[str], notes: Sequence[Finding],
-    pool: Pool, progress: Progress,
-) -> CheckReport:  # fmt: skip
+    paths: Sequence[str],
+    settings: Settings,
+    dtype: Dtype | None,
+    ignore: Collection[str],
+    notes: Sequence[Finding],
+    pool: Pool,
+    progress: Progress,
+) -> CheckReport:
+    fingerprint.load_all_soon()
     entries, candidates = discovery.discover(paths, missing_ok=True), installed_profiles()
     reports, summaries = [], []
     for number, entry in enumerate(entries):
@@ -69,7 +86,20 @@ def check_all(
             if len(entries) == 1:
                 raise
             name = wording.without_secrets(entry.path)
-            reports.append(ShardReport(name, "unknown", None, None, None, None, None, "broken", (), error=str(error)))
+            reports.append(
+                ShardReport(
+                    path=name,
+                    format="unknown",
+                    dtype=None,
+                    sequences=None,
+                    documents=None,
+                    tokens=None,
+                    tokenizer=None,
+                    verdict="broken",
+                    findings=(),
+                    error=str(error),
+                )
+            )
             summaries.append(collection.Summary(name, None, None, None))
     if not reports:
         raise discovery.no_shards(paths[0])

@@ -5,7 +5,6 @@ import numpy as np
 from shardlens import wording
 from shardlens.checks.case import Case, Span, merged
 from shardlens.findings import finding
-from shardlens.shard import IGNORED_LABEL
 
 _FILLER = 1024
 _LONGEST_PADDING = 1 << 15  # in a file with no rows to measure it by
@@ -76,8 +75,7 @@ def diagnose_runs(case: Case) -> None:
     profile, fillers, filler_ids = case.profile, [], []
     for token, spans in _by_id(case).items():
         is_zero = token == -case.shard.stored_offset
-        is_blank = token == IGNORED_LABEL or (profile and profile.is_whitespace(token))
-        if not is_zero and (is_blank or (profile and token == profile.roles.pad)):
+        if not is_zero and profile and profile.is_whitespace(token):
             continue
         # As text, id 0 never comes 256 times in a row; as a mark, or in an unknown vocabulary, it might.
         shortest = 0 if is_zero and profile and (profile.is_text(token) or token == profile.roles.unk) else _FILLER

@@ -12,7 +12,7 @@ from shardlens.shard import Shard
 SHORTEST_RUN = 256
 SHORTEST_HASHED = 16  # shorter sequences repeat in healthy data
 _CHUNK_BYTES = 1 << 20  # stays in the processor's cache across the passes over it
-_RUN_STRIDE = 64
+_BLOCK = 64  # ids
 _MOST_CLUSTERS = 32  # per chunk; more are joined
 
 
@@ -20,11 +20,13 @@ _MOST_CLUSTERS = 32  # per chunk; more are joined
 class Rules:
     ceiling: int  # ids from here up, and negative ones, are suspects
     allowed: tuple[int, ...]  # but for these
-    eos: int | None
-    bos: int | None
-    end_marks: tuple[int, ...]
-    anchor: int | None  # cuts a stream into units that are compared for repeats
-    hash_one_in: int  # 0 for none
+    eos: int | None = None
+    bos: int | None = None
+    pad: int | None = None
+    end_marks: tuple[int, ...] = ()
+    harmless_runs: tuple[int, ...] = ()
+    anchor: int | None = None  # cuts a stream into units that are compared for repeats
+    hash_one_in: int = 0  # 0 for none
     checksum: bool = False
 
 
@@ -34,7 +36,7 @@ class Facts:
 
     tokens: int = 0
     suspects: list[tuple[int, int, int, int, int]] = field(default_factory=list)  # start, stop, count, min, max
-    suspect_ids: list[Array] = field(default_factory=list)  # a few from each chunk
+    suspect_ids: list[Array] = field(default_factory=list)  # a few from each part
     runs: list[tuple[int, int, int]] = field(default_factory=list)  # start, stop, id
     documents: int = 0
     marked_documents: int = 0
@@ -74,18 +76,46 @@ def _note_suspects(facts: Facts, ids: Array, start: int, text: Array | None, rul
     columns = (places[cuts] + start, places[ends - 1] + start + 1, ends - cuts)
     extremes = (np.minimum.reduceat(values, cuts), np.maximum.reduceat(values, cuts))
     facts.suspects += zip(*(column.tolist() for column in (*columns, *extremes)), strict=True)
-    facts.suspect_ids.append(values[:512].copy())
+    facts.suspect_ids += [] if facts.suspect_ids else [values[:2048].copy()]
 
 
-def _note_runs(facts: Facts, ids: Array, start: int, text: Array | None) -> None:
-    coarse = ids[::_RUN_STRIDE]
-    same = coarse[1:] == coarse[:-1]
-    if not np.any(same[2:] & same[1:-1] & same[:-2]):
-        return
-    runs = true_runs(ids[1:] == ids[:-1])
-    for first, last in runs[runs[:, 1] - runs[:, 0] + 1 >= SHORTEST_RUN].tolist():
-        if text is None or text[min(first, len(text) - 1)]:
-            facts.runs.append((start + first, start + last + 1, int(ids[first])))
+def _block_heads(ids: Array) -> Array:
+    """The first eight bytes of each whole block."""
+    return np.array(ids[: len(ids) // _BLOCK * _BLOCK].view(np.uint64)[:: _BLOCK * ids.itemsize // 8])
+
+
+def _long_runs(ids: Array, heads: Array) -> tuple[Array, Array]:
+    """Starts and stops. A long run fills three blocks at least, which then have equal heads."""
+    blocks = ids[: len(heads) * _BLOCK].reshape(-1, _BLOCK)
+    coarse, same = blocks[:, 0], heads[1:] == heads[:-1]
+    likely = np.flatnonzero(same[1:] & same[:-1])
+    for place in (95, 42):  # text full of spaces passes the first test often
+        likely = likely[ids[likely * _BLOCK + place] == coarse[likely]]
+    if not len(likely):
+        return likely, likely
+    filled = np.zeros(len(blocks), bool)
+    filled[likely[:, None] + np.arange(3)] = True
+    filled[filled] = np.all(blocks[filled] == coarse[filled, None], axis=1)
+    first, last = true_runs(filled[1:] & filled[:-1] & same).T
+    reach, token = np.arange(_BLOCK), coarse[first, None]
+    before = np.cumprod(ids.take(first[:, None] * _BLOCK - 1 - reach, mode="clip") == token, axis=1).sum(axis=1)
+    after = np.cumprod(ids.take((last[:, None] + 1) * _BLOCK + reach, mode="clip") == token, axis=1).sum(axis=1)
+    return np.maximum(first * _BLOCK - before, 0), np.minimum((last + 1) * _BLOCK + after, len(ids))
+
+
+def _note_runs(
+    facts: Facts, shard: Shard, ids: Array, heads: Array, start: int, text: Array | None, rules: Rules
+) -> None:
+    starts, stops = _long_runs(ids, heads)
+    keep = (stops - starts >= SHORTEST_RUN) & ~np.isin(ids[starts], rules.harmless_runs)
+    if text is not None:
+        keep &= text.take(starts, mode="clip")
+    if row := shard.row_length:  # padding is in every row, so it must not pile up in the facts
+        whole = (starts > 0) & (stops < len(ids)) & (stops - starts < row)
+        keep &= ~(whole & (ids[starts] == rules.pad) & (((start + starts) % row == 0) | ((start + stops) % row == 0)))
+    facts.runs += zip(
+        (starts[keep] + start).tolist(), (stops[keep] + start).tolist(), ids[starts[keep]].tolist(), strict=True
+    )
 
 
 def _hashes(ids: Array, base: int, starts: Array, stops: Array, one_in: int) -> Array:
@@ -128,19 +158,20 @@ def _note_sequences(facts: Facts, shard: Shard, ids: Array, start: int, stop: in
     if shard.row_length:
         return
 
-    def is_at(places: Array, token: int | None) -> Array:
-        return np.asarray((places >= 0) & (places < len(ids)) & (ids.take(places, mode="clip") == token))
+    def where_is(token: int | None, places: Array) -> Array:
+        """Each look is a cache miss, so later ones are taken only where the earlier ones hit."""
+        return np.flatnonzero((ids.take(places, mode="clip") == token) & (places >= 0) & (places < len(ids)))
 
-    for kind, token, edge, inward in (("bos", rules.bos, starts, 1), ("eos", rules.eos, stops - 1, -1)):
-        # Four in a row are padding or a hole.
-        twice = (
-            is_at(edge, token) & is_at(edge + inward, token) & ~is_at(edge + 3 * inward, token) & (stops - starts > 2)
-        )
-        _note_doubles(facts, kind, np.minimum(edge, edge + inward)[twice] + start)
+    for kind, token, edges, inward in (("bos", rules.bos, starts, 1), ("eos", rules.eos, stops - 1, -1)):
+        twice = edges[stops - starts > 2]
+        for step in (inward, 0):
+            twice = twice[where_is(token, twice + step)]
+        twice = np.delete(twice, where_is(token, twice + 3 * inward))  # four in a row are padding or a hole
+        _note_doubles(facts, kind, np.minimum(twice, twice + inward) + start)
     starts, stops = starts[closes], stops[closes]
-    marked = is_at(stops, rules.bos) | (is_at(starts, rules.bos) & (stops >= len(ids)))
-    for mark in rules.end_marks:
-        marked |= is_at(stops - 1, mark)
+    marked = np.isin(ids[stops - 1], rules.end_marks)
+    others = np.flatnonzero(~marked)  # these may be told from the next document by its BOS
+    marked[others[where_is(rules.bos, np.where(stops < len(ids), stops, starts)[others])]] = True
     facts.documents += len(marked)
     facts.marked_documents += int(marked.sum())
     runs = true_runs(~marked)
@@ -160,13 +191,16 @@ def scan(shard: Shard, start: int, stop: int, rules: Rules) -> Facts:
     text, step = shard.text_mask(start, stop), _CHUNK_BYTES // shard.width
     watched = {rules.anchor, rules.eos, rules.bos} - {None} if shard.is_stream else set()
     places: dict[int | None, list[Array]] = {token: [] for token in watched}
+    heads = []
     for low in range(0, stop - start, step):
         high = min(low + step, stop - start)
         part = None if text is None else text[low:high]
         _note_suspects(facts, ids[low:high], start + low, part, rules)
-        _note_runs(facts, ids[low : high + SHORTEST_RUN], start + low, part)
+        heads.append(_block_heads(ids[low : low + step]))
         for token, found in places.items():
             found.append(np.flatnonzero(ids[low:high] == token) + low)
+    heads.append(_block_heads(ids[len(heads) * step :]))
+    _note_runs(facts, shard, ids, np.concatenate(heads), start, text, rules)
     if shard.index:
         _note_sequences(facts, shard, ids, start, stop, rules)
     seen = {token: np.concatenate(found) for token, found in places.items()}

@@ -37,8 +37,16 @@ def _too_long(case: Case, expected: int) -> None:
         return
     message = f"{shard.data_name} has {actual:,} bytes, {actual - expected:,} more than the {expected:,} declared."
     advice = "A resumed download may have appended to it. Copy it again, or keep the declared part:"
-    found = finding("bin-trailing-bytes", message, advice, case.repair(), ranges=ranges,
-                    extra_bytes=actual - expected, actual_bytes=actual, expected_bytes=expected)  # fmt: skip
+    found = finding(
+        "bin-trailing-bytes",
+        message,
+        advice,
+        case.repair(),
+        ranges=ranges,
+        extra_bytes=actual - expected,
+        actual_bytes=actual,
+        expected_bytes=expected,
+    )
     case.report(found)
 
 

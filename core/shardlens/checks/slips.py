@@ -76,10 +76,19 @@ def realign(case: Case) -> None:
     what = f"{wording.count(abs(shift), 'byte')} too {'few' if shift < 0 else 'many'}"
     message = (
         f"{sources.file_name(shard.data.name)} has {what} inside {shard.range(start, stop)}, so the "
-        f"{wording.count(count - first, 'sequence')} from there on ({wording.percent(count - first, count)}) are misread."
+        f"{wording.count(count - first, 'sequence')} from there on "
+        f"({wording.percent(count - first, count)}) are misread."
     )
     advice = f"Copy it again, or drop {wording.count(last + 1 - first, 'sequence')} and put the rest back in step:"
-    found = finding(code, message, advice, case.repair(), shift_bytes=shift, first_sequence=first,
-                    actual_bytes=shard.data.size, expected_bytes=shard.data.size - shift)  # fmt: skip
+    found = finding(
+        code,
+        message,
+        advice,
+        case.repair(),
+        shift_bytes=shift,
+        first_sequence=first,
+        actual_bytes=shard.data.size,
+        expected_bytes=shard.data.size - shift,
+    )
     case.report(found, [(start, shard.tokens)])
     case.claim(code, (start, stop))

@@ -6,6 +6,7 @@ A stretch is the run of tokens around a suspect over which the gains add up to m
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ _REACH = 512  # tokens examined on each side of a suspect or an edge
 _LIMIT = 8.0  # no single token proves more than this many nats
 _MARGIN = 14.0  # an edge is widened until the evidence against is this strong
 _MOST_SUSPECTS = 300
-_MOST_UNEXPLAINED = 16
+_MOST_UNEXPLAINED = 12
 
 
 @dataclass(frozen=True)
@@ -194,24 +195,24 @@ def _poorly_fitting(case: Case) -> list[int]:
     ]
 
 
-def _suspects(case: Case) -> list[list[int]]:
-    """Where to look, by kind of evidence, the weightiest of each kind first."""
+def _suspects(case: Case) -> list[tuple[list[int], bool]]:
+    """Where to look, by kind of evidence, the weightiest first; and whether misplaced bytes could be the cause."""
     bad_bytes = case.sample.starts[inverted(case.sample.windows, case.shard.width)] + WINDOW // 2
     out_of_range = [found[0] for found in sorted(case.facts.suspects, key=lambda found: -found[2]) if found[2] > 1]
     unmarked = [(start + stop) // 2 for start, stop, _ in case.facts.unmarked if case.facts.marked_documents]
-    return [bad_bytes.tolist(), out_of_range, _poorly_fitting(case), unmarked]
+    return [(bad_bytes.tolist(), True), (out_of_range, True), (_poorly_fitting(case), False), (unmarked, False)]
 
 
 def _find(case: Case, candidates: Sequence[Profile]) -> list[tuple[_Explanation, Span]]:
     found: list[tuple[_Explanation, Span]] = []
-    by_bytes: list[_Explanation] | None = None
+    by_bytes = cache(lambda: _byte_explanations(case))
     frugal = case.shard.data.seeks is not None
-    for seeds in _suspects(case):
+    for seeds, try_bytes in _suspects(case):
         waiting, unexplained = np.minimum(np.array(seeds, np.int64), case.extent - 1), 0
         while len(waiting := waiting[~case.claimed(waiting)]) and len(found) < (4 if frugal else _MOST_SUSPECTS):
             seed, waiting = int(waiting[0]), waiting[1:]
-            by_bytes = _byte_explanations(case) if by_bytes is None else by_bytes
-            explanation = _best_byte_explanation(case, by_bytes, seed) or _other_tokenizer(case, seed, candidates)
+            explanation = _best_byte_explanation(case, by_bytes(), seed) if try_bytes else None
+            explanation = explanation or _other_tokenizer(case, seed, candidates)
             span = explanation and _snapped(case, _edge(case, explanation, seed, -1), _edge(case, explanation, seed, 1))
             if (
                 explanation
@@ -240,7 +241,10 @@ def diagnose_stretches(case: Case, candidates: Sequence[Profile]) -> None:
             message = f"The ids have their bytes in the wrong order at {where}."
         else:
             ours, other = case.profile.label if case.profile else None, evidence["tokenizer"]
-            message = f"The tokenizer changes: the ids are from {other or 'an unknown tokenizer'} at {where}, and from {ours} elsewhere."
+            message = (
+                f"The tokenizer changes: the ids are from {other or 'an unknown tokenizer'} "
+                f"at {where}, and from {ours} elsewhere."
+            )
             advice, evidence = (
                 f"Tokenize that part again, or keep only what {ours} wrote:",
                 {"tokenizers": [ours, other]},

@@ -81,7 +81,9 @@ def _contradicts(stated: Profile, best: Score | None, ids: Array) -> bool:
     if best is None:
         return scores.is_soup(own, ids)
     if stated.family is None:
-        return not own.fits and best.value > 1
+        # A fairseq dictionary can number its words as a known tokenizer does, and reads them back exactly.
+        lost = scores.round_trip_losses(stated.tokenizer, ids) if stated.tokenizer else 0
+        return not own.fits and best.value > 1 and max(lost, own.beyond) > 0.01
     return own.value < min(scores.FITS - 1, best.value - 5) or own.value < best.value - 10
 
 

@@ -11,18 +11,21 @@ from shardlens import ShardlensError
 from shardlens.cli import checking, jobs, reading, recipes, server, terminal, workbench, writing
 from shardlens.errors import system_errors
 
-app = typer.Typer(
-    no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)  # fmt: skip
-for command in (
-    server.app, checking.check, reading.show, reading.identify, reading.stats, reading.search,
-    writing.repair, writing.retokenize, writing.convert, writing.export, workbench.compare, workbench.parity,
-):  # fmt: skip
-    app.command()(command)
-app.add_typer(recipes.app, name="tokenize")
-app.add_typer(workbench.vocab, name="vocab")
-app.add_typer(jobs.app, name="jobs")
+_COMMANDS = (
+    server.app,
+    checking.check,
+    reading.show,
+    reading.identify,
+    reading.stats,
+    reading.search,
+    writing.repair,
+    writing.retokenize,
+    writing.convert,
+    writing.export,
+    workbench.compare,
+    workbench.parity,
+)
+_GROUPS = {"tokenize": recipes.app, "vocab": workbench.vocab, "jobs": jobs.app}
 
 
 def _print_version(wanted: bool) -> None:
@@ -31,7 +34,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
@@ -43,6 +45,25 @@ def _root(
     """
 
 
+def application(first_word: str = "") -> typer.Typer:
+    """With only the command that is called, if one is: Typer takes a while to build each."""
+    app = typer.Typer(
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_root)
+    every = first_word not in {*_GROUPS, *(command.__name__ for command in _COMMANDS)}
+    for command in _COMMANDS:
+        if every or command.__name__ == first_word:
+            app.command()(command)
+    for name, group in _GROUPS.items():
+        if every or name == first_word:
+            app.add_typer(group, name=name)
+    return app
+
+
 def main(words: list[str] | None = None) -> None:
     words = sys.argv[1:] if words is None else words
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
@@ -50,7 +71,7 @@ def main(words: list[str] | None = None) -> None:
         getattr(stream, "reconfigure", lambda errors: None)(errors="backslashreplace")
     try:
         with system_errors():
-            app(
+            application("".join(words[:1]))(
                 recipes.with_repeated_flags(words) if words[:1] == ["tokenize"] else words,
                 prog_name="shardlens",
             )

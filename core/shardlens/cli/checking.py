@@ -103,9 +103,20 @@ def check(
     """
     with terminal.progress("Checking") as progress:
         report = shardlens.check(
-            paths, tokenizer, quick=quick, vocab_size=vocab_size, ignore=ignore or (), dtype=dtype, bos=bos, eos=eos,
-            pad=pad, engine=engine, workers=workers, scheduler=scheduler, progress=progress,
-        )  # fmt: skip
+            paths,
+            tokenizer,
+            quick=quick,
+            vocab_size=vocab_size,
+            ignore=ignore or (),
+            dtype=dtype,
+            bos=bos,
+            eos=eos,
+            pad=pad,
+            engine=engine,
+            workers=workers,
+            scheduler=scheduler,
+            progress=progress,
+        )
     if report_file:
         save_report(report, report_file, overwrite)
     if json:

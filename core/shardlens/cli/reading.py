@@ -146,8 +146,10 @@ def _print_stats(shard: ShardStats) -> None:
     if plan := shard.training:
         say()
         say(
-            f"At {plan.seq_len:,} tokens by {plan.batch_size:,}: {plan.steps_packed:,} steps an epoch if packed. With a document in each row: "
-            f"{plan.steps_padded:,} steps, {plan.padding_share:.1%} padding, and {plan.truncated_share:.1%} of the tokens cut off."
+            f"At {plan.seq_len:,} tokens by {plan.batch_size:,}: {plan.steps_packed:,} steps an "
+            "epoch if packed. With a document in each row: "
+            f"{plan.steps_padded:,} steps, {plan.padding_share:.1%} padding, and "
+            f"{plan.truncated_share:.1%} of the tokens cut off."
         )
     say()
 

@@ -15,7 +15,10 @@ from shardlens.cli.options import flag, tokenizer_option
 from shardlens.cli.writing import run_job
 
 app = typer.Typer(
-    help="Build shards from text, as an upstream script would.\n\nExample: shardlens tokenize megatron --input corpus.jsonl -o out/corpus -t gpt2",
+    help=(
+        "Build shards from text, as an upstream script would.\n\nExample: shardlens tokenize "
+        "megatron --input corpus.jsonl -o out/corpus -t gpt2"
+    ),
     no_args_is_help=True,
 )
 Chosen = dict[str, Any]
@@ -121,9 +124,16 @@ def megatron(
     Example: shardlens tokenize megatron --input corpus.jsonl -o out/corpus -t gpt2 --append-eod
     """
     return {
-        "inputs": inputs, "output": output, "tokenizer": tokenizer, "json_keys": json_keys, "append_eod": append_eod,
-        "special_tokens": not no_specials, "tokenizer_type": tokenizer_type, "merge_file": merge_file, "split_sentences": split_sentences,
-    }  # fmt: skip
+        "inputs": inputs,
+        "output": output,
+        "tokenizer": tokenizer,
+        "json_keys": json_keys,
+        "append_eod": append_eod,
+        "special_tokens": not no_specials,
+        "tokenizer_type": tokenizer_type,
+        "merge_file": merge_file,
+        "split_sentences": split_sentences,
+    }
 
 
 _ScriptInput = Annotated[list[str], flag("--input", "--data-dir", metavar="IN", help="A file, or the script's folder.")]
@@ -185,10 +195,17 @@ def dolly(
     Example: shardlens tokenize minillm-dolly --input raw.jsonl -o out -t gpt2 --dev-num 1000
     """
     return {
-        "inputs": inputs, "output": output or (folder and os.path.join(folder, model_type)), "tokenizer": tokenizer,
-        "dev_num": dev_num, "max_prompt_length": max_prompt_length, "max_length": max_length, "only_prompt": only_prompt,
-        "template": template, "template_with_input": with_input, "template_file": template_file,
-    }  # fmt: skip
+        "inputs": inputs,
+        "output": output or (folder and os.path.join(folder, model_type)),
+        "tokenizer": tokenizer,
+        "dev_num": dev_num,
+        "max_prompt_length": max_prompt_length,
+        "max_length": max_length,
+        "only_prompt": only_prompt,
+        "template": template,
+        "template_with_input": with_input,
+        "template_file": template_file,
+    }
 
 
 @recipe("yuan", "--output_prefix --log_interval --mean_noise_span_length")
@@ -253,9 +270,16 @@ def delphi(
     Example: shardlens tokenize delphi --input stories.jsonl -o out -t opt --seq-len 512
     """
     return {
-        "inputs": inputs, "output": output, "tokenizer": tokenizer, "seq_len": seq_len, "column": column, "splits": splits,
-        "chunk_size": chunk_size, "push_to_hub": push_to_hub, "private": private,
-    }  # fmt: skip
+        "inputs": inputs,
+        "output": output,
+        "tokenizer": tokenizer,
+        "seq_len": seq_len,
+        "column": column,
+        "splits": splits,
+        "chunk_size": chunk_size,
+        "push_to_hub": push_to_hub,
+        "private": private,
+    }
 
 
 def with_repeated_flags(words: list[str]) -> list[str]:

@@ -1,9 +1,11 @@
 """`app`: start Streamlit on loopback, behind an access token."""
 
+import html
 import os
 import secrets
 import socket
 import sys
+import tempfile
 import threading
 import time
 import tomllib
@@ -65,7 +67,11 @@ def _announce(url: str, port: int, browser: bool) -> None:
         ]
     )
     if browser and (sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
-        webbrowser.open(url)
+        # Through a private file, since anyone on the machine can read a browser's command line.
+        with tempfile.NamedTemporaryFile("w", suffix=".html", prefix="shardlens-") as redirect:
+            print(f'<meta http-equiv="refresh" content="0;url={html.escape(url)}">', file=redirect, flush=True)
+            webbrowser.open(Path(redirect.name).as_uri())
+            time.sleep(15)
 
 
 def app(

@@ -112,9 +112,15 @@ def parity(
     """
     with terminal.progress("Comparing") as progress:
         found = shardlens.parity(
-            input_file, model=model, vocab_size=vocab_size, model_prefix=model_prefix, encoding=encoding,
-            overwrite=overwrite, workers=workers, progress=progress,
-        )  # fmt: skip
+            input_file,
+            model=model,
+            vocab_size=vocab_size,
+            model_prefix=model_prefix,
+            encoding=encoding,
+            overwrite=overwrite,
+            workers=workers,
+            progress=progress,
+        )
     terminal.notes(f"Wrote {file}" for file in found.files)
     (terminal.print_json if json else _print_encodings)(found)
     raise typer.Exit(int(found.different > 0))
@@ -194,8 +200,17 @@ def train_vocab(
     """
     with terminal.progress("Training") as progress:
         result = shardlens.vocab_train(
-            inputs, output, vocab_size=vocab_size, min_frequency=min_frequency, limit_alphabet=limit_alphabet, lowercase=lowercase,
-            strip_accents=strip_accents, clean_text=clean_text, chinese_chars=chinese_chars, encoding=encoding,
-            overwrite=overwrite, progress=progress,
-        )  # fmt: skip
+            inputs,
+            output,
+            vocab_size=vocab_size,
+            min_frequency=min_frequency,
+            limit_alphabet=limit_alphabet,
+            lowercase=lowercase,
+            strip_accents=strip_accents,
+            clean_text=clean_text,
+            chinese_chars=chinese_chars,
+            encoding=encoding,
+            overwrite=overwrite,
+            progress=progress,
+        )
     _print_written(result, json)

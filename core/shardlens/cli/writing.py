@@ -76,10 +76,24 @@ def retokenize(
     Example: shardlens retokenize opt/train_0 -o llama/train_0 --from opt --to llama2
     """
     call = partial(
-        shardlens.retokenize, paths, output, target, source, map_tokens=map_token or (), keep_last_row=keep_last_row,
-        engine=engine, force=force, bos=bos, eos=eos, pad=pad, unk=unk, target_bos=to_bos, target_eos=to_eos,
-        target_pad=to_pad, source_dtype=source_dtype,
-    )  # fmt: skip
+        shardlens.retokenize,
+        paths,
+        output,
+        target,
+        source,
+        map_tokens=map_token or (),
+        keep_last_row=keep_last_row,
+        engine=engine,
+        force=force,
+        bos=bos,
+        eos=eos,
+        pad=pad,
+        unk=unk,
+        target_bos=to_bos,
+        target_eos=to_eos,
+        target_pad=to_pad,
+        source_dtype=source_dtype,
+    )
     run_job("Retokenizing", call, Run(overwrite, workers, scheduler, dry_run), json)
 
 
@@ -107,9 +121,18 @@ def repair(
     Example: shardlens repair data/train_0 -o repaired/train_0 --dry-run
     """
     call = partial(
-        shardlens.repair, paths, output, tokenizer, vocab_size=vocab_size, drop_doubled=drop_doubled, drop_filler=drop_filler,
-        drop_duplicates=drop_duplicates, drop_empty=drop_empty, eos=eos, source_dtype=source_dtype,
-    )  # fmt: skip
+        shardlens.repair,
+        paths,
+        output,
+        tokenizer,
+        vocab_size=vocab_size,
+        drop_doubled=drop_doubled,
+        drop_filler=drop_filler,
+        drop_duplicates=drop_duplicates,
+        drop_empty=drop_empty,
+        eos=eos,
+        source_dtype=source_dtype,
+    )
     run_job("Repairing", call, Run(overwrite, workers, scheduler, dry_run), json)
 
 

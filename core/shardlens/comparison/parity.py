@@ -33,12 +33,20 @@ def train(file: Source, encoding: str, vocab_size: int, threads: int) -> bytes:
     model = io.BytesIO()
     try:
         SentencePieceTrainer.train(
-            sentence_iterator=iter(lines), model_writer=model, model_type="unigram", vocab_size=vocab_size,
-            max_sentence_length=1 << 16, num_threads=threads, minloglevel=2,
-        )  # fmt: skip
+            sentence_iterator=iter(lines),
+            model_writer=model,
+            model_type="unigram",
+            vocab_size=vocab_size,
+            max_sentence_length=1 << 16,
+            num_threads=threads,
+            minloglevel=2,
+        )
     except (RuntimeError, ValueError) as error:
         if largest := re.search(r"<= (\d+)", str(error)):
-            problem = f"{file.name} is too small for a vocabulary of {vocab_size}; the largest size that works is {largest[1]}."
+            problem = (
+                f"{file.name} is too small for a vocabulary of {vocab_size}; the "
+                f"largest size that works is {largest[1]}."
+            )
             raise ShardlensError(problem, f"Give --vocab-size {largest[1]}, or more text.") from error
         if smallest := re.search(r"required_chars\. \d+ vs (\d+)", str(error)):
             problem = f"The characters of {file.name} alone need more than {vocab_size} pieces."
@@ -82,10 +90,13 @@ def _byte_pairs(model: Any) -> Any:
     usable = [(score, left, right) for score, left, right in splits if left in plain and right in plain]
     usable.sort(key=lambda merge: (-merge[0], -len(merge[1]), -len(merge[2])))
     return models.BPE(
-        ids, [(left, right) for _, left, right in usable], unk_token=model.pieces[model.trainer_spec.unk_id].piece,
-        fuse_unk=True, byte_fallback=model.trainer_spec.byte_fallback,
+        ids,
+        [(left, right) for _, left, right in usable],
+        unk_token=model.pieces[model.trainer_spec.unk_id].piece,
+        fuse_unk=True,
+        byte_fallback=model.trainer_spec.byte_fallback,
         ignore_merges=any(piece.type == USER_DEFINED for piece in model.pieces),
-    )  # fmt: skip
+    )
 
 
 def to_tokenizer_json(content: bytes) -> str:

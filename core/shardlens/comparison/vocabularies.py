@@ -90,10 +90,21 @@ class Vocabularies:
         a, b, counts = self.a.name, self.b.name, self.counts
         return {
             "identical": f"Yes. The vocabularies are identical, so a shard written with {a} reads the same with {b}.",
-            "b-extends-a": f"Yes. {b} extends {a} with {self.b.size - self.a.size:,} more ids, so it reads every shard written with {a}.",
-            "a-extends-b": f"Only in part. {a} extends {b} with {self.a.size - self.b.size:,} more ids, which {b} can't read.",
-            "same-pieces": f"No. They have the same pieces under other ids ({counts['moved']:,} moved), so a shard written with {a} is token soup to {b}.",
-            "different": f"No. They are different vocabularies: {b} gives the same meaning to {counts['shared'] - counts['moved']:,} of the {self.a.size:,} ids of {a}.",
+            "b-extends-a": (
+                f"Yes. {b} extends {a} with {self.b.size - self.a.size:,} more ids, so it "
+                f"reads every shard written with {a}."
+            ),
+            "a-extends-b": (
+                f"Only in part. {a} extends {b} with {self.a.size - self.b.size:,} more ids, which {b} can't read."
+            ),
+            "same-pieces": (
+                f"No. They have the same pieces under other ids ({counts['moved']:,} moved), so a "
+                f"shard written with {a} is token soup to {b}."
+            ),
+            "different": (
+                f"No. They are different vocabularies: {b} gives the same meaning to "
+                f"{counts['shared'] - counts['moved']:,} of the {self.a.size:,} ids of {a}."
+            ),
         }[self.relation]
 
     def differences(self, containing: str = "") -> dict[str, list[str | int | None]]:

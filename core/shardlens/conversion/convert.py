@@ -79,7 +79,8 @@ def _require_alike(group: Sequence[Opened], name: str, force: bool) -> None:
     for source in group if first and not force else ():
         if first and first.profile and source.profile and not same_text(first.profile, source.profile):
             raise ShardlensError(
-                f"{first.shard.path} is from {first.profile.label}, but {source.shard.path} from {source.profile.label}.",
+                f"{first.shard.path} is from {first.profile.label}, but "
+                f"{source.shard.path} from {source.profile.label}.",
                 "Retokenize one of them first, or merge them anyway with --force.",
             )
     if len({(bool(s.shard.labels or s.shard.loss_mask), s.shard.modes is None) for s in group}) > 1:
@@ -94,7 +95,10 @@ def _require_alike(group: Sequence[Opened], name: str, force: bool) -> None:
 def _losses(group: Sequence[Opened], name: str, writer: Writer) -> Iterator[str]:
     shards = [source.shard for source in group]
     if not writer.keeps and any(shard.index for shard in shards):
-        yield f"{name} can't hold sequence or document boundaries; only the end marks among the ids separate the documents."
+        yield (
+            f"{name} can't hold sequence or document boundaries; only the end marks "
+            "among the ids separate the documents."
+        )
     elif (
         any((shard.documents or shard.boundaries.count) != shard.boundaries.count for shard in shards)
         and " and " not in writer.keeps
@@ -103,7 +107,9 @@ def _losses(group: Sequence[Opened], name: str, writer: Writer) -> Iterator[str]
     if any(shard.labels or shard.loss_mask for shard in shards) and name not in ("megatron", "datatrove"):
         yield f"{name} can't hold labels or a loss mask; they are left out."
     if writer.keeps and any(source.shard.index is None and source.marks.separator is None for source in group):
-        yield "No end mark is known for an input without an index, so it became one document. Name one with --eos or -t."
+        yield (
+            "No end mark is known for an input without an index, so it became one document. Name one with --eos or -t."
+        )
 
 
 def recorded_tokenizer(source: Opened) -> dict[str, str] | None:
@@ -136,10 +142,16 @@ def plan_convert(options: ConvertOptions, pool: Pool, quick: bool = False) -> Pl
         dtype = parse_dtype(options.dtype) if options.dtype else default_dtype([s.dtype for s in members], writer)
         outputs.append(
             Output(
-                folder, name, writer, dtype, Splitter(stem, options.max_tokens) if options.max_tokens else Packer(stem),
-                partial(_tasks, group, dtype, writer), sum(shard.readable_tokens for shard in members),
-                inputs.files_of(members), {"separators": [source.marks.separator for source in group], "read_as": options.source_dtype},
-                recorded_tokenizer(group[0]),
+                folder=folder,
+                format=name,
+                writer=writer,
+                dtype=dtype,
+                packer=Splitter(stem, options.max_tokens) if options.max_tokens else Packer(stem),
+                tasks=partial(_tasks, group, dtype, writer),
+                size=sum(shard.readable_tokens for shard in members),
+                inputs=inputs.files_of(members),
+                recipe={"separators": [source.marks.separator for source in group], "read_as": options.source_dtype},
+                tokenizer=recorded_tokenizer(group[0]),
             )
-        )  # fmt: skip
+        )
     return Plan(outputs, "tokens", list(dict.fromkeys(notes)))

@@ -84,8 +84,15 @@ def plan_export(options: ExportOptions, pool: Pool, quick: bool = False) -> Plan
     if tokenizer.engine.lossy:
         notes.append(f"{tokenizer.name} is lossy by nature: the text lacks the spacing or case that it dropped.")
     output = Output(
-        path.parent, "text", writer, np.dtype("u1"), Packer(path.stem), partial(_tasks, group, tokenizer.spec),
-        sum(shard.readable_tokens for shard in shards), inputs.files_of(shards),
-        {"separators": [source.marks.separator for source in group]}, plan.describe_tokenizer(tokenizer),
-    )  # fmt: skip
+        folder=path.parent,
+        format="text",
+        writer=writer,
+        dtype=np.dtype("u1"),
+        packer=Packer(path.stem),
+        tasks=partial(_tasks, group, tokenizer.spec),
+        size=sum(shard.readable_tokens for shard in shards),
+        inputs=inputs.files_of(shards),
+        recipe={"separators": [source.marks.separator for source in group]},
+        tokenizer=plan.describe_tokenizer(tokenizer),
+    )
     return Plan([output], "tokens", notes, [tokenizer])

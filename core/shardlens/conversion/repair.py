@@ -165,7 +165,7 @@ def _cuts(case: Case, options: RepairOptions, dtype: Dtype, notes: list[str]) ->
         if code != "filler-run" or options.drop_filler:
             notes.append(f"Drop what {code} touches: {case.where(merged(spans))}.")
             damage += spans if code != "id-out-of-range" else []
-    rules = scan.Rules(id_range.effective_limit(case), id_range.allowed_ids(case), None, None, (), None, 0)
+    rules = scan.Rules(id_range.effective_limit(case), id_range.allowed_ids(case))
     doubled = [
         found.evidence["id"] for found in case.findings if found.code.startswith("double-") and options.drop_doubled
     ]
@@ -183,13 +183,13 @@ def _cuts(case: Case, options: RepairOptions, dtype: Dtype, notes: list[str]) ->
     is_cut = case.has("bin-truncated") and case.marks.separator is not None and case.facts.anchors
     end = shard.readable_tokens if from_marks else shard.stored_tokens if is_cut else None
     return _Cuts(
-        merged(damage),
-        rules if case.has("id-out-of-range") else None,
-        tuple(doubled),
-        options.drop_empty,
-        end,
-        from_marks,
-        dtype,
+        damage=merged(damage),
+        bad_ids=rules if case.has("id-out-of-range") else None,
+        doubled=tuple(doubled),
+        empty=options.drop_empty,
+        unfinished_end=end,
+        documents_from_marks=from_marks,
+        dtype=dtype,
     )
 
 
@@ -247,9 +247,17 @@ def plan_repair(options: RepairOptions, pool: Pool, quick: bool = False) -> Plan
         source = opened.Opened(shard, case.stated, marks, case.stated is None)
         outputs.append(
             Output(
-                folder, name, writer, dtype, Packer(stem), partial(_tasks, pieces, cuts, options.drop_duplicates),
-                sum(part.tokens for part in pieces), inputs.files_of([shard]), record, convert.recorded_tokenizer(source),
+                folder=folder,
+                format=name,
+                writer=writer,
+                dtype=dtype,
+                packer=Packer(stem),
+                tasks=partial(_tasks, pieces, cuts, options.drop_duplicates),
+                size=sum(part.tokens for part in pieces),
+                inputs=inputs.files_of([shard]),
+                recipe=record,
+                tokenizer=convert.recorded_tokenizer(source),
                 records_documents=not (shard.document_starts and shard.document_starts.declared == 1),
             )
-        )  # fmt: skip
+        )
     return Plan(outputs, "tokens", notes, check_result=True)

@@ -64,7 +64,8 @@ def _recorded_source(shards: Sequence[Shard]) -> str:
 def _refuse_companions(shard: Shard) -> None:
     if shard.labels or shard.loss_mask or formats.is_labels(shard.path):
         raise ShardlensError(
-            f"{shard.path} goes with labels or a loss mask, one for each token, which no longer line up once the tokens change.",
+            f"{shard.path} goes with labels or a loss mask, one for each token, which no "
+            "longer line up once the tokens change.",
             "Tokenize the conversations again with the new tokenizer.",
         )
     if shard.modes:
@@ -120,10 +121,18 @@ def _output(
         "read_as": options.source_dtype,
     }
     return Output(
-        folder, "megatron", formats.WRITERS["megatron"], how.dtype, packer, partial(_tasks, group, how),
-        sum(shard.readable_tokens for shard in shards), inputs.files_of(shards), recipe, plan.describe_tokenizer(target),
+        folder=folder,
+        format="megatron",
+        writer=formats.WRITERS["megatron"],
+        dtype=how.dtype,
+        packer=packer,
+        tasks=partial(_tasks, group, how),
+        size=sum(shard.readable_tokens for shard in shards),
+        inputs=inputs.files_of(shards),
+        recipe=recipe,
+        tokenizer=plan.describe_tokenizer(target),
         records_documents=not (table and table.declared == 1) or any(shard.documents for shard in shards),
-    )  # fmt: skip
+    )
 
 
 def plan_retokenize(options: RetokenizeOptions, pool: Pool, quick: bool = False) -> Plan:

@@ -60,7 +60,8 @@ class SpecialMap:
             if token not in self.table:
                 name = source.spelling(token) if token < source.size else str(token)
                 raise ShardlensError(
-                    f"The source uses the special token {name} (id {token}), which has no counterpart in {target.name}.",
+                    f"The source uses the special token {name} (id {token}), which has "
+                    f"no counterpart in {target.name}.",
                     f"Say what it becomes with --map-token '{name}=TOKEN', or drop it with --map-token '{name}='.",
                 )
         mapped: Array = np.array([self.table[token] for token in distinct.tolist()], np.int64)[which]

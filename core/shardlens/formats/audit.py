@@ -48,7 +48,8 @@ def _compare_pointers(shard: Shard, index: Pointers) -> Shard:
     if only_wraps and wrong and not negative:
         message = (
             f"The pointers in {name} wrap round at 32 bits from sequence {first:,} on, so "
-            f"{wording.count(wrong, 'sequence')} ({wording.percent(wrong, index.count)}) would be read from the wrong place."
+            f"{wording.count(wrong, 'sequence')} ({wording.percent(wrong, index.count)}) "
+            "would be read from the wrong place."
         )
         defect = finding("pointer-overflow", message, "The lengths are sound.", first_sequence=first, sequences=wrong)
         stop = index.count

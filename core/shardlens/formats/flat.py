@@ -44,10 +44,15 @@ def _with_dolma_table(shard: Shard, table: Source) -> Shard:
         defect = pairs.inconsistent(table, f"has a row {len(ends) + 1:,} that does not go on from the one before")
     column = Column(InMemory.of(table.name, ends.tobytes()), 0, np.dtype("i8"), len(ends))
     return replace(
-        shard, index=Ends(len(ends), column), declared_sequences=len(ends), sequences_are_documents=True,
-        tokens=None if defect else ends[-1] if ends else 0, dialect="dolma", files=(*shard.files, table),
+        shard,
+        index=Ends(len(ends), column),
+        declared_sequences=len(ends),
+        sequences_are_documents=True,
+        tokens=None if defect else ends[-1] if ends else 0,
+        dialect="dolma",
+        files=(*shard.files, table),
         defects=(defect,) if defect else (),
-    )  # fmt: skip
+    )
 
 
 def recorded(path: str) -> manifest.Manifest | None:

@@ -28,8 +28,13 @@ _SIGNATURES = (
     (rb"ARROW1\0\0|\xff\xff\xff\xff..\0\0\x10\0\0\0", "an Arrow file", "Save it with Dataset.to_parquet()."),
     (rb"\x89PNG\r\n|%PDF-|\x7fELF", "an image, document or program", _NOT_IDS),
 )
-_LLMC_OTHERS = {20240522: "an llm.c evaluation file", 20240326: "an llm.c checkpoint", 20240803: "an llm.c checkpoint",
-                20240327: "an llm.c debug dump", 20240328: "an llm.c tokenizer dump"}  # fmt: skip
+_LLMC_OTHERS = {
+    20240522: "an llm.c evaluation file",
+    20240326: "an llm.c checkpoint",
+    20240803: "an llm.c checkpoint",
+    20240327: "an llm.c debug dump",
+    20240328: "an llm.c tokenizer dump",
+}
 FAILED_DOWNLOADS = ("an HTML page", "an error message from a server")
 
 

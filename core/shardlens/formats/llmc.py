@@ -24,7 +24,18 @@ def read(data: Source) -> Shard:
         return Shard.unreadable(data.name, "llmc", finding("bin-truncated", message, "Download it again."))
     tokens = struct.unpack("<iiI", head)[2]
     dtype = np.dtype(_DTYPES[head[:4]])
-    return Shard(data.name, "llmc", data, dtype, tokens, None, 1, "llm.c", _HEADER_BYTES, files=(data,))
+    return Shard(
+        path=data.name,
+        format="llmc",
+        data=data,
+        dtype=dtype,
+        tokens=tokens,
+        index=None,
+        declared_sequences=1,
+        dialect="llm.c",
+        header_bytes=_HEADER_BYTES,
+        files=(data,),
+    )
 
 
 def _finish(staged: Staged) -> dict[str, Path]:

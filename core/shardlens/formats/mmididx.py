@@ -61,11 +61,17 @@ def read_index(index: Source) -> Shard:
         dtype = np.dtype(f"<f{unit}")
     multimodal = not fairseq and count > 0 and index.size == table.end + count
     shard = Shard(
-        index.name, "mmididx", index, dtype, None, declared_sequences=count, files=(index,),
+        index.name,
+        "mmididx",
+        index,
+        dtype,
+        None,
+        declared_sequences=count,
+        files=(index,),
         dialect="fairseq" if fairseq else "megatron-multimodal" if multimodal else "megatron",
         document_starts=table if not fairseq and len(table) == table.declared else None,
         modes=Column(index, table.end, np.dtype("i1"), count) if multimodal else None,
-    )  # fmt: skip
+    )
     if index.size < table.end:
         shard = shard.with_defect(pairs.index_cut(index, table.end))
     elif index.size > table.end and not multimodal:

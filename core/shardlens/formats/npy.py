@@ -33,14 +33,14 @@ def read(data: Source) -> Shard:
         return Shard.unreadable(data.name, "npy", not_a_shard(data, "a NumPy array stored by column", advice))
     rows = Rows(tokens // shape[-1], shape[-1]) if len(shape) > 1 and tokens else None
     return Shard(
-        data.name,
-        "npy",
-        data,
-        dtype,
-        tokens,
-        rows,
-        rows.count if rows else 1,
-        "numpy",
-        header.tell(),
+        path=data.name,
+        format="npy",
+        data=data,
+        dtype=dtype,
+        tokens=tokens,
+        index=rows,
+        declared_sequences=rows.count if rows else 1,
+        dialect="numpy",
+        header_bytes=header.tell(),
         files=(data,),
     )

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -38,9 +39,19 @@ def missing(name: str, why: str, advice: str = "Download or copy it again.") -> 
     return finding("file-missing", f"{name} is missing: {why}.", advice, missing=[name])
 
 
-def _pieces(index_path: str, stem: str, seen: str | None) -> list[Source | None]:
+def _first_piece_over_http(index_path: str, stem: str, expected: int) -> list[str]:
+    """Web servers seldom list a folder, so ask for the likely names: Pythia cuts every 5 GB."""
+    names = (f"{stem}-00000-of-{last:05}.bin" for last in (expected // 5_000_000_000, *range(1, 12)))
+    return list(islice((name for name in names if sources.find_optional(sources.sibling(index_path, name))), 1))
+
+
+def _pieces(index_path: str, stem: str, seen: str | None, expected: int) -> list[Source | None]:
     """`of-00020` names the last piece, so there are 21."""
-    listed = [seen] if seen else map(sources.file_name, sources.starting_with(sources.sibling(index_path, stem + "-")))
+    listed = (
+        [seen] if seen else [*map(sources.file_name, sources.starting_with(sources.sibling(index_path, f"{stem}-")))]
+    )
+    if not listed and index_path.startswith(("http://", "https://")):
+        listed = _first_piece_over_http(index_path, stem, expected)
     last = next((match[3] for name in listed if (match := PIECE.fullmatch(name)) and match[1] == stem), None)
     names = [f"{stem}-{number:05}-of-{last}.bin" for number in range(int(last) + 1)] if last else []
     return [sources.find(sources.sibling(index_path, name)) for name in names]
@@ -54,7 +65,9 @@ def with_data(shard: Shard, index_path: str, given: str) -> Shard:
     if whole := sources.find(bin_path) or _other_case(index_path, shard.stem):
         return replace(shard, data=whole, files=(*shard.files, whole))
     name = wording.without_secrets(bin_path)
-    found = _pieces(index_path, shard.stem, given_name if PIECE.fullmatch(given_name) else None)
+    found = _pieces(
+        index_path, shard.stem, given_name if PIECE.fullmatch(given_name) else None, shard.byte_at(shard.tokens or 0)
+    )
     present = [piece for piece in found if piece]
     if not present:
         defect = missing(bin_name, f"{sources.file_name(shard.path)} holds only the lengths, not the ids")

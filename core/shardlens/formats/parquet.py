@@ -201,7 +201,16 @@ def read(data: Source) -> Shard:
     table = _Table(data, column, lists[column], tuple(rows.tolist()), tuple(tokens.tolist()))
     ids = _Ids(data.name, int(tokens[-1]) * table.dtype.itemsize, table)
     count = int(rows[-1])
-    return Shard(data.name, "parquet", ids, table.dtype, int(tokens[-1]), RowLists(count, table), count, files=(data,))
+    return Shard(
+        path=data.name,
+        format="parquet",
+        data=ids,
+        dtype=table.dtype,
+        tokens=int(tokens[-1]),
+        index=RowLists(count, table),
+        declared_sequences=count,
+        files=(data,),
+    )
 
 
 def _finish(staged: Staged) -> dict[str, Path]:

@@ -33,10 +33,18 @@ def read_index(index: Source) -> Shard:
     ends = Column(index, starts.offset + 8, _I8, count)
     tokens = starts.at(count) if len(starts) > count else None
     shard = Shard(
-        index.name, "tntidx", index, dtype, tokens, Ends(len(ends), ends) if len(starts) else None, count,
-        dialect="megatron" if documents else "fairseq", stored_offset=0 if documents else 1, files=(index,),
+        path=index.name,
+        format="tntidx",
+        data=index,
+        dtype=dtype,
+        tokens=tokens,
+        index=Ends(len(ends), ends) if len(starts) else None,
+        declared_sequences=count,
+        dialect="megatron" if documents else "fairseq",
+        stored_offset=0 if documents else 1,
+        files=(index,),
         document_starts=table if documents and len(table) == documents else None,
-    )  # fmt: skip
+    )
     if index.size < table.end:
         return shard.with_defect(pairs.index_cut(index, table.end))
     if index.size > table.end:

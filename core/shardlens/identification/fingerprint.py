@@ -1,5 +1,6 @@
 """A tokenizer's fingerprint: which ids follow which in ordinary text. It holds no text and no pieces."""
 
+import threading
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -23,7 +24,10 @@ def to_planes(values: Array, planes: int) -> Array:
 
 
 def _from_planes(planes: Array) -> Array:
-    return np.asarray(sum(plane.astype(np.int64) << (8 * place) for place, plane in enumerate(planes)))
+    values = np.zeros((planes.shape[1], 4), np.uint8)
+    for place, plane in enumerate(planes):
+        values[:, place] = plane
+    return values.view("<u4").ravel()
 
 
 @dataclass(frozen=True)
@@ -81,10 +85,16 @@ def load(name: str) -> Fingerprint:
     with np.load(DATA / f"{name}.npz", allow_pickle=False) as stored:
         followers = _from_planes(stored["followers"])
         # Second ids are stored as steps, which wrap round at each new first id.
-        seconds = np.cumsum(_from_planes(stored["steps"])) & ((1 << ID_BITS) - 1)
+        seconds = np.cumsum(_from_planes(stored["steps"]), dtype=np.uint32) & ((1 << ID_BITS) - 1)
         pairs = np.repeat(np.arange(len(followers)) << ID_BITS, followers) | seconds
         names = ("pair_weights", "rarity", "coverage", "script", "edges", "edge_weights")
         return Fingerprint(pairs, *(stored[name] for name in names))
+
+
+def load_all_soon() -> None:
+    """Unpacking them releases the GIL, so it can go on while a shard's index is read."""
+    if load.cache_info().currsize < len(CATALOGUE):
+        threading.Thread(target=lambda: [load(name) for name in reversed(CATALOGUE)]).start()
 
 
 @cache

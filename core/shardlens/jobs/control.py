@@ -12,8 +12,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from shardlens import execution, wording
 from shardlens.errors import ShardlensError, system_errors
 from shardlens.execution import Progress
@@ -22,6 +20,7 @@ from shardlens.jobs.requests import Request
 from shardlens.jobs.results import JobResult
 from shardlens.jobs.state import Job
 
+TOKEN_VARIABLE = "SHARDLENS_ACCESS_TOKEN"  # the app's, which a job has no use for
 _BEAT_SECONDS = 0.5
 
 
@@ -122,6 +121,8 @@ def run_here(request: Request, progress: Progress) -> JobResult:
 
 def run_queued(folder: str, progress: Progress) -> JobResult:
     """In the process that `start` made. Jobs started so run one at a time on each machine."""
+    from filelock import FileLock
+
     job = state.load(Path(folder))
     if job is None:
         raise ShardlensError(f"There is no job in {folder}.", "`shardlens jobs` lists them.")
@@ -130,7 +131,7 @@ def run_queued(folder: str, progress: Progress) -> JobResult:
         turn = FileLock(state.home() / f"queue-{socket.gethostname()}.lock")
         while not turn.is_locked:
             tracker.stop_if_cancelled()
-            with suppress(Timeout):
+            with suppress(TimeoutError):
                 turn.acquire(timeout=_BEAT_SECONDS)
         tracker.job = replace(tracker.job, status="running")
         return _execute(tracker, progress, tracker.stop_if_cancelled)
@@ -145,14 +146,19 @@ def start(request: Request, hub_token: str | None = None) -> Job:
         )
     job = replace(Job.of(request, "queued"), pid=None)
     _require_idle(job)
+    environment = {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
     with system_errors():
         state.register(job)
         with job.log_file.open("a") as log:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "shardlens", "jobs", "run-queued", job.folder],
-                cwd=request.working_folder, env={**os.environ, **({"HF_TOKEN": hub_token} if hub_token else {})},
-                stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=log, start_new_session=True,
-            )  # fmt: skip
+                cwd=request.working_folder,
+                env=environment | ({"HF_TOKEN": hub_token} if hub_token else {}),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=log,
+                start_new_session=True,
+            )
     threading.Thread(target=process.wait, daemon=True).start()  # or a killed job would linger as a zombie
     return job
 

@@ -23,10 +23,18 @@ _COMMANDS: dict[str, tuple[type, Callable[[Any, Pool, bool], Plan]]] = {
     "export": (export.ExportOptions, export.plan_export),
 }
 _FLAGS = {
-    "output": "-o", "tokenizer": "-t", "source": "--from", "target": "--to", "inputs": "--input", "splits": "--split",
-    "map_tokens": "--map-token", "target_bos": "--to-bos", "target_eos": "--to-eos", "target_pad": "--to-pad",
+    "output": "-o",
+    "tokenizer": "-t",
+    "source": "--from",
+    "target": "--to",
+    "inputs": "--input",
+    "splits": "--split",
+    "map_tokens": "--map-token",
+    "target_bos": "--to-bos",
+    "target_eos": "--to-eos",
+    "target_pad": "--to-pad",
     "special_tokens": "--tokenizer-hf-no-include-special-tokens",
-}  # fmt: skip
+}
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,12 @@ def _through_file(work: Callable[[], Batch], folder: Path) -> Path:
     batch, path = work(), folder / f"{uuid.uuid4().hex}.npz"
     arrays = {name: getattr(batch, name) for name in _ARRAYS if getattr(batch, name) is not None}
     extras = {"text": batch.text, "counts": json.dumps(batch.counts).encode()}
-    np.savez(path, allow_pickle=False, **arrays, **{name: np.frombuffer(content, np.uint8) for name, content in extras.items()})
+    np.savez(
+        path,
+        allow_pickle=False,
+        **arrays,
+        **{name: np.frombuffer(content, np.uint8) for name, content in extras.items()},
+    )
     return path
 
 

@@ -11,8 +11,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from shardlens import files, formats, manifest, sources
 from shardlens.batch import Batch
 from shardlens.conversion.plan import Output, describe
@@ -72,6 +70,8 @@ def is_adopted(output: Output) -> bool:
 
 class Staging:
     def __init__(self, output: Output, command: str) -> None:
+        from filelock import FileLock  # it brings asyncio, which a check should not wait for
+
         self.output, self._command = output, command
         self._root = output.folder / HIDDEN / (output.packer.name + output.writer.data_extension)
         self._lock = FileLock(f"{self._root}.lock")
@@ -123,7 +123,7 @@ class Staging:
         self._root.parent.mkdir(parents=True, exist_ok=True)
         try:
             self._lock.acquire(timeout=0)
-        except Timeout:
+        except TimeoutError:
             raise ShardlensError(
                 f"Another run is writing {self.output.folder / self.output.packer.name}.",
                 "Wait for it, or cancel it: `shardlens jobs` lists it.",
@@ -146,9 +146,15 @@ class Staging:
 
     def _checkpoint(self) -> None:
         state = {
-            "version": VERSION, "signature": self.output.signature, "parts": self.parts_done, "packing": self._packing,
-            "counts": self.counts, "volumes": self._volumes.names, "sizes": self._volumes.sizes(), "renames": self._renames,
-        }  # fmt: skip
+            "version": VERSION,
+            "signature": self.output.signature,
+            "parts": self.parts_done,
+            "packing": self._packing,
+            "counts": self.counts,
+            "volumes": self._volumes.names,
+            "sizes": self._volumes.sizes(),
+            "renames": self._renames,
+        }
         files.write_json(self._root / "state.json", state)
         self._saved = time.monotonic()
 
@@ -172,12 +178,21 @@ class Staging:
             source = sources.require(str(path))
             described[final] = {"bytes": source.size, "xxh3_64": manifest.checksums(source, hashers.map)}
         record = {
-            "version": manifest.VERSION, "shardlens": metadata.version("shardlens"), "command": self._command,
-            "signature": output.signature, "format": output.format, "dtype": staged.dtype.name, **sizes,
-            "tokenizer": output.tokenizer, "sources": [describe(file) for file in output.inputs],
-            "options": {**output.recipe, "packing": vars(output.packer)}, "counts": +self.counts,
-            "volumes": list(self._volumes.names), "checksum_block_bytes": manifest.BLOCK_BYTES, "files": described,
-        }  # fmt: skip
+            "version": manifest.VERSION,
+            "shardlens": metadata.version("shardlens"),
+            "command": self._command,
+            "signature": output.signature,
+            "format": output.format,
+            "dtype": staged.dtype.name,
+            **sizes,
+            "tokenizer": output.tokenizer,
+            "sources": [describe(file) for file in output.inputs],
+            "options": {**output.recipe, "packing": vars(output.packer)},
+            "counts": +self.counts,
+            "volumes": list(self._volumes.names),
+            "checksum_block_bytes": manifest.BLOCK_BYTES,
+            "files": described,
+        }
         files.write_json(staged.file("manifest"), record)
         made = {manifest.name_for(name + output.writer.data_extension): staged.file("manifest"), **made}
         return [(path.name, final) for final, path in made.items()]

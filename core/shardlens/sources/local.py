@@ -12,6 +12,7 @@ from shardlens.ragged import Array
 from shardlens.sources.base import Source
 
 _SMALLEST_MAPPING = 1 << 20  # below this a copy is cheaper than the page faults
+_FLAGS = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)  # every slice is read whole
 _mapping_allowed = True
 
 
@@ -29,15 +30,14 @@ class LocalFile(Source):
 
     def _read(self, offset: int, count: int) -> Array:
         # Each slice has a mapping of its own that ends with the array, so memory stays flat.
-        with system_errors(), open(self.path, "rb") as file:
+        with system_errors(), open(self.path, "rb", buffering=0) as file:
             now = os.fstat(file.fileno())
             if (now.st_size, now.st_mtime_ns) == (self.size, self.modified):
                 if _mapping_allowed and count >= _SMALLEST_MAPPING:
                     skip = offset % mmap.ALLOCATIONGRANULARITY
-                    view = mmap.mmap(file.fileno(), skip + count, offset=offset - skip, prot=mmap.PROT_READ)
+                    view = mmap.mmap(file.fileno(), skip + count, _FLAGS, mmap.PROT_READ, offset=offset - skip)
                     return np.frombuffer(view, np.uint8, count, skip)
-                file.seek(offset)
-                if len(data := file.read(count)) == count:
+                if len(data := os.pread(file.fileno(), count, offset)) == count:
                     return np.frombuffer(data, np.uint8)
         raise ShardlensError(
             f"{self.name} changed while it was being read.", "Wait until it is written, then try again."

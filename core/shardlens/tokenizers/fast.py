@@ -21,7 +21,7 @@ from shardlens.ragged import Ragged, offsets_of
 from shardlens.tokenizers.engine import Engine
 
 VERIFIED_FILE = Path(__file__).with_name("verified.json")
-_CHARACTERS_PER_INSTANCE = 1 << 27  # its word cache never shrinks, so start afresh now and then
+_CHARACTERS_PER_INSTANCE = 1 << 28  # its word cache never shrinks, so start afresh now and then
 
 
 @cache
@@ -34,7 +34,9 @@ class FastEncoder:
     def __init__(self, reference: Engine, disputed: Sequence[Sequence[int]]) -> None:
         """`disputed` holds ranges of code points, the end exclusive."""
         self._reference = reference
-        self._per_thread = threading.local()
+        self._building = threading.Lock()
+        self._engine: Any = None
+        self._characters = 0
         self._disputed = np.zeros(0x110000, bool)
         for start, stop in disputed:
             self._disputed[start:stop] = True
@@ -59,12 +61,13 @@ class FastEncoder:
     def encode(self, texts: Sequence[str], parse_specials: bool) -> Ragged:
         import awkward
 
-        state = self._per_thread
-        if getattr(state, "characters", _CHARACTERS_PER_INSTANCE) >= _CHARACTERS_PER_INSTANCE:
-            state.engine, state.characters = self._reference.fast(), 0
-        state.characters += sum(map(len, texts))
+        with self._building:  # threads share one instance, which encodes for all of them at once
+            if self._engine is None or self._characters >= _CHARACTERS_PER_INSTANCE:
+                self._engine, self._characters = self._reference.fast(), 0
+            self._characters += sum(map(len, texts))
+            engine = self._engine
         guarded = [self._needs_reference(text) for text in texts]
-        rows = state.engine.encode_batch(
+        rows = engine.encode_batch(
             ["" if skip else text for skip, text in zip(guarded, texts, strict=True)], parallel=False
         )
         ids = awkward.to_numpy(awkward.flatten(rows)).astype(np.int32)

@@ -36,22 +36,30 @@ def train(batches: Callable[[], Iterator[Sequence[str]]], settings: Settings) ->
             "--vocab-size must be 6 to 10,000,000, --limit-alphabet 1 or more, --min-frequency 0 or more.",
         )
     options = {
-        "lowercase": settings.lowercase, "strip_accents": settings.strip_accents,
-        "clean_text": settings.clean_text, "handle_chinese_chars": settings.chinese_chars,
-    }  # fmt: skip
+        "lowercase": settings.lowercase,
+        "strip_accents": settings.strip_accents,
+        "clean_text": settings.clean_text,
+        "handle_chinese_chars": settings.chinese_chars,
+    }
     if not any(line.strip() for batch in batches() for line in batch):
         raise ShardlensError("The files hold no text.", "Give files with one sample on each line.")
     trainee = BertWordPieceTokenizer(**options)
     trainee.train_from_iterator(
-        batches(), settings.vocab_size, settings.min_frequency, settings.limit_alphabet,
-        special_tokens=list(SPECIALS), show_progress=False,
-    )  # fmt: skip
+        batches(),
+        settings.vocab_size,
+        settings.min_frequency,
+        settings.limit_alphabet,
+        special_tokens=list(SPECIALS),
+        show_progress=False,
+    )
     ids = trainee.get_vocab()
     # Without this file, transformers would lowercase and strip whatever the training did.
     config = {
-        "tokenizer_class": "BertTokenizer", "do_lower_case": settings.lowercase,
-        "strip_accents": settings.strip_accents, "tokenize_chinese_chars": settings.chinese_chars,
-    }  # fmt: skip
+        "tokenizer_class": "BertTokenizer",
+        "do_lower_case": settings.lowercase,
+        "strip_accents": settings.strip_accents,
+        "tokenize_chinese_chars": settings.chinese_chars,
+    }
     return {
         "tokenizer_config.json": json.dumps(config, indent=1),
         "tokenizer.json": BertWordPieceTokenizer(ids, **options).to_str(),

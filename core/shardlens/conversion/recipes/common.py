@@ -125,9 +125,12 @@ def _run(
 
 
 def tasks(
-    records: Callable[[], Iterable[Records]], parse: Callable[[Record], Item],
-    encode: Callable[[Tokenizer, list[Item]], Batch], tokenizer: Tokenizer, options: TextOptions,
-) -> Iterator[Task]:  # fmt: skip
+    records: Callable[[], Iterable[Records]],
+    parse: Callable[[Record], Item],
+    encode: Callable[[Tokenizer, list[Item]], Batch],
+    tokenizer: Tokenizer,
+    options: TextOptions,
+) -> Iterator[Task]:
     """`parse` and `encode` are all that a recipe is; they must be picklable, to reach a cluster."""
     for part in records():
         yield part.size, partial(_run, part, parse, encode, tokenizer.spec, options.skip_bad_lines)

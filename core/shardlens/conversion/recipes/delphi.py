@@ -86,10 +86,15 @@ def _local_splits(options: DelphiOptions) -> list[_Split]:
             "Rename it, or choose splits with --split.",
         )
     return [
-        _Split(split, _columns(found[split][0], options), partial(common.all_records, found[split], options.encoding),
-               sum(file.size for file in found[split]), found[split])
+        _Split(
+            split,
+            _columns(found[split][0], options),
+            partial(common.all_records, found[split], options.encoding),
+            sum(file.size for file in found[split]),
+            found[split],
+        )
         for split in options.splits or found
-    ]  # fmt: skip
+    ]
 
 
 def _dataset_rows(name: str, dataset: Any, columns: Sequence[str]) -> Iterator[Records]:
@@ -112,10 +117,15 @@ def _hub_splits(name: str, splits: Sequence[str]) -> list[_Split]:
             "Check the name and the split; for a gated or private dataset, run `hf auth login`.",
         ) from error
     return [
-        _Split(split.partition("[")[0], data.column_names, partial(_dataset_rows, name, data),
-               int(data.data.nbytes * len(data) / max(data.data.num_rows, 1)), revision=f"{name} {split} {data._fingerprint}")
+        _Split(
+            split.partition("[")[0],
+            data.column_names,
+            partial(_dataset_rows, name, data),
+            int(data.data.nbytes * len(data) / max(data.data.num_rows, 1)),
+            revision=f"{name} {split} {data._fingerprint}",
+        )
         for split, data in loaded.items()
-    ]  # fmt: skip
+    ]
 
 
 def _column(split: _Split, wanted: str | None) -> str:
@@ -151,12 +161,25 @@ def plan_delphi(options: DelphiOptions) -> Plan:
         parse = partial(_text, column, bool(split.files) and all(map(_is_plain_text, split.files)))
         outputs.append(
             Output(
-                plan.local_path(options.output), "parquet", formats.WRITERS["parquet"], np.dtype("<i8"),
-                NumberedRows(split.name, options.seq_len, bos, overlap=True, rows_per_volume=options.chunk_size),
-                partial(common.tasks, partial(split.records, [column]), parse, minillm.encode_with_end_mark, tokenizer, options),
-                split.size, split.files, {**options.decisive("delphi"), "dataset": split.revision}, plan.describe_tokenizer(tokenizer),
+                folder=plan.local_path(options.output),
+                format="parquet",
+                writer=formats.WRITERS["parquet"],
+                dtype=np.dtype("<i8"),
+                packer=NumberedRows(split.name, options.seq_len, bos, overlap=True, rows_per_volume=options.chunk_size),
+                tasks=partial(
+                    common.tasks,
+                    partial(split.records, [column]),
+                    parse,
+                    minillm.encode_with_end_mark,
+                    tokenizer,
+                    options,
+                ),
+                size=split.size,
+                inputs=split.files,
+                recipe={**options.decisive("delphi"), "dataset": split.revision},
+                tokenizer=plan.describe_tokenizer(tokenizer),
             )
-        )  # fmt: skip
+        )
     if not options.push_to_hub:
         return Plan(outputs, "bytes", (), [tokenizer], check_result=True)
     upload = hub_upload.Upload(
@@ -166,4 +189,12 @@ def plan_delphi(options: DelphiOptions) -> Plan:
         tokenizer.name,
         options.seq_len,
     )
-    return Plan(outputs, "bytes", (), [tokenizer], True, upload.prepare, upload.push)
+    return Plan(
+        outputs=outputs,
+        unit="bytes",
+        notes=(),
+        tokenizers=[tokenizer],
+        check_result=True,
+        prepare=upload.prepare,
+        deliver=upload.push,
+    )

@@ -129,14 +129,32 @@ def plan_dolly(options: DollyOptions) -> Plan:
     options = replace(options, dev_num=max(options.dev_num, 0))
     outputs = [
         Output(
-            plan.local_path(options.output), "megatron", formats.WRITERS["megatron"], dtype_for(tokenizer.size), Packer(f"{split}_0"),
-            partial(common.tasks, partial(_split, files, options, split == "valid"), partial(_sample, templates), partial(_encode, options), tokenizer, options),
-            sum(file.size for file in files) * (split == "train"), files, {**options.decisive("minillm-dolly"), "templates": templates},
-            plan.describe_tokenizer(tokenizer), records_documents=False, text_file=f"{split}.jsonl",
+            folder=plan.local_path(options.output),
+            format="megatron",
+            writer=formats.WRITERS["megatron"],
+            dtype=dtype_for(tokenizer.size),
+            packer=Packer(f"{split}_0"),
+            tasks=partial(
+                common.tasks,
+                partial(_split, files, options, split == "valid"),
+                partial(_sample, templates),
+                partial(_encode, options),
+                tokenizer,
+                options,
+            ),
+            size=sum(file.size for file in files) * (split == "train"),
+            inputs=files,
+            recipe={**options.decisive("minillm-dolly"), "templates": templates},
+            tokenizer=plan.describe_tokenizer(tokenizer),
+            records_documents=False,
+            text_file=f"{split}.jsonl",
         )
         for split in (["valid", "train"] if options.dev_num else ["train"])
-    ]  # fmt: skip
-    own = "The prompts use shardlens's own wording. For a model trained with MiniLLM's, give its templates with --template-file."
+    ]
+    own = (
+        "The prompts use shardlens's own wording. For a model trained with MiniLLM's, "
+        "give its templates with --template-file."
+    )
     return Plan(
         outputs,
         "bytes",

@@ -66,8 +66,10 @@ class Upload:
         header = DatasetCardData(configs=[{"config_name": "default", "data_files": files}]).to_yaml()
         tokenizer = os.path.basename(self.tokenizer.rstrip("/")) if os.path.exists(self.tokenizer) else self.tokenizer
         text = (
-            f"---\n{header}\n---\n\nTokenized with `{tokenizer}`. The column `tokens` holds rows of {self.row_length} ids.\n"
-            "Each row starts with BOS and then repeats the last id of the row before; documents end with the end mark.\n"
+            f"---\n{header}\n---\n\nTokenized with `{tokenizer}`. The column `tokens` "
+            f"holds rows of {self.row_length} ids.\n"
+            "Each row starts with BOS and then repeats the last id of the row "
+            "before; documents end with the end mark.\n"
         )
         return CommitOperationAdd("README.md", text.encode())
 

@@ -19,9 +19,15 @@ from shardlens.tokenizers import Tokenizer
 
 # Whether a --tokenizer-type goes through transformers, which adds special tokens and finds them in text.
 _TYPES = {
-    "huggingfacetokenizer": True, "gpt2bpetokenizer": True, "bertwordpiecelowercase": True, "bertwordpiececase": True,
-    "sentencepiecetokenizer": False, "gptsentencepiecetokenizer": False, "llama2tokenizer": False, "tiktokenizer": False,
-}  # fmt: skip
+    "huggingfacetokenizer": True,
+    "gpt2bpetokenizer": True,
+    "bertwordpiecelowercase": True,
+    "bertwordpiececase": True,
+    "sentencepiecetokenizer": False,
+    "gptsentencepiecetokenizer": False,
+    "llama2tokenizer": False,
+    "tiktokenizer": False,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,11 +82,16 @@ def plan_megatron(options: MegatronOptions) -> Plan:
         records = partial(common.all_records, files, options.encoding, [key])
         outputs.append(
             Output(
-                folder, "megatron", formats.WRITERS["megatron"], dtype_for(tokenizer.size),
-                Packer(f"{name}_{key.replace('/', '_')}_document"),
-                partial(common.tasks, records, partial(_sentences, key), encode, tokenizer, options),
-                sum(file.size for file in files), files, {**options.decisive("megatron"), "json_keys": [key]},
-                plan.describe_tokenizer(tokenizer),
+                folder=folder,
+                format="megatron",
+                writer=formats.WRITERS["megatron"],
+                dtype=dtype_for(tokenizer.size),
+                packer=Packer(f"{name}_{key.replace('/', '_')}_document"),
+                tasks=partial(common.tasks, records, partial(_sentences, key), encode, tokenizer, options),
+                size=sum(file.size for file in files),
+                inputs=files,
+                recipe={**options.decisive("megatron"), "json_keys": [key]},
+                tokenizer=plan.describe_tokenizer(tokenizer),
             )
-        )  # fmt: skip
+        )
     return Plan(outputs, "bytes", (), [tokenizer], check_result=True)

@@ -50,10 +50,16 @@ def plan_minillm(options: MinillmOptions) -> Plan:
     common.require_role(tokenizer, "eos")
     records = partial(common.all_records, files, options.encoding)
     output = Output(
-        plan.local_path(options.output), "megatron", formats.WRITERS["megatron"], dtype_for(tokenizer.size),
-        ValidThenTrain("train_0", options.max_length, valid_rows=options.dev_num, train_rows=options.train_num),
-        partial(common.tasks, records, _document, encode_with_end_mark, tokenizer, options),
-        sum(file.size for file in files), files, options.decisive("minillm"), plan.describe_tokenizer(tokenizer),
+        folder=plan.local_path(options.output),
+        format="megatron",
+        writer=formats.WRITERS["megatron"],
+        dtype=dtype_for(tokenizer.size),
+        packer=ValidThenTrain("train_0", options.max_length, valid_rows=options.dev_num, train_rows=options.train_num),
+        tasks=partial(common.tasks, records, _document, encode_with_end_mark, tokenizer, options),
+        size=sum(file.size for file in files),
+        inputs=files,
+        recipe=options.decisive("minillm"),
+        tokenizer=plan.describe_tokenizer(tokenizer),
         records_documents=False,
-    )  # fmt: skip
+    )
     return Plan([output], "bytes", (), [tokenizer], check_result=True)

@@ -58,14 +58,28 @@ def plan_yuan(options: YuanOptions) -> Plan:
     common.require_role(tokenizer, "eos")
     outputs = [
         Output(
-            plan.local_path(options.output), "megatron", formats.WRITERS["megatron"], np.dtype("<i4"),
-            Packer(f"{names[number]}_document_context"),
-            partial(common.tasks, partial(common.all_records, [files[number]], options.encoding), _cleaned, _encode, tokenizer, options),
-            files[number].size, [files[number]], options.decisive("yuan"), plan.describe_tokenizer(tokenizer),
-            records_documents=False, adopts_whole_pairs=True,
+            folder=plan.local_path(options.output),
+            format="megatron",
+            writer=formats.WRITERS["megatron"],
+            dtype=np.dtype("<i4"),
+            packer=Packer(f"{names[number]}_document_context"),
+            tasks=partial(
+                common.tasks,
+                partial(common.all_records, [files[number]], options.encoding),
+                _cleaned,
+                _encode,
+                tokenizer,
+                options,
+            ),
+            size=files[number].size,
+            inputs=[files[number]],
+            recipe=options.decisive("yuan"),
+            tokenizer=plan.describe_tokenizer(tokenizer),
+            records_documents=False,
+            adopts_whole_pairs=True,
         )
         for number in chosen
-    ]  # fmt: skip
+    ]
     return Plan(
         outputs,
         "bytes",
