@@ -23,6 +23,8 @@ from shardlens.ragged import Ragged
 
 SHARDLENS = [sys.executable, "-m", "shardlens"]
 PEERS = [sys.executable, str(Path(__file__).with_name("peers.py"))]
+# As it is before shardlens turns off the threads of the tokenizers library, which the peers must keep.
+_ENVIRONMENT = dict(os.environ)
 # A child's peak memory starts from its parent's, so a small process stands between.
 _MEASURE = """import os, subprocess, sys, time
 start = time.perf_counter()
@@ -40,7 +42,8 @@ class Row:
 
 
 def timed(command: list[str], output: str) -> tuple[float, float]:
-    seconds, memory, status = subprocess.check_output([sys.executable, "-S", "-c", _MEASURE, output, *command]).split()
+    measuring = [sys.executable, "-S", "-c", _MEASURE, output, *command]
+    seconds, memory, status = subprocess.check_output(measuring, env=_ENVIRONMENT).split()
     if int(status) > 1:
         raise SystemExit(f"{' '.join(command)} ended with {int(status)}")
     return float(seconds), float(memory)

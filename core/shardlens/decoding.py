@@ -8,7 +8,7 @@ import numpy as np
 
 from shardlens.batch import Batch
 from shardlens.marks import Marks
-from shardlens.ragged import Array, Ragged
+from shardlens.ragged import Array, Ragged, occurrences
 from shardlens.tokenizers import Tokenizer
 
 RESPONSE = "⟦response⟧"  # stands for MiniLLM's sentinel
@@ -39,7 +39,7 @@ def document_texts(batch: Batch, tokenizer: Tokenizer, marks: Marks, counts: Cou
     )
     outside = ((ids < 0) | (ids >= tokenizer.size)) & ~boundary
     counts["ids_outside_the_vocabulary_dropped"] += int(outside.sum())
-    counts["unknown_tokens_in_source"] += int(np.sum(ids == roles.unk))
+    counts["unknown_tokens_in_source"] += occurrences(ids, roles.unk)
     documents = Ragged(ids, np.append(0, batch.document_ends)).keep(~boundary & ~outside)
     return [as_text(content, counts) for content in tokenizer.decode_bytes(documents)]
 

@@ -77,7 +77,9 @@ def _count_part(shard: Shard, start: int, stop: int, sentinel: int | None) -> tu
     low, high = int(ids.min()), int(ids.max())
     ids = ids if text is None else ids[text]
     if low < 0 or high >= LARGEST_VOCABULARY or high == sentinel:
-        ids = ids[(ids >= 0) & (ids.astype(np.int64) < LARGEST_VOCABULARY) & (ids != sentinel)]
+        ids = ids[
+            (ids >= 0) & (ids.astype(np.int64) < LARGEST_VOCABULARY) & (ids != (-1 if sentinel is None else sentinel))
+        ]
     counts = np.zeros(int(ids.max(initial=0)) + 1, np.int64)
     for first in range(0, len(ids), _CHUNK_TOKENS):
         counts += np.bincount(ids[first : first + _CHUNK_TOKENS].astype(np.intp), minlength=len(counts))

@@ -29,6 +29,11 @@ def true_runs(mask: Array) -> Array:
     return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
 
 
+def occurrences(values: Array, value: int | None) -> int:
+    """NumPy would compare with None one element at a time."""
+    return 0 if value is None else int(np.count_nonzero(values == value))
+
+
 def commonest(values: Array) -> tuple[int, float]:
     """The most frequent value and its share."""
     if not len(values):

@@ -54,7 +54,7 @@ def test_pages_and_websockets_need_the_token(url):
         403,
         403,
     ]
-    assert status(f"/?{urlsplit(url).query}") == 303
+    assert [status(f"/?{urlsplit(url).query}", Accept=kind) for kind in ("text/html", "*/*")] == [303, 200]
 
 
 def test_the_token_leaves_the_address_bar(user, url):

@@ -9,7 +9,7 @@ import shardlens
 from shardlens import Run, ShardlensError
 from shardlens.conversion import convert
 from support import texts
-from support.shards import joined, read_pair, write_pair
+from support.shards import joined, patch, read_pair, write_pair
 
 
 @pytest.fixture(autouse=True)
@@ -94,6 +94,23 @@ def test_overwriting_leaves_no_stale_pieces(healthy):
     shardlens.convert(healthy, "out/x", max_tokens=3000)
     result = shardlens.convert(healthy, "out/x", max_tokens=20_000, run=Run(overwrite=True))
     assert sorted(map(str, Path("out").glob("*.idx"))) == [output.path for output in result.outputs]
+
+
+def test_repair_keeps_no_rest_of_a_document_after_a_hole_of_end_marks():
+    rows = texts.documents("neox")[:60]
+    np.array(joined(rows), "<u2").tofile("bare.bin")
+    patch("bare.bin", 8192, bytes(4096))
+    shardlens.convert(shardlens.repair("bare.bin", "saved").outputs[0].path, "pair")
+    kept = read_pair("pair")[0]
+    assert 40 < len(kept) == sum(row in rows for row in kept)
+
+
+def test_repair_of_one_long_text_drops_only_the_hole():
+    ids = joined(row[:-1] for row in texts.documents("gpt2")[:60])
+    np.array(ids, "<u2").tofile("bare.bin")
+    patch("bare.bin", 8192, bytes(4096))
+    shardlens.repair("bare.bin", "saved")
+    assert np.fromfile("saved.bin", "<u2").tolist() == ids[:4096] + ids[6144:]
 
 
 def test_a_dry_run_writes_nothing(healthy, cli):

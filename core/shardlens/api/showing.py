@@ -100,7 +100,8 @@ def _sequence(
     ids = shard.ids(start, min(start + most, end))
     masked, is_text = shard.masked(start, start + len(ids)), not (shard.modes and shard.modes.at(index))
     is_yuan = source.profile is not None and source.profile.family == "yuan2"
-    marks = np.flatnonzero(ids == (YUAN_SEPARATOR if is_yuan and sentinel is None else sentinel))
+    divider = YUAN_SEPARATOR if is_yuan and sentinel is None else sentinel
+    marks = np.flatnonzero(ids == divider if divider else False)
     decodings = tuple(
         Decoding(
             tokenizer.name,

@@ -160,6 +160,7 @@ def _note_sequences(facts: Facts, shard: Shard, ids: Array, start: int, stop: in
 
     def where_is(token: int | None, places: Array) -> Array:
         """Each look is a cache miss, so later ones are taken only where the earlier ones hit."""
+        places = places[:0] if token is None else places
         return np.flatnonzero((ids.take(places, mode="clip") == token) & (places >= 0) & (places < len(ids)))
 
     for kind, token, edges, inward in (("bos", rules.bos, starts, 1), ("eos", rules.eos, stops - 1, -1)):

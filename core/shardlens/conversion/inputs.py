@@ -10,6 +10,7 @@ from shardlens.checks.run import local_paths
 from shardlens.conversion import plan
 from shardlens.errors import ShardlensError
 from shardlens.execution import Pool
+from shardlens.identification import fingerprint
 from shardlens.identification.profiles import installed_profiles
 from shardlens.opened import Opened
 from shardlens.shard import Shard
@@ -24,6 +25,7 @@ def examined(shard: Shard, pool: Pool, settings: Settings) -> Case:
 
 def healthy(shard: Shard, spec: TokenizerSpec | None, pool: Pool, force: bool, quick: bool) -> Opened:
     """A remote shard gets the quick check, since a full one would download it twice."""
+    fingerprint.load_all_soon()
     source = opened.observe(opened.require_readable(shard), spec)
     if not force:
         stated = source.profile if spec and spec.name else None

@@ -10,7 +10,7 @@ from shardlens.batch import Batch
 from shardlens.conversion.special_ids import DROPPED, SpecialMap
 from shardlens.decoding import as_text
 from shardlens.marks import Marks
-from shardlens.ragged import Array, Ragged
+from shardlens.ragged import Array, Ragged, occurrences
 from shardlens.shard import Dtype, sentinel_of
 from shardlens.tokenizers import Tokenizer, TokenizerSpec
 
@@ -52,9 +52,11 @@ def translate(rows: Ragged, marks: Marks, how: Translation, counts: Counter[str]
     if how.padded_length:
         rows = _without_padding(rows, marks)
     is_sentinel = rows.values == marks.sentinel if marks.sentinel is not None else np.zeros(len(rows.values), bool)
-    is_extra = np.isin(rows.values, [*how.given, *filter(None, [marks.eos])])
+    is_extra = np.zeros(len(rows.values), bool)
+    for token in {*how.given, marks.eos} - {None, *source.specials}:
+        is_extra |= rows.values == token
     unreadable = ((rows.values < 0) | (rows.values >= source.size)) & ~is_sentinel & ~is_extra
-    counts["ids_outside_the_vocabulary_dropped"] += int(unreadable.sum())
+    counts["ids_outside_the_vocabulary_dropped"] += int(np.count_nonzero(unreadable))
     gone = np.flatnonzero(is_sentinel | unreadable)
     sentinels = np.flatnonzero(is_sentinel)
     sentinels -= np.searchsorted(gone, sentinels)
@@ -73,8 +75,8 @@ def translate(rows: Ragged, marks: Marks, how: Translation, counts: Counter[str]
     counts["documents_not_round_tripping"] += len(
         np.unique(np.searchsorted(rows.offsets, cuts[:-1][np.array(differs, bool)], side="right"))
     )
-    counts["unknown_tokens_in_source"] += int(np.sum(rows.values[places] == source.roles.unk))
-    counts["unknown_tokens_in_output"] += int(np.sum(encoded.values == target.roles.unk))
+    counts["unknown_tokens_in_source"] += occurrences(rows.values[places], source.roles.unk)
+    counts["unknown_tokens_in_output"] += occurrences(encoded.values, target.roles.unk)
 
     mapped = special_map.apply(rows, places, marks, source, target)
     kept = mapped != DROPPED

@@ -57,6 +57,7 @@ class _Cuts:
     empty: bool
     unfinished_end: int | None  # where a document that runs to the end of a cut file would stop
     documents_from_marks: bool
+    markless: bool
     dtype: Dtype
 
 
@@ -73,17 +74,27 @@ def _without_doubles(batch: Batch, marks: Marks, doubled: tuple[int, ...], packe
     return batch.keep_sequences(~lone)
 
 
+def _cut_around_damage(batch: Batch, start: int, cuts: _Cuts) -> Batch:
+    """With no index and no marks there are no sequences to keep whole, so only the damage itself goes."""
+    bad = np.flatnonzero(scan.suspects_in(batch.ids, cuts.bad_ids)) if cuts.bad_ids else np.zeros(0, np.int64)
+    edges = np.concatenate([np.array(cuts.damage, np.int64).ravel() - start, bad, bad + 1, [len(batch.ids)]])
+    ends = np.unique(edges[(edges > 0) & (edges <= len(batch.ids))])
+    return replace(batch, ends=ends, documents=np.arange(1, len(ends) + 1))
+
+
 def _repair_part(part: parts.Part, cuts: _Cuts, skip: int, repeats: Array) -> Batch:
     start, batch = part.located()
-    if batch.is_open:  # a stream with no marks has no sequences to keep whole
-        batch = replace(batch, ends=np.append(batch.ends, len(batch.ids)), documents=np.arange(1, len(batch.ends) + 2))
+    by_marks = isinstance(part, parts.StreamPart) and not cuts.markless
+    if isinstance(part, parts.StreamPart) and (cuts.markless or batch.is_open):
+        batch = _cut_around_damage(batch, start, cuts)
     rows, marks = batch.rows, part.marks
     starts, stops = rows.offsets[:-1] + start, rows.offsets[1:] + start
-    drop = overlapping(cuts.damage, starts, stops) | np.isin(starts, repeats) & (stops > starts)
+    # Damage can look like an end mark, and then what follows it is only the rest of a document.
+    drop = overlapping(cuts.damage, starts - by_marks, stops) | np.isin(starts, repeats) & (stops > starts)
     if cuts.bad_ids:
         bad = rows.rows_with(scan.suspects_in(rows.values, cuts.bad_ids))
         drop[bad if batch.modes is None else bad[batch.modes[bad] == 0]] = True
-    if isinstance(part, parts.StreamPart) and len(rows) and stops[-1] == cuts.unfinished_end:
+    if by_marks and len(rows) and stops[-1] == cuts.unfinished_end:
         drop[-1] |= marks.separator_leads or rows.values[-1] != marks.separator
     if cuts.empty:
         drop |= rows.lengths == 0
@@ -180,7 +191,7 @@ def _cuts(case: Case, options: RepairOptions, dtype: Dtype, notes: list[str]) ->
     )
     closed = np.mean(case.edges.last == case.marks.eos) if len(case.edges.last) else 0
     from_marks = bool(lost_table and 0 < closed < 0.9 and shard.tokens is not None)
-    is_cut = case.has("bin-truncated") and case.marks.separator is not None and case.facts.anchors
+    is_cut = case.has("bin-truncated") or (case.has("pair-mismatch") and not case.marks.separator_leads)
     end = shard.readable_tokens if from_marks else shard.stored_tokens if is_cut else None
     return _Cuts(
         damage=merged(damage),
@@ -189,6 +200,7 @@ def _cuts(case: Case, options: RepairOptions, dtype: Dtype, notes: list[str]) ->
         empty=options.drop_empty,
         unfinished_end=end,
         documents_from_marks=from_marks,
+        markless=case.marks.separator not in case.sample.ids,
         dtype=dtype,
     )
 

@@ -57,7 +57,7 @@ class HuggingFaceEngine(Engine):
 
     def __init__(self, content: str) -> None:
         # shardlens runs one batch per core itself, and must keep to the cores it was given.
-        os.environ["TOKENIZERS_PARALLELISM"] = "false"
+        os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
         self._content = content
         self.digest = hashlib.sha256(content.encode()).hexdigest()
         self._plain = tokenizer = self._build(content, parse_specials=False)

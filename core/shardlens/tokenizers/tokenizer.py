@@ -124,11 +124,16 @@ class Tokenizer:
     def decode_bytes(self, rows: Ragged, strip_space: bool = True) -> list[bytes]:
         """Each row's exact bytes, without the space that the tokenizer put in front. All ids must exist."""
         import pyarrow as pa
+        import pyarrow.compute as pc
 
-        ids = np.ascontiguousarray(rows.values, np.int32)
-        taken = self._table.take(pa.Array.from_buffers(pa.int32(), len(ids), [None, pa.py_buffer(ids)]))
-        if not len(ids):
+        if not len(rows.values):
             return [b""] * len(rows)
+        if rows.values.min() < 0 or rows.values.max() >= self.size:  # far cheaper than Arrow's own test
+            raise IndexError(f"an id is outside the {self.size} of {self.name}")
+        ids = np.ascontiguousarray(rows.values, np.int32)
+        taken = pc.take(
+            self._table, pa.Array.from_buffers(pa.int32(), len(ids), [None, pa.py_buffer(ids)]), boundscheck=False
+        )
         content = memoryview(taken.buffers()[2] or b"")
         edges = np.frombuffer(taken.buffers()[1], np.int64)[rows.offsets].tolist()
         decoded = [bytes(content[start:stop]) for start, stop in pairwise(edges)]

@@ -11,6 +11,7 @@ from shardlens import text_files, tokenizers, wording
 from shardlens.batch import Batch
 from shardlens.conversion.plan import Task
 from shardlens.errors import ShardlensError
+from shardlens.ragged import occurrences
 from shardlens.sources import Source
 from shardlens.text_files import Records
 from shardlens.tokenizers import Tokenizer, TokenizerSpec
@@ -119,8 +120,7 @@ def _run(
     tokenizer, items = tokenizers.load(spec), parsed(records, parse, skip_bad, counts)
     batch = encode(tokenizer, items)
     counts["source_documents"] += len(items)
-    if tokenizer.roles.unk is not None:
-        counts["unknown_tokens_in_output"] += int((batch.ids == tokenizer.roles.unk).sum())
+    counts["unknown_tokens_in_output"] += occurrences(batch.ids, tokenizer.roles.unk)
     return replace(batch, counts=counts + batch.counts)
 
 
