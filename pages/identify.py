@@ -27,7 +27,7 @@ else:
 title = f"{found.tokenizer}: {found.description}" if found.tokenizer else found.description
 _widgets.banner("ok" if found.tokenizer else "warning", title, "\n".join(found.notes))
 if found.text:
-    _widgets.plain(found.text, "sl-passage")
+    _widgets.plain(found.text, "sl-passage sl-short")
 if found.tokenizer and from_shard and st.button("Read it in Decode", type="primary"):
     _state.go("decode", {"path": given, "t": found.tokenizer, "with": found.tokenizer})
 st.subheader("Candidates", anchor=False)

@@ -58,7 +58,7 @@ for column, title in zip(st.columns(2), ("shortest", "longest"), strict=True):
         reverse=title == "longest",
     )
     with column.container(horizontal=True):
-        for number, (place, path) in enumerate(places[:4]):
+        for number, (place, path) in enumerate(places[:3]):
             if st.button(
                 wording.count(place.length, "token"), f"{title} {number}", help=f"Sequence {place.sequence:,}"
             ):

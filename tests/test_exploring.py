@@ -29,7 +29,7 @@ def test_every_occurrence_is_found(name, packed, query):
     found = shardlens.search("a", query, name, limit=30)
     assert found.count == sum(text.count(query) for text in documents)
     assert len(found.matches) == min(found.count, 30)
-    assert all(query in match.context for match in found.matches)
+    assert all(query in match.parts[1] and "".join(match.parts) == match.context for match in found.matches)
 
 
 def test_a_run_of_ids_and_where_it_lies(cli, healthy):

@@ -41,7 +41,14 @@ def document_texts(batch: Batch, tokenizer: Tokenizer, marks: Marks, counts: Cou
     counts["ids_outside_the_vocabulary_dropped"] += int(outside.sum())
     counts["unknown_tokens_in_source"] += occurrences(ids, roles.unk)
     documents = Ragged(ids, np.append(0, batch.document_ends)).keep(~boundary & ~outside)
-    return [as_text(content, counts) for content in tokenizer.decode_bytes(documents)]
+    contents = tokenizer.decode_bytes(documents)
+    if tokenizer.engine.library == "sentencepiece" and tokenizer.engine.adds_space:
+        # What follows a special token was encoded as a text of its own, with a space put in front.
+        for token in set(np.unique(documents.values[tokenizer.is_special[documents.values]]).tolist()) - {roles.unk}:
+            contents = [
+                content.replace(tokenizer.pieces[token] + b" ", tokenizer.pieces[token]) for content in contents
+            ]
+    return [as_text(content, counts) for content in contents]
 
 
 def marked_text(ids: Array, tokenizer: Tokenizer, sentinel: int | None = None) -> str:

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from os.path import commonpath
 
 _HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SECRETS = re.compile(r"(https?://|s3://|tcp://|tls://)(?:[^/@\s]*@)?([^\s?'\"]*)(?:\?[^\s'\"]*)?")
@@ -48,7 +47,12 @@ def command(*words: object) -> str:
     return shlex.join(["shardlens", *(without_secrets(str(word)) for word in words)])
 
 
+def shared_start(texts: list[str]) -> str:
+    first, last = min(texts), max(texts)
+    return first[: next((n for n, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))]
+
+
 def short_names(paths: list[str]) -> list[str]:
     """Without the folders that all of them share."""
-    shared = commonpath(paths).rfind("/") + 1
+    shared = shared_start(paths).rfind("/") + 1
     return [path[shared:] for path in paths]

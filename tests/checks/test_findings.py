@@ -142,6 +142,8 @@ def folder():
 def test_a_healthy_folder(folder, cli):
     assert shardlens.check(folder).totals["ok"] == len(shardlens.check("data/train_*").shards) == 4
     assert "4 shards: 4 ok" in cli("check", folder).out
+    assert "\ntrain_1.idx" in cli("check", "data/train_1", "data/train_2").out
+    assert cli("check", "data/train_1", Path("data/train_2").absolute()).status == 0
 
 
 @pytest.mark.parametrize(
@@ -168,6 +170,9 @@ def test_faults_between_shards(folder, change, code):
 
 def test_a_shard_that_was_not_asked_for_is_no_gap(folder):
     assert faults(shardlens.check(["data/train_0", "data/train_2"])) == []
+    for number in range(4, 12):
+        write_pair(f"data/train_{number}", texts.documents("opt")[70 + 5 * number :][:5])
+    assert faults(shardlens.check("data/train_1?.*")) == []
 
 
 def test_a_blend_with_a_path_that_cannot_be_read(folder, cli):

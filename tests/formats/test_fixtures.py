@@ -94,6 +94,12 @@ def test_written_again_has_the_same_bytes(name, layout, extensions):
         assert Path(f"out{extension}").read_bytes() == path.with_suffix(extension).read_bytes()
 
 
+def test_export_puts_no_space_after_a_separator():
+    path, _ = expected_of("yuan")
+    shardlens.export(path, "out.jsonl")
+    assert read_jsonl("out.jsonl")[:95] == read_jsonl(path.with_name("source.jsonl"))[:95]
+
+
 def test_parquet_written_again_has_the_same_rows():
     path, _ = expected_of("delphi")
     shardlens.convert(path, "out", "parquet")

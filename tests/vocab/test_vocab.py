@@ -31,6 +31,7 @@ def test_json_saved_as_vocab_txt_is_diagnosed_and_repaired(cli, healthy):
     [
         (GOOD, [], None),
         (GOOD.replace("\n", "\r\n"), [], None),
+        (GOOD.replace("\n", "\r") + "\r\r", [], None),
         ("\ufeff" + GOOD, ["vocab-missing-special"], [1]),
         (GOOD.replace("[UNK]\n", ""), ["vocab-missing-special"], None),
         (GOOD.replace("the\n", "the\n\n"), ["vocab-blank-line"], [7]),

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from os.path import commonpath
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from shardlens.lengths import Distribution, Training, bin_edges, training
 from shardlens.opened import Opened
 from shardlens.parts import Stream
 from shardlens.tokenizers import Tokenizer
+from shardlens.wording import shared_start
 
 __all__ = [
     "Distribution",
@@ -199,7 +199,7 @@ def _match(source: Opened, start: int, stop: int, tokenizer: Tokenizer | None) -
         )
     else:
         before, through, whole = (" ".join(map(str, ids[:cut].tolist())) for cut in (start - low, stop - low, None))
-    left, right = (len(commonpath([text, whole])) for text in (before, through))
+    left, right = (len(shared_start([text, whole])) for text in (before, through))
     return Match(
         sequence,
         start - first,

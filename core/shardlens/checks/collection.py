@@ -107,12 +107,13 @@ def _gaps(shards: Sequence[Summary], whole_folder: bool) -> Iterator[tuple[int, 
     series: dict[tuple[str, str, str], dict[int, tuple[int, int]]] = defaultdict(dict)
     for place, shard in enumerate(shards):
         if match := _NUMBERED.fullmatch(sources.file_name(shard.path).rpartition(".")[0]):
-            series[os.path.dirname(shard.path), match[1], match[3]][int(match[2])] = (place, len(match[2]))
+            padded_to = len(match[2]) if match[2].startswith("0") else 1
+            series[os.path.dirname(shard.path), match[1], match[3]][int(match[2])] = (place, padded_to)
     for (_, before, after), members in series.items():
         stops_reader = bool(_READ_UNTIL_GAP.fullmatch(before)) and not after
         previous = -1 if stops_reader and whole_folder and len(members) > 1 else min(members) - 1
-        for number, (place, digits) in sorted(members.items()):
-            width = min(size for _, size in members.values()) if digits > 1 else 1
+        width = max(padded_to for _, padded_to in members.values())
+        for number, (place, _) in sorted(members.items()):
             names = [f"{before}{lost:0{width}}{after}" for lost in range(previous + 1, min(number, previous + 51))]
             # A shard that was merely not asked for is no gap.
             absent = [

@@ -35,18 +35,12 @@ def _print_shard(shard: ShardReport, findings: Iterable[Finding]) -> None:
 
 def _print_many(report: CheckReport) -> None:
     weighted = any(shard.weight is not None for shard in report.shards)
-    rows = (
-        [
-            name,
-            ("unreadable" if s.error else s.verdict, STYLES[s.verdict]),
-            s.dtype,
-            s.sequences,
-            s.tokens,
-            s.tokenizer,
-            *[s.weight] * weighted,
-        ]
-        for name, s in zip(wording.short_names([s.path for s in report.shards]), report.shards, strict=True)
-    )
+    named = zip(wording.short_names([shard.path for shard in report.shards]), report.shards, strict=True)
+    rows = [
+        [name, ("unreadable" if s.error else s.verdict, STYLES[s.verdict]), s.dtype, s.sequences, s.tokens, s.tokenizer]
+        + [s.weight] * weighted
+        for name, s in sorted(named, key=lambda item: list(STYLES).index(item[1].verdict))  # the worst by the prompt
+    ]
     terminal.table(["shard", "verdict", "dtype", "sequences", "tokens", "tokenizer", *["weight"] * weighted], rows)
     noted: dict[str, list[Finding]] = {}
     for shard in report.shards:

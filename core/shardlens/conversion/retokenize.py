@@ -18,7 +18,7 @@ from shardlens.opened import Opened
 from shardlens.shard import Shard, dtype_for, parse_dtype
 from shardlens.tokenizers import Tokenizer
 
-PART_TOKENS = 1 << 19
+PART_TOKENS = 1 << 20  # the fast engine caches words for one call only, so parts should not be small
 
 
 @dataclass(frozen=True)

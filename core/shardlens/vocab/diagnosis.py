@@ -33,8 +33,9 @@ def read_limited(path: Path) -> bytes:
 
 
 def lines_of(text: str) -> list[str]:
-    """Lines as BERT's loader cuts them: `splitlines` would also cut at pieces such as U+2028."""
-    return [line.removesuffix("\r") for line in text.removesuffix("\n").split("\n")] if text else []
+    """As BERT's loader cuts them; `splitlines` would also cut at U+2028. Blank lines at the end move no id."""
+    text = text.rstrip(" \t\r\n")
+    return re.split(r"\r\n|\r|\n", text) if text else []
 
 
 def _listed(numbers: list[int]) -> str:

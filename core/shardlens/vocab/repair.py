@@ -28,8 +28,6 @@ def repaired_pieces(path: Path) -> tuple[list[str], list[str]]:
     if vocabulary.sentencepiece:
         pieces = list(map(_as_wordpiece, pieces))
         changes.append("Rewrote ▁ and its absence as WordPiece marks them. WordPiece splits some words differently.")
-    while pieces and not pieces[-1]:
-        pieces.pop()
     last = {piece: token for token, piece in enumerate(pieces)}  # the id that BERT's loader gives a repeated piece
     spare = (name for number in count() if (name := f"[unused{number}]") not in last)
     vacant = [token for token, piece in enumerate(pieces) if not piece or "\n" in piece or last[piece] != token]

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from os.path import commonpath
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from shardlens.errors import ShardlensError, missing_extra
 from shardlens.formats import parquet
 from shardlens.sources import Source
 from shardlens.text_files import Records
+from shardlens.wording import shared_start
 
 _SPLIT_WORDS = {
     "train": "train|training",
@@ -64,7 +64,7 @@ def _columns(file: Source, options: DelphiOptions) -> list[str]:
 
 def _local_splits(options: DelphiOptions) -> list[_Split]:
     files = text_files.find_inputs(options.inputs, (*common.JSON_EXTENSIONS, ".txt"), options.encoding)
-    root = os.path.dirname(commonpath([file.name for file in files]))
+    root = os.path.dirname(shared_start([file.name for file in files]))
 
     def named(split: str) -> list[Source]:
         word = re.compile(rf"(?<![a-z])({_SPLIT_WORDS.get(split, re.escape(split))})(?![a-z])", re.IGNORECASE)
