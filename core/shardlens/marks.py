@@ -7,7 +7,7 @@ import numpy as np
 
 from shardlens import sample as sampling
 from shardlens.identification.profiles import Profile
-from shardlens.ragged import Array, commonest
+from shardlens.ragged import Array, commonest, true_runs
 from shardlens.sample import Edges, Sample
 from shardlens.shard import IGNORED_LABEL, Shard, sentinel_of
 
@@ -116,7 +116,9 @@ def observe(
         "bos",
         _opening_mark(edges.first[edges.opens_document], ids[ends[ends + 1 < len(ids)] + 1], profile, (eos, pad)),
     )
-    paired = bos == eos and len(ends) > 1 and 2 * np.sum(np.diff(ends) == 1) >= 0.7 * (len(ends) - 2) > 0
+    runs = true_runs(ids == eos)  # by runs, so that a hole of zeros counts once
+    inner = np.diff(runs[(runs[:, 0] > 0) & (runs[:, 1] < len(ids))]).ravel()
+    paired = bos == eos and len(inner) > 0 and np.mean(inner == 2) >= 0.7
     full = [row for row in rows if len(row) == shard.row_length]
     opens_rows = len(full) > 1 and all(row[0] == bos for row in full)
     lead = int(opens_rows)
