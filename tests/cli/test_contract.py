@@ -98,7 +98,7 @@ def _commands(group, prefix=()):
             yield from _commands(command, (*prefix, name)) if hasattr(command, "commands") else ()
 
 
-@pytest.mark.parametrize("words", _commands(typer.main.get_command(application())), ids=" ".join)
+@pytest.mark.parametrize("words", list(_commands(typer.main.get_command(application()))), ids=" ".join)
 def test_every_help_has_an_example(cli, words):
     assert f"Example: shardlens {' '.join(words)}" in " ".join(cli(*words, "--help").out.split())
 

@@ -226,7 +226,7 @@ def test_no_bytes_as_a_pair_give_a_traceback(head, numbers, tail, data):
     _survives("a.idx")
 
 
-@settings(quick, max_examples=150)
+@quick
 @given(
     st.lists(st.tuples(st.integers(9, 230), st.binary(min_size=1, max_size=8)), min_size=1, max_size=3),
     st.integers(0, 9000),

@@ -173,7 +173,9 @@ def _confirms_mixture(case: Case, explanation: _Explanation, span: Span, candida
         return best is None and len(ids) >= 8 * WINDOW and scores.is_soup(own, ids) and (unmarked or own.value < -8)
     if best is None or best.profile.label != explanation.evidence["tokenizer"] or best.value < 3:
         return False
-    return own.beyond > 0.05 if ranking.same_text(case.profile, best.profile) else own.value < scores.FITS - 1
+    if ranking.same_text(case.profile, best.profile):  # anyone's extension uses these ids; the end mark tells whose
+        return own.beyond > 0.05 and best.profile.roles.eos in ids
+    return own.value < scores.FITS - 1
 
 
 def _poorly_fitting(case: Case) -> list[int]:
