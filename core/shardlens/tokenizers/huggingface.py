@@ -104,6 +104,10 @@ class HuggingFaceEngine(Engine):
         return tokenizer
 
     @cached_property
+    def _spellings(self) -> re.Pattern[str]:
+        return re.compile("|".join(map(re.escape, self.specials.values())) or "(?!)")
+
+    @cached_property
     def _parsing(self) -> Any:
         return self._build(self._content, parse_specials=True)
 
@@ -132,7 +136,7 @@ class HuggingFaceEngine(Engine):
         return bytes.fromhex(byte[1]) if byte else text.replace("▁", " ").encode()
 
     def encode(self, texts: Sequence[str], parse_specials: bool) -> Ragged:
-        spelled = parse_specials and any(s in text for s in self.specials.values() for text in texts)
+        spelled = parse_specials and any(map(self._spellings.search, texts))
         encoded = _encode(self._parsing if spelled else self._plain, texts)
         if self._kind == "Unigram" and not parse_specials:
             rows = encoded.rows_with(np.isin(encoded.values, list(set(self.specials) - {self.roles.unk})))
