@@ -36,11 +36,11 @@ def _print_shard(shard: ShardReport, findings: Iterable[Finding]) -> None:
 def _print_many(report: CheckReport) -> None:
     weighted = any(shard.weight is not None for shard in report.shards)
     named = zip(wording.short_names([shard.path for shard in report.shards]), report.shards, strict=True)
-    rows = [
-        [name, ("unreadable" if s.error else s.verdict, STYLES[s.verdict]), s.dtype, s.sequences, s.tokens, s.tokenizer]
-        + [s.weight] * weighted
-        for name, s in sorted(named, key=lambda item: list(STYLES).index(item[1].verdict))  # the worst by the prompt
-    ]
+    rows = []
+    for name, shard in sorted(named, key=lambda item: list(STYLES).index(item[1].verdict)):  # the worst by the prompt
+        verdict = ("unreadable" if shard.error else shard.verdict, STYLES[shard.verdict])
+        weight = [shard.weight] if weighted else []
+        rows.append([name, verdict, shard.dtype, shard.sequences, shard.tokens, shard.tokenizer, *weight])
     terminal.table(["shard", "verdict", "dtype", "sequences", "tokens", "tokenizer", *["weight"] * weighted], rows)
     noted: dict[str, list[Finding]] = {}
     for shard in report.shards:
