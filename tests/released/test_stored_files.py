@@ -1,0 +1,54 @@
+"""What users stored with a release still verifies, lists, counts as finished and resumes."""
+
+from pathlib import Path
+
+import pytest
+
+import shardlens
+from support.releases import JOBS, words_of
+from support.shards import faults, patch
+
+pytestmark = pytest.mark.usefixtures("release")
+
+
+def contents(folder):
+    """Of the outputs, without the records beside them."""
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if ".shardlens" not in path.name}
+
+
+@pytest.mark.parametrize("job", [job for job in JOBS if not job.startswith("export")])
+def test_manifests_verify(job):
+    assert faults(shardlens.check(f"finished/{job}")) == []
+
+
+def test_a_manifest_still_shows_a_changed_id():
+    patch("finished/convert/x.bin", 100, b"\x21\x00")
+    assert faults(shardlens.check("finished/convert")) == ["checksum-mismatch"]
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_a_finished_job_is_listed_and_left_alone(cli, job):
+    (stored,), before = shardlens.list_jobs(f"finished/{job}"), contents(f"finished/{job}")
+    assert stored.status == "done"
+    outputs = cli(*words_of(job, "finished"), "--json").json["outputs"]
+    assert [(output["path"], output["status"]) for output in outputs] == [
+        (output.path, "finished") for output in stored.result.outputs
+    ]
+    assert contents(f"finished/{job}") == before
+    assert [found.id for found in shardlens.list_jobs(f"finished/{job}")] == [stored.id]
+
+
+@pytest.mark.parametrize("how", ["again", "resume"])
+@pytest.mark.parametrize("job", JOBS)
+def test_an_interrupted_job_resumes_to_the_same_bytes(cli, monkeypatch, tmp_path, job, how):
+    folder, expected = Path("interrupted", job).absolute(), contents(f"finished/{job}")
+    (stored,) = shardlens.list_jobs(folder)
+    assert (stored.status, contents(folder)) == ("interrupted", {})
+    if how == "resume":
+        monkeypatch.chdir(tmp_path)
+    outcome = cli(
+        *(words_of(job, "interrupted") if how == "again" else ["jobs", "resume", stored.id, "--folder", folder])
+    )
+    assert "Resumed" in outcome.out, outcome.err
+    assert contents(folder) == expected
+    assert [(found.id, found.status) for found in shardlens.list_jobs(folder)] == [(stored.id, "done")]
