@@ -18,7 +18,7 @@ from shardlens.execution import Progress
 from shardlens.wording import one_line, visible
 
 Result = TypeVar("Result")
-SIGNS = {"ok": "✓", "warning": "!", "broken": "✕", "error": "✕", "note": "i"}
+SIGNS = {"ok": "✓", "warning": "!", "broken": "✕", "error": "✕", "refusal": "✕", "note": "i"}
 _FORMS = {
     "repair": "repair",
     "retokenize": "retokenize",
@@ -64,7 +64,7 @@ def errors() -> Iterator[None]:
     try:
         yield
     except ShardlensError as error:
-        banner("error", error.message, error.fix)
+        banner("refusal", error.message, error.fix)
 
 
 def facts(values: Mapping[str, object]) -> None:

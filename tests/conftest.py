@@ -6,7 +6,28 @@ import pytest
 
 from shardlens.cli import main
 from support import texts
-from support.shards import SHARED, write_pair
+from support.shards import NO_SHARED, SHARED, write_pair
+
+
+def pytest_addoption(parser):
+    parser.addoption("--without-shared", action="store_true", help="With CI=true, still skip what needs ../shared.")
+
+
+def _failed_if_skipped(report, config):
+    excused = config.getoption("--without-shared") and NO_SHARED in str(report.longrepr)
+    if report.skipped and os.environ.get("CI", "").lower() == "true" and not excused:
+        report.outcome, report.longrepr = "failed", f"With CI=true, a skip is a failure: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _failed_if_skipped((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _failed_if_skipped((yield), collector.config)
 
 
 @pytest.fixture(scope="session", autouse=True)

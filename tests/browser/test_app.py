@@ -204,6 +204,7 @@ def test_text_stays_text_on_every_page(user, tmp_path):
     user.open("decode", path=path, view="Text").sees(shown)
     user.open("identify", path=path).sees(shown)
     user.open("search", path=path, q="bold").sees("**bold** [red]x[/red]").sees(name)
+    user.expects_refusal = True  # there is no such tokenizer, and the shard is too long
     user.open("compare", a="gpt2", b=name).sees(name)
     for page in ("lengths", "tokens", "repair", "convert", "retokenize"):
         user.open(page, path=path, output=tmp_path / "out" / name, to="gpt2", force=1)

@@ -183,3 +183,22 @@ def test_a_blend_with_a_path_that_cannot_be_read(folder, cli):
         2,
         [False, True, False],
     )
+
+
+@pytest.mark.parametrize("layout", ["megatron", "llmc"])
+def test_a_full_check_across_checksum_blocks(layout):
+    block, rng = 1 << 24, np.random.default_rng(0)
+    rows = texts.documents("gpt2")
+    halves = rng.integers(len(rows), size=(block // 400, 2))
+    write_pair("a", [rows[a][: len(rows[a]) // 2] + rows[b][len(rows[b]) // 2 :] for a, b in np.unique(halves, axis=0)])
+    shardlens.convert("a", "out/x", layout)
+    size = Path("out/x.bin").stat().st_size
+    assert block < size < 2 * block
+    assert faults(shardlens.check("out")) == []
+    for place, changed in ((block - 2, (0, block)), (block, (block, size))):
+        before = Path("out/x.bin").read_bytes()[place : place + 2]
+        patch("out/x.bin", place, bytes([before[0] ^ 1, before[1]]))
+        (found,) = shardlens.check("out").findings
+        assert (found.code, found.ranges[0].bytes[1]) == ("checksum-mismatch", changed[1])
+        assert f"bytes {changed[0]:,} to {changed[1]:,}" in found.message
+        patch("out/x.bin", place, before)

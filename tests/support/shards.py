@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 SHARED = Path(__file__).parents[3] / "shared"
+NO_SHARED = "the upstream samples in ../shared are absent"
 CODES = {
     "uint8": 1,
     "int8": 2,
@@ -23,10 +24,9 @@ CODES = {
 
 
 def shared(*parts):
-    path = SHARED.joinpath(*parts)
-    if not path.exists():
-        pytest.skip(f"the shared material is absent: {path}")
-    return path
+    if not SHARED.exists():
+        pytest.skip(NO_SHARED)
+    return SHARED.joinpath(*parts)
 
 
 def index_bytes(lengths, dtype="uint16", documents=None, fairseq=False, pointers=None, code=None):

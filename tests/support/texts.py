@@ -53,15 +53,18 @@ def code():
 
 @cache
 def hub_file(name):
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    """Skips only where the Hub's own client can't get the file. A failure of shardlens fails the test."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
     import shardlens
 
+    place = (HUB[name][0], "tokenizer.json")
     try:
-        shardlens.compare(name, name)  # fetches the files beside it too
-    except shardlens.ShardlensError as error:
-        pytest.skip(f"the tokenizer {name} can't be had: {error}")
-    return try_to_load_from_cache(HUB[name][0], "tokenizer.json") or hf_hub_download(HUB[name][0], "tokenizer.json")
+        try_to_load_from_cache(*place) or get_hf_file_metadata(hf_hub_url(*place))
+    except Exception as error:  # noqa: BLE001 - whatever its HTTP client raises
+        pytest.skip(f"the Hub doesn't serve the tokenizer {name}: {error}")
+    shardlens.compare(name, name)  # fetches the files beside it too
+    return try_to_load_from_cache(*place) or hf_hub_download(*place)
 
 
 @cache
