@@ -4,9 +4,9 @@ Parts depend on the input alone, never on the number of workers.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby, pairwise
 
 import numpy as np
@@ -16,6 +16,7 @@ from shardlens.errors import ShardlensError
 from shardlens.marks import Marks
 from shardlens.ragged import Array
 from shardlens.shard import IGNORED_LABEL, Shard
+from shardlens.sources import Column
 
 LONGEST_DOCUMENT = 1 << 25  # tokens; a long novel has under a million
 _STEP = 1 << 14
@@ -125,12 +126,15 @@ class StreamPart:
     stop: int
 
     @property
-    def tokens(self) -> int:
+    def size(self) -> int:
         return self.stop - self.start
 
     @property
     def marks(self) -> Marks:
         return self.stream.marks
+
+    def between(self, start: int, stop: int) -> "StreamPart":
+        return StreamPart(self.stream, start, stop)
 
     def located(self) -> tuple[int, Batch]:
         stream = self.stream
@@ -143,25 +147,43 @@ class StreamPart:
         )
 
 
+def _table(shard: Shard) -> Column | None:
+    return shard.document_starts if shard.documents else None
+
+
 @dataclass(frozen=True)
 class SequencePart:
     shard: Shard
     marks: Marks
-    sequences: tuple[int, int]
-    documents: tuple[int, int] | None  # entries of the document table, where there is one
-    tokens: int
+    start: int  # entries of the document table where there is one, else sequences
+    stop: int
+
+    @property
+    def sequences(self) -> tuple[int, int]:
+        table = _table(self.shard)
+        if table is None:
+            return self.start, self.stop
+        return table.at(self.start), min(table.at(self.stop), self.shard.readable_sequences)
+
+    @property
+    def size(self) -> int:
+        first, stop = map(self.shard.boundaries.offset, self.sequences)
+        return stop - first
+
+    def between(self, start: int, stop: int) -> "SequencePart":
+        return replace(self, start=start, stop=stop)
 
     def located(self) -> tuple[int, Batch]:
         shard, (first, last) = self.shard, self.sequences
         start, rows = shard.boundaries.offset(first), shard.sequences(first, last)
         batch = replace(Batch.of(rows), labels=_labels(shard, start, rows.values))
-        if self.documents and shard.document_starts:
-            ends = shard.document_starts.read(self.documents[0] + 1, self.documents[1] + 1) - first
-            batch = replace(batch, documents=np.minimum(ends, last - first))
+        if table := _table(shard):
+            batch = replace(batch, documents=np.minimum(table.read(self.start + 1, self.stop + 1), last) - first)
         return start, replace(batch, modes=shard.modes.read(first, last)) if shard.modes else batch
 
 
 Part = StreamPart | SequencePart
+Segment = Callable[[int], Iterator[Part]]
 
 
 def whole_documents(part: Part) -> Batch:
@@ -177,16 +199,11 @@ def whole_documents(part: Part) -> Batch:
 
 def sequence_parts(shard: Shard, marks: Marks, size: int) -> Iterator[SequencePart]:
     index, readable = shard.boundaries, shard.readable_sequences
-    table = shard.document_starts if shard.documents and shard.document_starts else None
-    cuts = [index.ended_by(token) for token in range(size, index.offset(readable), size)]
-    if table is None:
-        spans = [(span, None) for span in pairwise(dict.fromkeys([0, *cuts, readable]))]
-    else:
+    cuts = [*(index.ended_by(token) for token in range(size, index.offset(readable), size)), readable]
+    if table := _table(shard):
         last = len(table) - 1 if readable == index.count else bisect_left(range(len(table)), readable, key=table.at)
-        entries = dict.fromkeys([0, *(bisect_left(range(last), cut, key=table.at) for cut in cuts), last])
-        spans = [((table.at(a), min(table.at(b), readable)), (a, b)) for a, b in pairwise(entries)]  # type: ignore[misc]
-    for (first, stop), documents in spans:
-        yield SequencePart(shard, marks, (first, stop), documents, index.offset(stop) - index.offset(first))
+        cuts = [*(bisect_left(range(last), cut, key=table.at) for cut in cuts[:-1]), last]
+    return (SequencePart(shard, marks, *span) for span in pairwise(dict.fromkeys([0, *cuts])))
 
 
 def stream_parts(stream: Stream, size: int) -> Iterator[StreamPart]:
@@ -195,7 +212,7 @@ def stream_parts(stream: Stream, size: int) -> Iterator[StreamPart]:
     return (StreamPart(stream, start, min(start + size, stream.length)) for start in range(0, stream.length, size))
 
 
-def parts_of(shards: Sequence[tuple[Shard, Marks]], size: int, keep_rows: bool = False) -> Iterator[Part]:
+def segments(shards: Sequence[tuple[Shard, Marks]], keep_rows: bool = False) -> Iterator[Segment]:
     """Packed neighbours are read as one stream and cut at their marks; the rest follow their index."""
 
     def kind(item: tuple[Shard, Marks]) -> tuple[bool, object]:
@@ -206,6 +223,10 @@ def parts_of(shards: Sequence[tuple[Shard, Marks]], size: int, keep_rows: bool =
     for (packed, _), group in groupby(shards, kind):
         members = list(group)
         if packed:
-            yield from stream_parts(Stream(tuple(shard for shard, _ in members), members[0][1]), size)
+            yield partial(stream_parts, Stream(tuple(shard for shard, _ in members), members[0][1]))
         else:
-            yield from sequence_parts(*members[0], size)
+            yield partial(sequence_parts, *members[0])
+
+
+def parts_of(shards: Sequence[tuple[Shard, Marks]], size: int) -> Iterator[Part]:
+    return (part for segment in segments(shards) for part in segment(size))

@@ -4,8 +4,8 @@ import codecs
 import io
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -34,12 +34,21 @@ class Records:
 
     name: str
     size: int  # its share of the input's bytes
+    start: int  # where it lies in the input, in records from 0
+    stop: int
 
     def read(self) -> Sequence[bytes | dict[str, Any]]:
         raise NotImplementedError
 
     def first_line(self) -> int:
-        raise NotImplementedError
+        return self.start + 1
+
+    def position_of(self, record: int) -> int:
+        return self.start + record
+
+    def between(self, start: int, stop: int) -> Self:
+        share = self.size * (stop - start) // max(self.stop - self.start, 1)
+        return replace(self, size=share, start=start, stop=stop)
 
     def decoded(self) -> list[Any]:
         """Lines as text. A BOM is dropped from any line, since files get concatenated."""
@@ -59,7 +68,6 @@ class LineRange(Records):
     """The lines that start within a range of bytes, which a worker finds and reads by itself."""
 
     source: Source
-    start: int
 
     def _line_start(self, position: int) -> int:
         if position == 0:
@@ -80,39 +88,35 @@ class LineRange(Records):
     def first_line(self) -> int:
         return self._line_at(self._line_start(self.start))
 
-    def read(self) -> list[bytes]:
-        start, stop = self._line_start(self.start), self._line_start(self.start + self.size)
-        return self.source.read(start, stop - start).tobytes().splitlines()
+    def position_of(self, record: int) -> int:
+        return min(self._line_start(self.start) + sum(map(len, self.read(keepends=True)[:record])), self.stop)
+
+    def read(self, keepends: bool = False) -> list[bytes]:
+        start, stop = self._line_start(self.start), self._line_start(self.stop)
+        return self.source.read(start, stop - start).tobytes().splitlines(keepends)
 
 
 @dataclass(frozen=True)
 class Carried(Records):
     """Records of a file that can only be read from its start, sent along with the part."""
 
-    line: int
+    first: int  # the position of the first of them
     records: Sequence[bytes | dict[str, Any]] = field(repr=False)
 
-    def first_line(self) -> int:
-        return self.line
-
     def read(self) -> Sequence[bytes | dict[str, Any]]:
-        return self.records
+        return self.records[self.start - self.first : self.stop - self.first]
 
 
 @dataclass(frozen=True)
 class RowGroup(Records):
+    first: int
     source: Source
     group: int
-    line: int
     columns: list[str]
 
-    def first_line(self) -> int:
-        return self.line
-
     def read(self) -> list[dict[str, Any]]:
-        return list(
-            parquet.open_file(self.source).read_row_group(self.group, self.columns, use_threads=False).to_pylist()
-        )
+        rows = parquet.open_file(self.source).read_row_group(self.group, self.columns, use_threads=False)
+        return list(rows.slice(self.start - self.first, self.stop - self.start).to_pylist())
 
 
 def _compression(source: Source) -> str | None:
@@ -126,58 +130,60 @@ def _unpacked(source: Source) -> tuple[SourceReader, Any]:
     return reader, pa.input_stream(reader, _compression(source), 1 << 20)
 
 
-def _streamed_lines(source: Source, encoding: str) -> Iterator[Records]:
+def _streamed_lines(source: Source, encoding: str, part_bytes: int) -> Iterator[Records]:
     reader, stream = _unpacked(source)
     # Bad bytes travel on as they are, for the worker to report with their line.
     text = io.TextIOWrapper(stream, encoding, "surrogateescape")
-    line, done = 1, 0
+    line, done = 0, 0
     while True:
         lines, size = list[bytes](), 0
-        while size < PART_BYTES and (found := text.readline(LONGEST_RECORD + 1)):
+        while size < part_bytes and (found := text.readline(LONGEST_RECORD + 1)):
             if len(found) > LONGEST_RECORD:
-                raise _too_long(source.name, line + len(lines))
+                raise _too_long(source.name, line + len(lines) + 1)
             lines.append(found.removesuffix("\n").encode(errors="surrogateescape"))
             size += len(found)
         if not lines:
             return
-        yield Carried(source.name, reader.tell() - done, line, lines)
+        yield Carried(source.name, reader.tell() - done, line, line + len(lines), line, lines)
         line, done = line + len(lines), reader.tell()
 
 
 def carried_rows(name: str, batches: Iterator[Any], bytes_per_row: float) -> Iterator[Records]:
-    line = 1
+    line = 0
     for batch in batches:
-        yield Carried(name, int(bytes_per_row * batch.num_rows), line, batch.to_pylist())
+        yield Carried(name, int(bytes_per_row * batch.num_rows), line, line + batch.num_rows, line, batch.to_pylist())
         line += batch.num_rows
 
 
-def _parquet_parts(source: Source, columns: Sequence[str]) -> Iterator[Records]:
+def _parquet_parts(source: Source, columns: Sequence[str], part_bytes: int) -> Iterator[Records]:
     file = parquet.open_file(source)
     present = [column for column in columns if column in file.schema_arrow.names] or file.schema_arrow.names
     groups = [file.metadata.row_group(group) for group in range(file.metadata.num_row_groups)]
-    bytes_per_row, line = source.size / max(file.metadata.num_rows, 1), 1
+    bytes_per_row, line = source.size / max(file.metadata.num_rows, 1), 0
     if any(group.total_byte_size > _LARGEST_GROUP for group in groups):
-        rows = max(1, PART_BYTES * file.metadata.num_rows // sum(group.total_byte_size for group in groups))
+        rows = max(1, part_bytes * file.metadata.num_rows // sum(group.total_byte_size for group in groups))
         yield from carried_rows(source.name, file.iter_batches(rows, columns=present), bytes_per_row)
         return
     for number, group in enumerate(groups):
-        yield RowGroup(source.name, int(bytes_per_row * group.num_rows), source, number, line, present)
-        line += group.num_rows
+        stop = line + group.num_rows
+        yield RowGroup(source.name, int(bytes_per_row * group.num_rows), line, stop, line, source, number, present)
+        line = stop
 
 
 def is_table(source: Source) -> bool:
     return source.head(4) == parquet.MAGIC
 
 
-def records_of(source: Source, encoding: str, columns: Sequence[str] = ()) -> Iterator[Records]:
+def records_of(source: Source, encoding: str, columns: Sequence[str] = (), size: int = PART_BYTES) -> Iterator[Records]:
     try:
         if is_table(source):
-            yield from _parquet_parts(source, columns)
+            yield from _parquet_parts(source, columns, size)
         elif _compression(source) or codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig") or source.seeks:
-            yield from _streamed_lines(source, encoding)
+            yield from _streamed_lines(source, encoding, size)
         else:
-            for start in range(0, source.size, PART_BYTES):
-                yield LineRange(source.name, min(PART_BYTES, source.size - start), source, start)
+            for start in range(0, source.size, size):
+                stop = min(start + size, source.size)
+                yield LineRange(source.name, stop - start, start, stop, source)
     except (OSError, ValueError) as error:  # Arrow's own are among these
         reason = str(error).splitlines()[0].rstrip(".")
         raise ShardlensError(

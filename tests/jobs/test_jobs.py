@@ -23,8 +23,8 @@ def words(own_tokenizer):
     return ["tokenize", "megatron", "--input", "in.jsonl", "-t", own_tokenizer[0], "--append-eod", "-o"]
 
 
-def parts_done():
-    return json.loads(STATE.read_text())["parts"] if STATE.exists() else 0
+def bytes_done():
+    return json.loads(STATE.read_text())["position"][1] if STATE.exists() else 0
 
 
 def heed_ctrl_c():
@@ -39,10 +39,10 @@ def test_killed_again_and_again_it_ends_with_the_same_bytes(cli, words):
     assert cli(*words, "clean/x").status == 0
     for stop in (signal.SIGKILL, signal.SIGINT, signal.SIGKILL):
         before, process = (
-            parts_done(),
+            bytes_done(),
             processes.start(*words, "out/x", "--workers", 1, stderr=subprocess.PIPE, preexec_fn=heed_ctrl_c),
         )
-        processes.wait_until(lambda before=before: parts_done() > before)
+        processes.wait_until(lambda before=before: bytes_done() > before)
         process.send_signal(stop)
         assert b"Traceback" not in process.communicate()[1]
         assert not list(Path("out").glob("x*"))
@@ -84,7 +84,7 @@ def test_a_full_disk_leaves_nothing_finished_and_resumes(cli, words):
 
 def test_two_runs_do_not_mix_and_a_job_can_be_cancelled(cli, words):
     process = processes.start(*words, "out/x", "--workers", 1, stderr=subprocess.DEVNULL)
-    processes.wait_until(parts_done)
+    processes.wait_until(bytes_done)
     process.send_signal(signal.SIGSTOP)
     try:
         assert "Another run" in cli(*words, "out/x").err
@@ -166,7 +166,7 @@ def test_a_cluster_gives_the_same_bytes_although_a_worker_dies(cli, words, clust
         assert [Path(file).read_bytes() for file in here.files] == [Path(file).read_bytes() for file in there.files]
     cli(*words, "clean/x")
     process = processes.start(*words, "out/x", "--scheduler", address)
-    processes.wait_until(parts_done)
+    processes.wait_until(bytes_done)
     workers[0].kill()
     assert process.wait(120) == 0
     assert pair_bytes("out") == pair_bytes("clean")

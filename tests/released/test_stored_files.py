@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 import shardlens
+from shardlens import text_files
+from shardlens.conversion import convert, export, repair, retokenize
 from support.releases import JOBS, words_of
 from support.shards import faults, patch
 
@@ -52,3 +54,17 @@ def test_an_interrupted_job_resumes_to_the_same_bytes(cli, monkeypatch, tmp_path
     assert "Resumed" in outcome.out, outcome.err
     assert contents(folder) == expected
     assert [(found.id, found.status) for found in shardlens.list_jobs(folder)] == [(stored.id, "done")]
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_a_count_of_parts_is_not_taken_in_parts_of_another_size(cli, monkeypatch, job):
+    for module in (convert, export, repair, retokenize):
+        monkeypatch.setattr(module, "PART_TOKENS", 300)
+    monkeypatch.setattr(text_files, "PART_BYTES", 300)
+    assert "Resumed" in cli(*words_of(job, "interrupted")).out
+    assert contents(f"interrupted/{job}") == contents(f"finished/{job}")
+
+
+def test_a_stored_export_is_not_finished_under_another_dtype(cli):
+    assert "other inputs or options" in cli(*words_of("export", "finished"), "--source-dtype", "int16").err
+    assert "other inputs or options" in cli(*words_of("export-dtype", "finished")[:-2]).err

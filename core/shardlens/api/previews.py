@@ -25,9 +25,10 @@ class Preview:
 
 
 def _first_batch(plan: Plan) -> tuple[int, Batch | None]:
-    for share, work in plan.outputs[0].tasks():
-        if len((batch := work()).ids) or batch.text:
-            return share, batch
+    for task in plan.outputs[0].tasks():
+        for part in task.parts(plan.outputs[0].part_size):
+            if len((batch := task.work(part)).ids) or batch.text:
+                return part.size, batch
     return 0, None
 
 
@@ -43,7 +44,7 @@ def preview(request: Request) -> Preview:
     """Raises what the job would, as far as a quick check and the first part can tell."""
     with execution.pool(request.workers) as pool:
         plan = request.plan(pool, quick=True)
-        runner.require_startable(plan, pool, request.overwrite)
+        runner.require_startable(plan, request, pool, request.overwrite)
     paths = tuple(runner.planned(output).path for output in plan.outputs)
     share, batch = _first_batch(plan)
     if batch is None:

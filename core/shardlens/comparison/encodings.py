@@ -148,4 +148,4 @@ def documents_of(source: Opened, tokenizer: Tokenizer) -> Iterator[Texts]:
     def read(part: parts.Part) -> list[str]:
         return document_texts(parts.whole_documents(part), tokenizer, part.marks, Counter())
 
-    return ((part.tokens, partial(read, part)) for part in parts.parts_of([(source.shard, source.marks)], 1 << 19))
+    return ((part.size, partial(read, part)) for part in parts.parts_of([(source.shard, source.marks)], 1 << 19))

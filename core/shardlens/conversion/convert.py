@@ -70,8 +70,8 @@ def _convert_part(part: parts.Part, dtype: Dtype, keeps: str) -> Batch:
 def _tasks(group: Sequence[Opened], dtype: Dtype, writer: Writer) -> Iterator[Task]:
     # The BOS or overlap that rows start with are ids like any other here.
     shards = [(source.shard, replace(source.marks, row_bos=False, row_overlap=False)) for source in group]
-    for part in parts.parts_of(shards, PART_TOKENS, keep_rows="sequences" in writer.keeps):
-        yield part.tokens, partial(_convert_part, part, dtype, writer.keeps)
+    for segment in parts.segments(shards, keep_rows="sequences" in writer.keeps):
+        yield Task(segment, partial(_convert_part, dtype=dtype, keeps=writer.keeps))
 
 
 def _require_alike(group: Sequence[Opened], name: str, force: bool) -> None:
@@ -148,9 +148,10 @@ def plan_convert(options: ConvertOptions, pool: Pool, quick: bool = False) -> Pl
                 dtype=dtype,
                 packer=Splitter(stem, options.max_tokens) if options.max_tokens else Packer(stem),
                 tasks=partial(_tasks, group, dtype, writer),
+                part_size=PART_TOKENS,
                 size=sum(shard.readable_tokens for shard in members),
                 inputs=inputs.files_of(members),
-                recipe={"separators": [source.marks.separator for source in group], "read_as": options.source_dtype},
+                settings={"separators": [source.marks.separator for source in group], "read_as": options.source_dtype},
                 tokenizer=recorded_tokenizer(group[0]),
             )
         )

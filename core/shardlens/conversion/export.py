@@ -23,6 +23,8 @@ from shardlens.ragged import Ragged
 from shardlens.shard import parse_dtype
 from shardlens.tokenizers import TokenizerSpec
 
+PART_TOKENS = 1 << 20
+
 
 @dataclass(frozen=True)
 class ExportOptions:
@@ -43,8 +45,8 @@ def _export_part(part: parts.Part, spec: TokenizerSpec) -> Batch:
 
 
 def _tasks(group: Sequence[Opened], spec: TokenizerSpec) -> Iterator[Task]:
-    for part in parts.parts_of([(source.shard, source.marks) for source in group], 1 << 20):
-        yield part.tokens, partial(_export_part, part, spec)
+    for segment in parts.segments([(source.shard, source.marks) for source in group]):
+        yield Task(segment, partial(_export_part, spec=spec))
 
 
 def _as_lines(extension: str, staged: Staged) -> dict[str, Path]:
@@ -90,9 +92,10 @@ def plan_export(options: ExportOptions, pool: Pool, quick: bool = False) -> Plan
         dtype=np.dtype("u1"),
         packer=Packer(path.stem),
         tasks=partial(_tasks, group, tokenizer.spec),
+        part_size=PART_TOKENS,
         size=sum(shard.readable_tokens for shard in shards),
         inputs=inputs.files_of(shards),
-        recipe={"separators": [source.marks.separator for source in group]},
+        settings={"separators": [source.marks.separator for source in group], "read_as": options.source_dtype},
         tokenizer=plan.describe_tokenizer(tokenizer),
     )
     return Plan([output], "tokens", notes, [tokenizer])

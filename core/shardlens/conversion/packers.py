@@ -21,6 +21,11 @@ class Packer:
     name: str
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """As signatures and manifests name them."""
+        return {"kind": "whole", "name": self.name}
+
+    @property
     def first_volume(self) -> str:
         return self.name
 
@@ -44,6 +49,10 @@ class Splitter(Packer):
     """Starts a new volume at the document boundary before `max_tokens` would be passed."""
 
     max_tokens: int
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return super().settings | {"kind": "split", "max_tokens": self.max_tokens}
 
     @property
     def first_volume(self) -> str:
@@ -82,6 +91,11 @@ class RowPacker(Packer):
     bos: int | None = None  # starts every row
     overlap: bool = False  # a row repeats the last id of the one before
     keep_last: bool = False
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        row = {"length": self.length, "bos": self.bos, "overlap": self.overlap, "keep_last": self.keep_last}
+        return super().settings | {"kind": "rows", **row}
 
     def volume_of(self, row: int) -> tuple[str, int | None]:
         """The volume for a row, and how many rows it takes from there on."""
@@ -123,6 +137,10 @@ class NumberedRows(RowPacker):
     rows_per_volume: int = 200_000
 
     @property
+    def settings(self) -> dict[str, Any]:
+        return super().settings | {"kind": "numbered rows", "rows_per_volume": self.rows_per_volume}
+
+    @property
     def first_volume(self) -> str:
         return self.volume_of(0)[0]
 
@@ -141,6 +159,11 @@ class ValidThenTrain(RowPacker):
 
     valid_rows: int = 0
     train_rows: int | None = None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        rows = {"valid_rows": self.valid_rows, "train_rows": self.train_rows}
+        return super().settings | {"kind": "valid then train", **rows}
 
     @property
     def pattern(self) -> str:

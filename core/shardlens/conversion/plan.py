@@ -19,8 +19,16 @@ from shardlens.sources import Source
 from shardlens.sources.local import LocalFile
 from shardlens.tokenizers import Tokenizer
 
-Task = tuple[int, Callable[[], Batch]]  # its share of the progress bar, and the work
+_SIGNATURE_VERSION = 2
 _EXTENSIONS = (".bin", ".idx", ".ds", ".parquet")
+
+
+@dataclass(frozen=True)
+class Task:
+    """The work on one input. Its parts say where they lie in it, so a job can go on from any position."""
+
+    parts: Callable[[int], Iterable[Any]]  # of about so many tokens or bytes
+    work: Callable[[Any], Batch]
 
 
 @dataclass(frozen=True)
@@ -33,25 +41,31 @@ class Output:
     dtype: Dtype
     packer: Packer
     tasks: Callable[[], Iterable[Task]]
-    size: int  # the sum of the tasks' shares
+    part_size: int
+    size: int  # of all the parts
     inputs: Sequence[Source]
-    recipe: Mapping[str, Any]  # with the inputs and the tokenizer, all that decides the bytes
+    settings: Mapping[str, Any]  # with the inputs and the tokenizer, all that decides the bytes
     tokenizer: Mapping[str, Any] | None = None
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # of the settings; None where none is given
     records_documents: bool = True
     text_file: str | None = None
     adopts_whole_pairs: bool = False  # skip a sound pair that another tool wrote, and redo a broken one
 
     @property
     def signature(self) -> str:
-        decisive = [
-            self.format,
-            self.dtype.name,
-            repr(self.packer),
-            self.recipe,
-            self.tokenizer,
-            *map(describe, self.inputs),
-        ]
-        return xxhash.xxh3_128_hexdigest(json.dumps(decisive, sort_keys=True, default=str).encode())
+        """Manifests store this, so the names are fixed. Settings at their defaults are left out, so that a new
+        option doesn't disown what was written without it."""
+        return digest(
+            {
+                "version": _SIGNATURE_VERSION,
+                "format": self.format,
+                "dtype": self.dtype.name,
+                "packing": self.packer.settings,
+                "settings": {name: value for name, value in self.settings.items() if value != self.defaults.get(name)},
+                "tokenizer": self.tokenizer,
+                "sources": list(map(describe, self.inputs)),
+            }
+        )
 
 
 @dataclass(frozen=True)
@@ -65,6 +79,10 @@ class Plan:
     deliver: Callable[[Sequence[Path]], Sequence[str]] = field(default=lambda files: ())  # after it; returns notes
 
 
+def digest(values: object) -> str:
+    return xxhash.xxh3_128_hexdigest(json.dumps(values, sort_keys=True).encode())
+
+
 def describe(source: Source) -> dict[str, Any]:
     if isinstance(source, LocalFile):
         return {"path": source.path, "bytes": source.size, "modified_ns": source.modified}
@@ -72,7 +90,9 @@ def describe(source: Source) -> dict[str, Any]:
 
 
 def describe_tokenizer(tokenizer: Tokenizer) -> dict[str, Any]:
-    roles = {role: token for role, token in vars(tokenizer.roles).items() if token is not None}
+    roles = {
+        role: token for role in ("bos", "eos", "pad", "unk") if (token := getattr(tokenizer.roles, role)) is not None
+    }
     name = tokenizers.portable(tokenizer.name)
     return {
         "name": name,

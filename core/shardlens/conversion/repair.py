@@ -22,7 +22,7 @@ from shardlens.marks import Marks
 from shardlens.ragged import Array
 from shardlens.shard import Dtype, parse_dtype
 
-_PART_TOKENS = 1 << 21
+PART_TOKENS = 1 << 21
 _HOPELESS = ("ids-wrapped", "tokenizer-mismatch", "labels-mismatch")
 _LOSSLESS = {
     "dtype-mismatch": "Read the ids at their real width.",
@@ -132,7 +132,7 @@ def _refuse_hopeless(case: Case) -> None:
             raise ShardlensError(f"{case.declared.path} can't be repaired ({found.code}): {found.message}", found.fix)
 
 
-def _pieces(case: Case, options: RepairOptions, marks: Marks, notes: list[str]) -> list[parts.Part]:
+def _pieces(case: Case, options: RepairOptions, marks: Marks, notes: list[str]) -> list[parts.Segment]:
     """The sequences as the index has them, as far as it can be trusted; beyond that, cut at the marks."""
     shard = case.shard
     foreign = case.has("pair-mismatch")
@@ -140,12 +140,12 @@ def _pieces(case: Case, options: RepairOptions, marks: Marks, notes: list[str]) 
     if shard.row_length and not foreign and shard.tokens is None:
         notes.append(f"Continue the index in rows of {shard.row_length:,}.")
         rows = Rows(shard.stored_tokens // shard.row_length, shard.row_length)
-        return list(parts.sequence_parts(replace(shard, index=rows, document_starts=None), marks, _PART_TOKENS))
+        return [partial(parts.sequence_parts, replace(shard, index=rows, document_starts=None), marks)]
     if shard.row_length and options.drop_doubled and case.has("double-bos", "double-eos"):
         notes.append("Dropping marks makes rows uneven, so each document becomes a sequence.")
         by_marks = foreign = True
     if not by_marks:
-        return list(parts.sequence_parts(shard, marks, _PART_TOKENS))
+        return [partial(parts.sequence_parts, shard, marks)]
     bare = replace(
         shard,
         index=None,
@@ -161,8 +161,8 @@ def _pieces(case: Case, options: RepairOptions, marks: Marks, notes: list[str]) 
         )
     if index_lost:
         notes.append(f"Rebuild the index from the end marks (id {marks.separator}).")
-    trusted = [] if foreign or shard.index is None else list(parts.sequence_parts(shard, marks, _PART_TOKENS))
-    return [*trusted, *parts.stream_parts(parts.Stream((bare,), marks), _PART_TOKENS)]
+    trusted = [] if foreign or shard.index is None else [partial(parts.sequence_parts, shard, marks)]
+    return [*trusted, partial(parts.stream_parts, parts.Stream((bare,), marks))]
 
 
 def _cuts(case: Case, options: RepairOptions, dtype: Dtype, notes: list[str]) -> _Cuts:
@@ -205,12 +205,12 @@ def _cuts(case: Case, options: RepairOptions, dtype: Dtype, notes: list[str]) ->
     )
 
 
-def _tasks(pieces: Sequence[parts.Part], cuts: _Cuts, drop_duplicates: bool) -> Iterator[Task]:
+def _tasks(segments: Sequence[parts.Segment], cuts: _Cuts, drop_duplicates: bool) -> Iterator[Task]:
+    pieces = [part for segment in segments for part in segment(PART_TOKENS)]
     repeats = _repeated_starts(pieces) if drop_duplicates else np.zeros(0, np.int64)
-    indexed = sum(part.tokens for part in pieces if isinstance(part, parts.SequencePart))
-    for part in pieces:
-        skip = indexed if isinstance(part, parts.StreamPart) else 0
-        yield part.tokens, partial(_repair_part, part, cuts, skip, repeats)
+    indexed = sum(part.size for part in pieces if isinstance(part, parts.SequencePart))
+    for number, segment in enumerate(segments):
+        yield Task(segment, partial(_repair_part, cuts=cuts, skip=indexed * number, repeats=repeats))
 
 
 def plan_repair(options: RepairOptions, pool: Pool, quick: bool = False) -> Plan:
@@ -233,7 +233,8 @@ def plan_repair(options: RepairOptions, pool: Pool, quick: bool = False) -> Plan
         writer, steps = formats.WRITERS[name], list[str]()
         keeps_dtype = name == "megatron" and case.shard.dtype.name == "uint32" and shard.format == "mmididx"
         dtype = np.dtype("<u4") if keeps_dtype else convert.default_dtype([case.shard.dtype], writer)
-        cuts, pieces = _cuts(case, options, dtype, steps), _pieces(case, options, marks, steps)
+        cuts, segments = _cuts(case, options, dtype, steps), _pieces(case, options, marks, steps)
+        pieces = [part for segment in segments for part in segment(PART_TOKENS)]
         if sum(stop - start for start, stop in cuts.damage) >= case.extent > 0 or (not pieces and shard.tokens):
             raise ShardlensError(
                 f"No sequence of {shard.path} is whole, so nothing can be saved.",
@@ -264,10 +265,11 @@ def plan_repair(options: RepairOptions, pool: Pool, quick: bool = False) -> Plan
                 writer=writer,
                 dtype=dtype,
                 packer=Packer(stem),
-                tasks=partial(_tasks, pieces, cuts, options.drop_duplicates),
-                size=sum(part.tokens for part in pieces),
+                tasks=partial(_tasks, segments, cuts, options.drop_duplicates),
+                part_size=PART_TOKENS,
+                size=sum(part.size for part in pieces),
                 inputs=inputs.files_of([shard]),
-                recipe=record,
+                settings=record,
                 tokenizer=convert.recorded_tokenizer(source),
                 records_documents=not (shard.document_starts and shard.document_starts.declared == 1),
             )

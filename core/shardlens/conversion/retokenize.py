@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from shardlens import formats, opened, parts, tokenizers
+from shardlens.batch import Batch
 from shardlens.conversion import inputs, plan
 from shardlens.conversion.packers import Packer, RowPacker
 from shardlens.conversion.plan import Output, Plan, Task
@@ -96,10 +97,14 @@ def _packer(name: str, group: list[Opened], target: Tokenizer, keep_last: bool) 
     return RowPacker(name, length, target.roles.bos if marks.row_bos else None, marks.row_overlap, keep_last)
 
 
+def _work(part: parts.Part, how: Translation) -> Batch:
+    padded = part.shard.row_length if isinstance(part, parts.SequencePart) and part.marks.pad is not None else None
+    return retokenize_part(part, replace(how, padded_length=padded))
+
+
 def _tasks(group: Sequence[Opened], how: Translation) -> Iterator[Task]:
-    for part in parts.parts_of([(source.shard, source.marks) for source in group], PART_TOKENS):
-        padded = part.shard.row_length if isinstance(part, parts.SequencePart) and part.marks.pad is not None else None
-        yield part.tokens, partial(retokenize_part, part, replace(how, padded_length=padded))
+    for segment in parts.segments([(source.shard, source.marks) for source in group]):
+        yield Task(segment, partial(_work, how=how))
 
 
 def _output(
@@ -127,9 +132,10 @@ def _output(
         dtype=how.dtype,
         packer=packer,
         tasks=partial(_tasks, group, how),
+        part_size=PART_TOKENS,
         size=sum(shard.readable_tokens for shard in shards),
         inputs=inputs.files_of(shards),
-        recipe=recipe,
+        settings=recipe,
         tokenizer=plan.describe_tokenizer(target),
         records_documents=not (table and table.declared == 1) or any(shard.documents for shard in shards),
     )

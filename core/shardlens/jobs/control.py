@@ -101,7 +101,7 @@ def _execute(tracker: _Tracker, progress: Progress, started: Callable[[], None])
     with execution.pool(request.workers, request.scheduler) as pool:
         plan = request.plan(pool)
         tracker.job = replace(tracker.job, status="running", unit=plan.unit)
-        result = runner.run(plan, request.command, pool, request.overwrite, advance, started)
+        result = runner.run(plan, request, pool, request.overwrite, advance, started)
     tracker.finish(status="done", result=result, done=tracker.job.total)
     return result
 

@@ -1,13 +1,10 @@
 """A job as plain data: a command's name and its options."""
 
-import json
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
 from typing import Any
-
-import xxhash
 
 from shardlens import wording
 from shardlens.conversion import convert, export, plan, repair, retokenize
@@ -15,6 +12,7 @@ from shardlens.conversion.plan import Plan
 from shardlens.conversion.recipes import RECIPES
 from shardlens.errors import ShardlensError
 from shardlens.execution import Pool
+from shardlens.jobs import released
 
 _COMMANDS: dict[str, tuple[type, Callable[[Any, Pool, bool], Plan]]] = {
     "retokenize": (retokenize.RetokenizeOptions, retokenize.plan_retokenize),
@@ -70,9 +68,14 @@ class Request:
     @property
     def identity(self) -> str:
         """The same for a command that is run again, however many workers it gets."""
-        return xxhash.xxh3_64_hexdigest(
-            json.dumps([self.working_folder, self.command, vars(self._options())]).encode()
-        )[:8]
+        defaults = {item.name: item.default for item in fields(self._options())}
+        chosen = {name: value for name, value in self.values.items() if value != defaults[name]}
+        return released.job_id(self.working_folder, self.command, self.values, chosen)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        options = self._options()
+        return {item.name: getattr(options, item.name) for item in fields(options)}
 
     @property
     def output_folder(self) -> Path:

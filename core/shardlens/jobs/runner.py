@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,7 @@ from shardlens.execution import Pool, Progress, no_progress
 from shardlens.findings import verdict
 from shardlens.identification.profiles import Profile
 from shardlens.jobs import staging
+from shardlens.jobs.requests import Request
 from shardlens.jobs.results import JobResult, Written
 from shardlens.jobs.staging import Staging
 from shardlens.sources.local import LocalFile
@@ -80,50 +81,59 @@ def planned(output: Output, status: str = "planned") -> Written:
 
 
 class _Run:
-    def __init__(self, plan: Plan, command: str, pool: Pool, overwrite: bool, progress: Progress) -> None:
+    def __init__(self, plan: Plan, request: Request, pool: Pool, overwrite: bool, progress: Progress) -> None:
         self.plan, self.pool, self.overwrite, self.progress = plan, pool, overwrite, progress
         self.written: dict[int, list[Written]] = {}
         self.counts: Counter[str] = Counter()
-        self.stagings = {
-            n: Staging(output, command) for n, output in enumerate(plan.outputs) if not self._skip(n, output)
-        }
+        every = (Staging(output, request) for output in plan.outputs)
+        self.stagings = {number: staged for number, staged in enumerate(every) if not self._skip(number, staged)}
         self._total = sum(staged.output.size for staged in self.stagings.values())
         self._done = 0
-        self._queue: deque[tuple[int, int | None]] = deque()  # the output and share of each part under way
+        self._queue: deque[tuple[int, int, tuple[int, int]]] = deque()  # of each part under way: output, size, end
 
-    def _skip(self, number: int, output: Output) -> bool:
+    def _skip(self, number: int, staged: Staging) -> bool:
+        output = staged.output
         if self.overwrite:
             return False
-        if records := staging.finished_records(output):
+        if records := staged.finished_records():
             self.written[number] = [_written(output, record, "finished") for record in records]
             self.counts.update(records[0].content["counts"])
         elif staging.is_adopted(output):
             self.written[number] = [planned(output, "finished")]
         return number in self.written
 
+    def _remaining(self, staged: Staging) -> Iterator[tuple[tuple[int, int], int, Callable[[], Batch]]]:
+        """The end, the size and the work of each part past the checkpoint, which may lie inside one."""
+        written = staged.position
+        for number, task in enumerate(staged.output.tasks()):
+            for part in task.parts(staged.output.part_size):
+                if (number, part.stop) <= written:
+                    self._done += part.size
+                    continue
+                rest = part.between(written[1], part.stop) if (number, part.start) < written else part
+                yield (number, part.stop), part.size, partial(task.work, rest)
+
     def _parts(self) -> Iterator[Callable[[], Batch | Path | None]]:
         for number, staged in self.stagings.items():
             staged.open(self.overwrite)
             self.pool.require_visible([str(staged.parts_folder)])
-            tasks = iter(staged.output.tasks())
-            self._done += sum(share for share, _ in islice(tasks, staged.parts_done))
-            while staged.wants_more and (task := next(tasks, None)):
-                self._queue.append((number, task[0]))
-                yield partial(_through_file, task[1], staged.parts_folder) if self.pool.client else task[1]
-            self._queue.append((number, None))
+            for end, size, work in takewhile(lambda _, staged=staged: staged.wants_more, self._remaining(staged)):  # type: ignore[misc]
+                self._queue.append((number, size, end))
+                yield partial(_through_file, work, staged.parts_folder) if self.pool.client else work
+            self._queue.append((number, 0, staged.position))
             yield _nothing
 
     def execute(self) -> None:
         for result in self.pool.ordered(self._parts()):
-            number, share = self._queue.popleft()
+            number, size, end = self._queue.popleft()
             staged = self.stagings[number]
             if result is None:
                 records = staged.publish(min(self.pool.workers, 8))
                 self.written[number] = [_written(staged.output, record, "written") for record in records]
                 self.counts.update(staged.counts)
             elif staged.wants_more:
-                staged.append(_collected(result))
-            self._done += share or 0
+                staged.append(_collected(result), end)
+            self._done += size
             self.progress(min(self._done, self._total), self._total)
 
 
@@ -139,25 +149,25 @@ def _inputs(plan: Plan) -> list[str]:
     return [file.path for output in plan.outputs for file in output.inputs if isinstance(file, LocalFile)]
 
 
-def _prepared(plan: Plan, command: str, pool: Pool, overwrite: bool, progress: Progress) -> _Run:
+def _prepared(plan: Plan, request: Request, pool: Pool, overwrite: bool, progress: Progress) -> _Run:
     pool.require_visible({*_inputs(plan), *(t.spec.location for t in plan.tokenizers if t.spec.location)})
     taken = [path for output in plan.outputs for path in staging.existing_files(output)]
     files.require_free(taken, map(Path, _inputs(plan)), overwrite=True)
-    work = _Run(plan, command, pool, overwrite, progress)
+    work = _Run(plan, request, pool, overwrite, progress)
     for staged in work.stagings.values():
         staged.require_free(overwrite)
     return work
 
 
-def require_startable(plan: Plan, pool: Pool, overwrite: bool) -> None:
-    _prepared(plan, "", pool, overwrite, no_progress)
+def require_startable(plan: Plan, request: Request, pool: Pool, overwrite: bool) -> None:
+    _prepared(plan, request, pool, overwrite, no_progress)
 
 
 def run(
-    plan: Plan, command: str, pool: Pool, overwrite: bool, progress: Progress, started: Callable[[], None]
+    plan: Plan, request: Request, pool: Pool, overwrite: bool, progress: Progress, started: Callable[[], None]
 ) -> JobResult:
     """`started` is called once nothing stands in the way of the work."""
-    work = _prepared(plan, command, pool, overwrite, progress)
+    work = _prepared(plan, request, pool, overwrite, progress)
     plan.prepare(overwrite or not work.stagings)  # a finished local result is being uploaded again
     started()
     hopeless = False

@@ -1,6 +1,7 @@
 """One output on its way to disk: its lock, its checkpoints, and the renames that publish it."""
 
 import json
+import math
 import os
 import re
 import shutil
@@ -17,10 +18,13 @@ from shardlens.conversion.plan import Output, describe
 from shardlens.conversion.volumes import Volumes
 from shardlens.errors import ShardlensError
 from shardlens.formats import flat
+from shardlens.jobs import released
+from shardlens.jobs import state as job_files
+from shardlens.jobs.requests import Request
+from shardlens.jobs.state import HIDDEN
 from shardlens.sources.local import LocalFile
 
-HIDDEN = ".shardlens"
-VERSION = 1
+VERSION = 2  # of a checkpoint; version 1 counted parts
 _CHECKPOINT_SECONDS = 0.5
 
 
@@ -43,20 +47,6 @@ def _record(output: Output, volume: str) -> manifest.Manifest | None:
     return flat.recorded(str(output.folder / f"{volume}{output.writer.data_extension}"))
 
 
-def finished_records(output: Output) -> list[manifest.Manifest] | None:
-    """The manifests of an earlier run with the same inputs and options, if all its files are intact."""
-    first = _record(output, output.packer.first_volume)
-    if first is None or first.signature != output.signature:
-        return None
-    records = [record for volume in first.content["volumes"] if (record := _record(output, volume))]
-    for record in records:
-        for name, expected in record.checksums.items():
-            file = sources.find(str(output.folder / name))
-            if file is None or file.size != record.sizes[name] or manifest.checksums(file) != expected:
-                return None
-    return records if len(records) == len(first.content["volumes"]) else None
-
-
 def is_whole_pair(output: Output) -> bool:
     index = output.folder / f"{output.packer.name}.idx"
     shard = formats.open_shard(str(index)) if index.exists() else None
@@ -69,14 +59,15 @@ def is_adopted(output: Output) -> bool:
 
 
 class Staging:
-    def __init__(self, output: Output, command: str) -> None:
+    def __init__(self, output: Output, request: Request) -> None:
         from filelock import FileLock  # it brings asyncio, which a check should not wait for
 
-        self.output, self._command = output, command
+        self.output, self._request = output, request
         self._root = output.folder / HIDDEN / (output.packer.name + output.writer.data_extension)
         self._lock = FileLock(f"{self._root}.lock")
-        self._saved = time.monotonic()
-        self.parts_done, self.notes = 0, list[str]()
+        self._saved = -math.inf
+        self.position = (0, 0)  # the task, and the place in its input, up to which all is written
+        self.notes: list[str] = []
         self.counts: Counter[str] = Counter()
         self._packing: dict[str, Any] = {}
         self._renames: list[tuple[str, str]] | None = None
@@ -96,18 +87,51 @@ class Staging:
             state = json.loads((self._root / "state.json").read_bytes())
         except (FileNotFoundError, ValueError):
             return {}
-        return dict(state) if state.get("version") == VERSION else {}
+        return dict(state) if state.get("version") in (1, VERSION) else {}
+
+    def _is_ours(self, signature: str | None, **recorded: Any) -> bool:
+        """Whether the same inputs and options gave a signature, in this release or an earlier one."""
+        output, request = self.output, self._request
+        if signature == output.signature:
+            return True
+        earlier = released.signature(output, request.command, request.values, **recorded)
+        return signature == earlier and (request.command != "export" or self._was_read_alike())
+
+    def _was_read_alike(self) -> bool:
+        """An export's first signature left out --source-dtype, so only its job file can tell."""
+        options = self._request.values
+        jobs = [
+            job
+            for job in job_files.all_jobs(str(self.output.folder))
+            if job.status != "failed" and Path(job.request.options["output"]).name == Path(options["output"]).name
+        ]
+        earlier = [job for job in jobs if not job.is_active] or jobs  # this run may have replaced its file
+        return options["source_dtype"] in ([job.request.options.get("source_dtype") for job in earlier] or [None])
+
+    def finished_records(self) -> list[manifest.Manifest] | None:
+        """The manifests of an earlier run with the same inputs and options, if all its files are intact."""
+        output = self.output
+        first = _record(output, output.packer.first_volume)
+        if first is None or not self._is_ours(first.signature):
+            return None
+        records = [record for volume in first.content["volumes"] if (record := _record(output, volume))]
+        for record in records:
+            for name, expected in record.checksums.items():
+                file = sources.find(str(output.folder / name))
+                if file is None or file.size != record.sizes[name] or manifest.checksums(file) != expected:
+                    return None
+        return records if len(records) == len(first.content["volumes"]) else None
 
     def was_publishing(self) -> bool:
         """Whether an earlier run of the same command was killed among its final renames."""
         state = self._saved_state()
-        return state.get("signature") == self.output.signature and state["renames"] is not None
+        return self._is_ours(state.get("signature")) and state["renames"] is not None
 
     def require_free(self, overwrite: bool) -> None:
         output = self.output
         read = [Path(file.path) for file in output.inputs if isinstance(file, LocalFile)]
         record, taken = _record(output, output.packer.first_volume), existing_files(output)
-        ours = record is not None and record.signature == output.signature
+        ours = record is not None and self._is_ours(record.signature)
         half_written = output.adopts_whole_pairs and (ours or not is_whole_pair(output))
         only_manifests = all(path.name.endswith(manifest.SUFFIX) for path in taken)
         may_replace = overwrite or half_written or only_manifests or self.was_publishing()
@@ -131,11 +155,13 @@ class Staging:
         self.require_free(overwrite)  # again, since another run may have finished meanwhile
         state = self._saved_state()
         self._volumes.folder.mkdir(parents=True, exist_ok=True)
-        same = state.get("signature") == self.output.signature
+        same = self._is_ours(state.get("signature"))
         if same and (state["renames"] is not None or self._volumes.restore(state["volumes"], state["sizes"])):
-            self.parts_done, self._packing, self._renames = state["parts"], state["packing"], state["renames"]
+            if state["version"] == 1:
+                state["position"] = released.position(self.output, self._request.command, state["parts"])
+            self.position, self._packing, self._renames = tuple(state["position"]), state["packing"], state["renames"]
             self.counts, self._volumes.names = Counter(state["counts"]), state["volumes"]
-            self.notes.append(f"Resumed {self.output.packer.name} after {self.parts_done:,} finished parts.")
+            self.notes.append(f"Resumed {self.output.packer.name} where it had stopped.")
         else:
             if state and not same:
                 self.notes.append("The inputs or options have changed since the unfinished run, so it started afresh.")
@@ -148,7 +174,7 @@ class Staging:
         state = {
             "version": VERSION,
             "signature": self.output.signature,
-            "parts": self.parts_done,
+            "position": self.position,
             "packing": self._packing,
             "counts": self.counts,
             "volumes": self._volumes.names,
@@ -158,11 +184,11 @@ class Staging:
         files.write_json(self._root / "state.json", state)
         self._saved = time.monotonic()
 
-    def append(self, batch: Batch) -> None:
+    def append(self, batch: Batch, position: tuple[int, int]) -> None:
         self.output.packer.pack(batch, self._volumes, self._packing, self.counts)
         self.counts.update(batch.counts)
-        self.parts_done += 1
-        if self.parts_done == 1 or time.monotonic() - self._saved > _CHECKPOINT_SECONDS:
+        self.position = position
+        if time.monotonic() - self._saved > _CHECKPOINT_SECONDS:
             self._checkpoint()
 
     def _finish_volume(self, name: str, hashers: ThreadPoolExecutor) -> list[tuple[str, str]]:
@@ -180,14 +206,14 @@ class Staging:
         record = {
             "version": manifest.VERSION,
             "shardlens": metadata.version("shardlens"),
-            "command": self._command,
+            "command": self._request.command,
             "signature": output.signature,
             "format": output.format,
             "dtype": staged.dtype.name,
             **sizes,
             "tokenizer": output.tokenizer,
             "sources": [describe(file) for file in output.inputs],
-            "options": {**output.recipe, "packing": vars(output.packer)},
+            "options": {**output.settings, "packing": output.packer.settings},
             "counts": +self.counts,
             "volumes": list(self._volumes.names),
             "checksum_block_bytes": manifest.BLOCK_BYTES,

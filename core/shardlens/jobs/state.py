@@ -14,8 +14,8 @@ from shardlens import files, wording
 from shardlens.errors import ShardlensError
 from shardlens.jobs.requests import Request
 from shardlens.jobs.results import JobResult, Written
-from shardlens.jobs.staging import HIDDEN
 
+HIDDEN = ".shardlens"
 VERSION = 1
 _STALE_SECONDS = 30
 ACTIVE = ("queued", "running")

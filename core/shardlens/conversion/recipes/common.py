@@ -1,23 +1,40 @@
 """What every recipe shares: its options, reading records, and turning them into an output."""
 
+import dataclasses
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from shardlens import text_files, tokenizers, wording
+from shardlens import formats, text_files, tokenizers, wording
 from shardlens.batch import Batch
-from shardlens.conversion.plan import Task
+from shardlens.conversion import plan
+from shardlens.conversion.packers import Packer
+from shardlens.conversion.plan import Output, Task
 from shardlens.errors import ShardlensError
 from shardlens.ragged import occurrences
+from shardlens.shard import dtype_for
 from shardlens.sources import Source
 from shardlens.text_files import Records
 from shardlens.tokenizers import Tokenizer, TokenizerSpec
 
 Item = TypeVar("Item")
 Record = str | dict[str, Any]
+Reader = Callable[[int], Iterable[Records]]  # an input, in parts of about so many bytes
+# The inputs, the tokenizer and what these files hold are signed by themselves; the rest only say where bytes go.
+_NOT_DECISIVE = (
+    "inputs",
+    "output",
+    "tokenizer",
+    "merge_file",
+    "template_file",
+    "push_to_hub",
+    "private",
+    "data_idx",
+    "splits",
+)
 JSON_EXTENSIONS = (".jsonl", ".json", ".ndjson", ".parquet")
 
 
@@ -36,14 +53,6 @@ class TextOptions:
         if not self.tokenizer:
             raise ShardlensError("No tokenizer was given.", "Name one with -t.")
         return tokenizers.spec_of(self.tokenizer, self.engine, bos=self.bos, eos=self.eos)
-
-    def decisive(self, recipe: str) -> dict[str, Any]:
-        """The options that decide the bytes, for the manifest."""
-        elsewhere = ("inputs", "output", "tokenizer", "push_to_hub", "private", "data_idx", "splits")
-        return {
-            "recipe": recipe,
-            **{name: value for name, value in vars(self).items() if name not in elsewhere},
-        }
 
 
 class BadRecord(Exception):
@@ -124,18 +133,41 @@ def _run(
     return replace(batch, counts=counts + batch.counts)
 
 
-def tasks(
-    records: Callable[[], Iterable[Records]],
+def records(files: Sequence[Source], encoding: str, columns: Sequence[str] = ()) -> list[Reader]:
+    return [partial(text_files.records_of, file, encoding, columns) for file in files]
+
+
+def output(
+    recipe: str,
+    options: TextOptions,
+    tokenizer: Tokenizer,
+    packer: Packer,
+    files: Sequence[Source],
     parse: Callable[[Record], Item],
     encode: Callable[[Tokenizer, list[Item]], Batch],
-    tokenizer: Tokenizer,
-    options: TextOptions,
-) -> Iterator[Task]:
-    """`parse` and `encode` are all that a recipe is; they must be picklable, to reach a cluster."""
-    for part in records():
-        yield part.size, partial(_run, part, parse, encode, tokenizer.spec, options.skip_bad_lines)
+    readers: Callable[[], Iterable[Reader]] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    **others: Any,
+) -> Output:
+    """A Megatron pair in the output folder, but for what `others` say.
 
-
-def all_records(files: Sequence[Source], encoding: str, columns: Sequence[str] = ()) -> Iterator[Records]:
-    for file in files:
-        yield from text_files.records_of(file, encoding, columns)
+    `parse` and `encode` are all that a recipe is; they must be picklable, to reach a cluster.
+    """
+    work = partial(_run, parse=parse, encode=encode, spec=tokenizer.spec, skip_bad=options.skip_bad_lines)
+    decisive = [option for option in dataclasses.fields(options) if option.name not in _NOT_DECISIVE]
+    chosen = {option.name: getattr(options, option.name) for option in decisive}
+    usual = Output(
+        folder=plan.local_path(options.output),
+        format="megatron",
+        writer=formats.WRITERS["megatron"],
+        dtype=dtype_for(tokenizer.size),
+        packer=packer,
+        tasks=lambda: (Task(reader, work) for reader in (readers() if readers else records(files, options.encoding))),
+        part_size=text_files.PART_BYTES,
+        size=sum(file.size for file in files),
+        inputs=files,
+        settings={"recipe": recipe, **chosen, **(settings or {})},
+        defaults={option.name: option.default for option in decisive},
+        tokenizer=plan.describe_tokenizer(tokenizer),
+    )
+    return replace(usual, **others)

@@ -3,8 +3,8 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,12 +13,11 @@ import numpy as np
 from shardlens import formats, sources, text_files, tokenizers
 from shardlens.conversion import plan
 from shardlens.conversion.packers import NumberedRows
-from shardlens.conversion.plan import Output, Plan
+from shardlens.conversion.plan import Plan
 from shardlens.conversion.recipes import common, hub_upload, minillm
 from shardlens.errors import ShardlensError, missing_extra
 from shardlens.formats import parquet
 from shardlens.sources import Source
-from shardlens.text_files import Records
 from shardlens.wording import shared_start
 
 _SPLIT_WORDS = {
@@ -42,7 +41,7 @@ class DelphiOptions(common.TextOptions):
 class _Split:
     name: str
     columns: Sequence[str]
-    records: Callable[[Sequence[str]], Iterator[Records]]
+    readers: Callable[[Sequence[str]], list[common.Reader]]  # of these columns
     size: int
     files: Sequence[Source] = ()
     revision: str | None = None
@@ -89,7 +88,7 @@ def _local_splits(options: DelphiOptions) -> list[_Split]:
         _Split(
             split,
             _columns(found[split][0], options),
-            partial(common.all_records, found[split], options.encoding),
+            partial(common.records, found[split], options.encoding),
             sum(file.size for file in found[split]),
             found[split],
         )
@@ -97,10 +96,10 @@ def _local_splits(options: DelphiOptions) -> list[_Split]:
     ]
 
 
-def _dataset_rows(name: str, dataset: Any, columns: Sequence[str]) -> Iterator[Records]:
+def _dataset_readers(name: str, dataset: Any, columns: Sequence[str]) -> list[common.Reader]:
     per_row = max(1.0, dataset.data.nbytes / max(dataset.data.num_rows, 1))
-    batches = dataset.select_columns(columns).with_format("arrow").iter(max(1, int(text_files.PART_BYTES / per_row)))
-    return text_files.carried_rows(name, batches, per_row)
+    table = dataset.select_columns(columns).with_format("arrow")
+    return [lambda size: text_files.carried_rows(name, table.iter(max(1, int(size / per_row))), per_row)]
 
 
 def _hub_splits(name: str, splits: Sequence[str]) -> list[_Split]:
@@ -120,9 +119,10 @@ def _hub_splits(name: str, splits: Sequence[str]) -> list[_Split]:
         _Split(
             split.partition("[")[0],
             data.column_names,
-            partial(_dataset_rows, name, data),
+            partial(_dataset_readers, name, data),
             int(data.data.nbytes * len(data) / max(data.data.num_rows, 1)),
-            revision=f"{name} {split} {data._fingerprint}",
+            # The cache's folder is named for the dataset's revision.
+            revision=f"{name} {split} {plan.digest([len(data), data.cache_files])}",
         )
         for split, data in loaded.items()
     ]
@@ -159,26 +159,20 @@ def plan_delphi(options: DelphiOptions) -> Plan:
     for split in splits:
         column = _column(split, options.column)
         parse = partial(_text, column, bool(split.files) and all(map(_is_plain_text, split.files)))
+        packer = NumberedRows(split.name, options.seq_len, bos, overlap=True, rows_per_volume=options.chunk_size)
+        output = common.output(
+            "delphi",
+            options,
+            tokenizer,
+            packer,
+            split.files,
+            parse,
+            minillm.encode_with_end_mark,
+            partial(split.readers, [column]),
+            {"dataset": split.revision},
+        )
         outputs.append(
-            Output(
-                folder=plan.local_path(options.output),
-                format="parquet",
-                writer=formats.WRITERS["parquet"],
-                dtype=np.dtype("<i8"),
-                packer=NumberedRows(split.name, options.seq_len, bos, overlap=True, rows_per_volume=options.chunk_size),
-                tasks=partial(
-                    common.tasks,
-                    partial(split.records, [column]),
-                    parse,
-                    minillm.encode_with_end_mark,
-                    tokenizer,
-                    options,
-                ),
-                size=split.size,
-                inputs=split.files,
-                recipe={**options.decisive("delphi"), "dataset": split.revision},
-                tokenizer=plan.describe_tokenizer(tokenizer),
-            )
+            replace(output, format="parquet", writer=formats.WRITERS["parquet"], dtype=np.dtype("<i8"), size=split.size)
         )
     if not options.push_to_hub:
         return Plan(outputs, "bytes", (), [tokenizer], check_result=True)

@@ -9,23 +9,24 @@ from functools import partial
 
 import numpy as np
 
-from shardlens import formats, sources, text_files, tokenizers
+from shardlens import sources, text_files, tokenizers
 from shardlens.batch import Batch
 from shardlens.conversion import plan
 from shardlens.conversion.packers import Packer
-from shardlens.conversion.plan import Output, Plan
+from shardlens.conversion.plan import Plan
 from shardlens.conversion.recipes import common, minillm
 from shardlens.errors import ShardlensError
 from shardlens.ragged import Ragged
 from shardlens.shard import dtype_for, sentinel_of
 from shardlens.sources import Source
-from shardlens.text_files import Carried, Records
+from shardlens.text_files import Records
 from shardlens.tokenizers import Tokenizer
 
 _DEFAULT_TEMPLATES = (
     "Carry out the task.\n\nTask:\n{instruction}\n\nAnswer:\n",
     "Carry out the task, using the material given.\n\nTask:\n{instruction}\n\nMaterial:\n{input}\n\nAnswer:\n",
 )
+_BLANK = b" \t\xef\xbb\xbf"  # with a BOM
 Sample = dict[str, str]
 
 
@@ -102,22 +103,31 @@ def _encode(options: DollyOptions, tokenizer: Tokenizer, samples: list[Sample]) 
     return replace(Batch.of(rows.take(np.flatnonzero(keep))), text=lines.encode(), counts=counts)
 
 
-def _split(files: Sequence[Source], options: DollyOptions, valid: bool) -> Iterator[Records]:
-    """The first `dev_num` records are the validation split, whether or not their prompts are kept."""
+def _end_of_validation(files: Sequence[Source], options: DollyOptions) -> tuple[int, int]:
+    """The file and the position after the first `dev_num` records, whether or not their prompts are kept."""
     left = options.dev_num
-    for part in common.all_records(files, options.encoding):
-        if not left and not valid:
-            yield part
-            continue
-        records = part.read()
-        filled = [
-            n for n, record in enumerate(records) if not isinstance(record, bytes) or record.strip(b" \t\xef\xbb\xbf")
-        ]
-        cut, left = filled[left] if len(filled) > left else len(records), max(0, left - len(filled))
-        line, chosen = (part.first_line(), records[:cut]) if valid else (part.first_line() + cut, records[cut:])
-        yield Carried(part.name, 0 if valid else part.size, line, chosen)
-        if valid and not left:
-            return
+    for number, file in enumerate(files if left else ()):
+        for part in text_files.records_of(file, options.encoding):
+            records = enumerate(part.read())
+            filled = [n for n, line in records if not isinstance(line, bytes) or line.strip(_BLANK)]
+            if len(filled) >= left:
+                return number, part.position_of(filled[left - 1] + 1)
+            left -= len(filled)
+    return len(files) if left else 0, 0
+
+
+def _split(files: Sequence[Source], options: DollyOptions, valid: bool) -> Iterator[common.Reader]:
+    last_file, end = _end_of_validation(files, options)
+
+    def clipped(number: int, size: int) -> Iterator[Records]:
+        for part in text_files.records_of(files[number], options.encoding, size=size):
+            cut = part.stop if number < last_file else part.start if number > last_file else end
+            cut = min(max(cut, part.start), part.stop)
+            if valid and cut == part.start:
+                return
+            yield part.between(part.start, cut) if valid else part.between(cut, part.stop)
+
+    return (partial(clipped, number) for number in range(len(files)))
 
 
 def plan_dolly(options: DollyOptions) -> Plan:
@@ -128,24 +138,17 @@ def plan_dolly(options: DollyOptions) -> Plan:
     common.require_role(tokenizer, "eos")
     options = replace(options, dev_num=max(options.dev_num, 0))
     outputs = [
-        Output(
-            folder=plan.local_path(options.output),
-            format="megatron",
-            writer=formats.WRITERS["megatron"],
-            dtype=dtype_for(tokenizer.size),
-            packer=Packer(f"{split}_0"),
-            tasks=partial(
-                common.tasks,
-                partial(_split, files, options, split == "valid"),
-                partial(_sample, templates),
-                partial(_encode, options),
-                tokenizer,
-                options,
-            ),
+        common.output(
+            "minillm-dolly",
+            options,
+            tokenizer,
+            Packer(f"{split}_0"),
+            files,
+            partial(_sample, templates),
+            partial(_encode, options),
+            partial(_split, files, options, split == "valid"),
+            {"templates": templates},
             size=sum(file.size for file in files) * (split == "train"),
-            inputs=files,
-            recipe={**options.decisive("minillm-dolly"), "templates": templates},
-            tokenizer=plan.describe_tokenizer(tokenizer),
             records_documents=False,
             text_file=f"{split}.jsonl",
         )

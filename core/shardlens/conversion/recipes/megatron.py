@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from shardlens import formats, text_files, tokenizers
+from shardlens import text_files, tokenizers
 from shardlens.batch import Batch
 from shardlens.conversion import plan
 from shardlens.conversion.packers import Packer
-from shardlens.conversion.plan import Output, Plan
+from shardlens.conversion.plan import Plan
 from shardlens.conversion.recipes import common
 from shardlens.errors import ShardlensError
 from shardlens.ragged import Ragged, offsets_of
@@ -77,21 +77,19 @@ def plan_megatron(options: MegatronOptions) -> Plan:
     encode = partial(_encode, _TYPES[kind], _TYPES[kind] and options.special_tokens, eod)
     path = plan.local_path(options.output)
     folder, name = (path, "corpus") if options.output.endswith("/") else (path.parent, path.name)
-    outputs = []
-    for key in dict.fromkeys(options.json_keys):
-        records = partial(common.all_records, files, options.encoding, [key])
-        outputs.append(
-            Output(
-                folder=folder,
-                format="megatron",
-                writer=formats.WRITERS["megatron"],
-                dtype=dtype_for(tokenizer.size),
-                packer=Packer(f"{name}_{key.replace('/', '_')}_document"),
-                tasks=partial(common.tasks, records, partial(_sentences, key), encode, tokenizer, options),
-                size=sum(file.size for file in files),
-                inputs=files,
-                recipe={**options.decisive("megatron"), "json_keys": [key]},
-                tokenizer=plan.describe_tokenizer(tokenizer),
-            )
+    outputs = [
+        common.output(
+            "megatron",
+            options,
+            tokenizer,
+            Packer(f"{name}_{key.replace('/', '_')}_document"),
+            files,
+            partial(_sentences, key),
+            encode,
+            partial(common.records, files, options.encoding, [key]),
+            {"json_keys": [key]},
+            folder=folder,
         )
+        for key in dict.fromkeys(options.json_keys)
+    ]
     return Plan(outputs, "bytes", (), [tokenizer], check_result=True)

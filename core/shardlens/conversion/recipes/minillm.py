@@ -2,16 +2,14 @@
 
 import os
 from dataclasses import dataclass
-from functools import partial
 
-from shardlens import formats, text_files, tokenizers
+from shardlens import text_files, tokenizers
 from shardlens.batch import Batch
 from shardlens.conversion import plan
 from shardlens.conversion.packers import ValidThenTrain
-from shardlens.conversion.plan import Output, Plan
+from shardlens.conversion.plan import Plan
 from shardlens.conversion.recipes import common
 from shardlens.errors import ShardlensError
-from shardlens.shard import dtype_for
 from shardlens.tokenizers import Tokenizer
 
 _NEWLINE_MARKER = "<@x(x!>"
@@ -48,18 +46,8 @@ def plan_minillm(options: MinillmOptions) -> Plan:
     )
     tokenizer = tokenizers.load(options.spec())
     common.require_role(tokenizer, "eos")
-    records = partial(common.all_records, files, options.encoding)
-    output = Output(
-        folder=plan.local_path(options.output),
-        format="megatron",
-        writer=formats.WRITERS["megatron"],
-        dtype=dtype_for(tokenizer.size),
-        packer=ValidThenTrain("train_0", options.max_length, valid_rows=options.dev_num, train_rows=options.train_num),
-        tasks=partial(common.tasks, records, _document, encode_with_end_mark, tokenizer, options),
-        size=sum(file.size for file in files),
-        inputs=files,
-        recipe=options.decisive("minillm"),
-        tokenizer=plan.describe_tokenizer(tokenizer),
-        records_documents=False,
+    packer = ValidThenTrain("train_0", options.max_length, valid_rows=options.dev_num, train_rows=options.train_num)
+    output = common.output(
+        "minillm", options, tokenizer, packer, files, _document, encode_with_end_mark, records_documents=False
     )
     return Plan([output], "bytes", (), [tokenizer], check_result=True)

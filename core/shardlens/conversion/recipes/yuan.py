@@ -2,15 +2,14 @@
 
 import re
 from dataclasses import dataclass
-from functools import partial
+from typing import Any
 
 import numpy as np
 
-from shardlens import formats, sources, text_files, tokenizers
+from shardlens import sources, text_files, tokenizers
 from shardlens.batch import Batch
-from shardlens.conversion import plan
 from shardlens.conversion.packers import Packer
-from shardlens.conversion.plan import Output, Plan
+from shardlens.conversion.plan import Plan
 from shardlens.conversion.recipes import common, minillm
 from shardlens.errors import ShardlensError
 from shardlens.tokenizers import Tokenizer
@@ -56,34 +55,11 @@ def plan_yuan(options: YuanOptions) -> Plan:
         )
     tokenizer = tokenizers.load(options.spec())
     common.require_role(tokenizer, "eos")
+    pairs: dict[str, Any] = {"dtype": np.dtype("<i4"), "records_documents": False, "adopts_whole_pairs": True}
     outputs = [
-        Output(
-            folder=plan.local_path(options.output),
-            format="megatron",
-            writer=formats.WRITERS["megatron"],
-            dtype=np.dtype("<i4"),
-            packer=Packer(f"{names[number]}_document_context"),
-            tasks=partial(
-                common.tasks,
-                partial(common.all_records, [files[number]], options.encoding),
-                _cleaned,
-                _encode,
-                tokenizer,
-                options,
-            ),
-            size=files[number].size,
-            inputs=[files[number]],
-            recipe=options.decisive("yuan"),
-            tokenizer=plan.describe_tokenizer(tokenizer),
-            records_documents=False,
-            adopts_whole_pairs=True,
+        common.output(
+            "yuan", options, tokenizer, Packer(f"{names[n]}_document_context"), [files[n]], _cleaned, _encode, **pairs
         )
-        for number in chosen
+        for n in chosen
     ]
-    return Plan(
-        outputs,
-        "bytes",
-        [f"File {number}: {files[number].name}" for number in chosen],
-        [tokenizer],
-        check_result=True,
-    )
+    return Plan(outputs, "bytes", [f"File {n}: {files[n].name}" for n in chosen], [tokenizer], check_result=True)
