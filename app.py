@@ -6,7 +6,7 @@ from pathlib import Path
 import streamlit as st
 from starlette.middleware import Middleware
 
-from shardlens.api import hosting
+from shardlens.hosting import server
 
 sys.path.insert(0, str(Path(__file__).parent))  # the pages share modules, whatever the working folder
 
@@ -26,7 +26,7 @@ _PAGES = {
 def main() -> None:
     from pages import _state, _widgets
 
-    hosting.never_map()
+    server.never_map()
     st.set_page_config(page_icon=str(Path(__file__).parent / "pages" / "icon.svg"), layout="wide")
     groups = {
         group: [
@@ -47,4 +47,4 @@ def main() -> None:
         page.run()
 
 
-app = st.App(main, middleware=[Middleware(hosting.RequireToken)])
+app = st.App(main, middleware=[Middleware(server.RequireToken)])

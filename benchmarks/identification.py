@@ -15,12 +15,12 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "scripts"))
 import shardlens
 from reference_text import UNSEEN_LANGUAGES, read_folder
 from shardlens import tokenizers
-from shardlens.batch import Batch
-from shardlens.conversion.volumes import Volumes
 from shardlens.formats import WRITERS
-from shardlens.identification import ranking
-from shardlens.shard import dtype_for
+from shardlens.shards.batch import Batch
+from shardlens.shards.shard import dtype_for
 from shardlens.tokenizers import Tokenizer, catalogue
+from shardlens.tokenizers.identification import ranking
+from shardlens.transforms.volumes import Volumes
 
 SIZES = (64, 256, 1024, 2048)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from shardlens import tokenizers
-from shardlens.ragged import Array, Ragged
+from shardlens.shards.ragged import Array, Ragged
 
 ROW = 512
 

@@ -19,7 +19,7 @@ from pathlib import Path
 
 import inputs
 from shardlens import tokenizers
-from shardlens.ragged import Ragged
+from shardlens.shards.ragged import Ragged
 
 SHARDLENS = [sys.executable, "-m", "shardlens"]
 PEERS = [sys.executable, str(Path(__file__).with_name("peers.py"))]
@@ -182,9 +182,10 @@ class Bench:
     def app(self) -> Iterator[Row]:
         """Not processes: the calls behind the pages, in a server that has read the index."""
         import shardlens
-        from shardlens.api import exploring, hosting
+        from shardlens.commands import exploring
+        from shardlens.hosting import server
 
-        hosting.never_map()
+        server.never_map()
         views: dict[str, Callable[[str, int], object]] = {
             "first verdict": lambda path, turn: shardlens.check(path, quick=True),
             "next sequence": lambda path, turn: shardlens.show(

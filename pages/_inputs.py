@@ -7,8 +7,8 @@ from typing import Any
 import streamlit as st
 
 from pages import _state, _widgets
-from shardlens.api import hosting
-from shardlens.api.samples import SAMPLES, sample_shard
+from shardlens.hosting import server
+from shardlens.hosting.samples import SAMPLES, sample_shard
 from shardlens.wording import one_line
 
 DTYPES = ("uint16", "int32", "uint32", "int64", "uint8")
@@ -45,7 +45,7 @@ def dtype(label: str = "Read ids as", name: str = "dtype", placeholder: str = "A
 def _tokenizer_names(chosen: Sequence[str]) -> list[str]:
     for name in chosen:
         _state.recent("tokenizers", name)
-    return list(dict.fromkeys([*_state.recent("tokenizers"), *hosting.tokenizer_names()]))
+    return list(dict.fromkeys([*_state.recent("tokenizers"), *server.tokenizer_names()]))
 
 
 def tokenizer(
@@ -94,7 +94,7 @@ def _choose(name: str, path: str, position: int | None) -> None:
 
 def _browser(name: str, current: str, position: int | None, shards_only: bool) -> None:
     key = f"browse {name} {position}"
-    found = hosting.listing(st.session_state.get(key) or current, shards_only)
+    found = server.listing(st.session_state.get(key) or current, shards_only)
     _widgets.plain(found.folder, "sl-faint")
     recent = [path for path in _state.recent("paths") if shards_only and path != current]
     places = {

@@ -7,8 +7,9 @@ import streamlit as st
 
 from pages import _inputs, _state, _widgets
 from shardlens import Job, cancel_job, list_jobs, wording
-from shardlens.api import hosting, jobs
-from shardlens.api.previews import Preview, preview
+from shardlens.commands import jobs
+from shardlens.commands.previews import Preview, preview
+from shardlens.hosting import server
 
 _LEVELS = {"done": "ok", "failed": "error", "cancelled": "warning", "interrupted": "warning"}
 
@@ -108,7 +109,7 @@ def finish_form(command: str, options: Mapping[str, Any], missing: str = "", hub
     """Run options, the command line, a preview and the button. `missing` says what isn't filled in."""
     with st.container(horizontal=True, vertical_alignment="bottom"):
         workers = _inputs.number(
-            "Workers", "workers", min(hosting.usable_cores(), 4), width=160, help="Login nodes are shared."
+            "Workers", "workers", min(server.usable_cores(), 4), width=160, help="Login nodes are shared."
         )
         scheduler = st.text_input("Dask scheduler (optional)", placeholder="tcp://HOST:8786", width=280)
         overwrite = st.checkbox("Replace an existing output")
@@ -125,7 +126,7 @@ def finish_form(command: str, options: Mapping[str, Any], missing: str = "", hub
     start = st.container()
     key = (
         request.command_line,
-        hosting.stamp([*(options.get("paths") or options["inputs"]), options["output"]]),
+        server.stamp([*(options.get("paths") or options["inputs"]), options["output"]]),
     )
     _show_preview(_widgets.awaited("Preparing a preview", key, lambda progress: preview(request)))
     if start.button("Start", type="primary", icon=":material/play_arrow:"):

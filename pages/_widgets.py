@@ -11,10 +11,10 @@ import streamlit as st
 
 from pages import _state
 from shardlens import Finding, ShardlensError
-from shardlens.api import hosting
-from shardlens.api.reports import as_csv
-from shardlens.api.showing import Token
-from shardlens.execution import Progress
+from shardlens.commands.reports import as_csv
+from shardlens.commands.showing import Token
+from shardlens.dataset.passes import Progress
+from shardlens.hosting import server
 from shardlens.wording import one_line, visible
 
 Result = TypeVar("Result")
@@ -168,7 +168,7 @@ def awaited(
     meanwhile: Callable[[], None] = lambda: None,
 ) -> Result:
     """Long work runs in the background with a progress bar, and outlives a reload."""
-    task = hosting.in_background(key, work)
+    task = server.in_background(key, work)
     if not task.wait(0.3):
         bar = st.empty()
         while not task.wait(0.25):

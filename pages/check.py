@@ -3,9 +3,10 @@ import streamlit as st
 import shardlens
 from pages import _charts, _inputs, _state, _widgets
 from shardlens import CheckReport, ShardReport, wording
-from shardlens.api import hosting, reports
-from shardlens.api.showing import locate
-from shardlens.execution import Progress
+from shardlens.commands import reports
+from shardlens.commands.showing import locate
+from shardlens.dataset.passes import Progress
+from shardlens.hosting import server
 
 _TITLES = {"ok": "Healthy", "warning": "Usable, with warnings", "broken": "Broken"}
 
@@ -74,12 +75,12 @@ with right, st.popover("More", width="stretch"):
     )
     vocab_size, dtype = _inputs.number("Vocabulary size", "vocab_size", None), _inputs.dtype()
     workers, scheduler = (
-        _inputs.number("Workers", "workers", min(hosting.usable_cores(), 4)),
+        _inputs.number("Workers", "workers", min(server.usable_cores(), 4)),
         st.text_input("Dask scheduler"),
     )
 paths = st.query_params.get_all("path")
 _inputs.require_shard(paths)
-key = (*paths, tokenizer, vocab_size, dtype, hosting.stamp(paths))
+key = (*paths, tokenizer, vocab_size, dtype, server.stamp(paths))
 
 
 def run(quickly: bool, progress: Progress) -> CheckReport:
@@ -103,7 +104,7 @@ if "://" in paths[0] and not quick:
     quick = not _inputs.switch("Stream every byte for a full check", "full")
 bar, body = st.container(), st.empty()
 if not quick:
-    if not hosting.in_background(("full", key), lambda progress: run(False, progress)).wait(0.2):
+    if not server.in_background(("full", key), lambda progress: run(False, progress)).wait(0.2):
         with body.container():
             show_report(report, "early")
     with bar:

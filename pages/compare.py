@@ -2,9 +2,9 @@ import streamlit as st
 
 import shardlens
 from pages import _charts, _comparisons, _inputs, _state, _widgets
-from shardlens.api import hosting
-from shardlens.api.comparing import aligned_tokens
-from shardlens.api.showing import Token
+from shardlens.commands.comparing import aligned_tokens
+from shardlens.commands.showing import Token
+from shardlens.hosting import server
 
 _EXAMPLE = "The  quick brown fox weighs 12,345 g. 敏捷的狐狸"
 
@@ -59,7 +59,7 @@ elif view == "A file or shard":
     if source := _inputs.path("Each line of a text file, or each document of a shard", "input", shards_only=False):
         tallied = _widgets.awaited(
             "Encoding:",
-            (key, source, hosting.stamp([source])),
+            (key, source, server.stamp([source])),
             lambda progress: shardlens.compare(
                 a, b, source, engine_a=engines["engine_a"], engine_b=engines["engine_b"], progress=progress
             ),

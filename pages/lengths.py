@@ -2,13 +2,13 @@ import streamlit as st
 
 from pages import _charts, _inputs, _state, _widgets
 from shardlens import wording
-from shardlens.api import hosting
-from shardlens.api.exploring import length_distributions
+from shardlens.commands.exploring import length_distributions
+from shardlens.hosting import server
 
 _widgets.header("Lengths", "How long are the sequences and the documents?")
 paths = _inputs.paths("Shard", "Overlay another")
 _inputs.require_shard(paths)
-stamp = (*paths, hosting.stamp(paths))
+stamp = (*paths, server.stamp(paths))
 sequences = _widgets.awaited(
     "Reading the index", ("sequences", stamp), lambda progress: length_distributions(paths, "sequences")
 )

@@ -3,9 +3,9 @@ import streamlit as st
 import shardlens
 from pages import _inputs, _state, _widgets
 from shardlens import wording
-from shardlens.api import hosting
-from shardlens.api.exploring import Match, parse_ids
-from shardlens.api.reports import as_csv
+from shardlens.commands.exploring import Match, parse_ids
+from shardlens.commands.reports import as_csv
+from shardlens.hosting import server
 
 _LIMIT = 100
 
@@ -48,7 +48,7 @@ if not query:
 
 wanted, key = (
     parse_ids(query) if by_ids else query,
-    ("search", path, query, by_ids, tokenizer, hosting.stamp([path])),
+    ("search", path, query, by_ids, tokenizer, server.stamp([path])),
 )
 arrived: list[Match] = []
 summary, results, drawn = st.container(), st.container(), list[Match]()

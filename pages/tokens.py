@@ -5,8 +5,8 @@ import streamlit as st
 import shardlens
 from pages import _charts, _inputs, _widgets
 from shardlens import wording
-from shardlens.api import hosting
-from shardlens.api.exploring import TokenCount, training
+from shardlens.commands.exploring import TokenCount, training
+from shardlens.hosting import server
 
 
 def token_table(name: str, tokens: Sequence[TokenCount]) -> None:
@@ -30,7 +30,7 @@ with right:
 _inputs.require_shard(paths)
 found = _widgets.awaited(
     "Counting tokens:",
-    ("stats", *paths, tokenizer, hosting.stamp(paths)),
+    ("stats", *paths, tokenizer, server.stamp(paths)),
     lambda progress: shardlens.stats(paths, tokenizer, top=200, progress=progress),
 )
 _widgets.notes(found.notes)

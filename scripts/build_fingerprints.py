@@ -13,10 +13,10 @@ import numpy as np
 
 from reference_text import read_folder
 from shardlens import tokenizers
-from shardlens.identification import characters
-from shardlens.identification.fingerprint import DATA, ID_BITS, NO_SCRIPT, SPECIAL, STEP, to_planes
-from shardlens.ragged import Array
+from shardlens.shards.ragged import Array
 from shardlens.tokenizers.catalogue import CATALOGUE
+from shardlens.tokenizers.identification import characters
+from shardlens.tokenizers.identification.fingerprint import DATA, ID_BITS, NO_SCRIPT, SPECIAL, STEP, to_planes
 
 PAIRS = 205_000  # per tokenizer, which keeps all the files under 10 MB
 LOWER, UPPER, UNCASED, DIGIT, PUNCTUATION, SPACE, NEWLINE, SPACE_LETTER, SPACE_OTHER = range(9)

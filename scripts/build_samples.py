@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from shardlens import tokenizers
-from shardlens.api.samples import IDS_FILE
-from shardlens.ragged import Array
+from shardlens.hosting.samples import IDS_FILE
+from shardlens.shards.ragged import Array
 
 if __name__ == "__main__":
     manual = "\n\n".join(page.read_text() for page in sorted(Path(__file__).parents[1].glob("docs/*.md")))

@@ -15,8 +15,9 @@ from pathlib import Path
 
 import numpy as np
 
-from shardlens import execution, tokenizers
-from shardlens.ragged import true_runs
+from shardlens import tokenizers
+from shardlens.dataset import passes
+from shardlens.shards.ragged import true_runs
 from shardlens.tokenizers.catalogue import CATALOGUE
 from shardlens.tokenizers.engine import Engine
 from shardlens.tokenizers.fast import VERIFIED_FILE, FastEncoder
@@ -109,7 +110,7 @@ def main(files: list[str], names: list[str]) -> None:
             continue
         disputed = disputed_ranges(engine)
         fast = FastEncoder(engine, disputed or [])
-        with execution.pool() as pool:
+        with passes.pool() as pool:
             batches = (
                 partial(differing, engine, fast, texts[start : start + 500]) for start in range(0, len(texts), 500)
             )

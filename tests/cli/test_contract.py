@@ -13,8 +13,8 @@ import pytest
 import typer
 
 import shardlens
-from shardlens.api.reports import as_csv
 from shardlens.cli import application
+from shardlens.commands.reports import as_csv
 from support import processes, texts
 from support.shards import patch, write_pair
 

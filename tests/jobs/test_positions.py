@@ -8,8 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import shardlens
-from shardlens import Run, ShardlensError, text_files
-from shardlens.conversion import convert, export, repair, retokenize
+from shardlens import Run, ShardlensError
+from shardlens.formats import text_files
+from shardlens.transforms import convert, export, repair, retokenize
 from support import texts
 from support.shards import patch, rows_of, write_jsonl, write_pair
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import shardlens
-from shardlens import text_files
-from shardlens.conversion import convert, export, repair, retokenize
+from shardlens.formats import text_files
+from shardlens.transforms import convert, export, repair, retokenize
 from support.releases import JOBS, words_of
 from support.shards import faults, patch
 

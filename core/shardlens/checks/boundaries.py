@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from shardlens import sources, wording
+from shardlens import storage, wording
 from shardlens.checks.case import Case, Span, merged
 from shardlens.findings import finding
-from shardlens.ragged import commonest
-from shardlens.sample import WINDOW
+from shardlens.shards.ragged import commonest
+from shardlens.shards.sample import WINDOW
 
 
 def _separator(case: Case) -> int | None:
@@ -50,7 +50,7 @@ def detect_foreign_index(case: Case) -> None:
         if len(counts) > 3 and np.all(counts == counts[0]):  # a mark inside each, as between prompt and answer
             return
     message = (
-        f"{sources.file_name(shard.path)} belongs to other data: its sequence boundaries miss the end marks "
+        f"{storage.file_name(shard.path)} belongs to other data: its sequence boundaries miss the end marks "
         f"(id {mark}) in {shard.data_name}. It declares {shard.tokens or 0:,} "
         f"tokens; there are {shard.stored_tokens:,}."
     )

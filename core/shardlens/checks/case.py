@@ -7,13 +7,13 @@ import numpy as np
 
 from shardlens import wording
 from shardlens.checks.scan import Facts
+from shardlens.dataset.conventions import Conventions
 from shardlens.findings import Action, Finding, Range
-from shardlens.identification.profiles import Profile
-from shardlens.manifest import Manifest
-from shardlens.marks import Marks
-from shardlens.ragged import Array
-from shardlens.sample import Edges, Sample
-from shardlens.shard import Shard
+from shardlens.shards.ragged import Array
+from shardlens.shards.sample import Edges, Sample
+from shardlens.shards.shard import Shard
+from shardlens.storage.manifest import Manifest
+from shardlens.tokenizers.identification.profiles import Profile
 
 Span = tuple[int, int]  # tokens, the end exclusive
 _MOST_RANGES = 1000
@@ -41,7 +41,7 @@ class Case:
     edges: Edges
     profile: Profile | None = None  # the tokenizer that the ids are taken to be from
     identified: str | None = None
-    marks: Marks = field(default_factory=Marks)
+    marks: Conventions = field(default_factory=Conventions)
     facts: Facts = field(default_factory=Facts)
     findings: list[Finding] = field(default_factory=list)
     claims: dict[str, list[Span]] = field(default_factory=dict)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import xxhash
 
-from shardlens import sources, wording
+from shardlens import storage, wording
 from shardlens.checks.case import Case
 from shardlens.findings import Action, Finding, Severity, finding
 from shardlens.tokenizers.catalogue import CATALOGUE
@@ -74,9 +74,9 @@ def _differences(shards: Sequence[Summary]) -> Iterator[tuple[int, Finding]]:
         ours, theirs = shards[place].tokenizer, example.tokenizer
         message = (
             f"This shard is from {ours}, but {wording.count(count, 'other')} checked with it, such as "
-            f"{sources.file_name(example.path)}, from {theirs}."
+            f"{storage.file_name(example.path)}, from {theirs}."
         )
-        options = {"output": sources.sibling(shards[place].path, "retokenized/"), "from": str(ours), "to": str(theirs)}
+        options = {"output": storage.sibling(shards[place].path, "retokenized/"), "from": str(ours), "to": str(theirs)}
         action = Action("retokenize", shards[place].path, options)
         mixed.add(place)
         yield (
@@ -87,7 +87,7 @@ def _differences(shards: Sequence[Summary]) -> Iterator[tuple[int, Finding]]:
         if place not in mixed:
             message = (
                 f"Documents here have {shards[place].boundary}, but in {wording.count(count, 'other shard')}, "
-                f"such as {sources.file_name(example.path)}, they have {example.boundary}."
+                f"such as {storage.file_name(example.path)}, they have {example.boundary}."
             )
             yield place, finding("boundaries-differ", message, "Tokenize all of them with the same options.")
 
@@ -106,7 +106,7 @@ def _copies(shards: Sequence[Summary]) -> Iterator[tuple[int, Finding]]:
 def _gaps(shards: Sequence[Summary], whole_folder: bool) -> Iterator[tuple[int, Finding]]:
     series: dict[tuple[str, str, str], dict[int, tuple[int, int]]] = defaultdict(dict)
     for place, shard in enumerate(shards):
-        if match := _NUMBERED.fullmatch(sources.file_name(shard.path).rpartition(".")[0]):
+        if match := _NUMBERED.fullmatch(storage.file_name(shard.path).rpartition(".")[0]):
             padded_to = len(match[2]) if match[2].startswith("0") else 1
             series[os.path.dirname(shard.path), match[1], match[3]][int(match[2])] = (place, padded_to)
     for (_, before, after), members in series.items():
@@ -117,7 +117,7 @@ def _gaps(shards: Sequence[Summary], whole_folder: bool) -> Iterator[tuple[int, 
             names = [f"{before}{lost:0{width}}{after}" for lost in range(previous + 1, min(number, previous + 51))]
             # A shard that was merely not asked for is no gap.
             absent = [
-                name for name in names if not sources.starting_with(sources.sibling(shards[place].path, name + "."))
+                name for name in names if not storage.starting_with(storage.sibling(shards[place].path, name + "."))
             ]
             if absent:
                 effect = ": MiniLLM's reader stops there without a word" if stops_reader else ""

@@ -5,7 +5,7 @@ import numpy as np
 from shardlens import wording
 from shardlens.checks.case import Case, Span
 from shardlens.findings import finding
-from shardlens.ragged import Array, true_runs
+from shardlens.shards.ragged import Array, true_runs
 
 _LARGE_SHARE = 0.2
 _BLOCK_UNITS, _BLOCK_TOKENS = 8, 2048

@@ -6,31 +6,33 @@ from functools import partial
 
 import numpy as np
 
-from shardlens import manifest, marks, wording
-from shardlens import sample as sampling
+from shardlens import wording
 from shardlens.checks import (
     boundaries,
+    damaged_ranges,
     duplicates,
     id_range,
+    offsets,
     reading,
     records,
     runs,
     scan,
     sizes,
-    slips,
-    stretches,
     tokenizer_fit,
 )
 from shardlens.checks.case import Case, Settings
+from shardlens.dataset import conventions
+from shardlens.dataset.passes import Pool, Progress, no_progress
 from shardlens.errors import ShardlensError
-from shardlens.execution import Pool, Progress, no_progress
 from shardlens.findings import finding
 from shardlens.formats import is_labels
 from shardlens.formats.parquet import Undecodable
-from shardlens.identification import ranking
-from shardlens.identification.profiles import Profile, profile_of
-from shardlens.shard import IGNORED_LABEL, LARGEST_VOCABULARY, Shard
+from shardlens.shards import sample as sampling
+from shardlens.shards.shard import IGNORED_LABEL, LARGEST_VOCABULARY, Shard
+from shardlens.storage import manifest
 from shardlens.tokenizers import TokenizerSpec
+from shardlens.tokenizers.identification import ranking
+from shardlens.tokenizers.identification.profiles import Profile, profile_of
 
 _HASHED_UNITS = 30_000
 _QUICK_BYTES = 1 << 18  # per read
@@ -102,7 +104,7 @@ def probe(shard: Shard, settings: Settings, candidates: Sequence[Profile]) -> Ca
     if not case.extent:
         return case
     _resample(case)
-    for step in (reading.settle_width, slips.realign, reading.settle_byte_order):
+    for step in (reading.settle_width, offsets.realign, reading.settle_byte_order):
         before = case.shard
         step(case)
         if case.shard is not before:
@@ -112,7 +114,7 @@ def probe(shard: Shard, settings: Settings, candidates: Sequence[Profile]) -> Ca
     tokenizer_fit.settle_tokenizer(case, candidates)
     if case.profile and case.profile is not settings.stated and settings.roles:
         case.profile = profile_of(TokenizerSpec(case.profile.name, roles=settings.roles))
-    case.marks = marks.observe(case.shard, case.profile, case.sample, case.edges, settings.roles)
+    case.marks = conventions.observe(case.shard, case.profile, case.sample, case.edges, settings.roles)
     if case.marks.labels or is_labels(shard.path):
         case.marks = replace(case.marks, labels=True)
         case.report(
@@ -208,7 +210,7 @@ def examine(
             progress(case.facts.tokens * case.shard.width, case.extent * case.shard.width)
         if case.extent:
             runs.diagnose_runs(case)
-            stretches.diagnose_stretches(case, candidates)
+            damaged_ranges.diagnose_stretches(case, candidates)
         for diagnose in _DIAGNOSES:
             diagnose(case)
     except Undecodable as error:

@@ -8,8 +8,8 @@ from shardlens import wording
 from shardlens.checks import scan
 from shardlens.checks.case import Case, merged
 from shardlens.findings import finding
-from shardlens.ragged import Array
-from shardlens.shard import LARGEST_VOCABULARY
+from shardlens.shards.ragged import Array
+from shardlens.shards.shard import LARGEST_VOCABULARY
 from shardlens.tokenizers.catalogue import CATALOGUE
 
 Cluster = tuple[int, int, int, int, int]  # start, stop, count, smallest id, largest id

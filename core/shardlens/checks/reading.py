@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from shardlens import sample as sampling
 from shardlens.checks.case import Case
 from shardlens.findings import finding
-from shardlens.formats import impostors, width
-from shardlens.identification import ranking
-from shardlens.indexes import Pointers, Rescaled
-from shardlens.ragged import Array
-from shardlens.sample import distinct_per_row, inverted
-from shardlens.shard import Dtype, Shard
+from shardlens.formats import other_files, width
+from shardlens.shards import sample as sampling
+from shardlens.shards.boundaries import Pointers, Rescaled
+from shardlens.shards.ragged import Array
+from shardlens.shards.sample import distinct_per_row, inverted
+from shardlens.shards.shard import Dtype, Shard
+from shardlens.tokenizers.identification import ranking
 
 
 def _reads_as_ids(case: Case, shard: Shard) -> int:
@@ -142,4 +142,4 @@ def _refuse_noise(case: Case, ids: Array) -> None:
         return
     spread_evenly = shard.width == 2 and np.bincount(ids >> 13, minlength=8).min() > len(ids) / 11
     if spread_evenly and len(np.unique(ids[:2048])) > 0.93 * len(ids[:2048]):
-        case.report(impostors.not_a_shard(shard.data, "random-looking bytes, such as compressed data or weights"))
+        case.report(other_files.not_a_shard(shard.data, "random-looking bytes, such as compressed data or weights"))

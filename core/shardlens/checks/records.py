@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from shardlens import manifest, sources, wording
+from shardlens import storage, wording
 from shardlens.checks.case import Case, merged
 from shardlens.findings import finding
-from shardlens.shard import Shard
+from shardlens.shards.shard import Shard
+from shardlens.storage import manifest
 
 
 def _first_difference(shard: Shard, labels: Shard) -> int | None:
@@ -21,7 +22,7 @@ def diagnose_companions(case: Case) -> None:
     if shard.tokens is None:
         return
     if shard.loss_mask and shard.loss_mask.size != shard.tokens:
-        name = sources.file_name(shard.loss_mask.name)
+        name = storage.file_name(shard.loss_mask.name)
         message = f"{name} has {shard.loss_mask.size:,} entries for {wording.count(shard.tokens, 'token')}."
         case.report(finding("labels-mismatch", message, advice, labels=shard.loss_mask.size, tokens=shard.tokens))
     elif labels := shard.labels:
@@ -30,7 +31,7 @@ def diagnose_companions(case: Case) -> None:
             first = labels.readable_sequences
         if first is not None:
             message = (
-                f"{sources.file_name(labels.path)} has other lengths than its token shard from sequence {first:,} on "
+                f"{storage.file_name(labels.path)} has other lengths than its token shard from sequence {first:,} on "
                 f"({labels.stored_tokens:,} labels for {wording.count(shard.tokens, 'token')})."
             )
             case.report(finding("labels-mismatch", message, advice, first_sequence=first, labels=labels.stored_tokens))
@@ -44,7 +45,7 @@ def diagnose_checksums(case: Case) -> None:
         return
     explained = [place.bytes for found in errors for place in found.ranges]
     for file in shard.files:
-        name = sources.file_name(file.name)
+        name = storage.file_name(file.name)
         is_data = file == shard.data
         if name not in record.sizes or (errors and (not is_data or file.size != record.sizes[name])):
             continue
@@ -77,7 +78,7 @@ def diagnose_checksums(case: Case) -> None:
             else f"in size ({record.sizes[name]:,} bytes then)"
         )
         message = f"{name} has changed {where} since shardlens wrote it."
-        advice = f"Copy it again. If it was changed on purpose, delete {sources.file_name(record.name)}."
+        advice = f"Copy it again. If it was changed on purpose, delete {storage.file_name(record.name)}."
         case.report(finding("checksum-mismatch", message, advice, file=name), spans)
         for span in spans:
             case.claim("checksum-mismatch", span)

@@ -8,15 +8,15 @@ from shardlens.checks import collection
 from shardlens.checks.case import Case, Settings
 from shardlens.checks.examination import examine
 from shardlens.checks.report import CheckReport, ShardReport
+from shardlens.dataset import discovery
+from shardlens.dataset.opened import cached_shard
+from shardlens.dataset.passes import Pool, Progress
 from shardlens.errors import ShardlensError
-from shardlens.execution import Pool, Progress
 from shardlens.findings import Finding, by_severity, verdict
-from shardlens.formats import discovery
-from shardlens.identification import fingerprint
-from shardlens.identification.profiles import installed_profiles
-from shardlens.opened import cached_shard
-from shardlens.shard import Dtype, Shard
-from shardlens.sources.local import LocalFile
+from shardlens.shards.shard import Dtype, Shard
+from shardlens.storage.local import LocalFile
+from shardlens.tokenizers.identification import fingerprint
+from shardlens.tokenizers.identification.profiles import installed_profiles
 
 
 def _report(case: Case, weight: float | None) -> ShardReport:

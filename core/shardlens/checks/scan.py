@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, fields
 import numpy as np
 import xxhash
 
-from shardlens import manifest, sample
-from shardlens.ragged import Array, true_runs
-from shardlens.shard import Shard
+from shardlens.shards import sample
+from shardlens.shards.ragged import Array, true_runs
+from shardlens.shards.shard import Shard
+from shardlens.storage import manifest
 
 SHORTEST_RUN = 256
 SHORTEST_HASHED = 16  # shorter sequences repeat in healthy data

@@ -8,12 +8,12 @@ import numpy as np
 from shardlens import wording
 from shardlens.checks.case import Case
 from shardlens.findings import finding
-from shardlens.identification import scores
-from shardlens.identification.profiles import Profile
-from shardlens.identification.ranking import identify, same_text, usable
-from shardlens.identification.scores import Score
-from shardlens.ragged import Array, commonest
+from shardlens.shards.ragged import Array, commonest
 from shardlens.tokenizers import catalogue
+from shardlens.tokenizers.identification import scores
+from shardlens.tokenizers.identification.profiles import Profile
+from shardlens.tokenizers.identification.ranking import identify, same_text, usable
+from shardlens.tokenizers.identification.scores import Score
 
 _WRAP = 1 << 16
 

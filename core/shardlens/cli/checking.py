@@ -7,10 +7,10 @@ import typer
 
 import shardlens
 from shardlens import CheckReport, Finding, ShardReport, wording
-from shardlens.api.reports import facts, save_report
 from shardlens.cli import options, terminal
 from shardlens.cli.options import flag
 from shardlens.cli.terminal import STYLES, say
+from shardlens.commands.reports import facts, save_report
 
 
 def print_findings(findings: Iterable[Finding]) -> None:

@@ -6,12 +6,12 @@ import typer
 
 import shardlens
 from shardlens import wording
-from shardlens.api import jobs
 from shardlens.cli import options, terminal
 from shardlens.cli.options import flag
 from shardlens.cli.terminal import say
 from shardlens.cli.writing import print_result
-from shardlens.execution import no_progress
+from shardlens.commands import jobs
+from shardlens.dataset.passes import no_progress
 
 app = typer.Typer(invoke_without_command=True)
 _Id = Annotated[str, typer.Argument(metavar="ID", help="As `shardlens jobs` lists it.", show_default=False)]

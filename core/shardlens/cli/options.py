@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from shardlens.api.hosting import tokenizer_names
+from shardlens.hosting.server import tokenizer_names
 
 
 def flag(*names: str, help: str, metavar: str | None = None) -> Any:

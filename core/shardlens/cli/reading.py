@@ -9,12 +9,12 @@ from rich.table import Table
 
 import shardlens
 from shardlens import ShardlensError, wording
-from shardlens.api.exploring import Match, ShardStats, parse_ids
-from shardlens.api.identifying import LONGEST_PASTE
-from shardlens.api.showing import MOST_TOKENS, Decoding, ShownSequence
 from shardlens.cli import options, terminal
 from shardlens.cli.options import flag, tokenizer_option
 from shardlens.cli.terminal import say
+from shardlens.commands.exploring import Match, ShardStats, parse_ids
+from shardlens.commands.identifying import LONGEST_PASTE
+from shardlens.commands.showing import MOST_TOKENS, Decoding, ShownSequence
 
 _READS = {True: " (reads as language)", False: " (token soup)", None: ""}
 _SCREENFUL = 4096

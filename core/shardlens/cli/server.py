@@ -17,10 +17,10 @@ from urllib.parse import urlencode
 import typer
 
 from shardlens import ShardlensError
-from shardlens.api.access import TOKEN_VARIABLE
-from shardlens.api.hosting import absolute
 from shardlens.cli import terminal
 from shardlens.cli.options import flag
+from shardlens.hosting.access import TOKEN_VARIABLE
+from shardlens.hosting.server import absolute
 
 
 def _app_folder() -> Path:

@@ -13,8 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from shardlens import wording
-from shardlens.api.serialization import to_json
-from shardlens.execution import Progress, no_progress
+from shardlens.commands.serialization import to_json
+from shardlens.dataset.passes import Progress, no_progress
 
 STYLES = {"ok": "green", "warning": "yellow", "broken": "red", "error": "red", "note": "cyan"}
 Part = str | tuple[str, str]

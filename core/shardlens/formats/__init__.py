@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from shardlens import sources, wording
+from shardlens import storage, wording
 from shardlens.findings import Finding
-from shardlens.formats import audit, datatrove, flat, impostors, llmc, mmididx, npy, pairs, parquet, tntidx
+from shardlens.formats import audit, datatrove, flat, llmc, mmididx, npy, other_files, pairs, parquet, tntidx
 from shardlens.formats.staged import Writer
-from shardlens.shard import Dtype, Shard
-from shardlens.sources import Source
+from shardlens.shards.shard import Dtype, Shard
+from shardlens.storage import Source
 
 _INDEX_READERS: dict[bytes, Callable[[Source], Shard]] = {
     mmididx.MAGIC: mmididx.read_index,
@@ -36,7 +36,7 @@ def has_magic(source: Source) -> bool:
 
 
 def _stem(path: str) -> str:
-    name = sources.file_name(path)
+    name = storage.file_name(path)
     piece = pairs.PIECE.fullmatch(name)
     return piece[1] if piece else name.rpartition(".")[0] or name
 
@@ -46,7 +46,7 @@ def _read_index(index: Source) -> Shard:
     for magic, read in _INDEX_READERS.items():
         if head.startswith(magic) or magic.startswith(head):
             return read(index)
-    defect = impostors.recognise(index) or impostors.not_a_shard(
+    defect = other_files.recognise(index) or other_files.not_a_shard(
         index, "a file that starts with neither MMIDIDX nor TNTIDX", "Download or copy it again."
     )
     if defect.evidence.get("kind", "").startswith("a fairseq Huffman"):
@@ -63,7 +63,7 @@ def _open_pair(index: Source, index_path: str, given: str) -> Shard:
         shard = replace(shard, dtype=mmididx.as_floats_that_fit(shard))
     # Ids can spell any signature by chance, so only a .bin of the wrong size is a suspect.
     suspect = shard.data.size != (shard.tokens or 0) * shard.width and shard.width > 1
-    if suspect and (defect := impostors.recognise(shard.data)):
+    if suspect and (defect := other_files.recognise(shard.data)):
         earlier = [found for found in shard.defects if found.code != defect.code]
         return replace(shard, data=Shard.unreadable(shard.data.name, "", defect).data, defects=(*earlier, defect))
     return shard
@@ -71,7 +71,7 @@ def _open_pair(index: Source, index_path: str, given: str) -> Shard:
 
 def _missing_index(path: str, shard: Shard) -> Finding | None:
     """A lone `.bin` is a flat shard, unless its name or its neighbours say that it had an index."""
-    name, stem = sources.file_name(path), _stem(path)
+    name, stem = storage.file_name(path), _stem(path)
     if not name.lower().endswith(".bin") or shard.index:
         return None
     if _NAME_IMPLIES_INDEX.fullmatch(stem) or pairs.PIECE.fullmatch(name):
@@ -86,7 +86,7 @@ def _missing_index(path: str, shard: Shard) -> Finding | None:
 def _has_pairs_beside(path: str, stem: str) -> bool:
     if record := flat.recorded(path):
         return f"{stem}.idx" in record.sizes
-    names = {sources.file_name(found) for found in sources.starting_with(sources.sibling(path, ""))}
+    names = {storage.file_name(found) for found in storage.starting_with(storage.sibling(path, ""))}
     return any(name.endswith(".idx") and f"{name[:-4]}.bin" in names for name in names)
 
 
@@ -95,9 +95,9 @@ def _open_single(path: str, data: Source, dtype: Dtype | None) -> Shard:
     for magic, read in _FILE_READERS.items():
         if head.startswith(magic):
             return read(data)
-    if (dtype is None or dtype.itemsize > 1) and (defect := impostors.recognise(data)):
+    if (dtype is None or dtype.itemsize > 1) and (defect := other_files.recognise(data)):
         return Shard.unreadable(data.name, "unknown", defect)
-    if sources.file_name(path).lower().endswith(".ds"):
+    if storage.file_name(path).lower().endswith(".ds"):
         return datatrove.read(path, data, dtype)
     shard = flat.read(path, data, dtype)
     if defect := _missing_index(path, shard):
@@ -106,12 +106,12 @@ def _open_single(path: str, data: Source, dtype: Dtype | None) -> Shard:
 
 
 def _open(path: str, dtype: Dtype | None) -> Shard:
-    source, name = sources.find(path), sources.file_name(path)
+    source, name = storage.find(path), storage.file_name(path)
     if source and (name.lower().endswith(".idx") or source.head(16).startswith(tuple(_INDEX_READERS))):
         return _open_pair(source, path, path)
     if name.lower().endswith(".bin"):
-        index_path = sources.sibling(path, _stem(path) + (".IDX" if name.endswith(".BIN") else ".idx"))
-        if index := sources.find_optional(index_path):
+        index_path = storage.sibling(path, _stem(path) + (".IDX" if name.endswith(".BIN") else ".idx"))
+        if index := storage.find_optional(index_path):
             return _open_pair(index, index_path, path)
     if source is None:
         defect = pairs.missing(name, "the files that belong to it are here without it")
@@ -128,8 +128,8 @@ def labels_name(stem: str) -> str:
 
 
 def _labels_path(shard: Shard, path: str) -> str | None:
-    labels = sources.sibling(path, labels_name(shard.stem) + ".idx")
-    return labels if shard.format == "mmididx" and not is_labels(path) and sources.find_optional(labels) else None
+    labels = storage.sibling(path, labels_name(shard.stem) + ".idx")
+    return labels if shard.format == "mmididx" and not is_labels(path) and storage.find_optional(labels) else None
 
 
 def open_shard(path: str, dtype: Dtype | None = None, read_index: bool = True) -> Shard:

@@ -4,18 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from shardlens import sources, wording
+from shardlens import storage, wording
 from shardlens.findings import Finding, Range, finding
 from shardlens.formats import flat, pairs
 from shardlens.formats.parquet import RowLists
-from shardlens.indexes import CHUNK, Index, Lengths, Pointers, Rows
-from shardlens.shard import Shard
+from shardlens.shards.boundaries import CHUNK, Boundaries, Lengths, Pointers, Rows
+from shardlens.shards.shard import Shard
 
 _SHORTEST_ROW = 8
 _LONGEST_SHARD = 1 << 56
 
 
-def _index_file(shard: Shard) -> sources.Source:
+def _index_file(shard: Shard) -> storage.Source:
     return next((file for file in shard.files if file != shard.data), shard.data)
 
 
@@ -44,7 +44,7 @@ def _compare_pointers(shard: Shard, index: Pointers) -> Shard:
         end = index.end if first < index.count - 1 else shard.stored_tokens
         mended = replace(shard, index=replace(index, end=end), tokens=end)
         first, wrong = _first_wrong_length(index, first), 1 if wrong >= index.count - first else wrong
-    name = sources.file_name(shard.path)
+    name = storage.file_name(shard.path)
     if only_wraps and wrong and not negative:
         message = (
             f"The pointers in {name} wrap round at 32 bits from sequence {first:,} on, so "
@@ -66,7 +66,7 @@ def _first_wrong_length(index: Pointers, first_wrong: int) -> int:
     return first_wrong if negative else max(0, first_wrong - 1)
 
 
-def _measure(shard: Shard, index: Index) -> Shard:
+def _measure(shard: Shard, index: Boundaries) -> Shard:
     """Count empty sequences and find equal rows. An index that goes backwards is kept up to there."""
     empty, row, equal = 0, 0, True
     for start, offsets in index.chunks():
@@ -83,7 +83,7 @@ def _measure(shard: Shard, index: Index) -> Shard:
     return replace(shard, empty_sequences=empty, row_length=row if equal and enough and row >= _SHORTEST_ROW else None)
 
 
-def _up_to(shard: Shard, index: Index, sound: int) -> Shard:
+def _up_to(shard: Shard, index: Boundaries, sound: int) -> Shard:
     if not shard.has_defect("idx-inconsistent", "idx-truncated"):
         what = f"goes backwards, or far past any file, after sequence {sound:,}"
         shard = shard.with_defect(pairs.inconsistent(_index_file(shard), what, first_sequence=sound))
@@ -104,7 +104,7 @@ def _check_documents(shard: Shard) -> Finding | None:
         problem = f"ends at sequence {last:,} of {sequences:,}"
     if problem is None:
         return None
-    message = f"The document table (doc_idx) of {sources.file_name(shard.path)} {problem}."
+    message = f"The document table (doc_idx) of {storage.file_name(shard.path)} {problem}."
     return finding("doc-index-invalid", message, "The sequences are sound.", entries=len(table))
 
 

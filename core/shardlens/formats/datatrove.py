@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from shardlens import sources
+from shardlens import storage
 from shardlens.findings import finding
 from shardlens.formats import flat, pairs
 from shardlens.formats.staged import Staged, Writer
-from shardlens.indexes import Ends
-from shardlens.shard import Dtype, Shard
-from shardlens.sources import Column, Source
+from shardlens.shards.boundaries import Ends
+from shardlens.shards.shard import Dtype, Shard
+from shardlens.storage import Source, StoredArray
 
 _NO_NAME = "Unknown Tokenizer"
 
@@ -39,7 +39,7 @@ def _with_metadata(shard: Shard, metadata: Source, keep_dtype: bool) -> Shard:
 
 def read(path: str, data: Source, dtype: Dtype | None) -> Shard:
     index, metadata, loss = (
-        sources.find_optional(sources.sibling(path, f"{sources.file_name(path)}.{kind}"))
+        storage.find_optional(storage.sibling(path, f"{storage.file_name(path)}.{kind}"))
         for kind in ("index", "metadata", "loss")
     )
     files = (data, *filter(None, (index, metadata, loss)))
@@ -47,7 +47,7 @@ def read(path: str, data: Source, dtype: Dtype | None) -> Shard:
     shard = flat.with_inferred_width(shard, dtype)
     shard = replace(shard, tokens=shard.stored_tokens, declared_sequences=1)
     if index:
-        ends = Column(index, 0, np.dtype("<i8"), index.size // 8)
+        ends = StoredArray(index, 0, np.dtype("<i8"), index.size // 8)
         tokens = ends.at(len(ends) - 1) if len(ends) else 0
         shard = replace(
             shard,
@@ -57,7 +57,7 @@ def read(path: str, data: Source, dtype: Dtype | None) -> Shard:
             sequences_are_documents=True,
         )
         if index.size % 8:
-            message = f"{sources.file_name(index.name)} ends in the middle of an entry, after {len(ends):,} documents."
+            message = f"{storage.file_name(index.name)} ends in the middle of an entry, after {len(ends):,} documents."
             shard = replace(shard, tokens=None).with_defect(finding("idx-truncated", message, "Copy it again."))
     return _with_metadata(shard, metadata, dtype is not None) if metadata else shard
 

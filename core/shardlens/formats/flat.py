@@ -8,15 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from shardlens import manifest, sources
+from shardlens import storage
 from shardlens.errors import ShardlensError
 from shardlens.findings import finding
 from shardlens.formats import pairs, width
 from shardlens.formats.staged import Writer
-from shardlens.indexes import Ends
-from shardlens.shard import Dtype, Shard, parse_dtype
-from shardlens.sources import Column, Source
-from shardlens.sources.derived import InMemory
+from shardlens.shards.boundaries import Ends
+from shardlens.shards.shard import Dtype, Shard, parse_dtype
+from shardlens.storage import Source, StoredArray, manifest
+from shardlens.storage.derived import InMemory
 
 
 def with_inferred_width(shard: Shard, dtype: Dtype | None) -> Shard:
@@ -38,11 +38,11 @@ def _with_dolma_table(shard: Shard, table: Source) -> Shard:
                         raise ValueError
                     ends.append(end)
     except EOFError:
-        message = f"{sources.file_name(table.name)} ends early, after {len(ends):,} documents."
+        message = f"{storage.file_name(table.name)} ends early, after {len(ends):,} documents."
         defect = finding("idx-truncated", message, "Copy it again.")
     except (ValueError, OverflowError, OSError, zlib.error):
         defect = pairs.inconsistent(table, f"has a row {len(ends) + 1:,} that does not go on from the one before")
-    column = Column(InMemory.of(table.name, ends.tobytes()), 0, np.dtype("i8"), len(ends))
+    column = StoredArray(InMemory.of(table.name, ends.tobytes()), 0, np.dtype("i8"), len(ends))
     return replace(
         shard,
         index=Ends(len(ends), column),
@@ -65,10 +65,10 @@ def recorded(path: str) -> manifest.Manifest | None:
 
 def read(path: str, data: Source, dtype: Dtype | None) -> Shard:
     record = recorded(path)
-    if dtype is None and record and record.sizes.get(sources.file_name(path)) == data.size:
+    if dtype is None and record and record.sizes.get(storage.file_name(path)) == data.size:
         dtype = parse_dtype(record.dtype)
     shard = with_inferred_width(Shard(data.name, "flat", data, np.dtype("<u2"), None, files=(data,)), dtype)
-    if table := sources.find_optional(sources.sibling(path, f"{shard.stem}.csv.gz")):
+    if table := storage.find_optional(storage.sibling(path, f"{shard.stem}.csv.gz")):
         return _with_dolma_table(shard, table)
     return replace(shard, tokens=shard.stored_tokens, declared_sequences=1)
 

@@ -8,8 +8,8 @@ import numpy as np
 from shardlens.errors import ShardlensError
 from shardlens.findings import finding
 from shardlens.formats.staged import Staged, Writer
-from shardlens.shard import Shard
-from shardlens.sources import Source
+from shardlens.shards.shard import Shard
+from shardlens.storage import Source
 
 _HEADER_BYTES = 1024
 _MAGIC_AND_VERSION = {"uint16": (20240520, 1), "uint32": (20240801, 7)}

@@ -9,9 +9,9 @@ import numpy as np
 from shardlens.errors import ShardlensError
 from shardlens.formats import pairs
 from shardlens.formats.staged import Staged, Writer
-from shardlens.indexes import Lengths, Pointers
-from shardlens.shard import Dtype, Shard
-from shardlens.sources import Column, Source
+from shardlens.shards.boundaries import Lengths, Pointers
+from shardlens.shards.shard import Dtype, Shard
+from shardlens.storage import Source, StoredArray
 
 MAGIC = b"MMIDIDX\0\0"
 _START = struct.Struct("<9sQBQ")  # magic, version, dtype code, sequences
@@ -22,7 +22,7 @@ def _is_fairseq(index: Source, count: int) -> bool:
     """The size decides. In a damaged file, so does where the first pointer, always 0, lies."""
     if index.size in (26, 26 + 12 * count) and count < 2:
         return index.size == 26 + 12 * count
-    table = Column(index, 26, _I8, 1)
+    table = StoredArray(index, 26, _I8, 1)
     documents = table.at(0) if len(table) else 0
     if index.size in (34 + 12 * count + 8 * documents, 34 + 13 * count + 8 * documents) and documents > 0:
         return False
@@ -31,7 +31,7 @@ def _is_fairseq(index: Source, count: int) -> bool:
     return not 0 <= documents < 1 << 32  # two lengths stand there
 
 
-def _pointer_unit(pointers: Column, lengths: Column) -> int | None:
+def _pointer_unit(pointers: StoredArray, lengths: StoredArray) -> int | None:
     """Bytes per id according to the pointers, whatever the dtype code says."""
     steps = np.diff(pointers.read(0, 4096))
     sizes = lengths.read(0, len(steps))
@@ -53,9 +53,9 @@ def read_index(index: Source) -> Shard:
     if not fairseq and index.size < 34:
         return pairs.without_index(index, "mmididx", pairs.index_cut(index, None), dtype)
 
-    lengths = Column(index, 26 if fairseq else 34, _I4, count)
-    pointers = Column(index, lengths.end, _I8, count)
-    table = Column(index, pointers.end, _I8, 0 if fairseq else Column(index, 26, np.dtype("<u8"), 1).at(0))
+    lengths = StoredArray(index, 26 if fairseq else 34, _I4, count)
+    pointers = StoredArray(index, lengths.end, _I8, count)
+    table = StoredArray(index, pointers.end, _I8, 0 if fairseq else StoredArray(index, 26, np.dtype("<u8"), 1).at(0))
     unit = _pointer_unit(pointers, lengths)
     if dtype.kind == "f" and unit in (4, 8):  # dialects disagree on which float each code means
         dtype = np.dtype(f"<f{unit}")
@@ -70,7 +70,7 @@ def read_index(index: Source) -> Shard:
         files=(index,),
         dialect="fairseq" if fairseq else "megatron-multimodal" if multimodal else "megatron",
         document_starts=table if not fairseq and len(table) == table.declared else None,
-        modes=Column(index, table.end, np.dtype("i1"), count) if multimodal else None,
+        modes=StoredArray(index, table.end, np.dtype("i1"), count) if multimodal else None,
     )
     if index.size < table.end:
         shard = shard.with_defect(pairs.index_cut(index, table.end))
@@ -80,7 +80,7 @@ def read_index(index: Source) -> Shard:
     return _with_boundaries(shard, pointers, lengths, unit or dtype.itemsize)
 
 
-def _with_boundaries(shard: Shard, pointers: Column, lengths: Column, unit: int) -> Shard:
+def _with_boundaries(shard: Shard, pointers: StoredArray, lengths: StoredArray, unit: int) -> Shard:
     count = lengths.declared
     if len(pointers) == count:
         end = pointers.at(count - 1) // unit + lengths.at(count - 1) if count else 0

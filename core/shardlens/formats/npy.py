@@ -7,10 +7,10 @@ import tokenize
 import numpy as np
 
 from shardlens.findings import finding
-from shardlens.formats.impostors import not_a_shard
-from shardlens.indexes import Rows
-from shardlens.shard import Shard
-from shardlens.sources import Source
+from shardlens.formats.other_files import not_a_shard
+from shardlens.shards.boundaries import Rows
+from shardlens.shards.shard import Shard
+from shardlens.storage import Source
 
 MAGIC = b"\x93NUMPY"
 

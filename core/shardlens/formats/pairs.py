@@ -6,11 +6,11 @@ from itertools import islice
 
 import numpy as np
 
-from shardlens import sources, wording
+from shardlens import storage, wording
 from shardlens.findings import Finding, finding
-from shardlens.shard import Dtype, Shard
-from shardlens.sources import Source
-from shardlens.sources.derived import InMemory, Joined, Piece
+from shardlens.shards.shard import Dtype, Shard
+from shardlens.storage import Source
+from shardlens.storage.derived import InMemory, Joined, Piece
 
 PIECE = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.bin")
 _DTYPE_CODES = {
@@ -42,27 +42,27 @@ def missing(name: str, why: str, advice: str = "Download or copy it again.") -> 
 def _first_piece_over_http(index_path: str, stem: str, expected: int) -> list[str]:
     """Web servers seldom list a folder, so ask for the likely names: Pythia cuts every 5 GB."""
     names = (f"{stem}-00000-of-{last:05}.bin" for last in (expected // 5_000_000_000, *range(1, 12)))
-    return list(islice((name for name in names if sources.find_optional(sources.sibling(index_path, name))), 1))
+    return list(islice((name for name in names if storage.find_optional(storage.sibling(index_path, name))), 1))
 
 
 def _pieces(index_path: str, stem: str, seen: str | None, expected: int) -> list[Source | None]:
     """`of-00020` names the last piece, so there are 21."""
     listed = (
-        [seen] if seen else [*map(sources.file_name, sources.starting_with(sources.sibling(index_path, f"{stem}-")))]
+        [seen] if seen else [*map(storage.file_name, storage.starting_with(storage.sibling(index_path, f"{stem}-")))]
     )
     if not listed and index_path.startswith(("http://", "https://")):
         listed = _first_piece_over_http(index_path, stem, expected)
     last = next((match[3] for name in listed if (match := PIECE.fullmatch(name)) and match[1] == stem), None)
     names = [f"{stem}-{number:05}-of-{last}.bin" for number in range(int(last) + 1)] if last else []
-    return [sources.find(sources.sibling(index_path, name)) for name in names]
+    return [storage.find(storage.sibling(index_path, name)) for name in names]
 
 
 def with_data(shard: Shard, index_path: str, given: str) -> Shard:
     """Attach the `.bin`, whole or in pieces, to a shard that holds only its index so far."""
-    given_name = sources.file_name(given)
+    given_name = storage.file_name(given)
     bin_name = given_name if given_name.lower() == f"{shard.stem}.bin".lower() else f"{shard.stem}.bin"
-    bin_path = sources.sibling(index_path, bin_name)
-    if whole := sources.find(bin_path) or _other_case(index_path, shard.stem):
+    bin_path = storage.sibling(index_path, bin_name)
+    if whole := storage.find(bin_path) or _other_case(index_path, shard.stem):
         return replace(shard, data=whole, files=(*shard.files, whole))
     name = wording.without_secrets(bin_path)
     found = _pieces(
@@ -70,13 +70,13 @@ def with_data(shard: Shard, index_path: str, given: str) -> Shard:
     )
     present = [piece for piece in found if piece]
     if not present:
-        defect = missing(bin_name, f"{sources.file_name(shard.path)} holds only the lengths, not the ids")
+        defect = missing(bin_name, f"{storage.file_name(shard.path)} holds only the lengths, not the ids")
         return replace(shard, data=InMemory.of(name, b""), defects=(*shard.defects, defect))
     return _joined(replace(shard, files=(*shard.files, *present)), name, found, present)
 
 
 def _other_case(index_path: str, stem: str) -> Source | None:
-    return None if sources.is_url(index_path) else sources.find(sources.sibling(index_path, f"{stem}.BIN"))
+    return None if storage.is_url(index_path) else storage.find(storage.sibling(index_path, f"{stem}.BIN"))
 
 
 def _joined(shard: Shard, name: str, found: list[Source | None], present: list[Source]) -> Shard:
@@ -110,12 +110,12 @@ def _joined(shard: Shard, name: str, found: list[Source | None], present: list[S
 
 def index_cut(index: Source, expected: int | None) -> Finding:
     of = f" of the {expected:,} that its header calls for" if expected else ", less than a whole header"
-    message = f"{sources.file_name(index.name)} has {wording.count(index.size, 'byte')}{of}."
+    message = f"{storage.file_name(index.name)} has {wording.count(index.size, 'byte')}{of}."
     return finding("idx-truncated", message, "Copy it again.", actual_bytes=index.size, expected_bytes=expected)
 
 
 def inconsistent(index: Source, what: str, **evidence: object) -> Finding:
-    found = finding("idx-inconsistent", f"{sources.file_name(index.name)} {what}.", "Copy it again.")
+    found = finding("idx-inconsistent", f"{storage.file_name(index.name)} {what}.", "Copy it again.")
     return replace(found, evidence=evidence)
 
 

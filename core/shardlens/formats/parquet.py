@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from shardlens import sources
+from shardlens import storage
 from shardlens.errors import ShardlensError
 from shardlens.findings import finding
-from shardlens.formats.impostors import not_a_shard
+from shardlens.formats.other_files import not_a_shard
 from shardlens.formats.staged import Staged, Writer
-from shardlens.indexes import Index
-from shardlens.ragged import Array, Ragged, offsets_of
-from shardlens.shard import Dtype, Shard
-from shardlens.sources import Source
-from shardlens.sources.reader import SourceReader
+from shardlens.shards.boundaries import Boundaries
+from shardlens.shards.ragged import Array, Ragged, offsets_of
+from shardlens.shards.shard import Dtype, Shard
+from shardlens.storage import Source
+from shardlens.storage.reader import SourceReader
 
 MAGIC = b"PAR1"
 _USUAL_COLUMNS = ("input_ids", "tokens", "token_ids", "ids")
@@ -139,7 +139,7 @@ class _Ids(Source):
 
 
 @dataclass(frozen=True)
-class RowLists(Index):
+class RowLists(Boundaries):
     table: _Table
 
     def offsets(self, start: int, stop: int) -> Array:
@@ -174,7 +174,7 @@ def _tokens_in(file: Any, group: int, leaf: int, column: str) -> int:
 def read(data: Source) -> Shard:
     import pyarrow as pa
 
-    name = sources.file_name(data.name)
+    name = storage.file_name(data.name)
     try:
         file = open_file(data)
         lists = {

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from shardlens.ragged import Array
-from shardlens.shard import Dtype
+from shardlens.shards.ragged import Array
+from shardlens.shards.shard import Dtype
 
 _CHUNK = 1 << 20
 

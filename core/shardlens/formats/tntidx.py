@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from shardlens.formats import pairs
-from shardlens.indexes import Ends, Pointers
-from shardlens.shard import Shard
-from shardlens.sources import Column, Source
+from shardlens.shards.boundaries import Ends, Pointers
+from shardlens.shards.shard import Shard
+from shardlens.storage import Source, StoredArray
 
 MAGIC = b"TNTIDX\0\0"
 _START = struct.Struct("<8s5Q")  # magic, version, dtype code, width, sequences, size entries
@@ -26,11 +26,11 @@ def read_index(index: Source) -> Shard:
     if dtype.kind == "f" and width >= 4:
         dtype = np.dtype(f"<f{width}")
     # Megatron's count of document entries, at least 1, stands where fairseq has its first offset, 0.
-    documents = Column(index, _START.size, np.dtype("<u8"), 1).at(0)
-    starts = Column(index, (56 if documents else 48) + 8 * (count + 1), _I8, count + 1)
-    sizes = Column(index, starts.end, _I8, size_entries)
-    table = Column(index, sizes.end, _I8, documents)
-    ends = Column(index, starts.offset + 8, _I8, count)
+    documents = StoredArray(index, _START.size, np.dtype("<u8"), 1).at(0)
+    starts = StoredArray(index, (56 if documents else 48) + 8 * (count + 1), _I8, count + 1)
+    sizes = StoredArray(index, starts.end, _I8, size_entries)
+    table = StoredArray(index, sizes.end, _I8, documents)
+    ends = StoredArray(index, starts.offset + 8, _I8, count)
     tokens = starts.at(count) if len(starts) > count else None
     shard = Shard(
         path=index.name,

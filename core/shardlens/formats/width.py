@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from shardlens.ragged import Array
-from shardlens.shard import LARGEST_VOCABULARY, Dtype
-from shardlens.sources import Source
+from shardlens.shards.ragged import Array
+from shardlens.shards.shard import LARGEST_VOCABULARY, Dtype
+from shardlens.storage import Source
 
 _MARKERS = (-1, -100, 2**31 - 1)  # sentinels and ignored labels
 

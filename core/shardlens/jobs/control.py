@@ -12,9 +12,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from shardlens import execution, wording
+from shardlens import wording
+from shardlens.dataset import passes
+from shardlens.dataset.passes import Progress
 from shardlens.errors import ShardlensError, system_errors
-from shardlens.execution import Progress
 from shardlens.jobs import runner, state
 from shardlens.jobs.requests import Request
 from shardlens.jobs.results import JobResult
@@ -98,7 +99,7 @@ def _execute(tracker: _Tracker, progress: Progress, started: Callable[[], None])
         tracker.advance(done, total)
         progress(done, total)
 
-    with execution.pool(request.workers, request.scheduler) as pool:
+    with passes.pool(request.workers, request.scheduler) as pool:
         plan = request.plan(pool)
         tracker.job = replace(tracker.job, status="running", unit=plan.unit)
         result = runner.run(plan, request, pool, request.overwrite, advance, started)

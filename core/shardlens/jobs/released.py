@@ -7,7 +7,7 @@ from typing import Any
 
 import xxhash
 
-from shardlens.conversion.plan import Output, describe, digest
+from shardlens.transforms.plan import Output, describe, digest
 
 _TEXT = "inputs output tokenizer engine encoding skip_bad_lines bos eos "
 _OPTIONS = {

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from shardlens import wording
-from shardlens.conversion import convert, export, plan, repair, retokenize
-from shardlens.conversion.plan import Plan
-from shardlens.conversion.recipes import RECIPES
+from shardlens.dataset.passes import Pool
 from shardlens.errors import ShardlensError
-from shardlens.execution import Pool
 from shardlens.jobs import released
+from shardlens.transforms import convert, export, plan, repair, retokenize
+from shardlens.transforms.plan import Plan
+from shardlens.transforms.recipes import RECIPES
 
 _COMMANDS: dict[str, tuple[type, Callable[[Any, Pool, bool], Plan]]] = {
     "retokenize": (retokenize.RetokenizeOptions, retokenize.plan_retokenize),

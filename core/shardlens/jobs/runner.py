@@ -11,20 +11,21 @@ from pathlib import Path
 
 import numpy as np
 
-from shardlens import files, formats, manifest
-from shardlens.batch import Batch
+from shardlens import formats
 from shardlens.checks.case import Settings
 from shardlens.checks.examination import examine
-from shardlens.conversion.plan import Output, Plan
+from shardlens.dataset.passes import Pool, Progress, no_progress
 from shardlens.errors import ShardlensError
-from shardlens.execution import Pool, Progress, no_progress
 from shardlens.findings import verdict
-from shardlens.identification.profiles import Profile
 from shardlens.jobs import staging
 from shardlens.jobs.requests import Request
 from shardlens.jobs.results import JobResult, Written
 from shardlens.jobs.staging import Staging
-from shardlens.sources.local import LocalFile
+from shardlens.shards.batch import Batch
+from shardlens.storage import files, manifest
+from shardlens.storage.local import LocalFile
+from shardlens.tokenizers.identification.profiles import Profile
+from shardlens.transforms.plan import Output, Plan
 
 _ARRAYS = ("ids", "ends", "documents", "labels", "modes")
 

@@ -12,17 +12,18 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from shardlens import files, formats, manifest, sources
-from shardlens.batch import Batch
-from shardlens.conversion.plan import Output, describe
-from shardlens.conversion.volumes import Volumes
+from shardlens import formats, storage
 from shardlens.errors import ShardlensError
 from shardlens.formats import flat
 from shardlens.jobs import released
 from shardlens.jobs import state as job_files
 from shardlens.jobs.requests import Request
 from shardlens.jobs.state import HIDDEN
-from shardlens.sources.local import LocalFile
+from shardlens.shards.batch import Batch
+from shardlens.storage import files, manifest
+from shardlens.storage.local import LocalFile
+from shardlens.transforms.plan import Output, describe
+from shardlens.transforms.volumes import Volumes
 
 VERSION = 2  # of a checkpoint; version 1 counted parts
 _CHECKPOINT_SECONDS = 0.5
@@ -117,7 +118,7 @@ class Staging:
         records = [record for volume in first.content["volumes"] if (record := _record(output, volume))]
         for record in records:
             for name, expected in record.checksums.items():
-                file = sources.find(str(output.folder / name))
+                file = storage.find(str(output.folder / name))
                 if file is None or file.size != record.sizes[name] or manifest.checksums(file) != expected:
                     return None
         return records if len(records) == len(first.content["volumes"]) else None
@@ -201,7 +202,7 @@ class Staging:
             made = {output.text_file: staged.file("text"), **made}
         described = {}
         for final, path in made.items():
-            source = sources.require(str(path))
+            source = storage.require(str(path))
             described[final] = {"bytes": source.size, "xxh3_64": manifest.checksums(source, hashers.map)}
         record = {
             "version": manifest.VERSION,

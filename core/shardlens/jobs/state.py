@@ -10,10 +10,11 @@ from pathlib import Path
 
 import platformdirs
 
-from shardlens import files, wording
+from shardlens import wording
 from shardlens.errors import ShardlensError
 from shardlens.jobs.requests import Request
 from shardlens.jobs.results import JobResult, Written
+from shardlens.storage import files
 
 HIDDEN = ".shardlens"
 VERSION = 1

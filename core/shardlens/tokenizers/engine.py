@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from shardlens.ragged import Ragged
+from shardlens.shards.ragged import Ragged
 from shardlens.tokenizers.catalogue import Roles
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from shardlens.ragged import Ragged, offsets_of
+from shardlens.shards.ragged import Ragged, offsets_of
 from shardlens.tokenizers.engine import Engine
 
 VERIFIED_FILE = Path(__file__).with_name("verified.json")

@@ -13,7 +13,7 @@ from shardlens.tokenizers.huggingface import HuggingFaceEngine
 from shardlens.tokenizers.ranks import RankEngine
 from shardlens.tokenizers.sentence_piece import SentencePieceEngine
 from shardlens.tokenizers.tokenizer import TokenizerSpec
-from shardlens.vocab import diagnosis
+from shardlens.tokenizers.vocab import diagnosis
 
 _OWN_FILES = ("tokenizer.json", "tokenizer.model", "*.model", "*.tiktoken", "tekken*.json")
 _LISTS = ("vocab.json", "vocab.txt", "dict.txt")

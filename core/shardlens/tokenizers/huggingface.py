@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shardlens.ragged import Ragged
+from shardlens.shards.ragged import Ragged
 from shardlens.tokenizers.engine import Engine, roles_by_spelling
 
 if TYPE_CHECKING:

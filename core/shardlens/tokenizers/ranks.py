@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from shardlens.errors import ShardlensError
-from shardlens.ragged import Ragged
+from shardlens.shards.ragged import Ragged
 from shardlens.tokenizers.catalogue import CATALOGUE, Roles
 from shardlens.tokenizers.engine import Engine, roles_by_spelling
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shardlens.ragged import Ragged
+from shardlens.shards.ragged import Ragged
 from shardlens.tokenizers import catalogue
 from shardlens.tokenizers.engine import Engine
 

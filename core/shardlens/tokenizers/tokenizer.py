@@ -10,7 +10,7 @@ import numpy as np
 import xxhash
 
 from shardlens.errors import ShardlensError
-from shardlens.ragged import Array, Ragged, offsets_of
+from shardlens.shards.ragged import Array, Ragged, offsets_of
 from shardlens.tokenizers.catalogue import Roles
 from shardlens.tokenizers.engine import Engine
 from shardlens.tokenizers.fast import FastEncoder

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from shardlens.tokenizers.huggingface import HuggingFaceEngine
-from shardlens.vocab.diagnosis import SPECIALS
+from shardlens.tokenizers.vocab.diagnosis import SPECIALS
 
 _FAIRSEQ_SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")
 

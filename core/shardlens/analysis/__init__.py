@@ -1,0 +1,1 @@
+"""Passes that measure or search a dataset."""

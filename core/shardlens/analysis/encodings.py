@@ -1,0 +1,152 @@
+"""Encode the same texts with two tokenizers, a part at a time, and tally how they differ."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from shardlens.dataset import parts
+from shardlens.dataset.decoding import document_texts
+from shardlens.dataset.opened import Opened
+from shardlens.dataset.passes import Pool, Progress
+from shardlens.errors import ShardlensError
+from shardlens.formats import text_files
+from shardlens.shards.ragged import Array, Ragged
+from shardlens.storage import Source
+from shardlens.tokenizers import Tokenizer
+from shardlens.tokenizers.comparison import differences
+from shardlens.tokenizers.comparison.vocabularies import Vocabularies
+
+Texts = tuple[int, Callable[[], Sequence[str]]]  # a share of the progress bar, and the texts
+_EXAMPLES_PER_CAUSE = 5
+_CHARTED = 3000
+_LONGEST_SPAN = 40
+
+
+@dataclass(frozen=True)
+class Example:
+    """`a` and `b` are the ids of the smallest span outside which the two agree."""
+
+    line: int
+    cause: str
+    a: tuple[int, ...]
+    b: tuple[int, ...]
+    pieces_a: tuple[str, ...]
+    pieces_b: tuple[str, ...]
+    text: str
+
+
+@dataclass
+class Tally:
+    seen: int = 0  # blank lines too, for the line numbers
+    counts: Counter[str] = field(default_factory=Counter)
+    causes: Counter[str] = field(default_factory=Counter)
+    examples: list[Example] = field(default_factory=list)
+    token_counts: list[tuple[int, int]] = field(default_factory=list)
+
+    def absorb(self, other: "Tally") -> None:
+        for example in other.examples:
+            if sum(known.cause == example.cause for known in self.examples) < _EXAMPLES_PER_CAUSE:
+                self.examples.append(Example(**{**vars(example), "line": example.line + self.seen}))
+        self.seen += other.seen
+        self.counts.update(other.counts)
+        self.causes.update(other.causes)
+        self.token_counts += other.token_counts[: _CHARTED - len(self.token_counts)]
+
+
+def _equal_rows(a: Ragged, b: Ragged) -> Array:
+    equal = a.lengths == b.lengths
+    rows = np.flatnonzero(equal)
+    a, b = (a, b) if equal.all() else (a.take(rows), b.take(rows))
+    equal[rows[a.rows_with(a.values != b.values)]] = False
+    return np.asarray(equal)
+
+
+def _example(line: int, cause: str, text: str, a: list[int], b: list[int], pair: Vocabularies) -> Example:
+    ours, theirs = [pair.a.pieces[token] for token in a], [pair.b.pieces[token] for token in b]
+    here, there = differences.differing_span(a, b)
+    groups = differences.aligned(ours, theirs)
+    # A long line may differ in many places; the first is enough to show.
+    unequal = [g for g in groups if ours[g.a] != theirs[g.b]] or [g for g in groups if a[g.a] != b[g.b]]
+    if unequal and cause in ("another split", "other vocabulary", "same pieces, other ids"):
+        here, there = unequal[0].a, unequal[0].b
+    first, second = tuple(a[here][:_LONGEST_SPAN]), tuple(b[there][:_LONGEST_SPAN])
+    return Example(
+        line,
+        cause,
+        first,
+        second,
+        tuple(map(pair.a.spelling, first)),
+        tuple(map(pair.b.spelling, second)),
+        text[:300],
+    )
+
+
+def _tally(read: Callable[[], Sequence[str]], pair: Vocabularies, scores: Sequence[float] | None) -> Tally:
+    every = read()
+    numbers = [number for number, text in enumerate(every, 1) if text and not text.isspace()]
+    texts = [every[number - 1] for number in numbers]
+    a, b, contents = pair.a.encode(texts), pair.b.encode(texts), [text.encode() for text in texts]
+    tally = Tally(
+        len(every),
+        token_counts=list(zip(a.lengths[:_CHARTED].tolist(), b.lengths[:_CHARTED].tolist(), strict=True)),
+    )
+    identical = _equal_rows(a, b)
+    tally.counts.update(lines=len(texts), identical=int(identical.sum()), bytes=sum(map(len, contents)))
+    for side, tokenizer, encoded in (("a", pair.a, a), ("b", pair.b, b)):
+        tally.counts[f"tokens_{side}"] = len(encoded.values)
+        tally.counts[f"losses_{side}"] = sum(map(bytes.__ne__, tokenizer.decode_bytes(encoded), contents))
+    by_cause: dict[str, list[int]] = {}
+    if pair.relation == "identical":
+        for row in np.flatnonzero(~identical).tolist():
+            ours, theirs = a[row].tolist(), b[row].tolist()
+            tie = scores is not None and differences.is_tie(ours, theirs, pair.a, scores)
+            by_cause.setdefault("ambiguous" if tie else differences.cause(ours, theirs, pair.a), []).append(row)
+    else:
+        renumbered = _equal_rows(Ragged(pair.in_b[a.values], a.offsets), b) & ~identical
+        by_cause["same pieces, other ids"] = np.flatnonzero(renumbered).tolist()
+        by_cause["other vocabulary"] = np.flatnonzero(~renumbered & ~identical).tolist()
+    tally.counts["ambiguous"] = len(by_cause.pop("ambiguous", []))
+    for cause, rows in by_cause.items():
+        tally.causes[cause] = len(rows)
+        tally.examples += [
+            _example(numbers[r], cause, texts[r], a[r].tolist(), b[r].tolist(), pair)
+            for r in rows[:_EXAMPLES_PER_CAUSE]
+        ]
+    return tally
+
+
+def tally(pair: Vocabularies, texts: Iterable[Texts], total: int, pool: Pool, progress: Progress) -> Tally:
+    result, done, shares = Tally(), 0, list[int]()
+    scores = pair.a.engine.scores() if pair.relation == "identical" else None
+
+    def work() -> Iterator[Callable[[], Tally]]:
+        for share, read in texts:
+            shares.append(share)
+            yield partial(_tally, read, pair, scores)
+
+    for part in pool.ordered(work()):
+        result.absorb(part)
+        done += shares.pop(0)
+        progress(min(done, total), total)
+    return result
+
+
+def _lines(records: text_files.Records, strip: bool) -> list[str]:
+    lines = records.decoded()
+    if lines and not isinstance(lines[0], str):
+        raise ShardlensError(f"{records.name} is a table.", "Give a text file with one sample on each line.")
+    return [line.strip() for line in lines] if strip else lines
+
+
+def lines_of(file: Source, encoding: str, strip: bool) -> Iterator[Texts]:
+    return ((records.size, partial(_lines, records, strip)) for records in text_files.records_of(file, encoding))
+
+
+def documents_of(source: Opened, tokenizer: Tokenizer) -> Iterator[Texts]:
+    def read(part: parts.Part) -> list[str]:
+        return document_texts(parts.whole_documents(part), tokenizer, part.marks, Counter())
+
+    return ((part.size, partial(read, part)) for part in parts.parts_of([(source.shard, source.marks)], 1 << 19))

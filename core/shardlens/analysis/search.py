@@ -1,0 +1,151 @@
+"""Find a text among ids, however it was tokenized, with no index.
+
+A token's *placement* is an offset at which its bytes agree with the text. Exactly one token of any
+occurrence covers a chosen byte of the text, so the scan looks for those, then walks outwards.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from shardlens.dataset.parts import Stream
+from shardlens.dataset.passes import Pool, Progress
+from shardlens.errors import ShardlensError
+from shardlens.shards.ragged import Array, positions_of
+from shardlens.tokenizers import Tokenizer
+
+LONGEST_QUERY = 4000  # bytes of text, or ids
+_PART_TOKENS, _CHUNK_TOKENS = 1 << 23, 1 << 17
+_BIAS = 1 << 16  # placements start before the text by up to a piece's length
+
+
+@dataclass(frozen=True)
+class Pattern:
+    size: int  # of the text in bytes; of a run of ids, their number
+    placements: Array  # sorted: id * 2 * _BIAS + offset + _BIAS
+    lengths: Array  # by id
+    anchors: Array  # the placements that cover the chosen byte
+    is_anchor: Array  # by id
+
+    def fits(self, ids: Array, offsets: Array) -> Array:
+        keys = ids * (2 * _BIAS) + offsets + _BIAS
+        return np.asarray(self.placements.take(np.searchsorted(self.placements, keys), mode="clip") == keys)
+
+
+def _pattern(size: int, placed: Sequence[tuple[int, int]], lengths: Array, sample: Array) -> Pattern:
+    ids, offsets = np.array(placed, np.int64).reshape(-1, 2).T
+    ends = offsets + lengths[ids]
+    seen = np.bincount(sample[(sample >= 0) & (sample < len(lengths))], minlength=len(lengths))[ids] + 0.01
+    load = np.bincount(np.maximum(offsets, 0), seen, size + 1) - np.bincount(np.minimum(ends, size), seen, size + 1)
+    rarest = int(np.cumsum(load)[:size].argmin())
+    keys, covers = ids * (2 * _BIAS) + offsets + _BIAS, (offsets <= rarest) & (rarest < ends)
+    is_anchor = np.zeros(max(len(lengths) + 1, 1 << 16), bool)
+    is_anchor[ids[covers]] = True
+    return Pattern(size, np.sort(np.append(keys, -1)), lengths, np.sort(keys[covers]), is_anchor)
+
+
+def _require_size(size: int) -> None:
+    if not 0 < size <= LONGEST_QUERY:
+        raise ShardlensError(
+            "There is nothing to search for."
+            if size == 0
+            else f"The query is over the limit of {LONGEST_QUERY:,} bytes or ids.",
+            "Give a word or a passage that the tokenizer can encode.",
+        )
+
+
+def of_ids(ids: Sequence[int], sample: Array) -> Pattern:
+    _require_size(len(ids))
+    if not 0 <= min(ids) <= max(ids) < 1 << 24:
+        raise ShardlensError("An id to search for is negative or too large.", "Give ids from 0 to 16,777,215.")
+    return _pattern(
+        len(ids),
+        [(token, offset) for offset, token in enumerate(ids)],
+        np.ones(max(ids) + 1, np.int64),
+        sample,
+    )
+
+
+def of_text(text: str, tokenizer: Tokenizer, sample: Array) -> Pattern:
+    _require_size(len(text.encode(errors="replace")))
+    encoded = tokenizer.encode([text.encode(errors="replace").decode()], parse_specials=True)
+    if tokenizer.roles.unk in encoded.values and tokenizer.spelling(tokenizer.roles.unk or 0) not in text:
+        raise ShardlensError(
+            f"{tokenizer.name} can't spell this text, so no shard of it can hold it.",
+            "Search for another part of it.",
+        )
+    wanted = tokenizer.decode_bytes(encoded)[0]  # as the tokenizer normalizes it
+    _require_size(len(wanted))
+    spelled, placed = set(encoded.values.tolist()), []
+    starts: dict[int, list[int]] = {}
+    for offset, byte in enumerate(wanted):
+        starts.setdefault(byte, []).append(offset)
+    for token, piece in enumerate(tokenizer.pieces):
+        if not piece or len(piece) >= _BIAS or (token in tokenizer.specials and token not in spelled):
+            continue
+        placed += [(token, at) for at in starts.get(piece[0], ()) if piece.startswith(wanted[at : at + len(piece)])]
+        inside = 0
+        while (inside := piece.find(wanted[0], inside + 1)) > 0:
+            if wanted.startswith(piece[inside : inside + len(wanted)]):
+                placed.append((token, -inside))
+    return _pattern(len(wanted), placed, tokenizer.piece_lengths, sample)
+
+
+def _walk(pattern: Pattern, ids: Array, places: Array, edges: Array, step: int) -> tuple[Array, Array]:
+    """Take in tokens on one side until the text is covered. Gives who got there, and their last places."""
+    alive = np.ones(len(places), bool)
+    places, edges = places.copy(), edges.copy()
+    active = np.flatnonzero(edges < pattern.size if step > 0 else edges > 0)
+    while len(active):
+        places[active] += step
+        tokens = ids.take(places[active], mode="clip").astype(np.int64)
+        lengths = pattern.lengths.take(tokens, mode="clip")
+        fits = pattern.fits(tokens, edges[active] - (lengths if step < 0 else 0))
+        fits &= (places[active] >= 0) & (places[active] < len(ids))
+        alive[active[~fits]] = False
+        edges[active] += step * lengths
+        active = active[fits & (edges[active] < pattern.size if step > 0 else edges[active] > 0)]
+    return alive, places
+
+
+def _find_in_part(stream: Stream, pattern: Pattern, start: int, stop: int, within_sequences: bool) -> Array:
+    """Rows of (first token, last token + 1), as positions in the file."""
+    low = max(0, start - pattern.size)
+    ids = stream.ids(low, stop + pattern.size)
+    found = []
+    for first in range(start - low, stop - low, _CHUNK_TOKENS):
+        chunk = ids[first : min(first + _CHUNK_TOKENS, stop - low)]
+        found.append(np.flatnonzero(pattern.is_anchor.take(chunk.astype(np.intp), mode="clip")) + first)
+    places = np.concatenate(found)
+    keys = ids[places].astype(np.int64) * (2 * _BIAS)
+    begin, end = np.searchsorted(pattern.anchors, keys), np.searchsorted(pattern.anchors, keys + 2 * _BIAS)
+    places, anchors = np.repeat(places, end - begin), pattern.anchors[positions_of(begin, end - begin)]
+    offsets = anchors % (2 * _BIAS) - _BIAS
+    alive, last = _walk(pattern, ids, places, offsets + pattern.lengths[anchors // (2 * _BIAS)], 1)
+    whole, first_places = _walk(pattern, ids, places[alive], offsets[alive], -1)
+    spans = stream.stored(np.column_stack([first_places, last[alive]])[whole] + low)
+    spans[:, 1] += 1
+    spans = spans[np.argsort(spans[:, 0], kind="stable")]
+    shard = stream.shards[0]
+    if within_sequences and len(spans):
+        index = shard.boundaries
+        offsets = index.offsets(index.ended_by(spans[0, 0]), min(index.ended_by(spans[:, 1].max()) + 1, index.count))
+        spans = spans[np.searchsorted(offsets, spans[:, 0], side="right") == np.searchsorted(offsets, spans[:, 1])]
+        if (text := shard.text_mask(low, stop + pattern.size)) is not None:
+            spans = spans[text[spans[:, 0] - low]]
+    return np.asarray(spans)
+
+
+def find(stream: Stream, pattern: Pattern, pool: Pool, progress: Progress) -> Iterator[Array]:
+    """The matches of each part of one shard, in order. They cross sequences only where those are packed rows."""
+    within = not stream.marks.is_packed(stream.shards[0])
+    starts = range(0, stream.length, _PART_TOKENS)
+    work = (
+        partial(_find_in_part, stream, pattern, start, min(start + _PART_TOKENS, stream.length), within)
+        for start in starts
+    )
+    for start, spans in zip(starts, pool.ordered(work), strict=True):
+        progress(min(start + _PART_TOKENS, stream.length), stream.length)
+        yield spans

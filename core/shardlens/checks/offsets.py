@@ -1,0 +1,94 @@
+"""Probe: were bytes lost or added inside the file? Then the end marks after them are off by as many."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from shardlens import storage, wording
+from shardlens.checks.case import Case
+from shardlens.findings import finding
+from shardlens.shards.ragged import Array, commonest
+from shardlens.shards.shard import Shard
+from shardlens.storage.derived import Joined, Piece
+
+_LOOK = 6  # boundaries judged together, since a healthy shard may lack the odd end mark
+
+
+def _hits(shard: Shard, start: int, stop: int, shift: int, mark: bytes) -> Array:
+    ends = shard.boundaries.offsets(start, min(stop, shard.boundaries.count))[1:]
+    return np.array([shard.data.read(shard.byte_at(end - 1) + shift, len(mark)).tobytes() == mark for end in ends])
+
+
+def _first_shifted(shard: Shard, shift: int, mark: bytes) -> int:
+    """The first sequence whose end mark lies `shift` bytes from where the index has it."""
+    low, high = 0, shard.boundaries.count
+    while high - low > 2 * _LOOK:
+        middle = (low + high) // 2
+        moved, still = (_hits(shard, middle, middle + _LOOK, by, mark) for by in (shift, 0))
+        low, high = (low, middle + _LOOK - 1) if np.any(moved & ~still) else (middle, high)
+    moved, still = (_hits(shard, low, high + 1, by, mark) for by in (shift, 0))
+    return low + int(np.argmax(moved & ~still))
+
+
+def _first_misplaced(shard: Shard, before: int, mark: bytes) -> int:
+    """The sequence after the last, up to `before`, that ends where the index says."""
+    low, high = 0, before
+    while high - low > 2 * _LOOK:
+        middle = (low + high) // 2
+        low, high = (middle, high) if _hits(shard, middle, middle + _LOOK, 0, mark).any() else (low, middle)
+    still = np.flatnonzero(_hits(shard, low, high, 0, mark))
+    return low + (int(still[-1]) + 1 if len(still) else 0)
+
+
+def realign(case: Case) -> None:
+    shard = case.shard
+    if shard.index is None or not shard.tokens or shard.gaps or shard.index.count < 3:
+        return
+    shift, count = shard.data.size - shard.byte_at(shard.tokens), shard.index.count
+    if not shift:
+        return
+    mark = shard.data.read(shard.data.size - shard.width, shard.width).tobytes()
+    moved, still = (_hits(shard, max(0, count - _LOOK), count, by, mark) for by in (shift, 0))
+    informative = _hits(shard, max(0, count - _LOOK), count, shift - shard.width, mark).mean() < 0.5  # not padding
+    in_last_only = shift > 0 and not still[-1] and still[:-1].all()
+    out_of_step = np.flatnonzero(~still)
+    if not informative or not (in_last_only or (len(out_of_step) > 1 and moved[out_of_step].mean() > 0.8)):
+        return
+
+    ends = shard.index.offsets(max(0, count - _LOOK), count)[1:]
+    usual = commonest(np.concatenate([shard.ids(end - 1, end) for end in ends]))[1] > 0.7
+    if usual and not in_last_only and not _hits(shard, 0, _LOOK, 0, mark).any():
+        return  # the real end marks are in place, and the file was cut just after a full stop
+
+    last = _first_shifted(shard, shift, mark)
+    first = _first_misplaced(shard, last, mark)
+    start, stop = shard.index.offset(first), shard.index.offset(last + 1)
+    resumes = shard.byte_at(stop) + shift
+    pieces = [
+        Piece(shard.data, 0, shard.byte_at(start)),
+        Piece(None, 0, (stop - start) * shard.width),
+        Piece(shard.data, resumes, shard.data.size - resumes),
+    ]
+    if shard.byte_at(start) > shard.data.size:
+        return
+    case.shard = replace(shard, data=Joined.of(shard.data.name, pieces), gaps=((start, stop),))
+    code = "misaligned" if shift % shard.width else "bin-truncated" if shift < 0 else "bin-trailing-bytes"
+    what = f"{wording.count(abs(shift), 'byte')} too {'few' if shift < 0 else 'many'}"
+    message = (
+        f"{storage.file_name(shard.data.name)} has {what} inside {shard.range(start, stop)}, so the "
+        f"{wording.count(count - first, 'sequence')} from there on "
+        f"({wording.percent(count - first, count)}) are misread."
+    )
+    advice = f"Copy it again, or drop {wording.count(last + 1 - first, 'sequence')} and put the rest back in step:"
+    found = finding(
+        code,
+        message,
+        advice,
+        case.repair(),
+        shift_bytes=shift,
+        first_sequence=first,
+        actual_bytes=shard.data.size,
+        expected_bytes=shard.data.size - shift,
+    )
+    case.report(found, [(start, shard.tokens)])
+    case.claim(code, (start, stop))

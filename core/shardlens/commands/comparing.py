@@ -1,0 +1,158 @@
+"""`compare` and `parity`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from shardlens import formats, storage, tokenizers
+from shardlens.analysis import encodings
+from shardlens.analysis.encodings import Example, Tally, Texts
+from shardlens.commands.arguments import PathLike, as_name
+from shardlens.commands.serialization import unlisted
+from shardlens.dataset import opened, passes
+from shardlens.dataset.decoding import Token, tokens_of
+from shardlens.dataset.passes import Progress, no_progress
+from shardlens.errors import ShardlensError, system_errors
+from shardlens.formats import text_files
+from shardlens.storage import files
+from shardlens.tokenizers import Tokenizer, TokenizerSpec
+from shardlens.tokenizers.comparison import differences
+from shardlens.tokenizers.comparison import parity as conversion
+from shardlens.tokenizers.comparison.vocabularies import Side, Vocabularies
+from shardlens.tokenizers.huggingface import HuggingFaceEngine
+from shardlens.tokenizers.sentence_piece import SentencePieceEngine
+from shardlens.transforms.plan import require_positive
+
+
+@dataclass(frozen=True)
+class Comparison:
+    relation: str  # "identical", "b-extends-a", "a-extends-b", "same-pieces" or "different"
+    answer: str  # can a shard written with A be read with B?
+    a: Side
+    b: Side
+    vocabulary: dict[str, int]
+    lines: int
+    identical: int
+    ambiguous: int
+    different: int
+    causes: dict[str, int]
+    tokens_per_byte: dict[str, float]
+    round_trip_losses: dict[str, int]
+    examples: tuple[Example, ...]
+    files: tuple[str, ...]  # written by `parity`
+    token_counts: tuple[tuple[int, int], ...] = unlisted()  # of the first lines, under A and B
+    vocabularies: Vocabularies = unlisted()
+
+
+def _result(pair: Vocabularies, tally: Tally, written: Iterable[Path] = ()) -> Comparison:
+    counts = tally.counts
+    return Comparison(
+        relation=pair.relation,
+        answer=pair.answer,
+        a=Side.of(pair.a),
+        b=Side.of(pair.b),
+        vocabulary=pair.counts,
+        lines=counts["lines"],
+        identical=counts["identical"],
+        ambiguous=counts["ambiguous"],
+        different=sum(tally.causes.values()),
+        causes=dict((+tally.causes).most_common()),
+        tokens_per_byte={side: round(counts[f"tokens_{side}"] / max(counts["bytes"], 1), 4) for side in "ab"},
+        round_trip_losses={side: counts[f"losses_{side}"] for side in "ab"},
+        examples=tuple(sorted(tally.examples, key=lambda example: example.line)),
+        files=tuple(map(str, written)),
+        token_counts=tuple(tally.token_counts),
+        vocabularies=pair,
+    )
+
+
+def _texts_of(path: str, fallback: Tokenizer, encoding: str) -> tuple[Iterable[Texts], int]:
+    file = storage.find(path)
+    if file and not formats.has_magic(file) and not path.lower().endswith((".bin", ".ds", ".npy", ".idx")):
+        text_files.find_inputs([path], (), encoding)
+        return encodings.lines_of(file, encoding, strip=False), file.size
+    source = opened.observe(opened.one_shard(path))
+    source = source if source.profile else opened.observe(source.shard, fallback.spec)
+    return encodings.documents_of(source, source.tokenizer()), source.shard.readable_tokens
+
+
+@system_errors()
+def compare(
+    a: PathLike,
+    b: PathLike,
+    input: PathLike | None = None,
+    *,
+    text: str | None = None,
+    engine_a: str = "reference",
+    engine_b: str = "reference",
+    encoding: str = "utf-8",
+    workers: int | None = None,
+    progress: Progress = no_progress,
+) -> Comparison:
+    """Two vocabularies, and the two encodings of a text, of each line of a file, or of each document of a shard."""
+    pair = Vocabularies(
+        *(tokenizers.load(tokenizers.spec_of(as_name(t), e)) for t, e in ((a, engine_a), (b, engine_b)))
+    )
+    typed = (text or "").encode(errors="replace").decode()
+    texts, total = _texts_of(as_name(input), pair.a, encoding) if input else ([(1, lambda: [typed])], 1)
+    with passes.pool(workers) as pool:
+        return _result(pair, encodings.tally(pair, texts, total, pool, progress))
+
+
+def aligned_tokens(comparison: Comparison, text: str) -> list[tuple[list[Token], list[Token], bool]]:
+    """A text under both, cut at the boundaries that they share; True where the pieces are the same."""
+    pair = comparison.vocabularies
+    a, b = (tokens_of(tokenizer.encode([text]).values, tokenizer) for tokenizer in (pair.a, pair.b))
+    groups = differences.aligned(*([token.text.encode() for token in side] for side in (a, b)))
+
+    def pieces(tokens: list[Token]) -> list[tuple[str, int]]:
+        return [(token.text, len(token.ids)) for token in tokens]
+
+    return [(a[group.a], b[group.b], pieces(a[group.a]) == pieces(b[group.b])) for group in groups]
+
+
+@system_errors()
+def parity(
+    input_file: PathLike,
+    *,
+    model: PathLike | None = None,
+    vocab_size: int = 8000,
+    model_prefix: PathLike = "spm_parity",
+    encoding: str = "utf-8",
+    overwrite: bool = False,
+    workers: int | None = None,
+    progress: Progress = no_progress,
+) -> Comparison:
+    """SentencePiece (A) against the Hugging Face tokenizer built from it (B), on every stripped line."""
+    require_positive(vocab_size=vocab_size)
+    file = text_files.find_inputs([as_name(input_file)], (), encoding)[0]
+    model_path, json_path = (Path(as_name(model_prefix) + extension).expanduser() for extension in (".model", ".json"))
+    read = [Path(as_name(path)) for path in (input_file, model) if path]
+    with passes.pool(workers) as pool:
+        if model:
+            engine = tokenizers.load(as_name(model)).engine
+            if not isinstance(engine, SentencePieceEngine):
+                raise ShardlensError(f"{as_name(model)} is not a SentencePiece model.", "Give its .model file.")
+            content, outputs = engine.content, {}
+        else:
+            files.require_free([model_path, json_path], read, overwrite)
+            content = conversion.train(
+                file,
+                (read() for _, read in encodings.lines_of(file, encoding, strip=True)),
+                min(vocab_size, 2**31 - 1),
+                pool.workers,
+            )
+            outputs = {model_path: content}
+        converted = conversion.to_tokenizer_json(content)
+        outputs[json_path] = converted.encode()
+        files.require_free(
+            outputs, read, overwrite or (json_path.is_file() and json_path.read_bytes() == outputs[json_path])
+        )
+        engines = {
+            "SentencePiece": SentencePieceEngine(content, plain=True),
+            "tokenizers": HuggingFaceEngine(converted),
+        }
+        pair = Vocabularies(*(Tokenizer(TokenizerSpec(name), e, e.roles, e.template) for name, e in engines.items()))
+        tally = encodings.tally(pair, encodings.lines_of(file, encoding, strip=True), file.size, pool, progress)
+    files.write_outputs(outputs)
+    return _result(pair, tally, outputs)

@@ -1,0 +1,114 @@
+"""`identify`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shardlens import tokenizers, wording
+from shardlens.commands.arguments import PathLike, Paths, as_dtype, as_list, as_name
+from shardlens.dataset import discovery, opened
+from shardlens.dataset.decoding import marked_text
+from shardlens.errors import ShardlensError, system_errors
+from shardlens.shards import sample
+from shardlens.shards.ragged import Array
+from shardlens.tokenizers import TokenizerSpec
+from shardlens.tokenizers.catalogue import CATALOGUE
+from shardlens.tokenizers.identification import pasted, ranking
+from shardlens.tokenizers.identification.profiles import Profile, installed_profiles, profile_of
+from shardlens.tokenizers.identification.ranking import Ranking
+
+LONGEST_PASTE = 1_000_000
+
+
+@dataclass(frozen=True)
+class Candidate:
+    tokenizer: str
+    score: float  # roughly the log-odds that it wrote the ids
+    fits: bool
+    text: str | None = None
+
+
+@dataclass(frozen=True)
+class Identification:
+    tokenizer: str | None  # None where no candidate fits
+    text: str | None  # decoded with it, if it loads
+    candidates: tuple[Candidate, ...]
+    description: str
+    same_ids: tuple[str, ...] = ()
+    extra_ids: int = 0
+    notes: tuple[str, ...] = ()
+
+
+def _candidates(names: Paths) -> list[Profile]:
+    return [*(profile_of(TokenizerSpec(name)) for name in as_list(names)), *installed_profiles()]
+
+
+def _decoded(profile: Profile, ids: Array) -> str | None:
+    tokenizer = profile.loaded()
+    return marked_text(ids, tokenizer).replace("⟦-1⟧", "\ufffd") if tokenizer else None
+
+
+def _result(ranked: Ranking, seen: Array, shown: Array, given: list[Profile], samples: int) -> Identification:
+    best, notes = ranked.best, []
+    by_family = {profile.family: profile for profile in reversed(given) if profile.family}  # already loaded
+    candidates = tuple(
+        Candidate(
+            s.profile.label,
+            round(s.value, 1),
+            s.fits,
+            _decoded(by_family.get(s.profile.label, s.profile), shown) if place < samples else None,
+        )
+        for place, s in enumerate(ranked.scores)
+    )
+    if best is None:
+        why = "There are too few ids to tell." if ranked.scores[0].pairs < 60 else "No known tokenizer fits these ids."
+        return Identification(None, None, candidates, why, notes=("If it is your own, give it with --candidate.",))
+    name, profile = best.profile.label, by_family.get(best.profile.label, best.profile)
+    description = CATALOGUE[name].title if name in CATALOGUE else name
+    beyond = seen[(seen >= profile.size) & (seen < 1 << 21) & (seen != 65535)]
+    extra = int(beyond.max()) + 1 - profile.size if len(beyond) > 2 else 0
+    if extra:
+        description += f" and {wording.count(extra, 'more id')}"
+        notes.append("That many at least: the count is from the largest id sampled.")
+    if best.wrapped:
+        notes.append("The ids above 65,535 have wrapped round, because they are stored in 16 bits.")
+    if ranked.same_ids:
+        notes.append(f"{', '.join(ranked.same_ids)} gives the same ids for this text; the smaller vocabulary is named.")
+    try:
+        text = _decoded(Profile.of_tokenizer(profile.tokenizer or tokenizers.load(profile.name)), shown)
+    except ShardlensError as error:
+        text, notes = None, [*notes, f"There is no sample of the text: {error}"]
+    return Identification(name, text, candidates, description, ranked.same_ids, extra, tuple(notes))
+
+
+@system_errors()
+def identify(path: PathLike, candidates: Paths = (), *, dtype: str | None = None, samples: int = 0) -> Identification:
+    """Name the tokenizer that wrote a shard. The first `samples` candidates get a decoding too."""
+    shard, given = (
+        opened.one_shard(as_name(path), as_dtype(dtype), whole_index=False),
+        _candidates(candidates),
+    )
+    windows = ranking.usable(sample.take(shard, 1024), shard.width)
+    shown = windows.ids[: sample.WINDOW] if len(windows.starts) else np.zeros(0, np.int64)
+    return _result(ranking.identify(windows, given, shard.width == 2), windows.ids, shown, given, samples)
+
+
+def likely_tokenizer(path: str) -> str | None:
+    """For a form's default: the name in the first shard's manifest, or the identified one."""
+    profile = opened.observe(opened.one_shard(discovery.discover([path])[0].path, whole_index=False)).profile
+    return profile.name if profile else None
+
+
+@system_errors()
+def identify_text(text: str, decoded_with: PathLike, candidates: Paths = (), *, samples: int = 0) -> Identification:
+    """From garbage, and the tokenizer that printed it: name the real tokenizer and recover the text."""
+    if not text.strip() or len(text) > LONGEST_PASTE:
+        raise ShardlensError(
+            f"The text is empty, or over the limit of {LONGEST_PASTE:,} characters.",
+            "Paste a few hundred tokens' worth.",
+        )
+    printer, given = tokenizers.load(as_name(decoded_with)), _candidates(candidates)
+    text = text.encode(errors="replace").decode()
+    ranked = pasted.rank(text, printer, given)
+    ids = pasted.recovered(text, printer, ranked.best.profile) if ranked.best else pasted.encoded_again(text, printer)
+    return _result(ranked, ids[:0], ids, given, samples)

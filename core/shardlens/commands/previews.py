@@ -1,0 +1,64 @@
+"""What a job will do, before it starts."""
+
+from dataclasses import dataclass
+
+from shardlens.dataset import opened, parts, passes
+from shardlens.dataset.decoding import Token, tokens_of
+from shardlens.errors import system_errors
+from shardlens.jobs import runner
+from shardlens.jobs.requests import Request
+from shardlens.shards.batch import Batch
+from shardlens.shards.shard import sentinel_of
+from shardlens.tokenizers import TokenizerSpec
+from shardlens.transforms.plan import Plan
+
+_SAMPLES, _TOKENS = 3, 300
+
+
+@dataclass(frozen=True)
+class Preview:
+    outputs: tuple[str, ...]
+    notes: tuple[str, ...]
+    estimated_bytes: int | None
+    before: tuple[Token, ...]  # the first document of a retokenization's source
+    after: tuple[tuple[Token, ...], ...]  # the first documents to be written
+
+
+def _first_batch(plan: Plan) -> tuple[int, Batch | None]:
+    for task in plan.outputs[0].tasks():
+        for part in task.parts(plan.outputs[0].part_size):
+            if len((batch := task.work(part)).ids) or batch.text:
+                return part.size, batch
+    return 0, None
+
+
+def _first_document(request: Request, plan: Plan) -> tuple[Token, ...]:
+    spec: TokenizerSpec = plan.tokenizers[0].spec
+    source = opened.observe(opened.shards_at(request.options["paths"])[0], spec)
+    rows = next(parts.parts_of([(source.shard, source.marks)], _TOKENS)).located()[1].rows
+    return tuple(tokens_of(rows[0][:_TOKENS], plan.tokenizers[0], source.marks.sentinel)) if len(rows) else ()
+
+
+@system_errors()
+def preview(request: Request) -> Preview:
+    """Raises what the job would, as far as a quick check and the first part can tell."""
+    with passes.pool(request.workers) as pool:
+        plan = request.plan(pool, quick=True)
+        runner.require_startable(plan, request, pool, request.overwrite)
+    paths = tuple(runner.planned(output).path for output in plan.outputs)
+    share, batch = _first_batch(plan)
+    if batch is None:
+        return Preview(paths, tuple(plan.notes), None, (), ())
+    dtype, total = plan.outputs[0].dtype, sum(output.size for output in plan.outputs)
+    size = (
+        (len(batch.ids) * dtype.itemsize + 12 * len(batch.ends) + len(batch.text)) * total // share if share else None
+    )
+    shown = [row for row, _ in zip(batch.rows, range(_SAMPLES), strict=False)] if plan.tokenizers else []
+    after = tuple(tuple(tokens_of(row[:_TOKENS], plan.tokenizers[-1], sentinel_of(dtype))) for row in shown)
+    return Preview(
+        paths,
+        tuple(plan.notes),
+        size,
+        _first_document(request, plan) if len(plan.tokenizers) == 2 else (),
+        after,
+    )

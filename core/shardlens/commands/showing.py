@@ -1,0 +1,176 @@
+"""`show`."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from shardlens import tokenizers, wording
+from shardlens.commands.arguments import PathLike, Paths, as_dtype, as_list, as_name
+from shardlens.commands.serialization import unlisted
+from shardlens.dataset import opened
+from shardlens.dataset.decoding import Token, marked_text, tokens_of
+from shardlens.dataset.opened import Opened
+from shardlens.errors import ShardlensError, system_errors
+from shardlens.shards.ragged import Array
+from shardlens.shards.shard import Shard
+from shardlens.tokenizers import Tokenizer
+from shardlens.tokenizers.catalogue import YUAN_SEPARATOR
+from shardlens.tokenizers.identification import scores
+from shardlens.tokenizers.identification.profiles import Profile
+
+__all__ = ["MOST_TOKENS", "Decoding", "Shown", "ShownSequence", "Token", "extent", "locate", "show"]
+
+MOST_TOKENS = 1 << 21
+_MOST_SEQUENCES = 100_000
+_MOST_COLOURED = 20_000
+
+
+@dataclass(frozen=True)
+class Decoding:
+    tokenizer: str
+    text: str
+    reads_as_language: bool | None  # None where there are too few ids to tell
+    tokens: tuple[Token, ...] = unlisted(default=())
+
+
+@dataclass(frozen=True)
+class ShownSequence:
+    index: int
+    ids: tuple[int, ...]
+    decodings: tuple[Decoding, ...]
+    length: int  # of the whole sequence, of which `ids` may be a window
+    offset: int = 0
+    response_at: int | None = None  # the position in `ids` of the mark between instruction and response
+    masked: tuple[int, ...] = ()  # positions in `ids` that are left out of the loss
+    is_text: bool = True
+
+
+@dataclass(frozen=True)
+class Shown:
+    sequences: tuple[ShownSequence, ...]
+    path: str
+    readable_sequences: int
+    notes: tuple[str, ...]
+
+
+def _chosen(seq: int | str | slice, shard: Shard) -> range:
+    readable, count = shard.readable_sequences, shard.boundaries.count
+    text = f"{seq.start or ''}:{'' if seq.stop is None else seq.stop}" if isinstance(seq, slice) else str(seq)
+    match = re.fullmatch(r"\s*(-?\d{1,18})?(:(-?\d{1,18})?)?\s*", text.replace(",", "").replace("_", ""))
+    if match is None or not text.strip():
+        raise ShardlensError(
+            f"'{seq}' is not a sequence or a range.", "Give a number, or I:J with J left out, as in 0:3."
+        )
+    start = int(match[1] or 0)
+    start += count * (start < 0)
+    stop = start + 1 if not match[2] else slice(int(match[3]) if match[3] else None).indices(count)[1]
+    if not 0 <= start < readable:
+        why = "the data is cut short" if readable < count else "counting from 0"
+        raise ShardlensError(
+            f"There is no sequence {start:,} to show: {shard.path} has "
+            f"{wording.count(readable, 'whole sequence')} ({why}).",
+            f"Give 0 to {readable - 1:,}." if readable else f"See why with: {shard.action('check')}",
+        )
+    if stop <= start or min(stop, readable) - start > _MOST_SEQUENCES:
+        raise ShardlensError(
+            f"The range {seq} is empty, or over the limit of {_MOST_SEQUENCES:,}.",
+            "J is left out: 0:3 is three sequences.",
+        )
+    return range(start, min(stop, readable))
+
+
+def _reads_as_language(profile: Profile, ids: Array) -> bool | None:
+    score = scores.judge(profile, ids[:2048].astype(np.int64))
+    if score.beyond > 0.2:
+        return False
+    return True if score.fits else False if score.pairs >= 60 and score.value < -4 else None
+
+
+def _sequence(
+    source: Opened,
+    index: int,
+    readers: list[tuple[Tokenizer, Profile]],
+    offset: int,
+    most: int,
+    coloured: bool,
+) -> ShownSequence:
+    shard, sentinel = source.shard, source.marks.sentinel
+    first, end = shard.boundaries.offsets(index, index + 1).tolist()
+    start = min(first + offset, end)
+    ids = shard.ids(start, min(start + most, end))
+    masked, is_text = shard.masked(start, start + len(ids)), not (shard.modes and shard.modes.at(index))
+    is_yuan = source.profile is not None and source.profile.family == "yuan2"
+    divider = YUAN_SEPARATOR if is_yuan and sentinel is None else sentinel
+    marks = np.flatnonzero(ids == divider if divider else False)
+    decodings = tuple(
+        Decoding(
+            tokenizer.name,
+            marked_text(ids, tokenizer, sentinel),
+            _reads_as_language(profile, ids) if is_text else None,
+            tuple(tokens_of(ids[:_MOST_COLOURED], tokenizer, sentinel, masked)) if coloured else (),
+        )
+        for tokenizer, profile in readers
+    )
+    hidden = () if masked is None else tuple(np.flatnonzero(masked).tolist())
+    return ShownSequence(
+        index=index,
+        ids=tuple(ids.tolist()),
+        decodings=decodings,
+        length=end - first,
+        offset=start - first,
+        response_at=int(marks[0]) if len(marks) else None,
+        masked=hidden,
+        is_text=is_text,
+    )
+
+
+@system_errors()
+def show(
+    path: PathLike,
+    tokenizer: Paths = (),
+    *,
+    seq: int | str | slice = 0,
+    offset: int = 0,
+    max_tokens: int = MOST_TOKENS,
+    dtype: str | None = None,
+    engine: str = "auto",
+    with_tokens: bool = False,
+) -> Shown:
+    """Decode sequences under one tokenizer or several; with none, under the identified one."""
+    if offset < 0 or max_tokens < 1:
+        raise ShardlensError(
+            "--offset or --max-tokens is out of range.", "Give an offset of 0 or more, and 1 token or more."
+        )
+    shard = opened.one_shard(as_name(path), as_dtype(dtype), whole_index=False)
+    chosen, source, notes = _chosen(seq, shard), opened.observe(shard), []
+    loaded = [tokenizers.load(tokenizers.spec_of(name, engine)) for name in as_list(tokenizer or ())]
+    if not loaded:
+        try:
+            loaded = [source.tokenizer()]
+            notes.append(
+                f"Decoded with {loaded[0].name}, "
+                f"{'identified from the ids' if source.identified else 'as its manifest says'}."
+            )
+        except ShardlensError as error:
+            identified = f"The ids are from {source.profile.name}. " if source.profile else ""
+            notes.append(f"{identified}{error} Only the ids are shown.")
+    readers = [(reader, Profile.of_tokenizer(reader)) for reader in loaded]
+    sequences = tuple(_sequence(source, index, readers, offset, max_tokens, with_tokens) for index in chosen)
+    return Shown(sequences, shard.path, shard.readable_sequences, tuple(notes))
+
+
+def extent(path: PathLike, sequence: int, dtype: str | None = None) -> tuple[int, int]:
+    """How many sequences can be read, and the length of one (0 if it is not among them)."""
+    shard = opened.one_shard(as_name(path), as_dtype(dtype), whole_index=False)
+    count = shard.readable_sequences
+    return count, int(np.diff(shard.boundaries.offsets(sequence, sequence + 1))[0]) if sequence < count else 0
+
+
+def locate(path: PathLike, byte: int, dtype: str | None = None) -> tuple[int, int]:
+    """The sequence that holds a byte of the data, and the offset in it; the last whole one past the end."""
+    shard = opened.one_shard(as_name(path), as_dtype(dtype))
+    token = max(0, byte - shard.header_bytes) // shard.width
+    sequence = max(0, min(shard.boundaries.ended_by(token), shard.readable_sequences - 1))
+    start, stop = shard.boundaries.offsets(sequence, sequence + 1).tolist()
+    return sequence, token - start if token < stop else 0

@@ -1,0 +1,137 @@
+"""From what a user types (a file, prefix, folder, glob, URL or blend) to the shards it means."""
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from shardlens import formats, storage, wording
+from shardlens.errors import ShardlensError
+from shardlens.formats import other_files, pairs
+from shardlens.shards.shard import Shard
+
+_EXTENSIONS = (".idx", ".bin", ".ds", ".npy", ".parquet")
+_SIDECARS = {".ds.index": ".ds", ".ds.metadata": ".ds", ".ds.loss": ".ds"}
+_NEVER_SHARDS = (".json", ".jsonl", ".txt", ".md", ".gz", ".zst", ".py", ".log", ".metadata", ".loss")
+_WEIGHT = re.compile(r"\d+\.?\d*(e-?\d+)?|\.\d+")
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: str
+    listed: bool = False  # found in a folder or by a glob, not named
+    weight: float | None = None
+
+    def is_bystander(self, shard: Shard) -> bool:
+        """Whether this is some other file that lies among the shards, such as a checkpoint."""
+        kinds = [found.evidence.get("kind") for found in shard.defects if found.code == "not-a-shard"]
+        if not self.listed or not kinds or kinds[0] in other_files.FAILED_DOWNLOADS:
+            return False
+        return shard.format != "mmididx" and shard.data.size == 0 and "Huffman" not in str(kinds[0])
+
+
+def _main_file(path: str) -> str:
+    name = storage.file_name(path)
+    suffix = next((suffix for suffix in _SIDECARS if name.endswith(suffix)), None)
+    return storage.sibling(path, name.removesuffix(suffix) + _SIDECARS[suffix]) if suffix else path
+
+
+def _identity(path: str) -> str:
+    """The same for the files of one shard."""
+    name = storage.file_name(path)
+    piece = pairs.PIECE.fullmatch(name)
+    stem = piece[1] if piece else name[:-4] if name.lower().endswith((".bin", ".idx")) else name + "/"
+    return storage.absolute(storage.sibling(path, stem))
+
+
+def _may_be_shard(path: str) -> bool:
+    name = storage.file_name(path).lower()
+    if name.endswith((*_EXTENSIONS, ".ds.index")):
+        return True
+    if name.endswith(_NEVER_SHARDS) or storage.is_url(path):
+        return False
+    try:
+        return formats.has_magic(storage.require(path))
+    except ShardlensError:
+        return False
+
+
+def shard_files(paths: Sequence[str]) -> list[str]:
+    """One file for each shard among these; of a pair, the index."""
+    return list({_identity(path): path for path in map(_main_file, filter(_may_be_shard, paths))}.values())
+
+
+def _by_prefix(path: str) -> str | None:
+    for extension in _EXTENSIONS:
+        candidate = storage.sibling(path, storage.file_name(path) + extension)
+        if storage.find_optional(candidate):
+            return candidate
+    return None
+
+
+def _expand(path: str) -> list[Entry]:
+    if not path.strip():
+        raise ShardlensError("The path is empty.", "Give a shard's file, its prefix, a folder, a glob or a URL.")
+    name = storage.file_name(path)
+    is_pattern = storage.is_pattern(path)
+    is_root = re.fullmatch(r"hf://(datasets/)?[^/]+/[^/]+|\w+://[^/]+", path)  # it has no siblings
+    if name and not is_root and not (is_pattern and storage.is_url(path)):
+        is_page = path.startswith(("http://", "https://")) and "." not in name  # may be a folder's listing
+        if is_page and (found := _by_prefix(path)):
+            return [Entry(found)]
+        if storage.find(path):
+            return [Entry(_main_file(path))]
+        if found := _by_prefix(path):
+            return [Entry(found)]
+        other_half = {".bin": ".idx", ".idx": ".bin"}.get(name[-4:])
+        if other_half and storage.find(storage.sibling(path, name[:-4] + other_half)):
+            return [Entry(storage.sibling(path, name[:-4] + other_half))]
+    is_folder = os.path.isdir(os.path.expanduser(path))
+    files = storage.matching(path) if is_pattern and not is_folder else storage.starting_with(path.rstrip("/") + "/")
+    if entries := [Entry(_main_file(file), listed=True) for file in files if _may_be_shard(file)]:
+        return entries
+    if files or is_folder or is_pattern:
+        raise no_shards(path)
+    raise storage.not_found(path)
+
+
+def no_shards(path: str) -> ShardlensError:
+    shown = wording.without_secrets(path)
+    deeper = "" if storage.is_pattern(path) else f" To look in its subfolders too, give '{shown.rstrip('/')}/**'."
+    return ShardlensError(
+        f"There are no shards in {shown}.", f"shardlens looks for {', '.join(_EXTENSIONS)} files.{deeper}"
+    )
+
+
+def _weighted(paths: Sequence[str]) -> list[tuple[str, float | None]]:
+    """Megatron's --data-path: a weight before each prefix, as separate words or as one string."""
+    words = list(paths)
+    if len(words) == 1 and len(words[0].split()) > 1 and _WEIGHT.fullmatch(words[0].split()[0]):
+        words = (
+            words if os.path.exists(words[0]) else words[0].split() if "'" not in words[0] else shlex.split(words[0])
+        )
+    weights = words[::2]
+    if len(words) % 2 == 0 and all(_WEIGHT.fullmatch(word) and not _by_prefix(word) for word in weights):
+        return [(path, float(weight)) for weight, path in zip(weights, words[1::2], strict=True)]
+    return [(path, None) for path in paths]
+
+
+def discover(paths: Sequence[str], missing_ok: bool = False) -> list[Entry]:
+    """One entry per shard, in the order given. With `missing_ok`, a path that fails stays as typed."""
+    entries: dict[str, Entry] = {}
+    weighted = _weighted(paths)
+    for position, (path, weight) in enumerate(weighted):
+        try:
+            found = _expand(path)
+        except ShardlensError:
+            if not missing_ok or len(weighted) == 1:
+                raise
+            found = [Entry(path)]
+        for entry in found:
+            # A blend may name a shard twice, and that is worth reporting.
+            key = _identity(entry.path) + ("" if weight is None else f"#{position}")
+            entries.setdefault(key, Entry(entry.path, entry.listed, weight))
+    if not entries:
+        raise ShardlensError("No shard was given.", "Give a shard's file, its prefix, a folder, a glob or a URL.")
+    return list(entries.values())

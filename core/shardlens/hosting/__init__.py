@@ -1,0 +1,1 @@
+"""What the app needs around the commands."""

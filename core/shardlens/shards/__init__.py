@@ -1,0 +1,1 @@
+"""Ids, their boundaries and their columns, whatever the layout."""

@@ -1,0 +1,86 @@
+"""Bytes from a file or a URL, and the names around them."""
+
+import glob
+import os
+import re
+
+from shardlens.errors import ShardlensError
+from shardlens.storage import local, remote
+from shardlens.storage.source import Source, StoredArray
+from shardlens.wording import without_secrets
+
+__all__ = ["Source", "StoredArray"]
+
+
+def is_url(path: str) -> bool:
+    return path.startswith(remote.SCHEMES)
+
+
+def find(path: str) -> Source | None:
+    """The file at a path or URL, or None where there is none."""
+    if not is_url(path) and re.match(r"\w+://", path):
+        raise ShardlensError(
+            f"{without_secrets(path)} has an unknown scheme.", f"Use one of {', '.join(remote.SCHEMES)}"
+        )
+    return remote.find(path) if is_url(path) else local.find(path)
+
+
+def find_optional(path: str) -> Source | None:
+    """As `find`, for a sidecar that need not exist: buckets answer 403 for those."""
+    try:
+        return find(path)
+    except remote.Denied:
+        return None
+
+
+def require(path: str) -> Source:
+    if (source := find(path)) is None:
+        raise not_found(path)
+    return source
+
+
+def not_found(path: str) -> ShardlensError:
+    if is_url(path):
+        return ShardlensError(f"{without_secrets(path)} was not found (404).", "Check the address.")
+    return ShardlensError(f"There is no file or folder at {path}.", "Check the path.")
+
+
+def _split_query(path: str) -> tuple[str, str]:
+    address, mark, query = path.partition("?") if is_url(path) and path.startswith("http") else (path, "", "")
+    return address, mark + query
+
+
+def file_name(path: str) -> str:
+    return _split_query(path)[0].rpartition("/")[2]
+
+
+def sibling(path: str, name: str) -> str:
+    """The path of the file called `name` in the same folder."""
+    address, query = _split_query(path)
+    return "".join(address.rpartition("/")[:2]) + name + query
+
+
+def absolute(path: str) -> str:
+    """A path that means the same from any folder. A final slash, which marks a folder, stays."""
+    return path if is_url(path) else os.path.abspath(os.path.expanduser(path)) + "/" * path.endswith("/")
+
+
+def is_pattern(path: str) -> bool:
+    return glob.has_magic(_split_query(path)[0])
+
+
+def natural_order(path: str) -> list[str | int]:
+    """Sorts `train_2` before `train_10`."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", path))]
+
+
+def matching(pattern: str) -> list[str]:
+    if is_url(pattern):
+        return sorted(remote.matching(pattern), key=natural_order)
+    found = glob.glob(os.path.expanduser(pattern), recursive=True)
+    return sorted((path for path in found if not os.path.isdir(path)), key=natural_order)
+
+
+def starting_with(prefix: str) -> list[str]:
+    """The files whose path starts so; with a final slash, those of a folder."""
+    return matching((_split_query(prefix)[0] if is_url(prefix) else glob.escape(prefix)) + "*")

@@ -1,0 +1,70 @@
+"""The record that lies beside every shard that shardlens writes."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import xxhash
+
+from shardlens import storage
+from shardlens.errors import ShardlensError
+from shardlens.storage import Source
+from shardlens.storage.source import Array
+
+VERSION = 1
+SUFFIX = ".shardlens.json"
+BLOCK_BYTES = 1 << 24  # a checksum per block lets workers share a file, and says where it changed
+_LARGEST = 1 << 28
+
+
+def checksum(block: Array) -> str:
+    return xxhash.xxh3_64_hexdigest(block.data)
+
+
+def checksums(source: Source, each: Callable[..., Iterable[str]] = map) -> list[str]:
+    return list(each(lambda start: checksum(source.read(start, BLOCK_BYTES)), range(0, source.size, BLOCK_BYTES)))
+
+
+@dataclass(frozen=True)
+class Manifest:
+    name: str
+    signature: str  # of the inputs and options that made the shard
+    tokenizer: str | None
+    tokenizer_hash: str | None
+    dtype: str
+    sizes: Mapping[str, int]
+    checksums: Mapping[str, list[str]]
+    content: Mapping[str, Any]
+
+
+def name_for(data_name: str) -> str:
+    """Hidden beside Parquet and text, whose loaders would take a visible JSON file for data."""
+    return ("" if data_name.endswith((".bin", ".ds")) else ".") + data_name + SUFFIX
+
+
+def read(data_path: str) -> Manifest | None:
+    """The manifest beside a data file: `train.bin.shardlens.json` for `train.bin`."""
+    source = storage.find_optional(storage.sibling(data_path, name_for(storage.file_name(data_path))))
+    if source is None:
+        return None
+    try:
+        content = json.loads(source.head(_LARGEST))
+        if content["version"] > VERSION:
+            raise ShardlensError(f"{source.name} is from a newer shardlens.", "Upgrade shardlens.")
+        tokenizer = content["tokenizer"] or {}
+        return Manifest(
+            source.name,
+            str(content["signature"]),
+            str(tokenizer["name"]) if tokenizer else None,
+            tokenizer.get("hash"),
+            str(content["dtype"]),
+            {name: int(file["bytes"]) for name, file in content["files"].items()},
+            {name: list(file["xxh3_64"]) for name, file in content["files"].items()},
+            content,
+        )
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise ShardlensError(
+            f"{source.name} is not a readable manifest.",
+            "Copy it again, or delete it: the shard works without it.",
+        ) from error

@@ -1,0 +1,59 @@
+"""What every source of bytes offers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A picklable description of some bytes. It holds no open file and no mapping."""
+
+    name: str
+    size: int
+
+    @property
+    def seeks(self) -> int | None:
+        """How many scattered reads a sample may make; None where they cost next to nothing."""
+        return None
+
+    def read(self, offset: int, count: int) -> Array:
+        """Up to `count` bytes, as uint8: fewer at the end, none past it."""
+        count = min(count, self.size - offset)
+        return self._read(offset, count) if count > 0 and offset >= 0 else np.zeros(0, np.uint8)
+
+    def head(self, count: int) -> bytes:
+        return self.read(0, count).tobytes()
+
+    def _read(self, offset: int, count: int) -> Array:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """An array inside a source, read a slice at a time."""
+
+    source: Source
+    offset: int
+    dtype: np.dtype[Any]
+    declared: int
+
+    def __len__(self) -> int:
+        """The entries that are really there, whatever a header claims."""
+        return max(0, min(self.declared, (self.source.size - self.offset) // self.dtype.itemsize))
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.declared * self.dtype.itemsize
+
+    def read(self, start: int, stop: int) -> Array:
+        start, stop = max(int(start), 0), min(int(stop), len(self))
+        width = self.dtype.itemsize
+        return self.source.read(self.offset + start * width, (stop - start) * width).view(self.dtype)
+
+    def at(self, position: int) -> int:
+        return int(self.read(position, position + 1)[0])

@@ -1,0 +1,90 @@
+"""What a check needs to know of a tokenizer. For a catalogue name, none of it takes a download."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shardlens import tokenizers
+from shardlens.errors import ShardlensError
+from shardlens.tokenizers import Roles, Tokenizer, TokenizerSpec, catalogue
+from shardlens.tokenizers.catalogue import CATALOGUE, Entry
+from shardlens.tokenizers.identification import fingerprint
+
+_SIZE_SLACK = 1024  # makers and users add a few tokens; more than this is another vocabulary
+_WHITESPACE_EDGES = (5, 6)
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str  # as the user spelled it
+    family: str | None  # the catalogue tokenizer with the same vocabulary
+    size: int
+    roles: Roles
+    tokenizer: Tokenizer | None = None
+
+    @staticmethod
+    def of_entry(entry: Entry, name: str | None = None) -> "Profile":
+        return Profile(name or entry.name, entry.name, entry.size, entry.roles)
+
+    @staticmethod
+    def of_tokenizer(tokenizer: Tokenizer) -> "Profile":
+        return Profile(tokenizer.name, family_of(tokenizer), tokenizer.size, tokenizer.roles, tokenizer)
+
+    @property
+    def label(self) -> str:
+        return self.family or self.name
+
+    @property
+    def end_marks(self) -> tuple[int, ...]:
+        others: tuple[int, ...] = ()
+        if self.family:
+            entry = CATALOGUE[self.family]
+            others = (*([] if entry.roles.eos is None else [entry.roles.eos]), *entry.other_end_marks)
+        return tuple(dict.fromkeys((*([] if self.roles.eos is None else [self.roles.eos]), *others)))
+
+    def is_text(self, token: int) -> bool:
+        if self.tokenizer:
+            return 0 <= token < self.size and token not in self.tokenizer.specials
+        return self.family is not None and bool(fingerprint.load(self.family).knows(np.array(token)))
+
+    def is_whitespace(self, token: int) -> bool:
+        if not self.is_text(token):
+            return False
+        if self.tokenizer:
+            return not self.tokenizer.engine.piece(token).strip()
+        kinds = divmod(int(fingerprint.load(self.label).edges[token]), 16)
+        return all(kind in _WHITESPACE_EDGES for kind in kinds)
+
+    def loaded(self) -> Tokenizer | None:
+        """The tokenizer itself, if it is on this machine."""
+        try:
+            return self.tokenizer or tokenizers.load(self.name, download=False)
+        except ShardlensError:
+            return None
+
+
+def family_of(tokenizer: Tokenizer) -> str | None:
+    for entry in CATALOGUE.values():
+        near = entry.base_size <= tokenizer.size <= entry.size + _SIZE_SLACK
+        if near and tokenizer.vocabulary_digest(entry.base_size) == fingerprint.vocabulary_digest(entry.name):
+            return entry.name
+    return None
+
+
+def profile_of(spec: TokenizerSpec, download: bool = True) -> Profile:
+    entry = catalogue.lookup(spec.name) or catalogue.lookup_hub_id(spec.name)
+    if entry and all(value.isascii() and value.isdigit() for _, value in spec.roles):
+        roles = replace(entry.roles, **{role: int(value) for role, value in spec.roles})
+        return replace(Profile.of_entry(entry, entry.name if catalogue.lookup(spec.name) else spec.name), roles=roles)
+    return Profile.of_tokenizer(tokenizers.load(spec, download))
+
+
+def installed_profiles() -> list[Profile]:
+    """The user's own tokenizers in SHARDLENS_TOKENIZERS. A folder that holds none is passed over."""
+    found = []
+    for name in tokenizers.installed():
+        try:
+            found += [] if catalogue.lookup(name) else [Profile.of_tokenizer(tokenizers.load(name))]
+        except ShardlensError:
+            continue
+    return found

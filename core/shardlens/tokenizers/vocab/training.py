@@ -1,0 +1,67 @@
+"""Train a WordPiece vocabulary."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from shardlens.errors import ShardlensError
+from shardlens.tokenizers.vocab.diagnosis import SPECIALS
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Unlike BERT's own defaults these keep case and marks: stripping removes the vowel signs of
+    Hindi and the hamza of Arabic, and lowercasing confuses Turkish I and İ."""
+
+    vocab_size: int = 30_000
+    min_frequency: int = 2
+    limit_alphabet: int = 10_000
+    lowercase: bool = False
+    strip_accents: bool = False
+    clean_text: bool = True
+    chinese_chars: bool = True
+
+
+def train(batches: Callable[[], Iterator[Sequence[str]]], settings: Settings) -> dict[str, str]:
+    """The content of each file to write, by name."""
+    from tokenizers.implementations import BertWordPieceTokenizer
+
+    if not (
+        len(SPECIALS) < settings.vocab_size <= 10_000_000
+        and settings.limit_alphabet > 0
+        and settings.min_frequency >= 0
+    ):
+        raise ShardlensError(
+            "A size is out of range.",
+            "--vocab-size must be 6 to 10,000,000, --limit-alphabet 1 or more, --min-frequency 0 or more.",
+        )
+    options = {
+        "lowercase": settings.lowercase,
+        "strip_accents": settings.strip_accents,
+        "clean_text": settings.clean_text,
+        "handle_chinese_chars": settings.chinese_chars,
+    }
+    if not any(line.strip() for batch in batches() for line in batch):
+        raise ShardlensError("The files hold no text.", "Give files with one sample on each line.")
+    trainee = BertWordPieceTokenizer(**options)
+    trainee.train_from_iterator(
+        batches(),
+        settings.vocab_size,
+        settings.min_frequency,
+        settings.limit_alphabet,
+        special_tokens=list(SPECIALS),
+        show_progress=False,
+    )
+    ids = trainee.get_vocab()
+    # Without this file, transformers would lowercase and strip whatever the training did.
+    config = {
+        "tokenizer_class": "BertTokenizer",
+        "do_lower_case": settings.lowercase,
+        "strip_accents": settings.strip_accents,
+        "tokenize_chinese_chars": settings.chinese_chars,
+    }
+    return {
+        "tokenizer_config.json": json.dumps(config, indent=1),
+        "tokenizer.json": BertWordPieceTokenizer(ids, **options).to_str(),
+        "vocab.txt": "".join(f"{piece}\n" for piece in sorted(ids, key=ids.get)),
+    }

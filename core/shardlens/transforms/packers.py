@@ -1,0 +1,185 @@
+"""Deal batches out to volumes. A packer's whole memory is its JSON state, so that a job can resume."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from shardlens.shards.batch import Batch
+from shardlens.shards.ragged import Ragged
+from shardlens.transforms.volumes import Volumes
+
+State = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Packer:
+    """Keeps the sequences as they come, in one volume."""
+
+    name: str
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """As signatures and manifests name them."""
+        return {"kind": "whole", "name": self.name}
+
+    @property
+    def first_volume(self) -> str:
+        return self.name
+
+    @property
+    def pattern(self) -> str:
+        """Matches the name of every volume that it may write."""
+        return re.escape(self.name)
+
+    def pack(self, batch: Batch, volumes: Volumes, state: State, counts: Counter[str]) -> None:
+        volumes.append(self.name, batch)
+
+    def is_full(self, state: State) -> bool:
+        return False
+
+    def finish(self, volumes: Volumes, state: State, counts: Counter[str]) -> None:
+        volumes.begin(self.first_volume)
+
+
+@dataclass(frozen=True)
+class Splitter(Packer):
+    """Starts a new volume at the document boundary before `max_tokens` would be passed."""
+
+    max_tokens: int
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return super().settings | {"kind": "split", "max_tokens": self.max_tokens}
+
+    @property
+    def first_volume(self) -> str:
+        return self._volume(0)
+
+    @property
+    def pattern(self) -> str:
+        return re.escape(self.name) + r"_\d{5,}"
+
+    def _volume(self, number: int) -> str:
+        return f"{self.name}_{number:05}"
+
+    def pack(self, batch: Batch, volumes: Volumes, state: State, counts: Counter[str]) -> None:
+        while len(batch.ids) or len(batch.documents):
+            name = self._volume(state.get("volume", 0))
+            used, ends = volumes.tokens(name), batch.document_ends
+            if len(batch.ids) <= (room := self.max_tokens - used):
+                return volumes.append(name, batch)
+            fitting = int(np.searchsorted(ends, room, side="right"))
+            if not fitting and not used and len(ends):
+                fitting = 1
+                counts["documents_over_max_tokens"] += 1
+            # With no boundary in sight there is nothing to keep whole.
+            tokens = int(ends[fitting - 1]) if fitting else 0 if len(ends) else max(room, 0)
+            head, batch = batch.split(fitting, tokens)
+            volumes.append(name, head)
+            state["volume"] = state.get("volume", 0) + 1
+        return None
+
+
+@dataclass(frozen=True)
+class RowPacker(Packer):
+    """Cuts the stream into rows of one length."""
+
+    length: int
+    bos: int | None = None  # starts every row
+    overlap: bool = False  # a row repeats the last id of the one before
+    keep_last: bool = False
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        row = {"length": self.length, "bos": self.bos, "overlap": self.overlap, "keep_last": self.keep_last}
+        return super().settings | {"kind": "rows", **row}
+
+    def volume_of(self, row: int) -> tuple[str, int | None]:
+        """The volume for a row, and how many rows it takes from there on."""
+        return self.name, None
+
+    def limit(self, batch: Batch, state: State) -> Batch:
+        return batch
+
+    def pack(self, batch: Batch, volumes: Volumes, state: State, counts: Counter[str]) -> None:
+        stream = np.concatenate([np.array(state.get("waiting", []), batch.ids.dtype), self.limit(batch, state).ids])
+        body = self.length - (self.bos is not None)
+        step = body - self.overlap
+        count = max(0, (len(stream) - self.overlap) // step)
+        state["waiting"] = stream[count * step :].tolist()
+        rows = np.lib.stride_tricks.sliding_window_view(stream, body)[::step] if count else stream[:0]
+        while len(rows):
+            name, room = self.volume_of(state.get("rows", 0))
+            taken, rows = rows[:room], rows[room or len(rows) :]
+            self._write(name, Ragged(taken.ravel(), np.arange(len(taken) + 1) * body), volumes)
+            state["rows"] = state.get("rows", 0) + len(taken)
+
+    def _write(self, name: str, rows: Ragged, volumes: Volumes) -> None:
+        volumes.append(name, Batch.of(rows.wrap([] if self.bos is None else [self.bos], [])))
+
+    def finish(self, volumes: Volumes, state: State, counts: Counter[str]) -> None:
+        volumes.begin(self.first_volume)
+        waiting = state.get("waiting", [])
+        unwritten = len(waiting) - (self.overlap and state.get("rows", 0) > 0)
+        if unwritten > 0 and self.keep_last:
+            self._write(self.volume_of(state.get("rows", 0))[0], Ragged.of_arrays([np.array(waiting)]), volumes)
+        elif unwritten > 0:
+            counts["tail_tokens_dropped"] += unwritten
+
+
+@dataclass(frozen=True)
+class NumberedRows(RowPacker):
+    """`<name>-00000`, `<name>-00001` and so on."""
+
+    rows_per_volume: int = 200_000
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return super().settings | {"kind": "numbered rows", "rows_per_volume": self.rows_per_volume}
+
+    @property
+    def first_volume(self) -> str:
+        return self.volume_of(0)[0]
+
+    @property
+    def pattern(self) -> str:
+        return re.escape(self.name) + r"-\d{5,}"
+
+    def volume_of(self, row: int) -> tuple[str, int | None]:
+        number, used = divmod(row, self.rows_per_volume)
+        return f"{self.name}-{number:05}", self.rows_per_volume - used
+
+
+@dataclass(frozen=True)
+class ValidThenTrain(RowPacker):
+    """MiniLLM's split. Its limit is tested after each document, so a few rows more can be written."""
+
+    valid_rows: int = 0
+    train_rows: int | None = None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        rows = {"valid_rows": self.valid_rows, "train_rows": self.train_rows}
+        return super().settings | {"kind": "valid then train", **rows}
+
+    @property
+    def pattern(self) -> str:
+        return "(?:valid_0|train_0)"
+
+    def volume_of(self, row: int) -> tuple[str, int | None]:
+        return ("valid_0", self.valid_rows - row) if row < self.valid_rows else (self.name, None)
+
+    def is_full(self, state: State) -> bool:
+        return self.train_rows is not None and state.get("rows", 0) >= self.valid_rows + self.train_rows
+
+    def limit(self, batch: Batch, state: State) -> Batch:
+        if self.train_rows is None:
+            return batch
+        wanted = (self.valid_rows + self.train_rows - state.get("rows", 0)) * self.length - len(
+            state.get("waiting", [])
+        )
+        last = int(np.searchsorted(batch.ends, wanted))
+        return replace(batch, ids=batch.ids[: batch.ends[last]]) if last < len(batch.ends) else batch

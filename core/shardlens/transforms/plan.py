@@ -1,0 +1,128 @@
+"""What a command will write, settled before any of it is."""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from shardlens import storage, tokenizers
+from shardlens.errors import ShardlensError
+from shardlens.formats.staged import Writer
+from shardlens.shards.batch import Batch
+from shardlens.shards.shard import Dtype
+from shardlens.storage import Source
+from shardlens.storage.local import LocalFile
+from shardlens.tokenizers import Tokenizer
+from shardlens.transforms.packers import Packer
+
+_SIGNATURE_VERSION = 2
+_EXTENSIONS = (".bin", ".idx", ".ds", ".parquet")
+
+
+@dataclass(frozen=True)
+class Task:
+    """The work on one input. Its parts say where they lie in it, so a job can go on from any position."""
+
+    parts: Callable[[int], Iterable[Any]]  # of about so many tokens or bytes
+    work: Callable[[Any], Batch]
+
+
+@dataclass(frozen=True)
+class Output:
+    """One stream of work, which becomes one shard or a numbered series."""
+
+    folder: Path
+    format: str
+    writer: Writer
+    dtype: Dtype
+    packer: Packer
+    tasks: Callable[[], Iterable[Task]]
+    part_size: int
+    size: int  # of all the parts
+    inputs: Sequence[Source]
+    settings: Mapping[str, Any]  # with the inputs and the tokenizer, all that decides the bytes
+    tokenizer: Mapping[str, Any] | None = None
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # of the settings; None where none is given
+    records_documents: bool = True
+    text_file: str | None = None
+    adopts_whole_pairs: bool = False  # skip a sound pair that another tool wrote, and redo a broken one
+
+    @property
+    def signature(self) -> str:
+        """Manifests store this, so the names are fixed. Settings at their defaults are left out, so that a new
+        option doesn't disown what was written without it."""
+        return digest(
+            {
+                "version": _SIGNATURE_VERSION,
+                "format": self.format,
+                "dtype": self.dtype.name,
+                "packing": self.packer.settings,
+                "settings": {name: value for name, value in self.settings.items() if value != self.defaults.get(name)},
+                "tokenizer": self.tokenizer,
+                "sources": list(map(describe, self.inputs)),
+            }
+        )
+
+
+@dataclass(frozen=True)
+class Plan:
+    outputs: Sequence[Output]
+    unit: str  # of the progress bar: "tokens" or "bytes"
+    notes: Sequence[str] = ()
+    tokenizers: Sequence[Tokenizer] = ()
+    check_result: bool = False
+    prepare: Callable[[bool], None] = field(default=lambda may_replace: None)  # before the work
+    deliver: Callable[[Sequence[Path]], Sequence[str]] = field(default=lambda files: ())  # after it; returns notes
+
+
+def digest(values: object) -> str:
+    return xxhash.xxh3_128_hexdigest(json.dumps(values, sort_keys=True).encode())
+
+
+def describe(source: Source) -> dict[str, Any]:
+    if isinstance(source, LocalFile):
+        return {"path": source.path, "bytes": source.size, "modified_ns": source.modified}
+    return {"path": source.name, "bytes": source.size, "version": getattr(source, "version", None)}
+
+
+def describe_tokenizer(tokenizer: Tokenizer) -> dict[str, Any]:
+    roles = {
+        role: token for role in ("bos", "eos", "pad", "unk") if (token := getattr(tokenizer.roles, role)) is not None
+    }
+    name = tokenizers.portable(tokenizer.name)
+    return {
+        "name": name,
+        "hash": tokenizer.engine.digest,
+        "engine": tokenizer.bulk_engine,
+        "size": tokenizer.size,
+        **roles,
+    }
+
+
+def local_path(output: str) -> Path:
+    if not output.strip() or storage.is_url(output) or "\0" in output:
+        raise ShardlensError(
+            "The output must be a path on this machine.",
+            "Give one with -o, and upload the result afterwards.",
+        )
+    return Path(os.path.expanduser(output))
+
+
+def is_folder(output: str) -> bool:
+    return output.endswith("/") or local_path(output).is_dir()
+
+
+def prefix(output: str) -> tuple[Path, str]:
+    """The folder and the name without an extension."""
+    path = local_path(output)
+    return path.parent, path.stem if path.suffix.lower() in _EXTENSIONS else path.name
+
+
+def require_positive(**options: int | None) -> None:
+    for name, value in options.items():
+        if value is not None and not 0 < value < 1 << 62:
+            raise ShardlensError(f"--{name.replace('_', '-')} is {value}.", "Give a positive number.")

@@ -1,0 +1,66 @@
+"""Yuan 2.0's `preprocess_data_yuan.py`: a sample on each line, a pair for each file."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from shardlens import storage, tokenizers
+from shardlens.errors import ShardlensError
+from shardlens.formats import text_files
+from shardlens.shards.batch import Batch
+from shardlens.tokenizers import Tokenizer
+from shardlens.transforms.packers import Packer
+from shardlens.transforms.plan import Plan
+from shardlens.transforms.recipes import common, minillm
+
+
+@dataclass(frozen=True, kw_only=True)
+class YuanOptions(common.TextOptions):
+    tokenizer: str = "yuan2"
+    data_idx: str | None = None
+
+
+def _cleaned(line: common.Record) -> str:
+    if not isinstance(line, str):
+        raise common.BadRecord("is a table's row, and this recipe reads lines of text")
+    text = common.checked_text(line, "text").removeprefix("<n>").strip()
+    return text.replace("<n>", "\n").replace("▃", "").replace("[SEP]", "<sep>")
+
+
+def _encode(tokenizer: Tokenizer, texts: list[str]) -> Batch:
+    return minillm.encode_with_end_mark(tokenizer, [text for text in texts if text.strip("\n")])
+
+
+def _chosen(data_idx: str | None, count: int) -> range:
+    if not data_idx:
+        return range(count)
+    match = re.fullmatch(r"\s*([0-9]{1,9})(?:\s*-\s*([0-9]{1,9}))?\s*", data_idx)
+    chosen = range(int(match[1]), int(match[2] or int(match[1]) + 1)) if match else range(0)
+    if not chosen or chosen.stop > count:
+        raise ShardlensError(
+            f"--data-idx {data_idx} does not choose among the {count:,} input files.",
+            f"Give one number from 0 to {count - 1}, or a range whose end is left out: 0-{count} is all of them.",
+        )
+    return chosen
+
+
+def plan_yuan(options: YuanOptions) -> Plan:
+    files = text_files.find_inputs(options.inputs, (".txt",), options.encoding)
+    names = [storage.file_name(file.name) for file in files]
+    chosen = _chosen(options.data_idx, len(files))
+    if twice := next((names[number] for number in chosen if names.count(names[number]) > 1), None):
+        raise ShardlensError(
+            f"Two input files are called {twice}, so their outputs would collide.", "Rename one of them."
+        )
+    tokenizer = tokenizers.load(options.spec())
+    common.require_role(tokenizer, "eos")
+    pairs: dict[str, Any] = {"dtype": np.dtype("<i4"), "records_documents": False, "adopts_whole_pairs": True}
+    outputs = [
+        common.output(
+            "yuan", options, tokenizer, Packer(f"{names[n]}_document_context"), [files[n]], _cleaned, _encode, **pairs
+        )
+        for n in chosen
+    ]
+    return Plan(outputs, "bytes", [f"File {n}: {files[n].name}" for n in chosen], [tokenizer], check_result=True)

@@ -1,0 +1,81 @@
+"""Append-only staging files for the shards of one output. Their sizes are all a checkpoint needs."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from shardlens import formats
+from shardlens.formats.staged import Staged, Writer
+from shardlens.shards.batch import Batch
+from shardlens.shards.ragged import Array
+from shardlens.shards.shard import IGNORED_LABEL, Dtype
+
+_LABEL_DTYPE = np.dtype("<i4")
+
+
+class Volumes:
+    def __init__(
+        self, folder: Path, writer: Writer, dtype: Dtype, tokenizer: str | None, records_documents: bool
+    ) -> None:
+        self.folder, self.writer = folder, writer
+        self._pattern = Staged(folder, dtype, writer.header_bytes, tokenizer, records_documents)
+        self.names: dict[str, bool] = {}  # in the order begun; True for a label shard
+
+    def staged(self, name: str) -> Staged:
+        dtype = _LABEL_DTYPE if self.names.get(name) else self._pattern.dtype
+        return replace(self._pattern, base=self.folder / name, dtype=dtype)
+
+    def tokens(self, name: str) -> int:
+        return self.staged(name).count("ids") if name in self.names else 0
+
+    def begin(self, name: str, labels: bool = False) -> None:
+        if name not in self.names:
+            self.names[name] = labels
+            self.staged(name).file("ids").write_bytes(bytes(self.writer.header_bytes))
+
+    def _write(self, name: str, kind: str, content: Array | bytes) -> None:
+        with self.staged(name).file(kind).open("ab") as out:
+            out.write(content if isinstance(content, bytes) else np.ascontiguousarray(content).data)
+
+    def append(self, name: str, batch: Batch) -> None:
+        self.begin(name)
+        staged = self.staged(name)
+        self._write(name, "documents", batch.documents.astype("<i8") + staged.count("ends"))
+        self._write(name, "ends", batch.ends.astype("<i8") + staged.count("ids"))
+        self._write(name, "ids", batch.ids.astype(staged.dtype, copy=False))
+        if batch.text:
+            self._write(name, "text", batch.text)
+        if batch.modes is not None:
+            self._write(name, "modes", batch.modes)
+        if batch.labels is not None and ".ds.loss" in self.writer.extensions:
+            self._write(name, "mask", batch.labels != IGNORED_LABEL)
+        elif batch.labels is not None and ".idx" in self.writer.extensions:
+            self.begin(formats.labels_name(name), labels=True)
+            self.append(formats.labels_name(name), Batch(batch.labels, batch.ends, batch.documents))
+
+    def close_sequence(self, name: str) -> None:
+        """End the sequence that a cut in mid-document left open."""
+        staged = self.staged(name)
+        count = staged.count("ends")
+        last = int(np.fromfile(staged.file("ends"), "<i8", 1, offset=8 * (count - 1))[0]) if count else 0
+        if staged.count("ids") > last:
+            self.append(name, Batch(np.zeros(0, staged.dtype), np.array([0]), np.array([1])))
+
+    def sizes(self) -> dict[str, int]:
+        return {file.name: file.stat().st_size for file in self.folder.iterdir()}
+
+    def restore(self, names: Mapping[str, bool], sizes: Mapping[str, int]) -> bool:
+        """Go back to a checkpoint, unless the files have lost some of what it counts."""
+        now = self.sizes()
+        if any(now.get(name, -1) < size for name, size in sizes.items()):
+            return False
+        for name in now:
+            if name in sizes:
+                os.truncate(self.folder / name, sizes[name])
+            else:
+                (self.folder / name).unlink()
+        self.names = dict(names)
+        return True
