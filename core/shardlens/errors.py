@@ -21,6 +21,10 @@ class ShardlensError(Exception):
         return f"{self.message} {self.fix}".strip()
 
 
+class Undecodable(ShardlensError):
+    """Part of a file whose ids are stored encoded is damaged."""
+
+
 _SYSTEM_FIXES = {
     errno.ENOSPC: "Free some space, then run the same command again: it resumes.",
     errno.EDQUOT: "Free some of your quota, then run the same command again: it resumes.",

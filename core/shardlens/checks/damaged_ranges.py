@@ -5,7 +5,7 @@ A stretch is the run of tokens around a suspect over which the gains add up to m
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -60,9 +60,9 @@ def _likelihood_model(case: Case) -> Callable[[Array], Array]:
 
 def _byte_explanations(case: Case) -> list[_Explanation]:
     shard = case.shard
-    if shard.width == 1 or shard.format == "parquet" or shard.dtype.kind == "f":
+    if shard.width == 1 or shard.layout.decoded or shard.dtype.kind == "f":
         return []
-    likelihoods, swapped = _likelihood_model(case), replace(shard, dtype=shard.dtype.newbyteorder())
+    likelihoods, swapped = _likelihood_model(case), shard.with_ids(dtype=shard.dtype.newbyteorder())
 
     def gains_of(read: Callable[[int, int], Array]) -> Callable[[int, int], Array]:
         def gains(start: int, stop: int) -> Array:

@@ -23,12 +23,12 @@ from shardlens.checks import (
 from shardlens.checks.case import Case, Settings
 from shardlens.dataset import conventions
 from shardlens.dataset.passes import Pool, Progress, no_progress
-from shardlens.errors import ShardlensError
+from shardlens.errors import ShardlensError, Undecodable
 from shardlens.findings import finding
-from shardlens.formats import is_labels
-from shardlens.formats.parquet import Undecodable
+from shardlens.formats.mmididx import is_labels
 from shardlens.shards import sample as sampling
-from shardlens.shards.shard import IGNORED_LABEL, LARGEST_VOCABULARY, Shard
+from shardlens.shards.columns import IGNORED_LABEL
+from shardlens.shards.shard import LARGEST_VOCABULARY, Shard
 from shardlens.storage import manifest
 from shardlens.tokenizers import TokenizerSpec
 from shardlens.tokenizers.identification import ranking
@@ -72,13 +72,13 @@ def _recorded_profile(case: Case) -> Profile | None:
 def _resample(case: Case) -> None:
     # A change of tokenizer is seen in the sample, so a full check takes a window from every 4 MB or so.
     count = 256 if case.settings.quick else int(np.clip(case.extent >> 21, 1024, 4096))
-    sample = sampling.take(case.shard, count, 0, case.extent)
+    sample = sampling.take(case.shard, count, 0, case.extent - case.shard.fill)
     case.sample = sample.select(~case.claimed(sample.starts, sample.starts + sampling.WINDOW))
     case.edges = sampling.edges(case.shard)
 
 
 def _open_case(shard: Shard, settings: Settings) -> Case:
-    nothing = Shard.unreadable(shard.path, shard.format, finding("empty-shard", ""))
+    nothing = Shard.unreadable(shard.path, finding("empty-shard", ""))
     case = Case(shard, shard, settings, settings.stated, None, sampling.take(nothing, 1), sampling.edges(nothing))
     for gap in shard.gaps:
         case.claim("file-missing", gap)
@@ -109,7 +109,7 @@ def probe(shard: Shard, settings: Settings, candidates: Sequence[Profile]) -> Ca
         step(case)
         if case.shard is not before:
             _resample(case)
-    if case.has("not-a-shard") and shard.format == "flat":
+    if case.has("not-a-shard") and shard.layout.bare:
         return case
     tokenizer_fit.settle_tokenizer(case, candidates)
     if case.profile and case.profile is not settings.stated and settings.roles:
@@ -175,7 +175,7 @@ def _ranges(case: Case) -> Iterator[tuple[int, int]]:
 
 def _notes(case: Case) -> None:
     shard = case.declared
-    if shard.format == "flat" and shard.index is None and not shard.defects and shard.tokens:
+    if shard.layout.bare and shard.index is None and not shard.defects and shard.tokens:
         width = (
             f"{shard.dtype.name}: {shard.width_evidence}"
             if shard.width_evidence
@@ -202,7 +202,7 @@ def examine(
 ) -> Case:
     try:
         case = probe(shard, settings, candidates)
-        if case.has("not-a-shard") and shard.format == "flat":
+        if case.has("not-a-shard") and shard.layout.bare:
             return case
         rules = _rules(case)
         for facts in pool.ordered(partial(scan.scan, case.shard, *span, rules) for span in _ranges(case)):

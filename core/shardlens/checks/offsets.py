@@ -71,7 +71,7 @@ def realign(case: Case) -> None:
     ]
     if shard.byte_at(start) > shard.data.size:
         return
-    case.shard = replace(shard, data=Joined.of(shard.data.name, pieces), gaps=((start, stop),))
+    case.shard = replace(shard, gaps=((start, stop),)).with_ids(data=Joined.of(shard.data.name, pieces))
     code = "misaligned" if shift % shard.width else "bin-truncated" if shift < 0 else "bin-trailing-bytes"
     what = f"{wording.count(abs(shift), 'byte')} too {'few' if shift < 0 else 'many'}"
     message = (

@@ -8,7 +8,7 @@ from shardlens.checks.case import Case
 from shardlens.findings import finding
 from shardlens.formats import other_files, width
 from shardlens.shards import sample as sampling
-from shardlens.shards.boundaries import Pointers, Rescaled
+from shardlens.shards.boundaries import Rescaled
 from shardlens.shards.ragged import Array
 from shardlens.shards.sample import distinct_per_row, inverted
 from shardlens.shards.shard import Dtype, Shard
@@ -28,7 +28,7 @@ def _real_dtype(case: Case) -> Dtype | None:
     shard = case.shard
     content = width.sample_bytes(shard.data, shard.header_bytes)
     by_size = shard.data.size / shard.tokens if shard.tokens and not shard.header_bytes else 0
-    by_pointers = shard.index.unit if isinstance(shard.index, Pointers) and shard.format == "mmididx" else 0
+    by_pointers = shard.boundaries.id_width
     if by_pointers and by_pointers == by_size != shard.width:
         return width.dtype_of_width(by_pointers)
     if shard.dtype.kind == "f":
@@ -36,13 +36,13 @@ def _real_dtype(case: Case) -> Dtype | None:
         as_integers = width.share_like_ids(content, shard.width)
         return width.dtype_of_width(shard.width) if as_integers > max(0.9, as_floats) else None
     if shard.dtype == np.int16 and np.any(case.sample.ids < -100):
-        return np.dtype("<u2") if _reads_as_ids(case, replace(shard, dtype=np.dtype("<u2"))) == 2 else None
+        return np.dtype("<u2") if _reads_as_ids(case, shard.with_ids(dtype=np.dtype("<u2"))) == 2 else None
     if np.count_nonzero(content) < 16:
         return None
     found, _ = width.infer_width(content)
     if found == shard.width:
         return None
-    other = replace(shard, dtype=width.dtype_of_width(found))
+    other = shard.with_ids(dtype=width.dtype_of_width(found))
     # Any bytes can be read as narrow ids, so narrower needs more evidence than the content alone.
     plain = found > max(shard.width, 2) or found in (by_size, by_pointers)
     if shard.width == 1 and found == 2:
@@ -53,10 +53,10 @@ def _real_dtype(case: Case) -> Dtype | None:
 
 def settle_width(case: Case) -> None:
     shard = case.shard
-    real = None if shard.format == "parquet" or shard.width_evidence else _real_dtype(case)
+    real = None if shard.layout.decoded or shard.width_evidence else _real_dtype(case)
     if real is None:
         return
-    mended = replace(shard, dtype=real)
+    mended = shard.with_ids(dtype=real)
     if shard.tokens and real.itemsize != shard.width and shard.byte_at(shard.tokens) == shard.data.size:
         # The sizes agree with the wrong width: the lengths were counted in it as well.
         index = shard.index and Rescaled(shard.index.count, shard.index, shard.width, real.itemsize)
@@ -92,15 +92,15 @@ def _fits_better_in_range(case: Case, other: Shard) -> bool:
 def settle_byte_order(case: Case) -> None:
     """For a fault that covers the whole file. `stretches` finds those that cover a part."""
     shard = case.shard
-    if shard.width == 1 or shard.format == "parquet" or shard.dtype.kind == "f" or not len(case.sample.starts):
+    if shard.width == 1 or shard.layout.decoded or shard.dtype.kind == "f" or not len(case.sample.starts):
         return
     varied = case.sample.select(distinct_per_row(case.sample.windows) > 2).spread(256)
     wrong = inverted(varied.windows, shard.width)
     # A window too short or too odd to tell by its bytes is left to the fingerprints.
     if not len(wrong) or ranking.rank(varied.select(~wrong).spread(8).ids, narrow=shard.width == 2).best:
         return
-    readings = [replace(shard, dtype=shard.dtype.newbyteorder())]
-    readings += [replace(shard, header_bytes=shard.header_bytes + shift) for shift in range(1, shard.width)]
+    readings = [shard.with_ids(dtype=shard.dtype.newbyteorder())]
+    readings += [shard.with_ids(header_bytes=shard.header_bytes + shift) for shift in range(1, shard.width)]
     qualities = [_reads_as_ids(case, other) for other in readings]
     if max(qualities) == 2:
         if wrong[0] or wrong.mean() >= 0.9 or not wrong.any():
@@ -138,7 +138,7 @@ def _adopt(case: Case, reading: Shard) -> None:
 def _refuse_noise(case: Case, ids: Array) -> None:
     """A file that nothing declares to be a shard, and whose bytes are no ids however they are read."""
     shard = case.shard
-    if shard.format != "flat" or shard.index or shard.defects or len(ids) < 1024 or shard.width_evidence is None:
+    if not shard.layout.bare or shard.index or shard.defects or len(ids) < 1024 or shard.width_evidence is None:
         return
     spread_evenly = shard.width == 2 and np.bincount(ids >> 13, minlength=8).min() > len(ids) / 11
     if spread_evenly and len(np.unique(ids[:2048])) > 0.93 * len(ids[:2048]):

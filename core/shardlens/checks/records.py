@@ -5,36 +5,38 @@ import numpy as np
 from shardlens import storage, wording
 from shardlens.checks.case import Case, merged
 from shardlens.findings import finding
-from shardlens.shards.shard import Shard
+from shardlens.shards.boundaries import Boundaries
 from shardlens.storage import manifest
 
 
-def _first_difference(shard: Shard, labels: Shard) -> int | None:
-    count = min(shard.boundaries.count, labels.boundaries.count)
-    for (start, ours), (_, theirs) in zip(shard.boundaries.chunks(count), labels.boundaries.chunks(count), strict=True):
-        if not np.array_equal(ours, theirs):
-            return start + int(np.argmax(ours != theirs)) - 1
-    return None if shard.boundaries.count == labels.boundaries.count else count
+def _first_difference(ours: Boundaries, theirs: Boundaries) -> int | None:
+    count = min(ours.count, theirs.count)
+    for (start, offsets), (_, others) in zip(ours.chunks(count), theirs.chunks(count), strict=True):
+        if not np.array_equal(offsets, others):
+            return start + int(np.argmax(offsets != others)) - 1
+    return None if ours.count == theirs.count else count
 
 
 def diagnose_companions(case: Case) -> None:
     shard, advice = case.shard, "They are from different runs, or one is cut. Copy or write both again."
     if shard.tokens is None:
         return
-    if shard.loss_mask and shard.loss_mask.size != shard.tokens:
-        name = storage.file_name(shard.loss_mask.name)
-        message = f"{name} has {shard.loss_mask.size:,} entries for {wording.count(shard.tokens, 'token')}."
-        case.report(finding("labels-mismatch", message, advice, labels=shard.loss_mask.size, tokens=shard.tokens))
-    elif labels := shard.labels:
-        first = _first_difference(shard, labels)
-        if first is None and labels.stored_tokens < shard.tokens:
-            first = labels.readable_sequences
+    for column in shard.companions:
+        name, tokens = storage.file_name(column.data.name), wording.count(shard.tokens, "token")
+        if column.index is None:
+            if column.stored != shard.tokens:
+                message = f"{name} has {column.stored:,} entries for {tokens}."
+                case.report(finding("labels-mismatch", message, advice, labels=column.stored, tokens=shard.tokens))
+            continue
+        first = _first_difference(shard.boundaries, column.index)
+        if first is None and column.stored < shard.tokens:
+            first = column.index.ended_by(column.stored)
         if first is not None:
             message = (
-                f"{storage.file_name(labels.path)} has other lengths than its token shard from sequence {first:,} on "
-                f"({labels.stored_tokens:,} labels for {wording.count(shard.tokens, 'token')})."
+                f"{name} has other lengths than its token shard from sequence {first:,} on "
+                f"({column.stored:,} labels for {tokens})."
             )
-            case.report(finding("labels-mismatch", message, advice, first_sequence=first, labels=labels.stored_tokens))
+            case.report(finding("labels-mismatch", message, advice, first_sequence=first, labels=column.stored))
 
 
 def diagnose_checksums(case: Case) -> None:
@@ -87,20 +89,9 @@ def diagnose_checksums(case: Case) -> None:
 
 def diagnose_readers(case: Case) -> None:
     shard = case.declared
-    if shard.format not in ("mmididx", "tntidx") or any(found.severity == "error" for found in case.findings):
+    if shard.layout.refusal is None or any(found.severity == "error" for found in case.findings):
         return
-    table = shard.document_starts
-    if shard.format == "tntidx":
-        reason = "it has the older TNTIDX index, which Megatron-LM dropped in 2023"
-    elif shard.dialect == "fairseq":
-        reason = "it has fairseq's index ('buffer is smaller than requested size')"
-    elif shard.dtype.name in ("uint32", "uint64"):
-        reason = f"it has no dtype code for {shard.dtype.name} ('is not a valid DType')"
-    elif table and table.declared == 1 and shard.boundaries.count:
-        reason = "it records no documents, as MiniLLM's and Yuan's shards don't (a bare AssertionError)"
-    else:
-        return
-    message = f"Megatron-core will refuse this shard: {reason}."
+    message = f"Megatron-core will refuse this shard: {shard.layout.refusal}."
     action = shard.action("convert", "megatron", format="megatron")
     case.report(
         finding(

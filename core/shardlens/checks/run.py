@@ -13,6 +13,7 @@ from shardlens.dataset.opened import cached_shard
 from shardlens.dataset.passes import Pool, Progress
 from shardlens.errors import ShardlensError
 from shardlens.findings import Finding, by_severity, verdict
+from shardlens.shards.layout import UNKNOWN
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.storage.local import LocalFile
 from shardlens.tokenizers.identification import fingerprint
@@ -21,10 +22,10 @@ from shardlens.tokenizers.identification.profiles import installed_profiles
 
 def _report(case: Case, weight: float | None) -> ShardReport:
     shard = case.declared
-    dtype = None if shard.format == "unknown" and not shard.data.size else shard.dtype.name
+    dtype = None if shard.layout == UNKNOWN and not shard.data.size else shard.dtype.name
     return ShardReport(
         path=shard.path,
-        format=shard.format,
+        format=shard.layout.name,
         dtype=dtype,
         sequences=shard.declared_sequences,
         documents=shard.documents,
@@ -32,7 +33,7 @@ def _report(case: Case, weight: float | None) -> ShardReport:
         tokenizer=case.identified,
         verdict="ok",
         findings=tuple(case.findings),
-        dialect=shard.dialect,
+        dialect=shard.layout.dialect,
         data_bytes=shard.data.size,
         weight=weight,
     )
@@ -78,7 +79,7 @@ def check_all(
                 continue
             pool.require_visible(local_paths(shard))
             case = examine(shard, settings, candidates, pool, advance)
-            if entry.listed and shard.format == "flat" and case.has("not-a-shard"):
+            if entry.listed and shard.layout.bare and case.has("not-a-shard"):
                 continue
             reports.append(_report(case, entry.weight))
             summaries.append(collection.Summary.of(case))

@@ -67,14 +67,14 @@ def _report_holes(case: Case, spans: list[Span]) -> None:
     message = f"{case.shard.data_name} has {zeros:,} bytes of zeros at {case.where(spans)}."
     advice = "An interrupted download or writer leaves this. Download it again, or drop the sequences touched:"
     case.report(finding("zero-filled", message, advice, case.repair(), zero_bytes=zeros), spans)
-    if spans[-1][1] >= case.extent and case.shard.dialect == "dolma":  # the killed writer also left the table cut
+    if spans[-1][1] >= case.extent and case.shard.layout.preallocated:  # the killed writer also left the table cut
         case.findings[:] = [found for found in case.findings if found.code != "idx-truncated"]
 
 
 def diagnose_runs(case: Case) -> None:
     profile, fillers, filler_ids = case.profile, [], []
     for token, spans in _by_id(case).items():
-        is_zero = token == -case.shard.stored_offset
+        is_zero = token == -case.shard.layout.id_offset
         if not is_zero and profile and profile.is_whitespace(token):
             continue
         # As text, id 0 never comes 256 times in a row; as a mark, or in an unknown vocabulary, it might.

@@ -28,7 +28,7 @@ def _too_long(case: Case, expected: int) -> None:
     shard, actual = case.shard, case.shard.data.size
     ranges = [Range((expected, actual), (shard.boundaries.count, shard.boundaries.count))]
     ends = (expected, (expected + actual) // 2, max(expected, actual - 4096))
-    if shard.dialect == "dolma" and not any(shard.data.read(offset, 4096).any() for offset in ends):
+    if shard.layout.preallocated and not any(shard.data.read(offset, 4096).any() for offset in ends):
         message = (
             f"The last {actual - expected:,} bytes of {shard.data_name} ({wording.percent(actual - expected, actual)}) "
             "are zeros: Dolma makes the file at full size, and the writer stopped before it trimmed it."
@@ -57,7 +57,7 @@ def diagnose_size(case: Case) -> None:
     expected = shard.byte_at(shard.tokens)
     if shard.data.size < expected:
         _truncated(case, expected)
-    elif shard.data.size > expected and shard.format == "flat" and not shard.index:
+    elif shard.data.size > expected and shard.layout.bare and not shard.index:
         _truncated(case, expected + shard.width)  # nothing declares a size, but the last id is cut
     elif shard.data.size > expected:
         _too_long(case, expected)

@@ -68,7 +68,7 @@ def _result(pair: Vocabularies, tally: Tally, written: Iterable[Path] = ()) -> C
 
 def _texts_of(path: str, fallback: Tokenizer, encoding: str) -> tuple[Iterable[Texts], int]:
     file = storage.find(path)
-    if file and not formats.has_magic(file) and not path.lower().endswith((".bin", ".ds", ".npy", ".idx")):
+    if file and not formats.by_magic(file) and not path.lower().endswith((".bin", ".ds", ".npy", ".idx")):
         text_files.find_inputs([path], (), encoding)
         return encodings.lines_of(file, encoding, strip=False), file.size
     source = opened.observe(opened.one_shard(path))

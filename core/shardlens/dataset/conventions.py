@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from shardlens.shards import sample as sampling
+from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import Array, commonest, true_runs
 from shardlens.shards.sample import Edges, Sample
-from shardlens.shards.shard import IGNORED_LABEL, Shard, sentinel_of
+from shardlens.shards.shard import Shard, sentinel_of
 from shardlens.tokenizers.identification.profiles import Profile
 
 _LONGEST_INSPECTED = 1 << 16
@@ -128,8 +129,8 @@ def observe(
     row_bos = opens_rows and not whole and pad is None
 
     only_bos = bos not in (None, eos) and not len(ends) and not row_bos and bool(np.any(ids == bos))
-    starts_with_end = len(ids) > 1 and ids[0] == eos and (shard.format == "llmc" or bos == eos)
-    leads = only_bos or (not paired and not row_bos and (shard.format == "llmc" or bool(starts_with_end)))
+    starts_with_end = len(ids) > 1 and ids[0] == eos and (shard.layout.marks_lead or bos == eos)
+    leads = only_bos or (not paired and not row_bos and (shard.layout.marks_lead or bool(starts_with_end)))
     ignored = ids == IGNORED_LABEL
     return Conventions(
         eos=eos,

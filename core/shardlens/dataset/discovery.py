@@ -11,8 +11,6 @@ from shardlens.errors import ShardlensError
 from shardlens.formats import other_files, pairs
 from shardlens.shards.shard import Shard
 
-_EXTENSIONS = (".idx", ".bin", ".ds", ".npy", ".parquet")
-_SIDECARS = {".ds.index": ".ds", ".ds.metadata": ".ds", ".ds.loss": ".ds"}
 _NEVER_SHARDS = (".json", ".jsonl", ".txt", ".md", ".gz", ".zst", ".py", ".log", ".metadata", ".loss")
 _WEIGHT = re.compile(r"\d+\.?\d*(e-?\d+)?|\.\d+")
 
@@ -25,16 +23,13 @@ class Entry:
 
     def is_bystander(self, shard: Shard) -> bool:
         """Whether this is some other file that lies among the shards, such as a checkpoint."""
-        kinds = [found.evidence.get("kind") for found in shard.defects if found.code == "not-a-shard"]
-        if not self.listed or not kinds or kinds[0] in other_files.FAILED_DOWNLOADS:
-            return False
-        return shard.format != "mmididx" and shard.data.size == 0 and "Huffman" not in str(kinds[0])
+        return self.listed and other_files.is_bystander(shard)
 
 
 def _main_file(path: str) -> str:
     name = storage.file_name(path)
-    suffix = next((suffix for suffix in _SIDECARS if name.endswith(suffix)), None)
-    return storage.sibling(path, name.removesuffix(suffix) + _SIDECARS[suffix]) if suffix else path
+    suffix = next((suffix for ending, suffix in formats.SIDECARS.items() if name.endswith(ending)), None)
+    return storage.sibling(path, name.removesuffix(suffix)) if suffix else path
 
 
 def _identity(path: str) -> str:
@@ -47,12 +42,14 @@ def _identity(path: str) -> str:
 
 def _may_be_shard(path: str) -> bool:
     name = storage.file_name(path).lower()
-    if name.endswith((*_EXTENSIONS, ".ds.index")):
+    if name.endswith(_NEVER_SHARDS):
+        return False
+    if name.endswith((*formats.EXTENSIONS, *formats.SIDECARS)):
         return True
-    if name.endswith(_NEVER_SHARDS) or storage.is_url(path):
+    if storage.is_url(path):
         return False
     try:
-        return formats.has_magic(storage.require(path))
+        return formats.by_magic(storage.require(path)) is not None
     except ShardlensError:
         return False
 
@@ -63,7 +60,7 @@ def shard_files(paths: Sequence[str]) -> list[str]:
 
 
 def _by_prefix(path: str) -> str | None:
-    for extension in _EXTENSIONS:
+    for extension in formats.EXTENSIONS:
         candidate = storage.sibling(path, storage.file_name(path) + extension)
         if storage.find_optional(candidate):
             return candidate
@@ -100,7 +97,7 @@ def no_shards(path: str) -> ShardlensError:
     shown = wording.without_secrets(path)
     deeper = "" if storage.is_pattern(path) else f" To look in its subfolders too, give '{shown.rstrip('/')}/**'."
     return ShardlensError(
-        f"There are no shards in {shown}.", f"shardlens looks for {', '.join(_EXTENSIONS)} files.{deeper}"
+        f"There are no shards in {shown}.", f"shardlens looks for {', '.join(formats.EXTENSIONS)} files.{deeper}"
     )
 
 

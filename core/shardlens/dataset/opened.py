@@ -8,9 +8,10 @@ from shardlens import formats, storage, tokenizers, wording
 from shardlens.dataset import conventions, discovery
 from shardlens.dataset.conventions import Conventions
 from shardlens.errors import ShardlensError
-from shardlens.formats import flat
+from shardlens.formats.mmididx import is_labels
 from shardlens.shards import sample
 from shardlens.shards.shard import Dtype, Shard
+from shardlens.storage import manifest
 from shardlens.tokenizers import Tokenizer, TokenizerSpec
 from shardlens.tokenizers.identification import ranking
 from shardlens.tokenizers.identification.profiles import Profile, installed_profiles, profile_of
@@ -29,7 +30,7 @@ def cached_shard(path: str, dtype: Dtype | None = None) -> Shard:
 def shards_at(paths: Sequence[str], dtype: Dtype | None = None) -> list[Shard]:
     """Label shards that a folder holds come with their token shards, not by themselves."""
     found = [(entry, cached_shard(entry.path, dtype)) for entry in discovery.discover(paths)]
-    shards = [s for entry, s in found if not entry.is_bystander(s) and not (entry.listed and formats.is_labels(s.path))]
+    shards = [s for entry, s in found if not entry.is_bystander(s) and not (entry.listed and is_labels(s.path))]
     if not shards:
         raise discovery.no_shards(paths[0])
     return shards
@@ -73,7 +74,7 @@ class Opened:
 
 
 def _recorded(shard: Shard) -> Profile | None:
-    record = flat.recorded(shard.data.name)
+    record = manifest.if_readable(shard.data.name)
     try:
         return profile_of(TokenizerSpec(record.tokenizer), download=False) if record and record.tokenizer else None
     except ShardlensError:

@@ -14,19 +14,13 @@ import numpy as np
 from shardlens.dataset.conventions import Conventions
 from shardlens.errors import ShardlensError
 from shardlens.shards.batch import Batch
+from shardlens.shards.columns import Column
 from shardlens.shards.ragged import Array
-from shardlens.shards.shard import IGNORED_LABEL, Shard
+from shardlens.shards.shard import Shard
 from shardlens.storage import StoredArray
 
 LONGEST_DOCUMENT = 1 << 25  # tokens; a long novel has under a million
 _STEP = 1 << 14
-
-
-def _labels(shard: Shard, start: int, ids: Array) -> Array | None:
-    if shard.labels:
-        return shard.labels.ids(start, start + len(ids))
-    masked = shard.masked(start, start + len(ids))
-    return None if masked is None else np.where(masked, IGNORED_LABEL, ids.astype(np.int32))
 
 
 @dataclass(frozen=True)
@@ -85,11 +79,17 @@ class Stream:
                 found.append(shard.ids(low, high))
         return found[0] if len(found) == 1 else np.concatenate([self.shards[0].ids(0, 0), *found])
 
-    def labels(self, start: int, stop: int) -> Array | None:
-        if self.lead or not all(shard.labels or shard.loss_mask for shard in self.shards):
-            return None
-        found = [_labels(shard, low, shard.ids(low, high)) for shard, low, high in self._pieces(start, stop)]
-        return np.concatenate([np.zeros(0, np.int32), *(labels for labels in found if labels is not None)])
+    def columns(self, start: int, stop: int) -> dict[str, Array]:
+        """Those that all the shards have."""
+        pieces = list(self._pieces(start, stop)) or [(self.shards[0], 0, 0)]
+        names = [] if self.lead else [column.name for column in self.shards[0].columns[1:]]
+        return {
+            name: np.concatenate(
+                [column.read(low, high) for shard, low, high in pieces if (column := shard.column(name))]
+            )
+            for name in names
+            if all(shard.column(name) for shard in self.shards)
+        }
 
     def cuts(self, start: int, stop: int) -> Array:
         """The positions after `start`, up to and including `stop`, where a new document begins."""
@@ -143,7 +143,7 @@ class StreamPart:
         if start < stop == stream.length and stop not in ends[-1:]:
             ends = np.append(ends, stop)
         return start, Batch(
-            stream.ids(start, stop), ends - start, np.arange(1, len(ends) + 1), stream.labels(start, stop)
+            stream.ids(start, stop), ends - start, np.arange(1, len(ends) + 1), stream.columns(start, stop)
         )
 
 
@@ -173,10 +173,23 @@ class SequencePart:
     def between(self, start: int, stop: int) -> "SequencePart":
         return replace(self, start=start, stop=stop)
 
+    def _values(self, column: Column, offsets: Array) -> Array:
+        first, last = self.sequences
+        values = column.read(offsets[0], offsets[-1])
+        own = column.index.offsets(first, last) if column.index and last <= column.index.count else offsets
+        if len(values) != offsets[-1] - offsets[0] or not np.array_equal(own, offsets):
+            raise ShardlensError(
+                f"{self.shard.path} has other lengths in {column.name} than in its ids, past sequence {first:,}.",
+                "They are from different runs, or one is cut. Copy or write both again.",
+            )
+        return values
+
     def located(self) -> tuple[int, Batch]:
         shard, (first, last) = self.shard, self.sequences
         start, rows = shard.boundaries.offset(first), shard.sequences(first, last)
-        batch = replace(Batch.of(rows), labels=_labels(shard, start, rows.values))
+        columns = {column.name: self._values(column, rows.offsets + start) for column in shard.columns[1:]}
+        fields = shard.table.read(first, last) if shard.table and shard.table.fields else None
+        batch = replace(Batch.of(rows), columns=columns, fields=fields)
         if table := _table(shard):
             batch = replace(batch, documents=np.minimum(table.read(self.start + 1, self.stop + 1), last) - first)
         return start, replace(batch, modes=shard.modes.read(first, last)) if shard.modes else batch

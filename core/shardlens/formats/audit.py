@@ -6,13 +6,15 @@ import numpy as np
 
 from shardlens import storage, wording
 from shardlens.findings import Finding, Range, finding
-from shardlens.formats import flat, pairs
-from shardlens.formats.parquet import RowLists
+from shardlens.formats import pairs, width
 from shardlens.shards.boundaries import CHUNK, Boundaries, Lengths, Pointers, Rows
+from shardlens.shards.columns import Column
 from shardlens.shards.shard import Shard
 
-_SHORTEST_ROW = 8
-_LONGEST_SHARD = 1 << 56
+_SHORTEST_ROW = 8  # shorter sequences are equally long by chance
+_ROUND_LENGTH = 64  # trainers' sequence lengths are multiples of it
+_LONGEST_SHARD = 1 << 56  # tokens; no file system holds more
+_DECODED_ROWS = 2000  # enough to tell equal rows, at a glance
 
 
 def _index_file(shard: Shard) -> storage.Source:
@@ -79,7 +81,7 @@ def _measure(shard: Shard, index: Boundaries) -> Shard:
         body = lengths[:-1] if start + len(lengths) == index.count else lengths
         equal = equal and bool(np.all(body == row)) and lengths[-1] <= row
     # Two sequences say too little, unless they are alike or the length is a round one.
-    enough = index.count > 2 or (index.count == 2 and index.offset(2) == 2 * row) or row % 64 == 0
+    enough = index.count > 2 or (index.count == 2 and index.offset(2) == 2 * row) or row % _ROUND_LENGTH == 0
     return replace(shard, empty_sequences=empty, row_length=row if equal and enough and row >= _SHORTEST_ROW else None)
 
 
@@ -108,13 +110,22 @@ def _check_documents(shard: Shard) -> Finding | None:
     return finding("doc-index-invalid", message, "The sequences are sound.", entries=len(table))
 
 
+def _mended(shard: Shard, column: Column) -> Column:
+    """A companion's own index wraps round just as the shard's does."""
+    if not isinstance(column.index, Pointers):
+        return column
+    alone = Shard(column.data.name, shard.layout, (column,), index=column.index)
+    return replace(column, index=_compare_pointers(alone, column.index).index)
+
+
 def audited(shard: Shard) -> Shard:
     """The shard with an index that can be relied on, and the defects of the one that it came with."""
+    shard = replace(shard, columns=tuple(_mended(shard, column) for column in shard.columns))
     index = shard.index
     if isinstance(index, Rows):
         return replace(shard, row_length=index.length)
-    if isinstance(index, RowLists):  # its lengths cost a full decode and can't be wrong, so look at the first
-        first = _measure(shard, replace(index, count=min(index.count, 2000)))
+    if index and shard.layout.decoded:  # its lengths cost a full decode and can't be wrong, so look at the first
+        first = _measure(shard, replace(index, count=min(index.count, _DECODED_ROWS)))
         whole_rows = first.row_length and -(-(shard.tokens or 0) // first.row_length) == index.count
         return replace(first, row_length=first.row_length if whole_rows else None)
     if isinstance(index, Pointers):
@@ -124,5 +135,5 @@ def audited(shard: Shard) -> Shard:
     if defect := _check_documents(shard):
         shard = replace(shard, document_starts=None).with_defect(defect)
     if shard.index is None and shard.width_evidence == "":
-        return flat.with_inferred_width(shard, None)
+        return width.inferred(shard)
     return shard

@@ -8,23 +8,29 @@ import numpy as np
 
 from shardlens import storage
 from shardlens.findings import finding
-from shardlens.formats import flat, pairs
-from shardlens.formats.staged import Staged, Writer
+from shardlens.formats import pairs, width
+from shardlens.formats.format import File, Format
+from shardlens.formats.staged import Staged, Writer, column_kind
 from shardlens.shards.boundaries import Ends
-from shardlens.shards.shard import Dtype, Shard
+from shardlens.shards.columns import LOSS_MASK, Column
+from shardlens.shards.layout import Layout
+from shardlens.shards.shard import Shard
 from shardlens.storage import Source, StoredArray
 
 _NO_NAME = "Unknown Tokenizer"
+_LONGEST_METADATA = 4096  # a path and two numbers
+_SIDECARS = (".index", ".metadata", ".loss")
+_LAYOUT = Layout("datatrove", "datatrove", rewritten_as="datatrove")
 
 
 def _with_metadata(shard: Shard, metadata: Source, keep_dtype: bool) -> Shard:
-    text = metadata.head(4096).decode("utf-8-sig", "replace").strip()
+    text = metadata.head(_LONGEST_METADATA).decode("utf-8-sig", "replace").strip()
     match = re.match(r"(.*?)(?:\|\d)??(?:\|([24]))?\s*\n\s*(\d{1,18})(?:\s|$)", text)
     if match is None:
         return shard.with_defect(pairs.inconsistent(metadata, "does not hold a tokenizer's name and a token count"))
-    name, width, tokens = match[1], match[2], int(match[3])
-    if width and not keep_dtype:
-        shard = replace(shard, dtype=np.dtype(f"<u{width}"), width_evidence=None)
+    name, id_width, tokens = match[1], match[2], int(match[3])
+    if id_width and not keep_dtype:
+        shard = replace(shard, width_evidence=None).with_ids(dtype=np.dtype(f"<u{id_width}"))
     shard = replace(shard, stated_tokenizer=None if name == _NO_NAME else name)
     if shard.index is None or shard.has_defect("idx-truncated"):
         return replace(shard, tokens=tokens)
@@ -37,29 +43,24 @@ def _with_metadata(shard: Shard, metadata: Source, keep_dtype: bool) -> Shard:
     return shard
 
 
-def read(path: str, data: Source, dtype: Dtype | None) -> Shard:
-    index, metadata, loss = (
-        storage.find_optional(storage.sibling(path, f"{storage.file_name(path)}.{kind}"))
-        for kind in ("index", "metadata", "loss")
-    )
+def _read(file: File) -> Shard:
+    data = file.source
+    index, metadata, loss = (file.beside(storage.file_name(file.path) + suffix) for suffix in _SIDECARS)
+    columns = [Column(data, np.dtype("<u2"))]
+    if loss:
+        columns.append(Column(loss, np.dtype("u1"), name=LOSS_MASK))
     files = (data, *filter(None, (index, metadata, loss)))
-    shard = Shard(data.name, "datatrove", data, np.dtype("<u2"), None, dialect="datatrove", loss_mask=loss, files=files)
-    shard = flat.with_inferred_width(shard, dtype)
+    shard = width.inferred(Shard(data.name, _LAYOUT, tuple(columns), files), file.dtype)
     shard = replace(shard, tokens=shard.stored_tokens, declared_sequences=1)
     if index:
         ends = StoredArray(index, 0, np.dtype("<i8"), index.size // 8)
         tokens = ends.at(len(ends) - 1) if len(ends) else 0
-        shard = replace(
-            shard,
-            index=Ends(len(ends), ends),
-            tokens=tokens,
-            declared_sequences=len(ends),
-            sequences_are_documents=True,
-        )
+        layout = replace(_LAYOUT, sequences_are_documents=True)
+        shard = replace(shard, layout=layout, index=Ends(len(ends), ends), tokens=tokens, declared_sequences=len(ends))
         if index.size % 8:
             message = f"{storage.file_name(index.name)} ends in the middle of an entry, after {len(ends):,} documents."
             shard = replace(shard, tokens=None).with_defect(finding("idx-truncated", message, "Copy it again."))
-    return _with_metadata(shard, metadata, dtype is not None) if metadata else shard
+    return _with_metadata(shard, metadata, file.dtype is not None) if metadata else shard
 
 
 def _for_people(tokens: int) -> str:
@@ -75,16 +76,18 @@ def _finish(staged: Staged) -> dict[str, Path]:
     with staged.file("index").open("wb") as out:
         for _, ends in staged.sequences():
             out.write(ends.astype("<u8").data)
-    width, tokens = staged.dtype.itemsize, staged.count("ids")
-    name = staged.tokenizer or f"{_NO_NAME}|{width}"
-    staged.file("metadata").write_text(f"{name}|{width}\n{tokens}\n{_for_people(tokens)}", encoding="utf-8")
-    loss = {".ds.loss": staged.file("mask")} if staged.file("mask").exists() else {}
-    return {
-        **loss,
-        ".ds.metadata": staged.file("metadata"),
-        ".ds.index": staged.file("index"),
-        ".ds": staged.file("ids"),
-    }
+    id_width, tokens = staged.dtype.itemsize, staged.count("ids")
+    name = staged.tokenizer or f"{_NO_NAME}|{id_width}"
+    staged.file("metadata").write_text(f"{name}|{id_width}\n{tokens}\n{_for_people(tokens)}", encoding="utf-8")
+    kinds = {".ds.loss": column_kind(LOSS_MASK), ".ds.metadata": "metadata", ".ds.index": "index", ".ds": "ids"}
+    return {extension: staged.file(kind) for extension, kind in kinds.items() if staged.file(kind).exists()}
 
 
-WRITER = Writer((".ds.loss", ".ds.metadata", ".ds.index", ".ds"), _finish, ("uint16", "uint32"), "documents")
+_WRITER = Writer(
+    "datatrove",
+    (".ds.loss", ".ds.metadata", ".ds.index", ".ds"),
+    _finish,
+    ("uint16", "uint32"),
+    ("documents", LOSS_MASK),
+)
+FORMAT = Format(_read, (".ds",), claims=lambda file: file.has_extension(".ds"), sidecars=_SIDECARS, writer=_WRITER)

@@ -2,36 +2,37 @@
 
 import gzip
 import io
+import re
 import zlib
 from array import array
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from shardlens import storage
-from shardlens.errors import ShardlensError
 from shardlens.findings import finding
 from shardlens.formats import pairs, width
-from shardlens.formats.staged import Writer
+from shardlens.formats.format import File, Format
+from shardlens.formats.staged import Staged, Writer
 from shardlens.shards.boundaries import Ends
-from shardlens.shards.shard import Dtype, Shard, parse_dtype
+from shardlens.shards.columns import Column
+from shardlens.shards.layout import Layout
+from shardlens.shards.shard import Shard, parse_dtype
 from shardlens.storage import Source, StoredArray, manifest
 from shardlens.storage.derived import InMemory
 
-
-def with_inferred_width(shard: Shard, dtype: Dtype | None) -> Shard:
-    if dtype is not None:
-        return replace(shard, dtype=dtype, width_evidence=None)
-    content = width.sample_bytes(shard.data)
-    found, evidence = width.infer_width(content)
-    return replace(shard, dtype=width.dtype_of_width(found, content), width_evidence=evidence)
+_LAYOUT = Layout("flat", rewritten_as="flat", bare=True)
+_DOLMA = Layout("flat", "dolma", bare=True, preallocated=True, sequences_are_documents=True)
+_LONGEST_TABLE_ROW = 1 << 16  # two numbers, an id and a path
+_NAME_IMPLIES_INDEX = re.compile(r".*_(document|sentence|document_context)|(train|valid|test)_\d{1,4}")
 
 
 def _with_dolma_table(shard: Shard, table: Source) -> Shard:
     ends, defect = array("q"), None
     try:
         with gzip.open(io.BytesIO(table.head(table.size))) as rows:
-            while row := rows.readline(1 << 16):
+            while row := rows.readline(_LONGEST_TABLE_ROW):
                 if row.strip():
                     start, end = map(int, row.removeprefix(b"\xef\xbb\xbf").split(b",")[:2])
                     if start != (ends[-1] if ends else 0) or end < start:
@@ -47,35 +48,43 @@ def _with_dolma_table(shard: Shard, table: Source) -> Shard:
         shard,
         index=Ends(len(ends), column),
         declared_sequences=len(ends),
-        sequences_are_documents=True,
-        tokens=None if defect else ends[-1] if ends else 0,
-        dialect="dolma",
+        tokens=None if defect else max(ends, default=0),
+        layout=_DOLMA,
         files=(*shard.files, table),
         defects=(defect,) if defect else (),
     )
 
 
-def recorded(path: str) -> manifest.Manifest | None:
-    """A damaged manifest must not keep the shard from opening; the check reports it."""
-    try:
-        return manifest.read(path)
-    except ShardlensError:
-        return None
+def _why_indexed(path: str, stem: str, record: manifest.Manifest | None) -> str | None:
+    """A lone `.bin` is bare ids, unless its name or its neighbours say that it had an index."""
+    if _NAME_IMPLIES_INDEX.fullmatch(stem) or pairs.PIECE.fullmatch(storage.file_name(path)):
+        return "its name is that of an indexed shard"
+    if record:
+        paired = f"{stem}.idx" in record.sizes
+    else:
+        names = {storage.file_name(found) for found in storage.starting_with(storage.sibling(path, ""))}
+        paired = any(name.endswith(".idx") and f"{name[:-4]}.bin" in names for name in names)
+    return "the shards beside it have one" if paired else None
 
 
-def read(path: str, data: Source, dtype: Dtype | None) -> Shard:
-    record = recorded(path)
-    if dtype is None and record and record.sizes.get(storage.file_name(path)) == data.size:
+def _read(file: File) -> Shard:
+    data, dtype, name = file.source, file.dtype, storage.file_name(file.path)
+    record = manifest.if_readable(file.path)
+    if dtype is None and record and record.sizes.get(name) == data.size:
         dtype = parse_dtype(record.dtype)
-    shard = with_inferred_width(Shard(data.name, "flat", data, np.dtype("<u2"), None, files=(data,)), dtype)
-    if table := storage.find_optional(storage.sibling(path, f"{shard.stem}.csv.gz")):
+    shard = width.inferred(Shard(data.name, _LAYOUT, (Column(data, np.dtype("<u2")),), (data,)), dtype)
+    if table := file.beside(f"{shard.stem}.csv.gz"):
         return _with_dolma_table(shard, table)
+    stem = pairs.stem_of(file.path)
+    if file.has_extension(".bin") and (why := _why_indexed(file.path, stem, record)):
+        defect = pairs.missing(f"{stem}.idx", f"{name} has no index, and {why}")
+        return replace(shard, layout=replace(_LAYOUT, rewritten_as="megatron")).with_defect(defect)
     return replace(shard, tokens=shard.stored_tokens, declared_sequences=1)
 
 
-WRITER = Writer(
-    (".bin",),
-    lambda staged: {".bin": staged.file("ids")},
-    ("uint16", "uint32", "int32", "int64", "uint8"),
-    "",
-)
+def _finish(staged: Staged) -> dict[str, Path]:
+    return {".bin": staged.file("ids")}
+
+
+_WRITER = Writer("flat", (".bin",), _finish, ("uint16", "uint32", "int32", "int64", "uint8"))
+FORMAT = Format(_read, (".bin", ".npy"), claims=lambda file: True, writer=_WRITER)

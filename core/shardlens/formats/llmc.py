@@ -7,45 +7,37 @@ import numpy as np
 
 from shardlens.errors import ShardlensError
 from shardlens.findings import finding
+from shardlens.formats.format import File, Format
 from shardlens.formats.staged import Staged, Writer
+from shardlens.shards.columns import Column
+from shardlens.shards.layout import Layout
 from shardlens.shards.shard import Shard
-from shardlens.storage import Source
 
 _HEADER_BYTES = 1024
 _MAGIC_AND_VERSION = {"uint16": (20240520, 1), "uint32": (20240801, 7)}
 _DTYPES = {struct.pack("<i", magic): name for name, (magic, _) in _MAGIC_AND_VERSION.items()}
-MAGICS = tuple(_DTYPES)
+_START = struct.Struct("<iiI")  # magic, version, tokens
+_LAYOUT = Layout("llmc", "llm.c", rewritten_as="llmc", marks_lead=True)
 
 
-def read(data: Source) -> Shard:
-    head = data.head(12)
-    if len(head) < 12:
+def _read(file: File) -> Shard:
+    data, head = file.source, file.source.head(_START.size)
+    if len(head) < _START.size:
         message = f"The file ends after {data.size} bytes, inside its llm.c header."
-        return Shard.unreadable(data.name, "llmc", finding("bin-truncated", message, "Download it again."))
-    tokens = struct.unpack("<iiI", head)[2]
-    dtype = np.dtype(_DTYPES[head[:4]])
-    return Shard(
-        path=data.name,
-        format="llmc",
-        data=data,
-        dtype=dtype,
-        tokens=tokens,
-        index=None,
-        declared_sequences=1,
-        dialect="llm.c",
-        header_bytes=_HEADER_BYTES,
-        files=(data,),
-    )
+        return Shard.unreadable(data.name, finding("bin-truncated", message, "Download it again."), Layout("llmc"))
+    ids = Column(data, np.dtype(_DTYPES[head[:4]]), _HEADER_BYTES)
+    return Shard(data.name, _LAYOUT, (ids,), (data,), tokens=_START.unpack(head)[2], declared_sequences=1)
 
 
 def _finish(staged: Staged) -> dict[str, Path]:
-    if (tokens := staged.count("ids")) >= 2**31:
+    if (tokens := staged.count("ids")) > np.iinfo(np.int32).max:
         raise ShardlensError(
             f"An llm.c header can't count {tokens:,} tokens.", "Split the output with --max-tokens 100000000."
         )
     with staged.file("ids").open("r+b") as out:
-        out.write(struct.pack("<3i", *_MAGIC_AND_VERSION[staged.dtype.name], tokens))
+        out.write(_START.pack(*_MAGIC_AND_VERSION[staged.dtype.name], tokens))
     return {".bin": staged.file("ids")}
 
 
-WRITER = Writer((".bin",), _finish, tuple(_MAGIC_AND_VERSION), "", _HEADER_BYTES)
+_WRITER = Writer("llmc", (".bin",), _finish, tuple(_MAGIC_AND_VERSION), header_bytes=_HEADER_BYTES)
+FORMAT = Format(_read, (".bin",), tuple(_DTYPES), writer=_WRITER)

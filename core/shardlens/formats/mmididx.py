@@ -2,38 +2,71 @@
 
 import struct
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from shardlens import storage
 from shardlens.errors import ShardlensError
 from shardlens.formats import pairs
+from shardlens.formats.format import File, Format
 from shardlens.formats.staged import Staged, Writer
 from shardlens.shards.boundaries import Lengths, Pointers
+from shardlens.shards.columns import LABELS, Column
+from shardlens.shards.layout import Layout
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.storage import Source, StoredArray
 
 MAGIC = b"MMIDIDX\0\0"
 _START = struct.Struct("<9sQBQ")  # magic, version, dtype code, sequences
+_SHORT_HEADER = _START.size  # fairseq's
+_HEADER = _START.size + 8  # Megatron's, which also counts the document table's entries
+_SEQUENCE_BYTES = 12  # a length and a pointer
+_COMPARED_POINTERS = 4096  # enough to outvote a damaged block
 _I4, _I8 = np.dtype("<i4"), np.dtype("<i8")
+_LABEL_SUFFIX = "_label_document"
+_LAYOUT = Layout("mmididx", own_dtypes=("uint32",))
+
+
+def is_labels(path: str) -> bool:
+    return pairs.stem_of(path).endswith(_LABEL_SUFFIX)
+
+
+def _labels_name(stem: str) -> str:
+    return stem.removesuffix("_document") + _LABEL_SUFFIX
 
 
 def _is_fairseq(index: Source, count: int) -> bool:
     """The size decides. In a damaged file, so does where the first pointer, always 0, lies."""
-    if index.size in (26, 26 + 12 * count) and count < 2:
-        return index.size == 26 + 12 * count
-    table = StoredArray(index, 26, _I8, 1)
-    documents = table.at(0) if len(table) else 0
-    if index.size in (34 + 12 * count + 8 * documents, 34 + 13 * count + 8 * documents) and documents > 0:
+    body = _SEQUENCE_BYTES * count
+    if index.size in (_SHORT_HEADER, _SHORT_HEADER + body) and count < 2:
+        return index.size == _SHORT_HEADER + body
+    table = StoredArray(index, _SHORT_HEADER, _I8, 1)
+    entries = table.at(0) if len(table) else 0
+    if entries > 0 and index.size - _HEADER - body - 8 * entries in (0, count):  # a mode each, or none
         return False
-    if index.size == 26 + 12 * count and not index.read(26 + 4 * count, 8).any():
+    if index.size == _SHORT_HEADER + body and not index.read(_SHORT_HEADER + 4 * count, 8).any():
         return True
-    return not 0 <= documents < 1 << 32  # two lengths stand there
+    return not 0 <= entries < 1 << 32  # two lengths stand there
+
+
+def _layout(fairseq: bool, multimodal: bool, dtype: Dtype, lacks_documents: bool) -> Layout:
+    if fairseq:
+        refusal = "it has fairseq's index ('buffer is smaller than requested size')"
+        return replace(_LAYOUT, dialect="fairseq", refusal=refusal)
+    layout = replace(_LAYOUT, dialect="megatron-multimodal" if multimodal else "megatron")
+    if dtype.name in ("uint32", "uint64"):
+        return replace(layout, refusal=f"it has no dtype code for {dtype.name} ('is not a valid DType')")
+    if lacks_documents:
+        refusal = "it records no documents, as MiniLLM's and Yuan's shards don't (a bare AssertionError)"
+        return replace(layout, refusal=refusal)
+    return layout
 
 
 def _pointer_unit(pointers: StoredArray, lengths: StoredArray) -> int | None:
     """Bytes per id according to the pointers, whatever the dtype code says."""
-    steps = np.diff(pointers.read(0, 4096))
+    steps = np.diff(pointers.read(0, _COMPARED_POINTERS))
     sizes = lengths.read(0, len(steps))
     for unit in (1, 2, 4, 8):
         if np.sum((steps == sizes.astype(np.int64) * unit) & (sizes > 0)) > np.sum(sizes > 0) / 2:
@@ -41,34 +74,32 @@ def _pointer_unit(pointers: StoredArray, lengths: StoredArray) -> int | None:
     return None
 
 
-def read_index(index: Source) -> Shard:
+def _read_index(index: Source) -> Shard:
     if index.size < _START.size:
-        return pairs.without_index(index, "mmididx", pairs.index_cut(index, None))
+        return pairs.without_index(index, _LAYOUT, pairs.index_cut(index, None))
     _, version, code, count = _START.unpack(index.head(_START.size))
     dtype = pairs.dtype_of_code(code)
     if version != 1 or dtype is None:
         what = f"has version {version} and dtype code {code}, where writers use version 1 and codes 1 to 10"
-        return pairs.without_index(index, "mmididx", pairs.inconsistent(index, what))
+        return pairs.without_index(index, _LAYOUT, pairs.inconsistent(index, what))
     fairseq = _is_fairseq(index, count)
-    if not fairseq and index.size < 34:
-        return pairs.without_index(index, "mmididx", pairs.index_cut(index, None), dtype)
+    if not fairseq and index.size < _HEADER:
+        return pairs.without_index(index, _LAYOUT, pairs.index_cut(index, None), dtype)
 
-    lengths = StoredArray(index, 26 if fairseq else 34, _I4, count)
+    lengths = StoredArray(index, _SHORT_HEADER if fairseq else _HEADER, _I4, count)
     pointers = StoredArray(index, lengths.end, _I8, count)
-    table = StoredArray(index, pointers.end, _I8, 0 if fairseq else StoredArray(index, 26, np.dtype("<u8"), 1).at(0))
+    entries = 0 if fairseq else StoredArray(index, _SHORT_HEADER, np.dtype("<u8"), 1).at(0)
+    table = StoredArray(index, pointers.end, _I8, entries)
     unit = _pointer_unit(pointers, lengths)
     if dtype.kind == "f" and unit in (4, 8):  # dialects disagree on which float each code means
         dtype = np.dtype(f"<f{unit}")
     multimodal = not fairseq and count > 0 and index.size == table.end + count
     shard = Shard(
         index.name,
-        "mmididx",
-        index,
-        dtype,
-        None,
+        _layout(fairseq, multimodal, dtype, entries == 1 and count > 0),
+        (Column(index, dtype),),
+        (index,),
         declared_sequences=count,
-        files=(index,),
-        dialect="fairseq" if fairseq else "megatron-multimodal" if multimodal else "megatron",
         document_starts=table if not fairseq and len(table) == table.declared else None,
         modes=StoredArray(index, table.end, np.dtype("i1"), count) if multimodal else None,
     )
@@ -89,10 +120,15 @@ def _with_boundaries(shard: Shard, pointers: StoredArray, lengths: StoredArray, 
     return replace(shard, index=known, tokens=known.offset(count) if known.count == count else None)
 
 
-def as_floats_that_fit(shard: Shard) -> Dtype:
-    """With a single sequence the pointers say nothing, and the `.bin` size tells the floats apart."""
-    other = np.dtype(f"<f{12 - shard.width}")
-    return other if shard.tokens and shard.data.size == shard.tokens * other.itemsize else shard.dtype
+def _read(file: File) -> Shard:
+    """With NeoX's label shard, where one lies beside it."""
+    shard = pairs.with_data(_read_index(file.source), file.path)
+    index = None if is_labels(file.path) else file.beside(f"{_labels_name(shard.stem)}.idx")
+    if index is None:
+        return shard
+    labels = pairs.with_data(_read_index(index), storage.sibling(file.path, storage.file_name(index.name)))
+    column = replace(labels.columns[0], name=LABELS, index=labels.boundaries)
+    return replace(shard, columns=(*shard.columns, column), files=(*shard.files, *labels.files))
 
 
 def _finish(staged: Staged) -> dict[str, Path]:
@@ -101,7 +137,7 @@ def _finish(staged: Staged) -> dict[str, Path]:
         out.write(_START.pack(MAGIC, 1, pairs.code_of_dtype(staged.dtype), staged.count("ends")))
         out.write(struct.pack("<Q", documents + 1))
         for lengths, _ in staged.sequences():
-            if lengths.max() >= 2**31:
+            if lengths.max() > np.iinfo(_I4).max:
                 raise ShardlensError(
                     f"A sequence of {lengths.max():,} tokens is more than this index can describe.",
                     "Name the end mark with --eos so that it can be cut into documents, or use another format.",
@@ -110,16 +146,19 @@ def _finish(staged: Staged) -> dict[str, Path]:
         for lengths, ends in staged.sequences():
             out.write(((ends - lengths) * staged.dtype.itemsize).astype(_I8).data)
         out.write(bytes(8))
-        for ends in staged.column("documents") if documents else ():
+        for ends in staged.chunks("documents") if documents else ():
             out.write(ends.astype(_I8).data)
         if staged.file("modes").exists():
             out.write(staged.file("modes").read_bytes())
     return {".bin": staged.file("ids"), ".idx": staged.file("idx")}
 
 
-WRITER = Writer(
+_WRITER = Writer(
+    "megatron",
     (".bin", ".idx"),
     _finish,
     ("uint16", "int32", "int64", "int16", "uint8", "int8"),
-    "sequences and documents",
+    ("sequences", "documents", "modes", LABELS),
+    label_shard=_labels_name,
 )
+FORMAT = Format(_read, (".idx", ".bin"), (MAGIC,), partial(pairs.is_cut_magic, MAGIC), writer=_WRITER)

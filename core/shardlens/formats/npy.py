@@ -7,40 +7,38 @@ import tokenize
 import numpy as np
 
 from shardlens.findings import finding
+from shardlens.formats.format import File, Format
 from shardlens.formats.other_files import not_a_shard
 from shardlens.shards.boundaries import Rows
+from shardlens.shards.columns import Column
+from shardlens.shards.layout import Layout
 from shardlens.shards.shard import Shard
-from shardlens.storage import Source
 
-MAGIC = b"\x93NUMPY"
+_LONGEST_HEADER = 1 << 14  # NumPy refuses one of over 10,000 bytes
+_LARGEST_SHAPE = 2**60  # its bytes could no longer be counted in an int64
+_UNREAD = Layout("npy")
 
 
-def read(data: Source) -> Shard:
-    header = io.BytesIO(data.head(1 << 14))
+def _read(file: File) -> Shard:
+    data = file.source
+    header = io.BytesIO(data.head(_LONGEST_HEADER))
     try:
         major, _ = np.lib.format.read_magic(header)
         parse = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
         shape, by_column, dtype = parse(header)
     except (ValueError, SyntaxError, TypeError, tokenize.TokenError):
         message = "The file's NumPy header is cut short or damaged."
-        return Shard.unreadable(data.name, "npy", finding("bin-truncated", message, "Download it again."))
+        return Shard.unreadable(data.name, finding("bin-truncated", message, "Download it again."), _UNREAD)
     tokens = math.prod(shape)
-    if dtype.kind not in "iu" or not shape or min(shape) < 0 or max(tokens, *shape) >= 2**60:
+    if dtype.kind not in "iu" or not shape or min(shape) < 0 or max(tokens, *shape) >= _LARGEST_SHAPE:
         kind = "a NumPy array of pickled objects" if dtype.hasobject else f"a NumPy array of {dtype}, shape {shape}"
-        return Shard.unreadable(data.name, "npy", not_a_shard(data, kind))
+        return Shard.unreadable(data.name, not_a_shard(data, kind), _UNREAD)
     if by_column and tokens > max(shape):
         advice = "Save it again with numpy.ascontiguousarray."
-        return Shard.unreadable(data.name, "npy", not_a_shard(data, "a NumPy array stored by column", advice))
+        return Shard.unreadable(data.name, not_a_shard(data, "a NumPy array stored by column", advice), _UNREAD)
     rows = Rows(tokens // shape[-1], shape[-1]) if len(shape) > 1 and tokens else None
-    return Shard(
-        path=data.name,
-        format="npy",
-        data=data,
-        dtype=dtype,
-        tokens=tokens,
-        index=rows,
-        declared_sequences=rows.count if rows else 1,
-        dialect="numpy",
-        header_bytes=header.tell(),
-        files=(data,),
-    )
+    ids = Column(data, dtype, header.tell())
+    return Shard(data.name, Layout("npy", "numpy"), (ids,), (data,), tokens, rows.count if rows else 1, rows)
+
+
+FORMAT = Format(_read, (".npy",), (b"\x93NUMPY",))

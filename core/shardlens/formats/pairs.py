@@ -8,11 +8,18 @@ import numpy as np
 
 from shardlens import storage, wording
 from shardlens.findings import Finding, finding
+from shardlens.formats import other_files
+from shardlens.formats.format import File, Format
+from shardlens.shards.columns import Column
+from shardlens.shards.layout import UNKNOWN, Layout
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.storage import Source
 from shardlens.storage.derived import InMemory, Joined, Piece
 
 PIECE = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.bin")
+_PIECE_BYTES = 5_000_000_000  # as Pythia cuts them
+_LIKELY_LAST_PIECES = range(1, 12)  # where they are cut otherwise
+_NAMED_PIECES = 4  # in a message
 _DTYPE_CODES = {
     1: "u1",
     2: "i1",
@@ -35,55 +42,80 @@ def code_of_dtype(dtype: Dtype) -> int:
     return next(code for code, name in _DTYPE_CODES.items() if np.dtype(name) == dtype)
 
 
+def stem_of(path: str) -> str:
+    """The name that a pair's index, data and pieces share."""
+    name = storage.file_name(path)
+    piece = PIECE.fullmatch(name)
+    return piece[1] if piece else name.rpartition(".")[0] or name
+
+
+def index_beside(path: str) -> Source | None:
+    if not (name := storage.file_name(path)).lower().endswith(".bin"):
+        return None
+    return storage.find_optional(storage.sibling(path, stem_of(path) + (".IDX" if name.endswith(".BIN") else ".idx")))
+
+
 def missing(name: str, why: str, advice: str = "Download or copy it again.") -> Finding:
     return finding("file-missing", f"{name} is missing: {why}.", advice, missing=[name])
 
 
-def _first_piece_over_http(index_path: str, stem: str, expected: int) -> list[str]:
-    """Web servers seldom list a folder, so ask for the likely names: Pythia cuts every 5 GB."""
-    names = (f"{stem}-00000-of-{last:05}.bin" for last in (expected // 5_000_000_000, *range(1, 12)))
-    return list(islice((name for name in names if storage.find_optional(storage.sibling(index_path, name))), 1))
+def _first_piece_over_http(path: str, stem: str, expected: int) -> list[str]:
+    """Web servers seldom list a folder, so ask for the likely names."""
+    names = (f"{stem}-00000-of-{last:05}.bin" for last in (expected // _PIECE_BYTES, *_LIKELY_LAST_PIECES))
+    return list(islice((name for name in names if storage.find_optional(storage.sibling(path, name))), 1))
 
 
-def _pieces(index_path: str, stem: str, seen: str | None, expected: int) -> list[Source | None]:
+def _pieces(path: str, stem: str, seen: str | None, expected: int) -> list[Source | None]:
     """`of-00020` names the last piece, so there are 21."""
-    listed = (
-        [seen] if seen else [*map(storage.file_name, storage.starting_with(storage.sibling(index_path, f"{stem}-")))]
-    )
-    if not listed and index_path.startswith(("http://", "https://")):
-        listed = _first_piece_over_http(index_path, stem, expected)
+    listed = [seen] if seen else [*map(storage.file_name, storage.starting_with(storage.sibling(path, f"{stem}-")))]
+    if not listed and path.startswith(("http://", "https://")):
+        listed = _first_piece_over_http(path, stem, expected)
     last = next((match[3] for name in listed if (match := PIECE.fullmatch(name)) and match[1] == stem), None)
     names = [f"{stem}-{number:05}-of-{last}.bin" for number in range(int(last) + 1)] if last else []
-    return [storage.find(storage.sibling(index_path, name)) for name in names]
+    return [storage.find(storage.sibling(path, name)) for name in names]
 
 
-def with_data(shard: Shard, index_path: str, given: str) -> Shard:
+def with_data(shard: Shard, path: str) -> Shard:
     """Attach the `.bin`, whole or in pieces, to a shard that holds only its index so far."""
-    given_name = storage.file_name(given)
+    shard = _attached(shard, path)
+    if shard.dtype.kind == "f":  # with a single sequence the pointers say nothing, and the size tells the floats apart
+        other = np.dtype("<f8" if shard.width == 4 else "<f4")
+        if shard.tokens and shard.data.size == shard.tokens * other.itemsize:
+            shard = shard.with_ids(dtype=other)
+    # Ids can spell any signature by chance, so only a .bin of the wrong size is a suspect.
+    suspect = shard.data.size != (shard.tokens or 0) * shard.width and shard.width > 1
+    if suspect and (defect := other_files.recognise(shard.data)):
+        earlier = [found for found in shard.defects if found.code != defect.code]
+        return replace(shard, defects=(*earlier, defect)).with_ids(data=InMemory.of(shard.data.name, b""))
+    return shard
+
+
+def _attached(shard: Shard, path: str) -> Shard:
+    given_name = storage.file_name(path)
     bin_name = given_name if given_name.lower() == f"{shard.stem}.bin".lower() else f"{shard.stem}.bin"
-    bin_path = storage.sibling(index_path, bin_name)
-    if whole := storage.find(bin_path) or _other_case(index_path, shard.stem):
-        return replace(shard, data=whole, files=(*shard.files, whole))
+    bin_path = storage.sibling(path, bin_name)
+    if whole := storage.find(bin_path) or _other_case(path, shard.stem):
+        return replace(shard, files=(*shard.files, whole)).with_ids(data=whole)
     name = wording.without_secrets(bin_path)
     found = _pieces(
-        index_path, shard.stem, given_name if PIECE.fullmatch(given_name) else None, shard.byte_at(shard.tokens or 0)
+        path, shard.stem, given_name if PIECE.fullmatch(given_name) else None, shard.byte_at(shard.tokens or 0)
     )
     present = [piece for piece in found if piece]
     if not present:
         defect = missing(bin_name, f"{storage.file_name(shard.path)} holds only the lengths, not the ids")
-        return replace(shard, data=InMemory.of(name, b""), defects=(*shard.defects, defect))
+        return shard.with_ids(data=InMemory.of(name, b"")).with_defect(defect)
     return _joined(replace(shard, files=(*shard.files, *present)), name, found, present)
 
 
-def _other_case(index_path: str, stem: str) -> Source | None:
-    return None if storage.is_url(index_path) else storage.find(storage.sibling(index_path, f"{stem}.BIN"))
+def _other_case(path: str, stem: str) -> Source | None:
+    return None if storage.is_url(path) else storage.find(storage.sibling(path, f"{stem}.BIN"))
 
 
 def _joined(shard: Shard, name: str, found: list[Source | None], present: list[Source]) -> Shard:
     """All pieces but the last are equally long, so a lost or cut one leaves a gap of known size."""
     expected = (shard.tokens or 0) * shard.width
     if sum(piece.size for piece in present) == expected:
-        return replace(shard, data=Joined.of(name, [Piece(piece, 0, piece.size) for piece in present]))
+        return shard.with_ids(data=Joined.of(name, [Piece(piece, 0, piece.size) for piece in present]))
     full = max(piece.size for piece in present)
     if found[-1] and len(found) > 1 and (expected - found[-1].size) % (len(found) - 1) == 0:
         full = max(full, (expected - found[-1].size) // (len(found) - 1))
@@ -95,17 +127,20 @@ def _joined(shard: Shard, name: str, found: list[Source | None], present: list[S
         pieces += [Piece(piece, 0, have), Piece(None, 0, want - have)]
         if want > have:
             gaps.append(((number * full + have) // shard.width, -(-(number * full + want) // shard.width)))
-        if want > have or not piece:
-            (cut if piece else absent).append(f"{shard.stem}-{number:05}-of-{len(found) - 1:05}.bin")
+        if piece is None:
+            absent.append(f"{shard.stem}-{number:05}-of-{len(found) - 1:05}.bin")
+        elif want > have:
+            cut.append(storage.file_name(piece.name))
     defects = list(shard.defects)
     if absent:
-        message = f"{', '.join(absent[:4])}: {len(absent)} of the {len(found)} pieces of {shard.stem}.bin missing."
+        named = ", ".join(absent[:_NAMED_PIECES])
+        message = f"{named}: {len(absent)} of the {len(found)} pieces of {shard.stem}.bin missing."
         advice = f"Download what is missing; of-{len(found) - 1:05} names the last piece, not the count."
         defects.append(finding("file-missing", message, advice, missing=absent))
     if cut:
-        message = f"{', '.join(cut[:4])}: shorter than the {full:,} bytes of the other pieces."
+        message = f"{', '.join(cut[:_NAMED_PIECES])}: shorter than the {full:,} bytes of the other pieces."
         defects.append(finding("bin-truncated", message, "Download these pieces again.", files=cut))
-    return replace(shard, data=Joined.of(name, pieces), gaps=tuple(gaps), defects=tuple(defects))
+    return replace(shard, gaps=tuple(gaps), defects=tuple(defects)).with_ids(data=Joined.of(name, pieces))
 
 
 def index_cut(index: Source, expected: int | None) -> Finding:
@@ -119,7 +154,24 @@ def inconsistent(index: Source, what: str, **evidence: object) -> Finding:
     return replace(found, evidence=evidence)
 
 
-def without_index(index: Source, format: str, defect: Finding, dtype: Dtype | None = None) -> Shard:
+def without_index(index: Source, layout: Layout, defect: Finding, dtype: Dtype | None = None) -> Shard:
     """What is left of a pair whose index tells nothing: the ids, as one run."""
-    shard = Shard.unreadable(index.name, format, defect)
-    return replace(shard, dtype=dtype or shard.dtype, files=(index,), width_evidence=None if dtype else "")
+    ids = Column(index, dtype or np.dtype("<u2"))
+    return Shard(index.name, layout, (ids,), (index,), defects=(defect,), width_evidence=None if dtype else "")
+
+
+def is_cut_magic(magic: bytes, file: File) -> bool:
+    return file.has_extension(".idx") and magic.startswith(file.source.head(len(magic)))
+
+
+def _read_unknown_index(file: File) -> Shard:
+    index = file.source
+    defect = other_files.recognise(index) or other_files.not_a_shard(
+        index, "a file that starts with neither MMIDIDX nor TNTIDX", "Download or copy it again."
+    )
+    if defect.evidence.get("kind") == other_files.HUFFMAN_INDEX:  # its .bin holds no ids
+        return Shard.unreadable(index.name, defect)
+    return with_data(without_index(index, UNKNOWN, defect), file.path)
+
+
+FORMAT = Format(_read_unknown_index, (".idx", ".bin"), claims=lambda file: file.has_extension(".idx"))

@@ -1,27 +1,61 @@
 """A finished stream of ids on disk, from which each format's writer makes its files."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from shardlens.shards.columns import LOSS_MASK
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Dtype
 
-_CHUNK = 1 << 20
+_CHUNK = 1 << 20  # entries read at a time
+
+
+def column_kind(name: str) -> str:
+    """A loss mask keeps the name that it has in the checkpoints of earlier releases."""
+    return "mask" if name == LOSS_MASK else f"column-{name.encode().hex()}"
+
+
+@dataclass(frozen=True)
+class Carried:
+    """What an output holds beside its ids."""
+
+    columns: Mapping[str, Dtype] = field(default_factory=dict)
+    fields: tuple[str, ...] = ()
+    schema: Any = None  # Arrow's, from a source that is a table: the names in their order, and the fields' types
+    id_column: str = "tokens"
+
+
+def as_stream(table: Any) -> bytes:
+    """An Arrow table as bytes, which can be appended to others."""
+    import pyarrow as pa
+
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as out:
+        out.write_table(table)
+    return bytes(sink.getvalue())
+
+
+def from_stream(stream: Any) -> Any:
+    import pyarrow as pa
+
+    return pa.ipc.open_stream(stream).read_all()
 
 
 @dataclass(frozen=True)
 class Staged:
     """Files called `<base>.ids`, `.ends` (of sequences, in tokens), `.documents` (their ends, in
-    sequences) and, where the stream has them, `.mask`, `.modes` and `.text`."""
+    sequences) and, where the stream has them, `.modes`, `.fields`, `.text` and one for each column."""
 
     base: Path
     dtype: Dtype
     header_bytes: int
-    tokenizer: str | None
-    records_documents: bool
+    tokenizer: str | None = None
+    records_documents: bool = True
+    carried: Carried = field(default_factory=Carried)
 
     def file(self, kind: str) -> Path:
         return self.base.with_name(f"{self.base.name}.{kind}")
@@ -30,14 +64,21 @@ class Staged:
         size = self.file(kind).stat().st_size if self.file(kind).exists() else 0
         return (size - self.header_bytes) // self.dtype.itemsize if kind == "ids" else size // 8
 
-    def column(self, kind: str) -> Iterator[Array]:
+    def chunks(self, kind: str) -> Iterator[Array]:
         for start in range(0, self.count(kind), _CHUNK):
             yield np.fromfile(self.file(kind), "<i8", _CHUNK, offset=8 * start)
+
+    def fields(self) -> Iterator[Any]:
+        import pyarrow as pa
+
+        with pa.OSFile(str(self.file("fields"))) as file:
+            while file.tell() < file.size():
+                yield from_stream(file)
 
     def sequences(self) -> Iterator[tuple[Array, Array]]:
         """The lengths and the ends, in chunks."""
         start = 0
-        for ends in self.column("ends"):
+        for ends in self.chunks("ends"):
             yield np.diff(ends, prepend=start), ends
             start = int(ends[-1])
 
@@ -46,11 +87,13 @@ class Staged:
 class Writer:
     """`finish` maps each extension to its file. The last one is what makes a shard look complete."""
 
+    name: str  # as --format gives it
     extensions: tuple[str, ...]
     finish: Callable[[Staged], dict[str, Path]]
-    dtypes: tuple[str, ...]
-    keeps: str  # "sequences and documents", "sequences", "documents" or ""
+    dtypes: tuple[str, ...] = ()  # none for text
+    holds: tuple[str, ...] = ()  # of "sequences", "documents", "modes", LABELS, LOSS_MASK and "any column"
     header_bytes: int = 0
+    label_shard: Callable[[str], str] | None = None  # its name, where labels go into a shard of their own
 
     @property
     def data_extension(self) -> str:

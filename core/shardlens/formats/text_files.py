@@ -11,7 +11,7 @@ import numpy as np
 
 from shardlens import storage, wording
 from shardlens.errors import ShardlensError
-from shardlens.formats import other_files, parquet
+from shardlens.formats import other_files, parquet, row_groups
 from shardlens.storage import Source
 from shardlens.storage.reader import SourceReader
 
@@ -115,7 +115,7 @@ class RowGroup(Records):
     columns: list[str]
 
     def read(self) -> list[dict[str, Any]]:
-        rows = parquet.open_file(self.source).read_row_group(self.group, self.columns, use_threads=False)
+        rows = row_groups.open_file(self.source).read_row_group(self.group, self.columns, use_threads=False)
         return list(rows.slice(self.start - self.first, self.stop - self.start).to_pylist())
 
 
@@ -156,7 +156,7 @@ def carried_rows(name: str, batches: Iterator[Any], bytes_per_row: float) -> Ite
 
 
 def _parquet_parts(source: Source, columns: Sequence[str], part_bytes: int) -> Iterator[Records]:
-    file = parquet.open_file(source)
+    file = row_groups.open_file(source)
     present = [column for column in columns if column in file.schema_arrow.names] or file.schema_arrow.names
     groups = [file.metadata.row_group(group) for group in range(file.metadata.num_row_groups)]
     bytes_per_row, line = source.size / max(file.metadata.num_rows, 1), 0

@@ -2,47 +2,49 @@
 
 import struct
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from shardlens.formats import pairs
+from shardlens.formats.format import File, Format
 from shardlens.shards.boundaries import Ends, Pointers
+from shardlens.shards.columns import Column
+from shardlens.shards.layout import Layout
 from shardlens.shards.shard import Shard
 from shardlens.storage import Source, StoredArray
 
 MAGIC = b"TNTIDX\0\0"
 _START = struct.Struct("<8s5Q")  # magic, version, dtype code, width, sequences, size entries
 _I8 = np.dtype("<i8")
+_LAYOUT = Layout("tntidx", refusal="it has the older TNTIDX index, which Megatron-LM dropped in 2023")
 
 
-def read_index(index: Source) -> Shard:
+def _read_index(index: Source) -> Shard:
     if index.size < _START.size + 8:
-        return pairs.without_index(index, "tntidx", pairs.index_cut(index, None))
+        return pairs.without_index(index, _LAYOUT, pairs.index_cut(index, None))
     _, version, code, width, count, size_entries = _START.unpack(index.head(_START.size))
     dtype = pairs.dtype_of_code(code)
     if version != 1 or dtype is None or width not in (1, 2, 4, 8):
         what = f"has version {version}, dtype code {code} and width {width}, which no writer produces"
-        return pairs.without_index(index, "tntidx", pairs.inconsistent(index, what))
+        return pairs.without_index(index, _LAYOUT, pairs.inconsistent(index, what))
     if dtype.kind == "f" and width >= 4:
         dtype = np.dtype(f"<f{width}")
     # Megatron's count of document entries, at least 1, stands where fairseq has its first offset, 0.
     documents = StoredArray(index, _START.size, np.dtype("<u8"), 1).at(0)
-    starts = StoredArray(index, (56 if documents else 48) + 8 * (count + 1), _I8, count + 1)
+    starts = StoredArray(index, _START.size + (8 if documents else 0) + 8 * (count + 1), _I8, count + 1)
     sizes = StoredArray(index, starts.end, _I8, size_entries)
     table = StoredArray(index, sizes.end, _I8, documents)
     ends = StoredArray(index, starts.offset + 8, _I8, count)
     tokens = starts.at(count) if len(starts) > count else None
     shard = Shard(
-        path=index.name,
-        format="tntidx",
-        data=index,
-        dtype=dtype,
-        tokens=tokens,
-        index=Ends(len(ends), ends) if len(starts) else None,
-        declared_sequences=count,
-        dialect="megatron" if documents else "fairseq",
-        stored_offset=0 if documents else 1,
-        files=(index,),
+        index.name,
+        replace(_LAYOUT, dialect="megatron") if documents else replace(_LAYOUT, dialect="fairseq", id_offset=1),
+        (Column(index, dtype),),
+        (index,),
+        tokens,
+        count,
+        Ends(len(ends), ends) if len(starts) else None,
         document_starts=table if documents and len(table) == documents else None,
     )
     if index.size < table.end:
@@ -51,5 +53,12 @@ def read_index(index: Source) -> Shard:
         what = f"has {index.size - table.end:,} bytes more than its header calls for"
         shard = shard.with_defect(pairs.inconsistent(index, what))
     if size_entries == count and tokens is not None:
-        return replace(shard, index=Pointers(count, starts, sizes, 1, tokens))
+        return replace(shard, index=Pointers(count, starts, sizes, 1, tokens, in_bytes=False))
     return shard
+
+
+def _read(file: File) -> Shard:
+    return pairs.with_data(_read_index(file.source), file.path)
+
+
+FORMAT = Format(_read, (".idx", ".bin"), (MAGIC,), partial(pairs.is_cut_magic, MAGIC))

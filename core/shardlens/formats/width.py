@@ -1,22 +1,31 @@
 """How wide are the ids in these bytes?"""
 
+from dataclasses import replace
+
 import numpy as np
 
+from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import Array
-from shardlens.shards.shard import LARGEST_VOCABULARY, Dtype
+from shardlens.shards.shard import LARGEST_VOCABULARY, Dtype, Shard
 from shardlens.storage import Source
 
-_MARKERS = (-1, -100, 2**31 - 1)  # sentinels and ignored labels
+_MARKERS = (-1, IGNORED_LABEL, 2**31 - 1)  # sentinels and ignored labels
+_READS, _READ_BYTES = 16, 4096  # spread widely, so that one damaged range is outvoted
+_BLOCKS, _SMALLEST_BLOCK = 8, 512  # each block of the sample may be swapped or shifted in its own way
+MOSTLY_IDS = 0.9  # a share; narrow ids read as wide ones come nowhere near it
+_TINY_VOCABULARY = 256  # bytes as ids
+_USED_HALF = 0.3  # a share of non-zero values; the top half of a wide, small id has none
+_SMALL_ENOUGH = "of the values are small enough to be ids"
 
 
 def sample_bytes(source: Source, start: int = 0) -> Array:
-    """A few stretches of a file, each starting a multiple of 8 bytes after `start`."""
+    """A few ranges of a file, each starting a multiple of 8 bytes after `start`."""
     span = source.size - start
-    reads = min(source.seeks or 16, 16)
-    if span <= reads * 4096:
+    reads = min(source.seeks or _READS, _READS)
+    if span <= reads * _READ_BYTES:
         return source.read(start, span // 8 * 8)
-    offsets = np.linspace(0, span - 4096, reads).astype(np.int64) // 8 * 8
-    return np.concatenate([source.read(start + int(offset), 4096) for offset in offsets])
+    offsets = np.linspace(0, span - _READ_BYTES, reads).astype(np.int64) // 8 * 8
+    return np.concatenate([source.read(start + int(offset), _READ_BYTES) for offset in offsets])
 
 
 def share_like_ids(content: Array, width: int, shift: int = 0, order: str = "<") -> float:
@@ -29,10 +38,10 @@ def share_like_ids(content: Array, width: int, shift: int = 0, order: str = "<")
 
 
 def infer_width(content: Array) -> tuple[int, str]:
-    """The width, 2 at least, and the evidence for it. Swapped or shifted stretches don't mislead it."""
+    """The width, 2 at least, and the evidence for it. Swapped or shifted ranges don't mislead it."""
     for width in (8, 4):
         readings = [(shift, order) for shift in range(width) for order in "<>"] if width == 4 else [(0, "<"), (0, ">")]
-        blocks = np.array_split(content.reshape(-1, 8), min(8, len(content) // 512 + 1))
+        blocks = np.array_split(content.reshape(-1, 8), min(_BLOCKS, len(content) // _SMALLEST_BLOCK + 1))
         shares = [
             max(share_like_ids(block.ravel(), width, *reading) for reading in readings)
             for block in blocks
@@ -41,18 +50,22 @@ def infer_width(content: Array) -> tuple[int, str]:
         halves = content.view(f"<u{width // 2}").reshape(-1, 2)
         # A tiny vocabulary in narrow ids also reads as small numbers, but its halves are alike.
         unlike = np.mean(halves[:, 0] != halves[:, 1]) if len(halves) else 0.0
-        tiny = len(halves) and np.percentile(halves, 99) < 256 and np.all((halves != 0).mean(axis=0) > 0.3)
-        if shares and np.median(shares) > 0.9 and unlike and not tiny:
-            return (
-                width,
-                f"read {width} bytes at a time, {np.median(shares):.0%} of the values are small enough to be ids",
-            )
-    return (
-        2,
-        f"read 4 bytes at a time, only {share_like_ids(content, 4):.0%} of the values are small enough to be ids",
-    )
+        small = len(halves) and np.percentile(halves, 99) < _TINY_VOCABULARY
+        tiny = small and np.all((halves != 0).mean(axis=0) > _USED_HALF)
+        if shares and np.median(shares) > MOSTLY_IDS and unlike and not tiny:
+            return width, f"read {width} bytes at a time, {np.median(shares):.0%} {_SMALL_ENOUGH}"
+    return 2, f"read 4 bytes at a time, only {share_like_ids(content, 4):.0%} {_SMALL_ENOUGH}"
 
 
 def dtype_of_width(width: int, content: Array | None = None) -> Dtype:
-    signed = content is None or width != 4 or bool(np.any(content.view("<i4") == -100))
+    signed = content is None or width != 4 or bool(np.any(content.view("<i4") == IGNORED_LABEL))
     return np.dtype({1: "u1", 2: "<u2", 4: "<i4" if signed else "<u4", 8: "<i8"}[width])
+
+
+def inferred(shard: Shard, dtype: Dtype | None = None) -> Shard:
+    """With the given dtype or, for lack of one, that which the bytes suggest."""
+    if dtype is not None:
+        return shard.with_ids(dtype=dtype)
+    content = sample_bytes(shard.data)
+    found, evidence = infer_width(content)
+    return replace(shard, width_evidence=evidence).with_ids(dtype=dtype_of_width(found, content))

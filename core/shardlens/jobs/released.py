@@ -51,7 +51,9 @@ def signature(output: Output, command: str, options: Mapping[str, Any], **record
         del settings["read_as"]
     packing = dict(output.packer.settings)
     packer = f"{_PACKERS.get(packing.pop('kind'))}({', '.join(f'{name}={value!r}' for name, value in packing.items())})"
-    return digest([output.format, output.dtype.name, packer, settings, output.tokenizer, *map(describe, output.inputs)])
+    return digest(
+        [output.writer.name, output.dtype.name, packer, settings, output.tokenizer, *map(describe, output.inputs)]
+    )
 
 
 def position(output: Output, command: str, parts_done: int) -> tuple[int, int]:

@@ -17,6 +17,7 @@ from shardlens.checks.examination import examine
 from shardlens.dataset.passes import Pool, Progress, no_progress
 from shardlens.errors import ShardlensError
 from shardlens.findings import verdict
+from shardlens.formats.staged import as_stream, from_stream
 from shardlens.jobs import staging
 from shardlens.jobs.requests import Request
 from shardlens.jobs.results import JobResult, Written
@@ -27,20 +28,17 @@ from shardlens.storage.local import LocalFile
 from shardlens.tokenizers.identification.profiles import Profile
 from shardlens.transforms.plan import Output, Plan
 
-_ARRAYS = ("ids", "ends", "documents", "labels", "modes")
+_MOST_HASHERS = 8  # more would only wait for the disk
 
 
 def _through_file(work: Callable[[], Batch], folder: Path) -> Path:
     """On a cluster, so that no ids pass through the scheduler. Each attempt has a file of its own."""
     batch, path = work(), folder / f"{uuid.uuid4().hex}.npz"
-    arrays = {name: getattr(batch, name) for name in _ARRAYS if getattr(batch, name) is not None}
-    extras = {"text": batch.text, "counts": json.dumps(batch.counts).encode()}
-    np.savez(
-        path,
-        allow_pickle=False,
-        **arrays,
-        **{name: np.frombuffer(content, np.uint8) for name, content in extras.items()},
-    )
+    described = json.dumps([batch.counts, list(batch.columns)]).encode()
+    fields = b"" if batch.fields is None else as_stream(batch.fields)
+    arrays = [np.frombuffer(content, np.uint8) for content in (described, batch.text, fields)]
+    modes = [] if batch.modes is None else [batch.modes]
+    np.savez(path, *arrays, batch.ids, batch.ends, batch.documents, *batch.columns.values(), *modes, allow_pickle=False)
     return path
 
 
@@ -48,11 +46,14 @@ def _collected(result: Batch | Path) -> Batch:
     if isinstance(result, Batch):
         return result
     with np.load(result, allow_pickle=False) as stored:
-        counts = Counter(json.loads(stored["counts"].tobytes()))
-        arrays = {name: stored[name] for name in _ARRAYS if name in stored}
-        batch = Batch(**arrays, text=stored["text"].tobytes(), counts=counts)
+        described, text, fields, ids, ends, documents, *rest = stored.values()
     result.unlink()
-    return batch
+    counts, names = json.loads(described.tobytes())
+    modes = rest.pop() if len(rest) > len(names) else None
+    table = from_stream(fields.tobytes()) if len(fields) else None
+    return Batch(
+        ids, ends, documents, dict(zip(names, rest, strict=True)), modes, table, text.tobytes(), Counter(counts)
+    )
 
 
 def _nothing() -> None:
@@ -61,24 +62,15 @@ def _nothing() -> None:
 
 def _written(output: Output, record: manifest.Manifest, status: str) -> Written:
     paths = tuple(str(output.folder / name) for name in record.sizes)
-    if output.format == "text":
-        return Written(
-            paths[-1], status, output.format, None, record.content["counts"].get("documents", 0), None, paths
-        )
-    return Written(
-        paths[-1],
-        status,
-        output.format,
-        record.dtype,
-        record.content["sequences"],
-        record.content["tokens"],
-        paths,
-    )
+    name, content = output.writer.name, record.content
+    if not output.writer.dtypes:
+        return Written(paths[-1], status, name, None, content["counts"].get("documents", 0), None, paths)
+    return Written(paths[-1], status, name, record.dtype, content["sequences"], content["tokens"], paths)
 
 
 def planned(output: Output, status: str = "planned") -> Written:
     path = output.folder / (output.packer.first_volume + output.writer.extensions[-1])
-    return Written(str(path), status, output.format, output.dtype.name, None, None)
+    return Written(str(path), status, output.writer.name, output.dtype.name, None, None)
 
 
 class _Run:
@@ -129,7 +121,7 @@ class _Run:
             number, size, end = self._queue.popleft()
             staged = self.stagings[number]
             if result is None:
-                records = staged.publish(min(self.pool.workers, 8))
+                records = staged.publish(min(self.pool.workers, _MOST_HASHERS))
                 self.written[number] = [_written(staged.output, record, "written") for record in records]
                 self.counts.update(staged.counts)
             elif staged.wants_more:

@@ -14,7 +14,6 @@ from typing import Any
 
 from shardlens import formats, storage
 from shardlens.errors import ShardlensError
-from shardlens.formats import flat
 from shardlens.jobs import released
 from shardlens.jobs import state as job_files
 from shardlens.jobs.requests import Request
@@ -32,12 +31,9 @@ _CHECKPOINT_SECONDS = 0.5
 def existing_files(output: Output) -> list[Path]:
     """What lies under the output's names, and would be replaced or misread beside it."""
     extensions = {*output.writer.extensions, *([".idx"] if ".bin" in output.writer.extensions else [])}
-    labels = re.escape(formats.labels_name(output.packer.name))
-    names = (
-        rf"(?:{output.packer.pattern}(?:_label_document)?|{labels})"
-        if output.format == "megatron"
-        else output.packer.pattern
-    )
+    names = output.packer.pattern
+    if label_shard := output.writer.label_shard:
+        names = f"(?:{names}|{label_shard(names)}|{re.escape(label_shard(output.packer.name))})"
     records = rf"\.?{names}{re.escape(output.writer.data_extension + manifest.SUFFIX)}"
     pattern = re.compile(rf"{names}(?:{'|'.join(map(re.escape, extensions))})|{records}")
     listed = sorted(output.folder.iterdir()) if output.folder.is_dir() else []
@@ -45,7 +41,7 @@ def existing_files(output: Output) -> list[Path]:
 
 
 def _record(output: Output, volume: str) -> manifest.Manifest | None:
-    return flat.recorded(str(output.folder / f"{volume}{output.writer.data_extension}"))
+    return manifest.if_readable(str(output.folder / f"{volume}{output.writer.data_extension}"))
 
 
 def is_whole_pair(output: Output) -> bool:
@@ -73,7 +69,9 @@ class Staging:
         self._packing: dict[str, Any] = {}
         self._renames: list[tuple[str, str]] | None = None
         name = output.tokenizer["name"] if output.tokenizer else None
-        self._volumes = Volumes(self._root / "volumes", output.writer, output.dtype, name, output.records_documents)
+        self._volumes = Volumes(
+            self._root / "volumes", output.writer, output.dtype, name, output.records_documents, output.carried
+        )
 
     @property
     def parts_folder(self) -> Path:
@@ -209,7 +207,7 @@ class Staging:
             "shardlens": metadata.version("shardlens"),
             "command": self._request.command,
             "signature": output.signature,
-            "format": output.format,
+            "format": output.writer.name,
             "dtype": staged.dtype.name,
             **sizes,
             "tokenizer": output.tokenizer,

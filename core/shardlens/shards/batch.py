@@ -1,7 +1,9 @@
-"""A stretch of ids with its boundaries: what is read from a shard, and what is written to one."""
+"""Some ids with its boundaries: what is read from a shard, and what is written to one."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +15,9 @@ class Batch:
     ids: Array
     ends: Array  # of sequences, in tokens; ids past the last one run on into the next batch
     documents: Array  # where documents end, in sequences
-    labels: Array | None = None  # per token; -100 where it is masked
+    columns: Mapping[str, Array] = field(default_factory=dict)  # per token, beside the ids
     modes: Array | None = None  # per sequence
+    fields: Any = None  # an Arrow table with a row for each sequence
     text: bytes = b""  # for a text file written beside, or instead of, the ids
     counts: Counter[str] = field(default_factory=Counter)
 
@@ -25,7 +28,12 @@ class Batch:
 
     @property
     def rows(self) -> Ragged:
-        return Ragged(self.ids, np.append(0, self.ends))
+        return Ragged(self.ids, self.offsets)
+
+    @property
+    def offsets(self) -> Array:
+        """Where each sequence starts in `ids`, and where the last one ends."""
+        return np.append(0, self.ends)
 
     @property
     def is_open(self) -> bool:
@@ -34,39 +42,39 @@ class Batch:
     @property
     def document_ends(self) -> Array:
         """In tokens."""
-        return np.asarray(np.append(0, self.ends)[self.documents])
+        return np.asarray(self.offsets[self.documents])
 
     def as_documents(self) -> "Batch":
         """With the sequences of each document joined."""
-        return replace(self, ends=self.document_ends, documents=np.arange(1, len(self.documents) + 1), modes=None)
+        documents = np.arange(1, len(self.documents) + 1)
+        return replace(self, ends=self.document_ends, documents=documents, modes=None, fields=None)
+
+    def _taken(self, tokens: Array | slice, sequences: Array | slice, ends: Array, documents: Array) -> "Batch":
+        return replace(
+            self,
+            ids=self.ids[tokens],
+            ends=ends,
+            documents=documents,
+            columns={name: values[tokens] for name, values in self.columns.items()},
+            modes=None if self.modes is None else self.modes[sequences],
+            fields=None if self.fields is None else self.fields.take(np.arange(len(self.ends))[sequences]),
+        )
 
     def split(self, documents: int, tokens: int) -> tuple["Batch", "Batch"]:
         """In two after so many documents, which end `tokens` in."""
         sequences = int(self.documents[documents - 1]) if documents else 0
-        labels = (None, None) if self.labels is None else (self.labels[:tokens], self.labels[tokens:])
-        modes = (None, None) if self.modes is None else (self.modes[:sequences], self.modes[sequences:])
-        rest = (self.ids[tokens:], self.ends[sequences:] - tokens, self.documents[documents:] - sequences)
-        return (
-            Batch(self.ids[:tokens], self.ends[:sequences], self.documents[:documents], labels[0], modes[0]),
-            Batch(*rest, labels[1], modes[1]),
-        )
+        head = self._taken(slice(tokens), slice(sequences), self.ends[:sequences], self.documents[:documents])
+        rest = self.ends[sequences:] - tokens, self.documents[documents:] - sequences
+        return head, self._taken(slice(tokens, None), slice(sequences, None), *rest)
 
     def keep_sequences(self, keep: Array, keep_empty_documents: bool = True) -> "Batch":
         """A document that loses all its sequences goes too."""
-        rows = self.rows
-        places = positions_of(rows.offsets[:-1][keep], rows.lengths[keep])
+        lengths = self.rows.lengths[keep]
         documents = offsets_of(keep)[self.documents]
         was_empty = (np.diff(self.documents, prepend=0) == 0) & keep_empty_documents
-        return replace(
-            self,
-            ids=self.ids[places],
-            ends=offsets_of(rows.lengths[keep])[1:],
-            documents=documents[(np.diff(documents, prepend=0) > 0) | was_empty],
-            labels=None if self.labels is None else self.labels[places],
-            modes=None if self.modes is None else self.modes[keep],
-        )
+        documents = documents[(np.diff(documents, prepend=0) > 0) | was_empty]
+        return self._taken(positions_of(self.offsets[:-1][keep], lengths), keep, offsets_of(lengths)[1:], documents)
 
     def keep_tokens(self, keep: Array) -> "Batch":
-        rows = self.rows.keep(keep)
-        labels = None if self.labels is None else self.labels[keep]
-        return replace(self, ids=rows.values, ends=rows.offsets[1:], labels=labels)
+        ends = self.ends - np.searchsorted(np.flatnonzero(~keep), self.ends)
+        return self._taken(keep, slice(None), ends, self.documents)

@@ -9,12 +9,19 @@ from shardlens.shards.ragged import Array, offsets_of
 from shardlens.storage import StoredArray
 
 CHUNK = 1 << 18  # entries read at a time
-_GLANCE = 2048
+_GLANCE = 2048  # entries that one step of a search reads: 16 kB, a block of a remote file
+_GUESSES = 4  # in proportion, before a search falls back on halving
+_MOST_STEPS = 200  # ends the search in an index that is not sorted
 
 
 @dataclass(frozen=True)
 class Boundaries:
     count: int
+
+    @property
+    def id_width(self) -> int | None:
+        """The bytes in an id, where the index implies them."""
+        return None
 
     def offsets(self, start: int, stop: int) -> Array:
         """The token offsets of sequences `start` to `stop`, both included: one more than sequences."""
@@ -31,9 +38,9 @@ class Boundaries:
     def ended_by(self, token: int) -> int:
         """How many sequences end at or before a token offset: the number of the one that holds it."""
         low, high, first, last = 0, self.count, 0, self.offset(self.count)
-        for attempt in range(200):
+        for attempt in range(_MOST_STEPS):
             # Lengths are much alike along a shard, so a guess in proportion seldom needs a second.
-            share = (token - first) / max(last - first, 1) if attempt < 4 else 0.5
+            share = (token - first) / max(last - first, 1) if attempt < _GUESSES else 0.5
             start = max(low, min(low + int(share * (high - low)) - _GLANCE // 2, high - _GLANCE))
             stop = min(start + _GLANCE, high)
             seen = self.offsets(start, stop)
@@ -78,6 +85,11 @@ class Pointers(Boundaries):
     lengths: StoredArray
     unit: int
     end: int
+    in_bytes: bool = True
+
+    @property
+    def id_width(self) -> int | None:
+        return self.unit if self.in_bytes else None
 
     def offsets(self, start: int, stop: int) -> Array:
         found = self.pointers.read(start, min(stop + 1, self.count)) // self.unit

@@ -5,11 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import LARGEST_VOCABULARY, Shard
 
 WINDOW = 256
-_WINDOWS_PER_SEEK = 32
+_WINDOWS_PER_SEEK = 32  # 16 kB of narrow ids, which cost a remote file no more than one window
+_FEW_SEEKS = 8  # a source that allows no more than these gives longer runs instead
+_SWAPPED_RATIO, _SWAPPED_MARGIN = 1.25, 6  # how much more the high bytes must vary, to rule out chance
+_TABLE_GLANCE = 1024  # entries of the document table that are cheaper to read than to bisect
+_EDGE_RUNS, _SHORTEST_EDGE_RUN = 32, 8  # neighbouring sequences share a read of the index
 
 
 @dataclass(frozen=True)
@@ -42,8 +47,8 @@ def inverted(windows: Array, id_width: int) -> Array:
         return np.zeros(len(windows), bool)
     if id_width == 2:
         low, high = (distinct_per_row((windows >> shift).astype(np.uint8)) for shift in (0, 8))
-        return np.asarray(high > 1.25 * low + 6)
-    real = ~np.isin(windows, (0, -1, -100))
+        return np.asarray(high > _SWAPPED_RATIO * low + _SWAPPED_MARGIN)
+    real = ~np.isin(windows, (0, -1, IGNORED_LABEL))
     huge = (windows >= LARGEST_VOCABULARY) | (windows < 0)
     return np.asarray(np.sum(real & (huge | (windows % 256 == 0)), axis=1) > np.sum(real, axis=1) / 2)
 
@@ -62,9 +67,9 @@ def text_ids(shard: Shard, start: int, stop: int, shift: int = 0) -> Array:
 
 def take(shard: Shard, count: int, start: int = 0, stop: int | None = None) -> Sample:
     """Up to `count` windows, evenly spread; all of a small range. Costly sources give fewer, in runs."""
-    stop = shard.readable_tokens if stop is None else stop
+    stop = shard.readable_tokens - shard.fill if stop is None else stop
     seeks = min(count, shard.data.seeks or count)
-    run = WINDOW * min(count // seeks, _WINDOWS_PER_SEEK * (1 + 8 // seeks))
+    run = WINDOW * min(count // seeks, _WINDOWS_PER_SEEK * (1 + _FEW_SEEKS // seeks))
     if stop - start <= seeks * run:
         reads = [(start, -(-(stop - start) // WINDOW) * WINDOW)]
     else:
@@ -95,11 +100,11 @@ def document_flags(shard: Shard, start: int, stop: int) -> Array:
     if np.array_equal(table.read(start, stop + 1), np.arange(start, stop + 1)):  # a document for each sequence
         return np.ones(stop - start + 1, bool)
     low, high = 0, len(table)
-    while high - low > 1024:
+    while high - low > _TABLE_GLANCE:
         middle = (low + high) // 2
         low, high = (middle, high) if table.at(middle) < start else (low, middle)
     flags = np.zeros(stop - start + 1, bool)
-    while len(found := table.read(low, low + stop - start + 1025)):
+    while len(found := table.read(low, low + stop - start + _TABLE_GLANCE + 1)):
         flags[found[(found >= start) & (found <= stop)] - start] = True
         low = len(table) if found[-1] > stop else low + len(found)
     return flags
@@ -108,8 +113,9 @@ def document_flags(shard: Shard, start: int, stop: int) -> Array:
 def edges(shard: Shard, count: int = 256) -> Edges:
     """Sampled in runs of neighbours, so that few reads are needed."""
     readable = shard.readable_sequences if shard.index else 0
-    runs = min(shard.data.seeks or 32, 32, -(-readable // 8))
-    size = 8 if shard.data.seeks and shard.format != "parquet" else max(8, count // max(runs, 1))
+    runs = min(shard.data.seeks or _EDGE_RUNS, _EDGE_RUNS, -(-readable // _SHORTEST_EDGE_RUN))
+    each_id_is_a_request = shard.data.seeks and not shard.layout.decoded
+    size = _SHORTEST_EDGE_RUN if each_id_is_a_request else max(_SHORTEST_EDGE_RUN, count // max(runs, 1))
     rows: dict[int, list[int]] = {}
     for start in np.linspace(0, max(0, readable - size), runs).astype(int).tolist():
         stop = min(start + size, readable)

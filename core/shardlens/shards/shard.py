@@ -1,6 +1,6 @@
 """The `Shard` that every format becomes."""
 
-from collections.abc import Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,13 +10,16 @@ from shardlens import storage
 from shardlens.errors import ShardlensError
 from shardlens.findings import Action, Finding, Range
 from shardlens.shards.boundaries import Boundaries, Rows
+from shardlens.shards.columns import IGNORED_LABEL, LABELS, LOSS_MASK, Column, Table
+from shardlens.shards.columns import Dtype as Dtype
+from shardlens.shards.layout import UNKNOWN, Layout
 from shardlens.shards.ragged import Array, Ragged, positions_of
 from shardlens.storage import Source, StoredArray
 from shardlens.storage.derived import InMemory
 
-Dtype = np.dtype[Any]
-IGNORED_LABEL = -100
-LARGEST_VOCABULARY = 1 << 21
+LARGEST_VOCABULARY = 1 << 21  # eight times the largest in common use
+_LARGEST_NARROW_VOCABULARY = 65_500  # where Megatron's and MiniLLM's writers go from 16 bits to 32
+_LARGEST_FLOAT_ID = 2**40  # far past any id, and safe to cast
 _DTYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64")
 
 
@@ -27,8 +30,7 @@ def parse_dtype(name: str) -> Dtype:
 
 
 def dtype_for(vocabulary: int) -> Dtype:
-    """The dtype that Megatron's and MiniLLM's writers pick."""
-    return np.dtype("<u2" if vocabulary < 65500 else "<i4")
+    return np.dtype("<u2" if vocabulary < _LARGEST_NARROW_VOCABULARY else "<i4")
 
 
 def sentinel_of(dtype: Dtype) -> int:
@@ -41,37 +43,61 @@ class Shard:
     """A picklable description of a shard. Nothing is read until ids or offsets are asked for."""
 
     path: str
-    format: str
-    data: Source
-    dtype: Dtype
-    tokens: int | None  # as declared; None where nothing says
-    index: Boundaries | None = None
+    layout: Layout
+    columns: tuple[Column, ...]  # the ids first
+    files: tuple[Source, ...] = ()
+    tokens: int | None = None  # as declared; None where nothing says
     declared_sequences: int | None = None
-    dialect: str = ""
-    header_bytes: int = 0
-    stored_offset: int = 0  # added to every id by the writer
+    index: Boundaries | None = None
     document_starts: StoredArray | None = None  # in sequences, with a last entry for the end
-    sequences_are_documents: bool = False
     modes: StoredArray | None = None  # non-zero for a sequence that holds no ids, such as an image
-    labels: "Shard | None" = None
-    loss_mask: Source | None = None
+    table: Table | None = None
+    fill: int = 0  # the last ids, where the writer may have added them to bring the file to its size
     stated_tokenizer: str | None = None
     width_evidence: str | None = None  # set where the width was inferred
-    files: tuple[Source, ...] = ()
     defects: tuple[Finding, ...] = field(default=(), hash=False)
     gaps: tuple[tuple[int, int], ...] = ()  # token ranges whose bytes are missing
     row_length: int | None = None  # set where all sequences, or all but the last, are equally long
     empty_sequences: int = 0
 
     @staticmethod
-    def unreadable(path: str, format: str, defect: Finding) -> "Shard":
-        return Shard(path, format, InMemory.of(path, b""), np.dtype("<u2"), None, defects=(defect,))
+    def unreadable(path: str, defect: Finding, layout: Layout = UNKNOWN) -> "Shard":
+        return Shard(path, layout, (Column(InMemory.of(path, b""), np.dtype("<u2")),), defects=(defect,))
+
+    def with_ids(self, **changes: Any) -> "Shard":
+        """With other attributes for the column of ids, such as another dtype."""
+        return replace(self, columns=(replace(self.columns[0], **changes), *self.columns[1:]))
+
+    def with_columns(self, names: Collection[str] = (), fields: tuple[str, ...] = ()) -> "Shard":
+        """With only these beside the ids, since whatever a shard has is read with them."""
+        columns = (self.columns[0], *(column for column in self.columns[1:] if column.name in names))
+        return replace(self, columns=columns, table=self.table and self.table.with_fields(fields))
 
     def with_defect(self, defect: Finding) -> "Shard":
         return replace(self, defects=(*self.defects, defect))
 
     def has_defect(self, *codes: str) -> bool:
         return any(defect.code in codes for defect in self.defects)
+
+    def column(self, name: str) -> Column | None:
+        return next((column for column in self.columns[1:] if column.name == name), None)
+
+    @property
+    def companions(self) -> tuple[Column, ...]:
+        """The columns that lie in files of their own."""
+        return () if self.table else self.columns[1:]
+
+    @property
+    def data(self) -> Source:
+        return self.columns[0].data
+
+    @property
+    def dtype(self) -> Dtype:
+        return self.columns[0].dtype
+
+    @property
+    def header_bytes(self) -> int:
+        return self.columns[0].header_bytes
 
     @property
     def width(self) -> int:
@@ -88,8 +114,7 @@ class Shard:
 
     @property
     def stored_tokens(self) -> int:
-        """The whole ids in the data file, whatever the index says."""
-        return max(0, self.data.size - self.header_bytes) // self.width
+        return self.columns[0].stored
 
     @property
     def readable_tokens(self) -> int:
@@ -110,7 +135,7 @@ class Shard:
         """As recorded. A document table of `[0]` alone records nothing."""
         if self.document_starts and self.document_starts.declared > 1:
             return self.document_starts.declared - 1
-        return self.declared_sequences if self.sequences_are_documents else None
+        return self.declared_sequences if self.layout.sequences_are_documents else None
 
     @property
     def is_stream(self) -> bool:
@@ -121,27 +146,20 @@ class Shard:
         return self.header_bytes + int(token) * self.width
 
     def ids(self, start: int, stop: int, shift: int = 0) -> Array:
-        """The ids from `start` to `stop`, or as many as are there, read `shift` bytes further on."""
-        column = StoredArray(self.data, self.header_bytes + shift, self.dtype, self.stored_tokens + abs(shift))
-        return self.as_ids(column.read(start, stop))
+        return self.as_ids(self.columns[0].read(start, stop, shift))
 
     def as_ids(self, stored: Array) -> Array:
-        if self.dtype.kind == "f":
+        if stored.dtype.kind == "f":
             with np.errstate(invalid="ignore"):
-                whole = (stored == np.floor(stored)) & (np.abs(stored) < 2**40)
+                whole = (stored == np.floor(stored)) & (np.abs(stored) < _LARGEST_FLOAT_ID)
             return np.where(whole, stored, -1).astype(np.int64)
-        if not self.dtype.isnative:
-            stored = stored.astype(self.dtype.newbyteorder("="))
-        return stored - self.stored_offset if self.stored_offset else stored
+        if not stored.dtype.isnative:
+            stored = stored.astype(stored.dtype.newbyteorder("="))
+        return stored - self.layout.id_offset if self.layout.id_offset else stored
 
     def sequences(self, start: int, stop: int) -> Ragged:
         offsets = self.boundaries.offsets(start, stop)
         return Ragged(self.ids(offsets[0], offsets[-1]), offsets - offsets[0])
-
-    def chunks(self, tokens: int = 1 << 21) -> Iterator[tuple[int, Array]]:
-        end = self.readable_tokens
-        for start in range(0, end, tokens):
-            yield start, self.ids(start, min(start + tokens, end))
 
     def text_mask(self, start: int, stop: int) -> Array | None:
         """True for the tokens that are ids of text; None where all are."""
@@ -157,10 +175,11 @@ class Shard:
         return mask
 
     def masked(self, start: int, stop: int) -> Array | None:
-        """True for the tokens that a companion leaves out of the loss."""
-        if self.labels:
-            return np.asarray(self.labels.ids(start, stop) == IGNORED_LABEL)
-        return None if self.loss_mask is None else self.loss_mask.read(start, stop - start) == 0
+        """True for the tokens that are left out of the loss; None where nothing says."""
+        if labels := self.column(LABELS):
+            return np.asarray(labels.read(start, stop) == IGNORED_LABEL)
+        mask = self.column(LOSS_MASK)
+        return mask.read(start, stop) == 0 if mask else None
 
     def range(self, start: int, stop: int) -> Range:
         """Where some tokens lie, as sequences and bytes."""

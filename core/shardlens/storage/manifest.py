@@ -15,7 +15,7 @@ from shardlens.storage.source import Array
 VERSION = 1
 SUFFIX = ".shardlens.json"
 BLOCK_BYTES = 1 << 24  # a checksum per block lets workers share a file, and says where it changed
-_LARGEST = 1 << 28
+_LARGEST = 1 << 28  # the checksums of over 100 TB
 
 
 def checksum(block: Array) -> str:
@@ -68,3 +68,11 @@ def read(data_path: str) -> Manifest | None:
             f"{source.name} is not a readable manifest.",
             "Copy it again, or delete it: the shard works without it.",
         ) from error
+
+
+def if_readable(data_path: str) -> Manifest | None:
+    """A damaged manifest must not keep the shard from opening; the check reports it."""
+    try:
+        return read(data_path)
+    except ShardlensError:
+        return None

@@ -11,12 +11,12 @@ from shardlens.dataset import opened, parts
 from shardlens.dataset.opened import Opened
 from shardlens.dataset.passes import Pool
 from shardlens.errors import ShardlensError
-from shardlens.formats import flat
-from shardlens.formats.staged import Writer
+from shardlens.formats.staged import Carried, Writer
 from shardlens.shards.batch import Batch
 from shardlens.shards.shard import Dtype, parse_dtype, sentinel_of
+from shardlens.storage import manifest
 from shardlens.tokenizers.identification.ranking import same_text
-from shardlens.transforms import inputs, plan
+from shardlens.transforms import carrying, inputs, plan
 from shardlens.transforms.packers import Packer, Splitter
 from shardlens.transforms.plan import Output, Plan, Task
 
@@ -63,19 +63,22 @@ def default_dtype(found: Sequence[Dtype], writer: Writer) -> Dtype:
     return min(map(np.dtype, writer.dtypes), key=lambda dtype: abs(dtype.itemsize - wanted))
 
 
-def _convert_part(part: parts.Part, dtype: Dtype, keeps: str) -> Batch:
-    batch = stored_as(part.located()[1], dtype, part.marks.sentinel)
-    return batch.as_documents() if keeps == "documents" else batch
+def _convert_part(part: parts.Part, dtype: Dtype, writer: Writer, carried: Carried) -> Batch:
+    batch = stored_as(carrying.as_carried(part.located()[1], carried), dtype, part.marks.sentinel)
+    return batch.as_documents() if "documents" in writer.holds and "sequences" not in writer.holds else batch
 
 
-def _tasks(group: Sequence[Opened], dtype: Dtype, writer: Writer) -> Iterator[Task]:
+def _tasks(group: Sequence[Opened], dtype: Dtype, writer: Writer, carried: Carried) -> Iterator[Task]:
     # The BOS or overlap that rows start with are ids like any other here.
-    shards = [(source.shard, replace(source.marks, row_bos=False, row_overlap=False)) for source in group]
-    for segment in parts.segments(shards, keep_rows="sequences" in writer.keeps):
-        yield Task(segment, partial(_convert_part, dtype=dtype, keeps=writer.keeps))
+    shards = [
+        (carrying.needed(source.shard, carried), replace(source.marks, row_bos=False, row_overlap=False))
+        for source in group
+    ]
+    for segment in parts.segments(shards, keep_rows="sequences" in writer.holds):
+        yield Task(segment, partial(_convert_part, dtype=dtype, writer=writer, carried=carried))
 
 
-def _require_alike(group: Sequence[Opened], name: str, force: bool) -> None:
+def _require_alike(group: Sequence[Opened], writer: Writer, force: bool) -> None:
     first = next((source for source in group if source.profile), None)
     for source in group if first and not force else ():
         if first and first.profile and source.profile and not same_text(first.profile, source.profile):
@@ -84,30 +87,24 @@ def _require_alike(group: Sequence[Opened], name: str, force: bool) -> None:
                 f"{source.shard.path} from {source.profile.label}.",
                 "Retokenize one of them first, or merge them anyway with --force.",
             )
-    if len({(bool(s.shard.labels or s.shard.loss_mask), s.shard.modes is None) for s in group}) > 1:
-        raise ShardlensError("Only some of the inputs have labels or images.", "Convert those separately.")
-    if group[0].shard.modes and name != "megatron":
+    if group[0].shard.modes and "modes" not in writer.holds:
         raise ShardlensError(
-            f"{name} can't mark which sequences are images, so they would be taken for ids.",
+            f"{writer.name} can't mark which sequences are images, so they would be taken for ids.",
             "Use --format megatron.",
         )
 
 
-def _losses(group: Sequence[Opened], name: str, writer: Writer) -> Iterator[str]:
+def _losses(group: Sequence[Opened], writer: Writer) -> Iterator[str]:
     shards = [source.shard for source in group]
-    if not writer.keeps and any(shard.index for shard in shards):
+    held = [kind for kind in ("sequences", "documents") if kind in writer.holds]
+    if not held and any(shard.index for shard in shards):
         yield (
-            f"{name} can't hold sequence or document boundaries; only the end marks "
+            f"{writer.name} can't hold sequence or document boundaries; only the end marks "
             "among the ids separate the documents."
         )
-    elif (
-        any((shard.documents or shard.boundaries.count) != shard.boundaries.count for shard in shards)
-        and " and " not in writer.keeps
-    ):
-        yield f"{name} holds only the boundaries of {writer.keeps}; the source has both sequences and documents."
-    if any(shard.labels or shard.loss_mask for shard in shards) and name not in ("megatron", "datatrove"):
-        yield f"{name} can't hold labels or a loss mask; they are left out."
-    if writer.keeps and any(source.shard.index is None and source.marks.separator is None for source in group):
+    elif len(held) == 1 and any(shard.documents not in (None, 0, shard.boundaries.count) for shard in shards):
+        yield f"{writer.name} holds only the boundaries of {held[0]}; the source has both sequences and documents."
+    if held and any(source.shard.index is None and source.marks.separator is None for source in group):
         yield (
             "No end mark is known for an input without an index, so it became one document. Name one with --eos or -t."
         )
@@ -115,7 +112,7 @@ def _losses(group: Sequence[Opened], name: str, writer: Writer) -> Iterator[str]
 
 def recorded_tokenizer(source: Opened) -> dict[str, str] | None:
     """What the user or the source's own records say. A tokenizer that was only identified is a guess."""
-    record = flat.recorded(source.shard.data.name)
+    record = manifest.if_readable(source.shard.data.name)
     name = tokenizers.portable(source.profile.name) if source.profile and not source.identified else None
     if record and record.tokenizer and name in (None, record.tokenizer):
         return dict(record.content["tokenizer"])
@@ -137,18 +134,19 @@ def plan_convert(options: ConvertOptions, pool: Pool, quick: bool = False) -> Pl
     checked = [inputs.healthy(shard, spec, pool, options.force, quick) for shard in shards]
     outputs, notes = [], list[str]()
     for folder, stem, group in inputs.by_output(checked, options.output):
-        _require_alike(group, name, options.force)
-        notes += _losses(group, name, writer)
+        _require_alike(group, writer, options.force)
         members = [source.shard for source in group]
+        carried = carrying.carried_by(writer, members)
+        notes += [*_losses(group, writer), *carrying.losses(writer, members, carried)]
         dtype = parse_dtype(options.dtype) if options.dtype else default_dtype([s.dtype for s in members], writer)
         outputs.append(
             Output(
                 folder=folder,
-                format=name,
+                carried=carried,
                 writer=writer,
                 dtype=dtype,
                 packer=Splitter(stem, options.max_tokens) if options.max_tokens else Packer(stem),
-                tasks=partial(_tasks, group, dtype, writer),
+                tasks=partial(_tasks, group, dtype, writer, carried),
                 part_size=PART_TOKENS,
                 size=sum(shard.readable_tokens for shard in members),
                 inputs=inputs.files_of(members),

@@ -46,7 +46,7 @@ def _export_part(part: parts.Part, spec: TokenizerSpec) -> Batch:
 
 
 def _tasks(group: Sequence[Opened], spec: TokenizerSpec) -> Iterator[Task]:
-    for segment in parts.segments([(source.shard, source.marks) for source in group]):
+    for segment in parts.segments([(source.shard.with_columns(), source.marks) for source in group]):
         yield Task(segment, partial(_export_part, spec=spec))
 
 
@@ -82,13 +82,12 @@ def plan_export(options: ExportOptions, pool: Pool, quick: bool = False) -> Plan
         *(inputs.healthy(s, replace(spec, name=tokenizer.name), pool, options.force, quick) for s in shards[1:]),
     ]
     is_parquet = path.suffix.lower() == ".parquet"
-    writer = Writer((path.suffix,), partial(_as_parquet if is_parquet else _as_lines, path.suffix), (), "")
+    writer = Writer("text", (path.suffix,), partial(_as_parquet if is_parquet else _as_lines, path.suffix))
     notes = [f"Decoded with {tokenizer.name}, identified from the ids."] if first.identified else []
     if tokenizer.engine.lossy:
         notes.append(f"{tokenizer.name} is lossy by nature: the text lacks the spacing or case that it dropped.")
     output = Output(
         folder=path.parent,
-        format="text",
         writer=writer,
         dtype=np.dtype("u1"),
         packer=Packer(path.stem),

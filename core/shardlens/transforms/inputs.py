@@ -40,7 +40,7 @@ def healthy(shard: Shard, spec: TokenizerSpec | None, pool: Pool, force: bool, q
 
 
 def files_of(shards: Sequence[Shard]) -> list[Source]:
-    return [file for shard in shards for file in (*shard.files, *(shard.labels.files if shard.labels else ()))]
+    return [file for shard in shards for file in shard.files]
 
 
 def by_output(shards: Sequence[Opened], output: str) -> list[tuple[Path, str, list[Opened]]]:

@@ -11,7 +11,7 @@ import xxhash
 
 from shardlens import storage, tokenizers
 from shardlens.errors import ShardlensError
-from shardlens.formats.staged import Writer
+from shardlens.formats.staged import Carried, Writer
 from shardlens.shards.batch import Batch
 from shardlens.shards.shard import Dtype
 from shardlens.storage import Source
@@ -36,7 +36,6 @@ class Output:
     """One stream of work, which becomes one shard or a numbered series."""
 
     folder: Path
-    format: str
     writer: Writer
     dtype: Dtype
     packer: Packer
@@ -47,6 +46,7 @@ class Output:
     settings: Mapping[str, Any]  # with the inputs and the tokenizer, all that decides the bytes
     tokenizer: Mapping[str, Any] | None = None
     defaults: Mapping[str, Any] = field(default_factory=dict)  # of the settings; None where none is given
+    carried: Carried = field(default_factory=Carried)
     records_documents: bool = True
     text_file: str | None = None
     adopts_whole_pairs: bool = False  # skip a sound pair that another tool wrote, and redo a broken one
@@ -58,7 +58,8 @@ class Output:
         return digest(
             {
                 "version": _SIGNATURE_VERSION,
-                "format": self.format,
+                "format": self.writer.name,
+                "carried": [*self.carried.columns, *self.carried.fields],
                 "dtype": self.dtype.name,
                 "packing": self.packer.settings,
                 "settings": {name: value for name, value in self.settings.items() if value != self.defaults.get(name)},

@@ -14,12 +14,13 @@ from shardlens.dataset import opened, parts
 from shardlens.dataset.conventions import Conventions
 from shardlens.dataset.passes import Pool
 from shardlens.errors import ShardlensError
+from shardlens.formats.staged import Carried
 from shardlens.shards.batch import Batch
 from shardlens.shards.boundaries import Rows
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Dtype, parse_dtype
 from shardlens.tokenizers.identification.profiles import profile_of
-from shardlens.transforms import convert, inputs, plan
+from shardlens.transforms import carrying, convert, inputs, plan
 from shardlens.transforms.packers import Packer
 from shardlens.transforms.plan import Output, Plan, Task
 
@@ -60,6 +61,7 @@ class _Cuts:
     documents_from_marks: bool
     markless: bool
     dtype: Dtype
+    carried: Carried
 
 
 def _without_doubles(batch: Batch, marks: Conventions, doubled: tuple[int, ...], packed: bool) -> Batch:
@@ -110,7 +112,7 @@ def _repair_part(part: parts.Part, cuts: _Cuts, skip: int, repeats: Array) -> Ba
     batch = batch.keep_sequences(~drop & ~known, keep_empty_documents=not cuts.empty)
     if cuts.doubled:
         batch = _without_doubles(batch, marks, cuts.doubled, isinstance(part, parts.StreamPart))
-    return convert.stored_as(batch, cuts.dtype, marks.sentinel)
+    return convert.stored_as(carrying.as_carried(batch, cuts.carried), cuts.dtype, marks.sentinel)
 
 
 def _repeated_starts(pieces: Sequence[parts.Part]) -> Array:
@@ -127,7 +129,7 @@ def _repeated_starts(pieces: Sequence[parts.Part]) -> Array:
 def _refuse_hopeless(case: Case) -> None:
     for found in case.findings:
         no_data = found.severity == "error" and (
-            not case.shard.stored_tokens or (case.shard.format == "flat" and found.code == "not-a-shard")
+            not case.shard.stored_tokens or (case.shard.layout.bare and found.code == "not-a-shard")
         )
         if found.code in _HOPELESS or no_data:
             raise ShardlensError(f"{case.declared.path} can't be repaired ({found.code}): {found.message}", found.fix)
@@ -153,6 +155,7 @@ def _pieces(case: Case, options: RepairOptions, marks: Conventions, notes: list[
         tokens=shard.tokens if shard.index is None else None,
         document_starts=None,
         modes=None,
+        table=None,
     )
     index_lost = shard.tokens is None or foreign
     if index_lost and (marks.separator is None or marks.separator not in case.sample.ids):
@@ -166,7 +169,7 @@ def _pieces(case: Case, options: RepairOptions, marks: Conventions, notes: list[
     return [*trusted, partial(parts.stream_parts, parts.Stream((bare,), marks))]
 
 
-def _cuts(case: Case, options: RepairOptions, dtype: Dtype, notes: list[str]) -> _Cuts:
+def _cuts(case: Case, options: RepairOptions, dtype: Dtype, carried: Carried, notes: list[str]) -> _Cuts:
     shard, damage = case.shard, []
     notes += [
         _LOSSLESS[found.code] for found in case.findings if found.code in _LOSSLESS and found.code not in case.claims
@@ -203,6 +206,7 @@ def _cuts(case: Case, options: RepairOptions, dtype: Dtype, notes: list[str]) ->
         documents_from_marks=from_marks,
         markless=case.marks.separator not in case.sample.ids,
         dtype=dtype,
+        carried=carried,
     )
 
 
@@ -228,13 +232,11 @@ def plan_repair(options: RepairOptions, pool: Pool, quick: bool = False) -> Plan
         case = inputs.examined(shard, pool, Settings(stated, options.vocab_size, quick, roles=spec.roles))
         _refuse_hopeless(case)
         marks = replace(case.marks, row_bos=False, row_overlap=False)
-        name = {"mmididx": "megatron", "tntidx": "megatron"}.get(shard.format, shard.format)
-        if name not in formats.WRITERS or (name == "flat" and (shard.index or shard.defects)):
-            name = "megatron"
-        writer, steps = formats.WRITERS[name], list[str]()
-        keeps_dtype = name == "megatron" and case.shard.dtype.name == "uint32" and shard.format == "mmididx"
-        dtype = np.dtype("<u4") if keeps_dtype else convert.default_dtype([case.shard.dtype], writer)
-        cuts, segments = _cuts(case, options, dtype, steps), _pieces(case, options, marks, steps)
+        writer, steps = formats.WRITERS[shard.layout.rewritten_as], list[str]()
+        carried = carrying.carried_by(writer, [shard])
+        keeps_dtype = case.shard.dtype.name in shard.layout.own_dtypes
+        dtype = np.dtype(case.shard.dtype.name) if keeps_dtype else convert.default_dtype([case.shard.dtype], writer)
+        cuts, segments = _cuts(case, options, dtype, carried, steps), _pieces(case, options, marks, steps)
         pieces = [part for segment in segments for part in segment(PART_TOKENS)]
         if sum(stop - start for start, stop in cuts.damage) >= case.extent > 0 or (not pieces and shard.tokens):
             raise ShardlensError(
@@ -262,7 +264,7 @@ def plan_repair(options: RepairOptions, pool: Pool, quick: bool = False) -> Plan
         outputs.append(
             Output(
                 folder=folder,
-                format=name,
+                carried=carried,
                 writer=writer,
                 dtype=dtype,
                 packer=Packer(stem),

@@ -10,9 +10,10 @@ from shardlens.dataset import opened, parts
 from shardlens.dataset.opened import Opened
 from shardlens.dataset.passes import Pool
 from shardlens.errors import ShardlensError
-from shardlens.formats import flat
+from shardlens.formats.mmididx import is_labels
 from shardlens.shards.batch import Batch
 from shardlens.shards.shard import Shard, dtype_for, parse_dtype
+from shardlens.storage import manifest
 from shardlens.tokenizers import Tokenizer
 from shardlens.transforms import inputs, plan
 from shardlens.transforms.packers import Packer, RowPacker
@@ -44,7 +45,7 @@ class RetokenizeOptions:
 
 
 def _recorded_source(shards: Sequence[Shard]) -> str:
-    records = [flat.recorded(shard.data.name) for shard in shards]
+    records = [manifest.if_readable(shard.data.name) for shard in shards]
     names = {record.tokenizer if record else None for record in records}
     if len(names) == 1 and (name := names.pop()):
         hashes = {record.tokenizer_hash for record in records if record} - {None}
@@ -64,7 +65,7 @@ def _recorded_source(shards: Sequence[Shard]) -> str:
 
 
 def _refuse_companions(shard: Shard) -> None:
-    if shard.labels or shard.loss_mask or formats.is_labels(shard.path):
+    if shard.companions or is_labels(shard.path):
         raise ShardlensError(
             f"{shard.path} goes with labels or a loss mask, one for each token, which no "
             "longer line up once the tokens change.",
@@ -104,7 +105,7 @@ def _work(part: parts.Part, how: Translation) -> Batch:
 
 
 def _tasks(group: Sequence[Opened], how: Translation) -> Iterator[Task]:
-    for segment in parts.segments([(source.shard, source.marks) for source in group]):
+    for segment in parts.segments([(source.shard.with_columns(), source.marks) for source in group]):
         yield Task(segment, partial(_work, how=how))
 
 
@@ -128,7 +129,6 @@ def _output(
     }
     return Output(
         folder=folder,
-        format="megatron",
         writer=formats.WRITERS["megatron"],
         dtype=how.dtype,
         packer=packer,

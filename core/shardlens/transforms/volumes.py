@@ -7,25 +7,29 @@ from pathlib import Path
 
 import numpy as np
 
-from shardlens import formats
-from shardlens.formats.staged import Staged, Writer
+from shardlens.formats.staged import Carried, Staged, Writer, as_stream, column_kind
 from shardlens.shards.batch import Batch
+from shardlens.shards.columns import LABEL_DTYPE, LABELS
 from shardlens.shards.ragged import Array
-from shardlens.shards.shard import IGNORED_LABEL, Dtype
-
-_LABEL_DTYPE = np.dtype("<i4")
+from shardlens.shards.shard import Dtype
 
 
 class Volumes:
     def __init__(
-        self, folder: Path, writer: Writer, dtype: Dtype, tokenizer: str | None, records_documents: bool
+        self,
+        folder: Path,
+        writer: Writer,
+        dtype: Dtype,
+        tokenizer: str | None = None,
+        records_documents: bool = True,
+        carried: Carried | None = None,
     ) -> None:
         self.folder, self.writer = folder, writer
-        self._pattern = Staged(folder, dtype, writer.header_bytes, tokenizer, records_documents)
+        self._pattern = Staged(folder, dtype, writer.header_bytes, tokenizer, records_documents, carried or Carried())
         self.names: dict[str, bool] = {}  # in the order begun; True for a label shard
 
     def staged(self, name: str) -> Staged:
-        dtype = _LABEL_DTYPE if self.names.get(name) else self._pattern.dtype
+        dtype = LABEL_DTYPE if self.names.get(name) else self._pattern.dtype
         return replace(self._pattern, base=self.folder / name, dtype=dtype)
 
     def tokens(self, name: str) -> int:
@@ -50,11 +54,14 @@ class Volumes:
             self._write(name, "text", batch.text)
         if batch.modes is not None:
             self._write(name, "modes", batch.modes)
-        if batch.labels is not None and ".ds.loss" in self.writer.extensions:
-            self._write(name, "mask", batch.labels != IGNORED_LABEL)
-        elif batch.labels is not None and ".idx" in self.writer.extensions:
-            self.begin(formats.labels_name(name), labels=True)
-            self.append(formats.labels_name(name), Batch(batch.labels, batch.ends, batch.documents))
+        if batch.fields is not None:
+            self._write(name, "fields", as_stream(batch.fields))
+        for column, values in batch.columns.items():
+            if column == LABELS and self.writer.label_shard:
+                self.begin(self.writer.label_shard(name), labels=True)
+                self.append(self.writer.label_shard(name), Batch(values, batch.ends, batch.documents))
+            else:
+                self._write(name, column_kind(column), values)
 
     def close_sequence(self, name: str) -> None:
         """End the sequence that a cut in mid-document left open."""

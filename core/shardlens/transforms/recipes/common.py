@@ -159,7 +159,6 @@ def output(
     chosen = {option.name: getattr(options, option.name) for option in decisive}
     usual = Output(
         folder=plan.local_path(options.output),
-        format="megatron",
         writer=formats.WRITERS["megatron"],
         dtype=dtype_for(tokenizer.size),
         packer=packer,

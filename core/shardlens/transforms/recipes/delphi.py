@@ -12,7 +12,7 @@ import numpy as np
 
 from shardlens import formats, storage, tokenizers
 from shardlens.errors import ShardlensError, missing_extra
-from shardlens.formats import parquet, text_files
+from shardlens.formats import row_groups, text_files
 from shardlens.storage import Source
 from shardlens.transforms import plan
 from shardlens.transforms.packers import NumberedRows
@@ -56,7 +56,7 @@ def _columns(file: Source, options: DelphiOptions) -> list[str]:
         return ["text"]
     first = next(text_files.records_of(file, options.encoding), None)
     if text_files.is_table(file):
-        return list(parquet.open_file(file).schema_arrow.names)
+        return list(row_groups.open_file(file).schema_arrow.names)
     rows = common.parsed(first, common.fields, options.skip_bad_lines, Counter()) if first else []
     return list(dict.fromkeys(key for row in rows for key in row))
 
@@ -171,9 +171,7 @@ def plan_delphi(options: DelphiOptions) -> Plan:
             partial(split.readers, [column]),
             {"dataset": split.revision},
         )
-        outputs.append(
-            replace(output, format="parquet", writer=formats.WRITERS["parquet"], dtype=np.dtype("<i8"), size=split.size)
-        )
+        outputs.append(replace(output, writer=formats.WRITERS["parquet"], dtype=np.dtype("<i8"), size=split.size))
     if not options.push_to_hub:
         return Plan(outputs, "bytes", (), [tokenizer], check_result=True)
     upload = hub_upload.Upload(

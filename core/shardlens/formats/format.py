@@ -1,0 +1,39 @@
+"""What each layout's file provides."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from shardlens import storage
+from shardlens.formats.staged import Writer
+from shardlens.shards.shard import Dtype, Shard
+from shardlens.storage import Source
+
+LONGEST_MAGIC = 16
+
+
+@dataclass(frozen=True)
+class File:
+    """The file that stands for a shard, and how the user asked for it."""
+
+    path: str  # as given, so that a signed URL's neighbours can be found too
+    source: Source  # of a pair, the index
+    dtype: Dtype | None = None
+    column: str | None = None
+
+    def has_extension(self, extension: str) -> bool:
+        return storage.file_name(self.source.name).lower().endswith(extension)
+
+    def beside(self, name: str) -> Source | None:
+        return storage.find_optional(storage.sibling(self.path, name))
+
+
+@dataclass(frozen=True)
+class Format:
+    """`read` reports damage as defects of the shard, since people come to look at broken files."""
+
+    read: Callable[[File], Shard]
+    extensions: tuple[str, ...] = ()  # looked for in a folder, and after a prefix
+    magics: tuple[bytes, ...] = ()
+    claims: Callable[[File], bool] = lambda file: False  # a file that starts with no format's magic
+    sidecars: tuple[str, ...] = ()  # what its other files add to the shard's name
+    writer: Writer | None = None

@@ -1,0 +1,22 @@
+"""What the rest of the code may know about how a shard is stored. It never goes by the name."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str  # as reports give it
+    dialect: str = ""
+    rewritten_as: str = "megatron"  # the writer that holds all that this layout does
+    own_dtypes: tuple[str, ...] = ()  # which a repair keeps, though that writer offers them to no one else
+    bare: bool = False  # no header or extension vouches that the bytes are ids
+    decoded: bool = False  # the ids are unpacked from the file, so their bytes can't be swapped or shifted
+    preallocated: bool = False  # the writer makes the file at full size, and trims it when it is done
+    marks_lead: bool = False  # the end mark is written before each document
+    sequences_are_documents: bool = False
+    id_offset: int = 0  # added to every id by the writer
+    refusal: str | None = None  # why Megatron-core won't read this pair
+    series: str | None = None  # the same for the files of one writer, across which documents run on
+
+
+UNKNOWN = Layout("unknown")
