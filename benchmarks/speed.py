@@ -182,7 +182,7 @@ class Bench:
     def app(self) -> Iterator[Row]:
         """Not processes: the calls behind the pages, in a server that has read the index."""
         import shardlens
-        from shardlens.commands import exploring
+        from shardlens.commands import stats
         from shardlens.hosting import server
 
         server.never_map()
@@ -192,7 +192,7 @@ class Bench:
                 path, ["opt", "llama2"], seq=turn * 40, with_tokens=True
             ),
             "length plot": lambda path, turn: [
-                exploring.length_distributions(path, of) for of in ("sequences", "documents")
+                stats.length_distributions(path, of) for of in ("sequences", "documents")
             ],
         }
         paths = [self.large("20GB", 20_480_000_000, packed=True), self.large("1MB", 1e6, packed=True)]

@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from shardlens import ShardReport
-from shardlens.commands.exploring import Distribution, ShardStats, bin_edges
+from shardlens.commands.stats import Distribution, ShardStats, bin_edges
 from shardlens.wording import one_line
 
 _COLOURS = ("#1f8fb0", "#e08a1e", "#8d6cd1", "#3fa56b", "#d1588f")

@@ -12,7 +12,7 @@ import streamlit as st
 from pages import _state
 from shardlens import Finding, ShardlensError
 from shardlens.commands.reports import as_csv
-from shardlens.commands.showing import Token
+from shardlens.commands.show import Token
 from shardlens.dataset.passes import Progress
 from shardlens.hosting import server
 from shardlens.wording import one_line, visible

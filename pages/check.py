@@ -4,7 +4,7 @@ import shardlens
 from pages import _charts, _inputs, _state, _widgets
 from shardlens import CheckReport, ShardReport, wording
 from shardlens.commands import reports
-from shardlens.commands.showing import locate
+from shardlens.commands.show import locate
 from shardlens.dataset.passes import Progress
 from shardlens.hosting import server
 

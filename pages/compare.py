@@ -2,8 +2,8 @@ import streamlit as st
 
 import shardlens
 from pages import _charts, _comparisons, _inputs, _state, _widgets
-from shardlens.commands.comparing import aligned_tokens
-from shardlens.commands.showing import Token
+from shardlens.commands.compare import aligned_tokens
+from shardlens.commands.show import Token
 from shardlens.hosting import server
 
 _EXAMPLE = "The  quick brown fox weighs 12,345 g. 敏捷的狐狸"

@@ -4,8 +4,8 @@ import streamlit as st
 
 import shardlens
 from pages import _inputs, _state, _widgets
-from shardlens.commands.identifying import likely_tokenizer
-from shardlens.commands.showing import Decoding, ShownSequence, extent
+from shardlens.commands.identify import likely_tokenizer
+from shardlens.commands.show import Decoding, ShownSequence, extent
 
 _WINDOW = 2000  # tokens on screen; a browser slows down well before a million
 _READS = {True: ("ok", "reads as language"), False: ("error", "token soup"), None: ("note", "can't tell")}

@@ -2,7 +2,7 @@ import streamlit as st
 
 from pages import _charts, _inputs, _state, _widgets
 from shardlens import wording
-from shardlens.commands.exploring import length_distributions
+from shardlens.commands.stats import length_distributions
 from shardlens.hosting import server
 
 _widgets.header("Lengths", "How long are the sequences and the documents?")

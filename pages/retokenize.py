@@ -1,7 +1,7 @@
 import streamlit as st
 
 from pages import _inputs, _jobs, _widgets
-from shardlens.commands.identifying import likely_tokenizer
+from shardlens.commands.identify import likely_tokenizer
 
 _widgets.header("Retokenize", "The same text and structure, under another tokenizer.")
 paths = _inputs.paths("Source", "Add a source; they are read as one stream, in order")

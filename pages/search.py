@@ -3,8 +3,8 @@ import streamlit as st
 import shardlens
 from pages import _inputs, _state, _widgets
 from shardlens import wording
-from shardlens.commands.exploring import Match, parse_ids
 from shardlens.commands.reports import as_csv
+from shardlens.commands.search import Match, parse_ids
 from shardlens.hosting import server
 
 _LIMIT = 100

@@ -5,7 +5,7 @@ import streamlit as st
 import shardlens
 from pages import _charts, _inputs, _widgets
 from shardlens import wording
-from shardlens.commands.exploring import TokenCount, training
+from shardlens.commands.stats import TokenCount, training
 from shardlens.hosting import server
 
 

@@ -4,14 +4,16 @@ The names in `__all__` are the public API. Every submodule is private.
 """
 
 from shardlens.checks.report import CheckReport, ShardReport
-from shardlens.commands.checking import check
-from shardlens.commands.comparing import Comparison, compare, parity
-from shardlens.commands.exploring import Matches, Stats, search, stats
-from shardlens.commands.identifying import Identification, identify, identify_text
+from shardlens.commands.check import check
+from shardlens.commands.compare import Comparison, compare
+from shardlens.commands.identify import Identification, identify, identify_text
 from shardlens.commands.jobs import Job, cancel_job, list_jobs, resume_job
+from shardlens.commands.parity import parity
+from shardlens.commands.search import Matches, search
 from shardlens.commands.serialization import to_json
-from shardlens.commands.showing import Shown, show
-from shardlens.commands.vocabularies import VocabReport, VocabResult, vocab_check, vocab_repair, vocab_train
+from shardlens.commands.show import Shown, show
+from shardlens.commands.stats import Stats, stats
+from shardlens.commands.vocab import VocabReport, VocabResult, vocab_check, vocab_repair, vocab_train
 from shardlens.commands.writing import Run, convert, export, repair, retokenize, tokenize
 from shardlens.errors import ShardlensError
 from shardlens.findings import Finding

@@ -12,9 +12,10 @@ from shardlens import ShardlensError, wording
 from shardlens.cli import options, terminal
 from shardlens.cli.options import flag, tokenizer_option
 from shardlens.cli.terminal import say
-from shardlens.commands.exploring import Match, ShardStats, parse_ids
-from shardlens.commands.identifying import LONGEST_PASTE
-from shardlens.commands.showing import MOST_TOKENS, Decoding, ShownSequence
+from shardlens.commands.identify import LONGEST_PASTE
+from shardlens.commands.search import Match, parse_ids
+from shardlens.commands.show import MOST_TOKENS, Decoding, ShownSequence
+from shardlens.commands.stats import ShardStats
 
 _READS = {True: " (reads as language)", False: " (token soup)", None: ""}
 _SCREENFUL = 4096

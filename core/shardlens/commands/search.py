@@ -1,0 +1,108 @@
+"""`search`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from shardlens.analysis import search as searching
+from shardlens.commands.arguments import PathLike, Paths
+from shardlens.commands.serialization import unlisted
+from shardlens.commands.sources import open_all, overall, tokenizer_if_any
+from shardlens.dataset import passes
+from shardlens.dataset.decoding import marked_text
+from shardlens.dataset.opened import Opened
+from shardlens.dataset.parts import Stream
+from shardlens.dataset.passes import Progress, no_progress
+from shardlens.errors import ShardlensError, system_errors
+from shardlens.shards import sample
+from shardlens.tokenizers import Tokenizer
+from shardlens.wording import shared_start
+
+_CONTEXT = 14  # tokens on each side of a match
+
+
+@dataclass(frozen=True)
+class Match:
+    sequence: int
+    offset: int  # in tokens, from the start of the sequence
+    context: str
+    path: str
+    tokens: int
+    parts: tuple[str, str, str] = unlisted()  # the context before, at and after it
+
+
+@dataclass(frozen=True)
+class Matches:
+    count: int  # of all matches, however few are listed
+    matches: tuple[Match, ...]
+    notes: tuple[str, ...]
+
+
+def _match(source: Opened, start: int, stop: int, tokenizer: Tokenizer | None) -> Match:
+    shard = source.shard
+    sequence = shard.boundaries.ended_by(start)
+    first, end = shard.boundaries.offsets(sequence, sequence + 1).tolist()
+    low, high = (0, shard.readable_tokens) if source.marks.is_packed(shard) else (first, end)
+    low = max(low, start - _CONTEXT)
+    ids = shard.ids(low, min(high, stop + _CONTEXT))
+    if tokenizer:  # each from the same start, so that a split character stays whole
+        before, through, whole = (
+            marked_text(ids[:cut], tokenizer, source.marks.sentinel) for cut in (start - low, stop - low, None)
+        )
+    else:
+        before, through, whole = (" ".join(map(str, ids[:cut].tolist())) for cut in (start - low, stop - low, None))
+    left, right = (len(shared_start([text, whole])) for text in (before, through))
+    return Match(
+        sequence,
+        start - first,
+        whole,
+        shard.path,
+        stop - start,
+        (whole[:left], whole[left:right], whole[right:]),
+    )
+
+
+@system_errors()
+def search(
+    paths: Paths,
+    query: str | Sequence[int],
+    tokenizer: PathLike | None = None,
+    *,
+    limit: int = 20,
+    dtype: str | None = None,
+    workers: int | None = None,
+    progress: Progress = no_progress,
+    on_match: Callable[[Match], None] = lambda match: None,
+) -> Matches:
+    """Find a text, however it was tokenized, or a run of ids. All matches are counted, and `limit` listed."""
+    sources, notes, listed, count = open_all(paths, tokenizer, dtype), list[str](), list[Match](), 0
+    patterns: dict[str | None, searching.Pattern] = {}
+    with passes.pool(workers) as pool:
+        for number, source in enumerate(sources):
+            reader, name = tokenizer_if_any(source, notes), source.profile.name if source.profile else None
+            if name not in patterns:
+                seen = sample.take(source.shard, 256).ids
+                is_text = isinstance(query, str)
+                patterns[name] = (
+                    searching.of_text(str(query), source.tokenizer(), seen)
+                    if is_text
+                    else searching.of_ids(list(map(int, query)), seen)
+                )
+            for spans in searching.find(
+                Stream((source.shard,), source.marks),
+                patterns[name],
+                pool,
+                overall(sources, number, progress),
+            ):
+                count += len(spans)
+                for start, stop in spans[: max(0, limit - len(listed))].tolist():
+                    listed.append(_match(source, start, stop, reader))
+                    on_match(listed[-1])
+    return Matches(count, tuple(listed), tuple(dict.fromkeys(notes)))
+
+
+def parse_ids(text: str) -> list[int]:
+    """Ids as people paste them: separated by spaces or commas, perhaps in brackets."""
+    words = text.strip(" []()").replace(",", " ").split()
+    if not all(word.isascii() and word.isdigit() and len(word) < 12 for word in words):
+        raise ShardlensError(f"'{text}' is not a list of ids.", "Give whole numbers, separated by spaces or commas.")
+    return list(map(int, words))
