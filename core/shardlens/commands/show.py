@@ -54,17 +54,27 @@ class Shown:
     notes: tuple[str, ...]
 
 
-def _chosen(seq: int | str | slice, shard: Shard) -> range:
-    readable, count = shard.readable_sequences, shard.boundaries.count
-    text = f"{seq.start or ''}:{'' if seq.stop is None else seq.stop}" if isinstance(seq, slice) else str(seq)
-    match = re.fullmatch(r"\s*(-?\d{1,18})?(:(-?\d{1,18})?)?\s*", text.replace(",", "").replace("_", ""))
-    if match is None or not text.strip():
+def _as_slice(seq: int | str | slice) -> slice:
+    if isinstance(seq, slice):
+        return seq
+    parts = str(seq).replace(",", "").replace("_", "").strip()
+    if not parts or not re.fullmatch(r"(-?\d{1,18})?(:(-?\d{1,18})?){0,2}", parts):
         raise ShardlensError(
             f"'{seq}' is not a sequence or a range.", "Give a number, or I:J with J left out, as in 0:3."
         )
-    start = int(match[1] or 0)
-    start += count * (start < 0)
-    stop = start + 1 if not match[2] else slice(int(match[3]) if match[3] else None).indices(count)[1]
+    if ":" not in parts:
+        return slice(int(parts), int(parts) + 1 or None)  # -1 runs to the end
+    return slice(*(int(part) if part else None for part in parts.split(":")))
+
+
+def _chosen(seq: int | str | slice, shard: Shard) -> range:
+    readable, count, wanted = shard.readable_sequences, shard.boundaries.count, _as_slice(seq)
+    if wanted.step is not None and wanted.step < 1:
+        raise ShardlensError(f"The step is {wanted.step}.", "Give 1 or more: 0:10:2 is every second of the first ten.")
+    _, stop, step = wanted.indices(count)
+    start = wanted.start or 0  # not clipped like the stop, so that a start out of range is refused
+    if start < 0:
+        start += count
     if not 0 <= start < readable:
         why = "the data is cut short" if readable < count else "counting from 0"
         raise ShardlensError(
@@ -72,12 +82,13 @@ def _chosen(seq: int | str | slice, shard: Shard) -> range:
             f"{wording.count(readable, 'whole sequence')} ({why}).",
             f"Give 0 to {readable - 1:,}." if readable else f"See why with: {shard.action('check')}",
         )
-    if stop <= start or min(stop, readable) - start > _MOST_SEQUENCES:
+    chosen = range(start, min(stop, readable), step)
+    if not 0 < len(chosen) <= _MOST_SEQUENCES:
         raise ShardlensError(
             f"The range {seq} is empty, or over the limit of {_MOST_SEQUENCES:,}.",
             "J is left out: 0:3 is three sequences.",
         )
-    return range(start, min(stop, readable))
+    return chosen
 
 
 def _reads_as_language(profile: Profile, ids: Array) -> bool | None:
