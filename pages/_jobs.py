@@ -9,6 +9,7 @@ from pages import _inputs, _state, _widgets
 from shardlens import Job, cancel_job, list_jobs, wording
 from shardlens.commands import jobs
 from shardlens.commands.previews import Preview, preview
+from shardlens.commands.writing import Run, job_command, request_for
 from shardlens.hosting import server
 
 _LEVELS = {"done": "ok", "failed": "error", "cancelled": "warning", "interrupted": "warning"}
@@ -116,16 +117,17 @@ def finish_form(command: str, options: Mapping[str, Any], missing: str = "", hub
     if missing:
         _widgets.banner("note", missing)
         return
-    request = jobs.Request(command, options, overwrite, workers, scheduler.strip() or None)
-    if _state.get("job") == request.identity and live_cards(request.identity):
+    request = request_for(command, options, Run(overwrite, workers, scheduler.strip() or None))
+    job_id, line = job_command(command).job_id(request), job_command(command).command_line(request)
+    if _state.get("job") == job_id and live_cards(job_id):
         if st.button("Back to the preview", type="tertiary"):
             _state.put({"job": None})
             st.rerun()
         return
-    _widgets.command(request.command_line)
+    _widgets.command(line)
     start = st.container()
     key = (
-        request.command_line,
+        line,
         server.stamp([*(options.get("paths") or options["inputs"]), options["output"]]),
     )
     _show_preview(_widgets.awaited("Preparing a preview", key, lambda progress: preview(request)))

@@ -6,18 +6,24 @@ The names in `__all__` are the public API. Every submodule is private.
 from shardlens.checks.report import CheckReport, ShardReport
 from shardlens.commands.check import check
 from shardlens.commands.compare import Comparison, compare
+from shardlens.commands.convert import convert
+from shardlens.commands.export import export
 from shardlens.commands.identify import Identification, identify, identify_text
-from shardlens.commands.jobs import Job, cancel_job, list_jobs, resume_job
+from shardlens.commands.jobs import cancel_job, list_jobs, resume_job
 from shardlens.commands.parity import parity
+from shardlens.commands.repair import repair
+from shardlens.commands.retokenize import retokenize
 from shardlens.commands.search import Matches, search
 from shardlens.commands.serialization import to_json
 from shardlens.commands.show import Shown, show
 from shardlens.commands.stats import Stats, stats
+from shardlens.commands.tokenize import tokenize
 from shardlens.commands.vocab import VocabReport, VocabResult, vocab_check, vocab_repair, vocab_train
-from shardlens.commands.writing import Run, convert, export, repair, retokenize, tokenize
+from shardlens.commands.writing import Run
 from shardlens.errors import ShardlensError
 from shardlens.findings import Finding
 from shardlens.jobs.results import JobResult
+from shardlens.jobs.state import Job
 
 __all__ = [
     "CheckReport",

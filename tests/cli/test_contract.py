@@ -5,6 +5,7 @@ import inspect
 import io
 import os
 import pty
+import re
 import shlex
 import subprocess
 from pathlib import Path
@@ -56,6 +57,18 @@ def test_the_public_api():
     assert sorted(shardlens.__all__) == sorted([*FUNCTIONS, *TYPES.split(), "ShardlensError"])
     assert {name: " ".join(inspect.signature(getattr(shardlens, name)).parameters) for name in FUNCTIONS} == FUNCTIONS
     assert all(getattr(shardlens, name).__dataclass_params__.frozen for name in TYPES.split())
+
+
+@pytest.mark.parametrize("name", [*FUNCTIONS, "Run"])
+def test_every_argument_is_documented(name):
+    item = getattr(shardlens, name)
+    named = [p.name for p in inspect.signature(item).parameters.values() if p.kind is not p.VAR_KEYWORD]
+    keywords = {"retokenize": ["unk", "target_eos"], "tokenize": ["append_eod", "seq_len", "data_idx"]}
+    summary, _, arguments = item.__doc__.partition("\nArgs:\n")
+    documented = dict(re.findall(r"(?m)^    (\w+): (.*)", arguments))
+    assert summary.strip()
+    assert set(documented) >= {*named, *keywords.get(name, ())}
+    assert [argument for argument, text in documented.items() if not text.endswith(".")] == []
 
 
 @pytest.mark.parametrize(

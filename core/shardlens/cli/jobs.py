@@ -11,7 +11,6 @@ from shardlens.cli.options import flag
 from shardlens.cli.terminal import say
 from shardlens.cli.writing import print_result
 from shardlens.commands import jobs
-from shardlens.dataset.passes import no_progress
 
 app = typer.Typer(invoke_without_command=True)
 _Id = Annotated[str, typer.Argument(metavar="ID", help="As `shardlens jobs` lists it.", show_default=False)]
@@ -62,4 +61,4 @@ def resume(job_id: _Id, folder: _Folder = None, json: options.Json = False) -> N
 
 @app.command(hidden=True)
 def run_queued(folder: str) -> None:
-    jobs.run_queued(folder, no_progress)
+    jobs.run_queued(folder)

@@ -1,1 +1,1 @@
-"""One function for each command. The command line and the pages import nothing else."""
+"""A file for each command, with its options, its function and its result."""

@@ -1,43 +1,46 @@
 """`check`."""
 
 from collections.abc import Iterable
+from typing import Annotated
 
-from shardlens import tokenizers
+from shardlens import arguments, tokenizers
+from shardlens.arguments import as_dtype, as_list, as_name
 from shardlens.checks.case import Settings
 from shardlens.checks.report import CheckReport
 from shardlens.checks.run import check_all
-from shardlens.commands.arguments import PathLike, Paths, as_dtype, as_list, as_name
+from shardlens.commands.registry import command
 from shardlens.dataset import passes
-from shardlens.dataset.passes import Progress, no_progress
-from shardlens.errors import ShardlensError, system_errors
+from shardlens.dataset.passes import no_progress
+from shardlens.errors import ShardlensError
 from shardlens.findings import SEVERITIES, finding
+from shardlens.options import Option
 from shardlens.tokenizers.identification.profiles import profile_of
 from shardlens.transforms.plan import require_positive
 
 
-@system_errors()
+@command("check", "data/train_0.bin -t llama2", "Checking")
 def check(
-    paths: Paths,
-    tokenizer: PathLike | None = None,
+    paths: arguments.Shards,
+    tokenizer: Annotated[arguments.Tokenizer, Option(label="Meant for tokenizer")] = None,
     *,
-    quick: bool = False,
-    vocab_size: int | None = None,
-    ignore: Iterable[str] = (),
-    dtype: str | None = None,
-    bos: int | str | None = None,
-    eos: int | str | None = None,
-    pad: int | str | None = None,
-    engine: str = "auto",
-    workers: int | None = None,
-    scheduler: str | None = None,
-    progress: Progress = no_progress,
+    quick: Annotated[bool, Option("Read the sizes, the index and a sample only.", label="Quick check only")] = False,
+    vocab_size: arguments.VocabSize = None,
+    ignore: Annotated[Iterable[str], Option("Leave out the findings with this code.", metavar="CODE")] = (),
+    dtype: arguments.Dtype = None,
+    bos: arguments.Bos = None,
+    eos: arguments.Eos = None,
+    pad: arguments.Pad = None,
+    engine: arguments.Engine = "auto",
+    workers: arguments.Workers = None,
+    scheduler: arguments.Scheduler = None,
+    progress: arguments.Progress = no_progress,
 ) -> CheckReport:
-    """Say whether shards are broken, why, and what to run next. A damaged shard is a result, not an error."""
-    ignored = {
-        code.strip().lower()
-        for codes in as_list(ignore if isinstance(ignore, str) else list(ignore))
-        for code in codes.split(",")
-    }
+    """Say whether shards are broken, why, and what to do.
+
+    A damaged shard is a result, not an error.
+    """
+    listed = ignore if isinstance(ignore, str) else ",".join(ignore)
+    ignored = {code.strip().lower() for code in listed.split(",") if code}
     if unknown := sorted(ignored - set(SEVERITIES)):
         raise ShardlensError(
             f"There is no finding '{unknown[0]}' to ignore.", f"The codes are: {', '.join(SEVERITIES)}."

@@ -3,17 +3,19 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
-from shardlens import formats, storage, tokenizers
+from shardlens import arguments, formats, storage, tokenizers
 from shardlens.analysis import encodings
 from shardlens.analysis.encodings import Example, Tally, Texts
-from shardlens.commands.arguments import PathLike, as_name
+from shardlens.arguments import PathLike, as_name
+from shardlens.commands.registry import command
 from shardlens.commands.serialization import unlisted
 from shardlens.dataset import opened, passes
 from shardlens.dataset.decoding import Token, tokens_of
-from shardlens.dataset.passes import Progress, no_progress
-from shardlens.errors import system_errors
+from shardlens.dataset.passes import no_progress
 from shardlens.formats import text_files
+from shardlens.options import Option
 from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.comparison import differences
 from shardlens.tokenizers.comparison.vocabularies import Side, Vocabularies
@@ -71,20 +73,20 @@ def _texts_of(path: str, fallback: Tokenizer, encoding: str) -> tuple[Iterable[T
     return encodings.documents_of(source, source.tokenizer()), source.shard.readable_tokens
 
 
-@system_errors()
+@command("compare", "opt llama2 --input sample.txt", "Comparing")
 def compare(
-    a: PathLike,
-    b: PathLike,
-    input: PathLike | None = None,
+    a: Annotated[PathLike, Option("The tokenizer that wrote a shard.", metavar="A", positional=True)],
+    b: Annotated[PathLike, Option("The one to read it with.", metavar="B", positional=True)],
+    input: Annotated[PathLike | None, Option("Encode each line, or each document of a shard.", metavar="FILE")] = None,
     *,
-    text: str | None = None,
-    engine_a: str = "reference",
-    engine_b: str = "reference",
-    encoding: str = "utf-8",
-    workers: int | None = None,
-    progress: Progress = no_progress,
+    text: Annotated[str | None, Option("Encode this text.", metavar="TEXT")] = None,
+    engine_a: Annotated[arguments.Engine, Option("What encodes for A.")] = "reference",
+    engine_b: Annotated[arguments.Engine, Option("What encodes for B.", "--engine-b --engine")] = "reference",
+    encoding: arguments.Encoding = "utf-8",
+    workers: arguments.Workers = None,
+    progress: arguments.Progress = no_progress,
 ) -> Comparison:
-    """Two vocabularies, and the two encodings of a text, of each line of a file, or of each document of a shard."""
+    """Can a shard written with A be read with B? Compare vocabularies and encodings."""
     pair = Vocabularies(
         *(tokenizers.load(tokenizers.spec_of(as_name(t), e)) for t, e in ((a, engine_a), (b, engine_b)))
     )

@@ -1,14 +1,17 @@
 """`identify`."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
-from shardlens import tokenizers, wording
-from shardlens.commands.arguments import PathLike, Paths, as_dtype, as_list, as_name
+from shardlens import arguments, tokenizers, wording
+from shardlens.arguments import PathLike, Paths, as_dtype, as_list, as_name
+from shardlens.commands.registry import command, public
 from shardlens.dataset import discovery, opened
 from shardlens.dataset.decoding import marked_text
-from shardlens.errors import ShardlensError, system_errors
+from shardlens.errors import ShardlensError
+from shardlens.options import Option
 from shardlens.shards import sample
 from shardlens.shards.ragged import Array
 from shardlens.tokenizers import TokenizerSpec
@@ -17,7 +20,11 @@ from shardlens.tokenizers.identification import pasted, ranking
 from shardlens.tokenizers.identification.profiles import Profile, installed_profiles, profile_of
 from shardlens.tokenizers.identification.ranking import Ranking
 
-LONGEST_PASTE = 1_000_000
+LONGEST_PASTE = 1_000_000  # characters; a few thousand are enough to tell
+
+Candidates = Annotated[Paths, arguments.TOKENIZER, Option("Also try this tokenizer.", "--candidate -t --tokenizer")]
+Samples = Annotated[int, Option("So many of the best candidates get a decoding too.", flags=None)]
+DECODED_WITH = arguments.TOKENIZER.refined(Option("The tokenizer that printed the text.", "--decoded-with"))
 
 
 @dataclass(frozen=True)
@@ -81,13 +88,12 @@ def _result(ranked: Ranking, seen: Array, shown: Array, given: list[Profile], sa
     return Identification(name, text, candidates, description, ranked.same_ids, extra, tuple(notes))
 
 
-@system_errors()
-def identify(path: PathLike, candidates: Paths = (), *, dtype: str | None = None, samples: int = 0) -> Identification:
-    """Name the tokenizer that wrote a shard. The first `samples` candidates get a decoding too."""
-    shard, given = (
-        opened.one_shard(as_name(path), as_dtype(dtype), whole_index=False),
-        _candidates(candidates),
-    )
+@command("identify", "data/train.bin")
+def identify(
+    path: arguments.Shard, candidates: Candidates = (), *, dtype: arguments.Dtype = None, samples: Samples = 0
+) -> Identification:
+    """Name the tokenizer that wrote some ids."""
+    shard, given = opened.one_shard(as_name(path), as_dtype(dtype), whole_index=False), _candidates(candidates)
     windows = ranking.usable(sample.take(shard, 1024), shard.width)
     shown = windows.ids[: sample.WINDOW] if len(windows.starts) else np.zeros(0, np.int64)
     return _result(ranking.identify(windows, given, shard.width == 2), windows.ids, shown, given, samples)
@@ -99,8 +105,14 @@ def likely_tokenizer(path: str) -> str | None:
     return profile.name if profile else None
 
 
-@system_errors()
-def identify_text(text: str, decoded_with: PathLike, candidates: Paths = (), *, samples: int = 0) -> Identification:
+@public
+def identify_text(
+    text: Annotated[str, Option("What a decoding with the wrong tokenizer printed.")],
+    decoded_with: Annotated[PathLike, DECODED_WITH],
+    candidates: Candidates = (),
+    *,
+    samples: Samples = 0,
+) -> Identification:
     """From garbage, and the tokenizer that printed it: name the real tokenizer and recover the text."""
     if not text.strip() or len(text) > LONGEST_PASTE:
         raise ShardlensError(

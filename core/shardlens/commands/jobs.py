@@ -1,34 +1,47 @@
 """`jobs`: list, start, cancel and resume conversions."""
 
 from contextlib import chdir
+from typing import Annotated
 
-from shardlens.commands.arguments import PathLike, as_name
-from shardlens.dataset.passes import Progress, no_progress
-from shardlens.errors import system_errors
+from shardlens import arguments
+from shardlens.arguments import PathLike, as_name
+from shardlens.commands.registry import command
+from shardlens.commands.writing import job_command
+from shardlens.dataset.passes import no_progress
 from shardlens.jobs import control, state
-from shardlens.jobs.control import run_queued, start
 from shardlens.jobs.requests import Request
 from shardlens.jobs.results import JobResult
 from shardlens.jobs.state import Job
+from shardlens.options import Option
 
-__all__ = ["Job", "JobResult", "Request", "cancel_job", "list_jobs", "resume_job", "run_queued", "start"]
+JobId = Annotated[str, Option("As `shardlens jobs` lists it.", metavar="ID", positional=True)]
+Folder = Annotated[PathLike | None, Option("Look in this output folder, at anyone's jobs.", metavar="DIR")]
 
 
-@system_errors()
-def list_jobs(folder: PathLike | None = None) -> list[Job]:
-    """Your jobs or, given an output folder, everyone's there. The newest come first."""
+@command("jobs", "")
+def list_jobs(folder: Folder = None) -> list[Job]:
+    """List your conversions, the newest first."""
     return state.all_jobs(as_name(folder))
 
 
-@system_errors()
-def cancel_job(job_id: str, folder: PathLike | None = None) -> None:
-    """Ask a job to stop after the parts under way. It can be resumed."""
+@command("jobs cancel", "3f2a9c1e")
+def cancel_job(job_id: JobId, folder: Folder = None) -> None:
+    """Stop a job after the parts under way. It can be resumed."""
     control.cancel(state.find(job_id, as_name(folder)))
 
 
-@system_errors()
-def resume_job(job_id: str, folder: PathLike | None = None, *, progress: Progress = no_progress) -> JobResult:
-    """Run a job again in this process, from the working folder that it was started in."""
+@command("jobs resume", "3f2a9c1e", "Resuming")
+def resume_job(job_id: JobId, folder: Folder = None, *, progress: arguments.Progress = no_progress) -> JobResult:
+    """Go on with a job, here in the foreground."""
     request = state.find(job_id, as_name(folder)).request
     with chdir(request.working_folder):
-        return control.run_here(request, progress)
+        return control.run_here(job_command(request.command), request, progress)
+
+
+def start(request: Request, hub_token: str | None = None) -> Job:
+    return control.start(job_command(request.command), request, hub_token)
+
+
+def run_queued(folder: str) -> None:
+    job = state.require(folder)
+    control.run_queued(job_command(job.request.command), job)

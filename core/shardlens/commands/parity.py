@@ -1,15 +1,18 @@
 """`parity`."""
 
 from pathlib import Path
+from typing import Annotated
 
-from shardlens import tokenizers
+from shardlens import arguments, tokenizers
 from shardlens.analysis import encodings
-from shardlens.commands.arguments import PathLike, as_name
+from shardlens.arguments import PathLike, as_name
 from shardlens.commands.compare import Comparison, comparison_of
+from shardlens.commands.registry import command
 from shardlens.dataset import passes
-from shardlens.dataset.passes import Progress, no_progress
-from shardlens.errors import ShardlensError, system_errors
+from shardlens.dataset.passes import no_progress
+from shardlens.errors import ShardlensError
 from shardlens.formats import text_files
+from shardlens.options import Option
 from shardlens.storage import files
 from shardlens.tokenizers import Tokenizer, TokenizerSpec
 from shardlens.tokenizers.comparison import parity as conversion
@@ -19,19 +22,32 @@ from shardlens.tokenizers.sentence_piece import SentencePieceEngine
 from shardlens.transforms.plan import require_positive
 
 
-@system_errors()
+@command("parity", "-i corpus.txt -v 8000", "Comparing")
 def parity(
-    input_file: PathLike,
+    input_file: Annotated[
+        PathLike,
+        Option("Text, one sample on each line.", "--input-file -i", "FILE", kind="input", label="Text", url="input"),
+    ],
     *,
-    model: PathLike | None = None,
-    vocab_size: int = 8000,
-    model_prefix: PathLike = "spm_parity",
-    encoding: str = "utf-8",
-    overwrite: bool = False,
-    workers: int | None = None,
-    progress: Progress = no_progress,
+    model: Annotated[
+        PathLike | None,
+        Option("Use this SentencePiece model; train none.", metavar="FILE", kind="input", placeholder="Train one"),
+    ] = None,
+    vocab_size: Annotated[int, Option("Of the model to train.", "--vocab-size -v", label="Vocabulary size")] = 8000,
+    model_prefix: Annotated[
+        PathLike,
+        Option("Writes PREFIX.model and PREFIX.json.", metavar="PREFIX", kind="prefix"),
+        Option(label="Keep the model and the JSON as", url="prefix"),
+    ] = "spm_parity",
+    encoding: arguments.Encoding = "utf-8",
+    overwrite: arguments.Overwrite = False,
+    workers: Annotated[arguments.Workers, Option(advanced=True)] = None,
+    progress: arguments.Progress = no_progress,
 ) -> Comparison:
-    """SentencePiece (A) against the Hugging Face tokenizer built from it (B), on every stripped line."""
+    """Check SentencePiece against the Hugging Face tokenizer built from it.
+
+    They are A and B in the result. Each line is stripped first.
+    """
     require_positive(vocab_size=vocab_size)
     file = text_files.find_inputs([as_name(input_file)], (), encoding)[0]
     model_path, json_path = (Path(as_name(model_prefix) + extension).expanduser() for extension in (".model", ".json"))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from shardlens.commands.writing import job_command
 from shardlens.dataset import opened, parts, passes
 from shardlens.dataset.decoding import Token, tokens_of
 from shardlens.errors import system_errors
@@ -42,8 +43,9 @@ def _first_document(request: Request, plan: Plan) -> tuple[Token, ...]:
 @system_errors()
 def preview(request: Request) -> Preview:
     """Raises what the job would, as far as a quick check and the first part can tell."""
+    command = job_command(request.command)
     with passes.pool(request.workers) as pool:
-        plan = request.plan(pool, quick=True)
+        plan = command.plan(request, pool, quick=True)
         runner.require_startable(plan, request, pool, request.overwrite)
     paths = tuple(runner.planned(output).path for output in plan.outputs)
     share, batch = _first_batch(plan)

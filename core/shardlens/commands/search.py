@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
+from shardlens import arguments
 from shardlens.analysis import search as searching
-from shardlens.commands.arguments import PathLike, Paths
+from shardlens.commands.registry import command
 from shardlens.commands.serialization import unlisted
 from shardlens.commands.sources import open_all, overall, tokenizer_if_any
 from shardlens.dataset import passes
 from shardlens.dataset.decoding import marked_text
 from shardlens.dataset.opened import Opened
 from shardlens.dataset.parts import Stream
-from shardlens.dataset.passes import Progress, no_progress
-from shardlens.errors import ShardlensError, system_errors
+from shardlens.dataset.passes import no_progress
+from shardlens.errors import ShardlensError
+from shardlens.options import Option
 from shardlens.shards import sample
 from shardlens.tokenizers import Tokenizer
 from shardlens.wording import shared_start
@@ -61,19 +64,21 @@ def _match(source: Opened, start: int, stop: int, tokenizer: Tokenizer | None) -
     )
 
 
-@system_errors()
+@command("search", 'data/ "the quick brown fox"', "Searching")
 def search(
-    paths: Paths,
-    query: str | Sequence[int],
-    tokenizer: PathLike | None = None,
+    paths: arguments.Shards,
+    query: Annotated[str | Sequence[int], Option("A text, or a run of ids.", flags=None)],
+    tokenizer: arguments.Tokenizer = None,
     *,
-    limit: int = 20,
-    dtype: str | None = None,
-    workers: int | None = None,
-    progress: Progress = no_progress,
-    on_match: Callable[[Match], None] = lambda match: None,
+    limit: Annotated[int, Option("Matches to list; all are counted.")] = 20,
+    dtype: arguments.Dtype = None,
+    workers: arguments.Workers = None,
+    progress: arguments.Progress = no_progress,
+    on_match: Annotated[
+        Callable[[Match], None], Option("Called with each listed match, as it is found.", flags=None)
+    ] = lambda match: None,
 ) -> Matches:
-    """Find a text, however it was tokenized, or a run of ids. All matches are counted, and `limit` listed."""
+    """Find a text, however it was tokenized, or a run of ids."""
     sources, notes, listed, count = open_all(paths, tokenizer, dtype), list[str](), list[Match](), 0
     patterns: dict[str | None, searching.Pattern] = {}
     with passes.pool(workers) as pool:

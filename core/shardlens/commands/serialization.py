@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import field, fields, is_dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+
+from shardlens.options import Option, document, options_of
 
 
 def unlisted(**options: Any) -> Any:
@@ -12,8 +14,8 @@ def unlisted(**options: Any) -> Any:
     return field(repr=False, compare=False, **options)
 
 
-def to_json(result: Any) -> Any:
-    """Any result as plain dictionaries and lists: what `--json` prints."""
+def to_json(result: Annotated[Any, Option("What any function here returned.")]) -> Any:
+    """A result as plain dictionaries and lists: what `--json` prints."""
     if is_dataclass(result):
         return {item.name: to_json(getattr(result, item.name)) for item in fields(result) if item.repr}
     if isinstance(result, Mapping):
@@ -21,3 +23,6 @@ def to_json(result: Any) -> Any:
     if isinstance(result, list | tuple):
         return [to_json(item) for item in result]
     return result.tolist() if isinstance(result, np.generic | np.ndarray) else result
+
+
+document(to_json, options_of(to_json))  # not `public`, whose wrapper would run for every id

@@ -2,16 +2,19 @@
 
 import re
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
-from shardlens import tokenizers, wording
-from shardlens.commands.arguments import PathLike, Paths, as_dtype, as_list, as_name
+from shardlens import arguments, tokenizers, wording
+from shardlens.arguments import PathLike, Paths, as_dtype, as_list, as_name
+from shardlens.commands.registry import command
 from shardlens.commands.serialization import unlisted
 from shardlens.dataset import opened
 from shardlens.dataset.decoding import Token, marked_text, tokens_of
 from shardlens.dataset.opened import Opened
-from shardlens.errors import ShardlensError, system_errors
+from shardlens.errors import ShardlensError
+from shardlens.options import Option
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Shard
 from shardlens.tokenizers import Tokenizer
@@ -136,19 +139,19 @@ def _sequence(
     )
 
 
-@system_errors()
+@command("show", "data/train_0 -t opt -t llama2 --seq 0:2")
 def show(
-    path: PathLike,
-    tokenizer: Paths = (),
+    path: arguments.Shard,
+    tokenizer: Annotated[Paths, arguments.TOKENIZER, Option("One or several (default: the identified one).")] = (),
     *,
-    seq: int | str | slice = 0,
-    offset: int = 0,
-    max_tokens: int = MOST_TOKENS,
-    dtype: str | None = None,
-    engine: str = "auto",
-    with_tokens: bool = False,
+    seq: Annotated[int | str | slice, Option("Sequence I, or I to J without J.", metavar="I[:J[:STEP]]")] = 0,
+    offset: Annotated[int, Option("Start so many tokens into each.")] = 0,
+    max_tokens: Annotated[int, Option("Show at most so many of each.")] = MOST_TOKENS,
+    dtype: arguments.Dtype = None,
+    engine: arguments.Engine = "auto",
+    with_tokens: Annotated[bool, Option("Also give each decoding token by token.", flags=None)] = False,
 ) -> Shown:
-    """Decode sequences under one tokenizer or several; with none, under the identified one."""
+    """Decode sequences, under one tokenizer or several."""
     if offset < 0 or max_tokens < 1:
         raise ShardlensError(
             "--offset or --max-tokens is out of range.", "Give an offset of 0 or more, and 1 token or more."

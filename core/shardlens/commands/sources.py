@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from shardlens import tokenizers
-from shardlens.commands.arguments import PathLike, Paths, as_dtype, as_list, as_name
+from shardlens.arguments import PathLike, Paths, as_dtype, as_list, as_name
 from shardlens.dataset import opened
 from shardlens.dataset.opened import Opened
 from shardlens.dataset.passes import Progress

@@ -1,19 +1,23 @@
 """`stats`, and the length distributions."""
 
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 
+from shardlens import arguments
 from shardlens.analysis import frequencies, lengths
 from shardlens.analysis.frequencies import Frequencies, TokenCount, TokenShift
 from shardlens.analysis.lengths import Distribution, Training, bin_edges, training
-from shardlens.commands.arguments import PathLike, Paths
+from shardlens.arguments import Paths
+from shardlens.commands.registry import command
 from shardlens.commands.serialization import unlisted
 from shardlens.commands.sources import open_all, overall, tokenizer_if_any
 from shardlens.dataset import passes
 from shardlens.dataset.opened import Opened
 from shardlens.dataset.passes import Pool, Progress, no_progress
 from shardlens.errors import system_errors
+from shardlens.options import Option
 from shardlens.transforms.plan import require_positive
 
 __all__ = [
@@ -84,20 +88,20 @@ def _shard_stats(source: Opened, top: int, pool: Pool, progress: Progress, notes
     )
 
 
-@system_errors()
+@command("stats", "data/train_0 --seq-len 2048 --batch-size 32", "Counting")
 def stats(
-    paths: Paths,
-    tokenizer: PathLike | None = None,
+    paths: arguments.Shards,
+    tokenizer: arguments.Tokenizer = None,
     *,
-    top: int = 20,
-    seq_len: int | None = None,
-    batch_size: int = 1,
-    eos: int | str | None = None,
-    dtype: str | None = None,
-    workers: int | None = None,
-    progress: Progress = no_progress,
+    top: Annotated[int, Option("Tokens in each list.")] = 20,
+    seq_len: Annotated[int | None, Option("Work out an epoch's steps and waste for this length.")] = None,
+    batch_size: Annotated[int, Option("Sequences in a step.")] = 1,
+    eos: arguments.Eos = None,
+    dtype: arguments.Dtype = None,
+    workers: arguments.Workers = None,
+    progress: arguments.Progress = no_progress,
 ) -> Stats:
-    """Counts, lengths and token frequencies. With `seq_len`, also steps per epoch and what would be wasted."""
+    """Count tokens and measure lengths; with two shards, also how they differ."""
     require_positive(top=top, seq_len=seq_len, batch_size=batch_size)
     sources, notes = open_all(paths, tokenizer, dtype, eos), list[str]()
     with passes.pool(workers) as pool:

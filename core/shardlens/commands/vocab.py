@@ -3,18 +3,23 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
+from shardlens import arguments
 from shardlens.analysis.encodings import lines_of
-from shardlens.commands.arguments import PathLike, Paths, as_list, as_name
-from shardlens.dataset.passes import Progress, no_progress
-from shardlens.errors import system_errors
+from shardlens.arguments import PathLike, Paths, as_list, as_name
+from shardlens.commands.registry import command
+from shardlens.dataset.passes import no_progress
 from shardlens.findings import Finding, Verdict, by_severity, verdict
 from shardlens.formats import text_files
+from shardlens.options import Option
 from shardlens.storage import files
 from shardlens.tokenizers.huggingface import HuggingFaceEngine
 from shardlens.tokenizers.vocab import diagnosis, training
 from shardlens.tokenizers.vocab.repair import repaired_pieces
 from shardlens.transforms.plan import is_folder, local_path
+
+VocabFile = Annotated[PathLike, Option("A vocab.txt.", metavar="FILE", positional=True)]
 
 
 @dataclass(frozen=True)
@@ -38,16 +43,21 @@ def _vocab_file(path: PathLike) -> Path:
     return found / "vocab.txt" if found.is_dir() else found
 
 
-@system_errors()
-def vocab_check(path: PathLike) -> VocabReport:
-    """Is this a `vocab.txt` that BERT's own loader reads as meant?"""
+@command("vocab check", "vocab.txt")
+def vocab_check(path: VocabFile) -> VocabReport:
+    """Is this a vocab.txt that BERT's loader reads as meant?"""
     found = diagnosis.diagnose(_vocab_file(path))
     return VocabReport(verdict(found.findings), by_severity(found.findings), as_name(path), len(found.pieces))
 
 
-@system_errors()
-def vocab_repair(path: PathLike, output: PathLike, *, overwrite: bool = False) -> VocabResult:
-    """Write one piece on each line, in id order. Existing ids never move."""
+@command("vocab repair", "vocab.txt -o fixed/vocab.txt")
+def vocab_repair(
+    path: VocabFile,
+    output: Annotated[PathLike, arguments.OUTPUT, Option("The vocab.txt to write.", metavar="FILE")],
+    *,
+    overwrite: arguments.Overwrite = False,
+) -> VocabResult:
+    """Write a real vocab.txt, with every id where it was."""
     pieces, changes = repaired_pieces(_vocab_file(path))
     target = local_path(as_name(output)) / "vocab.txt" if is_folder(as_name(output)) else local_path(as_name(output))
     files.require_free([target], [_vocab_file(path)], overwrite)
@@ -55,27 +65,35 @@ def vocab_repair(path: PathLike, output: PathLike, *, overwrite: bool = False) -
     return VocabResult((str(target),), len(pieces), tuple(changes))
 
 
-@system_errors()
+@command("vocab train", "corpus.txt -o tokenizer/ --vocab-size 32000", "Training")
 def vocab_train(
-    inputs: Paths,
-    output: PathLike,
+    inputs: Annotated[
+        Paths,
+        Option("A text file, a folder of them, or a glob.", metavar="FILE", positional=True, kind="input"),
+        Option(label="Text", url="input"),
+    ],
+    output: Annotated[PathLike, arguments.FOLDER, Option("The folder to write into.")],
     *,
-    vocab_size: int = 30_000,
-    min_frequency: int = 2,
-    limit_alphabet: int = 10_000,
-    lowercase: bool = False,
-    strip_accents: bool = False,
-    clean_text: bool = True,
-    chinese_chars: bool = True,
-    encoding: str = "utf-8",
-    overwrite: bool = False,
-    progress: Progress = no_progress,
+    vocab_size: Annotated[int, Option("Pieces to learn.", label="Vocabulary size")] = 30_000,
+    min_frequency: Annotated[int, Option("Of a pair, to merge it.", label="Minimum frequency", minimum=0)] = 2,
+    limit_alphabet: Annotated[int, Option("Characters kept.", label="Alphabet limit")] = 10_000,
+    lowercase: Annotated[bool, Option("Fold the letter case.", "--lowercase/--no-lowercase")] = False,
+    strip_accents: Annotated[bool, Option("Drop combining marks.", "--strip-accents/--no-strip-accents")] = False,
+    clean_text: Annotated[
+        bool,
+        Option("Drop control characters.", "--clean-text/--no-clean-text", label="Keep control characters", url="raw"),
+    ] = True,
+    chinese_chars: Annotated[
+        bool,
+        Option("Split at each Chinese character.", "--chinese-chars/--no-chinese-chars"),
+        Option(label="Keep Chinese words together", url="together"),
+    ] = True,
+    encoding: arguments.Encoding = "utf-8",
+    overwrite: arguments.Overwrite = False,
+    progress: arguments.Progress = no_progress,
 ) -> VocabResult:
-    """Train WordPiece on text files, and write `vocab.txt` and `tokenizer.json` into a folder."""
-    sources, folder = (
-        text_files.find_inputs(as_list(inputs), (".txt",), encoding),
-        local_path(as_name(output)),
-    )
+    """Train WordPiece, and write vocab.txt and tokenizer.json."""
+    sources, folder = text_files.find_inputs(as_list(inputs), (".txt",), encoding), local_path(as_name(output))
     names = ("vocab.txt", "tokenizer.json", "tokenizer_config.json")
     files.require_free([folder / name for name in names], [Path(source.name) for source in sources], overwrite)
     total, done = 2 * sum(source.size for source in sources), 0

@@ -17,12 +17,12 @@ from shardlens.dataset import passes
 from shardlens.dataset.passes import Progress
 from shardlens.errors import ShardlensError, system_errors
 from shardlens.jobs import runner, state
-from shardlens.jobs.requests import Request
+from shardlens.jobs.requests import JobCommand, Request
 from shardlens.jobs.results import JobResult
 from shardlens.jobs.state import Job
 
 TOKEN_VARIABLE = "SHARDLENS_ACCESS_TOKEN"  # the app's, which a job has no use for
-_BEAT_SECONDS = 0.5
+_BEAT_SECONDS = 0.5  # twice for each redraw of the app's cards
 
 
 class Cancelled(ShardlensError):
@@ -53,8 +53,9 @@ class _Tracker:
             raise Cancelled
 
     def advance(self, done: int, total: int) -> None:
-        self._first = self._first or (time.monotonic(), done)
-        rate = (done - self._first[1]) / max(time.monotonic() - self._first[0], 1e-3)
+        now = time.monotonic()
+        began, done_before = self._first = self._first or (now, done)
+        rate = (done - done_before) / (now - began) if now > began else 0.0
         self.job = replace(self.job, done=done, total=total, rate=rate)
         self.stop_if_cancelled()
 
@@ -63,10 +64,10 @@ class _Tracker:
             self._stop.set()
             self._beating.join()
             job = replace(self.job, heartbeat=time.time(), **outcome)
-            told = [job.error] if job.error else [*job.result.notes, *job.result.losses] if job.result else []
+            notes = job.result.notes if job.result else ()
             with suppress(OSError), job.log_file.open("a", errors="backslashreplace") as log:
                 state.save(job)
-                for line in (*told, f"{job.status} on {job.host}"):
+                for line in (*notes, *job.troubles, f"{job.status} on {job.host}"):
                     print(time.strftime("%Y-%m-%d %H:%M:%S"), wording.without_secrets(line), file=log)
 
 
@@ -92,24 +93,24 @@ def _require_idle(job: Job) -> None:
         )
 
 
-def _execute(tracker: _Tracker, progress: Progress, started: Callable[[], None]) -> JobResult:
-    request = tracker.job.request
+def _execute(command: JobCommand, tracker: _Tracker, progress: Progress, started: Callable[[], None]) -> JobResult:
+    request = command.completed(tracker.job.request)
 
     def advance(done: int, total: int) -> None:
         tracker.advance(done, total)
         progress(done, total)
 
     with passes.pool(request.workers, request.scheduler) as pool:
-        plan = request.plan(pool)
+        plan = command.plan(request, pool)
         tracker.job = replace(tracker.job, status="running", unit=plan.unit)
         result = runner.run(plan, request, pool, request.overwrite, advance, started)
     tracker.finish(status="done", result=result, done=tracker.job.total)
     return result
 
 
-def run_here(request: Request, progress: Progress) -> JobResult:
+def run_here(command: JobCommand, request: Request, progress: Progress) -> JobResult:
     """A command that is refused at the outset leaves no trace."""
-    job = Job.of(request, "running")
+    job = Job.of(command, request, "running")
     _require_idle(job)
     with _tracked(job) as tracker:
 
@@ -117,16 +118,13 @@ def run_here(request: Request, progress: Progress) -> JobResult:
             state.register(tracker.job)
             tracker.start()
 
-        return _execute(tracker, progress, started)
+        return _execute(command, tracker, progress, started)
 
 
-def run_queued(folder: str, progress: Progress) -> JobResult:
+def run_queued(command: JobCommand, job: Job) -> JobResult:
     """In the process that `start` made. Jobs started so run one at a time on each machine."""
     from filelock import FileLock
 
-    job = state.load(Path(folder))
-    if job is None:
-        raise ShardlensError(f"There is no job in {folder}.", "`shardlens jobs` lists them.")
     with _tracked(replace(job, status="queued", pid=os.getpid())) as tracker:
         tracker.start()
         turn = FileLock(state.home() / f"queue-{socket.gethostname()}.lock")
@@ -135,17 +133,17 @@ def run_queued(folder: str, progress: Progress) -> JobResult:
             with suppress(TimeoutError):
                 turn.acquire(timeout=_BEAT_SECONDS)
         tracker.job = replace(tracker.job, status="running")
-        return _execute(tracker, progress, tracker.stop_if_cancelled)
+        return _execute(command, tracker, passes.no_progress, tracker.stop_if_cancelled)
 
 
-def start(request: Request, hub_token: str | None = None) -> Job:
+def start(command: JobCommand, request: Request, hub_token: str | None = None) -> Job:
     """In a process of its own, which outlives the page and the server."""
     if state.holds_secrets(request):
         raise ShardlensError(
             "A URL here has a password or signature in it, and those are never stored with a job.",
             "Run the command in a terminal instead.",
         )
-    job = replace(Job.of(request, "queued"), pid=None)
+    job = replace(Job.of(command, request, "queued"), pid=None)
     _require_idle(job)
     environment = {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
     with system_errors():

@@ -12,13 +12,14 @@ import platformdirs
 
 from shardlens import wording
 from shardlens.errors import ShardlensError
-from shardlens.jobs.requests import Request
+from shardlens.jobs.requests import JobCommand, Request
 from shardlens.jobs.results import JobResult, Written
 from shardlens.storage import files
 
 HIDDEN = ".shardlens"
 VERSION = 1
-_STALE_SECONDS = 30
+_STALE_SECONDS = 30  # without a heartbeat; a shared file system can lag that long
+_LOG_TAIL = 20_000  # characters, a few screens
 ACTIVE = ("queued", "running")
 
 
@@ -41,10 +42,17 @@ class Job:
     result: JobResult | None = None
 
     @staticmethod
-    def of(request: Request, status: str) -> "Job":
-        folder = str(request.output_folder / HIDDEN / "jobs" / request.identity)
-        now, line = time.time(), request.command_line
-        return Job(request.identity, line, status, folder, request, socket.gethostname(), os.getpid(), now, now)
+    def of(command: JobCommand, request: Request, status: str) -> "Job":
+        job_id, line, now = command.job_id(request), command.command_line(request), time.time()
+        folder = str(command.output_folder(request) / HIDDEN / "jobs" / job_id)
+        return Job(job_id, line, status, folder, request, socket.gethostname(), os.getpid(), now, now)
+
+    @property
+    def troubles(self) -> list[str]:
+        """Why it failed, or else what it lost."""
+        if self.error:
+            return [self.error]
+        return self.result.losses if self.result else []
 
     @property
     def is_active(self) -> bool:
@@ -67,7 +75,7 @@ class Job:
         return Path(self.folder, "log")
 
     def log(self) -> str:
-        return self.log_file.read_text(errors="replace")[-20_000:] if self.log_file.exists() else ""
+        return self.log_file.read_text(errors="replace")[-_LOG_TAIL:] if self.log_file.exists() else ""
 
 
 def home() -> Path:
@@ -126,6 +134,12 @@ def load(folder: Path) -> Job | None:
     except (OSError, ValueError, LookupError, TypeError):
         return None
     return replace(job, status="interrupted") if job.is_active and _is_dead(job) else job
+
+
+def require(folder: str) -> Job:
+    if (job := load(Path(folder))) is None:
+        raise ShardlensError(f"There is no job in {folder}.", "`shardlens jobs` lists them.")
+    return job
 
 
 def all_jobs(output_folder: str | None = None) -> list[Job]:

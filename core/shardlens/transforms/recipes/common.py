@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
-from shardlens import formats, tokenizers, wording
+from shardlens import arguments, formats, tokenizers, wording
 from shardlens.errors import ShardlensError
 from shardlens.formats import text_files
 from shardlens.formats.text_files import Records
+from shardlens.options import Option
 from shardlens.shards.batch import Batch
 from shardlens.shards.ragged import occurrences
 from shardlens.shards.shard import dtype_for
@@ -38,17 +39,24 @@ _NOT_DECISIVE = (
 )
 JSON_EXTENSIONS = (".jsonl", ".json", ".ndjson", ".parquet")
 
+Inputs = Annotated[Sequence[str], Option(flags="--input", metavar="IN", kind="input", label="Input", url="input")]
+Folder = Annotated[str, arguments.FOLDER]
+TokenizerName = Annotated[str, arguments.TOKENIZER]
+
 
 @dataclass(frozen=True, kw_only=True)
 class TextOptions:
-    inputs: Sequence[str]
-    output: str
-    tokenizer: str
-    engine: str = "auto"
-    encoding: str = "utf-8"
-    skip_bad_lines: bool = False
-    bos: str | None = None
-    eos: str | None = None
+    """A recipe's docstring, `example` and fields make its command and its form."""
+
+    example: ClassVar[str]
+    inputs: Inputs
+    output: Folder
+    tokenizer: TokenizerName
+    engine: arguments.Engine = "auto"
+    encoding: arguments.Encoding = "utf-8"
+    skip_bad_lines: Annotated[bool, Option("Count malformed lines and go on.")] = False
+    bos: arguments.Bos = None
+    eos: arguments.Eos = None
 
     def spec(self) -> TokenizerSpec:
         if not self.tokenizer:

@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from shardlens import formats, storage, tokenizers
 from shardlens.errors import ShardlensError, missing_extra
 from shardlens.formats import parquet, text_files
+from shardlens.options import Option
 from shardlens.storage import Source
 from shardlens.transforms import plan
 from shardlens.transforms.packers import NumberedRows
@@ -29,12 +30,28 @@ _SPLIT_WORDS = {
 
 @dataclass(frozen=True, kw_only=True)
 class DelphiOptions(common.TextOptions):
-    seq_len: int
-    column: str | None = None
-    splits: Sequence[str] = ()
-    chunk_size: int = 200_000
-    push_to_hub: str | None = None
-    private: bool = False
+    """delphi's tokenize_dataset.py: Parquet rows that start with BOS and overlap by one id."""
+
+    example = "--input stories.jsonl -o out -t opt --seq-len 512"
+    inputs: Annotated[
+        common.Inputs, Option("A Hugging Face dataset's name, or local files.", "--input -i --in-dataset --in-repo-id")
+    ]
+    output: Annotated[common.Folder, Option("The folder for the Parquet files.", "-o --output --out-dir")]
+    seq_len: Annotated[int, Option("Ids in a row.", "--seq-len -l", label="Row length", suggested=512, minimum=3)]
+    column: Annotated[
+        str | None,
+        Option("The text's (default: the only one).", "--column --feature -f", "NAME", placeholder="The only one"),
+    ] = None
+    splits: Annotated[
+        Sequence[str], Option("To tokenize (default: all).", "--split -s", "NAME", placeholder="All")
+    ] = ()
+    chunk_size: Annotated[int, Option("Rows in a file.", "--chunk-size -c", advanced=True)] = 200_000
+    push_to_hub: Annotated[
+        str | None,
+        Option("Upload the result to this dataset.", "--push-to-hub --out-repo-id", "NAME"),
+        Option(label="Upload to", placeholder="you/dataset"),
+    ] = None
+    private: Annotated[bool, Option("Make a new Hub dataset private.", label="Upload as private")] = False
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Annotated
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from shardlens import storage, tokenizers
 from shardlens.errors import ShardlensError
 from shardlens.formats import text_files
 from shardlens.formats.text_files import Records
+from shardlens.options import Option
 from shardlens.shards.batch import Batch
 from shardlens.shards.ragged import Ragged
 from shardlens.shards.shard import dtype_for, sentinel_of
@@ -33,13 +35,21 @@ Sample = dict[str, str]
 
 @dataclass(frozen=True, kw_only=True)
 class DollyOptions(common.TextOptions):
-    dev_num: int = 0
-    max_prompt_length: int = 256
-    max_length: int = 512
-    only_prompt: bool = False
-    template: str | None = None
-    template_with_input: str | None = None
-    template_file: str | None = None
+    """MiniLLM's process_data_dolly.py: prompt, sentinel, response."""
+
+    example = "--input raw.jsonl -o out -t gpt2 --dev-num 1000"
+    inputs: Annotated[minillm.Inputs, Option("JSON lines with instruction, input and output, or the script's folder.")]
+    output: minillm.Folder
+    tokenizer: minillm.TokenizerName
+    dev_num: Annotated[minillm.DevNum, Option(label="Validation samples")] = 0
+    max_prompt_length: Annotated[int, Option("Skip longer prompts.", label="Longest prompt")] = 256
+    max_length: Annotated[int, Option("With prompts only, skip those from this length up.", advanced=True)] = 512
+    only_prompt: Annotated[bool, Option("Write neither sentinel nor response.", label="Prompts only")] = False
+    template: Annotated[str | None, Option("The prompt, with {instruction}.", advanced=True)] = None
+    template_with_input: Annotated[str | None, Option("With {input} as well.", advanced=True)] = None
+    template_file: Annotated[
+        str | None, Option("JSON with 'template' and 'template_with_input'.", metavar="FILE", kind="input")
+    ] = None
 
 
 def _templates_in(path: str) -> tuple[str | None, str | None]:

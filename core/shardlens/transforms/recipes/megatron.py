@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Annotated
 
 import numpy as np
 
-from shardlens import tokenizers
+from shardlens import arguments, tokenizers
 from shardlens.errors import ShardlensError
 from shardlens.formats import text_files
+from shardlens.options import Option
 from shardlens.shards.batch import Batch
 from shardlens.shards.ragged import Ragged, offsets_of
 from shardlens.shards.shard import dtype_for
@@ -33,12 +35,24 @@ _TYPES = {
 
 @dataclass(frozen=True, kw_only=True)
 class MegatronOptions(common.TextOptions):
-    json_keys: Sequence[str] = ("text",)
-    append_eod: bool = False
-    special_tokens: bool = True
-    tokenizer_type: str = "HuggingFaceTokenizer"
-    merge_file: str | None = None
-    split_sentences: bool = False
+    """Megatron-LM's preprocess_data.py: a document for each JSON line."""
+
+    example = "--input corpus.jsonl -o out/corpus -t gpt2 --append-eod"
+    inputs: Annotated[common.Inputs, Option("JSON lines (also .gz or .zst) or Parquet: a file, folder or glob.")]
+    output: Annotated[str, arguments.OUTPUT, Option("Writes PREFIX_KEY_document.bin.", "-o --output --output-prefix")]
+    tokenizer: Annotated[common.TokenizerName, Option(flags="-t --tokenizer --tokenizer-model --vocab-file")]
+    json_keys: Annotated[Sequence[str], Option("A pair for each.", metavar="KEY...", label="JSON keys")] = ("text",)
+    append_eod: Annotated[bool, Option("End each document with the end mark.", label="Append the end mark")] = False
+    special_tokens: Annotated[
+        bool,
+        Option("Let the tokenizer add its own marks.", "--tokenizer-hf-no-include-special-tokens"),
+        Option(label="Leave out the tokenizer's own marks", url="no_specials"),
+    ] = True
+    tokenizer_type: Annotated[str, Option("As in the script.", metavar="TYPE", advanced=True)] = "HuggingFaceTokenizer"
+    merge_file: Annotated[
+        str | None, Option("The merges.txt of a vocab.json.", metavar="FILE", kind="input", advanced=True)
+    ] = None
+    split_sentences: Annotated[bool, Option("Refused: give each document as a list of strings.", hidden=True)] = False
 
 
 def _sentences(key: str, record: common.Record) -> list[str]:

@@ -2,10 +2,12 @@
 
 import os
 from dataclasses import dataclass
+from typing import Annotated
 
 from shardlens import tokenizers
 from shardlens.errors import ShardlensError
 from shardlens.formats import text_files
+from shardlens.options import Option
 from shardlens.shards.batch import Batch
 from shardlens.tokenizers import Tokenizer
 from shardlens.transforms import plan
@@ -15,12 +17,26 @@ from shardlens.transforms.recipes import common
 
 _NEWLINE_MARKER = "<@x(x!>"
 
+# As both of MiniLLM's scripts spell them.
+Inputs = Annotated[common.Inputs, Option(flags="--input --data-dir")]
+Folder = Annotated[common.Folder, Option("The folder for train_0 and valid_0.")]
+TokenizerName = Annotated[common.TokenizerName, Option(flags="-t --tokenizer --model-path")]
+DevNum = Annotated[int, Option("So many go to valid_0.", minimum=0)]
+
 
 @dataclass(frozen=True, kw_only=True)
 class MinillmOptions(common.TextOptions):
-    max_length: int = 512
-    dev_num: int = 0
-    train_num: int | None = None
+    """MiniLLM's process_data_pretrain.py: a document on each line, packed into rows."""
+
+    example = "--input data.txt -o out -t llama2 --dev-num 1000"
+    inputs: Annotated[Inputs, Option("A text file with a document on each line, or the script's folder.")]
+    output: Folder
+    tokenizer: TokenizerName
+    max_length: Annotated[int, Option("Tokens in a row.", label="Row length")] = 512
+    dev_num: Annotated[DevNum, Option(label="Validation rows")] = 0
+    train_num: Annotated[
+        int | None, Option("Rows in train_0 (default: all).", label="Training rows", placeholder="All")
+    ] = None
 
 
 def script_input(path: str, name: str) -> str:

@@ -2,13 +2,14 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from shardlens import storage, tokenizers
 from shardlens.errors import ShardlensError
 from shardlens.formats import text_files
+from shardlens.options import Option
 from shardlens.shards.batch import Batch
 from shardlens.tokenizers import Tokenizer
 from shardlens.transforms.packers import Packer
@@ -18,8 +19,17 @@ from shardlens.transforms.recipes import common, minillm
 
 @dataclass(frozen=True, kw_only=True)
 class YuanOptions(common.TextOptions):
-    tokenizer: str = "yuan2"
-    data_idx: str | None = None
+    """Yuan 2.0's preprocess_data_yuan.py: a sample on each line, a pair for each file."""
+
+    example = "--input texts/ -o out -t yuan2"
+    inputs: Annotated[common.Inputs, Option("A folder of .txt files with a sample on each line, or one such file.")]
+    output: Annotated[common.Folder, Option("The folder for the pairs.", "-o --output --output_path")]
+    tokenizer: Annotated[common.TokenizerName, Option(flags="-t --tokenizer --tokenizer_path", url="yuan_t")] = "yuan2"
+    data_idx: Annotated[
+        str | None,
+        Option("Files I to J, without J (default: all).", "--data-idx --data_idx", "I[-J]"),
+        Option(label="Files", placeholder="All; or 0, or 0-42"),
+    ] = None
 
 
 def _cleaned(line: common.Record) -> str:

@@ -1,0 +1,68 @@
+"""The options that several commands share, and what the library accepts where the command line has words."""
+
+import os
+from collections.abc import Sequence
+from typing import Annotated
+
+from shardlens.dataset import passes
+from shardlens.options import Option
+from shardlens.shards import shard
+from shardlens.tokenizers import ENGINES
+
+PathLike = str | os.PathLike[str]
+Paths = PathLike | Sequence[PathLike]
+
+SHARD = Option("A shard's file or prefix, a folder, a glob or a URL.", metavar="PATH", positional=True, kind="shards")
+TOKENIZER = Option("A catalogue name, Hub id, folder or file.", "-t --tokenizer", "T", kind="tokenizer", url="t")
+OUTPUT = Option(flags="-o --output", metavar="PREFIX", kind="prefix", label="Output prefix")
+FOLDER = Option(flags="-o --output", metavar="DIR", kind="folder", label="Output folder")
+
+Shard = Annotated[PathLike, SHARD]
+Shards = Annotated[Paths, SHARD]
+Prefix = Annotated[
+    PathLike,
+    OUTPUT,
+    Option("The output's prefix, or DIR/ for one for each input.", placeholder="out/train, or a folder/"),
+]
+Tokenizer = Annotated[PathLike | None, TOKENIZER, Option(placeholder="Identify it")]
+Engine = Annotated[str, Option("What encodes the text.", metavar="E", choices=ENGINES, advanced=True)]
+Role = Annotated[int | str | None, Option(metavar="TOKEN", placeholder="An id or a spelling", advanced=True)]
+Bos = Annotated[Role, Option("The BOS, as an id or a spelling.", label="BOS")]
+Eos = Annotated[Role, Option("The end mark, as an id or a spelling.", label="End mark")]
+Pad = Annotated[Role, Option("The padding, as an id or a spelling.", label="Padding")]
+Dtype = Annotated[
+    str | None,
+    Option("Read the ids as this type, such as uint32.", metavar="D", kind="dtype"),
+    Option(label="Read ids as", placeholder="As declared"),
+]
+SourceDtype = Annotated[Dtype, Option("Read the source's ids as this type.", advanced=True)]
+VocabSize = Annotated[int | None, Option("Ids from this one up are faults.", label="Vocabulary size")]
+Encoding = Annotated[str, Option("Of the text.", metavar="NAME", advanced=True)]
+Force = Annotated[
+    bool,
+    Option("Go on although a source is broken or differs.", label="Go on although a source is broken", advanced=True),
+]
+Overwrite = Annotated[bool, Option("Replace an output that exists.", label="Replace an existing output", url=None)]
+Workers = Annotated[int | None, Option("Threads (default: the cores you may use).")]
+Scheduler = Annotated[
+    str | None,
+    Option("Run on the Dask cluster at this address.", metavar="ADDRESS"),
+    Option(label="Dask scheduler", url=None, placeholder="tcp://HOST:8786"),
+]
+Progress = Annotated[passes.Progress, Option("Called with the work done and the total, as it goes.", flags=None)]
+
+
+def as_list(paths: Paths) -> list[str]:
+    return [os.fspath(paths)] if isinstance(paths, str | os.PathLike) else [os.fspath(path) for path in paths]
+
+
+def as_name(path: PathLike | None) -> str:
+    return os.fspath(path) if path else ""
+
+
+def as_text(value: object) -> str | None:
+    return None if value is None else str(value)
+
+
+def as_dtype(name: str | None) -> shard.Dtype | None:
+    return shard.parse_dtype(name) if name else None

@@ -1,0 +1,47 @@
+"""`convert`."""
+
+from functools import partial
+from typing import Annotated
+
+from shardlens import arguments, formats
+from shardlens.arguments import as_list, as_name, as_text
+from shardlens.commands.writing import HowToRun, Run, job
+from shardlens.jobs.requests import Planner
+from shardlens.options import Option
+from shardlens.transforms.convert import ConvertOptions, plan_convert
+
+
+@job("convert", "train.bin -o out/train --format megatron", "Converting")
+def convert(
+    paths: arguments.Shards,
+    output: Annotated[arguments.Prefix, Option(label="Output")],
+    format: Annotated[str, Option("The layout to write.", metavar="F", choices=tuple(formats.WRITERS))] = "megatron",
+    *,
+    dtype: Annotated[
+        arguments.Dtype,
+        Option("The type to write (default: the source's).", label="Dtype", url="to_dtype", placeholder="The source's"),
+    ] = None,
+    max_tokens: Annotated[
+        int | None, Option("Split at document boundaries, into shards of at most so many.", label="Split at (tokens)")
+    ] = None,
+    tokenizer: arguments.Tokenizer = None,
+    eos: arguments.Eos = None,
+    source_dtype: arguments.SourceDtype = None,
+    force: Annotated[
+        arguments.Force, Option(label="Go on although a source is broken, or from another tokenizer")
+    ] = False,
+    run: HowToRun = Run(),
+) -> Planner:
+    """Write the same ids in another layout; merge and split."""
+    options = ConvertOptions(
+        paths=as_list(paths),
+        output=as_name(output),
+        format=format,
+        dtype=dtype,
+        max_tokens=max_tokens,
+        tokenizer=as_text(tokenizer),
+        eos=as_text(eos),
+        source_dtype=source_dtype,
+        force=force,
+    )
+    return partial(plan_convert, options)

@@ -1,0 +1,37 @@
+"""Every command by name, for the command line and the forms."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+from shardlens.errors import system_errors
+from shardlens.options import Command, document, options_of
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+COMMANDS: dict[str, Command] = {}
+
+
+def summary_of(declaration: Any) -> str:
+    """The first paragraph of its docstring. The others are for the library's users."""
+    return inspect.cleandoc(declaration.__doc__ or "").partition("\n\n")[0]
+
+
+def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Document a function's arguments, and have it raise `ShardlensError` for the system's refusals."""
+    document(function, options_of(function))
+    return system_errors()(function)
+
+
+def command(
+    name: str, example: str, activity: str = ""
+) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
+    """A public function that is also a command."""
+
+    def register(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+        options, guarded = tuple(options_of(function)), system_errors()(function)
+        COMMANDS[name] = Command(name, guarded, options, summary_of(function), example, activity)
+        document(guarded, options)
+        return guarded
+
+    return register

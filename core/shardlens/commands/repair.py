@@ -1,0 +1,44 @@
+"""`repair`."""
+
+from functools import partial
+from typing import Annotated
+
+from shardlens import arguments
+from shardlens.arguments import as_list, as_name, as_text
+from shardlens.commands.writing import HowToRun, Run, job
+from shardlens.jobs.requests import Planner
+from shardlens.options import Option
+from shardlens.transforms.repair import RepairOptions, plan_repair
+
+
+@job("repair", "data/train_0 -o repaired/train_0 --dry-run", "Repairing")
+def repair(
+    paths: arguments.Shards,
+    output: Annotated[arguments.Prefix, Option(placeholder="repaired/train_0")],
+    tokenizer: arguments.Tokenizer = None,
+    *,
+    vocab_size: arguments.VocabSize = None,
+    drop_doubled: Annotated[
+        bool, Option("Keep one of each doubled BOS or end mark.", label="Drop doubled marks")
+    ] = False,
+    drop_filler: Annotated[bool, Option("Drop sequences with a run of filler.")] = False,
+    drop_duplicates: Annotated[bool, Option("Keep the first of equal sequences.")] = False,
+    drop_empty: Annotated[bool, Option("Drop empty sequences and documents.", label="Drop empty sequences")] = False,
+    eos: arguments.Eos = None,
+    source_dtype: Annotated[arguments.SourceDtype, Option(flags="--source-dtype --dtype")] = None,
+    run: HowToRun = Run(),
+) -> Planner:
+    """Write what can be saved of a shard as a healthy one."""
+    options = RepairOptions(
+        paths=as_list(paths),
+        output=as_name(output),
+        tokenizer=as_text(tokenizer),
+        eos=as_text(eos),
+        vocab_size=vocab_size,
+        source_dtype=source_dtype,
+        drop_doubled=drop_doubled,
+        drop_filler=drop_filler,
+        drop_duplicates=drop_duplicates,
+        drop_empty=drop_empty,
+    )
+    return partial(plan_repair, options)

@@ -1,0 +1,63 @@
+"""`retokenize`."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Annotated, TypedDict, Unpack
+
+from shardlens import arguments
+from shardlens.arguments import TOKENIZER, PathLike, Role, as_list, as_name, as_text
+from shardlens.commands.writing import HowToRun, Run, job
+from shardlens.jobs.requests import Planner
+from shardlens.options import Option
+from shardlens.transforms.retokenize import RetokenizeOptions, plan_retokenize
+
+
+class Roles(TypedDict, total=False):
+    bos: Annotated[Role, Option("The source's BOS, as an id or a spelling.", label="Source's BOS")]
+    eos: Annotated[Role, Option("The source's end mark.", label="Source's end mark")]
+    pad: Annotated[Role, Option("The source's padding.", label="Source's padding")]
+    unk: Annotated[Role, Option("The source's unknown token.", label="Source's unknown token")]
+    target_bos: Annotated[Role, Option("The target's BOS.", "--to-bos", label="Target's BOS")]
+    target_eos: Annotated[Role, Option("The target's end mark.", "--to-eos", label="Target's end mark")]
+    target_pad: Annotated[Role, Option("The target's padding.", "--to-pad", label="Target's padding")]
+
+
+@job("retokenize", "opt/train_0 -o llama/train_0 --from opt --to llama2", "Retokenizing")
+def retokenize(
+    paths: arguments.Shards,
+    output: arguments.Prefix,
+    target: Annotated[PathLike, TOKENIZER, Option("The tokenizer to encode with.", "--to", label="To", url="to")],
+    source: Annotated[
+        arguments.Tokenizer,
+        Option("The source's tokenizer (default: its manifest's).", "--from"),
+        Option(label="From", url="from", placeholder="As its manifest says"),
+    ] = None,
+    *,
+    map_tokens: Annotated[
+        Sequence[str],
+        Option("What a special token with no counterpart becomes, as A=B; A= drops it.", "--map-token", "A=B"),
+        Option(label="Map special tokens", url="map", placeholder="<|im_start|>=<s> <mask>=", advanced=True),
+    ] = (),
+    keep_last_row: Annotated[
+        bool, Option("Keep the last, partial row of packed rows.", label="Keep the last, partial row", advanced=True)
+    ] = False,
+    engine: arguments.Engine = "auto",
+    source_dtype: arguments.SourceDtype = None,
+    force: arguments.Force = False,
+    run: HowToRun = Run(),
+    **roles: Unpack[Roles],
+) -> Planner:
+    """Decode with one tokenizer and encode with another, keeping the structure."""
+    options = RetokenizeOptions(
+        paths=as_list(paths),
+        output=as_name(output),
+        target=as_name(target),
+        source=as_text(source),
+        map_tokens=map_tokens,
+        keep_last_row=keep_last_row,
+        engine=engine,
+        source_dtype=source_dtype,
+        force=force,
+        **{role: as_text(token) for role, token in roles.items()},
+    )
+    return partial(plan_retokenize, options)

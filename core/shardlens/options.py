@@ -1,0 +1,126 @@
+"""An option is declared once, as `Annotated[type, Option(...)]` on a parameter or a dataclass field.
+
+The flag and its help, the job file, the shown command line, the docstring and the form's field all come from that.
+"""
+
+import inspect
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, Unpack, get_args, get_origin
+
+from shardlens.errors import ShardlensError
+
+REQUIRED = inspect.Parameter.empty
+Kind = Literal["", "shards", "input", "prefix", "folder", "tokenizer", "dtype"]  # a prefix or a folder is written to
+
+
+@dataclass(frozen=True)
+class Option:
+    """Of several on one parameter, each later one changes only what it states.
+
+    A switch stands for the opposite of its default, so one that is on by default is labelled for turning it off.
+    """
+
+    help: str = ""
+    flags: str | None = ""  # such as "-o --output"; by default from the name; None for the library only
+    metavar: str = ""
+    positional: bool = False  # on the command line
+    hidden: bool = False  # from --help and forms
+    kind: Kind = ""
+    choices: tuple[str, ...] = ()
+    # In a form:
+    label: str | None = ""  # by default from the name; None for no field
+    url: str | None = ""  # the parameter that holds it, by default the name; None where no link may set it
+    placeholder: str = ""
+    suggested: object = None  # to start with, in place of the default
+    minimum: int = 1
+    advanced: bool = False  # folded away
+    # From the parameter:
+    name: str = ""
+    takes: type = str  # or int, or bool
+    many: bool = False
+    default: Any = REQUIRED
+
+    def refined(self, other: "Option") -> "Option":
+        stated = {item.name: value for item in fields(other) if (value := getattr(other, item.name)) != item.default}
+        return replace(self, **stated)
+
+    @property
+    def spellings(self) -> list[str]:
+        return (self.flags or "--" + self.name.replace("_", "-")).split()
+
+    @property
+    def description(self) -> str:
+        return f"{self.help} One of {', '.join(self.choices)}." if self.choices else self.help
+
+    def plain(self, value: Any) -> Any:
+        """A value as JSON can hold it. What is left out becomes the default."""
+        if value is None or (self.kind and value == ""):
+            return self.default
+        if not self.many:
+            return os.fspath(value) if isinstance(value, os.PathLike) else value
+        return tuple(map(os.fspath, [value] if isinstance(value, str | os.PathLike) else value))
+
+    def words(self, value: Any) -> list[str]:
+        """What to type for a value that is not the default."""
+        if self.takes is bool:
+            return self.spellings[:1]
+        flag = [] if self.positional else self.spellings[:1]
+        return [word for item in (value if self.many else [value]) for word in (*flag, str(item))]
+
+
+def _declared(name: str, annotation: Any, default: Any, known: Option) -> Option:
+    accepted, *options = get_args(annotation) if get_origin(annotation) is Annotated else [annotation]
+    members = set(get_args(accepted) if get_origin(accepted) in (Union, UnionType) else [accepted]) - {NoneType}
+    for option in options:
+        known = known.refined(option)
+    many = any(get_origin(member) in (Sequence, Iterable, list) for member in members)
+    takes = members.pop() if members in ({bool}, {int}) else str
+    return replace(known, name=name, takes=takes, many=many, default=default)
+
+
+def options_of(declaration: Callable[..., Any], known: Iterable[Option] = ()) -> Iterator[Option]:
+    """Of a function or a dataclass. A parameter that is named as a `known` option refines it."""
+    by_name = {option.name: option for option in known}
+    for name, parameter in inspect.signature(declaration).parameters.items():
+        if parameter.kind is not parameter.VAR_KEYWORD:
+            yield _declared(name, parameter.annotation, parameter.default, by_name.get(name, Option()))
+        elif get_origin(parameter.annotation) is Unpack:
+            for key, annotation in get_args(parameter.annotation)[0].__annotations__.items():
+                yield _declared(key, annotation, None, Option())
+
+
+def document(item: Any, options: Iterable[Option], title: str = "Args") -> None:
+    """Add a section to a docstring."""
+    lines = (f"    {option.name}: {option.description}" for option in options)
+    item.__doc__ = "\n".join([inspect.cleandoc(item.__doc__ or ""), "", f"{title}:", *lines])
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str  # as it is typed, such as "vocab train"
+    function: Callable[..., Any]  # the library's
+    options: tuple[Option, ...]
+    summary: str
+    example: str  # the words after the name
+    activity: str  # beside its progress bar
+
+    def option(self, name: str) -> Option:
+        return next(option for option in self.options if option.name == name)
+
+    @property
+    def settable(self) -> list[Option]:
+        """The options that can be typed and stored, unlike a callback."""
+        return [option for option in self.options if option.flags is not None]
+
+    def values(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """A plain value for each settable option."""
+        values = {option.name: option.plain(given.get(option.name)) for option in self.settable}
+        if unknown := [name for name in given if name not in values]:
+            raise ShardlensError(f"{self.name} has no option '{unknown[0]}'.", f"It has: {', '.join(values)}.")
+        if lacking := [option for option in self.settable if values[option.name] is REQUIRED]:
+            word = lacking[0].metavar if lacking[0].positional else lacking[0].spellings[0]
+            raise ShardlensError(f"{self.name} needs {word}.", f"See: shardlens {self.name} --help")
+        return values
