@@ -52,6 +52,11 @@ class Option:
         return (self.flags or "--" + self.name.replace("_", "-")).split()
 
     @property
+    def turns_off(self) -> bool:
+        """Whether its flag means False. A pair such as --lowercase/--no-lowercase can say either."""
+        return self.default is True and "/" not in self.spellings[0]
+
+    @property
     def description(self) -> str:
         return f"{self.help} One of {', '.join(self.choices)}." if self.choices else self.help
 

@@ -8,24 +8,33 @@ from typing import Annotated
 import typer
 
 from shardlens import ShardlensError
-from shardlens.cli import checking, jobs, reading, recipes, server, terminal, workbench, writing
+from shardlens.cli import check, compare, flags, identify, jobs, search, server, show, stats, terminal, tokenize, vocab
+from shardlens.commands.jobs import run_queued
+from shardlens.commands.registry import COMMANDS
 from shardlens.errors import system_errors
 
-_COMMANDS = (
-    server.app,
-    checking.check,
-    reading.show,
-    reading.identify,
-    reading.stats,
-    reading.search,
-    writing.repair,
-    writing.retokenize,
-    writing.convert,
-    writing.export,
-    workbench.compare,
-    workbench.parity,
-)
-_GROUPS = {"tokenize": recipes.app, "vocab": workbench.vocab, "jobs": jobs.app}
+_PRINTERS: dict[str, flags.Printer] = {
+    "app": server.serve,
+    "check": check.check,
+    "show": show.show,
+    "identify": identify.identify,
+    "stats": stats.stats,
+    "search": search.search,
+    "repair": jobs.write,
+    "retokenize": jobs.write,
+    "convert": jobs.write,
+    "export": jobs.write,
+    "compare": compare.compare,
+    "parity": compare.parity,
+    **tokenize.PRINTERS,
+    "vocab check": vocab.check,
+    "vocab repair": vocab.write,
+    "vocab train": vocab.write,
+    "jobs": jobs.listing,
+    "jobs cancel": jobs.cancel,
+    "jobs resume": jobs.write,
+}
+_GROUPS = {"tokenize": tokenize.HELP, "vocab": vocab.HELP}  # `jobs` is a command as well as a group
 
 
 def _print_version(wanted: bool) -> None:
@@ -54,27 +63,32 @@ def application(first_word: str = "") -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_root)
-    every = first_word not in {*_GROUPS, *(command.__name__ for command in _COMMANDS)}
-    for command in _COMMANDS:
-        if every or command.__name__ == first_word:
-            app.command()(command)
-    for name, group in _GROUPS.items():
-        if every or name == first_word:
-            app.add_typer(group, name=name)
+    groups = {name: typer.Typer(help=text, no_args_is_help=True) for name, text in _GROUPS.items()}
+    groups["jobs"] = typer.Typer()
+    groups["jobs"].command(hidden=True)(run_queued)
+    for name in [name for name in _PRINTERS if name.split()[0] == first_word] or _PRINTERS:
+        function = flags.for_typer(COMMANDS[name], _PRINTERS[name], tokenize.ignored_flags(name))
+        group, _, word = name.rpartition(" ")
+        if name in groups:
+            groups[name].callback(invoke_without_command=True)(function)
+        else:
+            groups.get(group, app).command(word)(function)
+    for name, members in groups.items():
+        app.add_typer(members, name=name)
     return app
 
 
 def main(words: list[str] | None = None) -> None:
     words = sys.argv[1:] if words is None else words
+    first_word = words[0] if words else ""
+    if first_word == "tokenize":
+        words = tokenize.with_repeated_flags(words)
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     for stream in (sys.stdout, sys.stderr):  # an ASCII locale must not turn Chinese text into a crash
         getattr(stream, "reconfigure", lambda errors: None)(errors="backslashreplace")
     try:
         with system_errors():
-            application("".join(words[:1]))(
-                recipes.with_repeated_flags(words) if words[:1] == ["tokenize"] else words,
-                prog_name="shardlens",
-            )
+            application(first_word)(words, prog_name="shardlens")
     except ShardlensError as error:
         if "--json" in words:
             terminal.print_json({"error": error.message, "fix": error.fix})

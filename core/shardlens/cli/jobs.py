@@ -1,64 +1,51 @@
-"""`jobs`."""
+"""Print jobs, and what they wrote."""
 
-from typing import Annotated
+from shardlens import Job, JobResult, wording
+from shardlens.cli import terminal
+from shardlens.cli.flags import Call, Json
+from shardlens.cli.terminal import STYLES, say
 
-import typer
-
-import shardlens
-from shardlens import wording
-from shardlens.cli import options, terminal
-from shardlens.cli.options import flag
-from shardlens.cli.terminal import say
-from shardlens.cli.writing import print_result
-from shardlens.commands import jobs
-
-app = typer.Typer(invoke_without_command=True)
-_Id = Annotated[str, typer.Argument(metavar="ID", help="As `shardlens jobs` lists it.", show_default=False)]
-_Folder = Annotated[str | None, flag("--folder", metavar="DIR", help="Look in this output folder, at anyone's jobs.")]
+_STATUS = {"written": "Wrote", "finished": "Already finished, so left as it is:", "planned": "Would write"}
 
 
-@app.callback()
-def list_jobs(context: typer.Context, folder: _Folder = None, json: options.Json = False) -> None:
-    """List, cancel and resume conversions.
-
-    Example: shardlens jobs
-    """
-    if context.invoked_subcommand:
+def print_result(result: JobResult, json: bool) -> None:
+    if json:
+        terminal.notes(result.notes)
+        terminal.print_json(result)
         return
-    found = shardlens.list_jobs(folder)
+    for note in result.notes:
+        say(note)
+    for output in result.outputs:
+        say(f"{_STATUS[output.status]} ", (wording.one_line(output.path), "bold"), wrap=False)
+        sizes = {"document" if output.format == "text" else "sequence": output.sequences, "token": output.tokens}
+        counts = [wording.count(number, noun) for noun, number in sizes.items() if number is not None]
+        line: list[terminal.Part] = [", ".join(filter(None, [*counts, output.dtype]))]
+        if output.verdict:
+            line += [", quick check: ", (output.verdict, STYLES[output.verdict])]
+        say(*line, indent=2)
+    for loss in result.losses:
+        say(("Lost: ", "yellow"), loss + ".")
+
+
+def write(call: Call[JobResult], json: Json = False) -> None:
+    print_result(call(), json)
+
+
+def listing(call: Call[list[Job]], json: Json = False) -> None:
+    found = call()
     if json:
         terminal.print_json({"jobs": found})
-    elif not found:
+        return
+    if not found:
         say("No jobs yet. retokenize, repair, convert, export and tokenize each run as one.")
-    for job in () if json else found:
+    for job in found:
         share = f" {wording.percent(job.done, job.total)}" if job.total and job.status != "done" else ""
         say((job.id, "bold"), f"  {job.status}{share}, on {job.host}")
         say(job.command_line, indent=2, wrap=False)
-        for line in [job.error] if job.error else job.result.losses if job.result else []:
+        for line in job.troubles:
             say(line, indent=2)
 
 
-@app.command()
-def cancel(job_id: _Id, folder: _Folder = None) -> None:
-    """Stop a job after the parts under way.
-
-    Example: shardlens jobs cancel 3f2a9c1e
-    """
-    shardlens.cancel_job(job_id, folder)
+def cancel(call: Call[None], job_id: str) -> None:
+    call()
     say(f"Asked it to stop. To go on later: shardlens jobs resume {job_id}")
-
-
-@app.command()
-def resume(job_id: _Id, folder: _Folder = None, json: options.Json = False) -> None:
-    """Go on with a job, here in the foreground.
-
-    Example: shardlens jobs resume 3f2a9c1e
-    """
-    with terminal.progress("Resuming") as progress:
-        result = shardlens.resume_job(job_id, folder, progress=progress)
-    print_result(result, json)
-
-
-@app.command(hidden=True)
-def run_queued(folder: str) -> None:
-    jobs.run_queued(folder)

@@ -14,13 +14,17 @@ from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlencode
 
-import typer
-
 from shardlens import ShardlensError
 from shardlens.cli import terminal
-from shardlens.cli.options import flag
+from shardlens.cli.flags import Call
+from shardlens.commands.registry import command
 from shardlens.hosting.access import TOKEN_VARIABLE
 from shardlens.hosting.server import absolute
+from shardlens.options import Option
+
+_USUAL_PORTS = range(8501, 8601)  # from Streamlit's own
+_POLL_SECONDS = 0.1
+_BROWSER_SECONDS = 15  # for a browser to start and read the file that redirects it
 
 
 def _app_folder() -> Path:
@@ -29,7 +33,7 @@ def _app_folder() -> Path:
 
 
 def _free_port(wanted: int | None) -> int:
-    for port in [wanted] if wanted else range(8501, 8601):
+    for port in [wanted] if wanted else _USUAL_PORTS:
         with socket.socket() as probe:
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             try:
@@ -58,7 +62,7 @@ def _announce(url: str, port: int, browser: bool) -> None:
         with socket.socket() as probe:
             if probe.connect_ex(("127.0.0.1", port)) == 0:
                 break
-        time.sleep(0.1)
+        time.sleep(_POLL_SECONDS)
     print(url, flush=True)
     terminal.notes(
         [
@@ -71,27 +75,28 @@ def _announce(url: str, port: int, browser: bool) -> None:
         with tempfile.NamedTemporaryFile("w", suffix=".html", prefix="shardlens-") as redirect:
             print(f'<meta http-equiv="refresh" content="0;url={html.escape(url)}">', file=redirect, flush=True)
             webbrowser.open(Path(redirect.name).as_uri())
-            time.sleep(15)
+            time.sleep(_BROWSER_SECONDS)
 
 
+@command("app", "data/")
 def app(
     path: Annotated[
-        str | None,
-        typer.Argument(metavar="[PATH]", help="A shard or folder; none for the samples.", show_default=False),
+        str | None, Option("A shard or folder; none for the samples.", "", "[PATH]", positional=True)
     ] = None,
-    port: Annotated[int | None, flag("--port", metavar="N", help="Default: the first free one from 8501.")] = None,
-    no_browser: Annotated[bool, flag("--no-browser", help="Only print the URL.")] = False,
-    no_token: Annotated[bool, flag("--no-token", help="Let anyone on this machine in.")] = False,
+    port: Annotated[int | None, Option("Default: the first free one from 8501.")] = None,
+    no_browser: Annotated[bool, Option("Only print the URL.")] = False,
+    no_token: Annotated[bool, Option("Let anyone on this machine in.")] = False,
 ) -> None:
-    """Open the app, and print its URL.
-
-    Example: shardlens app data/
-    """
+    """Open the app, and print its URL."""
     from streamlit.web import cli as streamlit
 
     folder, port = _app_folder(), _free_port(port)
     os.environ[TOKEN_VARIABLE] = token = "" if no_token else secrets.token_urlsafe(24)
     query = urlencode({name: value for name, value in (("token", token), ("path", path and absolute(path))) if value})
-    url = f"http://127.0.0.1:{port}/" + f"?{query}" * bool(query)
+    url = f"http://127.0.0.1:{port}/?{query}".removesuffix("?")
     threading.Thread(target=_announce, args=(url, port, not no_browser), daemon=True).start()
     streamlit.main(["run", str(folder / "app.py"), *_settings(folder, port)], prog_name="streamlit")
+
+
+def serve(call: Call[None]) -> None:
+    call()

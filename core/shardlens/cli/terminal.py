@@ -17,6 +17,7 @@ from shardlens.commands.serialization import to_json
 from shardlens.dataset.passes import Progress, no_progress
 
 STYLES = {"ok": "green", "warning": "yellow", "broken": "red", "error": "red", "note": "cyan"}
+_PIPE_WIDTH = 10_000  # columns, so that no row is folded
 Part = str | tuple[str, str]
 
 
@@ -42,6 +43,14 @@ def notes(lines: Iterable[str]) -> None:
         say((line, "dim"), errors=True)
 
 
+def _cell(value: Part | float | None) -> Text:
+    if value is None:
+        return text("-")
+    if isinstance(value, int | float):
+        return text(f"{value:,}")
+    return text(wording.one_line(value) if isinstance(value, str) else value)
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Numbers go right; a cell may be `(text, style)`."""
     listed, out = list(rows), console()
@@ -50,10 +59,9 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         numeric = any(isinstance(row[column], int | float) for row in listed)
         grid.add_column(text(title), justify="right" if numeric else "left", overflow="fold", no_wrap=numeric)
     for row in listed:
-        cells = ("-" if c is None else f"{c:,}" if isinstance(c, int | float) else c for c in row)
-        grid.add_row(*(text(cell if isinstance(cell, tuple) else wording.one_line(cell)) for cell in cells))
+        grid.add_row(*map(_cell, row))
     if not out.is_terminal:
-        out.width = 10_000
+        out.width = _PIPE_WIDTH
     out.print(grid)
 
 
@@ -63,8 +71,8 @@ def print_json(result: Any) -> None:
 
 @contextmanager
 def progress(label: str) -> Iterator[Progress]:
-    """A bar with rate and time left on a terminal; silence in a pipe."""
-    if not sys.stderr.isatty():
+    """A bar with rate and time left on a terminal; silence in a pipe, and for work that has no label."""
+    if not label or not sys.stderr.isatty():
         yield no_progress
         return
     from rich import progress as bars

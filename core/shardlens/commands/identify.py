@@ -45,6 +45,10 @@ class Identification:
     extra_ids: int = 0
     notes: tuple[str, ...] = ()
 
+    @property
+    def headline(self) -> str:
+        return f"{self.tokenizer}: {self.description}" if self.tokenizer else self.description
+
 
 def _candidates(names: Paths) -> list[Profile]:
     return [*(profile_of(TokenizerSpec(name)) for name in as_list(names)), *installed_profiles()]

@@ -20,7 +20,7 @@ Folder = Annotated[PathLike | None, Option("Look in this output folder, at anyon
 
 @command("jobs", "")
 def list_jobs(folder: Folder = None) -> list[Job]:
-    """List your conversions, the newest first."""
+    """List conversions, the newest first, to cancel or resume them."""
     return state.all_jobs(as_name(folder))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from shardlens import arguments
+from shardlens import arguments, wording
 from shardlens.analysis.encodings import lines_of
 from shardlens.arguments import PathLike, Paths, as_list, as_name
 from shardlens.commands.registry import command
@@ -36,6 +36,11 @@ class VocabResult:
     pieces: int
     notes: tuple[str, ...]
     unknown_share: float | None = None  # of the training text's tokens
+
+    @property
+    def summary(self) -> str:
+        pieces, share = wording.count(self.pieces, "piece"), self.unknown_share
+        return pieces if share is None else f"{pieces}; {share:.3%} of the text's tokens are unknown"
 
 
 def _vocab_file(path: PathLike) -> Path:

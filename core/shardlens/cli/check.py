@@ -1,16 +1,14 @@
-"""`check`, and findings as text."""
+"""Print a check's report, and findings."""
 
 from collections.abc import Iterable
 from typing import Annotated
 
-import typer
-
-import shardlens
-from shardlens import CheckReport, Finding, ShardReport, wording
-from shardlens.cli import options, terminal
-from shardlens.cli.options import flag
+from shardlens import CheckReport, Finding, ShardReport, arguments, wording
+from shardlens.cli import terminal
+from shardlens.cli.flags import Call, Json, Strict
 from shardlens.cli.terminal import STYLES, say
 from shardlens.commands.reports import facts, save_report
+from shardlens.options import Option
 
 
 def print_findings(findings: Iterable[Finding]) -> None:
@@ -34,14 +32,15 @@ def _print_shard(shard: ShardReport, findings: Iterable[Finding]) -> None:
 
 
 def _print_many(report: CheckReport) -> None:
-    weighted = any(shard.weight is not None for shard in report.shards)
+    columns = ["dtype", "sequences", "tokens", "tokenizer"]
+    if any(shard.weight is not None for shard in report.shards):
+        columns.append("weight")
     named = zip(wording.short_names([shard.path for shard in report.shards]), report.shards, strict=True)
     rows = []
     for name, shard in sorted(named, key=lambda item: list(STYLES).index(item[1].verdict)):  # the worst by the prompt
         verdict = ("unreadable" if shard.error else shard.verdict, STYLES[shard.verdict])
-        weight = [shard.weight] if weighted else []
-        rows.append([name, verdict, shard.dtype, shard.sequences, shard.tokens, shard.tokenizer, *weight])
-    terminal.table(["shard", "verdict", "dtype", "sequences", "tokens", "tokenizer", *["weight"] * weighted], rows)
+        rows.append([name, verdict, *(getattr(shard, column) for column in columns)])
+    terminal.table(["shard", "verdict", *columns], rows)
     noted: dict[str, list[Finding]] = {}
     for shard in report.shards:
         for found in shard.findings:
@@ -49,10 +48,7 @@ def _print_many(report: CheckReport) -> None:
                 noted.setdefault(found.code, []).append(found)
     for code, found_in in noted.items():
         say()
-        say(
-            (f"note: {code}", STYLES["note"]),
-            f" ({wording.count(len(found_in), 'shard')}): {found_in[0].message}",
-        )
+        say((f"note: {code}", STYLES["note"]), f" ({wording.count(len(found_in), 'shard')}): {found_in[0].message}")
     for shard in report.shards:
         if shard.verdict != "ok":
             say()
@@ -67,50 +63,15 @@ def _print_many(report: CheckReport) -> None:
 
 
 def check(
-    paths: options.ManyPaths,
-    tokenizer: options.Tokenizer = None,
-    quick: Annotated[bool, flag("--quick", help="Read the sizes, the index and a sample only.")] = False,
-    vocab_size: options.VocabSize = None,
-    strict: Annotated[bool, flag("--strict", help="Count warnings as faults.")] = False,
-    ignore: Annotated[list[str] | None, flag("--ignore", metavar="CODE", help="Leave out a finding.")] = None,
-    data_path: Annotated[
-        bool, flag("--data-path", help="Accepted, so that a Megatron blend can be pasted whole.")
-    ] = False,
-    report_file: Annotated[
-        str | None, flag("--report", metavar="FILE.html", help="Also save a report to share.")
-    ] = None,
-    overwrite: options.Overwrite = False,
-    dtype: options.Dtype = None,
-    bos: options.Bos = None,
-    eos: options.Eos = None,
-    pad: options.Pad = None,
-    engine: options.Engine = "auto",
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    json: options.Json = False,
-) -> None:
-    """Say whether shards are broken, why, and what to do.
-
-    Exits with 0 if they are fine, 1 if the data has a fault, and 2 if it could not be checked.
-
-    Example: shardlens check data/train_0.bin -t llama2
-    """
-    with terminal.progress("Checking") as progress:
-        report = shardlens.check(
-            paths,
-            tokenizer,
-            quick=quick,
-            vocab_size=vocab_size,
-            ignore=ignore or (),
-            dtype=dtype,
-            bos=bos,
-            eos=eos,
-            pad=pad,
-            engine=engine,
-            workers=workers,
-            scheduler=scheduler,
-            progress=progress,
-        )
+    call: Call[CheckReport],
+    strict: Strict = False,
+    data_path: Annotated[bool, Option("Accepted, so that a Megatron blend can be pasted whole.")] = False,
+    report_file: Annotated[str | None, Option("Also save a report to share.", "--report", "FILE.html")] = None,
+    overwrite: arguments.Overwrite = False,
+    json: Json = False,
+) -> int:
+    """Exits with 0 if they are fine, 1 if the data has a fault, and 2 if it could not be checked."""
+    report = call()
     if report_file:
         save_report(report, report_file, overwrite)
     if json:
@@ -120,4 +81,4 @@ def check(
         _print_shard(report.shards[0], report.findings)
     else:
         _print_many(report)
-    raise typer.Exit(report.exit_status(strict))
+    return report.exit_status(strict)

@@ -1,0 +1,56 @@
+"""Print what `compare` and `parity` found."""
+
+from shardlens import Comparison, wording
+from shardlens.cli import terminal
+from shardlens.cli.flags import Call, Json
+from shardlens.cli.terminal import say
+
+# As much as fits a screen; --json has it all.
+_EXAMPLES, _CHARACTERS, _TOKENS = 3, 60, 12
+
+
+def _print_encodings(found: Comparison) -> None:
+    say(
+        (f"{wording.count(found.lines, 'line')}: ", "bold"),
+        f"{found.identical:,} identical, {found.ambiguous:,} ambiguous, {found.different:,} different",
+    )
+    for side in "ab":
+        name, losses = getattr(found, side).name, found.round_trip_losses[side]
+        say(
+            f"{side.upper()} ({name}): {found.tokens_per_byte[side]} tokens per byte, {losses:,} don't round-trip",
+            indent=2,
+        )
+    for cause, count in found.causes.items():
+        say()
+        say((f"{cause}: {wording.count(count, 'line')}", "yellow"))
+        for example in [example for example in found.examples if example.cause == cause][:_EXAMPLES]:
+            say(f"line {example.line:,}: {wording.one_line(example.text[:_CHARACTERS])}", indent=2)
+            for side, pieces, ids in (("A", example.pieces_a, example.a), ("B", example.pieces_b, example.b)):
+                say(f"{side}  {wording.one_line('|'.join(pieces[:_TOKENS]))}  {list(ids[:_TOKENS])}", indent=4)
+
+
+def compare(call: Call[Comparison], input: str | None = None, text: str | None = None, json: Json = False) -> None:
+    found = call()
+    if json:
+        terminal.print_json(found)
+        return
+    say((found.answer, "bold"))
+    pieces = "Pieces: {shared:,} shared ({moved:,} of them moved), {only_a:,} only in A, {only_b:,} only in B."
+    say(pieces.format(**found.vocabulary))
+    say()
+    rows = ([name, value, found.b.facts()[name]] for name, value in found.a.facts().items())
+    terminal.table(["", f"A: {found.a.name}", f"B: {found.b.name}"], rows)
+    if input or text:
+        say()
+        _print_encodings(found)
+
+
+def parity(call: Call[Comparison], json: Json = False) -> int:
+    """Exits with 1 if any line is encoded differently."""
+    found = call()
+    terminal.notes(f"Wrote {file}" for file in found.files)
+    if json:
+        terminal.print_json(found)
+    else:
+        _print_encodings(found)
+    return 1 if found.different else 0

@@ -1,0 +1,87 @@
+"""Make a function for Typer out of a `Command` and its printer.
+
+A printer's first parameter is a `Call`, which runs the command. Its other parameters are flags that only the command
+line has or, under the name of one of the command's options, that option with whatever the printer changes of it.
+"""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from shardlens.cli import terminal
+from shardlens.commands.writing import RUN_OPTIONS, Run
+from shardlens.hosting.server import tokenizer_names
+from shardlens.options import REQUIRED, Command, Option, options_of
+
+Result = TypeVar("Result")
+Call = Callable[..., Result]  # its keywords take the place of what was typed
+Printer = Callable[..., int | None]  # gives the exit status
+
+Json = Annotated[bool, Option("Print one JSON object and nothing else.")]
+Strict = Annotated[bool, Option("Count warnings as faults.")]
+
+
+def _help(option: Option) -> str:
+    text, default = option.description.removesuffix("."), option.default
+    if default is REQUIRED and not option.positional:
+        return f"{text} (required)."
+    if default is True:
+        return f"{option.label}." if option.turns_off else f"{text} (on by default)."
+    if default is REQUIRED or not default:
+        return option.description
+    if option.takes is int:
+        return f"{text} (default {default:,})."
+    return f"{text} (default {' '.join(default) if option.many else default})."
+
+
+def _parameter(option: Option) -> inspect.Parameter:
+    settings: dict[str, Any] = {"help": _help(option), "hidden": option.hidden, "show_default": False}
+    # `Command.values` reports a missing flag, so that --json gets that error too.
+    default = None if option.many or option.default is REQUIRED else option.default
+    if option.positional:
+        metavar = f"{option.metavar}..." if option.many and "..." not in option.metavar else option.metavar
+        declared, default = typer.Argument(metavar=metavar, **settings), option.default
+    elif option.takes is bool:
+        declared, default = typer.Option(*option.spellings, **settings), default and not option.turns_off
+    else:
+        metavar = option.metavar or ("N" if option.takes is int else "TEXT")
+        complete = tokenizer_names if option.kind == "tokenizer" else None
+        declared = typer.Option(*option.spellings, metavar=metavar, autocompletion=complete, **settings)
+    annotation = Annotated[list[str] if option.many else option.takes, declared]  # type: ignore[valid-type]
+    return inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def _among(options: Iterable[Option], values: Mapping[str, Any]) -> dict[str, Any]:
+    return {option.name: values[option.name] for option in options if option.name in values}
+
+
+def _call(command: Command, given: Mapping[str, Any]) -> Any:
+    values = command.values(_among(command.settable, given))
+    with terminal.progress(command.activity) as progress:
+        known = {**given, **values, "progress": progress}
+        known["run"] = Run(**_among(RUN_OPTIONS, known))
+        return command.function(**_among(command.options, known))
+
+
+def for_typer(command: Command, printer: Printer, ignored: Sequence[Option] = ()) -> Callable[..., None]:
+    shared = sorted(command.options, key=lambda option: option.advanced)
+    if any(option.name == "run" for option in shared):
+        shared += RUN_OPTIONS
+    _, *own = options_of(printer, known=shared)
+    by_name = {option.name: option for option in (*shared, *own, *ignored)}
+    typed = [option for option in by_name.values() if option.flags is not None]
+
+    def function(context: typer.Context, **given: Any) -> None:
+        if context.invoked_subcommand:  # `jobs` is both a command and a group
+            return
+        given |= {option.name: not given[option.name] for option in typed if option.turns_off}
+        raise typer.Exit(printer(lambda **changes: _call(command, given | changes), **_among(own, given)) or 0)
+
+    parameters = [inspect.signature(function).parameters["context"], *map(_parameter, typed)]
+    vars(function)["__signature__"] = inspect.Signature(parameters)
+    function.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    example = f"Example: shardlens {command.name} {command.example}"
+    function.__doc__ = "\n\n".join(filter(None, [command.summary, inspect.getdoc(printer), example]))
+    return function
