@@ -7,6 +7,7 @@ from typing import Any
 import streamlit as st
 
 from pages import _state, _widgets
+from shardlens.arguments import TOKENIZER
 from shardlens.hosting import server
 from shardlens.hosting.samples import SAMPLES, sample_shard
 from shardlens.wording import one_line
@@ -34,11 +35,9 @@ def choice(label: str, name: str, choices: Sequence[str], **options: Any) -> str
     return str(_state.bound(st.segmented_control, label, name, value, options=choices, **options) or choices[0])
 
 
-def dtype(label: str = "Read ids as", name: str = "dtype", placeholder: str = "As declared") -> str | None:
-    value = _state.get(name) if _state.get(name) in DTYPES else None
-    found: str | None = _state.bound(
-        st.selectbox, label, name, value, options=DTYPES, index=None, placeholder=placeholder
-    )
+def select(label: str, name: str, choices: Sequence[str], **options: Any) -> str | None:
+    value = _state.get(name) if _state.get(name) in choices else None
+    found: str | None = _state.bound(st.selectbox, label, name, value, options=choices, index=None, **options)
     return found
 
 
@@ -49,7 +48,11 @@ def _tokenizer_names(chosen: Sequence[str]) -> list[str]:
 
 
 def tokenizer(
-    label: str = "Tokenizer", name: str = "t", default: str = "", placeholder: str = "Identify it"
+    label: str = "Tokenizer",
+    name: str = "t",
+    default: str = "",
+    placeholder: str = "Identify it",
+    help: str = TOKENIZER.help,
 ) -> str | None:
     value = _state.get(name, default) or None
     found: str | None = _state.bound(
@@ -61,7 +64,7 @@ def tokenizer(
         index=None,
         accept_new_options=True,
         placeholder=placeholder,
-        help="Pick one, or type a Hub id, a folder or a file.",
+        help=f"{help} Pick one or type it.",
     )
     return found
 

@@ -5,13 +5,15 @@ from typing import Any
 
 import streamlit as st
 
-from pages import _inputs, _state, _widgets
+from pages import _forms, _state, _widgets
 from shardlens import Job, cancel_job, list_jobs, wording
+from shardlens.arguments import as_list
 from shardlens.commands import jobs
 from shardlens.commands.previews import Preview, preview
-from shardlens.commands.writing import Run, job_command, request_for
+from shardlens.commands.writing import RUN_OPTIONS, Run, job_command, request_for
 from shardlens.hosting import server
 
+_FIELD_PIXELS = 220
 _LEVELS = {"done": "ok", "failed": "error", "cancelled": "warning", "interrupted": "warning"}
 
 
@@ -106,19 +108,26 @@ def _show_preview(found: Preview) -> None:
             _widgets.passage(tokens)
 
 
-def finish_form(command: str, options: Mapping[str, Any], missing: str = "", hub_token: str | None = None) -> None:
-    """Run options, the command line, a preview and the button. `missing` says what isn't filled in."""
+def finish_form(name: str, values: Mapping[str, Any], uploads: bool = False) -> None:
+    """How to run it, the command line, a preview and the button."""
+    command, hub_token = job_command(name), None
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        workers = _inputs.number(
-            "Workers", "workers", min(server.usable_cores(), 4), width=160, help="Login nodes are shared."
-        )
-        scheduler = st.text_input("Dask scheduler (optional)", placeholder="tcp://HOST:8786", width=280)
-        overwrite = st.checkbox("Replace an existing output")
-    if missing:
-        _widgets.banner("note", missing)
+        if uploads:
+            hub_token = st.text_input(
+                "Hub token",
+                type="password",
+                placeholder="Your login's",
+                help="Passed to the job, and never stored.",
+                width=_FIELD_PIXELS,
+            )
+        shown = [option for option in RUN_OPTIONS if option.name not in ("dry_run", "progress")]  # the page does both
+        shown.sort(key=lambda option: option.takes is bool)
+        run = Run(**{option.name: _forms.field(option, width=_FIELD_PIXELS) for option in shown})
+    if lacking := _forms.lacking(command, values):
+        _widgets.banner("note", f"To see a preview, fill in: {', '.join(lacking)}.")
         return
-    request = request_for(command, options, Run(overwrite, workers, scheduler.strip() or None))
-    job_id, line = job_command(command).job_id(request), job_command(command).command_line(request)
+    request = request_for(name, values, run)
+    job_id, line = command.job_id(request), command.command_line(request)
     if _state.get("job") == job_id and live_cards(job_id):
         if st.button("Back to the preview", type="tertiary"):
             _state.put({"job": None})
@@ -126,10 +135,8 @@ def finish_form(command: str, options: Mapping[str, Any], missing: str = "", hub
         return
     _widgets.command(line)
     start = st.container()
-    key = (
-        line,
-        server.stamp([*(options.get("paths") or options["inputs"]), options["output"]]),
-    )
+    paths = [path for option in command.settable if option.is_path for path in as_list(values[option.name] or ())]
+    key = (line, server.stamp(paths))
     _show_preview(_widgets.awaited("Preparing a preview", key, lambda progress: preview(request)))
     if start.button("Start", type="primary", icon=":material/play_arrow:"):
         _state.put({"job": jobs.start(request, hub_token).id})

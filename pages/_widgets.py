@@ -19,6 +19,7 @@ from shardlens.wording import one_line, visible
 
 Result = TypeVar("Result")
 SIGNS = {"ok": "✓", "warning": "!", "broken": "✕", "error": "✕", "refusal": "✕", "note": "i"}
+VERDICTS = {"ok": "Healthy", "warning": "Usable, with warnings", "broken": "Broken"}
 _FORMS = {
     "repair": "repair",
     "retokenize": "retokenize",

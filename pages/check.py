@@ -1,14 +1,13 @@
 import streamlit as st
 
 import shardlens
-from pages import _charts, _inputs, _state, _widgets
+from pages import _charts, _forms, _inputs, _state, _widgets
 from shardlens import CheckReport, ShardReport, wording
 from shardlens.commands import reports
+from shardlens.commands.registry import COMMANDS
 from shardlens.commands.show import locate
 from shardlens.dataset.passes import Progress
 from shardlens.hosting import server
-
-_TITLES = {"ok": "Healthy", "warning": "Usable, with warnings", "broken": "Broken"}
 
 
 def show_shard(shard: ShardReport, stage: str) -> None:
@@ -17,7 +16,11 @@ def show_shard(shard: ShardReport, stage: str) -> None:
         for level in ("error", "warning")
         if (n := sum(f.severity == level for f in shard.findings))
     ]
-    title = "Could not be read" if shard.error else _TITLES[shard.verdict] + f": {', '.join(counted)}" * bool(counted)
+    title = (
+        "Could not be read"
+        if shard.error
+        else _widgets.VERDICTS[shard.verdict] + f": {', '.join(counted)}" * bool(counted)
+    )
     _widgets.banner(shard.verdict, title + " (so far)" * (stage == "early"), shard.error or shard.path)
     _widgets.facts(reports.facts(shard))
     if shard.data_bytes:
@@ -37,7 +40,7 @@ def show_shard(shard: ShardReport, stage: str) -> None:
 
 
 def show_report(report: CheckReport, stage: str) -> None:
-    shards = sorted(report.shards, key=lambda shard: list(_TITLES).index(shard.verdict), reverse=True)
+    shards = sorted(report.shards, key=lambda shard: list(_widgets.VERDICTS).index(shard.verdict), reverse=True)
     chosen = 0
     if len(shards) > 1:
         totals = report.totals
@@ -68,15 +71,11 @@ left, middle, right = st.columns([6, 2, 1], vertical_alignment="bottom")
 with left:
     _inputs.path("Shard or folder")
 with middle:
-    tokenizer = _inputs.tokenizer("Meant for tokenizer")
+    tokenizer = _forms.field(COMMANDS["check"].option("tokenizer"))
 with right, st.popover("More", width="stretch"):
-    quick = _inputs.switch(
-        "Quick check only", "quick", help="Sizes, index and a sample. Remote shards start with this."
-    )
-    vocab_size, dtype = _inputs.number("Vocabulary size", "vocab_size", None), _inputs.dtype()
-    workers, scheduler = (
-        _inputs.number("Workers", "workers", min(server.usable_cores(), 4)),
-        st.text_input("Dask scheduler"),
+    quick, vocab_size, dtype, workers, scheduler = (
+        _forms.field(COMMANDS["check"].option(name))
+        for name in ("quick", "vocab_size", "dtype", "workers", "scheduler")
     )
 paths = st.query_params.get_all("path")
 _inputs.require_shard(paths)
@@ -84,7 +83,6 @@ key = (*paths, tokenizer, vocab_size, dtype, server.stamp(paths))
 
 
 def run(quickly: bool, progress: Progress) -> CheckReport:
-    cluster = None if quickly else scheduler or None
     return shardlens.check(
         paths,
         tokenizer,
@@ -92,7 +90,7 @@ def run(quickly: bool, progress: Progress) -> CheckReport:
         vocab_size=vocab_size,
         dtype=dtype,
         workers=workers,
-        scheduler=cluster,
+        scheduler=None if quickly else scheduler,
         progress=progress,
     )
 

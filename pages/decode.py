@@ -64,7 +64,7 @@ with st.expander("A second shard, or another dtype", expanded=bool(_state.get("o
     with middle:
         other_tokenizer = _inputs.tokenizer("Its tokenizer", "other_t")
     with right:
-        dtype = _inputs.dtype("Read the first shard's ids as")
+        dtype = _inputs.select("Read the first shard's ids as", "dtype", _inputs.DTYPES, placeholder="As declared")
 
 count, length = extent(path, _state.number("seq"), dtype)
 index, offset = _state.number("seq"), _state.number("offset")

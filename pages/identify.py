@@ -24,8 +24,7 @@ else:
     _widgets.banner("note", "Paste a few hundred tokens' worth, and say which tokenizer printed them.")
     st.stop()
 
-title = f"{found.tokenizer}: {found.description}" if found.tokenizer else found.description
-_widgets.banner("ok" if found.tokenizer else "warning", title, "\n".join(found.notes))
+_widgets.banner("ok" if found.tokenizer else "warning", found.headline, "\n".join(found.notes))
 if found.text:
     _widgets.plain(found.text, "sl-passage sl-short")
 if found.tokenizer and from_shard and st.button("Read it in Decode", type="primary"):

@@ -1,24 +1,16 @@
 import streamlit as st
 
 import shardlens
-from pages import _comparisons, _inputs, _widgets
+from pages import _comparisons, _forms, _widgets
+from shardlens.commands.registry import COMMANDS
 
 _widgets.header(
     "Parity", "Does the Hugging Face conversion of a SentencePiece model encode every line as the model does?"
 )
-source = _inputs.path("Text", "input", shards_only=False, placeholder="A file with one sample on each line")
-model = _inputs.path(
-    "Model (optional)",
-    "model",
-    shards_only=False,
-    placeholder="An existing .model; with none, a Unigram model is trained on the text",
-)
-with st.container(horizontal=True, vertical_alignment="bottom"):
-    vocab_size = _inputs.number("Vocabulary size", "vocab_size", 8000, disabled=bool(model), width=180) or 8000
-    prefix = _inputs.text("Keep the model and the JSON as", "prefix", "spm_parity")
-    overwrite = st.checkbox("Replace existing files")
-key = ("parity", source, model, vocab_size, prefix)
-if st.button("Run", type="primary", icon=":material/play_arrow:", disabled=not source):
+command = COMMANDS["parity"]
+values = _forms.fields(command, workers=None)
+key = ("parity", *values.values())
+if st.button("Run", type="primary", icon=":material/play_arrow:", disabled=bool(_forms.lacking(command, values))):
     st.session_state["parity"] = (key, st.session_state.get("parity", (None, 0))[1] + 1)
 if st.session_state.get("parity", (None,))[0] != key:
     _widgets.banner("note", "Choose a text file and press Run.")
@@ -27,9 +19,7 @@ if st.session_state.get("parity", (None,))[0] != key:
 found = _widgets.awaited(
     "Training and encoding:",
     st.session_state["parity"],
-    lambda progress: shardlens.parity(
-        source, model=model or None, vocab_size=vocab_size, model_prefix=prefix, overwrite=overwrite, progress=progress
-    ),
+    lambda progress: shardlens.parity(**command.values(values), progress=progress),
 )
 title = (
     f"{found.different:,} of {found.lines:,} lines are encoded differently"

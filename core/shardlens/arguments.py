@@ -11,6 +11,7 @@ from shardlens.tokenizers import ENGINES
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]
+_POLITE_WORKERS = min(passes.usable_cores(), 4)  # the app often runs on a login node, which is shared
 
 SHARD = Option("A shard's file or prefix, a folder, a glob or a URL.", metavar="PATH", positional=True, kind="shards")
 TOKENIZER = Option("A catalogue name, Hub id, folder or file.", "-t --tokenizer", "T", kind="tokenizer", url="t")
@@ -43,7 +44,7 @@ Force = Annotated[
     Option("Go on although a source is broken or differs.", label="Go on although a source is broken", advanced=True),
 ]
 Overwrite = Annotated[bool, Option("Replace an output that exists.", label="Replace an existing output", url=None)]
-Workers = Annotated[int | None, Option("Threads (default: the cores you may use).")]
+Workers = Annotated[int | None, Option("Threads (default: the cores you may use).", suggested=_POLITE_WORKERS)]
 Scheduler = Annotated[
     str | None,
     Option("Run on the Dask cluster at this address.", metavar="ADDRESS"),

@@ -31,10 +31,10 @@ class Option:
     kind: Kind = ""
     choices: tuple[str, ...] = ()
     # In a form:
-    label: str | None = ""  # by default from the name; None for no field
+    label: str = ""  # by default from the name
     url: str | None = ""  # the parameter that holds it, by default the name; None where no link may set it
     placeholder: str = ""
-    suggested: object = None  # to start with, in place of the default
+    suggested: Any = None  # to start with, in place of the default
     minimum: int = 1
     advanced: bool = False  # folded away
     # From the parameter:
@@ -50,6 +50,14 @@ class Option:
     @property
     def spellings(self) -> list[str]:
         return (self.flags or "--" + self.name.replace("_", "-")).split()
+
+    @property
+    def title(self) -> str:
+        return self.label or self.name.replace("_", " ").capitalize()
+
+    @property
+    def is_path(self) -> bool:
+        return self.kind in ("shards", "input", "prefix", "folder")
 
     @property
     def turns_off(self) -> bool:

@@ -1,6 +1,8 @@
 """Every page renders without a browser, and refuses only what it has to."""
 
+import json
 from pathlib import Path
+from urllib.parse import parse_qsl
 
 import pytest
 from streamlit.testing.v1 import AppTest
@@ -43,3 +45,48 @@ def test_no_state_gives_an_exception_or_a_needless_error(page, healthy):
         tokenizers = {"to": "opt", "with": "gpt2", "b": "gpt2"}
         shown = refusals(rendered(page, **tokenizers, **(shard if state else {})))
         assert bool(shown) == (page in refusing), (state, shown)
+
+
+@pytest.mark.parametrize(
+    ("page", "link", "words"),
+    [
+        (
+            "convert",
+            "path=healthy&t=gpt2&format=flat&to_dtype=int32&max_tokens=9000&force=1&eos=50256",
+            "convert healthy -o out --format flat --dtype int32 --max-tokens 9000 -t gpt2 --eos 50256 --force",
+        ),
+        (
+            "repair",
+            "path=healthy&vocab_size=60000&drop_empty=1",
+            "repair healthy -o out --vocab-size 60000 --drop-empty",
+        ),
+        (
+            "retokenize",
+            "path=healthy&to=opt&from=gpt2&map=,%3D+a%3Db&keep_last_row=1&target_eos=2",
+            "retokenize healthy -o out --to opt --from gpt2 --map-token ,= --map-token a=b --keep-last-row --to-eos 2",
+        ),
+        (
+            "tokenize",
+            "input=in&t=gpt2&json_keys=a,b&no_specials=1",
+            "tokenize megatron --input in -o out -t gpt2 --json-keys a --json-keys b "
+            "--tokenizer-hf-no-include-special-tokens",
+        ),
+        ("tokenize", "recipe=yuan&input=in&t=opt&yuan_t=gpt2", "tokenize yuan --input in -o out -t gpt2"),
+        (
+            "tokenize",
+            "recipe=delphi&input=in.txt&t=gpt2",
+            "tokenize delphi --input in.txt -o out -t gpt2 --seq-len 512",
+        ),
+    ],
+)
+def test_a_link_fills_in_a_form_but_cannot_overwrite_or_pick_a_cluster(healthy, page, link, words):
+    app = rendered(page, **dict(parse_qsl(link)), output="out", workers="1", overwrite="1", scheduler="nowhere")
+    assert app.code[0].value == f"shardlens {words} --workers 1"
+
+
+def test_the_switches_that_keep_text_as_it_is_reach_the_training():
+    Path("in.txt").write_text("\n".join(texts.prose()[:20]))
+    app = rendered("vocabulary", task="Train", input="in.txt", output="out", vocab_size="200", raw="1", together="1")
+    next(button for button in app.button if button.label == "Train").click().run()
+    normalizer = json.loads(Path("out/tokenizer.json").read_text())["normalizer"]
+    assert (normalizer["clean_text"], normalizer["handle_chinese_chars"]) == (False, False)

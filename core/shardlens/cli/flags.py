@@ -28,7 +28,7 @@ def _help(option: Option) -> str:
     if default is REQUIRED and not option.positional:
         return f"{text} (required)."
     if default is True:
-        return f"{option.label}." if option.turns_off else f"{text} (on by default)."
+        return f"{option.title}." if option.turns_off else f"{text} (on by default)."
     if default is REQUIRED or not default:
         return option.description
     if option.takes is int:

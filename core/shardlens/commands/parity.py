@@ -31,7 +31,9 @@ def parity(
     *,
     model: Annotated[
         PathLike | None,
-        Option("Use this SentencePiece model; train none.", metavar="FILE", kind="input", placeholder="Train one"),
+        Option(
+            "Use this SentencePiece model; train none.", metavar="FILE", kind="input", placeholder="None: train one"
+        ),
     ] = None,
     vocab_size: Annotated[int, Option("Of the model to train.", "--vocab-size -v", label="Vocabulary size")] = 8000,
     model_prefix: Annotated[
@@ -41,7 +43,7 @@ def parity(
     ] = "spm_parity",
     encoding: arguments.Encoding = "utf-8",
     overwrite: arguments.Overwrite = False,
-    workers: Annotated[arguments.Workers, Option(advanced=True)] = None,
+    workers: arguments.Workers = None,
     progress: arguments.Progress = no_progress,
 ) -> Comparison:
     """Check SentencePiece against the Hugging Face tokenizer built from it.

@@ -24,7 +24,7 @@ class Run:
     overwrite: arguments.Overwrite = False
     workers: arguments.Workers = None
     scheduler: arguments.Scheduler = None
-    dry_run: Annotated[bool, Option("Give the plan and write nothing.", label=None)] = False
+    dry_run: Annotated[bool, Option("Give the plan and write nothing.")] = False
     progress: arguments.Progress = passes.no_progress
 
 

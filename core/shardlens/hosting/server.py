@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from shardlens import storage, tokenizers
 from shardlens.dataset import discovery
-from shardlens.dataset.passes import Progress, usable_cores
+from shardlens.dataset.passes import Progress
 from shardlens.errors import ShardlensError, system_errors
 from shardlens.hosting.access import RequireToken
 from shardlens.storage import absolute
@@ -27,7 +27,6 @@ __all__ = [
     "never_map",
     "stamp",
     "tokenizer_names",
-    "usable_cores",
 ]
 
 Result = TypeVar("Result")
