@@ -11,7 +11,7 @@ import pytest
 import shardlens
 from shardlens import Run, ShardlensError
 from support import processes, servers, texts
-from support.shards import read_pair, write_jsonl
+from support.shards import read_pair, write_jsonl, write_pair
 
 STATE = Path("out/.shardlens/x_text_document.bin/state.json")
 
@@ -52,6 +52,46 @@ def test_killed_again_and_again_it_ends_with_the_same_bytes(cli, words):
     assert pair_bytes("out") == pair_bytes("clean")
     again = cli(*words, "out/x")
     assert (again.status, "Already finished" in again.out) == (0, True)
+
+
+def stop(done, total):
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda out, run: shardlens.convert(["0.3", "a", "0.7", "data/*.idx"], f"{out}/x", tokenizer="gpt2", run=run),
+        lambda out, run: shardlens.convert("1 a 2 data", f"{out}/", tokenizer="openai-community/gpt2", run=run),
+        lambda out, run: shardlens.convert(["7", "a"], f"{out}/x", run=run),
+        lambda out, run: shardlens.retokenize("a", f"{out}/x", "own.json", "gpt2", run=run),
+        lambda out, run: shardlens.tokenize("minillm-dolly", "*.jsonl", out, "own.json", template_file="t", run=run),
+    ],
+    ids=["blend and glob", "blend as one string", "a shard named like a weight", "tokenizer file", "recipe"],
+)
+def test_a_job_resumes_from_another_folder_without_leaving_it(own_tokenizer, tmp_path, monkeypatch, call):
+    started, elsewhere = tmp_path / "run [1]", tmp_path / "elsewhere"
+    for number, folder in enumerate((elsewhere, started)):  # the same names, with other contents
+        (folder / "gpt2").mkdir(parents=True)
+        monkeypatch.chdir(folder)
+        for name in ("a", "7", "data/b"):
+            write_pair(name, texts.documents("gpt2")[number : number + 20])
+        write_jsonl("in.jsonl", [{"instruction": "Say it.", "output": text} for text in texts.prose()[number:9]])
+    Path("own.json").write_bytes(own_tokenizer[0].read_bytes())
+    Path("t").write_text(json.dumps({"template": "{instruction}", "template_with_input": "{instruction}{input}"}))
+    expected = [Path(file).read_bytes() for output in call("clean", Run()).outputs for file in output.files]
+    with pytest.raises(KeyboardInterrupt):
+        call("out", Run(progress=stop))
+    (job,) = shardlens.list_jobs("out")
+
+    monkeypatch.chdir(elsewhere)
+    folders = set()
+    result = shardlens.resume_job(job.id, progress=lambda done, total: folders.add(Path.cwd()))
+    assert folders == {elsewhere}
+    assert "Resumed" in " ".join(result.notes)
+    assert [Path(file).read_bytes() for output in result.outputs for file in output.files] == expected
+    assert [(found.id, found.status) for found in shardlens.list_jobs(started / "out")] == [(job.id, "done")]
+    assert not Path("out").exists()
 
 
 def test_a_kill_among_the_final_renames_is_made_good(healthy, monkeypatch):

@@ -1,6 +1,5 @@
 """`jobs`: list, start, cancel and resume conversions."""
 
-from contextlib import chdir
 from typing import Annotated
 
 from shardlens import arguments
@@ -32,10 +31,12 @@ def cancel_job(job_id: JobId, folder: Folder = None) -> None:
 
 @command("jobs resume", "3f2a9c1e", "Resuming")
 def resume_job(job_id: JobId, folder: Folder = None, *, progress: arguments.Progress = no_progress) -> JobResult:
-    """Go on with a job, here in the foreground."""
+    """Go on with a job, here in the foreground.
+
+    Its relative paths count from the folder that it was started in.
+    """
     request = state.find(job_id, as_name(folder)).request
-    with chdir(request.working_folder):
-        return control.run_here(job_command(request.command), request, progress)
+    return control.run_here(job_command(request.command), request, progress)
 
 
 def start(request: Request, hub_token: str | None = None) -> Job:

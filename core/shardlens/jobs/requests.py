@@ -9,6 +9,7 @@ from typing import Any
 from shardlens import wording
 from shardlens.dataset.passes import Pool
 from shardlens.jobs import released
+from shardlens.jobs.anchoring import anchored
 from shardlens.options import Command
 from shardlens.transforms.plan import Plan, local_path
 
@@ -40,7 +41,10 @@ class JobCommand(Command):
         return replace(request, options=self.values(request.options))
 
     def plan(self, request: Request, pool: Pool, quick: bool = False) -> Plan:
-        return self.planner(**self.values(request.options))(pool, quick)
+        values, folder = self.values(request.options), request.working_folder
+        if not os.path.samefile(folder, os.curdir):  # else paths are reported as they were typed
+            values = {name: anchored(self.option(name), value, folder) for name, value in values.items()}
+        return self.planner(**values)(pool, quick)
 
     def _chosen(self, request: Request) -> dict[str, Any]:
         values = self.values(request.options)
