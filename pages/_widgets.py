@@ -12,13 +12,14 @@ import streamlit as st
 from pages import _state
 from shardlens import Finding, ShardlensError
 from shardlens.commands.reports import as_csv
-from shardlens.commands.showing import Token
+from shardlens.commands.show import Token
 from shardlens.dataset.passes import Progress
 from shardlens.hosting import server
 from shardlens.wording import one_line, visible
 
 Result = TypeVar("Result")
 SIGNS = {"ok": "✓", "warning": "!", "broken": "✕", "error": "✕", "refusal": "✕", "note": "i"}
+VERDICTS = {"ok": "Healthy", "warning": "Usable, with warnings", "broken": "Broken"}
 _FORMS = {
     "repair": "repair",
     "retokenize": "retokenize",

@@ -4,8 +4,8 @@ import streamlit as st
 
 import shardlens
 from pages import _inputs, _state, _widgets
-from shardlens.commands.identifying import likely_tokenizer
-from shardlens.commands.showing import Decoding, ShownSequence, extent
+from shardlens.commands.identify import likely_tokenizer
+from shardlens.commands.show import Decoding, ShownSequence, extent
 
 _WINDOW = 2000  # tokens on screen; a browser slows down well before a million
 _READS = {True: ("ok", "reads as language"), False: ("error", "token soup"), None: ("note", "can't tell")}
@@ -64,7 +64,7 @@ with st.expander("A second shard, or another dtype", expanded=bool(_state.get("o
     with middle:
         other_tokenizer = _inputs.tokenizer("Its tokenizer", "other_t")
     with right:
-        dtype = _inputs.dtype("Read the first shard's ids as")
+        dtype = _inputs.select("Read the first shard's ids as", "dtype", _inputs.DTYPES, placeholder="As declared")
 
 count, length = extent(path, _state.number("seq"), dtype)
 index, offset = _state.number("seq"), _state.number("offset")

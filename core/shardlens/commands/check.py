@@ -1,0 +1,58 @@
+"""`check`."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+from shardlens import arguments, tokenizers
+from shardlens.arguments import as_dtype, as_list, as_name
+from shardlens.checks.case import Settings
+from shardlens.checks.report import CheckReport
+from shardlens.checks.run import check_all
+from shardlens.commands.registry import command
+from shardlens.dataset import passes
+from shardlens.dataset.passes import no_progress
+from shardlens.errors import ShardlensError
+from shardlens.findings import SEVERITIES, finding
+from shardlens.options import Option
+from shardlens.tokenizers.identification.profiles import profile_of
+from shardlens.transforms.plan import require_positive
+
+
+@command("check", "data/train_0.bin -t llama2", "Checking")
+def check(
+    paths: arguments.Shards,
+    tokenizer: Annotated[arguments.Tokenizer, Option(label="Meant for tokenizer")] = None,
+    *,
+    quick: Annotated[bool, Option("Read the sizes, the index and a sample only.", label="Quick check only")] = False,
+    vocab_size: arguments.VocabSize = None,
+    ignore: Annotated[Iterable[str], Option("Leave out the findings with this code.", metavar="CODE")] = (),
+    dtype: arguments.Dtype = None,
+    bos: arguments.Bos = None,
+    eos: arguments.Eos = None,
+    pad: arguments.Pad = None,
+    engine: arguments.Engine = "auto",
+    workers: arguments.Workers = None,
+    scheduler: arguments.Scheduler = None,
+    progress: arguments.Progress = no_progress,
+) -> CheckReport:
+    """Say whether shards are broken, why, and what to do.
+
+    A damaged shard is a result, not an error.
+    """
+    listed = ignore if isinstance(ignore, str) else ",".join(ignore)
+    ignored = {code.strip().lower() for code in listed.split(",") if code}
+    if unknown := sorted(ignored - set(SEVERITIES)):
+        raise ShardlensError(
+            f"There is no finding '{unknown[0]}' to ignore.", f"The codes are: {', '.join(SEVERITIES)}."
+        )
+    require_positive(vocab_size=vocab_size)
+    spec, stated, notes = tokenizers.spec_of(as_name(tokenizer), engine, bos=bos, eos=eos, pad=pad), None, []
+    try:
+        stated = profile_of(spec) if spec.name else None
+    except ShardlensError as error:
+        notes.append(
+            finding("tokenizer-unavailable", f"{error.message} The ids were not checked against it.", error.fix)
+        )
+    settings = Settings(stated, vocab_size, quick, dtype is not None, spec.roles)
+    with passes.pool(workers, scheduler) as pool:
+        return check_all(as_list(paths), settings, as_dtype(dtype), ignored, notes, pool, progress)

@@ -1,0 +1,84 @@
+"""`parity`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from shardlens import arguments, tokenizers
+from shardlens.analysis import encodings
+from shardlens.arguments import PathLike, as_name
+from shardlens.commands.compare import Comparison, comparison_of
+from shardlens.commands.registry import command
+from shardlens.dataset import passes
+from shardlens.dataset.passes import no_progress
+from shardlens.errors import ShardlensError
+from shardlens.formats import text_files
+from shardlens.options import Option
+from shardlens.storage import files
+from shardlens.tokenizers import Tokenizer, TokenizerSpec
+from shardlens.tokenizers.comparison import parity as conversion
+from shardlens.tokenizers.comparison.vocabularies import Vocabularies
+from shardlens.tokenizers.huggingface import HuggingFaceEngine
+from shardlens.tokenizers.sentence_piece import SentencePieceEngine
+from shardlens.transforms.plan import require_positive
+
+
+@command("parity", "-i corpus.txt -v 8000", "Comparing")
+def parity(
+    input_file: Annotated[
+        PathLike,
+        Option("Text, one sample on each line.", "--input-file -i", "FILE", kind="input", label="Text", url="input"),
+    ],
+    *,
+    model: Annotated[
+        PathLike | None,
+        Option(
+            "Use this SentencePiece model; train none.", metavar="FILE", kind="input", placeholder="None: train one"
+        ),
+    ] = None,
+    vocab_size: Annotated[int, Option("Of the model to train.", "--vocab-size -v", label="Vocabulary size")] = 8000,
+    model_prefix: Annotated[
+        PathLike,
+        Option("Writes PREFIX.model and PREFIX.json.", metavar="PREFIX", kind="prefix"),
+        Option(label="Keep the model and the JSON as", url="prefix"),
+    ] = "spm_parity",
+    encoding: arguments.Encoding = "utf-8",
+    overwrite: arguments.Overwrite = False,
+    workers: arguments.Workers = None,
+    progress: arguments.Progress = no_progress,
+) -> Comparison:
+    """Check SentencePiece against the Hugging Face tokenizer built from it.
+
+    They are A and B in the result. Each line is stripped first.
+    """
+    require_positive(vocab_size=vocab_size)
+    file = text_files.find_inputs([as_name(input_file)], (), encoding)[0]
+    model_path, json_path = (Path(as_name(model_prefix) + extension).expanduser() for extension in (".model", ".json"))
+    read = [Path(as_name(path)) for path in (input_file, model) if path]
+    with passes.pool(workers) as pool:
+        if model:
+            engine = tokenizers.load(as_name(model)).engine
+            if not isinstance(engine, SentencePieceEngine):
+                raise ShardlensError(f"{as_name(model)} is not a SentencePiece model.", "Give its .model file.")
+            content, outputs = engine.content, {}
+        else:
+            files.require_free([model_path, json_path], read, overwrite)
+            content = conversion.train(
+                file,
+                (read() for _, read in encodings.lines_of(file, encoding, strip=True)),
+                min(vocab_size, 2**31 - 1),
+                pool.workers,
+            )
+            outputs = {model_path: content}
+        converted = conversion.to_tokenizer_json(content)
+        outputs[json_path] = converted.encode()
+        files.require_free(
+            outputs, read, overwrite or (json_path.is_file() and json_path.read_bytes() == outputs[json_path])
+        )
+        engines = {
+            "SentencePiece": SentencePieceEngine(content, plain=True),
+            "tokenizers": HuggingFaceEngine(converted),
+        }
+        pair = Vocabularies(*(Tokenizer(TokenizerSpec(name), e, e.roles, e.template) for name, e in engines.items()))
+        tally = encodings.tally(pair, encodings.lines_of(file, encoding, strip=True), file.size, pool, progress)
+    files.write_outputs(outputs)
+    return comparison_of(pair, tally, outputs)
