@@ -10,6 +10,7 @@ from shardlens.commands.convert import convert
 from shardlens.commands.export import export
 from shardlens.commands.identify import Identification, identify, identify_text
 from shardlens.commands.jobs import cancel_job, list_jobs, resume_job
+from shardlens.commands.open_dataset import open_dataset
 from shardlens.commands.parity import parity
 from shardlens.commands.repair import repair
 from shardlens.commands.retokenize import retokenize
@@ -20,6 +21,7 @@ from shardlens.commands.stats import Stats, stats
 from shardlens.commands.tokenize import tokenize
 from shardlens.commands.vocab import VocabReport, VocabResult, vocab_check, vocab_repair, vocab_train
 from shardlens.commands.writing import Run
+from shardlens.dataset.dataset import Dataset
 from shardlens.errors import ShardlensError
 from shardlens.findings import Finding
 from shardlens.jobs.results import JobResult
@@ -28,6 +30,7 @@ from shardlens.jobs.state import Job
 __all__ = [
     "CheckReport",
     "Comparison",
+    "Dataset",
     "Finding",
     "Identification",
     "Job",
@@ -48,6 +51,7 @@ __all__ = [
     "identify",
     "identify_text",
     "list_jobs",
+    "open_dataset",
     "parity",
     "repair",
     "resume_job",

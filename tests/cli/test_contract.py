@@ -20,6 +20,7 @@ from support import processes, texts
 from support.shards import patch, write_pair
 
 FUNCTIONS = {
+    "open_dataset": "path tokenizer dtype column",
     "check": "paths tokenizer quick vocab_size ignore dtype bos eos pad engine workers scheduler progress",
     "show": "path tokenizer seq offset max_tokens dtype engine with_tokens",
     "stats": "paths tokenizer top seq_len batch_size eos dtype workers progress",
@@ -54,7 +55,7 @@ HOSTILE = "[red]x[/red] \x1b[31m\x1b]0;t\x07 <script>a</script> :smile:"
 
 
 def test_the_public_api():
-    assert sorted(shardlens.__all__) == sorted([*FUNCTIONS, *TYPES.split(), "ShardlensError"])
+    assert sorted(shardlens.__all__) == sorted([*FUNCTIONS, *TYPES.split(), "Dataset", "ShardlensError"])
     assert {name: " ".join(inspect.signature(getattr(shardlens, name)).parameters) for name in FUNCTIONS} == FUNCTIONS
     assert all(getattr(shardlens, name).__dataclass_params__.frozen for name in TYPES.split())
 

@@ -2,15 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from shardlens.dataset import parts
+from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.decoding import document_texts
-from shardlens.dataset.opened import Opened
-from shardlens.dataset.passes import Pool, Progress
+from shardlens.dataset.passes import Pass, Pool, Progress
 from shardlens.errors import ShardlensError
 from shardlens.formats import text_files
 from shardlens.shards.ragged import Array, Ragged
@@ -19,10 +20,15 @@ from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.comparison import differences
 from shardlens.tokenizers.comparison.vocabularies import Vocabularies
 
-Texts = tuple[int, Callable[[], Sequence[str]]]  # a share of the progress bar, and the texts
+_PART_TOKENS = 1 << 19
 _EXAMPLES_PER_CAUSE = 5
 _CHARTED = 3000
-_LONGEST_SPAN = 40
+_LONGEST_SPAN, _LONGEST_TEXT = 40, 300  # of an example, which should fit a screen
+
+
+class Texts(NamedTuple):
+    size: int
+    read: Callable[[], Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -46,14 +52,15 @@ class Tally:
     examples: list[Example] = field(default_factory=list)
     token_counts: list[tuple[int, int]] = field(default_factory=list)
 
-    def absorb(self, other: "Tally") -> None:
+    def absorb(self, other: "Tally") -> "Tally":
         for example in other.examples:
             if sum(known.cause == example.cause for known in self.examples) < _EXAMPLES_PER_CAUSE:
-                self.examples.append(Example(**{**vars(example), "line": example.line + self.seen}))
+                self.examples.append(replace(example, line=example.line + self.seen))
         self.seen += other.seen
         self.counts.update(other.counts)
         self.causes.update(other.causes)
         self.token_counts += other.token_counts[: _CHARTED - len(self.token_counts)]
+        return self
 
 
 def _equal_rows(a: Ragged, b: Ragged) -> Array:
@@ -80,12 +87,12 @@ def _example(line: int, cause: str, text: str, a: list[int], b: list[int], pair:
         second,
         tuple(map(pair.a.spelling, first)),
         tuple(map(pair.b.spelling, second)),
-        text[:300],
+        text[:_LONGEST_TEXT],
     )
 
 
-def _tally(read: Callable[[], Sequence[str]], pair: Vocabularies, scores: Sequence[float] | None) -> Tally:
-    every = read()
+def _tally(pair: Vocabularies, scores: Sequence[float] | None, part: Texts) -> Tally:
+    every = part.read()
     numbers = [number for number, text in enumerate(every, 1) if text and not text.isspace()]
     texts = [every[number - 1] for number in numbers]
     a, b, contents = pair.a.encode(texts), pair.b.encode(texts), [text.encode() for text in texts]
@@ -119,19 +126,8 @@ def _tally(read: Callable[[], Sequence[str]], pair: Vocabularies, scores: Sequen
 
 
 def tally(pair: Vocabularies, texts: Iterable[Texts], total: int, pool: Pool, progress: Progress) -> Tally:
-    result, done, shares = Tally(), 0, list[int]()
     scores = pair.a.engine.scores() if pair.relation == "identical" else None
-
-    def work() -> Iterator[Callable[[], Tally]]:
-        for share, read in texts:
-            shares.append(share)
-            yield partial(_tally, read, pair, scores)
-
-    for part in pool.ordered(work()):
-        result.absorb(part)
-        done += shares.pop(0)
-        progress(min(done, total), total)
-    return result
+    return Pass(partial(_tally, pair, scores), Tally.absorb, Tally()).run(texts, total, pool, progress)
 
 
 def _lines(records: text_files.Records, strip: bool) -> list[str]:
@@ -142,11 +138,12 @@ def _lines(records: text_files.Records, strip: bool) -> list[str]:
 
 
 def lines_of(file: Source, encoding: str, strip: bool) -> Iterator[Texts]:
-    return ((records.size, partial(_lines, records, strip)) for records in text_files.records_of(file, encoding))
+    return (Texts(records.size, partial(_lines, records, strip)) for records in text_files.records_of(file, encoding))
 
 
-def documents_of(source: Opened, tokenizer: Tokenizer) -> Iterator[Texts]:
+def documents_of(dataset: Dataset, tokenizer: Tokenizer) -> Iterator[Texts]:
     def read(part: parts.Part) -> list[str]:
-        return document_texts(parts.whole_documents(part), tokenizer, part.marks, Counter())
+        return document_texts(parts.whole_documents(part), tokenizer, part.conventions, Counter())
 
-    return ((part.size, partial(read, part)) for part in parts.parts_of([(source.shard, source.marks)], 1 << 19))
+    for segment in parts.text_segments(dataset.members):
+        yield from (Texts(part.size, partial(read, part)) for part in segment.parts(_PART_TOKENS))

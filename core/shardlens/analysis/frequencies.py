@@ -5,12 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from shardlens.dataset.passes import Pool, Progress
+from shardlens.dataset.members import Member
+from shardlens.dataset.passes import Pass, Pool, Progress, Span, spans
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import LARGEST_VOCABULARY, Shard
 from shardlens.tokenizers import Tokenizer
 
-_PART_TOKENS, _CHUNK_TOKENS = 1 << 23, 1 << 19
+_PART_TOKENS = 1 << 23  # far more than a vocabulary, so that adding up the counts costs little
+_CHUNK_TOKENS = 1 << 19  # as 64-bit positions, they stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -72,30 +74,27 @@ def _added(first: Array, second: Array) -> Array:
     return np.asarray(np.pad(first, (0, size - len(first))) + np.pad(second, (0, size - len(second))))
 
 
-def _count_part(shard: Shard, start: int, stop: int, sentinel: int | None) -> tuple[Array, int, int]:
-    ids, text = shard.ids(start, stop), shard.text_mask(start, stop)
+def _count_part(shard: Shard, sentinel: int | None, span: Span) -> Frequencies:
+    ids, text = shard.ids(*span), shard.text_mask(*span)
     low, high = int(ids.min()), int(ids.max())
     ids = ids if text is None else ids[text]
     if low < 0 or high >= LARGEST_VOCABULARY or high == sentinel:
-        ids = ids[
-            (ids >= 0) & (ids.astype(np.int64) < LARGEST_VOCABULARY) & (ids != (-1 if sentinel is None else sentinel))
-        ]
+        ids = ids[(ids >= 0) & (ids.astype(np.int64) < LARGEST_VOCABULARY) & (ids != (sentinel or -1))]
     counts = np.zeros(int(ids.max(initial=0)) + 1, np.int64)
-    for first in range(0, len(ids), _CHUNK_TOKENS):
-        counts += np.bincount(ids[first : first + _CHUNK_TOKENS].astype(np.intp), minlength=len(counts))
-    return counts, low, high
+    for first, stop in spans(len(ids), _CHUNK_TOKENS):
+        counts += np.bincount(ids[first:stop].astype(np.intp), minlength=len(counts))
+    return Frequencies(counts, low, high)
 
 
-def count(
-    shard: Shard, sentinel: int | None, tokenizer: Tokenizer | None, pool: Pool, progress: Progress
-) -> Frequencies:
-    counts, extremes, total = np.zeros(0, np.int64), list[int](), shard.readable_tokens
-    starts = range(0, total, _PART_TOKENS)
-    work = (partial(_count_part, shard, start, min(start + _PART_TOKENS, total), sentinel) for start in starts)
-    for start, (part, low, high) in zip(starts, pool.ordered(work), strict=True):
-        counts, extremes = _added(counts, part), [min([low, *extremes]), max([high, *extremes])]
-        progress(min(start + _PART_TOKENS, total), total)
-    return Frequencies(counts, min(extremes, default=None), max(extremes, default=None), tokenizer)
+def _merged(total: Frequencies, part: Frequencies) -> Frequencies:
+    extremes = [token for token in (total.min_id, total.max_id, part.min_id, part.max_id) if token is not None]
+    return Frequencies(_added(total.counts, part.counts), min(extremes), max(extremes), total.tokenizer)
+
+
+def count(member: Member, tokenizer: Tokenizer | None, pool: Pool, progress: Progress) -> Frequencies:
+    shard, empty = member.shard, Frequencies(np.zeros(0, np.int64), None, None, tokenizer)
+    counting = Pass(partial(_count_part, shard, member.conventions.sentinel), _merged, empty)
+    return counting.run(spans(shard.readable_tokens, _PART_TOKENS), shard.readable_tokens, pool, progress)
 
 
 def shifts(first: Frequencies, second: Frequencies, top: int) -> tuple[TokenShift, ...]:

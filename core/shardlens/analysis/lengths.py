@@ -2,20 +2,21 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial, reduce
 
 import numpy as np
 
-from shardlens.dataset import parts
-from shardlens.dataset.conventions import Conventions
-from shardlens.dataset.passes import Progress, no_progress
-from shardlens.shards.boundaries import CHUNK
+from shardlens.dataset.members import Member
+from shardlens.dataset.passes import Pass, Pool, Progress, Span, no_progress, spans
+from shardlens.dataset.streams import Stream
+from shardlens.shards.boundaries import CHUNK, Boundaries
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Shard
 
 PERCENTILES = (1, 5, 25, 50, 75, 95, 99)
 _EXTREMES = 5
-_SAMPLED_PARTS, _PART_TOKENS = 8, 1 << 17
+_SAMPLED_PARTS, _SAMPLED_TOKENS = 8, 1 << 17  # about a thousand documents
+_PART_TOKENS = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -76,30 +77,47 @@ def bin_edges(distributions: Iterable[Distribution], logarithmic: bool, bins: in
     return np.arange(low, high + step, step)
 
 
-def _tally(shard: Shard, chunks: Iterable[Array], sampled: bool = False) -> Distribution:
-    """Each chunk holds the token offsets of some neighbours: one more than there are lengths."""
-    values, counts, extremes = np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, 2), np.int64)
-    for offsets in chunks:
+class _Tally:
+    def __init__(self) -> None:
+        self.values = self.counts = np.zeros(0, np.int64)
+        self.extremes = np.zeros((0, 2), np.int64)  # rows of length and start
+        self.end = 0
+
+    def add(self, offsets: Array) -> "_Tally":
+        """The token offsets of some neighbours: one more than there are lengths."""
         lengths = np.diff(offsets)
         distinct, number = np.unique(lengths, return_counts=True)
-        values, which = np.unique(np.append(values, distinct), return_inverse=True)
-        counts = np.bincount(which, np.append(counts, number)).astype(np.int64)
+        self.values, which = np.unique(np.append(self.values, distinct), return_inverse=True)
+        self.counts = np.bincount(which, np.append(self.counts, number)).astype(np.int64)
+        chosen = np.arange(len(lengths))
         if len(lengths) > 2 * _EXTREMES:
             low, high = distinct[np.searchsorted(np.cumsum(number), [_EXTREMES, len(lengths) - _EXTREMES + 1])]
             masks = (lengths < low, lengths == low, lengths == high, lengths > high)
             chosen = np.unique(np.concatenate([np.flatnonzero(mask)[:_EXTREMES] for mask in masks]))
-        else:
-            chosen = np.arange(len(lengths))
-        extremes = np.concatenate([extremes, np.column_stack([lengths[chosen], offsets[chosen]])])
+        self.extremes = np.concatenate([self.extremes, np.column_stack([lengths[chosen], offsets[chosen]])])
+        return self
 
-    def places(sign: int) -> Iterator[Place]:
-        for length, start in extremes[np.argsort(sign * extremes[:, 0], kind="stable")[:_EXTREMES]].tolist():
-            sequence = min(shard.boundaries.ended_by(start), shard.boundaries.count - 1)
-            if length == 0 and sequence and shard.boundaries.offset(sequence - 1) == start:
+    def extend(self, ends: Array) -> "_Tally":
+        """The ends of those that follow on from the last."""
+        offsets = np.append(self.end, ends)
+        self.end = offsets[-1]
+        return self.add(offsets)
+
+    def _places(self, index: Boundaries, order: Array) -> Iterator[Place]:
+        for length, start in self.extremes[np.argsort(order, kind="stable")[:_EXTREMES]].tolist():
+            sequence = min(index.ended_by(start), index.count - 1)
+            if length == 0 and sequence and index.offset(sequence - 1) == start:
                 sequence -= 1
-            yield Place(length, sequence, start - shard.boundaries.offset(sequence))
+            yield Place(length, sequence, start - index.offset(sequence))
 
-    return Distribution(values, counts, tuple(places(1)), tuple(places(-1)), sampled)
+    def distribution(self, shard: Shard, sampled: bool = False) -> Distribution:
+        lengths = self.extremes[:, 0]
+        shortest, longest = (tuple(self._places(shard.boundaries, order)) for order in (lengths, -lengths))
+        return Distribution(self.values, self.counts, shortest, longest, sampled)
+
+
+def _of_index(shard: Shard, index: Boundaries) -> Distribution:
+    return reduce(_Tally.add, (offsets for _, offsets in index.chunks()), _Tally()).distribution(shard)
 
 
 @lru_cache(maxsize=32)
@@ -107,45 +125,32 @@ def of_sequences(shard: Shard) -> Distribution:
     """As the index declares them."""
     index, row = shard.boundaries, shard.row_length
     if row and index.count > CHUNK:  # equal rows need no second reading
-        ends = _tally(shard, [index.offsets(0, _EXTREMES), index.offsets(index.count - 1, index.count)])
-        return Distribution(
-            ends.values,
-            ends.counts + (ends.values == row) * (index.count - ends.count),
-            ends.shortest,
-            ends.longest,
-        )
-    return _tally(shard, (offsets for _, offsets in index.chunks()))
+        ends = _Tally().add(index.offsets(0, _EXTREMES)).add(index.offsets(index.count - 1, index.count))
+        ends.counts += (ends.values == row) * (index.count - ends.counts.sum())
+        return ends.distribution(shard)
+    return _of_index(shard, index)
 
 
-def _by_table(shard: Shard) -> Iterator[Array]:
-    for start in range(0, shard.documents or 0, CHUNK) if (table := shard.document_starts) else ():
-        entries = table.read(start, start + CHUNK + 1) if table else np.zeros(0, int)
-        yield shard.boundaries.offsets(entries[0], entries[-1])[entries - entries[0]]
+def _stored_cuts(stream: Stream, span: Span) -> Array:
+    return stream.stored(stream.cuts(*span))
 
 
-def of_documents(shard: Shard, marks: Conventions, sampled: bool, progress: Progress = no_progress) -> Distribution:
+def of_documents(member: Member, sampled: bool, pool: Pool, progress: Progress = no_progress) -> Distribution:
     """From the index or, in packed rows and bare files, between the marks. Only those can be sampled."""
-    if not marks.is_packed(shard) or marks.separator is None:
-        has_table = shard.document_starts and shard.documents not in (None, shard.boundaries.count)
-        return _tally(shard, _by_table(shard)) if has_table else of_sequences(shard)
-    stream = parts.Stream((shard,), marks)
-    reads = min(_SAMPLED_PARTS, shard.data.seeks or _SAMPLED_PARTS)
-    if sampled and stream.length > reads * _PART_TOKENS:
-        starts = np.linspace(0, stream.length - _PART_TOKENS, reads).astype(np.int64).tolist()
-        return _tally(
-            shard, (stream.stored(stream.cuts(start, start + _PART_TOKENS)) for start in starts), sampled=True
-        )
-
-    def chunks() -> Iterator[Array]:
-        last = np.zeros(1, np.int64)
-        for start in range(0, stream.length, 1 << 22):
-            cuts = np.append(last, stream.stored(stream.cuts(start, min(start + (1 << 22), stream.length - 1))))
-            yield cuts
-            last = cuts[-1:]
-            progress(start, stream.length)
-        yield np.append(last, shard.readable_tokens)
-
-    return _tally(shard, chunks())
+    shard, conventions = member.shard, member.conventions
+    if not conventions.packed or conventions.separator is None:
+        grouped = shard.documents not in (None, shard.boundaries.count)
+        return _of_index(shard, shard.document_boundaries) if grouped else of_sequences(shard)
+    stream = Stream((shard,), conventions)
+    cuts, reads = partial(_stored_cuts, stream), min(_SAMPLED_PARTS, shard.data.seeks or _SAMPLED_PARTS)
+    if sampled and stream.length > reads * _SAMPLED_TOKENS:
+        starts = np.linspace(0, stream.length - _SAMPLED_TOKENS, reads).astype(np.int64).tolist()
+        parts = [Span(start, start + _SAMPLED_TOKENS) for start in starts]
+        return Pass(cuts, _Tally.add, _Tally()).run(parts, stream.length, pool).distribution(shard, sampled=True)
+    tally = Pass(cuts, _Tally.extend, _Tally()).run(
+        spans(stream.length - 1, _PART_TOKENS), stream.length, pool, progress
+    )
+    return tally.extend(np.array([shard.readable_tokens - conventions.fill_of(shard)])).distribution(shard)
 
 
 @dataclass(frozen=True)

@@ -4,20 +4,24 @@ A token's *placement* is an offset at which its bytes agree with the text. Exact
 occurrence covers a chosen byte of the text, so the scan looks for those, then walks outwards.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from shardlens.dataset.parts import Stream
-from shardlens.dataset.passes import Pool, Progress
+from shardlens.dataset.members import Member
+from shardlens.dataset.passes import Pass, Pool, Progress, Span, spans
+from shardlens.dataset.streams import Stream
 from shardlens.errors import ShardlensError
 from shardlens.shards.ragged import Array, positions_of
 from shardlens.tokenizers import Tokenizer
 
 LONGEST_QUERY = 4000  # bytes of text, or ids
-_PART_TOKENS, _CHUNK_TOKENS = 1 << 23, 1 << 17
+_LARGEST_ID = (1 << 24) - 1  # keeps the table of anchors small
+_PART_TOKENS = 1 << 23
+_CHUNK_TOKENS = 1 << 17  # as 64-bit positions, they stay in the processor's cache
+_UNSEEN = 0.01  # the count of an id that the sample lacks, so that a byte with fewer placements wins
 _BIAS = 1 << 16  # placements start before the text by up to a piece's length
 
 
@@ -37,7 +41,7 @@ class Pattern:
 def _pattern(size: int, placed: Sequence[tuple[int, int]], lengths: Array, sample: Array) -> Pattern:
     ids, offsets = np.array(placed, np.int64).reshape(-1, 2).T
     ends = offsets + lengths[ids]
-    seen = np.bincount(sample[(sample >= 0) & (sample < len(lengths))], minlength=len(lengths))[ids] + 0.01
+    seen = np.bincount(sample[(sample >= 0) & (sample < len(lengths))], minlength=len(lengths))[ids] + _UNSEEN
     load = np.bincount(np.maximum(offsets, 0), seen, size + 1) - np.bincount(np.minimum(ends, size), seen, size + 1)
     rarest = int(np.cumsum(load)[:size].argmin())
     keys, covers = ids * (2 * _BIAS) + offsets + _BIAS, (offsets <= rarest) & (rarest < ends)
@@ -58,8 +62,8 @@ def _require_size(size: int) -> None:
 
 def of_ids(ids: Sequence[int], sample: Array) -> Pattern:
     _require_size(len(ids))
-    if not 0 <= min(ids) <= max(ids) < 1 << 24:
-        raise ShardlensError("An id to search for is negative or too large.", "Give ids from 0 to 16,777,215.")
+    if not 0 <= min(ids) <= max(ids) <= _LARGEST_ID:
+        raise ShardlensError("An id to search for is negative or too large.", f"Give ids from 0 to {_LARGEST_ID:,}.")
     return _pattern(
         len(ids),
         [(token, offset) for offset, token in enumerate(ids)],
@@ -110,8 +114,9 @@ def _walk(pattern: Pattern, ids: Array, places: Array, edges: Array, step: int) 
     return alive, places
 
 
-def _find_in_part(stream: Stream, pattern: Pattern, start: int, stop: int, within_sequences: bool) -> Array:
+def _find_in_part(stream: Stream, pattern: Pattern, span: Span) -> Array:
     """Rows of (first token, last token + 1), as positions in the file."""
+    start, stop = span
     low = max(0, start - pattern.size)
     ids = stream.ids(low, stop + pattern.size)
     found = []
@@ -125,27 +130,30 @@ def _find_in_part(stream: Stream, pattern: Pattern, start: int, stop: int, withi
     offsets = anchors % (2 * _BIAS) - _BIAS
     alive, last = _walk(pattern, ids, places, offsets + pattern.lengths[anchors // (2 * _BIAS)], 1)
     whole, first_places = _walk(pattern, ids, places[alive], offsets[alive], -1)
-    spans = stream.stored(np.column_stack([first_places, last[alive]])[whole] + low)
-    spans[:, 1] += 1
-    spans = spans[np.argsort(spans[:, 0], kind="stable")]
+    matches = stream.stored(np.column_stack([first_places, last[alive]])[whole] + low)
+    matches[:, 1] += 1
+    matches = matches[np.argsort(matches[:, 0], kind="stable")]
     shard = stream.shards[0]
-    if within_sequences and len(spans):
+    if not stream.conventions.packed and len(matches):
         index = shard.boundaries
-        offsets = index.offsets(index.ended_by(spans[0, 0]), min(index.ended_by(spans[:, 1].max()) + 1, index.count))
-        spans = spans[np.searchsorted(offsets, spans[:, 0], side="right") == np.searchsorted(offsets, spans[:, 1])]
+        offsets = index.offsets(
+            index.ended_by(matches[0, 0]), min(index.ended_by(matches[:, 1].max()) + 1, index.count)
+        )
+        matches = matches[
+            np.searchsorted(offsets, matches[:, 0], side="right") == np.searchsorted(offsets, matches[:, 1])
+        ]
         if (text := shard.text_mask(low, stop + pattern.size)) is not None:
-            spans = spans[text[spans[:, 0] - low]]
-    return np.asarray(spans)
+            matches = matches[text[matches[:, 0] - low]]
+    return np.asarray(matches)
 
 
-def find(stream: Stream, pattern: Pattern, pool: Pool, progress: Progress) -> Iterator[Array]:
-    """The matches of each part of one shard, in order. They cross sequences only where those are packed rows."""
-    within = not stream.marks.is_packed(stream.shards[0])
-    starts = range(0, stream.length, _PART_TOKENS)
-    work = (
-        partial(_find_in_part, stream, pattern, start, min(start + _PART_TOKENS, stream.length), within)
-        for start in starts
-    )
-    for start, spans in zip(starts, pool.ordered(work), strict=True):
-        progress(min(start + _PART_TOKENS, stream.length), stream.length)
-        yield spans
+def find(member: Member, pattern: Pattern, pool: Pool, progress: Progress, found: Callable[[Array], None]) -> int:
+    """Count the matches, and hand `found` those of each part, in order. They cross sequences only in packed rows."""
+
+    def merge(count: int, matches: Array) -> int:
+        found(matches)
+        return count + len(matches)
+
+    stream = Stream((member.shard,), member.conventions)
+    searching = Pass(partial(_find_in_part, stream, pattern), merge, 0)
+    return searching.run(spans(stream.length, _PART_TOKENS), stream.length, pool, progress)

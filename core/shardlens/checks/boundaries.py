@@ -12,8 +12,8 @@ from shardlens.shards.sample import WINDOW
 
 
 def _separator(case: Case) -> int | None:
-    if case.profile or case.marks.separator is not None:
-        return case.marks.separator
+    if case.profile or case.conventions.separator is not None:
+        return case.conventions.separator
     # With an unknown tokenizer, a last id at either end of the vocabulary is taken for the end mark.
     last, ids = case.shard.ids(case.shard.stored_tokens - 1, case.shard.stored_tokens), case.sample.ids
     return int(last[0]) if len(last) and len(ids) and (last[0] < 4 or last[0] >= ids.max()) else None
@@ -57,7 +57,7 @@ def detect_foreign_index(case: Case) -> None:
     advice = "Find the index that was written with it, or rebuild one from the end marks:"
     case.report(finding("pair-mismatch", message, advice, case.repair(), end_mark=mark), [(0, shard.stored_tokens)])
     case.shard = replace(shard, index=None, tokens=None, document_starts=None, modes=None, empty_sequences=0)
-    case.marks = replace(case.marks, separator=mark)
+    case.conventions = replace(case.conventions, separator=mark)
 
 
 def _unmarked_stretches(case: Case) -> list[Span]:
@@ -69,8 +69,8 @@ def _unmarked_stretches(case: Case) -> list[Span]:
 
 def diagnose_stray_boundaries(case: Case) -> None:
     """A stretch where the boundaries miss the end marks, in a shard where elsewhere they meet."""
-    mark, stray = case.marks.separator, []
-    if mark is None or case.facts.marked_documents < 3 or case.marks.labels:
+    mark, stray = case.conventions.separator, []
+    if mark is None or case.facts.marked_documents < 3 or case.conventions.labels:
         return
     for start, stop in _unmarked_stretches(case)[:200]:
         first, last = case.shard.range(start, min(stop, start + (1 << 18))).sequences
@@ -91,20 +91,23 @@ def diagnose_stray_boundaries(case: Case) -> None:
 
 def _doubles_are_one_id_in_two_roles(case: Case) -> bool:
     """In a stream, `end mark, BOS` looks like a doubled mark when both have the same id."""
-    if case.marks.bos != case.marks.eos or not case.shard.is_stream:
+    if case.conventions.bos != case.conventions.eos or not case.shard.is_stream:
         return False
     ending = case.shard.ids(case.extent - 2, case.extent)
-    return bool(case.shard.ids(0, 1)[0] == case.marks.bos or np.any(ending != case.marks.eos))
+    return bool(case.shard.ids(0, 1)[0] == case.conventions.bos or np.any(ending != case.conventions.eos))
 
 
 def diagnose_doubled_marks(case: Case) -> None:
-    facts, marks, in_stream = case.facts, case.marks, case.shard.is_stream
-    for kind, token, doubles in (("bos", marks.bos, facts.double_bos), ("eos", marks.eos, facts.double_eos)):
+    facts, conventions, in_stream = case.facts, case.conventions, case.shard.is_stream
+    for kind, token, doubles in (
+        ("bos", conventions.bos, facts.double_bos),
+        ("eos", conventions.eos, facts.double_eos),
+    ):
         documents = max(facts.anchors - doubles if in_stream else facts.documents, doubles)
         # An empty document in a stream also puts two marks side by side.
         enough = doubles >= (max(2, 0.3 * documents) if in_stream else max(min(2, documents), 0.02 * documents, 1))
         unsure = case.profile is None and kind == "bos"
-        if not enough or unsure or token == marks.pad or _doubles_are_one_id_in_two_roles(case):
+        if not enough or unsure or token == conventions.pad or _doubles_are_one_id_in_two_roles(case):
             continue
         what, verb = ("BOS", "start") if kind == "bos" else ("end mark", "end")
         message = (
@@ -124,11 +127,11 @@ def diagnose_doubled_marks(case: Case) -> None:
 
 def diagnose_missing_marks(case: Case) -> None:
     shard, edges, profile = case.shard, case.edges, case.profile
-    if case.marks.labels or case.has("ids-wrapped", "tokenizer-mixed") or case.marks.pad is not None:
+    if case.conventions.labels or case.has("ids-wrapped", "tokenizer-mixed") or case.conventions.pad is not None:
         return
     if shard.is_stream:
-        known = profile and case.marks.separator is not None and not case.settings.quick
-        if not known or case.facts.anchors or case.extent < 50_000 or case.marks.row_bos:
+        known = profile and case.conventions.separator is not None and not case.settings.quick
+        if not known or case.facts.anchors or case.extent < 50_000 or case.conventions.row_bos:
             return
         doubtful = shard.index is None  # may be one long text
     else:
@@ -153,7 +156,7 @@ def diagnose_unknowns(case: Case) -> None:
     unknown = case.profile.roles.unk if case.profile else None
     starts = case.sample.starts
     ids = case.sample.select(~case.claimed(starts, starts + WINDOW)).ids
-    if unknown is None or not len(ids) or case.marks.pad == unknown or (share := np.mean(ids == unknown)) <= 0.05:
+    if unknown is None or not len(ids) or case.conventions.pad == unknown or (share := np.mean(ids == unknown)) <= 0.05:
         return
     message = f"{share:.1%} of the {len(ids):,} ids sampled are the unknown token (id {unknown}): that text is lost."
     advice = "Tokenize the text again with a tokenizer that covers its script."

@@ -41,7 +41,7 @@ class Case:
     edges: Edges
     profile: Profile | None = None  # the tokenizer that the ids are taken to be from
     identified: str | None = None
-    marks: Conventions = field(default_factory=Conventions)
+    conventions: Conventions = field(default_factory=Conventions)
     facts: Facts = field(default_factory=Facts)
     findings: list[Finding] = field(default_factory=list)
     claims: dict[str, list[Span]] = field(default_factory=dict)

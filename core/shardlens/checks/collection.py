@@ -28,7 +28,7 @@ class Summary:
 
     @staticmethod
     def of(case: Case) -> "Summary":
-        comparable = not case.marks.labels and len(case.sample.ids) >= 64
+        comparable = not case.conventions.labels and len(case.sample.ids) >= 64
         sampled = f"{case.extent}:{xxhash.xxh3_64_hexdigest(case.sample.windows.tobytes())}"
         return Summary(
             case.declared.path,
@@ -39,19 +39,23 @@ class Summary:
 
 
 def _boundary(case: Case) -> str | None:
-    edges, marks, ids = case.edges, case.marks, case.sample.ids
+    edges, conventions, ids = case.edges, case.conventions, case.sample.ids
     if case.profile is None or any(found.severity != "note" for found in case.findings):
         return None
     if case.shard.is_stream:
-        if sum(int((ids == mark).sum()) for mark in {marks.bos, marks.eos}) < 6:
+        if sum(int((ids == mark).sum()) for mark in {conventions.bos, conventions.eos}) < 6:
             return None
-        opens, closes = marks.bos != marks.eos and marks.bos in ids, marks.eos in ids
+        opens, closes = conventions.bos != conventions.eos and conventions.bos in ids, conventions.eos in ids
     elif edges.closes_document.sum() >= 3:
-        opens = (edges.first[edges.opens_document] == marks.bos).mean() > 0.5 if edges.opens_document.any() else False
-        closes = (edges.last[edges.closes_document] == marks.eos).mean() > 0.5
+        opens = (
+            (edges.first[edges.opens_document] == conventions.bos).mean() > 0.5 if edges.opens_document.any() else False
+        )
+        closes = (edges.last[edges.closes_document] == conventions.eos).mean() > 0.5
     else:
         return None
-    return " and ".join([f"BOS {marks.bos}"] * bool(opens) + [f"end mark {marks.eos}"] * bool(closes)) or None
+    return (
+        " and ".join([f"BOS {conventions.bos}"] * bool(opens) + [f"end mark {conventions.eos}"] * bool(closes)) or None
+    )
 
 
 def _odd_ones(shards: Sequence[Summary], key: Callable[[Summary], Hashable]) -> Iterator[tuple[int, Summary, int]]:

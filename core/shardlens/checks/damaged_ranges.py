@@ -125,8 +125,8 @@ def _edge(case: Case, explanation: _Explanation, seed: int, direction: int) -> i
 
 def _snapped(case: Case, start: int, stop: int) -> Span:
     """An intact end mark just inside the margin shows that the damage lies beyond it."""
-    shard, eos = case.shard, case.marks.eos
-    if shard.index is None or eos is None or case.marks.is_packed(shard):
+    shard, eos = case.shard, case.conventions.eos
+    if shard.index is None or eos is None or case.conventions.packed:
         return start, stop
     opening = shard.index.offset(min(shard.index.ended_by(start) + 1, shard.index.count))
     if opening - start < 24 and opening < stop and shard.ids(opening - 1, opening).tolist() == [eos]:
@@ -169,7 +169,7 @@ def _confirms_mixture(case: Case, explanation: _Explanation, span: Span, candida
         return False
     own, best = scores.judge(case.profile, ids), ranking.rank(ids, candidates).best
     if explanation.evidence["tokenizer"] is None:
-        unmarked = case.marks.eos is not None and case.marks.eos not in ids
+        unmarked = case.conventions.eos is not None and case.conventions.eos not in ids
         return best is None and len(ids) >= 8 * WINDOW and scores.is_soup(own, ids) and (unmarked or own.value < -8)
     if best is None or best.profile.label != explanation.evidence["tokenizer"] or best.value < 3:
         return False

@@ -22,7 +22,7 @@ from shardlens.checks import (
 )
 from shardlens.checks.case import Case, Settings
 from shardlens.dataset import conventions
-from shardlens.dataset.passes import Pool, Progress, no_progress
+from shardlens.dataset.passes import Pass, Pool, Progress, Span, no_progress
 from shardlens.errors import ShardlensError, Undecodable
 from shardlens.findings import finding
 from shardlens.formats.mmididx import is_labels
@@ -114,9 +114,9 @@ def probe(shard: Shard, settings: Settings, candidates: Sequence[Profile]) -> Ca
     tokenizer_fit.settle_tokenizer(case, candidates)
     if case.profile and case.profile is not settings.stated and settings.roles:
         case.profile = profile_of(TokenizerSpec(case.profile.name, roles=settings.roles))
-    case.marks = conventions.observe(case.shard, case.profile, case.sample, case.edges, settings.roles)
-    if case.marks.labels or is_labels(shard.path):
-        case.marks = replace(case.marks, labels=True)
+    case.conventions = conventions.observe(case.shard, case.profile, case.sample, case.edges, settings.roles)
+    if case.conventions.labels or is_labels(shard.path):
+        case.conventions = replace(case.conventions, labels=True)
         case.report(
             finding("label-shard", "This is a label shard: -100 marks the tokens that are left out of the loss.")
         )
@@ -135,7 +135,7 @@ def _ceiling(case: Case) -> int:
 
 
 def _rules(case: Case) -> scan.Rules:
-    shard, found, ids = case.shard, case.marks, case.sample.ids
+    shard, found, ids = case.shard, case.conventions, case.sample.ids
     anchor = found.separator
     if anchor is None and len(ids):  # any id of middling frequency cuts repeats alike
         values, counts = np.unique(ids, return_counts=True)
@@ -161,16 +161,16 @@ def _rules(case: Case) -> scan.Rules:
     )
 
 
-def _ranges(case: Case) -> Iterator[tuple[int, int]]:
+def _ranges(case: Case) -> Iterator[Span]:
     """For a full scan, the manifest's blocks, so that one read serves the checksum too."""
     shard, extent = case.shard, case.extent
     reads, size = shard.data.seeks or 48, _QUICK_BYTES // shard.width
     if case.settings.quick and extent > reads * size:
-        yield from ((int(start), int(start) + size) for start in np.linspace(0, extent - size, reads))
+        yield from (Span(int(start), int(start) + size) for start in np.linspace(0, extent - size, reads))
         return
     block, skip = manifest.BLOCK_BYTES // shard.width, shard.header_bytes // shard.width
     for start in range(-skip, extent, block) if extent else ():
-        yield max(start, 0), min(start + block, extent)
+        yield Span(max(start, 0), min(start + block, extent))
 
 
 def _notes(case: Case) -> None:
@@ -204,10 +204,11 @@ def examine(
         case = probe(shard, settings, candidates)
         if case.has("not-a-shard") and shard.layout.bare:
             return case
-        rules = _rules(case)
-        for facts in pool.ordered(partial(scan.scan, case.shard, *span, rules) for span in _ranges(case)):
-            case.facts.absorb(facts)
-            progress(case.facts.tokens * case.shard.width, case.extent * case.shard.width)
+        scanning = Pass(partial(scan.scan, case.shard, _rules(case)), scan.Facts.absorb, scan.Facts())
+        width = case.shard.width
+        case.facts = scanning.run(
+            _ranges(case), case.extent, pool, lambda done, total: progress(done * width, total * width)
+        )
         if case.extent:
             runs.diagnose_runs(case)
             damaged_ranges.diagnose_stretches(case, candidates)

@@ -23,11 +23,11 @@ def stated_limit(case: Case) -> int | None:
 
 
 def allowed_ids(case: Case) -> tuple[int, ...]:
-    marks = case.marks
-    added = (marks.eos, marks.pad) if stated_limit(case) is None else ()
+    conventions = case.conventions
+    added = (conventions.eos, conventions.pad) if stated_limit(case) is None else ()
     allowed = (
-        marks.sentinel,
-        -100 if marks.labels else None,
+        conventions.sentinel,
+        -100 if conventions.labels else None,
         *(token for token in added if token and token > 0),
     )
     return tuple(token for token in allowed if token is not None)

@@ -3,16 +3,16 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from shardlens import wording
+from shardlens import formats, wording
 from shardlens.checks import collection
 from shardlens.checks.case import Case, Settings
 from shardlens.checks.examination import examine
 from shardlens.checks.report import CheckReport, ShardReport
 from shardlens.dataset import discovery
-from shardlens.dataset.opened import cached_shard
 from shardlens.dataset.passes import Pool, Progress
 from shardlens.errors import ShardlensError
 from shardlens.findings import Finding, by_severity, verdict
+from shardlens.formats.mmididx import is_labels
 from shardlens.shards.layout import UNKNOWN
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.storage.local import LocalFile
@@ -20,7 +20,7 @@ from shardlens.tokenizers.identification import fingerprint
 from shardlens.tokenizers.identification.profiles import installed_profiles
 
 
-def _report(case: Case, weight: float | None) -> ShardReport:
+def _report(case: Case) -> ShardReport:
     shard = case.declared
     dtype = None if shard.layout == UNKNOWN and not shard.data.size else shard.dtype.name
     return ShardReport(
@@ -35,7 +35,6 @@ def _report(case: Case, weight: float | None) -> ShardReport:
         findings=tuple(case.findings),
         dialect=shard.layout.dialect,
         data_bytes=shard.data.size,
-        weight=weight,
     )
 
 
@@ -66,7 +65,7 @@ def check_all(
 ) -> CheckReport:
     fingerprint.load_all_soon()
     entries, candidates = discovery.discover(paths, missing_ok=True), installed_profiles()
-    reports, summaries = [], []
+    reports, summaries, sizes = [], [], []
     for number, entry in enumerate(entries):
 
         def advance(done: int, total: int, number: int = number) -> None:
@@ -74,14 +73,15 @@ def check_all(
 
         try:
             path = entry.path if entry.listed else discovery.discover([entry.path])[0].path
-            shard = cached_shard(path, dtype)
+            shard = formats.open_cached(path, dtype)
             if entry.is_bystander(shard):
                 continue
             pool.require_visible(local_paths(shard))
             case = examine(shard, settings, candidates, pool, advance)
             if entry.listed and shard.layout.bare and case.has("not-a-shard"):
                 continue
-            reports.append(_report(case, entry.weight))
+            reports.append(_report(case))
+            sizes.append((entry, 0 if entry.listed and is_labels(entry.path) else shard.tokens or shard.stored_tokens))
             summaries.append(collection.Summary.of(case))
         except ShardlensError as error:
             if len(entries) == 1:
@@ -101,9 +101,11 @@ def check_all(
                     error=str(error),
                 )
             )
+            sizes.append((entry, 0))
             summaries.append(collection.Summary(name, None, None, None))
     if not reports:
         raise discovery.no_shards(paths[0])
+    reports = [replace(report, weight=weight) for report, weight in zip(reports, discovery.weights(sizes), strict=True)]
     more: list[list[Finding]] = [list(notes) if place == 0 else [] for place in range(len(reports))]
     for place, found in collection.between(summaries, all(entry.listed for entry in entries)):
         more[place].append(found)

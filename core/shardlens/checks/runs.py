@@ -39,15 +39,15 @@ def _pads_a_sequence(case: Case, spans: list[Span]) -> list[bool]:
 def _without_padding(case: Case, token: int, spans: list[Span]) -> list[Span]:
     roles = case.profile.roles if case.profile else None
     # A hole may end at a sequence's end by chance, so zeros pad only where the tokenizer or other rows say so.
-    if token == case.marks.pad or (roles and token in (roles.pad, case.marks.eos)):
+    if token == case.conventions.pad or (roles and token in (roles.pad, case.conventions.eos)):
         return [span for span, pads in zip(spans, _pads_a_sequence(case, spans), strict=True) if not pads]
     return spans
 
 
 def _exact_edges(case: Case, start: int, stop: int) -> Span:
     """A hole can begin inside an id, and an end mark of 0 beside it is no part of it."""
-    shard, marks = case.shard, (case.marks.eos, case.marks.bos)
-    if case.marks.eos == 0 and shard.index and not case.marks.is_packed(shard):
+    shard, marks = case.shard, (case.conventions.eos, case.conventions.bos)
+    if case.conventions.eos == 0 and shard.index and not case.conventions.packed:
         return (start + (shard.index.offset(shard.index.ended_by(start + 1)) == start + 1), stop)
     before, after = shard.ids(start - 1, start).tolist(), shard.ids(stop, stop + 1).tolist()
     cut_before = shard.byte_at(start) % 512 and before and before[0] < 256 and before[0] not in marks
@@ -72,7 +72,7 @@ def _report_holes(case: Case, spans: list[Span]) -> None:
 
 
 def diagnose_runs(case: Case) -> None:
-    profile, fillers, filler_ids = case.profile, [], []
+    profile, fillers, filler_ids, fill = case.profile, [], [], case.conventions.fill_of(case.shard)
     for token, spans in _by_id(case).items():
         is_zero = token == -case.shard.layout.id_offset
         if not is_zero and profile and profile.is_whitespace(token):
@@ -80,6 +80,7 @@ def diagnose_runs(case: Case) -> None:
         # As text, id 0 never comes 256 times in a row; as a mark, or in an unknown vocabulary, it might.
         shortest = 0 if is_zero and profile and (profile.is_text(token) or token == profile.roles.unk) else _FILLER
         spans = [span for span in spans if span[1] - span[0] >= shortest and span not in case.shard.gaps]
+        spans = [span for span in spans if span[1] - span[0] - 1 > fill or span[1] < case.extent]
         spans = _without_padding(case, token, spans)
         edges = np.array(spans, np.int64).reshape(-1, 2)
         spans = [span for span, taken in zip(spans, case.claimed(edges[:, 0], edges[:, 1]), strict=True) if not taken]

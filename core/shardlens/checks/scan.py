@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 import numpy as np
 import xxhash
 
+from shardlens.dataset.passes import Span
 from shardlens.shards import sample
 from shardlens.shards.ragged import Array, true_runs
 from shardlens.shards.shard import Shard
@@ -50,11 +51,12 @@ class Facts:
     unit_hashes: list[Array] = field(default_factory=list)
     checksums: list[str] = field(default_factory=list)
 
-    def absorb(self, other: "Facts") -> None:
+    def absorb(self, other: "Facts") -> "Facts":
         for name in (item.name for item in fields(self)):
             mine = getattr(self, name)
             mine += getattr(other, name)
             setattr(self, name, mine)
+        return self
 
 
 def suspects_in(ids: Array, rules: Rules) -> Array:
@@ -181,9 +183,9 @@ def _note_sequences(facts: Facts, shard: Shard, ids: Array, start: int, stop: in
         facts.unmarked.append((int(starts[low]) + start, int(stops[high - 1]) + start, high - low))
 
 
-def scan(shard: Shard, start: int, stop: int, rules: Rules) -> Facts:
+def scan(shard: Shard, rules: Rules, span: Span) -> Facts:
     """The range is read with a little of what follows, so that a run across its end is not missed."""
-    facts = Facts(tokens=stop - start)
+    (start, stop), facts = span, Facts(tokens=span.size)
     first_byte = 0 if start == 0 else shard.byte_at(start)
     content = shard.data.read(first_byte, shard.byte_at(stop + SHORTEST_RUN) - first_byte)
     if rules.checksum:

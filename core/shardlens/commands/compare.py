@@ -11,7 +11,8 @@ from shardlens.analysis.encodings import Example, Tally, Texts
 from shardlens.arguments import PathLike, as_name
 from shardlens.commands.registry import command
 from shardlens.commands.serialization import unlisted
-from shardlens.dataset import opened, passes
+from shardlens.dataset import passes
+from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.decoding import Token, tokens_of
 from shardlens.dataset.passes import no_progress
 from shardlens.formats import text_files
@@ -65,12 +66,13 @@ def comparison_of(pair: Vocabularies, tally: Tally, written: Iterable[Path] = ()
 
 def _texts_of(path: str, fallback: Tokenizer, encoding: str) -> tuple[Iterable[Texts], int]:
     file = storage.find(path)
-    if file and not formats.by_magic(file) and not path.lower().endswith((".bin", ".ds", ".npy", ".idx")):
+    if file and not formats.by_magic(file) and not path.lower().endswith(formats.EXTENSIONS):
         text_files.find_inputs([path], (), encoding)
         return encodings.lines_of(file, encoding, strip=False), file.size
-    source = opened.observe(opened.one_shard(path))
-    source = source if source.profile else opened.observe(source.shard, fallback.spec)
-    return encodings.documents_of(source, source.tokenizer()), source.shard.readable_tokens
+    dataset = Dataset([path]).single()
+    if dataset.members[0].profile is None:
+        dataset = Dataset([path], fallback.spec)
+    return encodings.documents_of(dataset, dataset.members[0].tokenizer()), dataset.tokens
 
 
 @command("compare", "opt llama2 --input sample.txt", "Comparing")
@@ -91,7 +93,7 @@ def compare(
         *(tokenizers.load(tokenizers.spec_of(as_name(t), e)) for t, e in ((a, engine_a), (b, engine_b)))
     )
     typed = (text or "").encode(errors="replace").decode()
-    texts, total = _texts_of(as_name(input), pair.a, encoding) if input else ([(1, lambda: [typed])], 1)
+    texts, total = _texts_of(as_name(input), pair.a, encoding) if input else ([Texts(1, lambda: [typed])], 1)
     with passes.pool(workers) as pool:
         return comparison_of(pair, encodings.tally(pair, texts, total, pool, progress))
 

@@ -3,12 +3,14 @@
 from functools import partial
 from typing import Annotated
 
-from shardlens import arguments, formats
-from shardlens.arguments import as_list, as_name, as_text
+from shardlens import arguments, formats, tokenizers
+from shardlens.arguments import as_list, as_name
 from shardlens.commands.writing import HowToRun, Run, job
 from shardlens.jobs.requests import Planner
 from shardlens.options import Option
-from shardlens.transforms.convert import ConvertOptions, plan_convert
+from shardlens.transforms.convert import plan_convert, writer_for
+from shardlens.transforms.inputs import Inputs
+from shardlens.transforms.plan import require_positive
 
 
 @job("convert", "train.bin -o out/train --format megatron", "Converting")
@@ -33,15 +35,6 @@ def convert(
     run: HowToRun = Run(),
 ) -> Planner:
     """Write the same ids in another layout; merge and split."""
-    options = ConvertOptions(
-        paths=as_list(paths),
-        output=as_name(output),
-        format=format,
-        dtype=dtype,
-        max_tokens=max_tokens,
-        tokenizer=as_text(tokenizer),
-        eos=as_text(eos),
-        source_dtype=source_dtype,
-        force=force,
-    )
-    return partial(plan_convert, options)
+    require_positive(max_tokens=max_tokens)
+    inputs = Inputs(as_list(paths), tokenizers.spec_of(as_name(tokenizer), eos=eos), source_dtype, force)
+    return partial(plan_convert, inputs, as_name(output), writer_for(format, dtype), dtype, max_tokens)

@@ -3,12 +3,13 @@
 from functools import partial
 from typing import Annotated
 
-from shardlens import arguments
-from shardlens.arguments import as_list, as_name, as_text
+from shardlens import arguments, tokenizers
+from shardlens.arguments import as_list, as_name
 from shardlens.commands.writing import HowToRun, Run, job
 from shardlens.jobs.requests import Planner
 from shardlens.options import Option
-from shardlens.transforms.export import ExportOptions, plan_export
+from shardlens.transforms.export import plan_export
+from shardlens.transforms.inputs import Inputs
 
 
 @job("export", "data/train_0 -o train.jsonl", "Exporting")
@@ -31,12 +32,5 @@ def export(
 
     Each is under the key `text`.
     """
-    options = ExportOptions(
-        paths=as_list(paths),
-        output=as_name(output),
-        tokenizer=as_text(tokenizer),
-        eos=as_text(eos),
-        source_dtype=source_dtype,
-        force=force,
-    )
-    return partial(plan_export, options)
+    inputs = Inputs(as_list(paths), tokenizers.spec_of(as_name(tokenizer), eos=eos), source_dtype, force)
+    return partial(plan_export, inputs, as_name(output))

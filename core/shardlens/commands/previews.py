@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 
 from shardlens.commands.writing import job_command
-from shardlens.dataset import opened, parts, passes
+from shardlens.dataset import passes
 from shardlens.dataset.decoding import Token, tokens_of
 from shardlens.errors import system_errors
 from shardlens.jobs import runner
 from shardlens.jobs.requests import Request
 from shardlens.shards.batch import Batch
 from shardlens.shards.shard import sentinel_of
-from shardlens.tokenizers import TokenizerSpec
 from shardlens.transforms.plan import Plan
 
-_SAMPLES, _TOKENS = 3, 300
+_SAMPLES, _TOKENS = 3, 300  # as many as fit side by side on a screen
+_INDEX_BYTES = 12  # for each sequence: its length and its offset
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,10 @@ def _first_batch(plan: Plan) -> tuple[int, Batch | None]:
     return 0, None
 
 
-def _first_document(request: Request, plan: Plan) -> tuple[Token, ...]:
-    spec: TokenizerSpec = plan.tokenizers[0].spec
-    source = opened.observe(opened.shards_at(request.options["paths"])[0], spec)
-    rows = next(parts.parts_of([(source.shard, source.marks)], _TOKENS)).located()[1].rows
-    return tuple(tokens_of(rows[0][:_TOKENS], plan.tokenizers[0], source.marks.sentinel)) if len(rows) else ()
+def _first_document(plan: Plan) -> tuple[Token, ...]:
+    part = next(iter(next(iter(plan.outputs[0].tasks())).parts(_TOKENS)))
+    rows = part.located()[1].rows
+    return tuple(tokens_of(rows[0][:_TOKENS], plan.tokenizers[0], part.conventions.sentinel)) if len(rows) else ()
 
 
 @system_errors()
@@ -52,15 +51,8 @@ def preview(request: Request) -> Preview:
     if batch is None:
         return Preview(paths, tuple(plan.notes), None, (), ())
     dtype, total = plan.outputs[0].dtype, sum(output.size for output in plan.outputs)
-    size = (
-        (len(batch.ids) * dtype.itemsize + 12 * len(batch.ends) + len(batch.text)) * total // share if share else None
-    )
+    written = len(batch.ids) * dtype.itemsize + _INDEX_BYTES * len(batch.ends) + len(batch.text)
     shown = [row for row, _ in zip(batch.rows, range(_SAMPLES), strict=False)] if plan.tokenizers else []
     after = tuple(tuple(tokens_of(row[:_TOKENS], plan.tokenizers[-1], sentinel_of(dtype))) for row in shown)
-    return Preview(
-        paths,
-        tuple(plan.notes),
-        size,
-        _first_document(request, plan) if len(plan.tokenizers) == 2 else (),
-        after,
-    )
+    before = _first_document(plan) if len(plan.tokenizers) == 2 else ()
+    return Preview(paths, tuple(plan.notes), written * total // share if share else None, before, after)

@@ -3,12 +3,13 @@
 from functools import partial
 from typing import Annotated
 
-from shardlens import arguments
-from shardlens.arguments import as_list, as_name, as_text
+from shardlens import arguments, tokenizers
+from shardlens.arguments import as_list, as_name
 from shardlens.commands.writing import HowToRun, Run, job
 from shardlens.jobs.requests import Planner
 from shardlens.options import Option
-from shardlens.transforms.repair import RepairOptions, plan_repair
+from shardlens.transforms.inputs import Inputs
+from shardlens.transforms.repair import plan_repair
 
 
 @job("repair", "data/train_0 -o repaired/train_0 --dry-run", "Repairing")
@@ -29,16 +30,6 @@ def repair(
     run: HowToRun = Run(),
 ) -> Planner:
     """Write what can be saved of a shard as a healthy one."""
-    options = RepairOptions(
-        paths=as_list(paths),
-        output=as_name(output),
-        tokenizer=as_text(tokenizer),
-        eos=as_text(eos),
-        vocab_size=vocab_size,
-        source_dtype=source_dtype,
-        drop_doubled=drop_doubled,
-        drop_filler=drop_filler,
-        drop_duplicates=drop_duplicates,
-        drop_empty=drop_empty,
-    )
-    return partial(plan_repair, options)
+    inputs = Inputs(as_list(paths), tokenizers.spec_of(as_name(tokenizer), eos=eos), source_dtype)
+    drops = {"doubled": drop_doubled, "filler": drop_filler, "duplicates": drop_duplicates, "empty": drop_empty}
+    return partial(plan_repair, inputs, as_name(output), vocab_size, [what for what in drops if drops[what]])

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, TypedDict, Unpack
 
-from shardlens import arguments
+from shardlens import arguments, tokenizers
 from shardlens.arguments import TOKENIZER, PathLike, Role, as_list, as_name, as_text
 from shardlens.commands.writing import HowToRun, Run, job
 from shardlens.jobs.requests import Planner
 from shardlens.options import Option
-from shardlens.transforms.retokenize import RetokenizeOptions, plan_retokenize
+from shardlens.transforms.inputs import Inputs
+from shardlens.transforms.retokenize import plan_retokenize
 
 
 class Roles(TypedDict, total=False):
@@ -48,16 +49,9 @@ def retokenize(
     **roles: Unpack[Roles],
 ) -> Planner:
     """Decode with one tokenizer and encode with another, keeping the structure."""
-    options = RetokenizeOptions(
-        paths=as_list(paths),
-        output=as_name(output),
-        target=as_name(target),
-        source=as_text(source),
-        map_tokens=map_tokens,
-        keep_last_row=keep_last_row,
-        engine=engine,
-        source_dtype=source_dtype,
-        force=force,
-        **{role: as_text(token) for role, token in roles.items()},
-    )
-    return partial(plan_retokenize, options)
+    given = {role: as_text(token) for role, token in roles.items()}
+    of_source = {role: given.get(role) for role in ("bos", "eos", "pad", "unk")}
+    of_target = {role: given.get(f"target_{role}") for role in ("bos", "eos", "pad")}
+    inputs = Inputs(as_list(paths), tokenizers.spec_of(as_name(source), "reference", **of_source), source_dtype, force)
+    target_spec = tokenizers.spec_of(as_name(target), engine, **of_target)
+    return partial(plan_retokenize, inputs, as_name(output), target_spec, map_tokens, keep_last_row)

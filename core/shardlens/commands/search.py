@@ -2,25 +2,28 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 from shardlens import arguments
 from shardlens.analysis import search as searching
 from shardlens.commands.registry import command
 from shardlens.commands.serialization import unlisted
-from shardlens.commands.sources import open_all, overall, tokenizer_if_any
+from shardlens.commands.sources import open_all, tokenizer_if_any, with_progress
 from shardlens.dataset import passes
 from shardlens.dataset.decoding import marked_text
-from shardlens.dataset.opened import Opened
-from shardlens.dataset.parts import Stream
+from shardlens.dataset.members import Member
 from shardlens.dataset.passes import no_progress
 from shardlens.errors import ShardlensError
 from shardlens.options import Option
 from shardlens.shards import sample
+from shardlens.shards.ragged import Array
 from shardlens.tokenizers import Tokenizer
 from shardlens.wording import shared_start
 
-_CONTEXT = 14  # tokens on each side of a match
+_CONTEXT = 14  # tokens on each side of a match, which about fills a line
+_SAMPLED_WINDOWS = 256  # enough to tell which tokens are rare, and so quick to look for
+_MOST_DIGITS = 11  # more than any id has, and too few to overflow
 
 
 @dataclass(frozen=True)
@@ -40,28 +43,32 @@ class Matches:
     notes: tuple[str, ...]
 
 
-def _match(source: Opened, start: int, stop: int, tokenizer: Tokenizer | None) -> Match:
-    shard = source.shard
+def _match(member: Member, start: int, stop: int, tokenizer: Tokenizer | None) -> Match:
+    shard = member.shard
     sequence = shard.boundaries.ended_by(start)
     first, end = shard.boundaries.offsets(sequence, sequence + 1).tolist()
-    low, high = (0, shard.readable_tokens) if source.marks.is_packed(shard) else (first, end)
+    low, high = (0, shard.readable_tokens) if member.conventions.packed else (first, end)
     low = max(low, start - _CONTEXT)
     ids = shard.ids(low, min(high, stop + _CONTEXT))
-    if tokenizer:  # each from the same start, so that a split character stays whole
-        before, through, whole = (
-            marked_text(ids[:cut], tokenizer, source.marks.sentinel) for cut in (start - low, stop - low, None)
+
+    def text_until(cut: int | None) -> str:  # always from the same start, so that a split character stays whole
+        return (
+            marked_text(ids[:cut], tokenizer, member.conventions.sentinel)
+            if tokenizer
+            else " ".join(map(str, ids[:cut]))
         )
-    else:
-        before, through, whole = (" ".join(map(str, ids[:cut].tolist())) for cut in (start - low, stop - low, None))
+
+    before, through, whole = text_until(start - low), text_until(stop - low), text_until(None)
     left, right = (len(shared_start([text, whole])) for text in (before, through))
-    return Match(
-        sequence,
-        start - first,
-        whole,
-        shard.path,
-        stop - start,
-        (whole[:left], whole[left:right], whole[right:]),
-    )
+    parts = (whole[:left], whole[left:right], whole[right:])
+    return Match(sequence, start - first, whole, shard.path, stop - start, parts)
+
+
+def _pattern(query: str | Sequence[int], member: Member) -> searching.Pattern:
+    seen = sample.take(member.shard, _SAMPLED_WINDOWS).ids
+    if isinstance(query, str):
+        return searching.of_text(query, member.tokenizer(), seen)
+    return searching.of_ids(list(map(int, query)), seen)
 
 
 @command("search", 'data/ "the quick brown fox"', "Searching")
@@ -79,35 +86,26 @@ def search(
     ] = lambda match: None,
 ) -> Matches:
     """Find a text, however it was tokenized, or a run of ids."""
-    sources, notes, listed, count = open_all(paths, tokenizer, dtype), list[str](), list[Match](), 0
+    dataset, notes, listed, count = open_all(paths, tokenizer, dtype), list[str](), list[Match](), 0
     patterns: dict[str | None, searching.Pattern] = {}
+
+    def list_some(member: Member, reader: Tokenizer | None, matches: Array) -> None:
+        for start, stop in matches[: max(0, limit - len(listed))].tolist():
+            listed.append(_match(member, start, stop, reader))
+            on_match(listed[-1])
+
     with passes.pool(workers) as pool:
-        for number, source in enumerate(sources):
-            reader, name = tokenizer_if_any(source, notes), source.profile.name if source.profile else None
+        for member, own in with_progress(dataset, progress):
+            reader, name = tokenizer_if_any(member, notes), member.profile.name if member.profile else None
             if name not in patterns:
-                seen = sample.take(source.shard, 256).ids
-                is_text = isinstance(query, str)
-                patterns[name] = (
-                    searching.of_text(str(query), source.tokenizer(), seen)
-                    if is_text
-                    else searching.of_ids(list(map(int, query)), seen)
-                )
-            for spans in searching.find(
-                Stream((source.shard,), source.marks),
-                patterns[name],
-                pool,
-                overall(sources, number, progress),
-            ):
-                count += len(spans)
-                for start, stop in spans[: max(0, limit - len(listed))].tolist():
-                    listed.append(_match(source, start, stop, reader))
-                    on_match(listed[-1])
+                patterns[name] = _pattern(query, member)
+            count += searching.find(member, patterns[name], pool, own, partial(list_some, member, reader))
     return Matches(count, tuple(listed), tuple(dict.fromkeys(notes)))
 
 
 def parse_ids(text: str) -> list[int]:
     """Ids as people paste them: separated by spaces or commas, perhaps in brackets."""
     words = text.strip(" []()").replace(",", " ").split()
-    if not all(word.isascii() and word.isdigit() and len(word) < 12 for word in words):
+    if not all(word.isascii() and word.isdigit() and len(word) <= _MOST_DIGITS for word in words):
         raise ShardlensError(f"'{text}' is not a list of ids.", "Give whole numbers, separated by spaces or commas.")
     return list(map(int, words))

@@ -7,26 +7,29 @@ from typing import Annotated
 import numpy as np
 
 from shardlens import arguments, tokenizers, wording
-from shardlens.arguments import PathLike, Paths, as_dtype, as_list, as_name
+from shardlens.arguments import PathLike, Paths, as_list
+from shardlens.commands.identify import FEWEST_PAIRS
 from shardlens.commands.registry import command
 from shardlens.commands.serialization import unlisted
-from shardlens.dataset import opened
+from shardlens.commands.sources import open_single
+from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.decoding import Token, marked_text, tokens_of
-from shardlens.dataset.opened import Opened
 from shardlens.errors import ShardlensError
 from shardlens.options import Option
 from shardlens.shards.ragged import Array
-from shardlens.shards.shard import Shard
 from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.catalogue import YUAN_SEPARATOR
 from shardlens.tokenizers.identification import scores
 from shardlens.tokenizers.identification.profiles import Profile
 
-__all__ = ["MOST_TOKENS", "Decoding", "Shown", "ShownSequence", "Token", "extent", "locate", "show"]
+__all__ = ["Decoding", "Shown", "ShownSequence", "Token", "extent", "locate", "show"]
 
-MOST_TOKENS = 1 << 21
-_MOST_SEQUENCES = 100_000
-_MOST_COLOURED = 20_000
+MOST_TOKENS = 1 << 21  # of a sequence; a bare file is one sequence, however large
+_MOST_SEQUENCES = 100_000  # all are held in memory at once
+_MOST_COLOURED = 20_000  # tokens; a browser draws no more at a usable speed
+_JUDGED_TOKENS = 2048  # more don't change the answer
+_MOST_FOREIGN = 0.2  # the share of ids outside the vocabulary, beyond which it can't be the right one
+_SOUP_SCORE = -4  # log-odds: about 50 to 1 against
 
 
 @dataclass(frozen=True)
@@ -70,8 +73,16 @@ def _as_slice(seq: int | str | slice) -> slice:
     return slice(*(int(part) if part else None for part in parts.split(":")))
 
 
-def _chosen(seq: int | str | slice, shard: Shard) -> range:
-    readable, count, wanted = shard.readable_sequences, shard.boundaries.count, _as_slice(seq)
+def _readable(dataset: Dataset) -> int:
+    return sum(shard.readable_sequences for shard in dataset.shards)
+
+
+def _path(dataset: Dataset) -> str:
+    return dataset.shards[0].path if len(dataset.members) == 1 else str(dataset)
+
+
+def _chosen(seq: int | str | slice, dataset: Dataset) -> range:
+    readable, count, wanted = _readable(dataset), len(dataset.sequences), _as_slice(seq)
     if wanted.step is not None and wanted.step < 1:
         raise ShardlensError(f"The step is {wanted.step}.", "Give 1 or more: 0:10:2 is every second of the first ten.")
     _, stop, step = wanted.indices(count)
@@ -81,9 +92,9 @@ def _chosen(seq: int | str | slice, shard: Shard) -> range:
     if not 0 <= start < readable:
         why = "the data is cut short" if readable < count else "counting from 0"
         raise ShardlensError(
-            f"There is no sequence {start:,} to show: {shard.path} has "
+            f"There is no sequence {start:,} to show: {_path(dataset)} has "
             f"{wording.count(readable, 'whole sequence')} ({why}).",
-            f"Give 0 to {readable - 1:,}." if readable else f"See why with: {shard.action('check')}",
+            f"Give 0 to {readable - 1:,}." if readable else f"See why with: {dataset.shards[0].action('check')}",
         )
     chosen = range(start, min(stop, readable), step)
     if not 0 < len(chosen) <= _MOST_SEQUENCES:
@@ -95,26 +106,25 @@ def _chosen(seq: int | str | slice, shard: Shard) -> range:
 
 
 def _reads_as_language(profile: Profile, ids: Array) -> bool | None:
-    score = scores.judge(profile, ids[:2048].astype(np.int64))
-    if score.beyond > 0.2:
+    score = scores.judge(profile, ids[:_JUDGED_TOKENS].astype(np.int64))
+    if score.beyond > _MOST_FOREIGN:
         return False
-    return True if score.fits else False if score.pairs >= 60 and score.value < -4 else None
+    if score.fits:
+        return True
+    return False if score.pairs >= FEWEST_PAIRS and score.value < _SOUP_SCORE else None
 
 
 def _sequence(
-    source: Opened,
-    index: int,
-    readers: list[tuple[Tokenizer, Profile]],
-    offset: int,
-    most: int,
-    coloured: bool,
+    dataset: Dataset, index: int, readers: list[tuple[Tokenizer, Profile]], offset: int, most: int, coloured: bool
 ) -> ShownSequence:
-    shard, sentinel = source.shard, source.marks.sentinel
-    first, end = shard.boundaries.offsets(index, index + 1).tolist()
+    number, row = dataset.sequences.locate(index)
+    member = dataset.members[number]
+    shard, sentinel = member.shard, member.conventions.sentinel
+    first, end = shard.boundaries.offsets(row, row + 1).tolist()
     start = min(first + offset, end)
     ids = shard.ids(start, min(start + most, end))
-    masked, is_text = shard.masked(start, start + len(ids)), not (shard.modes and shard.modes.at(index))
-    is_yuan = source.profile is not None and source.profile.family == "yuan2"
+    masked, is_text = shard.masked(start, start + len(ids)), not (shard.modes and shard.modes.at(row))
+    is_yuan = member.profile is not None and member.profile.family == "yuan2"
     divider = YUAN_SEPARATOR if is_yuan and sentinel is None else sentinel
     marks = np.flatnonzero(ids == divider if divider else False)
     decodings = tuple(
@@ -156,34 +166,35 @@ def show(
         raise ShardlensError(
             "--offset or --max-tokens is out of range.", "Give an offset of 0 or more, and 1 token or more."
         )
-    shard = opened.one_shard(as_name(path), as_dtype(dtype), whole_index=False)
-    chosen, source, notes = _chosen(seq, shard), opened.observe(shard), []
+    dataset = open_single(path, dtype)
+    chosen, member, notes = _chosen(seq, dataset), dataset.members[0], []
     loaded = [tokenizers.load(tokenizers.spec_of(name, engine)) for name in as_list(tokenizer or ())]
     if not loaded:
         try:
-            loaded = [source.tokenizer()]
-            notes.append(
-                f"Decoded with {loaded[0].name}, "
-                f"{'identified from the ids' if source.identified else 'as its manifest says'}."
-            )
+            loaded = [member.tokenizer()]
+            how = "as its manifest says" if member.stated else "identified from the ids"
+            notes.append(f"Decoded with {loaded[0].name}, {how}.")
         except ShardlensError as error:
-            identified = f"The ids are from {source.profile.name}. " if source.profile else ""
+            identified = f"The ids are from {member.profile.name}. " if member.profile else ""
             notes.append(f"{identified}{error} Only the ids are shown.")
     readers = [(reader, Profile.of_tokenizer(reader)) for reader in loaded]
-    sequences = tuple(_sequence(source, index, readers, offset, max_tokens, with_tokens) for index in chosen)
-    return Shown(sequences, shard.path, shard.readable_sequences, tuple(notes))
+    sequences = tuple(_sequence(dataset, index, readers, offset, max_tokens, with_tokens) for index in chosen)
+    return Shown(sequences, _path(dataset), _readable(dataset), tuple(notes))
 
 
 def extent(path: PathLike, sequence: int, dtype: str | None = None) -> tuple[int, int]:
     """How many sequences can be read, and the length of one (0 if it is not among them)."""
-    shard = opened.one_shard(as_name(path), as_dtype(dtype), whole_index=False)
-    count = shard.readable_sequences
-    return count, int(np.diff(shard.boundaries.offsets(sequence, sequence + 1))[0]) if sequence < count else 0
+    dataset = open_single(path, dtype)
+    if sequence >= _readable(dataset):
+        return _readable(dataset), 0
+    number, row = dataset.sequences.locate(sequence)
+    start, stop = dataset.shards[number].boundaries.offsets(row, row + 1).tolist()
+    return _readable(dataset), stop - start
 
 
 def locate(path: PathLike, byte: int, dtype: str | None = None) -> tuple[int, int]:
     """The sequence that holds a byte of the data, and the offset in it; the last whole one past the end."""
-    shard = opened.one_shard(as_name(path), as_dtype(dtype))
+    shard = open_single(path, dtype).shards[0]
     token = max(0, byte - shard.header_bytes) // shard.width
     sequence = max(0, min(shard.boundaries.ended_by(token), shard.readable_sequences - 1))
     start, stop = shard.boundaries.offsets(sequence, sequence + 1).tolist()

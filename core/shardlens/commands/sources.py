@@ -1,38 +1,45 @@
-"""Several shards as the source of one pass, for `stats` and `search`."""
+"""The dataset that a reading command works on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 from shardlens import tokenizers
 from shardlens.arguments import PathLike, Paths, as_dtype, as_list, as_name
-from shardlens.dataset import opened
-from shardlens.dataset.opened import Opened
+from shardlens.dataset.dataset import Dataset
+from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Progress
 from shardlens.errors import ShardlensError
 from shardlens.tokenizers import Tokenizer
 
 
-def open_all(paths: Paths, tokenizer: PathLike | None, dtype: str | None, eos: int | str | None = None) -> list[Opened]:
-    spec = tokenizers.spec_of(as_name(tokenizer), eos=eos)
-    return [
-        opened.observe(opened.require_readable(shard), spec)
-        for shard in opened.shards_at(as_list(paths), as_dtype(dtype))
-    ]
+def open_all(paths: Paths, tokenizer: PathLike | None, dtype: str | None, eos: int | str | None = None) -> Dataset:
+    return Dataset(as_list(paths), tokenizers.spec_of(as_name(tokenizer), eos=eos), as_dtype(dtype)).readable()
 
 
-def overall(sources: Sequence[Opened], number: int, progress: Progress) -> Progress:
-    sizes = [source.shard.readable_tokens for source in sources]
-    return lambda done, total: progress(sum(sizes[:number]) + done, sum(sizes))
+def open_single(path: PathLike, dtype: str | None = None) -> Dataset:
+    return Dataset.glance(as_name(path), as_dtype(dtype))
 
 
-def tokenizer_if_any(source: Opened, notes: list[str]) -> Tokenizer | None:
-    if source.identified and source.profile:
-        notes.append(f"Using {source.profile.name}, identified from the ids.")
-    if source.shard.readable_tokens != source.shard.tokens:
+def with_progress(dataset: Dataset, progress: Progress) -> Iterator[tuple[Member, Progress]]:
+    """Each member, with its share of one progress bar."""
+    before, total = 0, sum(shard.readable_tokens for shard in dataset.shards)
+
+    def advance(done: int, _: int) -> None:
+        progress(before + done, total)
+
+    for member in dataset.members:
+        yield member, advance
+        before += member.shard.readable_tokens
+
+
+def tokenizer_if_any(member: Member, notes: list[str]) -> Tokenizer | None:
+    if member.stated is None and member.profile:
+        notes.append(f"Using {member.profile.name}, identified from the ids.")
+    if member.shard.readable_tokens != member.shard.tokens:
         notes.append(
-            f"{source.shard.path} is damaged, so only what can be read is counted. See why with shardlens check."
+            f"{member.shard.path} is damaged, so only what can be read is counted. See why with shardlens check."
         )
     try:
-        return source.tokenizer()
+        return member.tokenizer()
     except ShardlensError as error:
         notes.append(f"{error} Ids are shown without their text.")
         return None

@@ -12,9 +12,9 @@ from shardlens.analysis.lengths import Distribution, Training, bin_edges, traini
 from shardlens.arguments import Paths
 from shardlens.commands.registry import command
 from shardlens.commands.serialization import unlisted
-from shardlens.commands.sources import open_all, overall, tokenizer_if_any
+from shardlens.commands.sources import open_all, tokenizer_if_any, with_progress
 from shardlens.dataset import passes
-from shardlens.dataset.opened import Opened
+from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pool, Progress, no_progress
 from shardlens.errors import system_errors
 from shardlens.options import Option
@@ -61,11 +61,12 @@ class Stats:
     notes: tuple[str, ...]
 
 
-def _shard_stats(source: Opened, top: int, pool: Pool, progress: Progress, notes: list[str]) -> ShardStats:
-    shard, profile = source.shard, source.profile
-    found = frequencies.count(shard, source.marks.sentinel, tokenizer_if_any(source, notes), pool, progress)
-    documents, order = lengths.of_documents(shard, source.marks, sampled=False), found.by_rank
-    marks = found.tokenizer.specials if found.tokenizer else vars(profile.roles).values() if profile else ()
+def _shard_stats(member: Member, top: int, pool: Pool, progress: Progress, notes: list[str]) -> ShardStats:
+    shard, profile = member.shard, member.profile
+    found = frequencies.count(member, tokenizer_if_any(member, notes), pool, progress)
+    documents, order = lengths.of_documents(member, False, pool), found.by_rank
+    roles = vars(profile.roles).values() if profile else ()
+    marks = found.tokenizer.specials if found.tokenizer else roles
     return ShardStats(
         path=shard.path,
         sequences=shard.declared_sequences,
@@ -103,9 +104,9 @@ def stats(
 ) -> Stats:
     """Count tokens and measure lengths; with two shards, also how they differ."""
     require_positive(top=top, seq_len=seq_len, batch_size=batch_size)
-    sources, notes = open_all(paths, tokenizer, dtype, eos), list[str]()
+    dataset, notes = open_all(paths, tokenizer, dtype, eos), list[str]()
     with passes.pool(workers) as pool:
-        shards = [_shard_stats(s, top, pool, overall(sources, n, progress), notes) for n, s in enumerate(sources)]
+        shards = [_shard_stats(member, top, pool, own, notes) for member, own in with_progress(dataset, progress)]
     if seq_len:
         shards = [replace(s, training=training(s.document_distribution, seq_len, batch_size)) for s in shards]
     comparable = len(shards) == 2 and shards[0].tokenizer == shards[1].tokenizer
@@ -126,10 +127,11 @@ def length_distributions(
 ) -> list[ShardLengths]:
     """Of "sequences" or "documents". Documents that only end marks delimit are sampled unless told otherwise."""
     found = []
-    for source in open_all(paths, None, None):
-        shard, marks = source.shard, source.marks
-        distribution = (
-            lengths.of_sequences(shard) if of == "sequences" else lengths.of_documents(shard, marks, sampled, progress)
-        )
-        found.append(ShardLengths(shard.path, shard.row_length, distribution))
+    with passes.pool() as pool:
+        for member, own in with_progress(open_all(paths, None, None), progress):
+            shard = member.shard
+            measured = (
+                lengths.of_sequences(shard) if of == "sequences" else lengths.of_documents(member, sampled, pool, own)
+            )
+            found.append(ShardLengths(shard.path, shard.row_length, measured))
     return found

@@ -1,18 +1,27 @@
-"""How a shard uses its boundary tokens, as seen in a sample."""
+"""How a shard marks, pads and packs its documents, as seen in a sample."""
 
-import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
-from shardlens.shards import sample as sampling
+from shardlens.dataset import packing, padding
+from shardlens.dataset.padding import Padding
 from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import Array, commonest, true_runs
-from shardlens.shards.sample import Edges, Sample
+from shardlens.shards.sample import Edges, Sample, text_ids
 from shardlens.shards.shard import Shard, sentinel_of
 from shardlens.tokenizers.identification.profiles import Profile
 
-_LONGEST_INSPECTED = 1 << 16
+_INSPECTED_ROWS, _LONGEST_INSPECTED, _INSPECTED_TOKENS = 48, 1 << 16, 1 << 20  # one small read, even of a remote file
+_USUAL_END, _FEWEST_ENDS = 0.6, 3  # no ordinary token ends so many documents, and cut ones lack the mark
+_USUAL_START = 0.9  # tokenizers add BOS to every document or to none
+_FEWEST_STARTS = 2  # of a known mark
+_FEWEST_STARTS_OF_UNKNOWN = 4  # since a few documents may open with the same word
+_PAIRED_SHARE = 0.7  # of the runs of the end mark; empty documents make longer ones
+_ONE_SENTINEL_EACH = 0.8  # of the rows; a cut prompt has lost its own
+_FEWEST_SENTINELS, _SENTINEL_SLACK = 3, 0.3  # in a stream, about as many as end marks
+_LABEL_RUN_SHARE = 1 / 500  # damage makes -100 now and then, but hardly twice in a row
 
 
 @dataclass(frozen=True)
@@ -22,57 +31,61 @@ class Conventions:
     separator: int | None = None  # what cuts a stream into documents
     separator_leads: bool = False  # it opens each document, rather than closing it
     paired: bool = False  # in a stream, an end mark is followed by the same id as BOS
-    pad: int | None = None  # set where sequences are seen to be padded
+    marks_seen: int = 0  # runs of the end mark inside the sample: the evidence for `paired`
+    padding: Padding | None = None
     sentinel: int | None = None
-    labels: bool = False
+    labels: bool = False  # these are labels, not ids
+    packed: bool = False  # documents run on across sequences, so that only the marks tell them apart
+    cut: bool = False  # the rows are equally long because each document was cut to that length
     row_bos: bool = False  # every row starts with a BOS that is no part of the stream
     row_overlap: bool = False  # every row repeats the last id of the row before
-    sequences_hold_documents: bool = False  # every sequence closes with the end mark
 
-    def is_packed(self, shard: Shard) -> bool:
-        """Whether documents run on across sequences, so that only the marks tell them apart."""
-        return shard.is_stream and self.pad is None and not self.sequences_hold_documents
+    @property
+    def pad(self) -> int | None:
+        return self.padding.id if self.padding else None
+
+    def as_stored(self) -> "Conventions":
+        """For work that keeps every id, so also the BOS or the repeated id that rows start with."""
+        return replace(self, row_bos=False, row_overlap=False)
+
+    def fill_of(self, shard: Shard) -> int:
+        """How many of the last ids only fill the file up. Writers use a mark for it; zeros may be a hole."""
+        if not shard.fill:
+            return 0
+        token = shard.ids(shard.readable_tokens - 1, shard.readable_tokens)[0]
+        if token == self.eos and not self.separator_leads:
+            return shard.fill - 1
+        return shard.fill if token in (self.eos, self.bos) or (self.eos is None and token != 0) else 0
 
 
 def _first_sequences(shard: Shard) -> list[Array]:
     if shard.index is None:
         return []
-    offsets = shard.boundaries.offsets(0, min(shard.readable_sequences, 48)).tolist()
-    spans = itertools.pairwise(offsets)
+    offsets = shard.index.offsets(0, min(shard.readable_sequences, _INSPECTED_ROWS)).tolist()
     return [
-        sampling.text_ids(shard, start, stop)
-        for start, stop in spans
-        if 0 < stop - start <= _LONGEST_INSPECTED and stop <= 16 * _LONGEST_INSPECTED
+        text_ids(shard, start, stop)
+        for start, stop in pairwise(offsets)
+        if 0 < stop - start <= _LONGEST_INSPECTED and stop <= _INSPECTED_TOKENS
     ]
-
-
-def _padding(rows: list[Array], profile: Profile | None) -> int | None:
-    for side in (slice(-3, None), slice(3)):
-        runs = [int(row[side][0]) for row in rows if len(row) > 3 and np.ptp(row[side]) == 0 and np.ptp(row)]
-        token, share = commonest(np.array([token for token in runs if token != -1]))
-        may_pad = profile is None or token == 0 or not profile.is_text(token)
-        if may_pad and share * len(runs) >= max(2, 0.2 * len(rows)):
-            return token
-    return None
 
 
 def _sentinel(shard: Shard, rows: list[Array], ids: Array, eos: int | None) -> int | None:
     value = sentinel_of(shard.dtype)
     if shard.width == 1 or value < 0:
         return None
-    counts = np.array([np.sum(row == value) for row in rows])
     table = shard.document_starts
     enough = len(rows) > 1 or (table is not None and table.declared == 1)
-    if enough and len(rows) and np.mean(counts == 1) >= 0.8:
+    if enough and rows and np.mean([np.sum(row == value) == 1 for row in rows]) >= _ONE_SENTINEL_EACH:
         return value
     seen, ends = np.sum(ids == value), np.sum(ids == eos)
-    return value if shard.is_stream and seen >= 3 and 0.7 * ends <= seen <= 1.3 * ends + 1 else None
+    one_for_each_end = (1 - _SENTINEL_SLACK) * ends <= seen <= (1 + _SENTINEL_SLACK) * ends + 1
+    return value if shard.is_stream and seen >= _FEWEST_SENTINELS and one_for_each_end else None
 
 
 def _end_mark(edges: Edges, ids: Array, profile: Profile | None, pad: int | None) -> int | None:
     closing = edges.last[edges.closes_document]
     token, share = commonest(closing)
-    usual = share >= 0.6 and len(closing) >= 3 and token != IGNORED_LABEL
+    usual = share >= _USUAL_END and len(closing) >= _FEWEST_ENDS and token != IGNORED_LABEL
     if profile is None:
         return token if usual and token != pad else None
     if usual and (token in profile.end_marks or (token >= profile.size and token != pad)):
@@ -80,68 +93,76 @@ def _end_mark(edges: Edges, ids: Array, profile: Profile | None, pad: int | None
     return max(profile.end_marks, key=lambda mark: int(np.sum(ids == mark)), default=None)
 
 
-def _opening_mark(
-    firsts: Array, after_ends: Array, profile: Profile | None, taken: tuple[int | None, ...]
-) -> int | None:
+def _opening_mark(edges: Edges, ids: Array, profile: Profile | None, eos: int | None, pad: int | None) -> int | None:
     """The mark that documents are seen to start with: RoBERTa has OPT's vocabulary, but another BOS."""
+    firsts, after_ends = edges.first[edges.opens_document], ids[1:][ids[:-1] == eos]
     for openers in (firsts, after_ends) if profile else (firsts,):
         token, share = commonest(openers)
-        is_mark = (
-            len(openers) >= 4
-            if profile is None
-            else len(openers) >= 2 and token < profile.size and not profile.is_text(token)
-        )
-        if share >= 0.9 and is_mark and token >= 0 and token not in taken:
+        if profile:
+            is_mark = len(openers) >= _FEWEST_STARTS and token < profile.size and not profile.is_text(token)
+        else:
+            is_mark = len(openers) >= _FEWEST_STARTS_OF_UNKNOWN
+        if share >= _USUAL_START and is_mark and token >= 0 and token not in (eos, pad):
             return token
     return profile.roles.bos if profile else None
 
 
+def _with_rows(
+    found: Conventions, shard: Shard, rows: list[Array], sample: Sample, profile: Profile | None
+) -> Conventions:
+    full = [row for row in rows if len(row) == shard.row_length]
+    open_with_bos = len(full) > 1 and all(row[0] == found.bos for row in full)
+    overlap = len(full) > 2 and all(a[-1] == b[1 if open_with_bos else 0] for a, b in pairwise(full))
+    several = len(rows) > 1 or (len(rows) == 1 and np.sum(rows[0] == found.eos) == 1)
+    closed = several and not overlap and all(row[-1] == found.eos for row in rows)
+    runs_on = shard.is_stream and not closed and found.padding is None
+    cut = False
+    if runs_on and len(full) > 1 and not overlap:
+        inner_marks = packing.has_inner_marks(
+            sample, len(full[0]), [t for t in (found.eos, found.bos) if t is not None]
+        )
+        cut = not inner_marks and packing.are_cut_documents(np.array(full), profile, open_with_bos)
+    return replace(
+        found,
+        packed=runs_on and not cut,
+        cut=cut,
+        row_bos=open_with_bos and not closed and found.padding is None,
+        row_overlap=overlap and len({int(row[-1]) for row in full}) > 1,
+    )
+
+
+def _with_separator(found: Conventions, shard: Shard, ids: Array) -> Conventions:
+    eos, bos = found.eos, found.bos
+    runs = true_runs(ids == eos)  # by runs, so that a hole of zeros counts once
+    inner = np.diff(runs[(runs[:, 0] > 0) & (runs[:, 1] < len(ids))]).ravel()
+    paired = bool(bos == eos and len(inner) and np.mean(inner == 2) >= _PAIRED_SHARE)
+    found = replace(found, separator=eos, paired=paired, marks_seen=len(inner))
+    if found.row_bos:
+        return found
+    if bos not in (None, eos) and not len(runs) and bos in ids:
+        return replace(found, separator=bos, separator_leads=True)
+    opens_with_mark = bos == eos and len(ids) > 1 and ids[0] == eos
+    return replace(found, separator_leads=bool(not paired and (shard.layout.marks_lead or opens_with_mark)))
+
+
 def observe(
-    shard: Shard,
-    profile: Profile | None,
-    sample: Sample,
-    edges: Edges,
-    roles: tuple[tuple[str, str], ...] = (),
+    shard: Shard, profile: Profile | None, sample: Sample, edges: Edges, roles: tuple[tuple[str, str], ...] = ()
 ) -> Conventions:
     """`roles` are the user's overrides, which hold even where no tokenizer is known."""
     ids, rows = sample.ids, _first_sequences(shard)
-    given = {
-        role: getattr(profile.roles, role) if profile else int(value)
-        for role, value in roles
-        if profile or value.isdecimal()
-    }
-    pad = _padding(rows, profile)
-    eos = given.get("eos", _end_mark(edges, ids, profile, pad))
-    ends = np.flatnonzero(ids == eos)
-    bos = given.get(
-        "bos",
-        _opening_mark(edges.first[edges.opens_document], ids[ends[ends + 1 < len(ids)] + 1], profile, (eos, pad)),
-    )
-    runs = true_runs(ids == eos)  # by runs, so that a hole of zeros counts once
-    inner = np.diff(runs[(runs[:, 0] > 0) & (runs[:, 1] < len(ids))]).ravel()
-    paired = bos == eos and len(inner) > 0 and np.mean(inner == 2) >= 0.7
-    full = [row for row in rows if len(row) == shard.row_length]
-    opens_rows = len(full) > 1 and all(row[0] == bos for row in full)
-    lead = int(opens_rows)
-    overlap = len(full) > 2 and all(a[-1] == b[lead] for a, b in itertools.pairwise(full))
-    several = len(rows) > 1 or (len(rows) == 1 and np.sum(rows[0] == eos) == 1)
-    whole = bool(several) and not overlap and all(row[-1] == eos for row in rows)
-    row_bos = opens_rows and not whole and pad is None
-
-    only_bos = bos not in (None, eos) and not len(ends) and not row_bos and bool(np.any(ids == bos))
-    starts_with_end = len(ids) > 1 and ids[0] == eos and (shard.layout.marks_lead or bos == eos)
-    leads = only_bos or (not paired and not row_bos and (shard.layout.marks_lead or bool(starts_with_end)))
+    if profile:
+        given = {role: getattr(profile.roles, role) for role, _ in roles}
+    else:
+        given = {role: int(value) for role, value in roles if value.isdecimal()}
+    found = Conventions(padding=padding.observe(shard, rows, profile))
+    eos = given.get("eos", _end_mark(edges, ids, profile, found.pad))
     ignored = ids == IGNORED_LABEL
-    return Conventions(
+    found = replace(
+        found,
         eos=eos,
-        bos=bos,
-        separator=bos if only_bos else eos,
-        separator_leads=leads,
-        paired=bool(paired),
-        pad=pad,
+        bos=given.get("bos", _opening_mark(edges, ids, profile, eos, found.pad)),
         sentinel=_sentinel(shard, rows, ids, eos),
-        labels=bool(np.sum(ignored[1:] & ignored[:-1]) > max(2, len(ids) / 500)),
-        row_bos=row_bos,
-        row_overlap=overlap and len({int(row[-1]) for row in full}) > 1,
-        sequences_hold_documents=whole,
+        labels=bool(np.sum(ignored[1:] & ignored[:-1]) > max(2, len(ids) * _LABEL_RUN_SHARE)),
     )
+    found = _with_separator(_with_rows(found, shard, rows, sample, profile), shard, ids)
+    return replace(found, padding=padding.of_cut_documents(edges, profile)) if found.cut else found

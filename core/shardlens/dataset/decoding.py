@@ -12,6 +12,7 @@ from shardlens.shards.ragged import Array, Ragged, occurrences
 from shardlens.tokenizers import Tokenizer
 
 RESPONSE = "⟦response⟧"  # stands for MiniLLM's sentinel
+_LONGEST_BROKEN_RUN = 16  # ids; no real character is split across so many
 _CONTINUATION = bytes(range(0x80, 0xC0))
 
 
@@ -28,15 +29,25 @@ def as_text(content: bytes, counts: Counter[str]) -> str:
         return text
 
 
-def document_texts(batch: Batch, tokenizer: Tokenizer, marks: Conventions, counts: Counter[str]) -> list[str]:
+def is_text_pad(pad: int, tokenizer: Tokenizer, conventions: Conventions) -> bool:
+    """Whether the id that pads these rows is an ordinary token anywhere else in them."""
+    is_mark = pad in tokenizer.engine.specials or pad in (conventions.eos, conventions.bos)
+    return pad == conventions.pad and 0 <= pad < tokenizer.size and not is_mark
+
+
+def document_texts(batch: Batch, tokenizer: Tokenizer, conventions: Conventions, counts: Counter[str]) -> list[str]:
     """Without BOS, end marks, padding, sentinels and images. Other special tokens are spelled out."""
     if batch.modes is not None:
         batch = batch.keep_sequences(batch.modes == 0)
     roles, ids = tokenizer.roles, batch.ids
+    pads = [
+        pad for pad in (roles.pad, conventions.pad) if pad is not None and not is_text_pad(pad, tokenizer, conventions)
+    ]
     boundary = np.isin(
-        ids,
-        [t for t in (roles.bos, roles.pad, marks.bos, marks.eos, marks.pad, marks.sentinel) if t is not None],
+        ids, [t for t in (roles.bos, conventions.bos, conventions.eos, conventions.sentinel, *pads) if t is not None]
     )
+    if conventions.padding:
+        boundary |= conventions.padding.positions(batch, conventions.eos)
     outside = ((ids < 0) | (ids >= tokenizer.size)) & ~boundary
     counts["ids_outside_the_vocabulary_dropped"] += int(outside.sum())
     counts["unknown_tokens_in_source"] += occurrences(ids, roles.unk)
@@ -99,14 +110,12 @@ def tokens_of(
         if token == sentinel or not 0 <= token < tokenizer.size or token in tokenizer.specials:
             close(position, "text")
             text = RESPONSE if token == sentinel else tokenizer.spelling(token)
-            close(
-                position + 1,
-                "sentinel" if token == sentinel else "special" if token in tokenizer.specials else "missing",
-            )
+            kind = "special" if token in tokenizer.specials else "missing"
+            close(position + 1, "sentinel" if token == sentinel else kind)
             continue
         piece = tokenizer.engine.piece(token)
         text += decoder.decode(piece.removeprefix(b" ") if position == 0 and tokenizer.engine.adds_space else piece)
-        if not decoder.getstate()[0] or position - first > 16:
+        if not decoder.getstate()[0] or position - first > _LONGEST_BROKEN_RUN:
             close(position + 1, "text")
     close(len(values), "text")
     return tokens

@@ -3,8 +3,11 @@
 import os
 import re
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from shardlens import formats, storage, wording
 from shardlens.errors import ShardlensError
@@ -19,7 +22,8 @@ _WEIGHT = re.compile(r"\d+\.?\d*(e-?\d+)?|\.\d+")
 class Entry:
     path: str
     listed: bool = False  # found in a folder or by a glob, not named
-    weight: float | None = None
+    weight: float | None = None  # of the path in a blend that it was found by
+    origin: int = 0  # that path's position
 
     def is_bystander(self, shard: Shard) -> bool:
         """Whether this is some other file that lies among the shards, such as a checkpoint."""
@@ -104,10 +108,13 @@ def no_shards(path: str) -> ShardlensError:
 def _weighted(paths: Sequence[str]) -> list[tuple[str, float | None]]:
     """Megatron's --data-path: a weight before each prefix, as separate words or as one string."""
     words = list(paths)
-    if len(words) == 1 and len(words[0].split()) > 1 and _WEIGHT.fullmatch(words[0].split()[0]):
-        words = (
-            words if os.path.exists(words[0]) else words[0].split() if "'" not in words[0] else shlex.split(words[0])
-        )
+    if (
+        len(words) == 1
+        and len(words[0].split()) > 1
+        and _WEIGHT.fullmatch(words[0].split()[0])
+        and not os.path.exists(words[0])
+    ):
+        words = shlex.split(words[0]) if "'" in words[0] else words[0].split()
     weights = words[::2]
     if len(words) % 2 == 0 and all(_WEIGHT.fullmatch(word) and not _by_prefix(word) for word in weights):
         return [(path, float(weight)) for weight, path in zip(weights, words[1::2], strict=True)]
@@ -128,7 +135,26 @@ def discover(paths: Sequence[str], missing_ok: bool = False) -> list[Entry]:
         for entry in found:
             # A blend may name a shard twice, and that is worth reporting.
             key = _identity(entry.path) + ("" if weight is None else f"#{position}")
-            entries.setdefault(key, Entry(entry.path, entry.listed, weight))
+            entries.setdefault(key, Entry(entry.path, entry.listed, weight, position))
     if not entries:
         raise ShardlensError("No shard was given.", "Give a shard's file, its prefix, a folder, a glob or a URL.")
     return list(entries.values())
+
+
+def weights(sized: Sequence[tuple[Entry, int]]) -> list[float | None]:
+    """The shards of one weighted folder or glob share its weight, by their tokens."""
+    totals, counts = Counter[int](), Counter(entry.origin for entry, _ in sized)
+    for entry, tokens in sized:
+        totals[entry.origin] += tokens
+    shares = [tokens / totals[e.origin] if totals[e.origin] else 1 / counts[e.origin] for e, tokens in sized]
+    return [None if e.weight is None else e.weight * share for (e, _), share in zip(sized, shares, strict=True)]
+
+
+def anchored(paths: Sequence[str]) -> list[str]:
+    """The same paths and weights, for use from any working folder."""
+    words = []
+    for path, weight in _weighted(paths):
+        words += (
+            [storage.absolute(path)] if weight is None else [np.format_float_positional(weight), storage.absolute(path)]
+        )
+    return words

@@ -1,202 +1,26 @@
-"""Cut shards into parts of whole documents, which any worker can read by itself.
+"""Cut a dataset into segments, and those into parts of whole documents that any worker can read by itself.
 
 Parts depend on the input alone, never on the number of workers.
 """
 
-from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from itertools import groupby, pairwise
-
-import numpy as np
+from dataclasses import replace
+from itertools import groupby
 
 from shardlens.dataset.conventions import Conventions
+from shardlens.dataset.indexed import Indexed, IndexedPart
+from shardlens.dataset.members import Member
+from shardlens.dataset.streams import LONGEST_DOCUMENT, Stream, StreamPart
 from shardlens.errors import ShardlensError
 from shardlens.shards.batch import Batch
-from shardlens.shards.columns import Column
-from shardlens.shards.ragged import Array
+from shardlens.shards.columns import ATTENTION_MASK
 from shardlens.shards.shard import Shard
-from shardlens.storage import StoredArray
+from shardlens.tokenizers.identification.ranking import same_text
 
-LONGEST_DOCUMENT = 1 << 25  # tokens; a long novel has under a million
-_STEP = 1 << 14
-
-
-@dataclass(frozen=True)
-class Stream:
-    """Shards end to end, without the BOS or the repeated id that their rows start with."""
-
-    shards: tuple[Shard, ...]
-    marks: Conventions
-
-    @property
-    def lead(self) -> int:
-        return self.marks.row_bos + self.marks.row_overlap
-
-    @cached_property
-    def _lengths(self) -> list[int]:
-        rows = (shard.readable_sequences if self.lead else 0 for shard in self.shards)
-        tokens = (s.boundaries.offset(s.readable_sequences) if self.lead else s.readable_tokens for s in self.shards)
-        return [count - self.lead * row for count, row in zip(tokens, rows, strict=True)]
-
-    @property
-    def _first(self) -> int:
-        """The first row of all has no row before it to repeat."""
-        return int(self.marks.row_overlap)
-
-    @property
-    def length(self) -> int:
-        return sum(self._lengths) + self._first
-
-    def stored_position(self, shard: Shard, position: Array) -> Array:
-        """Where a position, counted from the shard's first id that is no lead, lies in its file."""
-        if not self.lead or shard.row_length is None:
-            return position
-        return np.asarray(position + (position // (shard.row_length - self.lead) + 1) * self.lead)
-
-    def stored(self, position: Array) -> Array:
-        """For a stream of one shard: where its positions lie in the file."""
-        return np.where(
-            position < self._first,
-            int(self.marks.row_bos),
-            self.stored_position(self.shards[0], position - self._first),
-        )
-
-    def _pieces(self, start: int, stop: int) -> Iterator[tuple[Shard, int, int]]:
-        for shard, length in zip(self.shards, self._lengths, strict=True):
-            if max(start, 0) < min(stop, length):
-                yield shard, max(start, 0), min(stop, length)
-            start, stop = start - length, stop - length
-
-    def ids(self, start: int, stop: int) -> Array:
-        found = [self.shards[0].ids(self.lead - 1, self.lead)] if start < self._first <= stop else []
-        for shard, low, high in self._pieces(start - self._first, stop - self._first):
-            if self.lead:
-                places = self.stored_position(shard, np.arange(low, high))
-                found.append(shard.ids(places[0], places[-1] + 1)[places - places[0]])
-            else:
-                found.append(shard.ids(low, high))
-        return found[0] if len(found) == 1 else np.concatenate([self.shards[0].ids(0, 0), *found])
-
-    def columns(self, start: int, stop: int) -> dict[str, Array]:
-        """Those that all the shards have."""
-        pieces = list(self._pieces(start, stop)) or [(self.shards[0], 0, 0)]
-        names = [] if self.lead else [column.name for column in self.shards[0].columns[1:]]
-        return {
-            name: np.concatenate(
-                [column.read(low, high) for shard, low, high in pieces if (column := shard.column(name))]
-            )
-            for name in names
-            if all(shard.column(name) for shard in self.shards)
-        }
-
-    def cuts(self, start: int, stop: int) -> Array:
-        """The positions after `start`, up to and including `stop`, where a new document begins."""
-        marks = self.marks
-        low = max(0, start - 1)
-        is_mark = self.ids(low, stop + 1) == marks.separator
-        places = np.flatnonzero(is_mark)
-        if marks.separator_leads:
-            cuts = places + low
-        elif marks.paired:  # between the end mark and the BOS after it
-            cuts = places[1:][np.diff(places) == 1] + low
-        else:
-            cuts = places + low + 1
-        return np.asarray(cuts[(cuts > start) & (cuts <= stop)])
-
-    def boundary(self, position: int) -> int:
-        """The first document boundary from here on; the position itself where none is near."""
-        if self.marks.separator is None or not 0 < position < self.length:
-            return min(position, self.length)
-        start, step = position - 1, _STEP
-        while start < position + LONGEST_DOCUMENT:
-            if len(cuts := self.cuts(start, start + step)):
-                return int(cuts[0])
-            if (start := start + step) >= self.length:
-                return self.length
-            step = min(2 * step, 1 << 22)
-        return position
-
-
-@dataclass(frozen=True)
-class StreamPart:
-    stream: Stream
-    start: int
-    stop: int
-
-    @property
-    def size(self) -> int:
-        return self.stop - self.start
-
-    @property
-    def marks(self) -> Conventions:
-        return self.stream.marks
-
-    def between(self, start: int, stop: int) -> "StreamPart":
-        return StreamPart(self.stream, start, stop)
-
-    def located(self) -> tuple[int, Batch]:
-        stream = self.stream
-        start, stop = stream.boundary(self.start), stream.boundary(self.stop)
-        ends = stream.cuts(start, stop) if stream.marks.separator is not None else np.zeros(0, np.int64)
-        if start < stop == stream.length and stop not in ends[-1:]:
-            ends = np.append(ends, stop)
-        return start, Batch(
-            stream.ids(start, stop), ends - start, np.arange(1, len(ends) + 1), stream.columns(start, stop)
-        )
-
-
-def _table(shard: Shard) -> StoredArray | None:
-    return shard.document_starts if shard.documents else None
-
-
-@dataclass(frozen=True)
-class SequencePart:
-    shard: Shard
-    marks: Conventions
-    start: int  # entries of the document table where there is one, else sequences
-    stop: int
-
-    @property
-    def sequences(self) -> tuple[int, int]:
-        table = _table(self.shard)
-        if table is None:
-            return self.start, self.stop
-        return table.at(self.start), min(table.at(self.stop), self.shard.readable_sequences)
-
-    @property
-    def size(self) -> int:
-        first, stop = map(self.shard.boundaries.offset, self.sequences)
-        return stop - first
-
-    def between(self, start: int, stop: int) -> "SequencePart":
-        return replace(self, start=start, stop=stop)
-
-    def _values(self, column: Column, offsets: Array) -> Array:
-        first, last = self.sequences
-        values = column.read(offsets[0], offsets[-1])
-        own = column.index.offsets(first, last) if column.index and last <= column.index.count else offsets
-        if len(values) != offsets[-1] - offsets[0] or not np.array_equal(own, offsets):
-            raise ShardlensError(
-                f"{self.shard.path} has other lengths in {column.name} than in its ids, past sequence {first:,}.",
-                "They are from different runs, or one is cut. Copy or write both again.",
-            )
-        return values
-
-    def located(self) -> tuple[int, Batch]:
-        shard, (first, last) = self.shard, self.sequences
-        start, rows = shard.boundaries.offset(first), shard.sequences(first, last)
-        columns = {column.name: self._values(column, rows.offsets + start) for column in shard.columns[1:]}
-        fields = shard.table.read(first, last) if shard.table and shard.table.fields else None
-        batch = replace(Batch.of(rows), columns=columns, fields=fields)
-        if table := _table(shard):
-            batch = replace(batch, documents=np.minimum(table.read(self.start + 1, self.stop + 1), last) - first)
-        return start, replace(batch, modes=shard.modes.read(first, last)) if shard.modes else batch
-
-
-Part = StreamPart | SequencePart
-Segment = Callable[[int], Iterator[Part]]
+Segment = Stream | Indexed
+Part = StreamPart | IndexedPart
+_TELLING_ROWS = 3  # fewer can't show how rows start
+_TELLING_MARKS = 2  # one run of the end mark may be an empty document
 
 
 def whole_documents(part: Part) -> Batch:
@@ -210,36 +34,83 @@ def whole_documents(part: Part) -> Batch:
     return batch
 
 
-def sequence_parts(shard: Shard, marks: Conventions, size: int) -> Iterator[SequencePart]:
-    index, readable = shard.boundaries, shard.readable_sequences
-    cuts = [*(index.ended_by(token) for token in range(size, index.offset(readable), size)), readable]
-    if table := _table(shard):
-        last = len(table) - 1 if readable == index.count else bisect_left(range(len(table)), readable, key=table.at)
-        cuts = [*(bisect_left(range(last), cut, key=table.at) for cut in cuts[:-1]), last]
-    return (SequencePart(shard, marks, *span) for span in pairwise(dict.fromkeys([0, *cuts])))
+def _is_short_piece(short: Member, long: Member) -> bool:
+    """Whether a shard of a row or two, which can't show its conventions, has those of a packed neighbour."""
+    shard, length, theirs = short.shard, long.shard.row_length, long.conventions
+    if not (shard.index and shard.index.count < _TELLING_ROWS <= long.shard.boundaries.count and theirs.packed):
+        return False
+    opens_alike = not theirs.row_bos or theirs.bos in shard.ids(0, 1)
+    return shard.index.offset(min(1, shard.index.count)) == length and opens_alike and not short.conventions.padding
 
 
-def stream_parts(stream: Stream, size: int) -> Iterator[StreamPart]:
-    if stream.marks.separator is None and stream.length <= LONGEST_DOCUMENT:
-        size = LONGEST_DOCUMENT
-    return (StreamPart(stream, start, min(start + size, stream.length)) for start in range(0, stream.length, size))
+def _marks_lead_alike(ours: Conventions, earlier: Sequence[Shard], member: Member) -> bool:
+    """A piece of a stream starts in mid-document, or on a mark by chance, so its first id alone proves nothing."""
+    if ours.separator_leads == member.conventions.separator_leads:
+        return True
+    shard = earlier[-1] if member.conventions.separator_leads else member.shard  # the one whose marks would close
+    is_closed = ours.separator in shard.ids(shard.readable_tokens - 1, shard.readable_tokens)
+    cut_to_size = len(earlier) > 1 and earlier[-2].tokens == earlier[-1].tokens
+    return not is_closed or cut_to_size
 
 
-def segments(shards: Sequence[tuple[Shard, Conventions]], keep_rows: bool = False) -> Iterator[Segment]:
-    """Packed neighbours are read as one stream and cut at their marks; the rest follow their index."""
+def _continues(leader: Member, earlier: Sequence[Shard], member: Member) -> bool:
+    """Whether a shard goes on with the stream of the earlier ones, whose conventions `leader` has."""
+    before = earlier[-1]
+    if before.layout.series or member.shard.layout.series:
+        return before.layout.series == member.shard.layout.series
+    if before.dtype != member.shard.dtype:
+        return False
+    if _is_short_piece(member, leader) or _is_short_piece(leader, member):
+        return True
+    ours, theirs = leader.conventions, member.conventions
+    return (
+        ours.packed
+        and theirs.packed
+        and (ours.separator, ours.row_bos, ours.row_overlap) == (theirs.separator, theirs.row_bos, theirs.row_overlap)
+        and (ours.paired == theirs.paired or min(ours.marks_seen, theirs.marks_seen) < _TELLING_MARKS)
+        and not (leader.profile and member.profile and not same_text(leader.profile, member.profile))
+        and _marks_lead_alike(ours, earlier, member)
+    )
 
-    def kind(item: tuple[Shard, Conventions]) -> tuple[bool, object]:
-        shard, marks = item
-        packed = marks.is_packed(shard) and (shard.index is None or not (keep_rows or marks.separator is None))
-        return packed, (marks.separator, marks.row_bos, shard.dtype) if packed else id(item)
 
-    for (packed, _), group in groupby(shards, kind):
-        members = list(group)
-        if packed:
-            yield partial(stream_parts, Stream(tuple(shard for shard, _ in members), members[0][1]))
+def runs(members: Sequence[Member]) -> list[tuple[Member, list[Shard]]]:
+    """Neighbours across which documents run on, each with the one among them whose conventions hold for all."""
+    found: list[tuple[Member, list[Shard]]] = []
+    for member in members:
+        if found and _continues(*found[-1], member):
+            leader, shards = found[-1]
+            shards.append(member.shard)
+            found[-1] = (member if _is_short_piece(leader, member) else leader, shards)
         else:
-            yield partial(sequence_parts, *members[0])
+            found.append((member, [member.shard]))
+    return found
 
 
-def parts_of(shards: Sequence[tuple[Shard, Conventions]], size: int) -> Iterator[Part]:
-    return (part for segment in segments(shards) for part in segment(size))
+def _segments(
+    shards: Sequence[Shard], conventions: Conventions, by_index: Callable[[Shard], bool]
+) -> Iterator[Segment]:
+    def is_streamed(shard: Shard) -> bool:
+        return conventions.packed and (shard.index is None or not (by_index(shard) or conventions.separator is None))
+
+    for streamed, group in groupby(shards, is_streamed):
+        if streamed:
+            yield Stream(tuple(group), conventions)
+        else:
+            yield from (Indexed(shard, conventions) for shard in group)
+
+
+def text_segments(
+    members: Sequence[Member], by_index: Callable[[Shard], bool] = lambda shard: False
+) -> Iterator[Segment]:
+    """For work on the documents' text. Packed rows are joined and cut at their marks, unless `by_index`."""
+    for leader, shards in runs(members):
+        padding = leader.conventions.padding
+        columns = [ATTENTION_MASK] if padding and padding.by_mask else []
+        yield from _segments([shard.with_columns(columns) for shard in shards], leader.conventions, by_index)
+
+
+def stored_segments(members: Sequence[Member], view: Callable[[Shard], Shard], keep_rows: bool) -> Iterator[Segment]:
+    """For work that keeps every id. `view` picks the columns to read."""
+    for leader, shards in runs(members):
+        whole = [replace(view(shard), fill=0) for shard in shards]
+        yield from _segments(whole, leader.conventions.as_stored(), lambda shard: keep_rows)

@@ -1,4 +1,4 @@
-"""Run independent parts of a task on this machine's cores or on a Dask cluster, and keep their order."""
+"""A pass over some parts, and the pool that runs it on this machine's cores or on a Dask cluster."""
 
 import os
 from collections import deque
@@ -6,14 +6,20 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
+from itertools import tee
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from shardlens import wording
 from shardlens.errors import ShardlensError, missing_extra
 
+Part = TypeVar("Part", bound="Sized")
 Result = TypeVar("Result")
+Total = TypeVar("Total")
 Progress = Callable[[int, int], None]  # done, total
 _MOST_BY_DEFAULT = 32  # beyond this, threads only add memory
+_MOST_WORKERS = 1024  # more is a slip of the keyboard
+_CONNECT_SECONDS, _WORKER_SECONDS = 5, 20  # workers that were just started take a while to join
 
 
 def no_progress(done: int, total: int) -> None:
@@ -84,6 +90,40 @@ class Pool:
                 )
 
 
+class Sized(Protocol):
+    @property
+    def size(self) -> int: ...  # its share of the progress bar
+
+
+class Span(NamedTuple):
+    start: int
+    stop: int
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+
+def spans(length: int, size: int) -> Iterator[Span]:
+    return (Span(start, min(start + size, length)) for start in range(0, length, size))
+
+
+@dataclass(frozen=True)
+class Pass(Generic[Part, Result, Total]):
+    """`work` goes to the workers, so it must pickle. `merge` stays here, and gets the results in the parts' order."""
+
+    work: Callable[[Part], Result]
+    merge: Callable[[Total, Result], Total]
+    empty: Total
+
+    def run(self, parts: Iterable[Part], size: int, pool: Pool, progress: Progress = no_progress) -> Total:
+        total, done, (sent, received) = self.empty, 0, tee(parts)
+        for result, part in zip(pool.ordered(partial(self.work, part) for part in sent), received, strict=True):
+            total, done = self.merge(total, result), done + part.size
+            progress(min(done, size), size)
+        return total
+
+
 @contextmanager
 def _cluster(address: str) -> Iterator[Pool]:
     try:
@@ -92,7 +132,7 @@ def _cluster(address: str) -> Iterator[Pool]:
         raise missing_extra("--scheduler", "cluster") from error
     shown = wording.without_secrets(address)
     try:
-        client = Client(address, timeout=5, set_as_default=False)
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ShardlensError(
             f"No Dask scheduler answers at {shown}.",
@@ -100,7 +140,7 @@ def _cluster(address: str) -> Iterator[Pool]:
         ) from error
     with client:
         try:
-            client.wait_for_workers(1, timeout=20)
+            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
         except TimeoutError as error:
             raise ShardlensError(
                 f"The scheduler at {shown} has no workers.", "Start some with `dask worker`."
@@ -111,8 +151,8 @@ def _cluster(address: str) -> Iterator[Pool]:
 @contextmanager
 def pool(workers: int | None = None, scheduler: str | None = None) -> Iterator[Pool]:
     """Threads suffice on one machine: NumPy and the tokenizers release the GIL while they work."""
-    if workers is not None and not 1 <= workers <= 1024:
-        raise ShardlensError(f"--workers is {workers}.", "Give a number from 1 to 1,024.")
+    if workers is not None and not 1 <= workers <= _MOST_WORKERS:
+        raise ShardlensError(f"--workers is {workers}.", f"Give a number from 1 to {_MOST_WORKERS:,}.")
     if scheduler:
         with _cluster(scheduler) as cluster:
             yield cluster

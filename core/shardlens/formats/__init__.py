@@ -1,5 +1,6 @@
 """Open any layout as a `Shard`. The content decides the format."""
 
+from functools import lru_cache
 from importlib import import_module
 
 from shardlens import storage, wording
@@ -47,3 +48,13 @@ def open_shard(path: str, dtype: Dtype | None = None, column: str | None = None,
     if read_index:
         shard = audit.audited(shard)
     return shard if dtype is None or shard.layout.decoded else shard.with_ids(dtype=dtype)
+
+
+@lru_cache(maxsize=32)
+def _audited(path: str, dtype: Dtype | None, column: str | None, unread: Shard) -> Shard:
+    return open_shard(path, dtype, column)
+
+
+def open_cached(path: str, dtype: Dtype | None = None, column: str | None = None) -> Shard:
+    """Reads the index only once for as long as the files keep their sizes and times."""
+    return _audited(path, dtype, column, open_shard(path, dtype, column, read_index=False))

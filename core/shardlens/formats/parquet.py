@@ -69,7 +69,8 @@ def _shard(file: File) -> Shard:
     rows = [table.metadata.row_group(group).num_rows for group in range(table.num_row_groups)]
     tokens = list(_tokens(table, ids))
     starts = (tuple(offsets_of(np.array(counts, np.int64)).tolist()) for counts in (rows, tokens))
-    groups = RowGroups(data, tuple(name for name in schema.names if name not in names), schema, *starts)
+    fields = tuple(name for name in schema.names if name not in names)
+    groups = RowGroups(data, fields, tuple(name for name in lists if lists[name].kind in "iu"), schema, *starts)
 
     def column(name: str) -> Column:
         values = ListValues(data.name, sum(tokens) * lists[name].itemsize, groups, name, lists[name])

@@ -42,6 +42,7 @@ def _touched(starts: tuple[int, ...], start: int, stop: int) -> Iterator[tuple[i
 class RowGroups:
     file: Source
     fields: tuple[str, ...]
+    lists: tuple[str, ...]
     schema: Any = field(compare=False)
     row_starts: tuple[int, ...] = field(compare=False)  # of each group, and the total
     token_starts: tuple[int, ...] = field(compare=False)

@@ -61,3 +61,18 @@ def position(output: Output, command: str, parts_done: int) -> tuple[int, int]:
     size = _PART_SIZES.get(command, 1 << 21)
     ends = ((number, part.stop) for number, task in enumerate(output.tasks()) for part in task.parts(size))
     return max(islice(ends, parts_done), default=(0, 0))
+
+
+def misread(output: Output, command: str) -> bool:
+    """Whether it got such an output wrong: it took padding by value, fused cut documents, read all inputs by the
+    first one's marks, and dropped a table's other columns."""
+    if any(member.shard.table for member in output.members) and (output.carried.columns or output.carried.fields):
+        return True
+    if command == "repair":
+        return False
+    every = [member.conventions for member in output.members]
+    styles = {(c.separator_leads, c.paired, c.row_overlap) for c in every if c.packed}
+    reads_rows = command != "convert" or "sequences" not in output.writer.holds
+    pads = [(member.profile, member.conventions.pad) for member in output.members if command != "convert"]
+    pads_with_text = any(profile and pad is not None and profile.is_text(pad) for profile, pad in pads)
+    return len(styles) > 1 or pads_with_text or (reads_rows and any(conventions.cut for conventions in every))

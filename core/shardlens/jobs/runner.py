@@ -78,6 +78,7 @@ class _Run:
         self.plan, self.pool, self.overwrite, self.progress = plan, pool, overwrite, progress
         self.written: dict[int, list[Written]] = {}
         self.counts: Counter[str] = Counter()
+        self.notes: list[str] = []
         every = (Staging(output, request) for output in plan.outputs)
         self.stagings = {number: staged for number, staged in enumerate(every) if not self._skip(number, staged)}
         self._total = sum(staged.output.size for staged in self.stagings.values())
@@ -91,6 +92,11 @@ class _Run:
         if records := staged.finished_records():
             self.written[number] = [_written(output, record, "finished") for record in records]
             self.counts.update(records[0].content["counts"])
+            if staged.was_misread(records[0].signature):
+                self.notes.append(
+                    f"An earlier release wrote {self.written[number][0].path}, and it could misread the padding, "
+                    "marks or columns of such an input. To write it again, add --overwrite."
+                )
         elif staging.is_adopted(output):
             self.written[number] = [planned(output, "finished")]
         return number in self.written
@@ -172,7 +178,7 @@ def run(
     finally:
         for staged in work.stagings.values():
             staged.close(discard=hopeless)
-    notes = [*plan.notes, *(note for staged in work.stagings.values() for note in staged.notes)]
+    notes = [*plan.notes, *work.notes, *(note for staged in work.stagings.values() for note in staged.notes)]
     written = [item for _, items in sorted(work.written.items()) for item in items]
     if plan.check_result:
         written = [_checked(item, plan, pool, notes) if item.status == "written" else item for item in written]

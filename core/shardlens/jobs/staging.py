@@ -46,8 +46,7 @@ def _record(output: Output, volume: str) -> manifest.Manifest | None:
 
 def is_whole_pair(output: Output) -> bool:
     index = output.folder / f"{output.packer.name}.idx"
-    shard = formats.open_shard(str(index)) if index.exists() else None
-    return bool(shard and not shard.defects and shard.byte_at(shard.tokens or 0) == shard.data.size)
+    return index.exists() and formats.open_shard(str(index)).is_whole
 
 
 def is_adopted(output: Output) -> bool:
@@ -95,6 +94,9 @@ class Staging:
             return True
         earlier = released.signature(output, request.command, request.values, **recorded)
         return signature == earlier and (request.command != "export" or self._was_read_alike())
+
+    def was_misread(self, signature: str) -> bool:
+        return signature != self.output.signature and released.misread(self.output, self._request.command)
 
     def _was_read_alike(self) -> bool:
         """An export's first signature left out --source-dtype, so only its job file can tell."""
@@ -155,6 +157,8 @@ class Staging:
         state = self._saved_state()
         self._volumes.folder.mkdir(parents=True, exist_ok=True)
         same = self._is_ours(state.get("signature"))
+        if same and state["renames"] is None and self.was_misread(state["signature"]):
+            state, same = {}, False
         if same and (state["renames"] is not None or self._volumes.restore(state["volumes"], state["sizes"])):
             if state["version"] == 1:
                 state["position"] = released.position(self.output, self._request.command, state["parts"])

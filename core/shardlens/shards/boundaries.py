@@ -129,3 +129,15 @@ class Rescaled(Boundaries):
 
     def offsets(self, start: int, stop: int) -> Array:
         return np.asarray(self.inner.offsets(start, stop) * self.old_width // self.new_width)
+
+
+@dataclass(frozen=True)
+class Grouped(Boundaries):
+    """Documents, each made of the sequences that a table gives it."""
+
+    sequences: Boundaries
+    table: StoredArray
+
+    def offsets(self, start: int, stop: int) -> Array:
+        entries = self.table.read(start, stop + 1)
+        return np.asarray(self.sequences.offsets(entries[0], entries[-1])[entries - entries[0]])

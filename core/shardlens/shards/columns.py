@@ -46,6 +46,9 @@ class Table(Protocol):
     @property
     def fields(self) -> tuple[str, ...]: ...
 
+    @property
+    def lists(self) -> tuple[str, ...]: ...  # the columns and fields that could be read as the ids
+
     def with_fields(self, fields: tuple[str, ...]) -> "Table": ...
 
     def read(self, start: int, stop: int) -> Any: ...  # the fields of these rows, as an Arrow table

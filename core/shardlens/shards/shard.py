@@ -9,7 +9,7 @@ import numpy as np
 from shardlens import storage
 from shardlens.errors import ShardlensError
 from shardlens.findings import Action, Finding, Range
-from shardlens.shards.boundaries import Boundaries, Rows
+from shardlens.shards.boundaries import Boundaries, Grouped, Rows
 from shardlens.shards.columns import IGNORED_LABEL, LABELS, LOSS_MASK, Column, Table
 from shardlens.shards.columns import Dtype as Dtype
 from shardlens.shards.layout import UNKNOWN, Layout
@@ -131,16 +131,32 @@ class Shard:
         return self.boundaries.ended_by(self.stored_tokens)
 
     @property
+    def document_table(self) -> StoredArray | None:
+        """A table of `[0]` alone records nothing."""
+        return self.document_starts if self.document_starts and self.document_starts.declared > 1 else None
+
+    @property
+    def document_boundaries(self) -> Boundaries:
+        """As the index has them: without a table, each sequence is a document."""
+        table = self.document_table
+        return Grouped(len(table) - 1, self.boundaries, table) if table else self.boundaries
+
+    @property
     def documents(self) -> int | None:
-        """As recorded. A document table of `[0]` alone records nothing."""
-        if self.document_starts and self.document_starts.declared > 1:
-            return self.document_starts.declared - 1
+        """As recorded."""
+        if table := self.document_table:
+            return table.declared - 1
         return self.declared_sequences if self.layout.sequences_are_documents else None
 
     @property
     def is_stream(self) -> bool:
         """Whether documents can run on from one sequence into the next."""
         return self.index is None or self.row_length is not None or self.index.count == 1
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether opening met no damage, and the data has the declared size."""
+        return not self.defects and self.byte_at(self.tokens or 0) == self.data.size
 
     def byte_at(self, token: int) -> int:
         return self.header_bytes + int(token) * self.width

@@ -15,7 +15,8 @@ from shardlens.wording import without_secrets
 
 SCHEMES = ("hf://", "s3://", "https://", "http://")
 _BLOCK = 1 << 14  # small reads come in cached blocks, since bisecting an index makes many
-_ATTEMPTS = 3
+_ATTEMPTS, _PAUSE_SECONDS = 3, 0.3  # outlasts a dropped connection, but not an outage
+_SEEKS = 24  # about two seconds of round trips
 
 
 class Denied(ShardlensError):
@@ -87,11 +88,15 @@ def _connected(url: str) -> Iterator[tuple[Any, str]]:
 @dataclass(frozen=True)
 class RemoteFile(Source):
     url: str = field(repr=False)
-    version: str  # keeps cached blocks of a replaced file apart
+    tags: str  # keeps cached blocks of a replaced file apart
+
+    @property
+    def version(self) -> str:
+        return self.tags
 
     @property
     def seeks(self) -> int:
-        return 24
+        return _SEEKS
 
     def _read(self, offset: int, count: int) -> Array:
         block, skip = divmod(offset, _BLOCK)
@@ -104,7 +109,7 @@ class RemoteFile(Source):
             try:
                 return self._fetch_once(offset, count)
             except _Interrupted:
-                time.sleep(0.3 * attempt)
+                time.sleep(_PAUSE_SECONDS * attempt)
         return self._fetch_once(offset, count)
 
     def _fetch_once(self, offset: int, count: int) -> bytes:

@@ -21,6 +21,11 @@ class Source:
         """How many scattered reads a sample may make; None where they cost next to nothing."""
         return None
 
+    @property
+    def version(self) -> object:
+        """Changes when the bytes do, as far as can be told without reading them."""
+        return None
+
     def read(self, offset: int, count: int) -> Array:
         """Up to `count` bytes, as uint8: fewer at the end, none past it."""
         count = min(count, self.size - offset)

@@ -44,8 +44,13 @@ def _all_in_common(shards: Sequence[Shard]) -> Carried:
 
 
 def carried_by(writer: Writer, shards: Sequence[Shard]) -> Carried:
-    if len({(bool(shard.companions), shard.modes is None) for shard in shards if not shard.table}) > 1:
+    if len({(bool(shard.companions), shard.modes is None) for shard in shards}) > 1:
         raise ShardlensError("Only some of the inputs have labels or images.", "Convert those separately.")
+    if shards[0].modes and "modes" not in writer.holds:
+        raise ShardlensError(
+            f"{writer.name} can't mark which sequences are images, so they would be taken for ids.",
+            "Use --format megatron.",
+        )
     if "any column" in writer.holds:
         return _all_in_common(shards)
     held = {name: dtype for name, dtype in _LOSS_COLUMNS.items() if name in writer.holds}

@@ -1,22 +1,73 @@
-"""Shards as the input of a conversion: checked first, and grouped by output."""
+"""A dataset as the input of a conversion: checked first, and grouped by output."""
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from shardlens import storage
+from shardlens import storage, tokenizers
 from shardlens.checks.case import Case, Settings
 from shardlens.checks.examination import examine
 from shardlens.checks.run import local_paths
-from shardlens.dataset import opened
-from shardlens.dataset.opened import Opened
+from shardlens.dataset.dataset import Dataset
+from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pool
 from shardlens.errors import ShardlensError
-from shardlens.shards.shard import Shard
-from shardlens.storage import Source
+from shardlens.shards.shard import Shard, parse_dtype
+from shardlens.storage import manifest
 from shardlens.tokenizers import TokenizerSpec
 from shardlens.tokenizers.identification import fingerprint
-from shardlens.tokenizers.identification.profiles import installed_profiles
+from shardlens.tokenizers.identification.profiles import Profile, installed_profiles
 from shardlens.transforms import plan
+
+
+@dataclass(frozen=True)
+class Inputs:
+    paths: Sequence[str]
+    spec: TokenizerSpec
+    dtype: str | None  # to read the ids as
+    force: bool = False  # use them although they are broken
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return Dataset(self.paths, self.spec, parse_dtype(self.dtype) if self.dtype else None)
+
+    def require_healthy(self, members: Sequence[Member], pool: Pool, quick: bool) -> None:
+        """A remote shard gets the quick check, since a full one would download it twice."""
+        fingerprint.load_all_soon()
+        self.dataset.readable()
+        for member in () if self.force else members:
+            shard, stated = member.shard, member.stated if member.spec.name else None
+            case = examined(shard, pool, Settings(stated, quick=quick or storage.is_url(shard.path)))
+            if errors := [found for found in case.findings if found.severity == "error"]:
+                raise ShardlensError(
+                    f"{shard.path} is broken ({errors[0].code}): {errors[0].message}",
+                    f"{errors[0].fix}\nTo use it as it is, add --force.",
+                )
+
+    def by_output(self, output: str) -> list[tuple[Path, str, list[Member]]]:
+        """One output for a prefix; for a folder, one for each input, under its own name."""
+        members = self.dataset.members
+        if not plan.is_folder(output):
+            return [(*plan.prefix(output), list(members))]
+        name, count = Counter(member.shard.stem for member in members).most_common(1)[0]
+        if count > 1:
+            raise ShardlensError(
+                f"Two inputs are called {name}, so their outputs in {output} would collide.",
+                "Convert them in separate runs.",
+            )
+        return [(plan.local_path(output), member.shard.stem, [member]) for member in members]
+
+    def settings(self, members: Sequence[Member]) -> dict[str, Any]:
+        return {"separators": [member.conventions.separator for member in members], "read_as": self.dtype}
+
+    @property
+    def notes(self) -> list[str]:
+        if all(member.weight is None for member in self.dataset.members):
+            return []
+        return ["The weights are not applied: every input is written once, in the order given."]
 
 
 def examined(shard: Shard, pool: Pool, settings: Settings) -> Case:
@@ -24,33 +75,11 @@ def examined(shard: Shard, pool: Pool, settings: Settings) -> Case:
     return examine(shard, settings, installed_profiles(), pool)
 
 
-def healthy(shard: Shard, spec: TokenizerSpec | None, pool: Pool, force: bool, quick: bool) -> Opened:
-    """A remote shard gets the quick check, since a full one would download it twice."""
-    fingerprint.load_all_soon()
-    source = opened.observe(opened.require_readable(shard), spec)
-    if not force:
-        stated = source.profile if spec and spec.name else None
-        case = examined(shard, pool, Settings(stated, quick=quick or storage.is_url(shard.path)))
-        if errors := [found for found in case.findings if found.severity == "error"]:
-            raise ShardlensError(
-                f"{shard.path} is broken ({errors[0].code}): {errors[0].message}",
-                f"{errors[0].fix}\nTo use it as it is, add --force.",
-            )
-    return source
-
-
-def files_of(shards: Sequence[Shard]) -> list[Source]:
-    return [file for shard in shards for file in shard.files]
-
-
-def by_output(shards: Sequence[Opened], output: str) -> list[tuple[Path, str, list[Opened]]]:
-    """One stream for a prefix; for a folder, one output for each input, under its own name."""
-    if not plan.is_folder(output):
-        return [(*plan.prefix(output), list(shards))]
-    names = [source.shard.stem for source in shards]
-    if twice := next((name for name in names if names.count(name) > 1), None):
-        raise ShardlensError(
-            f"Two inputs are called {twice}, so their outputs in {output} would collide.",
-            "Convert them in separate runs.",
-        )
-    return [(plan.local_path(output), source.shard.stem, [source]) for source in shards]
+def recorded_tokenizer(shard: Shard, stated: Profile | None) -> dict[str, str] | None:
+    """What the user or the source's own records say. A tokenizer that was only identified is a guess."""
+    record = manifest.if_readable(shard.data.name)
+    name = tokenizers.portable(stated.name) if stated else None
+    if record and record.tokenizer and name in (None, record.tokenizer):
+        return dict(record.content["tokenizer"])
+    name = name or shard.stated_tokenizer
+    return {"name": name} if name else None

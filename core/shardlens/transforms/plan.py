@@ -10,7 +10,9 @@ from typing import Any
 import xxhash
 
 from shardlens import storage, tokenizers
+from shardlens.dataset.members import Member
 from shardlens.errors import ShardlensError
+from shardlens.formats import WRITERS
 from shardlens.formats.staged import Carried, Writer
 from shardlens.shards.batch import Batch
 from shardlens.shards.shard import Dtype
@@ -20,7 +22,8 @@ from shardlens.tokenizers import Tokenizer
 from shardlens.transforms.packers import Packer
 
 _SIGNATURE_VERSION = 2
-_EXTENSIONS = (".bin", ".idx", ".ds", ".parquet")
+_EXTENSIONS = {extension for writer in WRITERS.values() for extension in writer.extensions}
+_LARGEST_NUMBER = 1 << 62  # sums of it still fit an int64
 
 
 @dataclass(frozen=True)
@@ -41,15 +44,25 @@ class Output:
     packer: Packer
     tasks: Callable[[], Iterable[Task]]
     part_size: int
-    size: int  # of all the parts
-    inputs: Sequence[Source]
     settings: Mapping[str, Any]  # with the inputs and the tokenizer, all that decides the bytes
     tokenizer: Mapping[str, Any] | None = None
+    members: Sequence[Member] = ()  # the inputs that are shards
+    texts: Sequence[Source] = ()  # those that are text
+    own_size: int | None = None  # of all the parts, where that is not the inputs' size
     defaults: Mapping[str, Any] = field(default_factory=dict)  # of the settings; None where none is given
     carried: Carried = field(default_factory=Carried)
     records_documents: bool = True
     text_file: str | None = None
     adopts_whole_pairs: bool = False  # skip a sound pair that another tool wrote, and redo a broken one
+
+    @property
+    def inputs(self) -> list[Source]:
+        return [*(file for member in self.members for file in member.shard.files), *self.texts]
+
+    @property
+    def size(self) -> int:
+        of_inputs = sum(member.shard.readable_tokens for member in self.members) + sum(file.size for file in self.texts)
+        return of_inputs if self.own_size is None else self.own_size
 
     @property
     def signature(self) -> str:
@@ -87,7 +100,7 @@ def digest(values: object) -> str:
 def describe(source: Source) -> dict[str, Any]:
     if isinstance(source, LocalFile):
         return {"path": source.path, "bytes": source.size, "modified_ns": source.modified}
-    return {"path": source.name, "bytes": source.size, "version": getattr(source, "version", None)}
+    return {"path": source.name, "bytes": source.size, "version": source.version}
 
 
 def describe_tokenizer(tokenizer: Tokenizer) -> dict[str, Any]:
@@ -125,5 +138,5 @@ def prefix(output: str) -> tuple[Path, str]:
 
 def require_positive(**options: int | None) -> None:
     for name, value in options.items():
-        if value is not None and not 0 < value < 1 << 62:
+        if value is not None and not 0 < value < _LARGEST_NUMBER:
             raise ShardlensError(f"--{name.replace('_', '-')} is {value}.", "Give a positive number.")

@@ -8,7 +8,9 @@ import numpy as np
 from shardlens import tokenizers
 from shardlens.dataset import parts
 from shardlens.dataset.conventions import Conventions
-from shardlens.dataset.decoding import as_text
+from shardlens.dataset.decoding import as_text, is_text_pad
+from shardlens.dataset.indexed import IndexedPart
+from shardlens.dataset.padding import Padding
 from shardlens.shards.batch import Batch
 from shardlens.shards.ragged import Array, Ragged, occurrences
 from shardlens.shards.shard import Dtype, sentinel_of
@@ -22,7 +24,6 @@ class Translation:
     target: TokenizerSpec
     given: dict[int, int]
     dtype: Dtype
-    padded_length: int | None  # of rows that each hold one padded document
 
 
 def _sentinel_columns(spans: Ragged, which: Array, columns: Array, source: Tokenizer, target: Tokenizer) -> Array:
@@ -32,29 +33,14 @@ def _sentinel_columns(spans: Ragged, which: Array, columns: Array, source: Token
     return target.encode_bulk(texts).lengths
 
 
-def _repadded(rows: Ragged, pad: int, length: int, counts: Counter[str]) -> Ragged:
-    missing = np.maximum(length - rows.lengths, 0)
-    counts["rows_longer_than_before"] += int(np.sum(rows.lengths > length))
-    which = np.repeat(np.arange(len(rows)), missing)
-    return rows.insert(which, rows.lengths[which], pad)
-
-
-def _without_padding(rows: Ragged, marks: Conventions) -> Ragged:
-    is_pad = rows.values == marks.pad
-    if marks.pad == marks.eos:  # the first of a run is the end mark
-        first = is_pad & ~np.append(False, is_pad[:-1])
-        is_pad &= ~first
-    return rows.keep(~is_pad)
-
-
-def translate(rows: Ragged, marks: Conventions, how: Translation, counts: Counter[str]) -> Ragged:
+def translate(rows: Ragged, conventions: Conventions, how: Translation, counts: Counter[str]) -> Ragged:
     source, target = tokenizers.load(how.source), tokenizers.load(how.target)
-    special_map = SpecialMap.between(source, target, marks, how.given)
-    if how.padded_length:
-        rows = _without_padding(rows, marks)
-    is_sentinel = rows.values == marks.sentinel if marks.sentinel is not None else np.zeros(len(rows.values), bool)
+    special_map = SpecialMap.between(source, target, conventions, how.given)
+    is_sentinel = (
+        rows.values == conventions.sentinel if conventions.sentinel is not None else np.zeros(len(rows.values), bool)
+    )
     is_extra = np.zeros(len(rows.values), bool)
-    for token in {*how.given, marks.eos} - {None, *source.specials}:
+    for token in {*how.given, conventions.eos} - {None, *source.specials}:
         is_extra |= rows.values == token
     unreadable = ((rows.values < 0) | (rows.values >= source.size)) & ~is_sentinel & ~is_extra
     counts["ids_outside_the_vocabulary_dropped"] += int(np.count_nonzero(unreadable))
@@ -66,6 +52,8 @@ def translate(rows: Ragged, marks: Conventions, how: Translation, counts: Counte
 
     # Spans are runs of text, and special ids one by one.
     is_special = source.is_special.take(rows.values, mode="clip") | is_extra
+    if conventions.pad is not None and is_text_pad(conventions.pad, source, conventions):
+        is_special &= rows.values != conventions.pad  # whatever --pad or --map-token say of it as padding
     places = np.flatnonzero(is_special)
     cuts = np.unique(np.concatenate([rows.offsets, places, places + 1]))
     spans = Ragged(rows.values, cuts).keep(~is_special)
@@ -79,22 +67,42 @@ def translate(rows: Ragged, marks: Conventions, how: Translation, counts: Counte
     counts["unknown_tokens_in_source"] += occurrences(rows.values[places], source.roles.unk)
     counts["unknown_tokens_in_output"] += occurrences(encoded.values, target.roles.unk)
 
-    mapped = special_map.apply(rows, places, marks, source, target)
+    mapped = special_map.apply(rows, places, conventions, source, target)
     kept = mapped != DROPPED
     encoded = encoded.insert(np.searchsorted(cuts, places[kept]), np.zeros(kept.sum(), int), mapped[kept])
     if len(sentinels):
         which = np.minimum(np.searchsorted(cuts, sentinels, side="right"), len(spans)) - 1
         columns = _sentinel_columns(spans, which, sentinels - cuts[which], source, target)
         encoded = encoded.insert(which, np.minimum(columns, encoded.lengths[which]), sentinel_of(how.dtype))
-    result = Ragged(encoded.values, encoded.offsets[np.searchsorted(cuts, rows.offsets)])
-    if how.padded_length and marks.pad is not None:
-        pad = special_map.apply(Ragged.of_lists([[marks.pad]]), np.array([0]), marks, source, target)[0]
-        result = result if pad == DROPPED else _repadded(result, int(pad), how.padded_length, counts)
-    return result
+    return Ragged(encoded.values, encoded.offsets[np.searchsorted(cuts, rows.offsets)])
+
+
+def _target_pad(pad: int, conventions: Conventions, how: Translation) -> int:
+    source, target = tokenizers.load(how.source), tokenizers.load(how.target)
+    special_map = SpecialMap.between(source, target, conventions, how.given)
+    if is_text_pad(pad, source, conventions):
+        return how.given.get(pad, target.roles.pad or 0)
+    return int(special_map.apply(Ragged.of_lists([[pad]]), np.array([0]), conventions, source, target)[0])
+
+
+def _translate_padded(batch: Batch, padding: Padding, conventions: Conventions, how: Translation) -> Ragged:
+    """Each row is padded on the right to the length that it had."""
+    rows = translate(batch.rows.keep(~padding.positions(batch, conventions.eos)), conventions, how, batch.counts)
+    if (pad := _target_pad(padding.id, conventions, how)) == DROPPED:
+        return rows
+    missing = batch.rows.lengths - rows.lengths
+    batch.counts["rows_longer_than_before"] += int(np.sum(missing < 0))
+    which = np.repeat(np.arange(len(rows)), np.maximum(missing, 0))
+    return rows.insert(which, rows.lengths[which], pad)
 
 
 def retokenize_part(part: parts.Part, how: Translation) -> Batch:
-    batch = parts.whole_documents(part)
-    rows = translate(batch.rows, part.marks, how, batch.counts)
+    batch, conventions = parts.whole_documents(part), part.conventions
+    padding = conventions.padding
+    equal_rows = isinstance(part, IndexedPart) and part.shard.row_length
+    if padding and (equal_rows or is_text_pad(padding.id, tokenizers.load(how.source), conventions)):
+        rows = _translate_padded(batch, padding, conventions, how)
+    else:  # a pad token of its own is mapped like any special one
+        rows = translate(batch.rows, conventions, how, batch.counts)
     batch.counts.update(source_tokens=len(batch.ids), source_documents=len(batch.documents))
-    return replace(batch, ids=rows.values.astype(how.dtype), ends=rows.offsets[1:])
+    return replace(batch, ids=rows.values.astype(how.dtype), ends=rows.offsets[1:], columns={})

@@ -32,27 +32,29 @@ class SpecialMap:
     ambiguous: tuple[int, int] | None  # the id that is both BOS and end mark, and what it becomes as BOS
 
     @staticmethod
-    def between(source: Tokenizer, target: Tokenizer, marks: Conventions, given: dict[int, int]) -> "SpecialMap":
+    def between(source: Tokenizer, target: Tokenizer, conventions: Conventions, given: dict[int, int]) -> "SpecialMap":
         """By the user's word, else by role, else by spelling."""
         by_spelling = {spelling: token for token, spelling in target.specials.items()}
         table = {token: by_spelling[name] for token, name in source.specials.items() if name in by_spelling}
         ours, theirs = source.roles, target.roles
-        if ours.bos == ours.eos and marks.bos is not None and theirs.bos is not None:
-            table[marks.bos] = theirs.bos
+        if ours.bos == ours.eos and conventions.bos is not None and theirs.bos is not None:
+            table[conventions.bos] = theirs.bos
         if ours.unk is not None:
             table[ours.unk] = DROPPED if theirs.unk is None else theirs.unk
         for old, new in (
             (ours.pad, theirs.pad),
             (ours.bos, theirs.bos),
             (ours.eos, theirs.eos),
-            (marks.eos, theirs.eos),
+            (conventions.eos, theirs.eos),
         ):
             if old is not None and new is not None:
                 table[old] = new
-        both = marks.bos if marks.bos == marks.eos and marks.bos not in given else None
+        both = conventions.bos if conventions.bos == conventions.eos and conventions.bos not in given else None
         return SpecialMap(table | given, None if both is None or theirs.bos is None else (both, theirs.bos))
 
-    def apply(self, rows: Ragged, places: Array, marks: Conventions, source: Tokenizer, target: Tokenizer) -> Array:
+    def apply(
+        self, rows: Ragged, places: Array, conventions: Conventions, source: Tokenizer, target: Tokenizer
+    ) -> Array:
         """The new id for the special id at each place."""
         ids = rows.values[places]
         distinct, which = np.unique(ids, return_inverse=True)

@@ -188,7 +188,7 @@ def plan_delphi(options: DelphiOptions) -> Plan:
             partial(split.readers, [column]),
             {"dataset": split.revision},
         )
-        outputs.append(replace(output, writer=formats.WRITERS["parquet"], dtype=np.dtype("<i8"), size=split.size))
+        outputs.append(replace(output, writer=formats.WRITERS["parquet"], dtype=np.dtype("<i8"), own_size=split.size))
     if not options.push_to_hub:
         return Plan(outputs, "bytes", (), [tokenizer], check_result=True)
     upload = hub_upload.Upload(

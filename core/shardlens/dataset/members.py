@@ -1,0 +1,67 @@
+"""A shard as a member of a dataset: its weight, and what a sample says of its tokenizer and conventions."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+from shardlens import tokenizers
+from shardlens.dataset.conventions import Conventions, observe
+from shardlens.errors import ShardlensError
+from shardlens.shards import sample
+from shardlens.shards.shard import Shard
+from shardlens.storage import manifest
+from shardlens.tokenizers import Tokenizer, TokenizerSpec
+from shardlens.tokenizers.identification import ranking
+from shardlens.tokenizers.identification.profiles import Profile, installed_profiles, profile_of
+
+_WINDOWS = 256  # 65,536 ids, which hold some dozens of documents of the usual length
+
+
+@dataclass(frozen=True)
+class Member:
+    """The sample is taken once, when it is first needed. A spec's roles apply even where it names no tokenizer."""
+
+    shard: Shard
+    spec: TokenizerSpec
+    weight: float | None = None
+
+    @cached_property
+    def stated(self) -> Profile | None:
+        """The tokenizer that the user or the manifest names."""
+        if self.spec.name:
+            return profile_of(self.spec)
+        record = manifest.if_readable(self.shard.data.name)
+        try:
+            return profile_of(TokenizerSpec(record.tokenizer), download=False) if record and record.tokenizer else None
+        except ShardlensError:
+            return None
+
+    @cached_property
+    def _observed(self) -> tuple[Profile | None, Conventions]:
+        return _observe(self.shard, self.spec, self.stated)
+
+    @property
+    def profile(self) -> Profile | None:
+        """The stated tokenizer, else the identified one."""
+        return self._observed[0]
+
+    @property
+    def conventions(self) -> Conventions:
+        return self._observed[1]
+
+    def tokenizer(self) -> Tokenizer:
+        if self.profile is None:
+            raise ShardlensError(
+                f"No known tokenizer fits the ids of {self.shard.path}.", "Name its tokenizer with -t."
+            )
+        return self.profile.tokenizer or replace(tokenizers.load(self.profile.name), roles=self.profile.roles)
+
+
+@lru_cache(maxsize=32)  # a page asks again at every click
+def _observe(shard: Shard, spec: TokenizerSpec, profile: Profile | None) -> tuple[Profile | None, Conventions]:
+    windows = sample.take(shard, _WINDOWS)
+    if profile is None:
+        best = ranking.identify(ranking.usable(windows, shard.width), installed_profiles(), False).best
+        profile = best.profile if best else None
+    if spec.roles and not spec.name and profile:
+        profile = profile_of(replace(spec, name=profile.name))
+    return profile, observe(shard, profile, windows, sample.edges(shard), spec.roles)

@@ -1,0 +1,49 @@
+"""Rows of one length are packed, or are documents that were cut to it. Only the text can tell."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from shardlens.shards.ragged import Array
+from shardlens.shards.sample import Sample
+from shardlens.tokenizers.identification import fingerprint
+from shardlens.tokenizers.identification.profiles import Profile
+
+_INSPECTED_PAIRS = 1 << 14  # their mean is then known far better than that of a few dozen joints
+_SMALLEST_GAP = 0.2  # in standard deviations; below it, neighbours look like strangers, and nothing can be told
+_SURE = 3.0  # standard errors by which the joints must fall short: one packed shard in a thousand does
+
+
+def has_inner_marks(sample: Sample, row_length: int, marks: Sequence[int]) -> bool:
+    """Whether a document is seen to start inside a row. A run of one id after a mark is padding."""
+    ids, next_ids, later_ids = sample.windows[:, :-2], sample.windows[:, 1:-1], sample.windows[:, 2:]
+    columns = (sample.starts[:, None] + np.arange(ids.shape[1])) % row_length
+    inside = np.isin(ids, marks) & (columns > 0) & (columns < row_length - 2)
+    return bool(np.any(inside & (next_ids != later_ids) & ~np.isin(next_ids, [*marks, -1])))
+
+
+def _affinities(rows: Array, profile: Profile | None) -> tuple[Array, Array, Array]:
+    """How well pairs of ids go together: neighbours in a row, strangers, and those that meet between rows."""
+    first, second = rows[:, :-1].ravel(), rows[:, 1:].ravel()
+    step = max(1, len(first) // _INSPECTED_PAIRS)
+    pairs = (
+        (first[::step], second[::step]),
+        (first[::step], np.roll(second, len(second) // 2 + 1)[::step]),
+        (rows[:-1, -1], rows[1:, 0]),
+    )
+    if profile and profile.family:
+        neighbours, strangers, joints = (fingerprint.load(profile.family).weights(*pair) for pair in pairs)
+        return neighbours, strangers, joints
+    known = np.sort(first << 32 | second)  # with no fingerprint, go by the pairs that these rows repeat
+    keys = [before << 32 | after for before, after in pairs]
+    neighbours, strangers, joints = (np.searchsorted(known, key, "right") - np.searchsorted(known, key) for key in keys)
+    return neighbours > 1, strangers > 0, joints > 0
+
+
+def are_cut_documents(rows: Array, profile: Profile | None, open_with_bos: bool) -> bool:
+    """For consecutive rows with no marks inside: whether the text fails to run on from each into the next."""
+    neighbours, strangers, joints = _affinities(rows[:, 1:] if open_with_bos else rows, profile)
+    gap, shortfall = neighbours.mean() - strangers.mean(), neighbours.mean() - joints.mean()
+    if gap <= _SMALLEST_GAP * neighbours.std() or shortfall < gap / 2:
+        return False
+    return bool(open_with_bos or shortfall > _SURE * neighbours.std() / np.sqrt(len(joints)))
