@@ -15,6 +15,7 @@ _MODULES = (  # in the order in which they may claim a file
     "tntidx",
     "pairs",
     "llmc",
+    "litpkds",
     "other_files",
     "datatrove",
     "npy",
