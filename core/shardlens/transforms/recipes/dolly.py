@@ -159,7 +159,7 @@ def plan_dolly(options: DollyOptions) -> Plan:
             partial(_encode, options),
             partial(_split, files, options, split == "valid"),
             {"templates": templates},
-            size=sum(file.size for file in files) * (split == "train"),
+            own_size=sum(file.size for file in files) * (split == "train"),
             records_documents=False,
             text_file=f"{split}.jsonl",
         )
