@@ -40,9 +40,12 @@ def job_id(folder: str, command: str, options: Mapping[str, Any], chosen: Mappin
     return xxhash.xxh3_64_hexdigest(json.dumps([folder, command, named]).encode())[:8]
 
 
-def signature(output: Output, command: str, options: Mapping[str, Any], **recorded: Any) -> str:
-    """What that release gave this output. `recorded` are settings that only its own record can tell."""
-    settings = {**output.settings, **recorded}
+def signature(output: Output, command: str, options: Mapping[str, Any], recorded: Mapping[str, Any]) -> str:
+    """What that release gave this output. `recorded` are the options in the manifest, where there is one."""
+    settings = dict(output.settings)
+    ours, theirs = (str(found.get("dataset")).split()[:-1] for found in (settings, recorded))
+    if ours and ours == theirs:  # the same Hub dataset and split; the last word was private to `datasets`
+        settings["dataset"] = recorded["dataset"]
     if command.startswith("tokenize "):
         known = (*_OPTIONS.get(command, "").split(), *_ADDED_TO_RECIPES)
         settings = {name: value for name, value in settings.items() if name in known or value != output.defaults[name]}

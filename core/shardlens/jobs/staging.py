@@ -87,12 +87,14 @@ class Staging:
             return {}
         return dict(state) if state.get("version") in (1, VERSION) else {}
 
-    def _is_ours(self, signature: str | None, **recorded: Any) -> bool:
+    def _is_ours(self, signature: str | None, record: manifest.Manifest | None = None) -> bool:
         """Whether the same inputs and options gave a signature, in this release or an earlier one."""
         output, request = self.output, self._request
         if signature == output.signature:
             return True
-        earlier = released.signature(output, request.command, request.values, **recorded)
+        earlier = released.signature(
+            output, request.command, request.values, record.content.get("options", {}) if record else {}
+        )
         return signature == earlier and (request.command != "export" or self._was_read_alike())
 
     def was_misread(self, signature: str) -> bool:
@@ -113,7 +115,7 @@ class Staging:
         """The manifests of an earlier run with the same inputs and options, if all its files are intact."""
         output = self.output
         first = _record(output, output.packer.first_volume)
-        if first is None or not self._is_ours(first.signature):
+        if first is None or not self._is_ours(first.signature, first):
             return None
         records = [record for volume in first.content["volumes"] if (record := _record(output, volume))]
         for record in records:
@@ -132,7 +134,7 @@ class Staging:
         output = self.output
         read = [Path(file.path) for file in output.inputs if isinstance(file, LocalFile)]
         record, taken = _record(output, output.packer.first_volume), existing_files(output)
-        ours = record is not None and self._is_ours(record.signature)
+        ours = record is not None and self._is_ours(record.signature, record)
         half_written = output.adopts_whole_pairs and (ours or not is_whole_pair(output))
         only_manifests = all(path.name.endswith(manifest.SUFFIX) for path in taken)
         may_replace = overwrite or half_written or only_manifests or self.was_publishing()
