@@ -49,13 +49,13 @@ class Conventions:
         return replace(self, row_bos=False, row_overlap=False)
 
     def fill_of(self, shard: Shard) -> int:
-        """How many of the last ids only fill the file up. Writers use a mark for it; zeros may be a hole."""
+        """How many of the last ids only fill the file up. Writers use a mark for it, so any other run is damage."""
         if not shard.fill:
             return 0
         token = shard.ids(shard.readable_tokens - 1, shard.readable_tokens)[0]
         if token == self.eos and not self.separator_leads:
             return shard.fill - 1
-        return shard.fill if token in (self.eos, self.bos) or (self.eos is None and token != 0) else 0
+        return shard.fill if token in (self.eos, self.bos) or self.eos is None else 0
 
 
 def _first_sequences(shard: Shard) -> list[Array]:
