@@ -9,31 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import shardlens
-from support.shards import faults, joined, read_jsonl, read_pair, shared
-
-FIXTURES = [
-    "megatron-gpt2-uint16",
-    "megatron-xlmr-int32",
-    "megatron-bert-sentences",
-    "megatron-multimodal",
-    "minillm-packed-opt",
-    "minillm-packed-llama2",
-    "minillm-dolly-uint16",
-    "minillm-dolly-int32",
-    "minillm-dolly-uint32",
-    "yuan",
-    "fairseq-mmap",
-    "tntidx-megatron",
-    "tntidx-fairseq",
-    "pythia-split",
-    "nanogpt-flat",
-    "llmc-uint16",
-    "llmc-uint32",
-    "datatrove",
-    "dolma-raw-npy",
-    "true-npy",
-    "delphi",
-]
+from support.shards import FIXTURES, faults, joined, read_jsonl, read_pair, shared
 
 
 def expected_of(name):

@@ -8,7 +8,7 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 from support import texts
-from support.shards import patch
+from support.shards import joined, patch, write_litpkds
 
 FOLDER = Path(__file__).parents[2] / "pages"
 PAGES = sorted(path.stem for path in FOLDER.glob("[a-z]*.py"))
@@ -16,6 +16,7 @@ TAKE_NO_SHARD = {"compare", "jobs", "parity", "tokenize", "vocabulary"}
 REFUSE = {
     "": set(),
     "healthy": set(),
+    "chunks": set(),
     "cut": {"convert", "retokenize"},
     "lfs.bin": set(PAGES) - TAKE_NO_SHARD - {"check"},
     "absent": set(PAGES) - TAKE_NO_SHARD,
@@ -38,6 +39,7 @@ def refusals(app):
 def test_no_state_gives_an_exception_or_a_needless_error(page, healthy):
     texts.reference("opt")
     Path("lfs.bin").write_text("version https://git-lfs.github.com/spec/v1\n")
+    write_litpkds("chunks/train", joined(texts.documents("gpt2")[:30]), 4000, fill=50256)
     for state, refusing in REFUSE.items():
         if state == "cut":
             patch("healthy.bin", 9001, b"", 10**7)

@@ -21,6 +21,29 @@ CODES = {
     "uint32": 9,
     "uint64": 10,
 }
+FIXTURES = [
+    "megatron-gpt2-uint16",
+    "megatron-xlmr-int32",
+    "megatron-bert-sentences",
+    "megatron-multimodal",
+    "minillm-packed-opt",
+    "minillm-packed-llama2",
+    "minillm-dolly-uint16",
+    "minillm-dolly-int32",
+    "minillm-dolly-uint32",
+    "yuan",
+    "fairseq-mmap",
+    "tntidx-megatron",
+    "tntidx-fairseq",
+    "pythia-split",
+    "nanogpt-flat",
+    "llmc-uint16",
+    "llmc-uint32",
+    "datatrove",
+    "dolma-raw-npy",
+    "true-npy",
+    "delphi",
+]
 
 
 def shared(*parts):
@@ -64,6 +87,13 @@ def read_pair(prefix):
         np.frombuffer(data, dtype, length, pointer).tolist() for length, pointer in zip(lengths, pointers, strict=True)
     ]
     return rows, np.frombuffer(index, "<i8", documents, 34 + 12 * count).tolist(), dtype
+
+
+def write_litpkds(prefix, ids, chunk, fill):
+    Path(prefix).parent.mkdir(exist_ok=True)
+    for number, start in enumerate(range(0, len(ids), chunk)):
+        filled = np.array([*ids[start : start + chunk], *[fill] * chunk][:chunk], "<u2")
+        Path(f"{prefix}_{number:010}.bin").write_bytes(b"LITPKDS" + struct.pack("<QBQ", 1, 8, chunk) + filled.tobytes())
 
 
 def rows_of(sequences, length):

@@ -19,6 +19,7 @@ HUB = {
     "smollm2": ("HuggingFaceTB/SmolLM2-135M-Instruct", 2),
     "bert-uncased": ("google-bert/bert-base-uncased", 102),
 }
+ROBERTA = "FacebookAI/roberta-base"  # the vocabulary of OPT, with 0 for BOS
 OTHER_LANGUAGES = [
     "春眠不觉晓，处处闻啼鸟。夜来风雨声，花落知多少。床前明月光，疑是地上霜。举头望明月，低头思故乡。",
     "اللغة العربية من أكثر اللغات انتشارًا في العالم، ويتحدث بها أهل المدن والقرى من المحيط إلى الخليج.",
