@@ -12,10 +12,14 @@ import statistics
 import subprocess
 import sys
 import time
+import timeit
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+
+import numpy as np
 
 import inputs
 from shardlens import tokenizers
@@ -179,6 +183,25 @@ class Bench:
         ]
         yield Row("parity", ours, [*PEERS, "two_engines", "lines.txt", file_of("llama2"), "spm_parity.json"], agrees)
 
+    def dataset(self) -> Iterator[Row]:
+        """Not processes: `open_dataset` on 20 million sequences, beside the trainers' way of reading them."""
+        import shardlens
+
+        path, count = self.large("20GB", 20_480_000_000, packed=True), 20_000_000
+        rows = np.random.default_rng(0).integers(count, size=20_000).tolist()
+        start = time.perf_counter()
+        data = shardlens.open_dataset(path)
+        data.sequences[count // 2]
+        print(f"| open_dataset and one read | {time.perf_counter() - start:.2f} s | | | | |")
+        ids, lengths = np.memmap(f"{path}.bin", "<u2", "r"), np.memmap(f"{path}.idx", "<i4", "r", 34, count)
+        pointers = np.memmap(f"{path}.idx", "<i8", "r", 34 + 4 * count, count)
+        readers = (data.sequences.__getitem__, lambda row: np.array(ids[pointers[row] // 2 :][: lengths[row]]))
+        agrees = all(np.array_equal(readers[0](row), readers[1](row)) for row in rows)
+        ours, peer = (timeit.timeit(partial(deque, map(read, rows), 0), number=1) / len(rows) for read in readers)
+        times = f"{ours * 1e6:.0f} µs | {peer * 1e6:.0f} µs | {ours / peer:.2f}"
+        print(f"| random read, beside memmap | {times} | | {'yes' if agrees else 'NO'} |", flush=True)
+        yield from ()
+
     def app(self) -> Iterator[Row]:
         """Not processes: the calls behind the pages, in a server that has read the index."""
         import shardlens
@@ -243,6 +266,7 @@ if __name__ == "__main__":
         "tokenize",
         "reference",
         "compare",
+        "dataset",
         "app",
     ):
         for row in getattr(bench, group)():
