@@ -11,6 +11,7 @@ import io
 import json
 import random
 import re
+import struct
 import subprocess
 import sys
 from collections import defaultdict
@@ -25,6 +26,7 @@ OFFICE_LANGUAGES = (
     "mk ml mn nb ne nl or pa-in pl pt pt-br ro ru si sl sr sv ta te th tr ug uk uz vi zh-cn zh-tw zu"
 )
 DOCUMENT_CHARACTERS = 2000
+MO_MAGIC_LITTLE_ENDIAN = b"\xde\x12\x04\x95"
 
 
 def _read(path: Path) -> str:
@@ -45,12 +47,29 @@ def markup(path: Path) -> list[str]:
     return [" ".join(html.unescape(re.sub(r"<[^>]*>", "", block)).split()) for block in blocks]
 
 
+def mo_entries(content: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """The originals and translations in a GNU .mo file. The gettext module can look them up, but not list them."""
+    order = "<" if content.startswith(MO_MAGIC_LITTLE_ENDIAN) else ">"
+    count, originals, translations = struct.unpack_from(f"{order}3I", content, 8)
+
+    def string(table: int, number: int) -> bytes:
+        length, start = struct.unpack_from(f"{order}2I", content, table + 8 * number)
+        return content[start : start + length]
+
+    return ((string(originals, number), string(translations, number)) for number in range(count))
+
+
 def messages(path: Path) -> list[str]:
+    content = path.read_bytes()
     try:
-        catalog = vars(gettext.GNUTranslations(io.BytesIO(path.read_bytes())))["_catalog"]
+        charset = gettext.GNUTranslations(io.BytesIO(content)).charset() or "ascii"
     except (IndexError, ValueError):  # a few catalogues have a malformed header
         return []
-    translated = (text for key, text in catalog.items() if key and text not in str(key))
+    translated = []
+    for original, translation in mo_entries(content):
+        if original:  # the header has none
+            singular = original.decode(charset).partition("\0")[0]  # a NUL parts the plural forms
+            translated += [text for text in translation.decode(charset).split("\0") if text not in singular]
     return [re.sub(r"[~_]", "", text) for text in translated if len(text.encode()) > 24]
 
 
