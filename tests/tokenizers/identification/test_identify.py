@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import shardlens
+from shardlens.tokenizers.identification import fingerprint
 from support import texts
 from support.shards import joined, shared, write_pair
 from tokenizers import Tokenizer
@@ -62,6 +63,4 @@ def test_garbage_of_other_pairs_is_recovered(real, printer):
 
 
 def test_the_fingerprints_stay_under_ten_megabytes():
-    assert (
-        sum(file.stat().st_size for file in Path(shardlens.__file__).parent.glob("identification/data/*")) < 10_000_000
-    )
+    assert 0 < sum(file.stat().st_size for file in fingerprint.DATA.iterdir()) < 10_000_000
