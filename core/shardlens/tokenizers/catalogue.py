@@ -55,27 +55,18 @@ CATALOGUE = {entry.name: entry for entry in (
 )}
 # fmt: on
 
-# Hub ids with a catalogue vocabulary, which `check` can therefore judge offline.
-_BY_HUB_ID = {entry.hub_id.lower(): entry for entry in CATALOGUE.values()}
-_BY_HUB_ID["facebookai/roberta-base"] = replace(CATALOGUE["opt"], roles=Roles(0, 2, 1, 3))
+# Lower-case Hub ids with a catalogue vocabulary, which `check` can therefore judge offline.
+BY_HUB_ID = {entry.hub_id.lower(): entry for entry in CATALOGUE.values()}
+BY_HUB_ID["facebookai/roberta-base"] = replace(CATALOGUE["opt"], roles=Roles(0, 2, 1, 3))
 
 YUAN_SEPARATOR = 77187
 YUAN_ADDED = ("<mask>", "<predict>", "<FIM_SUFFIX>", "<FIM_PREFIX>", "<FIM_MIDDLE>")
-YUAN_MARKED = (
-    77185,
-    YUAN_SEPARATOR,
-    77188,
-    *range(96630, 96638),
-)  # plain pieces that its script makes special
+YUAN_SPECIALS = (77185, YUAN_SEPARATOR, 77188, *range(96630, 96638))  # plain pieces that its script makes special
 
 
 def lookup(name: str) -> Entry | None:
     """The entry for a catalogue name, in any letter case."""
     return CATALOGUE.get(name.strip().lower())
-
-
-def lookup_hub_id(name: str) -> Entry | None:
-    return _BY_HUB_ID.get(name.strip().lower())
 
 
 def related(first: str, second: str) -> bool:

@@ -1,16 +1,15 @@
 """What a tokenizer library has to provide. One subclass per library."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Protocol
 
 from shardlens.shards.ragged import Ragged
 from shardlens.tokenizers.catalogue import Roles
 
-if TYPE_CHECKING:
-    import gigatoken
 
-
-class Engine:
+class Engine(Protocol):
     library: str
     digest: str  # SHA-256 of the tokenizer's file
     size: int
@@ -23,26 +22,35 @@ class Engine:
     normalizer: str = "none"
     pre_tokenizer: str = "none"
 
+    @cached_property
+    def special_ids(self) -> Mapping[str, int]:
+        return {spelling: token for token, spelling in self.specials.items()}
+
+    @cached_property
+    def special_pattern(self) -> re.Pattern[str]:
+        return re.compile(f"({any_of(self.specials.values())})")
+
     def piece(self, token: int) -> bytes:
         """The bytes that an id stands for in running text."""
-        raise NotImplementedError
 
     def encode(self, texts: Sequence[str], parse_specials: bool) -> Ragged:
         """Encode on the calling thread, adding no special tokens."""
-        raise NotImplementedError
 
     def scores(self) -> Sequence[float] | None:
         """A Unigram model's log-probability for each id."""
         return None
 
-    def fast(self) -> "gigatoken.Tokenizer":
-        """The same file in the fast engine, whose ids count only once verified."""
-        raise NotImplementedError
+    def fast(self) -> Any:
+        """The same file as a gigatoken tokenizer, whose ids count only once verified."""
 
 
-def roles_by_spelling(specials: Mapping[int, str]) -> Roles:
+def any_of(spellings: Iterable[str]) -> str:
+    """A regular expression for the longest of the spellings; with none, it never matches."""
+    return "|".join(map(re.escape, sorted(spellings, key=len, reverse=True))) or "(?!)"
+
+
+def roles_by_spelling(ids: Mapping[str, int]) -> Roles:
     """Roles from the usual spellings, for a file that has no configuration beside it."""
-    ids = {spelling: token for token, spelling in specials.items()}
 
     def first(*spellings: str) -> int | None:
         return next((ids[spelling] for spelling in spellings if spelling in ids), None)

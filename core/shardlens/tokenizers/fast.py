@@ -7,10 +7,10 @@ characters which the two engines' Unicode tables class differently.
 
 import json
 import re
+import sys
 import threading
 import unicodedata
 from collections.abc import Sequence
-from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -18,16 +18,10 @@ from typing import Any
 import numpy as np
 
 from shardlens.shards.ragged import Ragged, offsets_of
-from shardlens.tokenizers.engine import Engine
+from shardlens.tokenizers.engine import Engine, any_of
 
 VERIFIED_FILE = Path(__file__).with_name("verified.json")
 _CHARACTERS_PER_INSTANCE = 1 << 28  # its word cache never shrinks, so start afresh now and then
-
-
-@cache
-def _verified() -> dict[str, Any]:
-    listed = json.loads(VERIFIED_FILE.read_text())
-    return dict(listed["files"]) if listed["gigatoken"] == metadata.version("gigatoken") else {}
 
 
 class FastEncoder:
@@ -37,18 +31,20 @@ class FastEncoder:
         self._building = threading.Lock()
         self._engine: Any = None
         self._characters = 0
-        self._disputed = np.zeros(0x110000, bool)
+        self._disputed = np.zeros(sys.maxunicode + 1, bool)
         for start, stop in disputed:
             self._disputed[start:stop] = True
         # A spelling that holds a shorter one needs no search of its own.
         spellings = set(reference.reserved)
         shortest = [long for long in spellings if not any(other in long for other in spellings - {long})]
-        self._reserved = re.compile("|".join(map(re.escape, shortest)) or "(?!)")
+        self._reserved = re.compile(any_of(shortest))
 
     @staticmethod
     def verified_for(reference: Engine) -> "FastEncoder | None":
-        entry = _verified().get(reference.digest)
-        return FastEncoder(reference, entry["disputed"]) if entry else None
+        verified = json.loads(VERIFIED_FILE.read_text())
+        if verified["gigatoken"] != metadata.version("gigatoken") or reference.digest not in verified["files"]:
+            return None
+        return FastEncoder(reference, verified["files"][reference.digest]["disputed"])
 
     def _needs_reference(self, text: str) -> bool:
         if not text.isascii():
@@ -67,14 +63,11 @@ class FastEncoder:
             self._characters += sum(map(len, texts))
             engine = self._engine
         guarded = [self._needs_reference(text) for text in texts]
-        rows = engine.encode_batch(
-            ["" if skip else text for skip, text in zip(guarded, texts, strict=True)], parallel=False
-        )
+        safe_texts = ["" if skip else text for skip, text in zip(guarded, texts, strict=True)]
+        rows = engine.encode_batch(safe_texts, parallel=False)
         ids = awkward.to_numpy(awkward.flatten(rows)).astype(np.int32)
         encoded = Ragged(ids, offsets_of(awkward.to_numpy(awkward.num(rows))))
         if not any(guarded):
             return encoded
-        again = np.flatnonzero(guarded)
-        return encoded.replace_rows(
-            again, self._reference.encode([texts[row] for row in again.tolist()], parse_specials)
-        )
+        again = self._reference.encode([texts[row] for row, skip in enumerate(guarded) if skip], parse_specials)
+        return encoded.replace_rows(np.flatnonzero(guarded), again)

@@ -4,46 +4,39 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from shardlens.shards.ragged import Ragged
 from shardlens.tokenizers.engine import Engine, roles_by_spelling
 
-if TYPE_CHECKING:
-    import gigatoken
-
 _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
+_FIRST_SPECIALS = ("<unk>", "<s>", "</s>", "<pad>")  # files converted from SentencePiece may list them as plain pieces
 _BATCH_CHARACTERS = 1 << 18  # an Encoding costs over 100 bytes a token
-_KEPT = [*range(33, 127), *range(161, 173), *range(174, 256)]
-_MOVED = [byte for byte in range(256) if byte not in _KEPT]
+_UNPRINTABLE = [*range(33), *range(127, 161), 173]
 # Byte-level BPE spells the unprintable bytes with the characters from U+0100 on.
-_BYTE_OF_CHARACTER = {256 + position: byte for position, byte in enumerate(_MOVED)}
+_BYTE_OF_CHARACTER = {256 + position: byte for position, byte in enumerate(_UNPRINTABLE)}
+
+
+def _flattened(step: dict[str, Any]) -> list[dict[str, Any]]:
+    if step["type"] != "Sequence":
+        return [step]
+    children = step.get("normalizers") or step.get("pretokenizers") or step.get("decoders") or []
+    return [leaf for child in children for leaf in _flattened(child)]
 
 
 def _steps(component: Any) -> list[dict[str, Any]]:
-    """A pipeline component's settings, with nested sequences flattened."""
-
-    def flatten(step: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        if step["type"] != "Sequence":
-            yield step
-        for key in ("normalizers", "pretokenizers", "decoders"):
-            for inner in step.get(key, ()):
-                yield from flatten(inner)
-
-    return [] if component is None else list(flatten(json.loads(component.__getstate__())))
+    """A pipeline component's settings, as it gives them to pickle."""
+    return [] if component is None else _flattened(json.loads(component.__getstate__()))
 
 
-def _describe(steps: list[dict[str, Any]]) -> str:
-    def settings(step: dict[str, Any]) -> str:
-        shown = (f"{k}={v}" for k, v in step.items() if k not in ("type", "precompiled_charsmap", "trim_offsets"))
-        return f"{step['type']}({', '.join(shown)})".removesuffix("()")
-
-    return " + ".join(map(settings, steps)) or "none"
+def _describe(step: dict[str, Any]) -> str:
+    shown = (f"{k}={v}" for k, v in step.items() if k not in ("type", "precompiled_charsmap", "trim_offsets"))
+    return f"{step['type']}({', '.join(shown)})".removesuffix("()")
 
 
 def _prepends_space(step: dict[str, Any]) -> bool:
@@ -61,33 +54,33 @@ class HuggingFaceEngine(Engine):
         self._content = content
         self.digest = hashlib.sha256(content.encode()).hexdigest()
         self._plain = tokenizer = self._build(content, parse_specials=False)
-        self._kind = type(tokenizer.model).__name__
+        self._is_unigram = type(tokenizer.model).__name__ == "Unigram"
         self._added = tokenizer.get_added_tokens_decoder()
         self.specials: dict[int, str] = {token: added.content for token, added in self._added.items() if added.special}
-        for token in range(4):  # a file converted from SentencePiece may list its marks as plain pieces
-            if (spelling := tokenizer.id_to_token(token)) in ("<unk>", "<s>", "</s>", "<pad>"):
+        for token in range(len(_FIRST_SPECIALS)):
+            if (spelling := tokenizer.id_to_token(token)) in _FIRST_SPECIALS:
                 self.specials[token] = spelling
         # NeoX's added runs of spaces are text, and too common to keep from the fast engine.
         self.reserved = [added.content for added in self._added.values() if added.content.strip(" ")]
         self.size = max(tokenizer.get_vocab_size(with_added_tokens=False), max(self._added, default=-1) + 1)
 
         normalizers, splitters = _steps(tokenizer.normalizer), _steps(tokenizer.pre_tokenizer)
-        self.normalizer, self.pre_tokenizer = _describe(normalizers), _describe(splitters)
+        self.normalizer = " + ".join(map(_describe, normalizers)) or "none"
+        self.pre_tokenizer = " + ".join(map(_describe, splitters)) or "none"
         kinds = {step["type"] for step in (*normalizers, *splitters, *_steps(tokenizer.decoder))}
         self._byte_level = "ByteLevel" in kinds
         drops_spaces = bool(kinds & {"Whitespace", "WhitespaceSplit", "BertPreTokenizer"})
-        self._joins_words = not self._byte_level and "Metaspace" not in kinds and drops_spaces
         self._continuation = getattr(tokenizer.model, "continuing_subword_prefix", None) or ""
         self._word_end = getattr(tokenizer.model, "end_of_word_suffix", None) or ""
-        if self._continuation and not self._byte_level:
-            self._joins_words = True
+        implies_spaces = bool(self._continuation) or (drops_spaces and "Metaspace" not in kinds)
+        self._joins_words = implies_spaces and not self._byte_level
         self.adds_space = self._joins_words or any(map(_prepends_space, normalizers + splitters))
         self.lossy = drops_spaces or bool(kinds & {"BertNormalizer", "Lowercase", "Precompiled", "NFKC", "NFKD"})
 
-        wrapped = tokenizer.encode("a")
-        plain = [position for position, added in enumerate(wrapped.special_tokens_mask) if not added]
-        self.template = (wrapped.ids[: plain[0]], wrapped.ids[plain[-1] + 1 :]) if plain else ((), ())
-        self.roles = roles_by_spelling(self.specials)
+        example = tokenizer.encode("a")
+        text_at = [position for position, special in enumerate(example.special_tokens_mask) if not special]
+        self.template = (example.ids[: text_at[0]], example.ids[text_at[-1] + 1 :]) if text_at else ((), ())
+        self.roles = roles_by_spelling(self.special_ids)
         if unknown := getattr(tokenizer.model, "unk_token", None):
             self.roles = replace(self.roles, unk=tokenizer.token_to_id(unknown))
 
@@ -102,10 +95,6 @@ class HuggingFaceEngine(Engine):
             tokenizer.model.dropout = None
         tokenizer.encode_special_tokens = not parse_specials
         return tokenizer
-
-    @cached_property
-    def _spellings(self) -> re.Pattern[str]:
-        return re.compile("|".join(map(re.escape, self.specials.values())) or "(?!)")
 
     @cached_property
     def _parsing(self) -> Any:
@@ -136,9 +125,9 @@ class HuggingFaceEngine(Engine):
         return bytes.fromhex(byte[1]) if byte else text.replace("▁", " ").encode()
 
     def encode(self, texts: Sequence[str], parse_specials: bool) -> Ragged:
-        spelled = parse_specials and any(map(self._spellings.search, texts))
+        spelled = parse_specials and any(map(self.special_pattern.search, texts))
         encoded = _encode(self._parsing if spelled else self._plain, texts)
-        if self._kind == "Unigram" and not parse_specials:
+        if self._is_unigram and not parse_specials:
             rows = encoded.rows_with(np.isin(encoded.values, list(set(self.specials) - {self.roles.unk})))
             if len(rows):
                 again = _encode(self._without_special_pieces, [texts[row] for row in rows])
@@ -146,11 +135,9 @@ class HuggingFaceEngine(Engine):
         return encoded
 
     def scores(self) -> Sequence[float] | None:
-        if self._kind != "Unigram":
-            return None
-        return [score for _, score in json.loads(self._content)["model"]["vocab"]]
+        return [score for _, score in json.loads(self._content)["model"]["vocab"]] if self._is_unigram else None
 
-    def fast(self) -> "gigatoken.Tokenizer":
+    def fast(self) -> Any:
         import gigatoken
 
         return gigatoken.Tokenizer.from_json(self._content)

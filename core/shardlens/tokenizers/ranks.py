@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
@@ -16,22 +16,15 @@ from shardlens.shards.ragged import Ragged
 from shardlens.tokenizers.catalogue import CATALOGUE, Roles
 from shardlens.tokenizers.engine import Engine, roles_by_spelling
 
-if TYPE_CHECKING:
-    import gigatoken
-
 _SUFFIXES = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
-_LEAD, _UPPER, _LOWER = (
-    r"[^\r\n\p{L}\p{N}]?",
-    r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]",
-    r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]",
-)
+_LEAD = r"[^\r\n\p{L}\p{N}]?"
+_UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
+_LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 _SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
 _CL100K = _SUFFIXES + "|" + _LEAD + r"\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|" + _SPACES
-_O200K = (
-    f"{_LEAD}{_UPPER}*{_LOWER}+{_SUFFIXES}?|{_LEAD}{_UPPER}+{_LOWER}*{_SUFFIXES}?|"
-    + r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|"
-    + _SPACES
-)
+_QWEN2 = _CL100K.replace("{1,3}", "")  # one digit at a time
+_CASED_WORD = f"{_LEAD}{_UPPER}*{_LOWER}+{_SUFFIXES}?|{_LEAD}{_UPPER}+{_LOWER}*{_SUFFIXES}?"
+_O200K = _CASED_WORD + r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|" + _SPACES
 _GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 
 
@@ -44,7 +37,7 @@ class _Scheme:
     size: int
     named: dict[int, str]
     roles: Roles | None = None
-    composes: bool = False
+    normalizer: str = "none"
 
 
 def _named(first: int, names: str) -> dict[int, str]:
@@ -62,9 +55,7 @@ _SCHEMES = {  # by the number of ranks
     199998: _Scheme(_O200K, "o200k", 200019, _named(199999, "endoftext")),
     128000: _Scheme(_CL100K, "gpt4", 128256, _named(128000, _LLAMA3), CATALOGUE["llama3"].roles),
     200000: _Scheme(_O200K, "o200k", 202048, _named(200000, _LLAMA4), CATALOGUE["llama4"].roles),
-    151643: _Scheme(
-        _CL100K.replace("{1,3}", ""), "qwen2", 151851, _named(151643, _QWEN), CATALOGUE["qwen"].roles, True
-    ),
+    151643: _Scheme(_QWEN2, "qwen2", 151851, _named(151643, _QWEN), CATALOGUE["qwen"].roles, normalizer="NFC"),
 }
 _TEKKEN_NAMED = """<unk> <s> </s> [INST] [/INST] [AVAILABLE_TOOLS] [/AVAILABLE_TOOLS] [TOOL_RESULTS]
     [/TOOL_RESULTS] [TOOL_CALLS] [IMG] <pad>"""
@@ -94,37 +85,35 @@ class RankEngine(Engine):
     library = "tiktoken"
 
     def __init__(self, path: Path, content: bytes) -> None:
-        import tiktoken
+        from tiktoken import Encoding
 
-        self._path = path
         self.digest = hashlib.sha256(content).hexdigest()
-        ranks, self._scheme = _read_tekken(content) if content[:1] == b"{" else _read_ranks(content, path)
+        ranks, scheme = _read_tekken(content) if content[:1] == b"{" else _read_ranks(content, path)
+        self._path, self._fast_name = path, scheme.fast_name
         self._pieces = {token: piece for piece, token in ranks.items()}
-        self.size = self._scheme.size
+        self.size = scheme.size
         others = (token for token in range(self.size) if token not in self._pieces)
-        self.specials = {token: self._scheme.named.get(token, f"<|reserved_{token}|>") for token in others}
-        self.reserved = list(self._scheme.named.values())
-        self.roles = self._scheme.roles or roles_by_spelling(self.specials)
+        self.specials = {token: scheme.named.get(token, f"<|reserved_{token}|>") for token in others}
+        self.reserved = list(scheme.named.values())
+        self.roles = scheme.roles or roles_by_spelling(self.special_ids)
         self.template = ([] if self.roles.bos is None else [self.roles.bos], ())
-        self.normalizer = "NFC" if self._scheme.composes else "none"
-        self.pre_tokenizer = f"Split({self._scheme.pattern})"
-        named = {spelling: token for token, spelling in self._scheme.named.items()}
-        self._encoding = tiktoken.Encoding(
-            path.name, pat_str=self._scheme.pattern, mergeable_ranks=ranks, special_tokens=named
-        )
+        self.normalizer = scheme.normalizer
+        self.pre_tokenizer = f"Split({scheme.pattern})"
+        named = {spelling: token for token, spelling in scheme.named.items()}
+        self._encoding = Encoding(path.name, pat_str=scheme.pattern, mergeable_ranks=ranks, special_tokens=named)
 
     def piece(self, token: int) -> bytes:
         return self._pieces.get(token) or self.specials[token].encode()
 
     def encode(self, texts: Sequence[str], parse_specials: bool) -> Ragged:
         allowed = set(self.reserved if parse_specials else ())
-        if self._scheme.composes:
+        if self.normalizer == "NFC":
             texts = [unicodedata.normalize("NFC", text) for text in texts]
         encode = self._encoding.encode_to_numpy
         rows = [encode(text, allowed_special=allowed, disallowed_special=()) for text in texts]
         return Ragged.of_arrays([row.view(np.int32) for row in rows])
 
-    def fast(self) -> "gigatoken.Tokenizer":
+    def fast(self) -> Any:
         import gigatoken
 
-        return gigatoken.Tokenizer.from_tiktoken(self._path, self._scheme.fast_name)
+        return gigatoken.Tokenizer.from_tiktoken(self._path, self._fast_name)

@@ -15,6 +15,10 @@ from shardlens.tokenizers.catalogue import Roles
 from shardlens.tokenizers.engine import Engine
 from shardlens.tokenizers.fast import FastEncoder
 
+_DIGEST_MARGIN, _DIGEST_STRIDE = 1000, 97  # files of one vocabulary differ at its ends, where special tokens lie
+_MOST_DIGITS = 11  # more than any id has; `int` refuses a very long number
+_SHOWN_SPECIALS = 8  # some tokenizers have hundreds
+
 
 @dataclass(frozen=True)
 class TokenizerSpec:
@@ -45,9 +49,9 @@ class Tokenizer:
 
     @cached_property
     def specials(self) -> Mapping[int, str]:
-        """Ids that are marks and not text, those given a role by an option included."""
-        marks = {self.roles.bos, self.roles.eos, self.roles.pad}
-        given = {token: self.spelling(token) for token in marks if token is not None}
+        """Ids that are not text, those given a role by an option included."""
+        with_role = {self.roles.bos, self.roles.eos, self.roles.pad}
+        given = {token: self.spelling(token) for token in with_role if token is not None}
         return {**given, **self.engine.specials}
 
     @cached_property
@@ -55,20 +59,23 @@ class Tokenizer:
         return [self.engine.piece(token) for token in range(self.size)]
 
     @cached_property
+    def piece_ids(self) -> Mapping[bytes, int]:
+        """A byte-fallback piece and a one-letter piece have the same bytes; the later one is the one in use."""
+        return {piece: token for token, piece in enumerate(self.pieces)}
+
+    @cached_property
     def piece_lengths(self) -> Array:
         return np.fromiter(map(len, self.pieces), np.int64, self.size)
 
     @cached_property
     def is_special(self) -> Array:
-        table = np.zeros(self.size, bool)
-        table[list(self.specials)] = True
-        return table
+        return np.isin(np.arange(self.size), list(self.specials))
 
     @cached_property
     def byte_pieces(self) -> range:
         """The ids that spell out, byte by byte, what the vocabulary lacks; empty where it has none."""
         first = self.pieces.index(b"\0") if b"\0" in self.pieces else 0
-        return range(first, first + 256 * (self.pieces[first + 255 : first + 256] == [b"\xff"]))
+        return range(first, first + 256) if self.pieces[first + 255 : first + 256] == [b"\xff"] else range(0)
 
     def spelling(self, token: int) -> str:
         if not 0 <= token < self.size:
@@ -77,14 +84,13 @@ class Tokenizer:
 
     def token_id(self, text: str) -> int:
         """The id that a user means by a number or by a token's spelling."""
-        by_spelling = {spelling: token for token, spelling in self.engine.specials.items()}
-        if text in by_spelling:
-            return by_spelling[text]
-        if text.isascii() and text.isdigit() and len(text) < 12 and int(text) < self.size:
+        if text in self.engine.special_ids:
+            return self.engine.special_ids[text]
+        if text.isascii() and text.isdigit() and len(text) <= _MOST_DIGITS and int(text) < self.size:
             return int(text)
-        if text and text.encode(errors="replace") in self.pieces:
-            return self.size - 1 - self.pieces[::-1].index(text.encode(errors="replace"))  # bytes come first
-        known = ", ".join(list(by_spelling)[:8]) or "none"
+        if text and (piece := text.encode(errors="replace")) in self.piece_ids:
+            return self.piece_ids[piece]
+        known = ", ".join(list(self.engine.special_ids)[:_SHOWN_SPECIALS]) or "none"
         raise ShardlensError(
             f"{self.name} has no token '{text}'.",
             f"Give an id below {self.size:,}, or a token's exact spelling (its special tokens: {known}).",
@@ -92,7 +98,7 @@ class Tokenizer:
 
     def vocabulary_digest(self, size: int) -> str:
         """A hash of the ordinary pieces below `size`, the same in whatever file they came."""
-        sampled = (self.engine.piece(token) for token in range(1000, size - 1000, 97))
+        sampled = (self.engine.piece(token) for token in range(_DIGEST_MARGIN, size - _DIGEST_MARGIN, _DIGEST_STRIDE))
         return xxhash.xxh3_64_hexdigest(b"\0".join(sampled))
 
     @cached_property
@@ -131,10 +137,9 @@ class Tokenizer:
         if rows.values.min() < 0 or rows.values.max() >= self.size:  # far cheaper than Arrow's own test
             raise IndexError(f"an id is outside the {self.size} of {self.name}")
         ids = np.ascontiguousarray(rows.values, np.int32)
-        taken = pc.take(
-            self._table, pa.Array.from_buffers(pa.int32(), len(ids), [None, pa.py_buffer(ids)]), boundscheck=False
-        )
+        indices = pa.Array.from_buffers(pa.int32(), len(ids), [None, pa.py_buffer(ids)])
+        taken = pc.take(self._table, indices, boundscheck=False)
         content = memoryview(taken.buffers()[2] or b"")
-        edges = np.frombuffer(taken.buffers()[1], np.int64)[rows.offsets].tolist()
-        decoded = [bytes(content[start:stop]) for start, stop in pairwise(edges)]
+        bounds = np.frombuffer(taken.buffers()[1], np.int64)[rows.offsets].tolist()
+        decoded = [bytes(content[start:stop]) for start, stop in pairwise(bounds)]
         return [text.removeprefix(b" ") for text in decoded] if strip_space and self.engine.adds_space else decoded

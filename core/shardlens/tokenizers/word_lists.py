@@ -47,4 +47,5 @@ class FairseqDictionary(HuggingFaceEngine):
         self.size = len(self._words)
 
     def piece(self, token: int) -> bytes:
-        return (" " * (token not in self.specials) + self._words[token]).encode()
+        word = self._words[token].encode()
+        return word if token in self.specials else b" " + word

@@ -72,7 +72,7 @@ def family_of(tokenizer: Tokenizer) -> str | None:
 
 
 def profile_of(spec: TokenizerSpec, download: bool = True) -> Profile:
-    entry = catalogue.lookup(spec.name) or catalogue.lookup_hub_id(spec.name)
+    entry = catalogue.lookup(spec.name) or catalogue.BY_HUB_ID.get(spec.name.strip().lower())
     if entry and all(value.isascii() and value.isdigit() for _, value in spec.roles):
         roles = replace(entry.roles, **{role: int(value) for role, value in spec.roles})
         return replace(Profile.of_entry(entry, entry.name if catalogue.lookup(spec.name) else spec.name), roles=roles)
