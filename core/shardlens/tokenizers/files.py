@@ -15,11 +15,12 @@ from shardlens.tokenizers.sentence_piece import SentencePieceEngine
 from shardlens.tokenizers.tokenizer import TokenizerSpec
 from shardlens.tokenizers.vocab import diagnosis
 
-_OWN_FILES = ("tokenizer.json", "tokenizer.model", "*.model", "*.tiktoken", "tekken*.json")
+_WHOLE_FILES = ("tokenizer.json", "tokenizer.model", "*.model", "*.tiktoken", "tekken*.json")
 _LISTS = ("vocab.json", "vocab.txt", "dict.txt")
+_HEAD_CHARACTERS, _HEAD_LINES = 2000, 50  # a file's kind shows at its start
 
 
-def settings(folder: Path) -> dict[str, Any]:
+def read_config(folder: Path) -> dict[str, Any]:
     """What transformers saves beside a tokenizer."""
     merged: dict[str, Any] = {}
     for name in ("special_tokens_map.json", "tokenizer_config.json"):
@@ -34,20 +35,22 @@ def _from_file(path: Path, spec: TokenizerSpec, config: dict[str, Any]) -> Engin
         raise ShardlensError(f"{path} is a Git LFS pointer, not a tokenizer.", "Run `git lfs pull` in its folder.")
     if re.match(rb"\S\S== 0\r?\n\S\S== 1\r?\n", content):
         return RankEngine(path, content)
-    if re.match(rb"\n.\n", content, re.DOTALL) and path.suffix.lower() != ".txt":
+    if diagnosis.SENTENCEPIECE_START.match(content) and path.suffix.lower() != ".txt":
         added = {int(token): entry["content"] for token, entry in config.get("added_tokens_decoder", {}).items()}
         return SentencePieceEngine(content, added)
     text = content.decode("utf-8-sig")
     if text.lstrip().startswith("{") and path.suffix.lower() != ".txt":
-        if '"default_num_special_tokens"' in text[:2000]:
+        if '"default_num_special_tokens"' in text[:_HEAD_CHARACTERS]:
             return RankEngine(path, content)
         if re.search(r'"model"\s*:\s*\{', text):
             return HuggingFaceEngine(text)
         return word_lists.byte_pairs(path, Path(spec.merges or path.with_name("merges.txt")))
     lines = diagnosis.lines_of(text)
-    if lines and all(re.fullmatch(r"\S+ +\d+( #fairseq:overwrite)?|", line) for line in lines[:50]):
+    if lines and all(re.fullmatch(r"\S+ +\d+( #fairseq:overwrite)?|", line) for line in lines[:_HEAD_LINES]):
         return word_lists.FairseqDictionary(lines)
-    diagnosis.require_usable(path)
+    for found in diagnosis.diagnose(path).findings:
+        if found.severity == "error" and not found.evidence.get("bom"):  # `text` is already without the BOM
+            raise ShardlensError(f"{found.code}: {found.message}", found.fix)
     return word_lists.wordpiece(lines, config.get("do_lower_case") if spec.lowercase is None else spec.lowercase)
 
 
@@ -67,13 +70,11 @@ def open_engine(path: Path, spec: TokenizerSpec, config: dict[str, Any]) -> Engi
         return _from_transformers(path if path.is_dir() else path.parent)
     if not path.is_dir():
         return _from_file(path, spec, config)
-    for pattern in (*_OWN_FILES, *_LISTS):
-        if found := sorted(path.glob(pattern)):
-            if pattern == "vocab.json" and config:
-                return _from_transformers(path)
-            return _from_file(found[0], spec, config)
-    if config:
+    file = next((file for pattern in (*_WHOLE_FILES, *_LISTS) for file in sorted(path.glob(pattern))), None)
+    if config and (file is None or file.name == "vocab.json"):
         return _from_transformers(path)
+    if file:
+        return _from_file(file, spec, config)
     raise ShardlensError(
         f"The folder {path} holds no tokenizer.",
         "It needs a tokenizer.json, a SentencePiece .model, a rank file, a vocab.txt or a dict.txt.",

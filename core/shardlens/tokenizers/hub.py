@@ -7,6 +7,7 @@ from shardlens.errors import ShardlensError
 
 _MAIN_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "tekken.json", "vocab.json", "vocab.txt")
 _SIDE_FILES = ("tokenizer_config.json", "special_tokens_map.json", "config.json")
+_TIMEOUT = 5  # seconds: short, because `check` goes on without the tokenizer
 _HOW_OFFLINE = "copy its files to this machine and pass their folder, or put that folder in SHARDLENS_TOKENIZERS."
 
 
@@ -24,7 +25,7 @@ def _exists(repository: str, name: str) -> bool:
     from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
 
     try:
-        get_hf_file_metadata(hf_hub_url(repository, name), timeout=5)
+        get_hf_file_metadata(hf_hub_url(repository, name), timeout=_TIMEOUT)
     except errors.GatedRepoError as error:
         raise ShardlensError(
             f"The tokenizer {repository} is gated.",
@@ -57,7 +58,7 @@ def download(repository: str) -> Path:
     main = next((name for name in _MAIN_FILES if _exists(repository, name)), None)
     if main is None:
         raise _unavailable(repository)
-    beside = [*_SIDE_FILES, *(["merges.txt"] if main == "vocab.json" else [])]
+    beside = [*_SIDE_FILES, "merges.txt"] if main == "vocab.json" else _SIDE_FILES
     # The main file comes last, since its presence in the cache is taken to mean all are there.
     names = [*(name for name in beside if _exists(repository, name)), main]
     try:

@@ -1,5 +1,6 @@
 """Is this `vocab.txt` what BERT's own loader expects: one WordPiece per line, in id order?"""
 
+import codecs
 import json
 import re
 from collections import defaultdict
@@ -11,7 +12,12 @@ from shardlens.errors import ShardlensError, system_errors
 from shardlens.findings import Action, Finding, finding
 
 SPECIALS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
-LARGEST_FILE = 256_000_000  # the largest published tokenizers are under 40 MB
+_LARGEST_FILE = 256_000_000  # the largest published tokenizers are under 40 MB
+SENTENCEPIECE_START = re.compile(rb"\n.\n", re.DOTALL)  # protobuf: the first piece's tag and length, its text's tag
+_SCORE_TAG, _FIRST_PIECE_BYTES = b"\x15", 40  # the tag of the score that follows, which no text holds
+_SHOWN_LINES, _REPORTED_LINES = 8, 1000  # line numbers in a message, and in its evidence
+_SPARE_IDS = 1000  # ids may have gaps, but numbers far above the count of pieces are no ids
+_BYTE_LEVEL_SHARE, _SENTENCEPIECE_SHARE = 0.02, 0.1  # of pieces that start with Ġ or ▁; WordPiece may have a few
 _SCORED = re.compile(r"(.+?)[\t ]+-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?")
 
 
@@ -24,11 +30,9 @@ class Vocabulary:
 
 def read_limited(path: Path) -> bytes:
     with system_errors():
-        if path.stat().st_size > LARGEST_FILE:
-            raise ShardlensError(
-                f"{path} is over {wording.size(LARGEST_FILE)}, too large for a tokenizer or vocabulary.",
-                "Check that it is the file you meant.",
-            )
+        if path.stat().st_size > _LARGEST_FILE:
+            message = f"{path} is over {wording.size(_LARGEST_FILE)}, too large for a tokenizer or vocabulary."
+            raise ShardlensError(message, "Check that it is the file you meant.")
         return path.read_bytes()
 
 
@@ -39,7 +43,8 @@ def lines_of(text: str) -> list[str]:
 
 
 def _listed(numbers: list[int]) -> str:
-    return ", ".join(f"{number:,}" for number in numbers[:8]) + (", …" if len(numbers) > 8 else "")
+    shown = ", ".join(f"{number:,}" for number in numbers[:_SHOWN_LINES])
+    return f"{shown}, …" if len(numbers) > _SHOWN_LINES else shown
 
 
 def _json_pieces(text: str) -> tuple[list[str], str] | None:
@@ -51,26 +56,26 @@ def _json_pieces(text: str) -> tuple[list[str], str] | None:
         ids = {piece: i for i, (piece, _) in enumerate(listed)} if isinstance(listed, list) else dict(listed)
         if listed is not content:
             ids |= {token["content"]: token["id"] for token in content.get("added_tokens") or ()}
-        if not ids or not 0 <= min(ids.values()) <= max(ids.values()) < 2 * len(ids) + 1000:
+        if not ids or not 0 <= min(ids.values()) <= max(ids.values()) < 2 * len(ids) + _SPARE_IDS:
             return None
         by_id = {token: piece for piece, token in ids.items()}
-        kind = model.get("type") or ("Unigram" if isinstance(listed, list) else "BPE" if "merges" in model else "")
-        return [by_id.get(token, "") for token in range(max(by_id) + 1)], kind
+        pieces = [by_id.get(token, "") for token in range(max(by_id) + 1)]
+        if isinstance(listed, list):
+            return pieces, model.get("type") or "Unigram"
+        return pieces, model.get("type") or ("BPE" if "merges" in model else "")
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
 
 
-def _wrong_kind(path: Path, kind: str) -> Finding:
-    return finding(
-        "vocab-wrong-kind",
-        f"{path.name} is {kind}, not a WordPiece vocabulary; no list of pieces can make BERT split text as it does.",
-        "Load it with the tokenizer it belongs to, or train a WordPiece vocabulary: shardlens vocab train",
-        kind=kind,
-    )
+def _wrong_kind(path: Path, kind: str) -> Vocabulary:
+    reason = "no list of pieces can make BERT split text as it does"
+    message = f"{path.name} is {kind}, not a WordPiece vocabulary; {reason}."
+    advice = "Load it with the tokenizer it belongs to, or train a WordPiece vocabulary: shardlens vocab train"
+    return Vocabulary([], [finding("vocab-wrong-kind", message, advice, kind=kind)])
 
 
-def _is_byte_level(pieces: list[str]) -> bool:
-    return sum(piece.startswith("Ġ") for piece in pieces) > max(1, len(pieces) / 50)
+def _often_start_with(mark: str, pieces: list[str], share: float) -> bool:
+    return sum(piece.startswith(mark) for piece in pieces) > max(1, share * len(pieces))
 
 
 def _line_findings(path: Path, pieces: list[str], repair: Action) -> list[Finding]:
@@ -86,7 +91,8 @@ def _line_findings(path: Path, pieces: list[str], repair: Action) -> list[Findin
             f"{path.name} has {wording.count(len(blank), 'blank line')} (line {_listed(blank)}). Some loaders "
             "give a blank line an id and others skip it, so the ids after it differ between them."
         )
-        found.append(finding("vocab-blank-line", message, "Fill them, keeping every id:", repair, lines=blank[:1000]))
+        advice = "Fill them, keeping every id:"
+        found.append(finding("vocab-blank-line", message, advice, repair, lines=blank[:_REPORTED_LINES]))
     if repeated := {piece: numbers for piece, numbers in lines.items() if len(numbers) > 1}:
         piece, numbers = next(iter(repeated.items()))
         message = (
@@ -95,42 +101,40 @@ def _line_findings(path: Path, pieces: list[str], repair: Action) -> list[Findin
         )
         every = sorted(number for numbers in repeated.values() for number in numbers)
         advice = "Put placeholders on the earlier lines:"
-        found.append(finding("vocab-duplicate", message, advice, repair, lines=every[:1000]))
+        found.append(finding("vocab-duplicate", message, advice, repair, lines=every[:_REPORTED_LINES]))
     return found
 
 
 def diagnose(path: Path) -> Vocabulary:
     content = read_limited(path)
     repair = Action("vocab repair", str(path), {"output": str(path.parent / "repaired" / "vocab.txt")})
-    if re.match(rb"\n.\n", content, re.DOTALL) and b"\x15" in content[:40]:
-        return Vocabulary([], [_wrong_kind(path, "a binary SentencePiece model")])
+    if SENTENCEPIECE_START.match(content) and _SCORE_TAG in content[:_FIRST_PIECE_BYTES]:
+        return _wrong_kind(path, "a binary SentencePiece model")
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise ShardlensError(f"{path}, line {line:,}, is not UTF-8.", "Save the file as UTF-8.") from error
 
-    if parsed := _json_pieces(text):
-        pieces, kind = parsed
-        if _is_byte_level(pieces) or kind in ("BPE", "Unigram"):
-            what = "byte-level BPE" if _is_byte_level(pieces) else f"a {kind} model"
-            return Vocabulary([], [_wrong_kind(path, what)])
+    parsed = _json_pieces(text)
+    if not parsed and re.match(r'\s*\{\s*"[^"\n]*"\s*:', text):
+        message = f"{path.name} is JSON, and not even a whole tokenizer: it is cut short or holds no vocabulary."
+        advice = "Save the tokenizer again with save_model()."
+        return Vocabulary([], [finding("vocab-is-json", message, advice, lines=[1])])
+    pieces, kind = parsed or (lines_of(text), "")
+    if _often_start_with("Ġ", pieces, _BYTE_LEVEL_SHARE):
+        return _wrong_kind(path, "byte-level BPE")
+    if kind in ("BPE", "Unigram"):
+        return _wrong_kind(path, f"a {kind} model")
+    if parsed:
         message = (
             f"{path.name} is a tokenizer saved as JSON, with {len(pieces):,} pieces. BERT's loader takes each "
             "line of it for one piece, and fails with KeyError: '[UNK]' although the text holds [UNK]."
         )
         advice = "Write one piece per line (next time, use save_model() and not save()):"
         return Vocabulary(pieces, [finding("vocab-is-json", message, advice, repair, lines=[1], pieces=len(pieces))])
-    if re.match(r'\s*\{\s*"[^"\n]*"\s*:', text):
-        message = f"{path.name} is JSON, and not even a whole tokenizer: it is cut short or holds no vocabulary."
-        return Vocabulary(
-            [], [finding("vocab-is-json", message, "Save the tokenizer again with save_model().", lines=[1])]
-        )
 
-    pieces = lines_of(text)
     scored = [_SCORED.fullmatch(line.strip()) for line in pieces]
-    if _is_byte_level(pieces):
-        return Vocabulary([], [_wrong_kind(path, "byte-level BPE")])
     if sum(map(bool, scored)) > len(pieces) / 2:
         first = next(number for number, match in enumerate(scored, 1) if match)
         message = (
@@ -140,23 +144,13 @@ def diagnose(path: Path) -> Vocabulary:
         bare = [match[1] if match else line for match, line in zip(scored, pieces, strict=True)]
         found = finding("vocab-has-scores", message, "Rewrite the pieces as WordPiece:", repair, lines=[first])
         return Vocabulary(bare, [found], any(piece.startswith("▁") for piece in bare))
-    if sum(piece.startswith("▁") for piece in pieces) > max(1, len(pieces) / 10):
-        found = _wrong_kind(path, "a list of SentencePiece pieces")
-        return Vocabulary([], [found])
+    if _often_start_with("▁", pieces, _SENTENCEPIECE_SHARE):
+        return _wrong_kind(path, "a list of SentencePiece pieces")
 
     findings = _line_findings(path, pieces, repair)
-    if content.startswith(b"\xef\xbb\xbf") and pieces:
-        first_piece = pieces[0].strip()
-        code = "vocab-missing-special" if first_piece in SPECIALS else "vocab-bom"
-        message = (
-            f"{path.name} starts with a byte-order mark (BOM), so BERT's loader can't find '{first_piece}' on line 1."
-        )
+    if content.startswith(codecs.BOM_UTF8) and pieces:
+        piece = pieces[0].strip()
+        code = "vocab-missing-special" if piece in SPECIALS else "vocab-bom"
+        message = f"{path.name} starts with a byte-order mark (BOM), so BERT's loader can't find '{piece}' on line 1."
         findings.append(finding(code, message, "Write it without the mark:", repair, lines=[1], bom=True))
     return Vocabulary(pieces, findings)
-
-
-def require_usable(path: Path) -> None:
-    """Stop with the diagnosis where a file given as a tokenizer is a broken `vocab.txt`."""
-    for found in diagnose(path).findings:
-        if found.severity == "error" and not found.evidence.get("bom"):
-            raise ShardlensError(f"{found.code}: {found.message}", found.fix)

@@ -1,5 +1,6 @@
 """Turn what can become a real `vocab.txt` into one. No existing id moves."""
 
+import re
 from itertools import count
 from pathlib import Path
 
@@ -10,11 +11,7 @@ from shardlens.tokenizers.vocab.diagnosis import SPECIALS, diagnose
 def _as_wordpiece(piece: str) -> str:
     if piece.startswith("▁"):
         return piece[1:]
-    return (
-        piece
-        if piece in SPECIALS or (piece.startswith("<") and piece.endswith(">") and len(piece) > 2)
-        else f"##{piece}"
-    )
+    return piece if piece in SPECIALS or re.fullmatch("(?s)<.+>", piece) else f"##{piece}"
 
 
 def repaired_pieces(path: Path) -> tuple[list[str], list[str]]:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from shardlens.errors import ShardlensError
 from shardlens.tokenizers.vocab.diagnosis import SPECIALS
 
+_LARGEST_SIZE = 10_000_000  # far above any published vocabulary, so more is a typing error
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -26,14 +28,11 @@ def train(batches: Callable[[], Iterator[Sequence[str]]], settings: Settings) ->
     """The content of each file to write, by name."""
     from tokenizers.implementations import BertWordPieceTokenizer
 
-    if not (
-        len(SPECIALS) < settings.vocab_size <= 10_000_000
-        and settings.limit_alphabet > 0
-        and settings.min_frequency >= 0
-    ):
+    size_in_range = len(SPECIALS) < settings.vocab_size <= _LARGEST_SIZE
+    if not size_in_range or settings.limit_alphabet < 1 or settings.min_frequency < 0:
         raise ShardlensError(
             "A size is out of range.",
-            "--vocab-size must be 6 to 10,000,000, --limit-alphabet 1 or more, --min-frequency 0 or more.",
+            f"--vocab-size must be 6 to {_LARGEST_SIZE:,}, --limit-alphabet 1 or more, --min-frequency 0 or more.",
         )
     options = {
         "lowercase": settings.lowercase,
@@ -43,16 +42,10 @@ def train(batches: Callable[[], Iterator[Sequence[str]]], settings: Settings) ->
     }
     if not any(line.strip() for batch in batches() for line in batch):
         raise ShardlensError("The files hold no text.", "Give files with one sample on each line.")
-    trainee = BertWordPieceTokenizer(**options)
-    trainee.train_from_iterator(
-        batches(),
-        settings.vocab_size,
-        settings.min_frequency,
-        settings.limit_alphabet,
-        special_tokens=list(SPECIALS),
-        show_progress=False,
-    )
-    ids = trainee.get_vocab()
+    tokenizer = BertWordPieceTokenizer(**options)
+    limits = (settings.vocab_size, settings.min_frequency, settings.limit_alphabet)
+    tokenizer.train_from_iterator(batches(), *limits, special_tokens=list(SPECIALS), show_progress=False)
+    ids = tokenizer.get_vocab()
     # Without this file, transformers would lowercase and strip whatever the training did.
     config = {
         "tokenizer_class": "BertTokenizer",
