@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -46,24 +46,20 @@ def cause(a: list[int], b: list[int], tokenizer: Tokenizer) -> str:
     ours, theirs = a[here], b[there]
 
     def fused(ids: list[int]) -> list[int]:
-        return [token for value, run in groupby(ids) for token in ([value] if value == unknown else run)]
+        return [token for n, token in enumerate(ids) if token != unknown or n == 0 or ids[n - 1] != unknown]
 
-    def is_byte(token: int) -> bool:
-        return token in tokenizer.byte_pieces
-
-    def marks(ids: list[int]) -> list[int]:
+    def specials(ids: list[int]) -> list[int]:
         return [token for token in ids if token in tokenizer.specials and token != unknown]
 
-    text, other = _joined(ours, tokenizer), _joined(theirs, tokenizer)
-    if marks(ours) != marks(theirs):
+    if specials(ours) != specials(theirs):
         return "special tokens"
     if fused(a) == fused(b):
         return "fused unknowns"
-    one_gives_up = ours.count(unknown or 0) != theirs.count(unknown or 0)
-    spelled_out = theirs if ours.count(unknown or 0) > theirs.count(unknown or 0) else ours
-    if (one_gives_up and any(map(is_byte, spelled_out))) or (
-        text == other and sum(map(is_byte, ours)) != sum(map(is_byte, theirs))
-    ):
+    text, other = _joined(ours, tokenizer), _joined(theirs, tokenizer)
+    our_bytes, their_bytes = (sum(token in tokenizer.byte_pieces for token in ids) for ids in (ours, theirs))
+    more_unknowns = ours.count(unknown or 0) - theirs.count(unknown or 0)
+    bytes_for_unknowns = (more_unknowns > 0 and their_bytes) or (more_unknowns < 0 and our_bytes)
+    if bytes_for_unknowns or (text == other and our_bytes != their_bytes):
         return "byte fallback"
     if text.replace(b" ", b"") != other.replace(b" ", b""):
         return "normalization"
@@ -85,9 +81,6 @@ def aligned(a: Sequence[bytes], b: Sequence[bytes]) -> list[Group]:
         return {size: count for count, size in reversed(list(enumerate(sizes, 1)))}
 
     ours, theirs = ends(a), ends(b)
-    cuts = [
-        (0, 0),
-        *((ours[size], theirs[size]) for size in sorted(ours.keys() & theirs.keys())),
-        (len(a), len(b)),
-    ]
+    shared = [(ours[size], theirs[size]) for size in sorted(ours.keys() & theirs.keys())]
+    cuts = [(0, 0), *shared, (len(a), len(b))]
     return [Group(slice(i, k), slice(j, m)) for (i, j), (k, m) in pairwise(cuts) if (i, j) != (k, m)]

@@ -1,23 +1,26 @@
 """Train a SentencePiece model, and build the Hugging Face tokenizer that should agree with it."""
 
 import io
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from shardlens.errors import ShardlensError
 from shardlens.storage import Source
-from shardlens.tokenizers.sentence_piece import BYTE, CONTROL, UNIGRAM, UNKNOWN, UNUSED, USER_DEFINED, parse_model
+from shardlens.tokenizers.engine import any_of
+from shardlens.tokenizers.sentence_piece import BPE, NORMAL, UNIGRAM, USER_DEFINED, parse_model
 
-_BPE = 2
 _TRAINING_BYTES = 30_000_000  # the trainer holds all it is given in memory, many times over
+_LONGEST_LINE = 1 << 16  # bytes: the trainer skips longer lines, by default from 4,192
+_HOPELESS = 200  # nats below the lowest score, so that any other split wins
 
 
 def train(file: Source, parts: Iterable[Sequence[str]], vocab_size: int, threads: int) -> bytes:
     """On the whole of a small file, and on evenly spread lines of a large one."""
     from sentencepiece import SentencePieceTrainer
 
-    every = -(-file.size // _TRAINING_BYTES)
+    every = math.ceil(file.size / _TRAINING_BYTES)
     lines = [line for part in parts for line in [*filter(None, part)][::every]]
     if not lines:
         raise ShardlensError(f"{file.name} holds no text.", "Give a file with one sample on each line.")
@@ -28,23 +31,20 @@ def train(file: Source, parts: Iterable[Sequence[str]], vocab_size: int, threads
             model_writer=model,
             model_type="unigram",
             vocab_size=vocab_size,
-            max_sentence_length=1 << 16,
+            max_sentence_length=_LONGEST_LINE,
             num_threads=threads,
             minloglevel=2,
         )
     except (RuntimeError, ValueError) as error:
-        if largest := re.search(r"<= (\d+)", str(error)):
-            problem = (
-                f"{file.name} is too small for a vocabulary of {vocab_size}; the "
-                f"largest size that works is {largest[1]}."
-            )
-            raise ShardlensError(problem, f"Give --vocab-size {largest[1]}, or more text.") from error
-        if smallest := re.search(r"required_chars\. \d+ vs (\d+)", str(error)):
+        problem, fix = f"SentencePiece could not train on {file.name}: {error}", "Check --vocab-size and the file."
+        if match := re.search(r"<= (\d+)", str(error)):
+            largest = f"the largest size that works is {match[1]}"
+            problem = f"{file.name} is too small for a vocabulary of {vocab_size}; {largest}."
+            fix = f"Give --vocab-size {match[1]}, or more text."
+        elif match := re.search(r"required_chars\. \d+ vs (\d+)", str(error)):
             problem = f"The characters of {file.name} alone need more than {vocab_size} pieces."
-            raise ShardlensError(problem, f"Give a --vocab-size above {smallest[1]}.") from error
-        raise ShardlensError(
-            f"SentencePiece could not train on {file.name}: {error}", "Check --vocab-size and the file."
-        ) from error
+            fix = f"Give a --vocab-size above {match[1]}."
+        raise ShardlensError(problem, fix) from error
     return model.getvalue()
 
 
@@ -64,10 +64,9 @@ def _normalizers(model: Any) -> Iterator[Any]:
 def _unigram(model: Any) -> Any:
     from tokenizers import models
 
-    # SentencePiece never matches marks or byte pieces in text. Here only a hopeless score prevents it.
-    never = min(piece.score for piece in model.pieces) - 200
-    unmatched = (UNKNOWN, CONTROL, UNUSED, BYTE)
-    vocabulary = [(piece.piece, never if piece.type in unmatched else piece.score) for piece in model.pieces]
+    # SentencePiece never matches special tokens or byte pieces in text. Here only a hopeless score prevents it.
+    never = min(piece.score for piece in model.pieces) - _HOPELESS
+    vocabulary = [(p.piece, p.score if p.type in (NORMAL, USER_DEFINED) else never) for p in model.pieces]
     return models.Unigram(vocabulary, model.trainer_spec.unk_id, model.trainer_spec.byte_fallback)
 
 
@@ -76,7 +75,7 @@ def _byte_pairs(model: Any) -> Any:
     from tokenizers import models
 
     ids = {piece.piece: token for token, piece in enumerate(model.pieces)}
-    plain = {piece.piece: piece.score for piece in model.pieces if piece.type == 1}
+    plain = {piece.piece: piece.score for piece in model.pieces if piece.type == NORMAL}
     splits = ((score, text[:cut], text[cut:]) for text, score in plain.items() for cut in range(1, len(text)))
     usable = [(score, left, right) for score, left, right in splits if left in plain and right in plain]
     usable.sort(key=lambda merge: (-merge[0], -len(merge[1]), -len(merge[2])))
@@ -94,14 +93,14 @@ def to_tokenizer_json(content: bytes) -> str:
     from tokenizers import Regex, Tokenizer, decoders, normalizers, pre_tokenizers
 
     model = parse_model(content)
-    if model.trainer_spec.model_type not in (UNIGRAM, _BPE):
+    if model.trainer_spec.model_type not in (UNIGRAM, BPE):
         raise ShardlensError("This SentencePiece model splits by word or by character.", "Give a Unigram or BPE model.")
     tokenizer = Tokenizer(_unigram(model) if model.trainer_spec.model_type == UNIGRAM else _byte_pairs(model))
     tokenizer.normalizer = normalizers.Sequence(list(_normalizers(model)))
-    if whole := sorted((piece.piece for piece in model.pieces if piece.type == USER_DEFINED), key=len, reverse=True):
-        tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex("|".join(map(re.escape, whole))), "isolated")
-    strip = [decoders.Strip(" ", 1)] if model.normalizer_spec.add_dummy_prefix else []
-    tokenizer.decoder = decoders.Sequence(
-        [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), *strip]
-    )
+    if whole := [piece.piece for piece in model.pieces if piece.type == USER_DEFINED]:
+        tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(any_of(whole)), "isolated")
+    steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
+    if model.normalizer_spec.add_dummy_prefix:
+        steps.append(decoders.Strip(" ", 1))
+    tokenizer.decoder = decoders.Sequence(steps)
     return str(tokenizer.to_str())
