@@ -16,10 +16,25 @@ from shardlens import tokenizers
 from shardlens.shards.ragged import Array
 from shardlens.tokenizers.catalogue import CATALOGUE
 from shardlens.tokenizers.identification import characters
-from shardlens.tokenizers.identification.fingerprint import DATA, ID_BITS, NO_SCRIPT, SPECIAL, STEP, to_planes
+from shardlens.tokenizers.identification.fingerprint import (
+    DATA,
+    DIGIT,
+    ID_BITS,
+    KINDS,
+    LOWER,
+    NEWLINE,
+    NO_SCRIPT,
+    PUNCTUATION,
+    SPACE,
+    SPACE_LETTER,
+    SPACE_OTHER,
+    SPECIAL,
+    STEP,
+    UNCASED,
+    UPPER,
+)
 
 PAIRS = 205_000  # per tokenizer, which keeps all the files under 10 MB
-LOWER, UPPER, UNCASED, DIGIT, PUNCTUATION, SPACE, NEWLINE, SPACE_LETTER, SPACE_OTHER = range(9)
 PART = 8  # plus 1 inside a split character, or 2 where it may be complete
 UNSPACED_SCRIPTS = {"HIRAGANA": "CJK", "KATAKANA": "CJK", "KATAKANA-HIRAGANA": "CJK", "IDEOGRAPHIC": "CJK"}
 
@@ -51,6 +66,11 @@ def describe(piece: bytes) -> tuple[int, int, int]:
         return script, first, PART + 2  # a continuation byte may or may not finish its character
     last = kind_of(text[-1]) if text and whole.endswith(text[-1].encode()) else PART + 1
     return script, first, last
+
+
+def to_planes(values: Array, planes: int) -> Array:
+    """Bytes grouped by significance, which compress far better."""
+    return np.ascontiguousarray(values.astype("<u4").view(np.uint8).reshape(-1, 4)[:, :planes].T)
 
 
 def in_steps(nats: Array, dtype: type) -> Array:
@@ -86,7 +106,7 @@ def build(name: str, pairs: Array, counts: Array, breadth: Array) -> None:
 
     script, opens, closes = np.array([describe(piece) for piece in tokenizer.pieces[:size]]).T
     opens[list(tokenizer.specials)] = closes[list(tokenizer.specials)] = SPECIAL
-    meeting = np.zeros((16, 16))
+    meeting = np.zeros((KINDS, KINDS))
     np.add.at(meeting, (closes[first], opens[second]), np.sqrt(counts))
     expected = np.outer(meeting.sum(1), meeting.sum(0)) / meeting.sum()
     # Other text has more new pairs than the reference does, so count some of every id's as new.
@@ -99,7 +119,7 @@ def build(name: str, pairs: Array, counts: Array, breadth: Array) -> None:
         rarity=in_steps(-np.log((as_second + 1) / (total + size)), np.uint8),
         coverage=in_steps(-np.log(np.maximum((new + 2) / (as_first + 2), 0.08)), np.uint8),
         script=script.astype(np.uint8),
-        edges=(opens << 4 | closes).astype(np.uint8),
+        edges=(opens * KINDS + closes).astype(np.uint8),
         edge_weights=np.clip(np.log((meeting + 1) / (expected + 1)), -4, 0.5).astype(np.float32),
         vocabulary_digest=tokenizer.vocabulary_digest(CATALOGUE[name].base_size),
     )

@@ -2,7 +2,7 @@
 
 import threading
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,23 +11,15 @@ from shardlens.shards.ragged import Array
 from shardlens.tokenizers.catalogue import CATALOGUE
 
 DATA = Path(__file__).with_name("data")
-ID_BITS = 18
+ID_BITS = 18  # enough for the largest vocabulary in the catalogue
 STEP = 0.5  # nats per stored unit
 NO_SCRIPT = 0
-SPECIAL = 15  # the edge kind of a mark, which says nothing about its neighbours
-_OTHER_SCRIPT, _LOWEST = -1.5, -4.0
-
-
-def to_planes(values: Array, planes: int) -> Array:
-    """Bytes grouped by significance, which compress far better."""
-    return np.ascontiguousarray(values.astype("<u4").view(np.uint8).reshape(-1, 4)[:, :planes].T)
-
-
-def _from_planes(planes: Array) -> Array:
-    values = np.zeros((planes.shape[1], 4), np.uint8)
-    for place, plane in enumerate(planes):
-        values[:, place] = plane
-    return values.view("<u4").ravel()
+# The kinds of character at a piece's edges. A special token's kind says nothing about its neighbours.
+LOWER, UPPER, UNCASED, DIGIT, PUNCTUATION, SPACE, NEWLINE, SPACE_LETTER, SPACE_OTHER = range(9)
+KINDS, SPECIAL = 16, 15
+_SCRIPT_CHANGE = -1.5  # nats: text seldom changes script from one piece to the next
+_LOWEST_WEIGHT = -4.0  # nats: one odd pair must not outweigh many good ones
+_ABSENT_ID = -25.0  # the log frequency of an id outside the vocabulary, below that of any inside it
 
 
 @dataclass(frozen=True)
@@ -37,40 +29,38 @@ class Fingerprint:
     rarity: Array  # per id: minus its log frequency, in STEPs
     coverage: Array  # per id: minus the log share of its followers that `pairs` lacks, in STEPs
     script: Array  # per id
-    edges: Array  # per id: the kind of its first character << 4 | the kind of its last
     edge_weights: Array  # by the kinds that meet, for pairs that are not listed
+    first_kind: Array  # per id
+    last_kind: Array
 
     @property
     def size(self) -> int:
         return len(self.rarity)
 
-    @cached_property
-    def is_text(self) -> Array:
-        return np.asarray(self.edges & 15 != SPECIAL)
-
     def knows(self, ids: Array) -> Array:
         """Which ids are ordinary pieces of this vocabulary."""
-        return np.asarray((ids >= 0) & (ids < self.size) & self.is_text[np.clip(ids, 0, self.size - 1)])
+        return np.asarray((ids >= 0) & (ids < self.size) & (self.last_kind[np.clip(ids, 0, self.size - 1)] != SPECIAL))
+
+    def known_pairs(self, first: Array, second: Array) -> tuple[Array, Array]:
+        known = self.knows(first) & self.knows(second)
+        return first[known], second[known]
 
     def log_frequency(self, ids: Array) -> Array:
         inside = (ids >= 0) & (ids < self.size)
-        return np.where(inside, -STEP * self.rarity[np.clip(ids, 0, self.size - 1)], -25.0)
+        return np.where(inside, -STEP * self.rarity[np.clip(ids, 0, self.size - 1)], _ABSENT_ID)
 
     def lookup(self, first: Array, second: Array) -> tuple[Array, Array]:
-        """For each pair: whether it is listed, and how many nats likelier it is than by chance."""
+        """For each pair: whether it is listed, and its weight, the nats by which it is likelier than by chance."""
         known = self.knows(first) & self.knows(second)
-        first, second = (
-            np.where(known, first, 0).astype(np.int64),
-            np.where(known, second, 0).astype(np.int64),
-        )
+        first, second = (np.where(known, ids, 0).astype(np.int64) for ids in (first, second))
         keys = first << ID_BITS | second
         place = np.minimum(np.searchsorted(self.pairs, keys), len(self.pairs) - 1)
         listed = known & (self.pairs[place] == keys)
         left, right = self.script[first], self.script[second]
-        guess = self.edge_weights[self.edges[first] & 15, self.edges[second] >> 4] - STEP * self.coverage[first]
-        guess += _OTHER_SCRIPT * ((left != right) & (left != NO_SCRIPT) & (right != NO_SCRIPT))
-        weights = np.where(listed, STEP * self.pair_weights[place], np.maximum(guess, _LOWEST))
-        return listed, weights * known
+        backoff = self.edge_weights[self.last_kind[first], self.first_kind[second]] - STEP * self.coverage[first]
+        backoff += np.where((left != right) & (left != NO_SCRIPT) & (right != NO_SCRIPT), _SCRIPT_CHANGE, 0.0)
+        weights = np.where(listed, STEP * self.pair_weights[place], np.maximum(backoff, _LOWEST_WEIGHT))
+        return listed, np.where(known, weights, 0.0)
 
     def weights(self, first: Array, second: Array) -> Array:
         return self.lookup(first, second)[1]
@@ -80,6 +70,11 @@ class Fingerprint:
         return np.asarray(self.log_frequency(ids) + np.append(0.0, self.weights(ids[:-1], ids[1:]))[: len(ids)])
 
 
+def _from_planes(planes: Array) -> Array:
+    """Numbers are stored as one row of bytes for each significance, which compresses far better."""
+    return np.asarray(sum(plane.astype(np.uint32) << 8 * place for place, plane in enumerate(planes)))
+
+
 @cache
 def load(name: str) -> Fingerprint:
     with np.load(DATA / f"{name}.npz", allow_pickle=False) as stored:
@@ -87,8 +82,8 @@ def load(name: str) -> Fingerprint:
         # Second ids are stored as steps, which wrap round at each new first id.
         seconds = np.cumsum(_from_planes(stored["steps"]), dtype=np.uint32) & ((1 << ID_BITS) - 1)
         pairs = np.repeat(np.arange(len(followers)) << ID_BITS, followers) | seconds
-        names = ("pair_weights", "rarity", "coverage", "script", "edges", "edge_weights")
-        return Fingerprint(pairs, *(stored[name] for name in names))
+        arrays = (stored[key] for key in ("pair_weights", "rarity", "coverage", "script", "edge_weights"))
+        return Fingerprint(pairs, *arrays, *np.divmod(stored["edges"], KINDS))
 
 
 def load_all_soon() -> None:
@@ -99,5 +94,5 @@ def load_all_soon() -> None:
 
 @cache
 def vocabulary_digest(name: str) -> str:
-    with np.load(DATA / f"{CATALOGUE[name].name}.npz", allow_pickle=False) as stored:
+    with np.load(DATA / f"{name}.npz", allow_pickle=False) as stored:
         return str(stored["vocabulary_digest"])

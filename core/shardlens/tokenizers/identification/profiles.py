@@ -1,5 +1,6 @@
 """What a check needs to know of a tokenizer. For a catalogue name, none of it takes a download."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +12,6 @@ from shardlens.tokenizers.catalogue import CATALOGUE, Entry
 from shardlens.tokenizers.identification import fingerprint
 
 _SIZE_SLACK = 1024  # makers and users add a few tokens; more than this is another vocabulary
-_WHITESPACE_EDGES = (5, 6)
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,8 @@ class Profile:
     tokenizer: Tokenizer | None = None
 
     @staticmethod
-    def of_entry(entry: Entry, name: str | None = None) -> "Profile":
-        return Profile(name or entry.name, entry.name, entry.size, entry.roles)
+    def of_entry(entry: Entry) -> "Profile":
+        return Profile(entry.name, entry.name, entry.size, entry.roles)
 
     @staticmethod
     def of_tokenizer(tokenizer: Tokenizer) -> "Profile":
@@ -36,11 +36,10 @@ class Profile:
 
     @property
     def end_marks(self) -> tuple[int, ...]:
-        others: tuple[int, ...] = ()
+        marks = [self.roles.eos]
         if self.family:
-            entry = CATALOGUE[self.family]
-            others = (*([] if entry.roles.eos is None else [entry.roles.eos]), *entry.other_end_marks)
-        return tuple(dict.fromkeys((*([] if self.roles.eos is None else [self.roles.eos]), *others)))
+            marks += [CATALOGUE[self.family].roles.eos, *CATALOGUE[self.family].other_end_marks]
+        return tuple(mark for mark in dict.fromkeys(marks) if mark is not None)
 
     def is_text(self, token: int) -> bool:
         if self.tokenizer:
@@ -52,8 +51,8 @@ class Profile:
             return False
         if self.tokenizer:
             return not self.tokenizer.engine.piece(token).strip()
-        kinds = divmod(int(fingerprint.load(self.label).edges[token]), 16)
-        return all(kind in _WHITESPACE_EDGES for kind in kinds)
+        bigrams = fingerprint.load(self.label)
+        return {bigrams.first_kind[token], bigrams.last_kind[token]} <= {fingerprint.SPACE, fingerprint.NEWLINE}
 
     def loaded(self) -> Tokenizer | None:
         """The tokenizer itself, if it is on this machine."""
@@ -75,7 +74,7 @@ def profile_of(spec: TokenizerSpec, download: bool = True) -> Profile:
     entry = catalogue.lookup(spec.name) or catalogue.BY_HUB_ID.get(spec.name.strip().lower())
     if entry and all(value.isascii() and value.isdigit() for _, value in spec.roles):
         roles = replace(entry.roles, **{role: int(value) for role, value in spec.roles})
-        return replace(Profile.of_entry(entry, entry.name if catalogue.lookup(spec.name) else spec.name), roles=roles)
+        return Profile(entry.name if catalogue.lookup(spec.name) else spec.name, entry.name, entry.size, roles)
     return Profile.of_tokenizer(tokenizers.load(spec, download))
 
 
@@ -83,8 +82,7 @@ def installed_profiles() -> list[Profile]:
     """The user's own tokenizers in SHARDLENS_TOKENIZERS. A folder that holds none is passed over."""
     found = []
     for name in tokenizers.installed():
-        try:
-            found += [] if catalogue.lookup(name) else [Profile.of_tokenizer(tokenizers.load(name))]
-        except ShardlensError:
-            continue
+        if not catalogue.lookup(name):
+            with suppress(ShardlensError):
+                found.append(Profile.of_tokenizer(tokenizers.load(name)))
     return found

@@ -1,5 +1,6 @@
 """How well one tokenizer explains some ids: by its fingerprint or, lacking one, by the text they decode to."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +12,29 @@ from shardlens.tokenizers.identification.fingerprint import Fingerprint
 from shardlens.tokenizers.identification.profiles import Profile
 
 FITS = -1.0  # log-odds above which a tokenizer is named
-FEWEST_PAIRS = 20
+FEWEST_PAIRS = 20  # with fewer, a fit may be luck
+UINT16_IDS = 1 << 16
+_KEY_SHIFT = 31  # two ids make one int64 key
+
+# A logistic regression on `features`. Verdicts depend on it; scripts/fit_identification.py compares a new fit.
+COEFFICIENTS = {"lift": 13.7, "deficit": 10.0, "high_ids": 10.5, "weight": 0.9, "intercept": -12.3, "scarcity": -12.0}
+FEWEST_SCORED, _UNSCORED = 5, -20.0  # too few pairs to shuffle get log-odds far below any fit
 _SHARED_IDS = 300  # many vocabularies begin with the same 256 bytes, so these prove little
-_WORD_START = 7  # the edge kind of a piece that starts with a space and a letter
-_WRAP = 1 << 16
+_MOST_LIFT, _MOST_WEIGHT = 1.0, 0.5  # nats: capped, so that neither can outvote the other features
+_PRIOR_PAIRS = 4  # of weight zero, which damp the mean of a few
+_AMPLE_PAIRS = 60  # a handful of pairs can't give strong odds
+
+_SOUP_PAIRS, _SOUP_PAIRS_BY_TEXT = 200, 100  # to call ids soup takes more evidence than to name a tokenizer
+_SOUP_ODDS, _SOUP_LIFT, _SOUP_WEIGHT = -4, 0.3, -0.35  # soup is unlikely text, and hardly better than its shuffle
+_FEW_WORD_STARTS, _MANY_WORD_STARTS = 0.15, 0.8  # base64 and word lists lack order too, but keep to one kind of piece
+_STRONG_PAIR = 1.0  # nats: a weaker pair is no sign of wrapping
+_LUCK_FACTOR, _LUCK_PAIRS = 2, 5  # some strong pairs turn up in the shuffle too, and must be well outnumbered
+
+# Round-trip losses: the more that text gains in familiarity, the more it may lose; past the last it is soup.
+_NO_LOSS, _SMALL_LOSS, _FAIR_LOSS, _SOUP_LOSS = 0.02, 0.08, 0.15, 0.3
+_CUT_PAIRS = 4  # a sample may start and end inside a word, which then encodes differently
+_SHUFFLE_LOSES_MORE, _LIKE_SHUFFLE = 3, 0.4  # ratios of losses, since some tokenizers encode any ids back
+_NO_GAIN, _SMALL_GAIN, _LARGE_GAIN = 0.03, 0.04, 0.2  # in familiarity over the shuffle; the first two plus noise
 
 
 @dataclass(frozen=True)
@@ -31,108 +51,115 @@ class Score:
         return self.value > FITS and self.pairs >= FEWEST_PAIRS
 
 
-def distinct_pairs(ids: Array) -> tuple[Array, Array]:
+def _pair_keys(ids: Array) -> Array:
     """Each pair counts once, so that runs of spaces and boilerplate can't outvote the rest."""
-    ids = np.where((ids >= 0) & (ids < 1 << 30), ids, -1).astype(np.int64)
-    keys = np.unique((ids[:-1] << 31 | ids[1:])[(ids[:-1] >= 0) & (ids[1:] >= 0)])
-    return keys >> 31, keys & ((1 << 31) - 1)
+    valid, ids = (ids >= 0) & (ids < 1 << (_KEY_SHIFT - 1)), ids.astype(np.int64)
+    return np.unique((ids[:-1] << _KEY_SHIFT | ids[1:])[valid[:-1] & valid[1:]])
+
+
+def distinct_pairs(ids: Array) -> tuple[Array, Array]:
+    return np.divmod(_pair_keys(ids), 1 << _KEY_SHIFT)
 
 
 def _shuffled(values: Array) -> Array:
     return np.random.default_rng(0).permutation(values)
 
 
-def _log_odds(weights: Array, chance: Array, telling: Array) -> float:
-    """Logistic weights, fitted on the tuning half of the held-out text (docs/identify.md)."""
-    lift = weights.mean() - chance.mean()
-    against = min(0.0, weights[telling].sum()) / (telling.sum() + 4)
-    few = min(1.0, len(weights) / 60)  # a handful of pairs can't give strong odds either way
-    value = 13.7 * min(lift, 1) + 10 * against + 10.5 * telling.mean() + 0.9 * min(weights.mean(), 0.5) - 12.3
-    return float(value - 12 * (1 - few))
+def features(weigh: Callable[[Array, Array], Array], first: Array, second: Array) -> dict[str, float]:
+    """The regression's inputs for some distinct pairs. `weigh` gives the pairs' pointwise mutual information."""
+    weights, chance = weigh(first, second), weigh(first, _shuffled(second))
+    high = (first >= _SHARED_IDS) | (second >= _SHARED_IDS)
+    return {
+        "lift": min(weights.mean() - chance.mean(), _MOST_LIFT),
+        "deficit": min(0.0, weights[high].sum()) / (high.sum() + _PRIOR_PAIRS),
+        "high_ids": high.mean(),
+        "weight": min(weights.mean(), _MOST_WEIGHT),
+        "intercept": 1.0,
+        "scarcity": max(0.0, 1 - len(first) / _AMPLE_PAIRS),
+    }
+
+
+def _log_odds(evidence: dict[str, float]) -> float:
+    return float(sum(COEFFICIENTS[name] * value for name, value in evidence.items()))
+
+
+def _share_beyond(profile: Profile, ids: Array) -> float:
+    return float(np.mean(ids >= profile.size)) if len(ids) else 0.0
 
 
 def by_fingerprint(profile: Profile, ids: Array, pairs: tuple[Array, Array] | None = None) -> Score:
-    known = fingerprint.load(profile.label)
-    first, second = pairs or distinct_pairs(ids)
-    beyond = float(np.mean(ids >= profile.size)) if len(ids) else 0.0
-    usable = known.knows(first) & known.knows(second)
-    first, second = first[usable], second[usable]
-    if len(first) < 5:
-        return Score(profile, -20.0, len(first), beyond)
-    weights, chance = known.weights(first, second), known.weights(first, _shuffled(second))
-    value = _log_odds(weights, chance, (first >= _SHARED_IDS) | (second >= _SHARED_IDS))
-    # Base64, numbers and word lists have no order either, but they keep to one kind of piece.
-    word_starts = np.mean(known.edges[np.unique(second)] >> 4 == _WORD_START)
-    mixed = word_starts > 0.15 and (word_starts < 0.8 or profile.label.startswith("bert"))
-    soup = len(first) >= 200 and value < -4 and weights.mean() - chance.mean() < 0.3 and weights.mean() < -0.35
-    return Score(profile, value, len(first), beyond, bool(soup and mixed))
+    bigrams, beyond = fingerprint.load(profile.label), _share_beyond(profile, ids)
+    first, second = bigrams.known_pairs(*(pairs or distinct_pairs(ids)))
+    if len(first) < FEWEST_SCORED:
+        return Score(profile, _UNSCORED, len(first), beyond)
+    evidence = features(bigrams.weights, first, second)
+    value = _log_odds(evidence)
+    word_starts = np.mean(bigrams.first_kind[np.unique(second)] == fingerprint.SPACE_LETTER)
+    mixed = word_starts > _FEW_WORD_STARTS and (word_starts < _MANY_WORD_STARTS or profile.label.startswith("bert"))
+    unordered = value < _SOUP_ODDS and evidence["lift"] < _SOUP_LIFT and evidence["weight"] < _SOUP_WEIGHT
+    return Score(profile, value, len(first), beyond, soup=bool(len(first) >= _SOUP_PAIRS and unordered and mixed))
 
 
-def _unwrapped(known: Fingerprint, first: Array, second: Array) -> tuple[Array, Array]:
-    """Each pair's weight averaged over the ids that it may have been, and whether only a wrapped one is listed."""
-    lifts = range(0, known.size, _WRAP)
-    chances = [np.exp([known.log_frequency(ids + lift) for lift in lifts]) for ids in (first, second)]
-    left, right = (chance / chance.sum(axis=0) for chance in chances)
-    total, wrapped_only = np.zeros(len(first)), np.zeros(len(first), bool)
-    for i, a in enumerate(lifts):
-        for j, b in enumerate(lifts):
-            listed, weights = known.lookup(first + a, second + b)
-            total += left[i] * right[j] * np.exp(weights)
-            wrapped_only |= listed & (weights >= 1)
-    return np.log(total), wrapped_only & ~known.lookup(first, second)[0]
+def _unwrapped(bigrams: Fingerprint, first: Array, second: Array) -> tuple[Array, int]:
+    """Each pair's weight averaged over the ids that it may have been, and how many are listed only unwrapped."""
+    offsets = range(0, bigrams.size, UINT16_IDS)
+    frequencies = [np.exp([bigrams.log_frequency(ids + offset) for offset in offsets]) for ids in (first, second)]
+    left, right = (frequency / frequency.sum(axis=0) for frequency in frequencies)
+    total, strong = np.zeros(len(first)), np.zeros(len(first), bool)
+    for i, j in np.ndindex(len(offsets), len(offsets)):
+        listed, weights = bigrams.lookup(first + offsets[i], second + offsets[j])
+        total += left[i] * right[j] * np.exp(weights)
+        strong |= listed & (weights >= _STRONG_PAIR)
+    return np.log(total), int(np.sum(strong & ~bigrams.lookup(first, second)[0]))
 
 
 def as_wrapped(profile: Profile, ids: Array) -> Score | None:
     """The score of a large vocabulary stored in 16 bits, where the ids show signs of that."""
-    known = fingerprint.load(profile.label)
+    bigrams = fingerprint.load(profile.label)
     first, second = distinct_pairs(ids)
-    if len(first) < FEWEST_PAIRS:
+    hits, lucky_hits = (_unwrapped(bigrams, first, order)[1] for order in (second, _shuffled(second)))
+    if len(first) < FEWEST_PAIRS or hits < _LUCK_FACTOR * lucky_hits + _LUCK_PAIRS:
         return None
-    (weights, hits), (chance, lucky) = (
-        _unwrapped(known, first, second),
-        _unwrapped(known, first, _shuffled(second)),
-    )
-    if hits.sum() < 2 * lucky.sum() + 5:
-        return None
-    value = _log_odds(weights, chance, (first >= _SHARED_IDS) | (second >= _SHARED_IDS))
-    return Score(profile, value, len(first), 0.0, wrapped=True)
+    evidence = features(lambda left, right: _unwrapped(bigrams, left, right)[0], first, second)
+    return Score(profile, _log_odds(evidence), len(first), 0.0, wrapped=True)
+
+
+def _is_text(tokenizer: Tokenizer, ids: Array) -> Array:
+    return np.asarray((ids >= 0) & (ids < tokenizer.size) & ~np.isin(ids, list(tokenizer.specials)))
 
 
 def round_trip_losses(tokenizer: Tokenizer, ids: Array) -> float:
     """The share of the distinct pairs that are gone once the ids are decoded and encoded again."""
-    is_text = (ids >= 0) & (ids < tokenizer.size)
-    is_text[is_text] = ~tokenizer.is_special[ids[is_text]]
+    is_text = _is_text(tokenizer, ids)
     cuts = np.concatenate([[0], np.flatnonzero(~is_text), [len(ids)]])
     texts = [text.decode(errors="replace") for text in tokenizer.decode_bytes(Ragged(ids, cuts).keep(is_text))]
-    before, after = (distinct_pairs(side) for side in (np.where(is_text, ids, -1), tokenizer.encode(texts).values))
-    kept = np.isin(before[0] << 31 | before[1], after[0] << 31 | after[1])
+    kept = np.isin(_pair_keys(np.where(is_text, ids, -1)), _pair_keys(tokenizer.encode(texts).values))
     return float(1 - kept.mean()) if len(kept) else 1.0
+
+
+def _familiarity(tokenizer: Tokenizer, ids: Array) -> float:
+    _, once = np.unique(ids[:-1] << _KEY_SHIFT | ids[1:], return_index=True)
+    return float(characters.familiarity([tokenizer.pieces[token] for token in ids.tolist()])[once].mean())
 
 
 def by_text(profile: Profile, tokenizer: Tokenizer, ids: Array) -> Score:
     """The right tokenizer gives text that reads better, and encodes back better, than its ids shuffled."""
-    inside = ids[(ids >= 0) & (ids < tokenizer.size)]
-    inside = inside[~tokenizer.is_special[inside]]
-    pairs, beyond = len(distinct_pairs(inside)[0]), float(np.mean(ids >= tokenizer.size)) if len(ids) else 0.0
+    text_ids = ids[_is_text(tokenizer, ids)]
+    pairs, beyond = len(_pair_keys(text_ids)), _share_beyond(profile, ids)
     if pairs < FEWEST_PAIRS:
-        return Score(profile, -20.0, pairs, beyond)
-
-    def familiarity(order: Array) -> float:
-        _, once = np.unique(order[:-1] << 31 | order[1:], return_index=True)
-        return float(characters.familiarity([tokenizer.pieces[token] for token in order.tolist()])[once].mean())
-
-    mixed_up = _shuffled(inside)
-    reads_better = familiarity(inside) - familiarity(mixed_up)
-    lost, lost_by_chance = round_trip_losses(tokenizer, ids), round_trip_losses(tokenizer, mixed_up)
-    noise = pairs**-0.5
-    encodes_back = lost < 0.02 + 4 / pairs and lost_by_chance > 3 * lost + noise
-    if encodes_back or (reads_better > 0.04 + noise and lost < 0.08) or (reads_better > 0.2 and lost < 0.15):
-        return Score(profile, 8 + 10 * max(reads_better, 0.0) - 20 * lost, pairs, beyond)
-    in_no_order = (
-        reads_better < 0.03 + noise and (lost > 0.08 or tokenizer.engine.lossy) and lost > 0.4 * lost_by_chance
-    )
-    soup = pairs >= 100 and (in_no_order or lost > 0.3)
-    return Score(profile, min(-2.0, -4 + 20 * reads_better - 30 * lost), pairs, beyond, soup)
+        return Score(profile, _UNSCORED, pairs, beyond)
+    shuffled, noise = _shuffled(text_ids), pairs**-0.5
+    gain = _familiarity(tokenizer, text_ids) - _familiarity(tokenizer, shuffled)
+    loss, chance_loss = round_trip_losses(tokenizer, ids), round_trip_losses(tokenizer, shuffled)
+    encodes_back = loss < _NO_LOSS + _CUT_PAIRS / pairs and chance_loss > _SHUFFLE_LOSES_MORE * loss + noise
+    reads_better = (gain > _SMALL_GAIN + noise and loss < _SMALL_LOSS) or (gain > _LARGE_GAIN and loss < _FAIR_LOSS)
+    # The rules decide. The two formulas only rank, the first always above FITS and the second always below.
+    if encodes_back or reads_better:
+        return Score(profile, 8 + 10 * max(gain, 0.0) - 20 * loss, pairs, beyond)
+    loses_like_shuffle = (loss > _SMALL_LOSS or tokenizer.engine.lossy) and loss > _LIKE_SHUFFLE * chance_loss
+    unordered = (gain < _NO_GAIN + noise and loses_like_shuffle) or loss > _SOUP_LOSS
+    value = min(-2.0, -4 + 20 * gain - 30 * loss)
+    return Score(profile, value, pairs, beyond, soup=pairs >= _SOUP_PAIRS_BY_TEXT and unordered)
 
 
 def judge(profile: Profile, ids: Array) -> Score:
@@ -146,4 +173,4 @@ def is_soup(score: Score, ids: Array) -> bool:
     if not score.soup or score.profile.family is None:
         return score.soup
     tokenizer = score.profile.loaded()
-    return tokenizer is None or round_trip_losses(tokenizer, ids.astype(np.int64)) > 0.02
+    return tokenizer is None or round_trip_losses(tokenizer, ids.astype(np.int64)) > _NO_LOSS
