@@ -9,10 +9,9 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
-
 sys.path.insert(0, str(Path(__file__).parents[1] / "scripts"))
 import shardlens
+from held_out import SIZES, Sources, halves, samples
 from reference_text import UNSEEN_LANGUAGES, read_folder
 from shardlens import tokenizers
 from shardlens.formats import WRITERS
@@ -21,8 +20,6 @@ from shardlens.shards.shard import dtype_for
 from shardlens.tokenizers import Tokenizer, catalogue
 from shardlens.tokenizers.identification import ranking
 from shardlens.transforms.volumes import Volumes
-
-SIZES = (64, 256, 1024, 2048)
 
 
 def train_strangers(reference: dict[str, list[str]], folder: Path) -> list[str]:
@@ -63,30 +60,29 @@ def alarms(tokenizer: Tokenizer, texts: list[str], folder: Path) -> list[str]:
     return [found.code for report in reports for found in report.findings if found.severity != "note"]
 
 
-def measure(name: str, held_out: dict[str, list[str]], folder: Path, tally: Counter[tuple[str, int, bool]]) -> None:
-    tokenizer, rng, known = tokenizers.load(name), np.random.default_rng(1), name in catalogue.CATALOGUE
-    for label, texts in held_out.items():
-        ids = tokenizer.encode(texts[:30]).values.astype(np.int64)
-        if len(ids) <= max(SIZES) or np.mean(ids == tokenizer.roles.unk) > 0.04:  # the text is lost, not tokenized
-            continue
-        unseen = label.partition(".")[2] in UNSEEN_LANGUAGES
-        for size in SIZES:
-            start = rng.integers(len(ids) - size)
-            ranked = ranking.rank(ids[start : start + size])
+def measure(name: str, held_out: Sources, folder: Path, tally: Counter[tuple[str, int, bool]]) -> None:
+    tokenizer, known = tokenizers.load(name), name in catalogue.CATALOGUE
+    for label, runs in samples(tokenizer, held_out):
+        groups = ["catalogue"] if known else ["unknown tokenizers give null"]
+        if known and label.partition(".")[2] in UNSEEN_LANGUAGES:
+            groups.append("unseen languages")
+        for size, ids in zip(SIZES, runs, strict=True):
+            ranked = ranking.rank(ids)
             named = ranked.best.profile.name if ranked.best else None
             right = name in (named, *ranked.same_ids) if known else named is None
-            for group in ["catalogue", *["unseen languages"] * unseen] if known else ["unknown tokenizers give null"]:
+            for group in groups:
                 tally[group, size, right] += 1
-            tally["catalogue, never a wrong name", size, right or named is None] += known
+            if known:
+                tally["catalogue, never a wrong name", size, right or named is None] += 1
         if known:
-            raised = alarms(tokenizer, texts[:30], folder)
+            raised = alarms(tokenizer, held_out[label], folder)
             tally["healthy", 0, not raised] += 1
             if raised:
                 print(f"false alarm: {name} on {label}: {raised}")
 
 
 def main(root: Path) -> None:
-    held_out = dict(list(read_folder(root / "held-out").items())[1::2])
+    _, held_out = halves(root)
     tally: Counter[tuple[str, int, bool]] = Counter()
     with tempfile.TemporaryDirectory() as scratch:
         for name in (*catalogue.CATALOGUE, *train_strangers(read_folder(root / "reference"), Path(scratch))):
