@@ -1,5 +1,6 @@
 """The shards of some paths in order, with their weights, tokenizer and conventions."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -47,7 +48,7 @@ class Dataset:
 
     @cached_property
     def _anchored(self) -> list[str]:
-        return discovery.anchored(self._paths)
+        return discovery.anchored(self._paths, os.getcwd())
 
     @property
     def _version(self) -> str:

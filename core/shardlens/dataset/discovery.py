@@ -5,9 +5,8 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-
-import numpy as np
 
 from shardlens import formats, storage, wording
 from shardlens.errors import ShardlensError
@@ -38,10 +37,9 @@ def _main_file(path: str) -> str:
 
 def _identity(path: str) -> str:
     """The same for the files of one shard."""
-    name = storage.file_name(path)
-    piece = pairs.PIECE.fullmatch(name)
-    stem = piece[1] if piece else name[:-4] if name.lower().endswith((".bin", ".idx")) else name + "/"
-    return storage.absolute(storage.sibling(path, stem))
+    if storage.file_name(path).lower().endswith(pairs.FORMAT.extensions):
+        path = storage.sibling(path, pairs.stem_of(path) + ".idx")
+    return storage.absolute(path)
 
 
 def _may_be_shard(path: str) -> bool:
@@ -105,19 +103,15 @@ def no_shards(path: str) -> ShardlensError:
     )
 
 
-def _weighted(paths: Sequence[str]) -> list[tuple[str, float | None]]:
+def _weighted(paths: Sequence[str], folder: str = "") -> list[tuple[str, str | None]]:
     """Megatron's --data-path: a weight before each prefix, as separate words or as one string."""
     words = list(paths)
-    if (
-        len(words) == 1
-        and len(words[0].split()) > 1
-        and _WEIGHT.fullmatch(words[0].split()[0])
-        and not os.path.exists(words[0])
-    ):
-        words = shlex.split(words[0]) if "'" in words[0] else words[0].split()
+    if len(words) == 1 and _WEIGHT.match(words[0]) and not os.path.exists(storage.joined(folder, words[0])):
+        with suppress(ValueError):  # a lone quote is part of a name
+            words = shlex.split(words[0]) if "'" in words[0] else words[0].split()
     weights = words[::2]
-    if len(words) % 2 == 0 and all(_WEIGHT.fullmatch(word) and not _by_prefix(word) for word in weights):
-        return [(path, float(weight)) for weight, path in zip(weights, words[1::2], strict=True)]
+    if len(words) % 2 == 0 and all(_WEIGHT.fullmatch(w) and not _by_prefix(storage.joined(folder, w)) for w in weights):
+        return list(zip(words[1::2], weights, strict=True))
     return [(path, None) for path in paths]
 
 
@@ -135,7 +129,7 @@ def discover(paths: Sequence[str], missing_ok: bool = False) -> list[Entry]:
         for entry in found:
             # A blend may name a shard twice, and that is worth reporting.
             key = _identity(entry.path) + ("" if weight is None else f"#{position}")
-            entries.setdefault(key, Entry(entry.path, entry.listed, weight, position))
+            entries.setdefault(key, Entry(entry.path, entry.listed, float(weight) if weight else None, position))
     if not entries:
         raise ShardlensError("No shard was given.", "Give a shard's file, its prefix, a folder, a glob or a URL.")
     return list(entries.values())
@@ -150,11 +144,7 @@ def weights(sized: Sequence[tuple[Entry, int]]) -> list[float | None]:
     return [None if e.weight is None else e.weight * share for (e, _), share in zip(sized, shares, strict=True)]
 
 
-def anchored(paths: Sequence[str]) -> list[str]:
-    """The same paths and weights, for use from any working folder."""
-    words = []
-    for path, weight in _weighted(paths):
-        words += (
-            [storage.absolute(path)] if weight is None else [np.format_float_positional(weight), storage.absolute(path)]
-        )
-    return words
+def anchored(paths: Sequence[str], folder: str) -> list[str]:
+    """The paths and weights that were typed in a folder, for use from any other."""
+    pairs = ((weight, storage.joined_pattern(folder, path)) for path, weight in _weighted(paths, folder))
+    return [word for pair in pairs for word in pair if word is not None]

@@ -12,13 +12,16 @@ import numpy as np
 from shardlens import storage, wording
 from shardlens.errors import ShardlensError
 from shardlens.formats import other_files, parquet, row_groups
-from shardlens.storage import Source
+from shardlens.storage import Source, manifest
 from shardlens.storage.reader import SourceReader
 
 PART_BYTES = 1 << 21
 LONGEST_RECORD = 64_000_000  # bytes; a long novel has three million
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
-_LARGEST_GROUP = 1 << 25
+_LARGEST_GROUP = 1 << 25  # bytes; a larger row group is too much for one part
+_FIRST_LOOK = 1 << 14  # for a line's end, which is seldom further
+_READ_BYTES = 1 << 20
+_NEWLINE = ord("\n")
 
 
 def _too_long(name: str, line: int) -> ShardlensError:
@@ -72,9 +75,9 @@ class LineRange(Records):
     def _line_start(self, position: int) -> int:
         if position == 0:
             return 0
-        offset, step = position - 1, 1 << 14
+        offset, step = position - 1, _FIRST_LOOK
         while len(chunk := self.source.read(offset, step)):
-            if len(found := np.flatnonzero(chunk == 10)):
+            if len(found := np.flatnonzero(chunk == _NEWLINE)):
                 return offset + int(found[0]) + 1
             offset, step = offset + len(chunk), 2 * step
             if offset - position > LONGEST_RECORD:
@@ -82,8 +85,10 @@ class LineRange(Records):
         return self.source.size
 
     def _line_at(self, position: int) -> int:
-        chunks = (self.source.read(start, min(1 << 24, position - start)) for start in range(0, position, 1 << 24))
-        return 1 + sum(int(np.count_nonzero(chunk == 10)) for chunk in chunks)
+        chunks = (
+            self.source.read(start, min(_READ_BYTES, position - start)) for start in range(0, position, _READ_BYTES)
+        )
+        return 1 + sum(int(np.count_nonzero(chunk == _NEWLINE)) for chunk in chunks)
 
     def first_line(self) -> int:
         return self._line_at(self._line_start(self.start))
@@ -97,7 +102,7 @@ class LineRange(Records):
 
 
 @dataclass(frozen=True)
-class Carried(Records):
+class ReadAhead(Records):
     """Records of a file that can only be read from its start, sent along with the part."""
 
     first: int  # the position of the first of them
@@ -127,7 +132,7 @@ def _unpacked(source: Source) -> tuple[SourceReader, Any]:
     import pyarrow as pa
 
     reader = SourceReader(source)
-    return reader, pa.input_stream(reader, _compression(source), 1 << 20)
+    return reader, pa.input_stream(reader, _compression(source), _READ_BYTES)
 
 
 def _streamed_lines(source: Source, encoding: str, part_bytes: int) -> Iterator[Records]:
@@ -144,14 +149,14 @@ def _streamed_lines(source: Source, encoding: str, part_bytes: int) -> Iterator[
             size += len(found)
         if not lines:
             return
-        yield Carried(source.name, reader.tell() - done, line, line + len(lines), line, lines)
+        yield ReadAhead(source.name, reader.tell() - done, line, line + len(lines), line, lines)
         line, done = line + len(lines), reader.tell()
 
 
-def carried_rows(name: str, batches: Iterator[Any], bytes_per_row: float) -> Iterator[Records]:
+def rows_read_ahead(name: str, batches: Iterator[Any], bytes_per_row: float) -> Iterator[Records]:
     line = 0
     for batch in batches:
-        yield Carried(name, int(bytes_per_row * batch.num_rows), line, line + batch.num_rows, line, batch.to_pylist())
+        yield ReadAhead(name, int(bytes_per_row * batch.num_rows), line, line + batch.num_rows, line, batch.to_pylist())
         line += batch.num_rows
 
 
@@ -162,7 +167,7 @@ def _parquet_parts(source: Source, columns: Sequence[str], part_bytes: int) -> I
     bytes_per_row, line = source.size / max(file.metadata.num_rows, 1), 0
     if any(group.total_byte_size > _LARGEST_GROUP for group in groups):
         rows = max(1, part_bytes * file.metadata.num_rows // sum(group.total_byte_size for group in groups))
-        yield from carried_rows(source.name, file.iter_batches(rows, columns=present), bytes_per_row)
+        yield from rows_read_ahead(source.name, file.iter_batches(rows, columns=present), bytes_per_row)
         return
     for number, group in enumerate(groups):
         stop = line + group.num_rows
@@ -192,7 +197,8 @@ def records_of(source: Source, encoding: str, columns: Sequence[str] = (), size:
 
 
 def _is_hidden(path: str, folder: str) -> bool:
-    return any(part.startswith((".", "__MACOSX")) for part in os.path.relpath(path, folder).split(os.sep))
+    parts = os.path.relpath(path, folder).split(os.sep)
+    return path.endswith(manifest.SUFFIX) or any(part.startswith((".", "__MACOSX")) for part in parts)
 
 
 def find_inputs(paths: Sequence[str], extensions: tuple[str, ...], encoding: str) -> list[Source]:
@@ -208,11 +214,7 @@ def find_inputs(paths: Sequence[str], extensions: tuple[str, ...], encoding: str
     for path in paths:
         if os.path.isdir(folder := os.path.expanduser(path)):
             names = [os.path.join(root, name) for root, _, files in os.walk(folder) for name in files]
-            names = [
-                n
-                for n in names
-                if n.lower().endswith(wanted) and not n.endswith(".shardlens.json") and not _is_hidden(n, folder)
-            ]
+            names = [name for name in names if name.lower().endswith(wanted) and not _is_hidden(name, folder)]
         else:
             names = storage.matching(path) if storage.is_pattern(path) and not os.path.isfile(path) else [path]
         if not names:

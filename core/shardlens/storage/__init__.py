@@ -61,8 +61,18 @@ def sibling(path: str, name: str) -> str:
 
 
 def absolute(path: str) -> str:
-    """A path that means the same from any folder. A final slash, which marks a folder, stays."""
-    return path if is_url(path) else os.path.abspath(os.path.expanduser(path)) + "/" * path.endswith("/")
+    return path if is_url(path) else os.path.abspath(os.path.expanduser(path))
+
+
+def joined(folder: str, path: str) -> str:
+    """A path that was typed in a folder, for use from any other."""
+    return path if is_url(path) else os.path.join(folder, os.path.expanduser(path))
+
+
+def joined_pattern(folder: str, path: str) -> str:
+    """In a glob, the folder's own brackets and stars must not count as part of the pattern."""
+    is_glob = is_pattern(path) and not glob.glob(glob.escape(joined(folder, path)) + "*")
+    return joined(glob.escape(folder) if is_glob else folder, path)
 
 
 def is_pattern(path: str) -> bool:

@@ -20,7 +20,7 @@ from shardlens.storage import Source
 from shardlens.tokenizers import Tokenizer, TokenizerSpec
 from shardlens.transforms import plan
 from shardlens.transforms.packers import Packer
-from shardlens.transforms.plan import Output, Task
+from shardlens.transforms.plan import Output, Plan, Task
 
 Item = TypeVar("Item")
 Record = str | dict[str, Any]
@@ -110,6 +110,12 @@ def checked_text(value: Any, key: str) -> str:
     return value
 
 
+def line_text(record: Record) -> str:
+    if not isinstance(record, str):
+        raise BadRecord("is a table's row, and this recipe reads lines of text")
+    return checked_text(record, "text")
+
+
 def parsed(records: Records, parse: Callable[[Record], Item], skip_bad: bool, counts: Counter[str]) -> list[Item]:
     """Each record that is not blank, parsed; a bad one stops the job with its file and line."""
     items = []
@@ -178,3 +184,7 @@ def output(
         tokenizer=plan.describe_tokenizer(tokenizer),
     )
     return replace(usual, **others)
+
+
+def plan_of(outputs: Sequence[Output], tokenizer: Tokenizer, notes: Sequence[str] = ()) -> Plan:
+    return Plan(outputs, "bytes", notes, [tokenizer], check_result=True)

@@ -116,7 +116,7 @@ def _local_splits(options: DelphiOptions) -> list[_Split]:
 def _dataset_readers(name: str, dataset: Any, columns: Sequence[str]) -> list[common.Reader]:
     per_row = max(1.0, dataset.data.nbytes / max(dataset.data.num_rows, 1))
     table = dataset.select_columns(columns).with_format("arrow")
-    return [lambda size: text_files.carried_rows(name, table.iter(max(1, int(size / per_row))), per_row)]
+    return [lambda size: text_files.rows_read_ahead(name, table.iter(max(1, int(size / per_row))), per_row)]
 
 
 def _hub_splits(name: str, splits: Sequence[str]) -> list[_Split]:
@@ -190,7 +190,7 @@ def plan_delphi(options: DelphiOptions) -> Plan:
         )
         outputs.append(replace(output, writer=formats.WRITERS["parquet"], dtype=np.dtype("<i8"), own_size=split.size))
     if not options.push_to_hub:
-        return Plan(outputs, "bytes", (), [tokenizer], check_result=True)
+        return common.plan_of(outputs, tokenizer)
     upload = hub_upload.Upload(
         options.push_to_hub,
         options.private,
@@ -198,12 +198,4 @@ def plan_delphi(options: DelphiOptions) -> Plan:
         tokenizer.name,
         options.seq_len,
     )
-    return Plan(
-        outputs=outputs,
-        unit="bytes",
-        notes=(),
-        tokenizers=[tokenizer],
-        check_result=True,
-        prepare=upload.prepare,
-        deliver=upload.push,
-    )
+    return replace(common.plan_of(outputs, tokenizer), prepare=upload.prepare, deliver=upload.push)

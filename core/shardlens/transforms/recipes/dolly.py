@@ -30,7 +30,8 @@ _DEFAULT_TEMPLATES = (
     "Carry out the task, using the material given.\n\nTask:\n{instruction}\n\nMaterial:\n{input}\n\nAnswer:\n",
 )
 _BLANK = b" \t\xef\xbb\xbf"  # with a BOM
-Sample = dict[str, str]
+_LARGEST_TEMPLATE_FILE = 1 << 20  # a prompt is a few hundred bytes
+Example = dict[str, str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +55,7 @@ class DollyOptions(common.TextOptions):
 
 def _templates_in(path: str) -> tuple[str | None, str | None]:
     try:
-        content = json.loads(storage.require(path).head(1 << 20))
+        content = json.loads(storage.require(path).head(_LARGEST_TEMPLATE_FILE))
         plain = content.get("template", content.get("prompt_no_input"))
         with_input = content.get("template_with_input", content.get("prompt_input"))
         if isinstance(plain, str) and isinstance(with_input, str):
@@ -83,11 +84,12 @@ def _templates(options: DollyOptions) -> tuple[str, str]:
     return plain, with_input
 
 
-def _sample(templates: tuple[str, str], record: common.Record) -> Sample:
+def _sample(templates: tuple[str, str], record: common.Record) -> Example:
     given = common.fields(record)
     texts = {key: common.checked_text(common.value_of(given, key), key) for key in ("instruction", "output")}
     texts["input"] = common.checked_text(given.get("input") or "", "input")
-    prompt = re.sub(r"\{(instruction|input)\}", lambda match: texts[match[1]], templates[bool(texts["input"])])
+    template = templates[1] if texts["input"] else templates[0]
+    prompt = re.sub(r"\{(instruction|input)\}", lambda match: texts[match[1]], template)
     return {
         "instruction": texts["instruction"],
         "prompt": prompt,
@@ -96,7 +98,7 @@ def _sample(templates: tuple[str, str], record: common.Record) -> Sample:
     }
 
 
-def _encode(options: DollyOptions, tokenizer: Tokenizer, samples: list[Sample]) -> Batch:
+def _encode(options: DollyOptions, tokenizer: Tokenizer, samples: list[Example]) -> Batch:
     rows = prompts = tokenizer.encode_bulk([sample["prompt"] for sample in samples], parse_specials=True)
     keep = prompts.lengths <= options.max_prompt_length
     if options.only_prompt:
@@ -132,8 +134,7 @@ def _split(files: Sequence[Source], options: DollyOptions, valid: bool) -> Itera
 
     def clipped(number: int, size: int) -> Iterator[Records]:
         for part in text_files.records_of(files[number], options.encoding, size=size):
-            cut = part.stop if number < last_file else part.start if number > last_file else end
-            cut = min(max(cut, part.start), part.stop)
+            _, cut = min(max((last_file, end), (number, part.start)), (number, part.stop))
             if valid and cut == part.start:
                 return
             yield part.between(part.start, cut) if valid else part.between(cut, part.stop)
@@ -159,7 +160,7 @@ def plan_dolly(options: DollyOptions) -> Plan:
             partial(_encode, options),
             partial(_split, files, options, split == "valid"),
             {"templates": templates},
-            own_size=sum(file.size for file in files) * (split == "train"),
+            own_size=None if split == "train" else 0,
             records_documents=False,
             text_file=f"{split}.jsonl",
         )
@@ -169,10 +170,4 @@ def plan_dolly(options: DollyOptions) -> Plan:
         "The prompts use shardlens's own wording. For a model trained with MiniLLM's, "
         "give its templates with --template-file."
     )
-    return Plan(
-        outputs,
-        "bytes",
-        [own] if set(templates) & set(_DEFAULT_TEMPLATES) else [],
-        [tokenizer],
-        check_result=True,
-    )
+    return common.plan_of(outputs, tokenizer, [own] if set(templates) & set(_DEFAULT_TEMPLATES) else [])

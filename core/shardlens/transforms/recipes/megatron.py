@@ -107,4 +107,4 @@ def plan_megatron(options: MegatronOptions) -> Plan:
         )
         for key in dict.fromkeys(options.json_keys)
     ]
-    return Plan(outputs, "bytes", (), [tokenizer], check_result=True)
+    return common.plan_of(outputs, tokenizer)

@@ -45,9 +45,7 @@ def script_input(path: str, name: str) -> str:
 
 
 def _document(line: common.Record) -> str:
-    if not isinstance(line, str):
-        raise common.BadRecord("is a table's row, and this recipe reads lines of text")
-    return common.checked_text(line, "text").replace(_NEWLINE_MARKER, "\n") + "\n"  # the script keeps the line's end
+    return common.line_text(line).replace(_NEWLINE_MARKER, "\n") + "\n"  # the script keeps the line's end
 
 
 def encode_with_end_mark(tokenizer: Tokenizer, texts: list[str]) -> Batch:
@@ -67,4 +65,4 @@ def plan_minillm(options: MinillmOptions) -> Plan:
     output = common.output(
         "minillm", options, tokenizer, packer, files, _document, encode_with_end_mark, records_documents=False
     )
-    return Plan([output], "bytes", (), [tokenizer], check_result=True)
+    return common.plan_of([output], tokenizer)

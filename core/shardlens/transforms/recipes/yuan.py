@@ -33,9 +33,7 @@ class YuanOptions(common.TextOptions):
 
 
 def _cleaned(line: common.Record) -> str:
-    if not isinstance(line, str):
-        raise common.BadRecord("is a table's row, and this recipe reads lines of text")
-    text = common.checked_text(line, "text").removeprefix("<n>").strip()
+    text = common.line_text(line).removeprefix("<n>").strip()
     return text.replace("<n>", "\n").replace("▃", "").replace("[SEP]", "<sep>")
 
 
@@ -73,4 +71,4 @@ def plan_yuan(options: YuanOptions) -> Plan:
         )
         for n in chosen
     ]
-    return Plan(outputs, "bytes", [f"File {n}: {files[n].name}" for n in chosen], [tokenizer], check_result=True)
+    return common.plan_of(outputs, tokenizer, [f"File {n}: {files[n].name}" for n in chosen])
