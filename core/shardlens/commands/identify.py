@@ -1,6 +1,6 @@
 """`identify`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -14,6 +14,7 @@ from shardlens.errors import ShardlensError
 from shardlens.options import Option
 from shardlens.shards import sample
 from shardlens.shards.ragged import Array
+from shardlens.shards.shard import LARGEST_VOCABULARY, sentinel_of
 from shardlens.tokenizers import TokenizerSpec
 from shardlens.tokenizers.catalogue import CATALOGUE
 from shardlens.tokenizers.identification import pasted, ranking
@@ -21,6 +22,9 @@ from shardlens.tokenizers.identification.profiles import Profile, installed_prof
 from shardlens.tokenizers.identification.ranking import Ranking
 
 LONGEST_PASTE = 1_000_000  # characters; a few thousand are enough to tell
+FEWEST_PAIRS = 60  # of neighbouring ids; with fewer, a low score says nothing
+_SAMPLED_WINDOWS = 1024  # enough to meet the ids that were added to a vocabulary
+_MOST_STRAYS = 2  # so few ids beyond the vocabulary are damage, not added tokens
 
 Candidates = Annotated[Paths, arguments.TOKENIZER, Option("Also try this tokenizer.", "--candidate -t --tokenizer")]
 Samples = Annotated[int, Option("So many of the best candidates get a decoding too.", flags=None)]
@@ -62,22 +66,20 @@ def _decoded(profile: Profile, ids: Array) -> str | None:
 def _result(ranked: Ranking, seen: Array, shown: Array, given: list[Profile], samples: int) -> Identification:
     best, notes = ranked.best, []
     by_family = {profile.family: profile for profile in reversed(given) if profile.family}  # already loaded
-    candidates = tuple(
-        Candidate(
-            s.profile.label,
-            round(s.value, 1),
-            s.fits,
-            _decoded(by_family.get(s.profile.label, s.profile), shown) if place < samples else None,
-        )
-        for place, s in enumerate(ranked.scores)
-    )
+    candidates = [Candidate(score.profile.label, round(score.value, 1), score.fits) for score in ranked.scores]
+    for place, score in zip(range(samples), ranked.scores, strict=False):
+        text = _decoded(by_family.get(score.profile.label, score.profile), shown)
+        candidates[place] = replace(candidates[place], text=text)
     if best is None:
-        why = "There are too few ids to tell." if ranked.scores[0].pairs < 60 else "No known tokenizer fits these ids."
-        return Identification(None, None, candidates, why, notes=("If it is your own, give it with --candidate.",))
+        is_short = ranked.scores[0].pairs < FEWEST_PAIRS
+        why = "There are too few ids to tell." if is_short else "No known tokenizer fits these ids."
+        return Identification(
+            None, None, tuple(candidates), why, notes=("If it is your own, give it with --candidate.",)
+        )
     name, profile = best.profile.label, by_family.get(best.profile.label, best.profile)
     description = CATALOGUE[name].title if name in CATALOGUE else name
-    beyond = seen[(seen >= profile.size) & (seen < 1 << 21) & (seen != 65535)]
-    extra = int(beyond.max()) + 1 - profile.size if len(beyond) > 2 else 0
+    beyond = seen[(seen >= profile.size) & (seen < LARGEST_VOCABULARY) & (seen != sentinel_of(np.dtype("<u2")))]
+    extra = int(beyond.max()) + 1 - profile.size if len(beyond) > _MOST_STRAYS else 0
     if extra:
         description += f" and {wording.count(extra, 'more id')}"
         notes.append("That many at least: the count is from the largest id sampled.")
@@ -89,7 +91,7 @@ def _result(ranked: Ranking, seen: Array, shown: Array, given: list[Profile], sa
         text = _decoded(Profile.of_tokenizer(profile.tokenizer or tokenizers.load(profile.name)), shown)
     except ShardlensError as error:
         text, notes = None, [*notes, f"There is no sample of the text: {error}"]
-    return Identification(name, text, candidates, description, ranked.same_ids, extra, tuple(notes))
+    return Identification(name, text, tuple(candidates), description, ranked.same_ids, extra, tuple(notes))
 
 
 @command("identify", "data/train.bin")
@@ -98,7 +100,7 @@ def identify(
 ) -> Identification:
     """Name the tokenizer that wrote some ids."""
     shard, given = opened.one_shard(as_name(path), as_dtype(dtype), whole_index=False), _candidates(candidates)
-    windows = ranking.usable(sample.take(shard, 1024), shard.width)
+    windows = ranking.usable(sample.take(shard, _SAMPLED_WINDOWS), shard.width)
     shown = windows.ids[: sample.WINDOW] if len(windows.starts) else np.zeros(0, np.int64)
     return _result(ranking.identify(windows, given, shard.width == 2), windows.ids, shown, given, samples)
 

@@ -21,6 +21,8 @@ from shardlens.tokenizers.huggingface import HuggingFaceEngine
 from shardlens.tokenizers.sentence_piece import SentencePieceEngine
 from shardlens.transforms.plan import require_positive
 
+_LARGEST_SIZE = 2**31 - 1  # SentencePiece takes an int32
+
 
 @command("parity", "-i corpus.txt -v 8000", "Comparing")
 def parity(
@@ -62,18 +64,13 @@ def parity(
             content, outputs = engine.content, {}
         else:
             files.require_free([model_path, json_path], read, overwrite)
-            content = conversion.train(
-                file,
-                (read() for _, read in encodings.lines_of(file, encoding, strip=True)),
-                min(vocab_size, 2**31 - 1),
-                pool.workers,
-            )
+            batches = (read() for _, read in encodings.lines_of(file, encoding, strip=True))
+            content = conversion.train(file, batches, min(vocab_size, _LARGEST_SIZE), pool.workers)
             outputs = {model_path: content}
         converted = conversion.to_tokenizer_json(content)
         outputs[json_path] = converted.encode()
-        files.require_free(
-            outputs, read, overwrite or (json_path.is_file() and json_path.read_bytes() == outputs[json_path])
-        )
+        is_unchanged = json_path.is_file() and json_path.read_bytes() == outputs[json_path]
+        files.require_free(outputs, read, overwrite or is_unchanged)
         engines = {
             "SentencePiece": SentencePieceEngine(content, plain=True),
             "tokenizers": HuggingFaceEngine(converted),

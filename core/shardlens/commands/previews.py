@@ -13,7 +13,8 @@ from shardlens.shards.shard import sentinel_of
 from shardlens.tokenizers import TokenizerSpec
 from shardlens.transforms.plan import Plan
 
-_SAMPLES, _TOKENS = 3, 300
+_SAMPLES, _TOKENS = 3, 300  # as many as fit side by side on a screen
+_INDEX_BYTES = 12  # for each sequence: its length and its offset
 
 
 @dataclass(frozen=True)
@@ -52,15 +53,8 @@ def preview(request: Request) -> Preview:
     if batch is None:
         return Preview(paths, tuple(plan.notes), None, (), ())
     dtype, total = plan.outputs[0].dtype, sum(output.size for output in plan.outputs)
-    size = (
-        (len(batch.ids) * dtype.itemsize + 12 * len(batch.ends) + len(batch.text)) * total // share if share else None
-    )
+    written = len(batch.ids) * dtype.itemsize + _INDEX_BYTES * len(batch.ends) + len(batch.text)
     shown = [row for row, _ in zip(batch.rows, range(_SAMPLES), strict=False)] if plan.tokenizers else []
     after = tuple(tuple(tokens_of(row[:_TOKENS], plan.tokenizers[-1], sentinel_of(dtype))) for row in shown)
-    return Preview(
-        paths,
-        tuple(plan.notes),
-        size,
-        _first_document(request, plan) if len(plan.tokenizers) == 2 else (),
-        after,
-    )
+    before = _first_document(request, plan) if len(plan.tokenizers) == 2 else ()
+    return Preview(paths, tuple(plan.notes), written * total // share if share else None, before, after)

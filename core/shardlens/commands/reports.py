@@ -65,7 +65,8 @@ def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     def cell(value: object) -> object:
         if not isinstance(value, str):
             return value
-        return "'" * (value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith("\t")) + visible(value)
+        is_formula = value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith("\t")
+        return f"'{visible(value)}" if is_formula else visible(value)
 
     out = io.StringIO()
     csv.writer(out).writerows([list(map(cell, row)) for row in (header, *rows)])

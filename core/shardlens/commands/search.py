@@ -20,7 +20,9 @@ from shardlens.shards import sample
 from shardlens.tokenizers import Tokenizer
 from shardlens.wording import shared_start
 
-_CONTEXT = 14  # tokens on each side of a match
+_CONTEXT = 14  # tokens on each side of a match, which about fills a line
+_SAMPLED_WINDOWS = 256  # enough to tell which tokens are rare, and so quick to look for
+_MOST_DIGITS = 11  # more than any id has, and too few to overflow
 
 
 @dataclass(frozen=True)
@@ -47,21 +49,21 @@ def _match(source: Opened, start: int, stop: int, tokenizer: Tokenizer | None) -
     low, high = (0, shard.readable_tokens) if source.marks.is_packed(shard) else (first, end)
     low = max(low, start - _CONTEXT)
     ids = shard.ids(low, min(high, stop + _CONTEXT))
-    if tokenizer:  # each from the same start, so that a split character stays whole
-        before, through, whole = (
-            marked_text(ids[:cut], tokenizer, source.marks.sentinel) for cut in (start - low, stop - low, None)
-        )
-    else:
-        before, through, whole = (" ".join(map(str, ids[:cut].tolist())) for cut in (start - low, stop - low, None))
+
+    def text_until(cut: int | None) -> str:  # always from the same start, so that a split character stays whole
+        return marked_text(ids[:cut], tokenizer, source.marks.sentinel) if tokenizer else " ".join(map(str, ids[:cut]))
+
+    before, through, whole = text_until(start - low), text_until(stop - low), text_until(None)
     left, right = (len(shared_start([text, whole])) for text in (before, through))
-    return Match(
-        sequence,
-        start - first,
-        whole,
-        shard.path,
-        stop - start,
-        (whole[:left], whole[left:right], whole[right:]),
-    )
+    parts = (whole[:left], whole[left:right], whole[right:])
+    return Match(sequence, start - first, whole, shard.path, stop - start, parts)
+
+
+def _pattern(query: str | Sequence[int], source: Opened) -> searching.Pattern:
+    seen = sample.take(source.shard, _SAMPLED_WINDOWS).ids
+    if isinstance(query, str):
+        return searching.of_text(query, source.tokenizer(), seen)
+    return searching.of_ids(list(map(int, query)), seen)
 
 
 @command("search", 'data/ "the quick brown fox"', "Searching")
@@ -85,19 +87,9 @@ def search(
         for number, source in enumerate(sources):
             reader, name = tokenizer_if_any(source, notes), source.profile.name if source.profile else None
             if name not in patterns:
-                seen = sample.take(source.shard, 256).ids
-                is_text = isinstance(query, str)
-                patterns[name] = (
-                    searching.of_text(str(query), source.tokenizer(), seen)
-                    if is_text
-                    else searching.of_ids(list(map(int, query)), seen)
-                )
-            for spans in searching.find(
-                Stream((source.shard,), source.marks),
-                patterns[name],
-                pool,
-                overall(sources, number, progress),
-            ):
+                patterns[name] = _pattern(query, source)
+            stream = Stream((source.shard,), source.marks)
+            for spans in searching.find(stream, patterns[name], pool, overall(sources, number, progress)):
                 count += len(spans)
                 for start, stop in spans[: max(0, limit - len(listed))].tolist():
                     listed.append(_match(source, start, stop, reader))
@@ -108,6 +100,6 @@ def search(
 def parse_ids(text: str) -> list[int]:
     """Ids as people paste them: separated by spaces or commas, perhaps in brackets."""
     words = text.strip(" []()").replace(",", " ").split()
-    if not all(word.isascii() and word.isdigit() and len(word) < 12 for word in words):
+    if not all(word.isascii() and word.isdigit() and len(word) <= _MOST_DIGITS for word in words):
         raise ShardlensError(f"'{text}' is not a list of ids.", "Give whole numbers, separated by spaces or commas.")
     return list(map(int, words))

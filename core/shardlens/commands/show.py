@@ -8,6 +8,7 @@ import numpy as np
 
 from shardlens import arguments, tokenizers, wording
 from shardlens.arguments import PathLike, Paths, as_dtype, as_list, as_name
+from shardlens.commands.identify import FEWEST_PAIRS
 from shardlens.commands.registry import command
 from shardlens.commands.serialization import unlisted
 from shardlens.dataset import opened
@@ -22,11 +23,14 @@ from shardlens.tokenizers.catalogue import YUAN_SEPARATOR
 from shardlens.tokenizers.identification import scores
 from shardlens.tokenizers.identification.profiles import Profile
 
-__all__ = ["MOST_TOKENS", "Decoding", "Shown", "ShownSequence", "Token", "extent", "locate", "show"]
+__all__ = ["Decoding", "Shown", "ShownSequence", "Token", "extent", "locate", "show"]
 
-MOST_TOKENS = 1 << 21
-_MOST_SEQUENCES = 100_000
-_MOST_COLOURED = 20_000
+MOST_TOKENS = 1 << 21  # of a sequence; a bare file is one sequence, however large
+_MOST_SEQUENCES = 100_000  # all are held in memory at once
+_MOST_COLOURED = 20_000  # tokens; a browser draws no more at a usable speed
+_JUDGED_TOKENS = 2048  # more don't change the answer
+_MOST_FOREIGN = 0.2  # the share of ids outside the vocabulary, beyond which it can't be the right one
+_SOUP_SCORE = -4  # log-odds: about 50 to 1 against
 
 
 @dataclass(frozen=True)
@@ -95,19 +99,16 @@ def _chosen(seq: int | str | slice, shard: Shard) -> range:
 
 
 def _reads_as_language(profile: Profile, ids: Array) -> bool | None:
-    score = scores.judge(profile, ids[:2048].astype(np.int64))
-    if score.beyond > 0.2:
+    score = scores.judge(profile, ids[:_JUDGED_TOKENS].astype(np.int64))
+    if score.beyond > _MOST_FOREIGN:
         return False
-    return True if score.fits else False if score.pairs >= 60 and score.value < -4 else None
+    if score.fits:
+        return True
+    return False if score.pairs >= FEWEST_PAIRS and score.value < _SOUP_SCORE else None
 
 
 def _sequence(
-    source: Opened,
-    index: int,
-    readers: list[tuple[Tokenizer, Profile]],
-    offset: int,
-    most: int,
-    coloured: bool,
+    source: Opened, index: int, readers: list[tuple[Tokenizer, Profile]], offset: int, most: int, coloured: bool
 ) -> ShownSequence:
     shard, sentinel = source.shard, source.marks.sentinel
     first, end = shard.boundaries.offsets(index, index + 1).tolist()
@@ -162,10 +163,8 @@ def show(
     if not loaded:
         try:
             loaded = [source.tokenizer()]
-            notes.append(
-                f"Decoded with {loaded[0].name}, "
-                f"{'identified from the ids' if source.identified else 'as its manifest says'}."
-            )
+            how = "identified from the ids" if source.identified else "as its manifest says"
+            notes.append(f"Decoded with {loaded[0].name}, {how}.")
         except ShardlensError as error:
             identified = f"The ids are from {source.profile.name}. " if source.profile else ""
             notes.append(f"{identified}{error} Only the ids are shown.")

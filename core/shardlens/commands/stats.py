@@ -65,7 +65,8 @@ def _shard_stats(source: Opened, top: int, pool: Pool, progress: Progress, notes
     shard, profile = source.shard, source.profile
     found = frequencies.count(shard, source.marks.sentinel, tokenizer_if_any(source, notes), pool, progress)
     documents, order = lengths.of_documents(shard, source.marks, sampled=False), found.by_rank
-    marks = found.tokenizer.specials if found.tokenizer else vars(profile.roles).values() if profile else ()
+    roles = vars(profile.roles).values() if profile else ()
+    marks = found.tokenizer.specials if found.tokenizer else roles
     return ShardStats(
         path=shard.path,
         sequences=shard.declared_sequences,

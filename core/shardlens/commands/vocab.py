@@ -120,9 +120,5 @@ def vocab_train(
         tokens, unknown = tokens + len(ids), unknown + int((ids == engine.roles.unk).sum())
     files.write_outputs({folder / name: content.encode() for name, content in contents.items()})
     notes = [f"The alphabet alone needs more than {vocab_size:,} pieces."] if engine.size > vocab_size else []
-    return VocabResult(
-        tuple(str(folder / name) for name in names),
-        engine.size,
-        tuple(notes),
-        round(unknown / max(tokens, 1), 6),
-    )
+    written = tuple(str(folder / name) for name in names)
+    return VocabResult(written, engine.size, tuple(notes), round(unknown / max(tokens, 1), 6))

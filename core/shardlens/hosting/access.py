@@ -47,7 +47,7 @@ class RequireToken:
         cookie = (b"set-cookie", f"{name}={self._token}; HttpOnly; SameSite=Lax; Path=/".encode())
         if b"text/html" in dict(scope["headers"]).get(b"accept", b""):  # a browser, which has an address bar
             rest = urlencode([(key, value) for key, value in query if key != "token"])
-            location = "/" + quote(scope["path"].lstrip("/")) + f"?{rest}" * bool(rest)
+            location = f"/{quote(scope['path'].lstrip('/'))}?{rest}".removesuffix("?")
             return await _respond(send, 303, b"", [(b"location", location.encode()), cookie])
 
         async def send_with_cookie(message: Message) -> None:
