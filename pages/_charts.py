@@ -15,7 +15,13 @@ from shardlens.wording import one_line
 _COLOURS = ("#1f8fb0", "#e08a1e", "#8d6cd1", "#3fa56b", "#d1588f")
 _PATTERNS = ("", "/", ".", "x", "\\")
 _DASHES = ("solid", "dash", "dot", "dashdot")
+_SOUND = "rgba(33,160,90,.45)"
 _SEVERITY = {"error": ("#dc3737", "x"), "warning": ("#d98e04", "triangle-up")}
+_MOST_SERIES = 12  # more can't be told apart
+_MOST_RANGES = 300  # of one finding; more would overlap
+_THINNEST = 1 / 400  # of the map: a few pixels
+_FEWEST_SLOTS = 12  # so that a lone bar doesn't fill the page
+_TICKS = 10  # as many labels as fit
 
 
 def _label(text: str) -> str:
@@ -34,45 +40,22 @@ def show(figure: go.Figure, height: int, **options: Any) -> Any:
 def health_map(shard: ShardReport) -> go.Figure:
     """Each range has a marker too, since one bad id is far thinner than a pixel."""
     end = max([shard.data_bytes, *(place.bytes[1] for found in shard.findings for place in found.ranges), 1])
-    figure = go.Figure(
-        go.Bar(
-            x=[shard.data_bytes],
-            y=[0],
-            orientation="h",
-            width=0.7,
-            marker_color="rgba(33,160,90,.45)",
-            hoverinfo="skip",
-            showlegend=False,
-        )
-    )
+    figure, bar = go.Figure(), {"orientation": "h", "width": 0.7}
+    figure.add_bar(x=[shard.data_bytes], y=[0], marker_color=_SOUND, hoverinfo="skip", showlegend=False, **bar)
     marked = [found for found in shard.findings if found.ranges and found.severity in _SEVERITY]
-    # The widest go underneath, so that they don't hide the others.
-    for found, pattern in zip(
-        sorted(marked, key=lambda f: f.ranges[0].bytes[0] - f.ranges[0].bytes[1]),
-        cycle(_PATTERNS[1:]),
-        strict=False,
-    ):
-        (colour, symbol), places = _SEVERITY[found.severity], found.ranges[:300]
+    marked.sort(key=lambda found: found.ranges[0].bytes[0] - found.ranges[0].bytes[1])  # the widest go underneath
+    for found, pattern in zip(marked, cycle(_PATTERNS[1:]), strict=False):
+        (colour, symbol), places = _SEVERITY[found.severity], found.ranges[:_MOST_RANGES]
         starts, widths = [p.bytes[0] for p in places], [p.bytes[1] - p.bytes[0] for p in places]
         shared = {
             "customdata": list(map(str, starts)),
             "hovertext": [f"{found.code}: {p}" for p in places],
             "hoverinfo": "text",
         }
-        marker = {
-            "color": colour,
-            "pattern": {"shape": pattern, "fgcolor": "white", "bgcolor": colour, "solidity": 0.12},
-        }
-        figure.add_bar(
-            base=starts,
-            x=[max(w, end / 400) for w in widths],
-            y=[0] * len(places),
-            orientation="h",
-            width=0.7,
-            marker=marker,
-            name=found.code,
-            **shared,
-        )
+        hatching = {"shape": pattern, "fgcolor": "white", "bgcolor": colour, "solidity": 0.12}
+        drawn = [max(width, end * _THINNEST) for width in widths]
+        marker = {"color": colour, "pattern": hatching}
+        figure.add_bar(base=starts, x=drawn, y=[0] * len(places), marker=marker, name=found.code, **bar, **shared)
         middles = [start + width / 2 for start, width in zip(starts, widths, strict=True)]
         figure.add_scatter(
             x=middles,
@@ -90,6 +73,7 @@ def health_map(shard: ShardReport) -> go.Figure:
 
 
 def histogram(named: Sequence[tuple[str, Distribution]], unit: str, log_lengths: bool, log_counts: bool) -> go.Figure:
+    named = named[:_MOST_SERIES]
     edges = bin_edges([found for _, found in named], log_lengths)
     spans = [f"{low:,}" if high - low == 1 else f"{low:,} to {high - 1:,}" for low, high in pairwise(edges.tolist())]
     figure, several = go.Figure(), len(named) > 1
@@ -103,10 +87,10 @@ def histogram(named: Sequence[tuple[str, Distribution]], unit: str, log_lengths:
             marker={"color": colour, "pattern": {"shape": pattern, "fillmode": "overlay"}},
             hovertemplate="%{customdata} tokens: %{y:,}<extra></extra>",
         )
-    ticks = list(range(0, len(spans), max(1, len(spans) // 10)))
-    room = max(0, 12 - len(spans)) / 2  # a lone bar shouldn't fill the page
+    ticks = list(range(0, len(spans), max(1, len(spans) // _TICKS)))
+    room = max(0, _FEWEST_SLOTS - len(spans)) / 2
     figure.update_xaxes(
-        title="tokens" + " (log scale)" * log_lengths,
+        title="tokens (log scale)" if log_lengths else "tokens",
         tickvals=ticks,
         ticktext=[f"{edges[t]:,}" for t in ticks],
         range=[-0.6 - room, len(spans) - 0.4 + room],
@@ -118,7 +102,7 @@ def histogram(named: Sequence[tuple[str, Distribution]], unit: str, log_lengths:
 
 def rank_frequency(named: Sequence[tuple[str, ShardStats]]) -> go.Figure:
     figure = go.Figure()
-    for (name, shard), colour, dash in zip(named, cycle(_COLOURS), cycle(_DASHES), strict=False):
+    for (name, shard), colour, dash in zip(named[:_MOST_SERIES], cycle(_COLOURS), cycle(_DASHES), strict=False):
         ranks, ids = shard.frequencies.rank_curve()
         tokens = shard.frequencies.listed(ids)
         labels = [f"{_label(token.text or '')} (id {token.id}): {token.count:,}" for token in tokens]

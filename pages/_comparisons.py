@@ -3,6 +3,7 @@
 import streamlit as st
 
 from pages import _widgets
+from pages._widgets import columns_of
 from shardlens import Comparison
 
 
@@ -21,13 +22,8 @@ def encodings(found: Comparison) -> None:
         return
     st.caption("Differences by cause: " + "; ".join(f"{cause} {count:,}" for cause, count in found.causes.items()))
     examples = found.examples
-    _widgets.table(
-        "examples",
-        {
-            "line": [example.line for example in examples],
-            "cause": [example.cause for example in examples],
-            "span under A": ["|".join(example.pieces_a) for example in examples],
-            "span under B": ["|".join(example.pieces_b) for example in examples],
-            "text": [example.text for example in examples],
-        },
-    )
+    spans = {
+        "span under A": ["|".join(one.pieces_a) for one in examples],
+        "span under B": ["|".join(one.pieces_b) for one in examples],
+    }
+    _widgets.table("examples", columns_of(examples, "line", "cause") | spans | columns_of(examples, "text"))

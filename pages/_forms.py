@@ -34,7 +34,9 @@ def field(option: Option, **widget: Any) -> Any:
         return _inputs.path(label, url, shards_only=False, placeholder=hint) or None
     widget |= {"help": option.help, "placeholder": option.placeholder or None}
     if option.kind == "tokenizer":
-        return _inputs.tokenizer(label, url, usual or "", option.placeholder or "Choose one", option.help)
+        return _inputs.tokenizer(
+            label, url, usual or "", help=option.help, placeholder=option.placeholder or "Choose one"
+        )
     if option.kind == "dtype" or option.choices:
         widget["placeholder"] = option.placeholder or usual
         return _inputs.select(label, url, option.choices or _inputs.DTYPES, **widget)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import streamlit as st
@@ -47,52 +48,25 @@ def _tokenizer_names(chosen: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([*_state.recent("tokenizers"), *server.tokenizer_names()]))
 
 
-def tokenizer(
-    label: str = "Tokenizer",
-    name: str = "t",
-    default: str = "",
-    placeholder: str = "Identify it",
-    help: str = TOKENIZER.help,
-) -> str | None:
+def tokenizer(label: str = "Tokenizer", name: str = "t", default: str = "", **options: Any) -> str | None:
     value = _state.get(name, default) or None
-    found: str | None = _state.bound(
-        st.selectbox,
-        label,
-        name,
-        value,
-        options=_tokenizer_names([value] if value else []),
-        index=None,
-        accept_new_options=True,
-        placeholder=placeholder,
-        help=f"{help} Pick one or type it.",
-    )
+    options = {"placeholder": "Identify it", "help": TOKENIZER.help, "accept_new_options": True, **options}
+    names = _tokenizer_names([value] if value else [])
+    found: str | None = _state.bound(st.selectbox, label, name, value, options=names, index=None, **options)
     return found
 
 
 def tokenizers(label: str, name: str, default: Sequence[str] = (), **options: Any) -> list[str]:
     values = list(dict.fromkeys(st.query_params.get_all(name) or default))
-    return list(
-        _state.bound(
-            st.multiselect,
-            label,
-            name,
-            values,
-            options=_tokenizer_names(values),
-            accept_new_options=True,
-            **options,
-        )
-    )
+    options |= {"options": _tokenizer_names(values), "accept_new_options": True}
+    return list(_state.bound(st.multiselect, label, name, values, **options))
 
 
 def _choose(name: str, path: str, position: int | None) -> None:
     known = st.query_params.get_all(name)
     paths = [path] if position is None else [*known[:position], *filter(None, [path.strip()]), *known[position + 1 :]]
-    _state.put(
-        {
-            name: [path for path in paths if path],
-            **dict.fromkeys(_VIEW if name == "path" and not position else ()),
-        }
-    )
+    is_main_shard = name == "path" and not position
+    _state.put({name: [path for path in paths if path], **dict.fromkeys(_VIEW if is_main_shard else ())})
 
 
 def _browser(name: str, current: str, position: int | None, shards_only: bool) -> None:
@@ -123,13 +97,8 @@ def _browser(name: str, current: str, position: int | None, shards_only: bool) -
         placeholder=f"{len(found.folders)} folders, {len(found.files)} {'shards' if shards_only else 'files'}",
     )
     with st.container(horizontal=True):
-        st.button(
-            "Up",
-            f"{key} up",
-            icon=":material/arrow_upward:",
-            on_click=st.session_state.__setitem__,
-            args=(key, os.path.dirname(found.folder)),
-        )
+        go_up = partial(st.session_state.update, {key: os.path.dirname(found.folder)})
+        st.button("Up", f"{key} up", icon=":material/arrow_upward:", on_click=go_up)
         st.button("Use this folder", f"{key} use", on_click=_choose, args=(name, found.folder, position))
 
 
@@ -146,10 +115,7 @@ def path(
     with st.container(horizontal=True, vertical_alignment="bottom"):
         hint = placeholder or "A file, prefix, folder, glob or URL"
         st.text_input(
-            label,
-            key=key,
-            placeholder=hint,
-            on_change=lambda: _choose(name, st.session_state[key].strip(), position),
+            label, key=key, placeholder=hint, on_change=lambda: _choose(name, st.session_state[key].strip(), position)
         )
         with st.popover("Browse", icon=":material/folder_open:"), st.container(width=420), _widgets.errors():
             _browser(name, current, position, shards_only)
@@ -166,7 +132,7 @@ def paths(label: str, more: str, name: str = "path") -> list[str]:
         path(f"{label} {position + 1}" if position else label, name, position)
     if fields == len(known):
         st.button(
-            more, type="tertiary", icon=":material/add:", on_click=st.session_state.__setitem__, args=(key, fields + 1)
+            more, type="tertiary", icon=":material/add:", on_click=partial(st.session_state.update, {key: fields + 1})
         )
     return known
 

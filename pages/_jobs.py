@@ -13,55 +13,48 @@ from shardlens.commands.previews import Preview, preview
 from shardlens.commands.writing import RUN_OPTIONS, Run, job_command, request_for
 from shardlens.hosting import server
 
-_FIELD_PIXELS = 220
+_FIELD_PIXELS = 220  # wide enough for a scheduler's address
+_MOST_LINES = 12  # of notes or outputs, so that a job with a thousand files keeps a short card
+_MOST_CARDS = 30  # all are redrawn every second
+_MOST_LINKED = 200  # paths; more would not fit in a URL
 _LEVELS = {"done": "ok", "failed": "error", "cancelled": "warning", "interrupted": "warning"}
 
 
 def _result(job: Job) -> None:
     if job.result is None:
         return
-    _widgets.notes(job.result.notes[:20])
+    _widgets.notes(job.result.notes[:_MOST_LINES])
     for loss in job.result.losses:
         _widgets.plain(f"Lost: {loss}.")
     outputs = job.result.outputs
-    for output in outputs[:10]:
-        sizes = (
-            f" ({output.sequences:,} sequences, {output.tokens:,} tokens, {output.dtype})"
-            if output.tokens is not None
-            else ""
-        )
-        _widgets.plain(f"{'Wrote' if output.status == 'written' else 'Already finished:'} {output.path}{sizes}")
-    _widgets.notes([f"And {len(outputs) - 10:,} more."] * (len(outputs) > 10))
+    for output in outputs[:_MOST_LINES]:
+        line = f"{'Wrote' if output.status == 'written' else 'Already finished:'} {output.path}"
+        if output.tokens is not None:
+            line += f" ({output.sequences:,} sequences, {output.tokens:,} tokens, {output.dtype})"
+        _widgets.plain(line)
+    if len(outputs) > _MOST_LINES:
+        _widgets.notes([f"And {len(outputs) - _MOST_LINES:,} more."])
     if outputs and outputs[0].format != "text":
-        paths, tokenizer = (
-            job.output_paths,
-            job.request.options.get("target") or job.request.options.get("tokenizer"),
-        )
+        paths, tokenizer = job.output_paths, job.request.options.get("target") or job.request.options.get("tokenizer")
         with st.container(horizontal=True):
             if st.button("Check the result", f"check {job.id}", type="primary"):
-                _state.go("check", {"path": paths[:200], "t": tokenizer})
+                _state.go("check", {"path": paths[:_MOST_LINKED], "t": tokenizer})
             if st.button("Decode it", f"decode {job.id}"):
                 _state.go("decode", {"path": paths[0], "t": tokenizer, "with": tokenizer})
 
 
 def card(job: Job) -> None:
     with st.container(border=True), _widgets.errors():
-        _widgets.banner(
-            _LEVELS.get(job.status, "note"),
-            f"{job.request.command.capitalize()}: {job.status}",
-            job.error or "",
-        )
+        title = f"{job.request.command.capitalize()}: {job.status}"
+        _widgets.banner(_LEVELS.get(job.status, "note"), title, job.error or "")
         _widgets.command(job.command_line)
         if job.is_active:
-            left = (
-                f", {job.rate / 1e6:,.1f}M {job.unit} a second, {(job.total - job.done) / job.rate:,.0f} s left"
-                if job.rate
-                else ""
-            )
-            st.progress(
-                job.done / max(job.total, 1),
-                wording.percent(job.done, job.total) + left if job.total else "Starting",
-            )
+            status = wording.percent(job.done, job.total) if job.total else "Starting"
+            if job.rate:
+                status += (
+                    f", {job.rate / 1e6:,.1f}M {job.unit} a second, {(job.total - job.done) / job.rate:,.0f} s left"
+                )
+            st.progress(job.done / max(job.total, 1), status)
             if st.button("Cancel", f"cancel {job.id}"):
                 cancel_job(job.id)
         elif job.status != "done" and st.button("Resume", f"resume {job.id}", type="primary"):
@@ -72,7 +65,7 @@ def card(job: Job) -> None:
             _widgets.command(f"Job {job.id} on {job.host}\n{job.log()}")
 
 
-def live_cards(only: str | None = None, most: int = 30) -> int:
+def live_cards(only: str | None = None) -> int:
     """Redrawn every second for as long as any job is active. Gives the number of jobs."""
 
     def chosen() -> list[Job]:
@@ -86,7 +79,7 @@ def live_cards(only: str | None = None, most: int = 30) -> int:
         now = chosen()
         if watching and not any(job.is_active for job in now):
             st.rerun()
-        for job in now[:most]:
+        for job in now[:_MOST_CARDS]:
             card(job)
 
     cards()
@@ -95,13 +88,11 @@ def live_cards(only: str | None = None, most: int = 30) -> int:
 
 def _show_preview(found: Preview) -> None:
     size = f", about {wording.size(found.estimated_bytes)}" if found.estimated_bytes else ""
-    more = f" and {len(found.outputs) - 1:,} more" * (len(found.outputs) > 1)
-    _widgets.banner("note", f"Will write {found.outputs[0]}{more}{size}", "\n".join(found.notes[:12]))
-    shown = (
-        {"First document, before": found.before, "After": found.after[0]}
-        if found.before and found.after
-        else {f"Sample {n}": tokens for n, tokens in enumerate(found.after, 1)}
-    )
+    more = f" and {len(found.outputs) - 1:,} more" if len(found.outputs) > 1 else ""
+    _widgets.banner("note", f"Will write {found.outputs[0]}{more}{size}", "\n".join(found.notes[:_MOST_LINES]))
+    shown = {f"Sample {number}": tokens for number, tokens in enumerate(found.after, 1)}
+    if found.before and found.after:
+        shown = {"First document, before": found.before, "After": found.after[0]}
     for column, (title, tokens) in zip(st.columns(len(shown)), shown.items(), strict=True) if shown else ():
         with column:
             st.caption(title)

@@ -13,20 +13,13 @@ from pages import _state
 from shardlens import Finding, ShardlensError
 from shardlens.commands.reports import as_csv
 from shardlens.commands.show import Token
-from shardlens.dataset.passes import Progress
 from shardlens.hosting import server
 from shardlens.wording import one_line, visible
 
 Result = TypeVar("Result")
 SIGNS = {"ok": "✓", "warning": "!", "broken": "✕", "error": "✕", "refusal": "✕", "note": "i"}
 VERDICTS = {"ok": "Healthy", "warning": "Usable, with warnings", "broken": "Broken"}
-_FORMS = {
-    "repair": "repair",
-    "retokenize": "retokenize",
-    "convert": "convert",
-    "identify": "identify",
-    "vocab repair": "vocabulary",
-}
+GLANCE = 0.3  # seconds: work that ends within them gets no bar, and a bar moves that often
 
 
 def add_styles() -> None:
@@ -70,7 +63,7 @@ def errors() -> Iterator[None]:
 
 def facts(values: Mapping[str, object]) -> None:
     def shown(value: object) -> str:
-        return "–" if value is None else f"{value:,}" if isinstance(value, int) else escaped(value)
+        return f"{value:,}" if isinstance(value, int) else escaped(value)
 
     items = "".join(f"<div><dt>{escaped(name)}</dt><dd>{shown(value)}</dd></div>" for name, value in values.items())
     st.html(f'<dl class="sl-facts">{items}</dl>')
@@ -80,14 +73,15 @@ def command(line: str) -> None:
     st.code(visible(line), language=None, wrap_lines=True)
 
 
+def badge(level: str, words: str) -> str:
+    return f'<span class="sl-badge sl-{level}">{SIGNS[level]} {words}</span>'
+
+
 def finding(found: Finding, key: str) -> None:
     with st.container(border=True):
-        badge = f'<span class="sl-badge sl-{found.severity}">{SIGNS[found.severity]} {found.severity}</span>'
         advice = f'<div class="sl-plain sl-faint">{escaped(found.advice)}</div>' if found.advice else ""
-        st.html(
-            f'<div class="sl-finding">{badge} <b>{escaped(found.code)}</b><div '
-            f'class="sl-plain">{escaped(found.message)}</div>{advice}</div>'
-        )
+        title = f"{badge(found.severity, found.severity)} <b>{escaped(found.code)}</b>"
+        st.html(f'<div class="sl-finding">{title}<div class="sl-plain">{escaped(found.message)}</div>{advice}</div>')
         if action := found.action:
             line, button = st.columns([6, 1], vertical_alignment="center")
             with line:
@@ -96,36 +90,48 @@ def finding(found: Finding, key: str) -> None:
             if button.button(
                 label, key=key, type="primary" if found.severity == "error" else "secondary", width="stretch"
             ):
-                options = {{"tokenizer": "t"}.get(name, name): value for name, value in action.options.items()}
-                _state.go(
-                    _FORMS[action.command],
-                    {"file" if "vocab" in action.command else "path": action.path, **options},
-                )
+                params = {"t" if name == "tokenizer" else name: value for name, value in action.options.items()}
+                if action.command.startswith("vocab"):
+                    _state.go("vocabulary", {"file": action.path, **params})
+                else:
+                    _state.go(action.command, {"path": action.path, **params})
+
+
+def _span(token: Token) -> str:
+    style, title = f"sl-{token.kind}", f"id {' '.join(map(str, token.ids))}"
+    if token.masked:
+        style, title = f"{style} sl-masked", f"{title} (masked)"
+    text = escaped(token.text).replace("\n", "↵\n")
+    return f'<span class="{style}" title="{title}">{text}</span>'
 
 
 def token_html(tokens: Sequence[Token]) -> str:
-    def span(token: Token) -> str:
-        ids = " ".join(map(str, token.ids))
-        style = f"sl-{token.kind}" + " sl-masked" * token.masked
-        return (
-            f'<span class="{style}" title="id '
-            f'{ids}{" (masked)" * token.masked}">{escaped(token.text).replace(chr(10), "↵" + chr(10))}</span>'
-        )
-
-    return "".join(map(span, tokens))
+    return "".join(map(_span, tokens))
 
 
 def passage(tokens: Sequence[Token], coloured: bool = True) -> None:
-    st.html(
-        '<div class="sl-passage '
-        f'{"sl-tokens" * coloured}">{token_html(tokens) if coloured else _uncoloured(tokens)}</div>'
-    )
+    if coloured:
+        st.html(f'<div class="sl-passage sl-tokens">{token_html(tokens)}</div>')
+    else:
+        spans = (escaped(token.text) if token.kind == "text" and not token.masked else _span(token) for token in tokens)
+        st.html(f'<div class="sl-passage">{"".join(spans)}</div>')
 
 
-def _uncoloured(tokens: Sequence[Token]) -> str:
-    return "".join(
-        escaped(token.text) if token.kind == "text" and not token.masked else token_html([token]) for token in tokens
-    )
+def download(label: str, file: str, content: Callable[[], str | bytes], **options: Any) -> None:
+    st.download_button(label, content, file, icon=":material/download:", on_click="ignore", **options)
+
+
+def download_csv(name: str, columns: Mapping[str, Sequence[Any]]) -> None:
+    def content() -> bytes:
+        return as_csv(list(columns), zip(*columns.values(), strict=True))
+
+    download("Download CSV", f"{name}.csv", content, mime="text/csv", key=f"download {name}", type="tertiary")
+
+
+def columns_of(rows: Sequence[object], *same: str, **titled: str) -> dict[str, list[Any]]:
+    """A column for each attribute of the rows, under its own name or the given title."""
+    titles = {name: name for name in same} | titled
+    return {title: [getattr(row, name) for row in rows] for name, title in titles.items()}
 
 
 def table(name: str, columns: Mapping[str, Sequence[Any]], selectable: bool = False, **options: Any) -> int | None:
@@ -136,43 +142,25 @@ def table(name: str, columns: Mapping[str, Sequence[Any]], selectable: bool = Fa
     numbers = {
         title: st.column_config.NumberColumn(format="localized")
         for title in shown
-        if shown[title].dtype.kind in "if" and title[:2] != "id"
+        if shown[title].dtype.kind in "if" and not title.startswith("id")
     }
     if selectable:
         options |= {"on_select": "rerun", "selection_mode": "single-row"}
     event: Any = st.dataframe(
-        pd.DataFrame(shown),
-        hide_index=True,
-        key=f"table {name}",
-        column_config=numbers,
-        placeholder="–",
-        **options,
+        pd.DataFrame(shown), hide_index=True, key=f"table {name}", column_config=numbers, placeholder="–", **options
     )
-    content = lambda: as_csv(list(columns), zip(*columns.values(), strict=True))  # noqa: E731
-    st.download_button(
-        "Download CSV",
-        content,
-        f"{name}.csv",
-        "text/csv",
-        key=f"download {name}",
-        icon=":material/download:",
-        type="tertiary",
-        on_click="ignore",
-    )
+    download_csv(name, columns)
     return event.selection.rows[0] if selectable and event.selection.rows else None
 
 
 def awaited(
-    label: str,
-    key: Hashable,
-    work: Callable[[Progress], Result],
-    meanwhile: Callable[[], None] = lambda: None,
+    label: str, key: Hashable, work: Callable[..., Result], meanwhile: Callable[[], None] = lambda: None
 ) -> Result:
-    """Long work runs in the background with a progress bar, and outlives a reload."""
+    """Long work runs in the background, and outlives a reload. It is given `progress`, which moves a bar."""
     task = server.in_background(key, work)
-    if not task.wait(0.3):
+    if not task.wait(GLANCE):
         bar = st.empty()
-        while not task.wait(0.25):
+        while not task.wait(GLANCE):
             bar.progress(min(task.share, 1.0), f"{label} {task.share:.0%}")
             meanwhile()
         bar.empty()

@@ -1,4 +1,5 @@
 import random
+from typing import Any
 
 import streamlit as st
 
@@ -8,11 +9,14 @@ from shardlens.commands.identify import likely_tokenizer
 from shardlens.commands.show import Decoding, ShownSequence, extent
 
 _WINDOW = 2000  # tokens on screen; a browser slows down well before a million
-_READS = {True: ("ok", "reads as language"), False: ("error", "token soup"), None: ("note", "can't tell")}
 
 
 def move(sequence: int, offset: int = 0) -> None:
     _state.put({"seq": sequence, "offset": offset})
+
+
+def move_button(label: str, sequence: int, offset: int = 0, **options: Any) -> None:
+    st.button(label, on_click=move, args=(sequence, offset), **options)
 
 
 def show_side(path: str, tokenizer: str | None, dtype: str | None, title: str) -> None:
@@ -29,11 +33,10 @@ def show_side(path: str, tokenizer: str | None, dtype: str | None, title: str) -
 
 
 def show_decoding(sequence: ShownSequence, decoding: Decoding, title: str) -> None:
-    level, words = _READS[decoding.reads_as_language]
-    st.html(
-        f'<b>{_widgets.escaped(title + decoding.tokenizer)}</b> &nbsp;<span class="sl-badge '
-        f'sl-{level}">{_widgets.SIGNS[level]} {words}</span>'
-    )
+    level, words = ("ok", "reads as language") if decoding.reads_as_language else ("error", "token soup")
+    if decoding.reads_as_language is None:
+        level, words = "note", "can't tell"
+    st.html(f"<b>{_widgets.escaped(title + decoding.tokenizer)}</b> &nbsp;{_widgets.badge(level, words)}")
     cut = sequence.response_at
     if cut is None:
         _widgets.passage(decoding.tokens, coloured)
@@ -69,22 +72,9 @@ with st.expander("A second shard, or another dtype", expanded=bool(_state.get("o
 count, length = extent(path, _state.number("seq"), dtype)
 index, offset = _state.number("seq"), _state.number("offset")
 with st.container(horizontal=True, vertical_alignment="bottom"):
-    st.button(
-        "Previous",
-        icon=":material/chevron_left:",
-        disabled=index <= 0,
-        on_click=move,
-        args=(min(index, count) - 1,),
-    )
+    move_button("Previous", min(index, count) - 1, icon=":material/chevron_left:", disabled=index <= 0)
     _inputs.number("Go to sequence", "seq", 0, 0, resets=["offset"], width=170)
-    st.button(
-        "Next",
-        icon=":material/chevron_right:",
-        icon_position="right",
-        disabled=index + 1 >= count,
-        on_click=move,
-        args=(index + 1,),
-    )
+    move_button("Next", index + 1, icon=":material/chevron_right:", icon_position="right", disabled=index + 1 >= count)
     st.button(
         "Random",
         icon=":material/shuffle:",
@@ -93,26 +83,13 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     st.space("stretch")
     coloured = _inputs.choice("View", "view", ["Tokens", "Text"], label_visibility="collapsed") == "Tokens"
 with st.container(horizontal=True, vertical_alignment="center"):
-    window = f", showing {offset:,} to {min(offset + _WINDOW, length):,}" * (length > _WINDOW or offset > 0)
-    st.caption(
-        f"Sequence {index:,} of {count:,} readable: {length:,} tokens{window}. Hover over a token for its id.",
-        width="content",
-    )
-    if window:
-        st.button(
-            "Earlier tokens",
-            type="tertiary",
-            disabled=offset == 0,
-            on_click=move,
-            args=(index, max(0, offset - _WINDOW)),
-        )
-        st.button(
-            "Later tokens",
-            type="tertiary",
-            disabled=offset + _WINDOW >= length,
-            on_click=move,
-            args=(index, offset + _WINDOW),
-        )
+    is_cut = length > _WINDOW or offset > 0
+    window = f", showing {offset:,} to {min(offset + _WINDOW, length):,}" if is_cut else ""
+    place = f"Sequence {index:,} of {count:,} readable: {length:,} tokens{window}."
+    st.caption(f"{place} Hover over a token for its id.", width="content")
+    if is_cut:
+        move_button("Earlier tokens", index, max(0, offset - _WINDOW), type="tertiary", disabled=offset == 0)
+        move_button("Later tokens", index, offset + _WINDOW, type="tertiary", disabled=offset + _WINDOW >= length)
 
 sides: list[tuple[str, str | None, str | None, str]] = [(path, name, dtype, "") for name in names]
 if other:

@@ -1,3 +1,5 @@
+from functools import partial
+
 import streamlit as st
 
 import shardlens
@@ -17,18 +19,11 @@ if st.session_state.get("parity", (None,))[0] != key:
     st.stop()
 
 found = _widgets.awaited(
-    "Training and encoding:",
-    st.session_state["parity"],
-    lambda progress: shardlens.parity(**command.values(values), progress=progress),
+    "Training and encoding:", st.session_state["parity"], partial(shardlens.parity, **command.values(values))
 )
-title = (
-    f"{found.different:,} of {found.lines:,} lines are encoded differently"
-    if found.different
-    else "Every line is identical or an exact tie"
-)
-_widgets.banner(
-    "error" if found.different else "ok",
-    title,
-    "A is SentencePiece and B is tokenizers. Wrote " + " and ".join(found.files),
-)
+detail = "A is SentencePiece and B is tokenizers. Wrote " + " and ".join(found.files)
+if found.different:
+    _widgets.banner("error", f"{found.different:,} of {found.lines:,} lines are encoded differently", detail)
+else:
+    _widgets.banner("ok", "Every line is identical or an exact tie", detail)
 _comparisons.encodings(found)

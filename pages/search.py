@@ -1,31 +1,27 @@
+from functools import partial
+
 import streamlit as st
 
 import shardlens
 from pages import _inputs, _state, _widgets
 from shardlens import wording
-from shardlens.commands.reports import as_csv
 from shardlens.commands.search import Match, parse_ids
 from shardlens.hosting import server
 
-_LIMIT = 100
+_LIMIT = 100  # matches listed; each is a row of widgets
 
 
 def show_match(match: Match, number: int) -> None:
     before, found, after = (_widgets.escaped(wording.one_line(part)) for part in match.parts)
-    where = (
-        f"{_widgets.escaped(wording.short_names([match.path])[0])}, sequence "
-        f"{match.sequence:,}, offset {match.offset:,}"
-    )
+    name = _widgets.escaped(wording.short_names([match.path])[0])
+    where = f"{name}, sequence {match.sequence:,}, offset {match.offset:,}"
     line, button = st.columns([8, 1], vertical_alignment="center")
     line.html(
         f'<div class="sl-faint">{where}</div><div class="sl-plain sl-match" '
         f'dir="auto">{before}<mark>{found}</mark>{after}</div>'
     )
     if button.button("Decode", f"open {number}", width="stretch"):
-        _state.go(
-            "decode",
-            {"path": match.path, "seq": match.sequence, "offset": max(0, match.offset - 32), "t": tokenizer},
-        )
+        _state.decode_at(match.path, match.sequence, match.offset, {"t": tokenizer})
 
 
 _widgets.header("Search", "Find a text, however it was tokenized, or a run of ids.")
@@ -40,16 +36,12 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     by_ids = _inputs.choice("As", "as", ["Text", "Ids"], label_visibility="collapsed") == "Ids"
 if not query:
     _widgets.banner(
-        "note",
-        "Type what to find and press Enter.",
-        "Every token is read, so there is no index to build first.",
+        "note", "Type what to find and press Enter.", "Every token is read, so there is no index to build first."
     )
     st.stop()
 
-wanted, key = (
-    parse_ids(query) if by_ids else query,
-    ("search", path, query, by_ids, tokenizer, server.stamp([path])),
-)
+wanted = parse_ids(query) if by_ids else query
+key = ("search", path, query, by_ids, tokenizer, server.stamp([path]))
 arrived: list[Match] = []
 summary, results, drawn = st.container(), st.container(), list[Match]()
 
@@ -62,25 +54,10 @@ def draw(matches: list[Match]) -> None:
 
 
 with summary:
-    found = _widgets.awaited(
-        "Searching:",
-        key,
-        lambda progress: shardlens.search(
-            path, wanted, tokenizer, limit=_LIMIT, progress=progress, on_match=arrived.append
-        ),
-        lambda: draw(arrived),
-    )
-    listed = f"The first {_LIMIT} are listed. " * (found.count > _LIMIT)
+    search = partial(shardlens.search, path, wanted, tokenizer, limit=_LIMIT, on_match=arrived.append)
+    found = _widgets.awaited("Searching:", key, search, lambda: draw(arrived))
+    listed = f"The first {_LIMIT} are listed. " if found.count > _LIMIT else ""
     _widgets.banner("ok" if found.count else "note", f"{found.count:,} found", listed + " ".join(found.notes))
     if found.matches:
-        rows = [(match.path, match.sequence, match.offset, match.context) for match in found.matches]
-        st.download_button(
-            "Download CSV",
-            as_csv(("path", "sequence", "offset", "context"), rows),
-            "matches.csv",
-            "text/csv",
-            icon=":material/download:",
-            type="tertiary",
-            on_click="ignore",
-        )
+        _widgets.download_csv("matches", _widgets.columns_of(found.matches, "path", "sequence", "offset", "context"))
 draw(list(found.matches))

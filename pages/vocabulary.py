@@ -15,11 +15,8 @@ def show_written(result: VocabResult) -> None:
 def check_and_repair() -> None:
     file = _inputs.path("vocab.txt", "file", shards_only=False, placeholder="The file that your loader stumbles over")
     if not file:
-        _widgets.banner(
-            "note",
-            "Choose a vocabulary file.",
-            "KeyError: '[UNK]', although grep finds [UNK] in the file? This is the place.",
-        )
+        hint = "KeyError: '[UNK]', although grep finds [UNK] in the file? This is the place."
+        _widgets.banner("note", "Choose a vocabulary file.", hint)
         return
     report = shardlens.vocab_check(file)
     _widgets.banner(report.verdict, _widgets.VERDICTS[report.verdict], f"{report.pieces:,} pieces")
@@ -39,7 +36,7 @@ def train() -> None:
     values = _forms.fields(command)
     if st.button("Train", type="primary", icon=":material/play_arrow:", disabled=bool(_forms.lacking(command, values))):
         call = partial(shardlens.vocab_train, **command.values(values))
-        show_written(_widgets.awaited("Training:", object(), lambda progress: call(progress=progress)))
+        show_written(_widgets.awaited("Training:", object(), call))
 
 
 _widgets.header("Vocabulary", "Check, repair or train a WordPiece vocab.txt.")

@@ -9,7 +9,6 @@ from typing import Any, Generic, TypeVar
 
 from shardlens import storage, tokenizers
 from shardlens.dataset import discovery
-from shardlens.dataset.passes import Progress
 from shardlens.errors import ShardlensError, system_errors
 from shardlens.hosting.access import RequireToken
 from shardlens.storage import absolute
@@ -17,21 +16,11 @@ from shardlens.storage.local import never_map
 from shardlens.tokenizers.catalogue import CATALOGUE
 from shardlens.transforms.plan import describe
 
-__all__ = [
-    "Background",
-    "Listing",
-    "RequireToken",
-    "absolute",
-    "in_background",
-    "listing",
-    "never_map",
-    "stamp",
-    "tokenizer_names",
-]
+__all__ = ["RequireToken", "absolute", "in_background", "listing", "never_map", "stamp", "tokenizer_names"]
 
 Result = TypeVar("Result")
-_MOST_KEPT = 24
-_PATIENCE = 60  # seconds
+_MOST_KEPT = 24  # results; enough for every page of a few tabs
+_PATIENCE = 60  # seconds; a reload takes far less
 
 
 def tokenizer_names() -> list[str]:
@@ -53,8 +42,7 @@ def listing(path: str, shards_only: bool) -> Listing:
         folder = os.path.dirname(folder)
     with os.scandir(folder) as scan:
         entries = sorted(
-            (entry for entry in scan if not entry.name.startswith(".")),
-            key=lambda e: storage.natural_order(e.name),
+            (entry for entry in scan if not entry.name.startswith(".")), key=lambda e: storage.natural_order(e.name)
         )
     files = [entry.path for entry in entries if entry.is_file()]
     return Listing(
@@ -79,9 +67,9 @@ class _Abandoned(Exception):
 
 
 class Background(Generic[Result]):
-    """A call on a thread of its own. It stops by itself once no page has asked after it for a while."""
+    """A call that takes `progress`, on a thread of its own. It stops once no page has asked after it for a while."""
 
-    def __init__(self, work: Callable[[Progress], Result]) -> None:
+    def __init__(self, work: Callable[..., Result]) -> None:
         self.share = 0.0
         self._outcome: list[Result] = []
         self._error: BaseException | None = None
@@ -94,9 +82,9 @@ class Background(Generic[Result]):
         if time.monotonic() - self._asked > _PATIENCE:
             raise _Abandoned
 
-    def _run(self, work: Callable[[Progress], Result]) -> None:
+    def _run(self, work: Callable[..., Result]) -> None:
         try:
-            self._outcome.append(work(self._advance))
+            self._outcome.append(work(progress=self._advance))
         except Exception as error:  # noqa: BLE001 - raised again in `result`
             self._error = error
 
@@ -122,7 +110,7 @@ _running: dict[Hashable, Background[Any]] = {}
 _starting = threading.Lock()
 
 
-def in_background(key: Hashable, work: Callable[[Progress], Result]) -> Background[Result]:
+def in_background(key: Hashable, work: Callable[..., Result]) -> Background[Result]:
     """The call with this key, started if it isn't under way or done. Reloading a page thus loses nothing."""
     with _starting:
         task = _running.pop(key, None)
