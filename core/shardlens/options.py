@@ -6,7 +6,8 @@ The flag and its help, the job file, the shown command line, the docstring and t
 import inspect
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
+from functools import cached_property
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, Unpack, get_args, get_origin
 
@@ -43,9 +44,9 @@ class Option:
     many: bool = False
     default: Any = REQUIRED
 
-    def refined(self, other: "Option") -> "Option":
-        stated = {item.name: value for item in fields(other) if (value := getattr(other, item.name)) != item.default}
-        return replace(self, **stated)
+    @cached_property
+    def stated(self) -> dict[str, Any]:
+        return {name: value for name, unset in _UNSET.items() if (value := getattr(self, name)) != unset}
 
     @property
     def spellings(self) -> list[str]:
@@ -84,25 +85,27 @@ class Option:
         return [word for item in (value if self.many else [value]) for word in (*flag, str(item))]
 
 
-def _declared(name: str, annotation: Any, default: Any, known: Option) -> Option:
+_UNSET = {item.name: item.default for item in fields(Option)}
+
+
+def _declared(name: str, annotation: Any, default: Any, known: Iterable[Option] = ()) -> Option:
     accepted, *options = get_args(annotation) if get_origin(annotation) is Annotated else [annotation]
     members = set(get_args(accepted) if get_origin(accepted) in (Union, UnionType) else [accepted]) - {NoneType}
-    for option in options:
-        known = known.refined(option)
+    stated = {key: value for option in (*known, *options) for key, value in option.stated.items()}
     many = any(get_origin(member) in (Sequence, Iterable, list) for member in members)
     takes = members.pop() if members in ({bool}, {int}) else str
-    return replace(known, name=name, takes=takes, many=many, default=default)
+    stated.update(name=name, takes=takes, many=many, default=default)
+    return Option(**stated)
 
 
-def options_of(declaration: Callable[..., Any], known: Iterable[Option] = ()) -> Iterator[Option]:
+def options_of(declaration: Callable[..., Any], known: Sequence[Option] = ()) -> Iterator[Option]:
     """Of a function or a dataclass. A parameter that is named as a `known` option refines it."""
-    by_name = {option.name: option for option in known}
     for name, parameter in inspect.signature(declaration).parameters.items():
         if parameter.kind is not parameter.VAR_KEYWORD:
-            yield _declared(name, parameter.annotation, parameter.default, by_name.get(name, Option()))
+            yield _declared(name, parameter.annotation, parameter.default, [one for one in known if one.name == name])
         elif get_origin(parameter.annotation) is Unpack:
             for key, annotation in get_args(parameter.annotation)[0].__annotations__.items():
-                yield _declared(key, annotation, None, Option())
+                yield _declared(key, annotation, None)
 
 
 def document(item: Any, options: Iterable[Option], title: str = "Args") -> None:

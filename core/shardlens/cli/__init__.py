@@ -67,7 +67,10 @@ def application(first_word: str = "") -> typer.Typer:
     groups["jobs"] = typer.Typer()
     groups["jobs"].command(hidden=True)(run_queued)
     for name in [name for name in _PRINTERS if name.split()[0] == first_word] or _PRINTERS:
-        function = flags.for_typer(COMMANDS[name], _PRINTERS[name], tokenize.ignored_flags(name))
+        if first_word in ("-h", "--help", "--version"):
+            function = flags.listed_only(COMMANDS[name])
+        else:
+            function = flags.for_typer(COMMANDS[name], _PRINTERS[name], tokenize.ignored_flags(name))
         group, _, word = name.rpartition(" ")
         if name in groups:
             groups[name].callback(invoke_without_command=True)(function)

@@ -11,7 +11,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from shardlens.cli import terminal
-from shardlens.commands.writing import RUN_OPTIONS, Run
+from shardlens.commands.writing import RUN, RUN_OPTIONS, Run
 from shardlens.hosting.server import tokenizer_names
 from shardlens.options import REQUIRED, Command, Option, options_of
 
@@ -61,13 +61,22 @@ def _call(command: Command, given: Mapping[str, Any]) -> Any:
     values = command.values(_among(command.settable, given))
     with terminal.progress(command.activity) as progress:
         known = {**given, **values, "progress": progress}
-        known["run"] = Run(**_among(RUN_OPTIONS, known))
+        known[RUN.name] = Run(**_among(RUN_OPTIONS, known))
         return command.function(**_among(command.options, known))
+
+
+def listed_only(command: Command) -> Callable[..., None]:
+    """Stands in for a command where only its name and summary are needed."""
+
+    def function() -> None: ...
+
+    function.__doc__ = command.summary
+    return function
 
 
 def for_typer(command: Command, printer: Printer, ignored: Sequence[Option] = ()) -> Callable[..., None]:
     shared = sorted(command.options, key=lambda option: option.advanced)
-    if any(option.name == "run" for option in shared):
+    if any(option.name == RUN.name for option in shared):
         shared += RUN_OPTIONS
     _, *own = options_of(printer, known=shared)
     by_name = {option.name: option for option in (*shared, *own, *ignored)}

@@ -28,7 +28,7 @@ _MOST_STRAYS = 2  # so few ids beyond the vocabulary are damage, not added token
 
 Candidates = Annotated[Paths, arguments.TOKENIZER, Option("Also try this tokenizer.", "--candidate -t --tokenizer")]
 Samples = Annotated[int, Option("So many of the best candidates get a decoding too.", flags=None)]
-DECODED_WITH = arguments.TOKENIZER.refined(Option("The tokenizer that printed the text.", "--decoded-with"))
+DECODED_WITH = replace(arguments.TOKENIZER, help="The tokenizer that printed the text.", flags="--decoded-with")
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,10 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, get_type_hints
 
 from shardlens.errors import system_errors
-from shardlens.options import Command, document, options_of
+from shardlens.options import Command, Option, document, options_of
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -17,9 +17,17 @@ def summary_of(declaration: Any) -> str:
     return inspect.cleandoc(declaration.__doc__ or "").partition("\n\n")[0]
 
 
+def describe(function: Callable[..., Any]) -> tuple[Option, ...]:
+    """Move the options of a function from its annotations, where they would clutter `help`, to its docstring."""
+    options = tuple(options_of(function))
+    document(function, options)
+    function.__annotations__ = get_type_hints(function)
+    return options
+
+
 def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """Document a function's arguments, and have it raise `ShardlensError` for the system's refusals."""
-    document(function, options_of(function))
+    describe(function)
     return system_errors()(function)
 
 
@@ -29,9 +37,8 @@ def command(
     """A public function that is also a command."""
 
     def register(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-        options, guarded = tuple(options_of(function)), system_errors()(function)
+        options, guarded = describe(function), system_errors()(function)
         COMMANDS[name] = Command(name, guarded, options, summary_of(function), example, activity)
-        document(guarded, options)
         return guarded
 
     return register

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from shardlens.options import Option, document, options_of
+from shardlens.commands.registry import describe
+from shardlens.options import Option
 
 
 def unlisted(**options: Any) -> Any:
@@ -25,4 +26,4 @@ def to_json(result: Annotated[Any, Option("What any function here returned.")]) 
     return result.tolist() if isinstance(result, np.generic | np.ndarray) else result
 
 
-document(to_json, options_of(to_json))  # not `public`, whose wrapper would run for every id
+describe(to_json)  # not `public`, whose wrapper would run for every id

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from shardlens import arguments
 from shardlens.commands.registry import COMMANDS, public, summary_of
-from shardlens.commands.writing import HowToRun, Run, execute
+from shardlens.commands.writing import RUN, HowToRun, Run, execute
 from shardlens.errors import ShardlensError
 from shardlens.jobs.requests import JobCommand, Planner
 from shardlens.jobs.results import JobResult
@@ -48,11 +48,10 @@ def _register(recipe: str, declaration: Any, plan: Callable[[Any], Plan]) -> Non
 
     name, function, own = f"tokenize {recipe}", partial(tokenize, recipe), tuple(options_of(declaration))
     COMMANDS[name] = JobCommand(
-        name, function, (*own, _RUN), summary_of(declaration), declaration.example, "Tokenizing", planner
+        name, function, (*own, RUN), summary_of(declaration), declaration.example, "Tokenizing", planner
     )
     document(tokenize, own, f"Args of {recipe}")
 
 
-_RUN = next(option for option in options_of(tokenize) if option.name == "run")
 for _recipe, (_declaration, _plan) in RECIPES.items():
     _register(_recipe, _declaration, _plan)

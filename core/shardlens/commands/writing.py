@@ -8,7 +8,7 @@ from numbers import Integral
 from typing import Annotated, Any
 
 from shardlens import arguments
-from shardlens.commands.registry import COMMANDS, Parameters, summary_of
+from shardlens.commands.registry import COMMANDS, Parameters, describe, summary_of
 from shardlens.dataset import passes
 from shardlens.errors import ShardlensError, system_errors
 from shardlens.jobs import control, runner
@@ -30,7 +30,8 @@ class Run:
 
 RUN_OPTIONS = tuple(options_of(Run))
 document(Run, RUN_OPTIONS)
-HowToRun = Annotated[Run, Option("Workers, a cluster, a dry run and the like: see `Run`.", flags=None)]
+RUN = Option("Workers, a cluster, a dry run and the like: see `Run`.", flags=None, name="run")
+HowToRun = Annotated[Run, RUN]
 
 
 def job_command(name: str) -> JobCommand:
@@ -59,7 +60,7 @@ def job(
     """Turn a function that gives a planner into the public one, which runs that plan as a job."""
 
     def register(declaration: Callable[Parameters, Planner]) -> Callable[Parameters, JobResult]:
-        signature, options = inspect.signature(declaration), tuple(options_of(declaration))
+        options, signature = describe(declaration), inspect.signature(declaration)
 
         @wraps(declaration)
         def function(*positional: Parameters.args, **named: Parameters.kwargs) -> JobResult:
@@ -73,7 +74,6 @@ def job(
 
         vars(function)["__signature__"] = signature.replace(return_annotation=JobResult)
         COMMANDS[name] = JobCommand(name, function, options, summary_of(function), example, activity, declaration)
-        document(function, options)
         return function
 
     return register
