@@ -8,8 +8,6 @@ import sys
 import tempfile
 import threading
 import time
-import tomllib
-import webbrowser
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlencode
@@ -46,6 +44,8 @@ def _free_port(wanted: int | None) -> int:
 
 def _settings(folder: Path, port: int) -> list[str]:
     """As flags, which no config.toml of the user's can override."""
+    import tomllib
+
     config = tomllib.loads((folder / ".streamlit" / "config.toml").read_text())
     flags = [f"--server.port={port}", "--server.headless=true", "--logger.hideWelcomeMessage=true"]
     for section, values in config.items():
@@ -58,6 +58,8 @@ def _settings(folder: Path, port: int) -> list[str]:
 
 def _announce(url: str, port: int, browser: bool) -> None:
     """Only once the server answers, so that the link works as soon as it is seen."""
+    import webbrowser
+
     while True:
         with socket.socket() as probe:
             if probe.connect_ex(("127.0.0.1", port)) == 0:

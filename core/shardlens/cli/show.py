@@ -2,8 +2,6 @@
 
 import sys
 
-from rich.table import Table
-
 from shardlens import Shown, wording
 from shardlens.cli import terminal
 from shardlens.cli.flags import Call, Json
@@ -30,6 +28,8 @@ def _print_sequence(sequence: ShownSequence) -> None:
     if not sequence.decodings or not sequence.is_text:
         say("" if sequence.is_text else "Not text (an image, say): ", " ".join(map(str, sequence.ids)))
     elif len(sequence.decodings) > 1 and terminal.console().is_terminal:
+        from rich.table import Table
+
         grid = Table(expand=True)
         for decoding in sequence.decodings:
             grid.add_column(terminal.text(_heading(decoding)), ratio=1, overflow="fold")

@@ -9,7 +9,6 @@ from typing import Any
 from rich import box
 from rich.console import Console
 from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
 from shardlens import wording
@@ -53,6 +52,8 @@ def _cell(value: Part | float | None) -> Text:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Numbers go right; a cell may be `(text, style)`."""
+    from rich.table import Table
+
     listed, out = list(rows), console()
     grid = Table(box=box.SIMPLE_HEAD if out.is_terminal else None, pad_edge=False, show_edge=False)
     for column, title in enumerate(header):
