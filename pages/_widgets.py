@@ -142,7 +142,7 @@ def table(name: str, columns: Mapping[str, Sequence[Any]], selectable: bool = Fa
     numbers = {
         title: st.column_config.NumberColumn(format="localized")
         for title in shown
-        if shown[title].dtype.kind in "if" and not title.startswith("id")
+        if shown[title].dtype.kind in "if" and title.partition(" ")[0] != "id"
     }
     if selectable:
         options |= {"on_select": "rerun", "selection_mode": "single-row"}
