@@ -34,7 +34,7 @@ def _result(job: Job) -> None:
         _widgets.plain(line)
     if len(outputs) > _MOST_LINES:
         _widgets.notes([f"And {len(outputs) - _MOST_LINES:,} more."])
-    if outputs and outputs[0].format != "text":
+    if outputs and outputs[0].dtype:
         paths, tokenizer = job.output_paths, job.request.options.get("target") or job.request.options.get("tokenizer")
         with st.container(horizontal=True):
             if st.button("Check the result", f"check {job.id}", type="primary"):

@@ -66,8 +66,11 @@ def stop(done, total):
         lambda out, run: shardlens.convert(["7", "a"], f"{out}/x", run=run),
         lambda out, run: shardlens.retokenize("a", f"{out}/x", "own.json", "gpt2", run=run),
         lambda out, run: shardlens.tokenize("minillm-dolly", "*.jsonl", out, "own.json", template_file="t", run=run),
+        lambda out, run: shardlens.tokenize(
+            "megatron", "in.jsonl", f"{out}/.", "own.json", json_keys="output", run=run
+        ),
     ],
-    ids=["blend and glob", "blend as one string", "a shard named like a weight", "tokenizer file", "recipe"],
+    ids=["blend and glob", "blend as one string", "a shard named like a weight", "tokenizer file", "recipe", "dot"],
 )
 def test_a_job_resumes_from_another_folder_without_leaving_it(own_tokenizer, tmp_path, monkeypatch, call):
     started, elsewhere = tmp_path / "run [1]", tmp_path / "elsewhere"

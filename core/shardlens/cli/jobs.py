@@ -17,7 +17,7 @@ def print_result(result: JobResult, json: bool) -> None:
         say(note)
     for output in result.outputs:
         say(f"{_STATUS[output.status]} ", (wording.one_line(output.path), "bold"), wrap=False)
-        sizes = {"document" if output.format == "text" else "sequence": output.sequences, "token": output.tokens}
+        sizes = {"sequence" if output.dtype else "document": output.sequences, "token": output.tokens}
         counts = [wording.count(number, noun) for noun, number in sizes.items() if number is not None]
         line: list[terminal.Part] = [", ".join(filter(None, [*counts, output.dtype]))]
         if output.verdict:

@@ -44,7 +44,7 @@ class Matches:
 
 
 def _match(member: Member, start: int, stop: int, tokenizer: Tokenizer | None) -> Match:
-    shard = member.shard
+    shard, sentinel = member.shard, member.conventions.sentinel
     sequence = shard.boundaries.ended_by(start)
     first, end = shard.boundaries.offsets(sequence, sequence + 1).tolist()
     low, high = (0, shard.readable_tokens) if member.conventions.packed else (first, end)
@@ -52,11 +52,7 @@ def _match(member: Member, start: int, stop: int, tokenizer: Tokenizer | None) -
     ids = shard.ids(low, min(high, stop + _CONTEXT))
 
     def text_until(cut: int | None) -> str:  # always from the same start, so that a split character stays whole
-        return (
-            marked_text(ids[:cut], tokenizer, member.conventions.sentinel)
-            if tokenizer
-            else " ".join(map(str, ids[:cut]))
-        )
+        return marked_text(ids[:cut], tokenizer, sentinel) if tokenizer else " ".join(map(str, ids[:cut]))
 
     before, through, whole = text_until(start - low), text_until(stop - low), text_until(None)
     left, right = (len(shared_start([text, whole])) for text in (before, through))

@@ -25,10 +25,6 @@ class Request:
     scheduler: str | None = None
     working_folder: str = field(default_factory=os.getcwd)
 
-    @property
-    def values(self) -> Mapping[str, Any]:
-        return self.options
-
 
 @dataclass(frozen=True)
 class JobCommand(Command):

@@ -93,7 +93,7 @@ class Staging:
         if signature == output.signature:
             return True
         earlier = released.signature(
-            output, request.command, request.values, record.content.get("options", {}) if record else {}
+            output, request.command, request.options, record.content.get("options", {}) if record else {}
         )
         return signature == earlier and (request.command != "export" or self._was_read_alike())
 
@@ -102,7 +102,7 @@ class Staging:
 
     def _was_read_alike(self) -> bool:
         """An export's first signature left out --source-dtype, so only its job file can tell."""
-        options = self._request.values
+        options = self._request.options
         jobs = [
             job
             for job in job_files.all_jobs(str(self.output.folder))

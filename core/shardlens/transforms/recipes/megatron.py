@@ -1,5 +1,6 @@
 """Megatron-LM's `preprocess_data.py`: a document for each JSON line, a pair for each key."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -90,8 +91,8 @@ def plan_megatron(options: MegatronOptions) -> Plan:
     tokenizer = tokenizers.load(replace(options.spec(), merges=options.merge_file, lowercase=lowercase))
     eod = common.require_role(tokenizer, "eos") if options.append_eod else None
     encode = partial(_encode, _TYPES[kind], _TYPES[kind] and options.special_tokens, eod)
-    path = plan.local_path(options.output)
-    folder, name = (path, "corpus") if options.output.endswith("/") else (path.parent, path.name)
+    path, last = plan.local_path(options.output), os.path.basename(options.output)
+    folder, name = {"": (path, "corpus"), ".": (path, "")}.get(last, (path.parent, path.name))
     outputs = [
         common.output(
             "megatron",
