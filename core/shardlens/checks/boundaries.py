@@ -1,11 +1,13 @@
 """Do the index's boundaries and the end marks agree, and are the marks there once each?"""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from shardlens import storage, wording
-from shardlens.checks.case import Case, Span, merged
+from shardlens.checks.case import Case, Conclusion, merged
+from shardlens.dataset.passes import Span
 from shardlens.findings import finding
 from shardlens.shards.ragged import commonest
 from shardlens.shards.sample import WINDOW
@@ -27,47 +29,48 @@ def _boundaries_mean_something(case: Case, mark: int) -> bool:
     return near.sum() > 2 + 0.1 * len(near) or near.mean() > 0.7 or (repeated >= 0.5 and repeated * len(near) >= 3)
 
 
-def detect_foreign_index(case: Case) -> None:
+def detect_foreign_index(case: Case) -> Case:
     """Before the scan, so that the data is then examined without the index that isn't its own."""
     shard, mark = case.shard, _separator(case)
     if shard.index is None or shard.is_stream or mark is None or len(case.edges.last) < 2 or shard.gaps:
-        return
+        return case
     readable = shard.readable_sequences
     offsets = shard.index.offsets(0, min(readable, 4096))
     rows, columns = np.nonzero(case.sample.windows == mark)
     places = case.sample.starts[rows] + columns
     per_sequence = len(places) / max(len(case.sample.ids), 1) * offsets[-1] / (len(offsets) - 1)
     if len(places) < 3 or per_sequence < 0.1 or _boundaries_mean_something(case, mark):
-        return
+        return case
     if len(offsets) > 4 and commonest(np.diff(offsets))[1] > 0.5:  # mostly equal rows
-        return
+        return case
     early = places[places < offsets[-1]]
     if len(early) and np.mean(np.isin(early + 1, offsets) | np.isin(early, offsets)) > 0.4:
-        return
+        return case
     if shard.byte_at(shard.tokens or 0) == shard.data.size:
         first = offsets[offsets <= 64 * WINDOW]
         counts = np.diff(np.searchsorted(np.flatnonzero(shard.ids(0, first[-1]) == mark), first))
         if len(counts) > 3 and np.all(counts == counts[0]):  # a mark inside each, as between prompt and answer
-            return
+            return case
     message = (
         f"{storage.file_name(shard.path)} belongs to other data: its sequence boundaries miss the end marks "
         f"(id {mark}) in {shard.data_name}. It declares {shard.tokens or 0:,} "
         f"tokens; there are {shard.stored_tokens:,}."
     )
     advice = "Find the index that was written with it, or rebuild one from the end marks:"
-    case.report(finding("pair-mismatch", message, advice, case.repair(), end_mark=mark), [(0, shard.stored_tokens)])
-    case.shard = replace(shard, index=None, tokens=None, document_starts=None, modes=None, empty_sequences=0)
-    case.conventions = replace(case.conventions, separator=mark)
+    found = finding("pair-mismatch", message, advice, case.repair(), end_mark=mark)
+    case = case.with_finding(found, Span(0, shard.stored_tokens))
+    bare = replace(shard, index=None, tokens=None, document_starts=None, modes=None, empty_sequences=0)
+    return replace(case, shard=bare, conventions=replace(case.conventions, separator=mark))
 
 
 def _unmarked_stretches(case: Case) -> list[Span]:
-    spans = merged((start, stop) for start, stop, _ in case.facts.unmarked)
+    spans = merged(Span(start, stop) for start, stop, _ in case.facts.unmarked)
     starts = np.array([start for start, _, _ in case.facts.unmarked], np.int64)
     counts = np.append(0, np.cumsum([count for _, _, count in case.facts.unmarked]))
     return [span for span in spans if np.ptp(counts[np.searchsorted(starts, span)]) >= 3]
 
 
-def diagnose_stray_boundaries(case: Case) -> None:
+def diagnose_stray_boundaries(case: Case) -> Iterator[Conclusion]:
     """A stretch where the boundaries miss the end marks, in a shard where elsewhere they meet."""
     mark, stray = case.conventions.separator, []
     if mark is None or case.facts.marked_documents < 3 or case.conventions.labels:
@@ -78,15 +81,14 @@ def diagnose_stray_boundaries(case: Case) -> None:
         ends = rows.values[rows.offsets[1:][rows.lengths > 0] - 1]
         marks_inside = np.sum(rows.values == mark) >= max(2, len(rows) / 2)
         varied = commonest(ends)[1] * len(ends) < max(3, len(ends) / 2) and commonest(rows.lengths)[1] < 0.6
-        if marks_inside and varied and not case.claimed(np.array([start]), np.array([stop]))[0]:
-            stray.append((start, stop))
+        if marks_inside and varied and case.unclaimed([Span(start, stop)]):
+            stray.append(Span(start, stop))
     if stray:
         message = f"The sequence boundaries miss the end marks (id {mark}) at {case.where(stray)}."
         advice = "The index and the data are from different runs. Copy both again, or rebuild the index:"
-        case.report(finding("pair-mismatch", message, advice, case.repair(), end_mark=mark), stray)
-        case.size_explained = case.size_explained or stray[-1][1] >= case.shard.boundaries.offset(
-            case.shard.readable_sequences
-        )
+        found = finding("pair-mismatch", message, advice, case.repair(), end_mark=mark)
+        reaches_end = stray[-1].stop >= case.shard.boundaries.offset(case.shard.readable_sequences)
+        yield Conclusion(found, stray, explains_size=reaches_end)
 
 
 def _doubles_are_one_id_in_two_roles(case: Case) -> bool:
@@ -97,7 +99,7 @@ def _doubles_are_one_id_in_two_roles(case: Case) -> bool:
     return bool(case.shard.ids(0, 1)[0] == case.conventions.bos or np.any(ending != case.conventions.eos))
 
 
-def diagnose_doubled_marks(case: Case) -> None:
+def diagnose_doubled_marks(case: Case) -> Iterator[Conclusion]:
     facts, conventions, in_stream = case.facts, case.conventions, case.shard.is_stream
     for kind, token, doubles in (
         ("bos", conventions.bos, facts.double_bos),
@@ -122,10 +124,10 @@ def diagnose_doubled_marks(case: Case) -> None:
             id=token,
             documents=doubles,
         )
-        case.report(found, [(place, place + 2) for which, place in facts.first_doubles if which == kind][:20])
+        yield Conclusion(found, [Span(place, place + 2) for which, place in facts.first_doubles if which == kind][:20])
 
 
-def diagnose_missing_marks(case: Case) -> None:
+def diagnose_missing_marks(case: Case) -> Iterator[Conclusion]:
     shard, edges, profile = case.shard, case.edges, case.profile
     if case.conventions.labels or case.has("ids-wrapped", "tokenizer-mixed") or case.conventions.pad is not None:
         return
@@ -149,15 +151,14 @@ def diagnose_missing_marks(case: Case) -> None:
         doubtful = profile is None or bool(sentences)
     message = "The documents carry neither BOS nor an end mark, so nothing separates them once a trainer packs them."
     advice = "Unless your trainer adds the marks, tokenize the text again with --append-eod."
-    case.report(finding("no-end-marks", message, advice, severity="note" if doubtful else None))
+    yield Conclusion(finding("no-end-marks", message, advice, severity="note" if doubtful else None))
 
 
-def diagnose_unknowns(case: Case) -> None:
+def diagnose_unknowns(case: Case) -> Iterator[Conclusion]:
     unknown = case.profile.roles.unk if case.profile else None
-    starts = case.sample.starts
-    ids = case.sample.select(~case.claimed(starts, starts + WINDOW)).ids
+    ids = case.unclaimed_windows(case.sample).ids
     if unknown is None or not len(ids) or case.conventions.pad == unknown or (share := np.mean(ids == unknown)) <= 0.05:
         return
     message = f"{share:.1%} of the {len(ids):,} ids sampled are the unknown token (id {unknown}): that text is lost."
     advice = "Tokenize the text again with a tokenizer that covers its script."
-    case.report(finding("many-unknowns", message, advice, share=round(float(share), 4), id=unknown))
+    yield Conclusion(finding("many-unknowns", message, advice, share=round(float(share), 4), id=unknown))

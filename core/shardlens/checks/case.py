@@ -1,22 +1,24 @@
-"""Everything known so far about the shard under examination."""
+"""What is known of the shard under examination, and what a diagnosis concludes from it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
 from shardlens import wording
 from shardlens.checks.scan import Facts
 from shardlens.dataset.conventions import Conventions
-from shardlens.findings import Action, Finding, Range
+from shardlens.dataset.passes import Span
+from shardlens.findings import Action, Finding
 from shardlens.shards.ragged import Array
-from shardlens.shards.sample import Edges, Sample
+from shardlens.shards.sample import WINDOW, Edges, Sample
 from shardlens.shards.shard import Shard
 from shardlens.storage.manifest import Manifest
 from shardlens.tokenizers.identification.profiles import Profile
 
-Span = tuple[int, int]  # tokens, the end exclusive
-_MOST_RANGES = 1000
+_MOST_RANGES, _MOST_COSTLY_RANGES = 1000, 20  # of a finding; each takes reads of the index, which may be remote
 
 
 @dataclass(frozen=True)
@@ -28,47 +30,70 @@ class Settings:
     roles: tuple[tuple[str, str], ...] = ()  # overrides, for whichever tokenizer is identified
 
 
-@dataclass
-class Case:
-    """`shard` is corrected as faults are found, so that later steps see through the earlier ones."""
+@dataclass(frozen=True)
+class Conclusion:
+    """A finding and what it explains, so that no later diagnosis reports the same fault again."""
 
+    finding: Finding
+    spans: Sequence[Span] = ()  # the tokens that it is reported at
+    claims: Sequence[Span] = ()  # the tokens that it explains
+    explains_size: bool = False
+    replaces: str | None = None  # the code of an earlier finding that it explains
+    is_new: bool = True  # if not, an earlier finding stands for it, and only what it explains is added
+
+
+@dataclass(frozen=True)
+class Case:
     declared: Shard
-    shard: Shard
+    shard: Shard  # as the probe corrected it, so that later steps see through the faults found
     settings: Settings
-    stated: Profile | None
-    manifest: Manifest | None
+    candidates: Sequence[Profile]  # the user's own tokenizers
     sample: Sample
     edges: Edges
+    manifest: Manifest | None = None
+    stated: Profile | None = None  # by the user, or else by the shard's metadata
     profile: Profile | None = None  # the tokenizer that the ids are taken to be from
     identified: str | None = None
     conventions: Conventions = field(default_factory=Conventions)
     facts: Facts = field(default_factory=Facts)
-    findings: list[Finding] = field(default_factory=list)
-    claims: dict[str, list[Span]] = field(default_factory=dict)
+    findings: tuple[Finding, ...] = ()
+    claims: Mapping[str, tuple[Span, ...]] = field(default_factory=dict)  # the tokens that each code explains
     size_explained: bool = False
+
+    def with_finding(self, found: Finding, *spans: Span) -> "Case":
+        most = _MOST_COSTLY_RANGES if self.shard.data.seeks else _MOST_RANGES
+        ranges = tuple(self.shard.range(*span) for span in spans[:most])
+        return replace(self, findings=(*self.findings, replace(found, ranges=ranges or found.ranges)))
+
+    def with_claims(self, code: str, *spans: Span) -> "Case":
+        return replace(self, claims={**self.claims, code: self.claims.get(code, ()) + spans}) if spans else self
 
     def has(self, *codes: str) -> bool:
         return any(found.code in codes for found in self.findings)
 
-    def claim(self, code: str, span: Span) -> None:
-        """Put tokens down to one cause, so that no later finding counts them again."""
-        self.claims.setdefault(code, []).append((int(span[0]), int(span[1])))
+    @property
+    def holds_no_ids(self) -> bool:
+        return self.declared.layout.bare and self.has("not-a-shard")
 
-    def claimed(self, starts: Array, stops: Array | None = None) -> Array:
-        """Which positions, or which ranges, touch a claim."""
-        stops = starts + 1 if stops is None else stops
-        spans = merged(span for spans in self.claims.values() for span in spans)
-        return overlapping(spans, starts, stops)
+    @cached_property
+    def claimed_spans(self) -> list[Span]:
+        return merged(span for spans in self.claims.values() for span in spans)
 
-    def report(self, found: Finding, spans: Sequence[Span] = ()) -> None:
-        ranges = tuple(self.shard.range(*span) for span in spans[: 20 if self.shard.data.seeks else _MOST_RANGES])
-        self.findings.append(replace(found, ranges=ranges) if ranges else found)
+    def claimed(self, starts: Array, lengths: Array | int = 1) -> Array:
+        """Which ranges of tokens touch a claim."""
+        return overlapping(self.claimed_spans, starts, starts + lengths)
+
+    def unclaimed(self, spans: Sequence[Span]) -> list[Span]:
+        starts, stops = np.array(spans, np.int64).reshape(-1, 2).T
+        return list(compress(spans, ~self.claimed(starts, stops - starts)))
+
+    def unclaimed_windows(self, sample: Sample) -> Sample:
+        return sample.select(~self.claimed(sample.starts, WINDOW))
 
     def where(self, spans: Sequence[Span]) -> str:
-        first: Range = self.shard.range(*spans[0])
         more = f", and {wording.count(len(spans) - 1, 'more place')}" if len(spans) > 1 else ""
-        share = wording.percent(sum(stop - start for start, stop in spans), self.extent)
-        return f"{first}{more} ({share} of the data)"
+        share = wording.percent(sum(span.size for span in spans), self.extent)
+        return f"{self.shard.range(*spans[0])}{more} ({share} of the data)"
 
     @property
     def extent(self) -> int:
@@ -76,18 +101,18 @@ class Case:
         return self.shard.stored_tokens if self.shard.tokens is None else self.shard.readable_tokens
 
     def repair(self, **options: str | bool) -> Action:
-        own = self.profile and self.profile.family is None
-        tokenizer = {"tokenizer": self.profile.name} if self.profile and own else {}
-        return self.declared.action("repair", "repaired", **tokenizer, **options)
+        if self.profile and self.profile.family is None:
+            options = {"tokenizer": self.profile.name, **options}
+        return self.declared.action("repair", "repaired", **options)
 
 
-def merged(spans: Iterable[Span], gap: int = 0) -> list[Span]:
+def merged(spans: Iterable[Span]) -> list[Span]:
     result: list[Span] = []
-    for start, stop in sorted(spans):
-        if result and start <= result[-1][1] + gap:
-            result[-1] = (result[-1][0], max(stop, result[-1][1]))
+    for span in sorted(spans):
+        if result and span.start <= result[-1].stop:
+            result[-1] = Span(result[-1].start, max(span.stop, result[-1].stop))
         else:
-            result.append((start, stop))
+            result.append(span)
     return result
 
 

@@ -4,7 +4,7 @@ Each explanation gives every token a gain: how much likelier the token is under 
 A stretch is the run of tokens around a suspect over which the gains add up to most.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from shardlens.checks import id_range
-from shardlens.checks.case import Case, Span, merged
+from shardlens.checks.case import Case, Conclusion, merged
+from shardlens.dataset.passes import Span
 from shardlens.findings import finding
 from shardlens.shards.ragged import Array, true_runs
 from shardlens.shards.sample import WINDOW, inverted, text_ids
@@ -127,11 +128,11 @@ def _snapped(case: Case, start: int, stop: int) -> Span:
     """An intact end mark just inside the margin shows that the damage lies beyond it."""
     shard, eos = case.shard, case.conventions.eos
     if shard.index is None or eos is None or case.conventions.packed:
-        return start, stop
+        return Span(start, stop)
     opening = shard.index.offset(min(shard.index.ended_by(start) + 1, shard.index.count))
     if opening - start < 24 and opening < stop and shard.ids(opening - 1, opening).tolist() == [eos]:
         start = opening
-    return start, stop
+    return Span(start, stop)
 
 
 def _best_byte_explanation(case: Case, explanations: list[_Explanation], seed: int) -> _Explanation | None:
@@ -146,7 +147,7 @@ def _best_byte_explanation(case: Case, explanations: list[_Explanation], seed: i
     return best
 
 
-def _other_tokenizer(case: Case, seed: int, candidates: Sequence[Profile]) -> _Explanation | None:
+def _other_tokenizer(case: Case, seed: int) -> _Explanation | None:
     ours = case.profile
     if ours is None:
         return None
@@ -155,19 +156,19 @@ def _other_tokenizer(case: Case, seed: int, candidates: Sequence[Profile]) -> _E
         own = scores.judge(ours, ids)
         if own.fits and not own.beyond:
             return None
-        best = ranking.rank(ids, candidates).best
+        best = ranking.rank(ids, case.candidates).best
         if best and best.value > 3 and best.profile.label != ours.label and (best.profile.family or ours.family):
             return _tokenizer_explanation(case, best.profile)
     return _tokenizer_explanation(case, None) if own.soup and ours.family else None
 
 
-def _confirms_mixture(case: Case, explanation: _Explanation, span: Span, candidates: Sequence[Profile]) -> bool:
+def _confirms_mixture(case: Case, explanation: _Explanation, span: Span) -> bool:
     """A second look at the whole stretch, since a wrong tokenizer is a grave thing to allege."""
     middle = (span[0] + span[1]) // 2
     ids = text_ids(case.shard, max(span[0], middle - 8 * WINDOW), min(span[1], middle + 8 * WINDOW))
     if case.profile is None or len(ids) < 200:
         return False
-    own, best = scores.judge(case.profile, ids), ranking.rank(ids, candidates).best
+    own, best = scores.judge(case.profile, ids), ranking.rank(ids, case.candidates).best
     if explanation.evidence["tokenizer"] is None:
         unmarked = case.conventions.eos is not None and case.conventions.eos not in ids
         return best is None and len(ids) >= 8 * WINDOW and scores.is_soup(own, ids) and (unmarked or own.value < -8)
@@ -205,7 +206,7 @@ def _suspects(case: Case) -> list[tuple[list[int], bool]]:
     return [(bad_bytes.tolist(), True), (out_of_range, True), (_poorly_fitting(case), False), (unmarked, False)]
 
 
-def _find(case: Case, candidates: Sequence[Profile]) -> list[tuple[_Explanation, Span]]:
+def _find(case: Case) -> list[tuple[_Explanation, Span]]:
     found: list[tuple[_Explanation, Span]] = []
     by_bytes = cache(lambda: _byte_explanations(case))
     frugal = case.shard.data.seeks is not None
@@ -214,31 +215,32 @@ def _find(case: Case, candidates: Sequence[Profile]) -> list[tuple[_Explanation,
         while len(waiting := waiting[~case.claimed(waiting)]) and len(found) < (4 if frugal else _MOST_SUSPECTS):
             seed, waiting = int(waiting[0]), waiting[1:]
             explanation = _best_byte_explanation(case, by_bytes(), seed) if try_bytes else None
-            explanation = explanation or _other_tokenizer(case, seed, candidates)
+            explanation = explanation or _other_tokenizer(case, seed)
             span = explanation and _snapped(case, _edge(case, explanation, seed, -1), _edge(case, explanation, seed, 1))
             if (
                 explanation
                 and span
-                and (explanation.code != "tokenizer-mixed" or _confirms_mixture(case, explanation, span, candidates))
+                and (explanation.code != "tokenizer-mixed" or _confirms_mixture(case, explanation, span))
             ):
                 found.append((explanation, span))
-                case.claim(explanation.code, span)
+                case = case.with_claims(explanation.code, span)
             elif (unexplained := unexplained + 1) >= (3 if frugal else _MOST_UNEXPLAINED):
                 break
     return found
 
 
-def diagnose_stretches(case: Case, candidates: Sequence[Profile]) -> None:
-    found = _find(case, candidates)
+def diagnose_stretches(case: Case) -> Iterator[Conclusion]:
+    found = _find(case) if case.extent else []
     for code in dict.fromkeys(explanation.code for explanation, _ in found):
         spans = merged(span for explanation, span in found if explanation.code == code)
         evidence = next(explanation.evidence for explanation, _ in found if explanation.code == code)
         where, advice = case.where(spans), "Copy it again, or drop the sequences touched:"
+        explains_size = False
         if code == "misaligned":
             message = f"The bytes are shifted by part of an id at {where}, so the ids there are garbage."
             # A byte lost or gained shifts all that follows, and is the same fault as the odd size.
             odd = (case.shard.data.size - case.shard.header_bytes) % case.shard.width
-            case.size_explained |= bool(odd) and spans[-1][1] >= case.extent - 1
+            explains_size = bool(odd) and spans[-1][1] >= case.extent - 1
         elif code == "byte-swapped":
             message = f"The ids have their bytes in the wrong order at {where}."
         else:
@@ -251,5 +253,5 @@ def diagnose_stretches(case: Case, candidates: Sequence[Profile]) -> None:
                 f"Tokenize that part again, or keep only what {ours} wrote:",
                 {"tokenizers": [ours, other]},
             )
-        if not case.has(code):
-            case.report(finding(code, message, advice, case.repair(), **evidence), spans)
+        fault = finding(code, message, advice, case.repair(), **evidence)
+        yield Conclusion(fault, spans, claims=spans, explains_size=explains_size, is_new=not case.has(code))

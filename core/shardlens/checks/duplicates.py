@@ -1,9 +1,12 @@
 """Sequences, or documents in a stream, that repeat."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from shardlens import wording
-from shardlens.checks.case import Case, Span
+from shardlens.checks.case import Case, Conclusion
+from shardlens.dataset.passes import Span
 from shardlens.findings import finding
 from shardlens.shards.ragged import Array, true_runs
 
@@ -14,7 +17,7 @@ _BLOCK_UNITS, _BLOCK_TOKENS = 8, 2048
 def _repeats(case: Case, parts: list[Array]) -> tuple[float, list[Span]] | None:
     """The share that repeats, and where, if that is a large share or a whole block."""
     table = np.concatenate([np.zeros((0, 3), np.int64), *parts])
-    starts, lengths, hashes = table[~case.claimed(table[:, 0], table[:, 0] + table[:, 1])].T
+    starts, lengths, hashes = table[~case.claimed(table[:, 0], table[:, 1])].T
     _, first, which = np.unique(hashes, return_index=True, return_inverse=True)
     original = first[which]
     repeated = original != np.arange(len(hashes))
@@ -23,7 +26,7 @@ def _repeats(case: Case, parts: list[Array]) -> tuple[float, list[Span]] | None:
     share = float(lengths[repeated].sum() / lengths.sum())
 
     def spans(runs: Array) -> list[Span]:
-        return [(int(starts[low]), int(starts[high - 1] + lengths[high - 1])) for low, high in runs.tolist()]
+        return [Span(int(starts[low]), int(starts[high - 1] + lengths[high - 1])) for low, high in runs.tolist()]
 
     if share >= _LARGE_SHARE or repeated.mean() >= _LARGE_SHARE:
         return share, spans(true_runs(repeated))
@@ -34,7 +37,7 @@ def _repeats(case: Case, parts: list[Array]) -> tuple[float, list[Span]] | None:
     return (share, blocks) if blocks else None
 
 
-def diagnose_duplicates(case: Case) -> None:
+def diagnose_duplicates(case: Case) -> Iterator[Conclusion]:
     for noun, parts in (("sequences", case.facts.sequence_hashes), ("documents", case.facts.unit_hashes)):
         if found := _repeats(case, parts):
             share, spans = found
@@ -44,5 +47,5 @@ def diagnose_duplicates(case: Case) -> None:
             )
             advice = "If the repeats are not meant, keep the first of each:"
             action = case.repair(drop_duplicates=True)
-            case.report(finding("duplicate-sequences", message, advice, action, share=round(share, 4)), spans)
+            yield Conclusion(finding("duplicate-sequences", message, advice, action, share=round(share, 4)), spans)
             return

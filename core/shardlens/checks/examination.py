@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from shardlens.checks import (
     sizes,
     tokenizer_fit,
 )
-from shardlens.checks.case import Case, Settings
+from shardlens.checks.case import Case, Conclusion, Settings
 from shardlens.dataset import conventions
 from shardlens.dataset.passes import Pass, Pool, Progress, Span, no_progress
 from shardlens.errors import ShardlensError, Undecodable
@@ -38,91 +38,66 @@ _HASHED_UNITS = 30_000
 _QUICK_BYTES = 1 << 18  # per read
 _INDEX_FAULTS = ("idx-truncated", "idx-inconsistent", "pointer-overflow", "doc-index-invalid", "file-missing")
 
-_DIAGNOSES: tuple[Callable[[Case], None], ...] = (
-    boundaries.diagnose_stray_boundaries,
-    sizes.diagnose_size,
-    id_range.diagnose_id_range,
-    records.diagnose_companions,
-    records.diagnose_checksums,
-    sizes.diagnose_emptiness,
-    boundaries.diagnose_doubled_marks,
-    boundaries.diagnose_missing_marks,
-    boundaries.diagnose_unknowns,
-    duplicates.diagnose_duplicates,
-    records.diagnose_readers,
-)
 
-
-def _recorded_profile(case: Case) -> Profile | None:
-    name = (case.manifest and case.manifest.tokenizer) or case.shard.stated_tokenizer
+def _with_stated_tokenizer(case: Case) -> Case:
+    stated, name = case.settings.stated, (case.manifest and case.manifest.tokenizer) or case.shard.stated_tokenizer
     try:
-        return profile_of(TokenizerSpec(name), download=False) if name else None
+        if name and not stated:
+            stated = profile_of(TokenizerSpec(name), download=False)
     except ShardlensError:
         message = f"The shard's metadata names the tokenizer {name}, which is not on this machine."
-        case.report(
-            finding(
-                "tokenizer-unavailable",
-                message,
-                "Pass its folder with -t to have the ids checked against it.",
-            )
-        )
-        return None
+        advice = "Pass its folder with -t to have the ids checked against it."
+        return case.with_finding(finding("tokenizer-unavailable", message, advice))
+    return replace(case, stated=stated, profile=stated)
 
 
-def _resample(case: Case) -> None:
+def _resampled(case: Case) -> Case:
     # A change of tokenizer is seen in the sample, so a full check takes a window from every 4 MB or so.
     count = 256 if case.settings.quick else int(np.clip(case.extent >> 21, 1024, 4096))
     sample = sampling.take(case.shard, count, 0, case.extent - case.shard.fill)
-    case.sample = sample.select(~case.claimed(sample.starts, sample.starts + sampling.WINDOW))
-    case.edges = sampling.edges(case.shard)
+    return replace(case, sample=case.unclaimed_windows(sample), edges=sampling.edges(case.shard))
 
 
-def _open_case(shard: Shard, settings: Settings) -> Case:
-    nothing = Shard.unreadable(shard.path, finding("empty-shard", ""))
-    case = Case(shard, shard, settings, settings.stated, None, sampling.take(nothing, 1), sampling.edges(nothing))
-    for gap in shard.gaps:
-        case.claim("file-missing", gap)
+def _open_case(shard: Shard, settings: Settings, candidates: Sequence[Profile]) -> Case:
+    """With the damage that was met on opening, and no ids read yet."""
+    nothing, gaps = Shard.unreadable(shard.path, finding("empty-shard", "")), [Span(*gap) for gap in shard.gaps]
+    case = Case(shard, shard, settings, candidates, sampling.take(nothing, 1), sampling.edges(nothing))
+    case = replace(case, size_explained=shard.data.size == 0 and bool(shard.defects)).with_claims("file-missing", *gaps)
     for defect in shard.defects:
-        mendable = defect.code in _INDEX_FAULTS and shard.stored_tokens
-        if mendable:
-            how = "keep the whole sequences" if shard.gaps else "write a sound index"
-            mend = finding(defect.code, "", f"{defect.fix} Or {how}:", case.repair())
-            defect = replace(defect, fix=mend.fix, action=mend.action)
-        case.report(defect, shard.gaps if defect.code in ("file-missing", "bin-truncated") else ())
-    case.size_explained = shard.data.size == 0 and bool(shard.defects)
+        if defect.code in _INDEX_FAULTS and shard.stored_tokens:
+            how = "keep the whole sequences" if gaps else "write a sound index"
+            defect = replace(defect, fix=f"{defect.fix} Or {how}: {case.repair()}", action=case.repair())
+        spans = gaps if defect.code in ("file-missing", "bin-truncated") else []
+        case = case.with_finding(defect, *spans)
     try:
-        case.manifest = manifest.read(shard.data.name)
+        return replace(case, manifest=manifest.read(shard.data.name))
     except ShardlensError as error:
-        case.report(finding("checksum-mismatch", error.message, error.fix, severity="note"))
-    return case
+        return case.with_finding(finding("checksum-mismatch", error.message, error.fix, severity="note"))
 
 
-def probe(shard: Shard, settings: Settings, candidates: Sequence[Profile]) -> Case:
+def _with_conventions(case: Case) -> Case:
+    profile, roles = case.profile, case.settings.roles
+    if profile and profile is not case.settings.stated and roles:
+        profile = profile_of(TokenizerSpec(profile.name, roles=roles))
+    found = conventions.observe(case.shard, profile, case.sample, case.edges, roles)
+    return replace(case, profile=profile, conventions=replace(found, labels=found.labels or is_labels(case.shard.path)))
+
+
+def _probe(case: Case) -> Case:
     """Settle, from samples, how the ids are stored, who wrote them and how they mark documents."""
-    case = _open_case(shard, settings)
-    case.stated = case.profile = settings.stated or _recorded_profile(case)
     if not case.extent:
         return case
-    _resample(case)
+    case = _resampled(case)
     for step in (reading.settle_width, offsets.realign, reading.settle_byte_order):
-        before = case.shard
-        step(case)
-        if case.shard is not before:
-            _resample(case)
-    if case.has("not-a-shard") and shard.layout.bare:
+        corrected = step(case)
+        case = corrected if corrected.shard is case.shard else _resampled(corrected)
+    if case.holds_no_ids:
         return case
-    tokenizer_fit.settle_tokenizer(case, candidates)
-    if case.profile and case.profile is not settings.stated and settings.roles:
-        case.profile = profile_of(TokenizerSpec(case.profile.name, roles=settings.roles))
-    case.conventions = conventions.observe(case.shard, case.profile, case.sample, case.edges, settings.roles)
-    if case.conventions.labels or is_labels(shard.path):
-        case.conventions = replace(case.conventions, labels=True)
-        case.report(
-            finding("label-shard", "This is a label shard: -100 marks the tokens that are left out of the loss.")
-        )
-    else:
-        boundaries.detect_foreign_index(case)
-    return case
+    case = _with_conventions(tokenizer_fit.settle_tokenizer(case))
+    if case.conventions.labels:
+        message = "This is a label shard: -100 marks the tokens that are left out of the loss."
+        return case.with_finding(finding("label-shard", message))
+    return boundaries.detect_foreign_index(case)
 
 
 def _ceiling(case: Case) -> int:
@@ -173,7 +148,7 @@ def _ranges(case: Case) -> Iterator[Span]:
         yield Span(max(start, 0), min(start + block, extent))
 
 
-def _notes(case: Case) -> None:
+def _diagnose_limits(case: Case) -> Iterator[Conclusion]:
     shard = case.declared
     if shard.layout.bare and shard.index is None and not shard.defects and shard.tokens:
         width = (
@@ -182,7 +157,7 @@ def _notes(case: Case) -> None:
             else f"{shard.dtype.name}, as given or recorded"
         )
         message = f"There is no index or header, so this is read as bare ids ({width})."
-        case.report(finding("no-index", message, "If that is wrong, give --dtype.", dtype=shard.dtype.name))
+        yield Conclusion(finding("no-index", message, "If that is wrong, give --dtype.", dtype=shard.dtype.name))
     if case.settings.quick and case.extent:
         share = case.facts.tokens / case.extent
         unseen = "a bad id, hole or shifted stretch in the rest would be missed, and " if share < 1 else ""
@@ -190,33 +165,59 @@ def _notes(case: Case) -> None:
             f"Quick check: it read the sizes, the index and {wording.percent(share, 1)} of the ids; "
             f"{unseen}repeats and checksums were not looked at."
         )
-        case.report(finding("quick-check", message, "For those, check without --quick.", share_read=share))
+        yield Conclusion(finding("quick-check", message, "For those, check without --quick.", share_read=share))
+
+
+def _scanned(case: Case, pool: Pool, progress: Progress) -> Case:
+    scanning, width = (
+        Pass(partial(scan.scan, case.shard, _rules(case)), scan.Facts.absorb, scan.Facts()),
+        case.shard.width,
+    )
+    facts = scanning.run(_ranges(case), case.extent, pool, lambda done, total: progress(done * width, total * width))
+    return replace(case, facts=facts)
+
+
+# Each sees the conclusions of the probe and of those above it. The comments say which of them it needs.
+_DIAGNOSES: tuple[Callable[[Case], Iterator[Conclusion]], ...] = (
+    runs.diagnose_runs,
+    damaged_ranges.diagnose_stretches,  # skips holes and filler
+    boundaries.diagnose_stray_boundaries,  # skips those and the damaged ranges, which have lost their end marks too
+    sizes.diagnose_size,  # unless a shift or stray boundaries explain it
+    id_range.diagnose_added_ids,  # skips the claimed tokens
+    id_range.diagnose_id_range,  # skips the claimed tokens and the added ids
+    records.diagnose_companions,
+    records.diagnose_checksums,  # skips what any error above explains
+    sizes.diagnose_emptiness,  # calls a shard empty only if there is no other finding
+    boundaries.diagnose_doubled_marks,
+    boundaries.diagnose_missing_marks,  # unless the tokenizer changes
+    boundaries.diagnose_unknowns,  # skips the claimed tokens
+    duplicates.diagnose_duplicates,  # skips the claimed tokens
+    records.diagnose_readers,  # only if there is no error
+    _diagnose_limits,
+)
+
+
+def _fold(case: Case, conclusion: Conclusion) -> Case:
+    if conclusion.is_new:
+        case = case.with_finding(conclusion.finding, *conclusion.spans)
+    case = case.with_claims(conclusion.finding.code, *conclusion.claims)
+    findings = tuple(found for found in case.findings if found.code != conclusion.replaces)
+    return replace(case, findings=findings, size_explained=case.size_explained or conclusion.explains_size)
 
 
 def examine(
-    shard: Shard,
-    settings: Settings,
-    candidates: Sequence[Profile],
-    pool: Pool,
-    progress: Progress = no_progress,
+    shard: Shard, settings: Settings, candidates: Sequence[Profile], pool: Pool, progress: Progress = no_progress
 ) -> Case:
+    opened = _open_case(shard, settings, candidates)
     try:
-        case = probe(shard, settings, candidates)
-        if case.has("not-a-shard") and shard.layout.bare:
+        case = _probe(_with_stated_tokenizer(opened))
+        if case.holds_no_ids:
             return case
-        scanning = Pass(partial(scan.scan, case.shard, _rules(case)), scan.Facts.absorb, scan.Facts())
-        width = case.shard.width
-        case.facts = scanning.run(
-            _ranges(case), case.extent, pool, lambda done, total: progress(done * width, total * width)
-        )
-        if case.extent:
-            runs.diagnose_runs(case)
-            damaged_ranges.diagnose_stretches(case, candidates)
+        case = _scanned(case, pool, progress)
         for diagnose in _DIAGNOSES:
-            diagnose(case)
+            case = reduce(_fold, diagnose(case), case)
     except Undecodable as error:
-        case = _open_case(shard, settings)
-        case.report(finding("idx-inconsistent", error.message, error.fix))
-        return case
-    _notes(case)
+        return replace(opened, stated=settings.stated).with_finding(
+            finding("idx-inconsistent", error.message, error.fix)
+        )
     return case

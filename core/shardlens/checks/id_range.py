@@ -1,12 +1,14 @@
 """Ids beyond the vocabulary that no earlier finding explains."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from shardlens import wording
 from shardlens.checks import scan
-from shardlens.checks.case import Case, merged
+from shardlens.checks.case import Case, Conclusion, merged
+from shardlens.dataset.passes import Span
 from shardlens.findings import finding
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import LARGEST_VOCABULARY
@@ -37,11 +39,12 @@ def _beyond(case: Case, limit: int) -> list[Cluster]:
     """The scan's suspects that are past the limit and unclaimed. Only doubtful clusters are read again."""
     rules = scan.Rules(limit, allowed_ids(case))
     suspects = [found for found in case.facts.suspects if found[3] < 0 or found[4] >= limit]
-    spans = merged(span for spans in case.claims.values() for span in spans)
     edges = np.array([found[:2] for found in suspects], np.int64).reshape(-1, 2)
     clusters = []
-    for (start, stop, count, low, high), touched in zip(suspects, case.claimed(*edges.T), strict=True):
-        if touched and any(first <= start and stop <= last for first, last in spans):
+    for (start, stop, count, low, high), touched in zip(
+        suspects, case.claimed(edges[:, 0], edges[:, 1] - edges[:, 0]), strict=True
+    ):
+        if touched and any(first <= start and stop <= last for first, last in case.claimed_spans):
             continue
         if touched or 0 <= low < limit:
             ids = case.shard.ids(start, stop)
@@ -90,28 +93,26 @@ def effective_limit(case: Case) -> int:
     return stated_limit(case) or (case.profile.size if case.profile else LARGEST_VOCABULARY)
 
 
-def diagnose_id_range(case: Case) -> None:
-    if case.has("ids-wrapped"):
+def diagnose_added_ids(case: Case) -> Iterator[Conclusion]:
+    profile = case.profile
+    if profile is None or stated_limit(case) is not None or case.has("ids-wrapped"):
         return
-    clusters = _beyond(case, effective_limit(case))
-    if (
-        clusters
-        and case.profile
-        and stated_limit(case) is None
-        and _extends_vocabulary(case, case.profile.size, clusters)
-    ):
-        more = max(found[4] for found in clusters if found[4] < LARGEST_VOCABULARY) + 1 - case.profile.size
-        title = CATALOGUE[case.profile.family].title if case.profile.family else case.profile.name
+    clusters = _beyond(case, profile.size)
+    if _extends_vocabulary(case, profile.size, clusters):
+        more = max(found[4] for found in clusters if found[4] < LARGEST_VOCABULARY) + 1 - profile.size
+        title = CATALOGUE[profile.family].title if profile.family else profile.name
         message = f"The vocabulary is {title} and at least {wording.count(more, 'more id')}."
         advice = "Give its real size with --vocab-size, or the tokenizer with -t, to have those ids checked."
-        case.report(finding("tokenizer-extended", message, advice, base=case.profile.label, extra_ids=more))
-        clusters = _beyond(case, effective_limit(case))
-    if not clusters:
+        yield Conclusion(finding("tokenizer-extended", message, advice, base=profile.label, extra_ids=more))
+
+
+def diagnose_id_range(case: Case) -> Iterator[Conclusion]:
+    if case.has("ids-wrapped") or not (clusters := _beyond(case, effective_limit(case))):
         return
     count = sum(found[2] for found in clusters)
     smallest, largest = min(found[3] for found in clusters), max(found[4] for found in clusters)
     sizes, evidence = _sizes(case, effective_limit(case), largest)
-    spans = merged((found[0], found[1]) for found in clusters)
+    spans = merged(Span(found[0], found[1]) for found in clusters)
     values = f"{largest}" if smallest == largest else f"{smallest} to {largest}"
     message = (
         f"{wording.count(count, 'id')} ({values}; {wording.percent(count, case.facts.tokens)} of those read) "
@@ -129,6 +130,4 @@ def diagnose_id_range(case: Case) -> None:
         max_id=largest,
         **evidence,
     )
-    case.report(found, spans)
-    for span in spans:
-        case.claim("id-out-of-range", span)
+    yield Conclusion(found, spans, claims=spans)

@@ -6,6 +6,7 @@ import numpy as np
 
 from shardlens import storage, wording
 from shardlens.checks.case import Case
+from shardlens.dataset.passes import Span
 from shardlens.findings import finding
 from shardlens.shards.ragged import Array, commonest
 from shardlens.shards.shard import Shard
@@ -40,25 +41,25 @@ def _first_misplaced(shard: Shard, before: int, mark: bytes) -> int:
     return low + (int(still[-1]) + 1 if len(still) else 0)
 
 
-def realign(case: Case) -> None:
+def realign(case: Case) -> Case:
     shard = case.shard
     if shard.index is None or not shard.tokens or shard.gaps or shard.index.count < 3:
-        return
+        return case
     shift, count = shard.data.size - shard.byte_at(shard.tokens), shard.index.count
     if not shift:
-        return
+        return case
     mark = shard.data.read(shard.data.size - shard.width, shard.width).tobytes()
     moved, still = (_hits(shard, max(0, count - _LOOK), count, by, mark) for by in (shift, 0))
     informative = _hits(shard, max(0, count - _LOOK), count, shift - shard.width, mark).mean() < 0.5  # not padding
     in_last_only = shift > 0 and not still[-1] and still[:-1].all()
     out_of_step = np.flatnonzero(~still)
     if not informative or not (in_last_only or (len(out_of_step) > 1 and moved[out_of_step].mean() > 0.8)):
-        return
+        return case
 
     ends = shard.index.offsets(max(0, count - _LOOK), count)[1:]
     usual = commonest(np.concatenate([shard.ids(end - 1, end) for end in ends]))[1] > 0.7
     if usual and not in_last_only and not _hits(shard, 0, _LOOK, 0, mark).any():
-        return  # the real end marks are in place, and the file was cut just after a full stop
+        return case  # the real end marks are in place, and the file was cut just after a full stop
 
     last = _first_shifted(shard, shift, mark)
     first = _first_misplaced(shard, last, mark)
@@ -70,8 +71,8 @@ def realign(case: Case) -> None:
         Piece(shard.data, resumes, shard.data.size - resumes),
     ]
     if shard.byte_at(start) > shard.data.size:
-        return
-    case.shard = replace(shard, gaps=((start, stop),)).with_ids(data=Joined.of(shard.data.name, pieces))
+        return case
+    mended = replace(shard, gaps=((start, stop),)).with_ids(data=Joined.of(shard.data.name, pieces))
     code = "misaligned" if shift % shard.width else "bin-truncated" if shift < 0 else "bin-trailing-bytes"
     what = f"{wording.count(abs(shift), 'byte')} too {'few' if shift < 0 else 'many'}"
     message = (
@@ -90,5 +91,6 @@ def realign(case: Case) -> None:
         actual_bytes=shard.data.size,
         expected_bytes=shard.data.size - shift,
     )
-    case.report(found, [(start, shard.tokens)])
-    case.claim(code, (start, stop))
+    return (
+        replace(case, shard=mended).with_finding(found, Span(start, shard.tokens)).with_claims(code, Span(start, stop))
+    )

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from shardlens.checks.case import Case
+from shardlens.dataset.passes import Span
 from shardlens.findings import finding
 from shardlens.formats import other_files, width
 from shardlens.shards import sample as sampling
@@ -51,18 +52,18 @@ def _real_dtype(case: Case) -> Dtype | None:
     return other.dtype if quality == 2 or (plain and (quality or found in (by_size, by_pointers))) else None
 
 
-def settle_width(case: Case) -> None:
+def settle_width(case: Case) -> Case:
     shard = case.shard
     real = None if shard.layout.decoded or shard.width_evidence else _real_dtype(case)
     if real is None:
-        return
+        return case
     mended = shard.with_ids(dtype=real)
     if shard.tokens and real.itemsize != shard.width and shard.byte_at(shard.tokens) == shard.data.size:
         # The sizes agree with the wrong width: the lengths were counted in it as well.
         index = shard.index and Rescaled(shard.index.count, shard.index, shard.width, real.itemsize)
         row = shard.row_length and shard.row_length * shard.width // real.itemsize
         mended = replace(mended, index=index, tokens=mended.stored_tokens, row_length=row)
-    case.shard = mended
+    case = replace(case, shard=mended)
     source = "--dtype says" if case.settings.dtype_given else "is declared as"
     message = (
         f"{shard.data_name} {source} {shard.dtype.name}, but it holds {real.name} ids "
@@ -78,7 +79,7 @@ def settle_width(case: Case) -> None:
         real=real.name,
         real_width=real.itemsize,
     )
-    case.report(found, [(0, case.extent)])
+    return case.with_finding(found, Span(0, case.extent))
 
 
 def _fits_better_in_range(case: Case, other: Shard) -> bool:
@@ -89,26 +90,27 @@ def _fits_better_in_range(case: Case, other: Shard) -> bool:
     return bool(np.mean((ids < 0) | (ids >= limit)) > 0.1 and np.all((others >= 0) & (others < limit)))
 
 
-def settle_byte_order(case: Case) -> None:
+def settle_byte_order(case: Case) -> Case:
     """For a fault that covers the whole file. `stretches` finds those that cover a part."""
     shard = case.shard
     if shard.width == 1 or shard.layout.decoded or shard.dtype.kind == "f" or not len(case.sample.starts):
-        return
+        return case
     varied = case.sample.select(distinct_per_row(case.sample.windows) > 2).spread(256)
     wrong = inverted(varied.windows, shard.width)
     # A window too short or too odd to tell by its bytes is left to the fingerprints.
     if not len(wrong) or ranking.rank(varied.select(~wrong).spread(8).ids, narrow=shard.width == 2).best:
-        return
+        return case
     readings = [shard.with_ids(dtype=shard.dtype.newbyteorder())]
     readings += [shard.with_ids(header_bytes=shard.header_bytes + shift) for shift in range(1, shard.width)]
     qualities = [_reads_as_ids(case, other) for other in readings]
     if max(qualities) == 2:
         if wrong[0] or wrong.mean() >= 0.9 or not wrong.any():
-            _adopt(case, readings[qualities.index(2)])
+            return _adopt(case, readings[qualities.index(2)])
     elif any(qualities) and (wrong.mean() > 0.9 or _fits_better_in_range(case, readings[0])):
-        _adopt(case, min((other for other, good in zip(readings, qualities, strict=True) if good), key=_variety))
+        return _adopt(case, min((other for other, good in zip(readings, qualities, strict=True) if good), key=_variety))
     else:
-        _refuse_noise(case, varied.ids)
+        return _refuse_noise(case, varied.ids)
+    return case
 
 
 def _variety(reading: Shard) -> float:
@@ -117,29 +119,31 @@ def _variety(reading: Shard) -> float:
     return len(np.unique(sampling.take(reading, 32).ids)) * (1.02 if reading.dtype.isnative else 1)
 
 
-def _adopt(case: Case, reading: Shard) -> None:
-    shard, case.shard = case.shard, reading
+def _adopt(case: Case, reading: Shard) -> Case:
+    shard, case = case.shard, replace(case, shard=reading)
     shift = reading.header_bytes - shard.header_bytes
     if not shift:
         advice = "The ids are intact; swap them back:"
         message = f"The ids in {shard.data_name} have their bytes in the wrong order, so every one is misread."
-        case.report(finding("byte-swapped", message, advice, case.repair()), [(0, case.extent)])
-        return
+        return case.with_finding(finding("byte-swapped", message, advice, case.repair()), Span(0, case.extent))
     message = f"All of {shard.data_name} is shifted by {shift} of the {shard.width} bytes of an id."
     exact = reading.tokens is not None and reading.byte_at(reading.tokens) == shard.data.size
     if shard.index and not exact:  # bytes were lost, so nothing says which sequence an id belongs to
-        case.claim("misaligned", (0, case.extent))
-    case.size_explained = True
-    case.report(
+        case = case.with_claims("misaligned", Span(0, case.extent))
+    case = replace(case, size_explained=True)
+    return case.with_finding(
         finding("misaligned", message, "Copy it again in binary mode, or try:", case.repair(), shift_bytes=shift)
     )
 
 
-def _refuse_noise(case: Case, ids: Array) -> None:
+def _refuse_noise(case: Case, ids: Array) -> Case:
     """A file that nothing declares to be a shard, and whose bytes are no ids however they are read."""
     shard = case.shard
     if not shard.layout.bare or shard.index or shard.defects or len(ids) < 1024 or shard.width_evidence is None:
-        return
+        return case
     spread_evenly = shard.width == 2 and np.bincount(ids >> 13, minlength=8).min() > len(ids) / 11
     if spread_evenly and len(np.unique(ids[:2048])) > 0.93 * len(ids[:2048]):
-        case.report(other_files.not_a_shard(shard.data, "random-looking bytes, such as compressed data or weights"))
+        return case.with_finding(
+            other_files.not_a_shard(shard.data, "random-looking bytes, such as compressed data or weights")
+        )
+    return case

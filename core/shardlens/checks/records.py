@@ -1,9 +1,12 @@
 """A shard against what lies beside it (labels, a manifest) and against the trainers that will read it."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from shardlens import storage, wording
-from shardlens.checks.case import Case, merged
+from shardlens.checks.case import Case, Conclusion, merged
+from shardlens.dataset.passes import Span
 from shardlens.findings import finding
 from shardlens.shards.boundaries import Boundaries
 from shardlens.storage import manifest
@@ -17,7 +20,7 @@ def _first_difference(ours: Boundaries, theirs: Boundaries) -> int | None:
     return None if ours.count == theirs.count else count
 
 
-def diagnose_companions(case: Case) -> None:
+def diagnose_companions(case: Case) -> Iterator[Conclusion]:
     shard, advice = case.shard, "They are from different runs, or one is cut. Copy or write both again."
     if shard.tokens is None:
         return
@@ -26,7 +29,7 @@ def diagnose_companions(case: Case) -> None:
         if column.index is None:
             if column.stored != shard.tokens:
                 message = f"{name} has {column.stored:,} entries for {tokens}."
-                case.report(finding("labels-mismatch", message, advice, labels=column.stored, tokens=shard.tokens))
+                yield Conclusion(finding("labels-mismatch", message, advice, labels=column.stored, tokens=shard.tokens))
             continue
         first = _first_difference(shard.boundaries, column.index)
         if first is None and column.stored < shard.tokens:
@@ -36,10 +39,10 @@ def diagnose_companions(case: Case) -> None:
                 f"{name} has other lengths than its token shard from sequence {first:,} on "
                 f"({column.stored:,} labels for {tokens})."
             )
-            case.report(finding("labels-mismatch", message, advice, first_sequence=first, labels=column.stored))
+            yield Conclusion(finding("labels-mismatch", message, advice, first_sequence=first, labels=column.stored))
 
 
-def diagnose_checksums(case: Case) -> None:
+def diagnose_checksums(case: Case) -> Iterator[Conclusion]:
     """Reports only a change that no other error accounts for."""
     record, shard = case.manifest, case.declared
     errors = [found for found in case.findings if found.severity == "error"]
@@ -70,7 +73,7 @@ def diagnose_checksums(case: Case) -> None:
             if not blocks:
                 continue
         spans = merged(
-            (max(0, low - shard.header_bytes) // shard.width, (high - shard.header_bytes) // shard.width)
+            Span(max(0, low - shard.header_bytes) // shard.width, (high - shard.header_bytes) // shard.width)
             for low, high in blocks
             if is_data
         )
@@ -81,19 +84,17 @@ def diagnose_checksums(case: Case) -> None:
         )
         message = f"{name} has changed {where} since shardlens wrote it."
         advice = f"Copy it again. If it was changed on purpose, delete {storage.file_name(record.name)}."
-        case.report(finding("checksum-mismatch", message, advice, file=name), spans)
-        for span in spans:
-            case.claim("checksum-mismatch", span)
+        yield Conclusion(finding("checksum-mismatch", message, advice, file=name), spans, claims=spans)
         return
 
 
-def diagnose_readers(case: Case) -> None:
+def diagnose_readers(case: Case) -> Iterator[Conclusion]:
     shard = case.declared
     if shard.layout.refusal is None or any(found.severity == "error" for found in case.findings):
         return
     message = f"Megatron-core will refuse this shard: {shard.layout.refusal}."
     action = shard.action("convert", "megatron", format="megatron")
-    case.report(
+    yield Conclusion(
         finding(
             "reader-incompatible",
             message,

@@ -32,7 +32,7 @@ def _report(case: Case) -> ShardReport:
         tokens=shard.tokens,
         tokenizer=case.identified,
         verdict="ok",
-        findings=tuple(case.findings),
+        findings=case.findings,
         dialect=shard.layout.dialect,
         data_bytes=shard.data.size,
     )
@@ -78,7 +78,7 @@ def check_all(
                 continue
             pool.require_visible(local_paths(shard))
             case = examine(shard, settings, candidates, pool, advance)
-            if entry.listed and shard.layout.bare and case.has("not-a-shard"):
+            if entry.listed and case.holds_no_ids:
                 continue
             reports.append(_report(case))
             sizes.append((entry, 0 if entry.listed and is_labels(entry.path) else shard.tokens or shard.stored_tokens))

@@ -1,9 +1,10 @@
 """Long runs of one id: a hole of zeros, filler, or padding and whitespace, which are healthy."""
 
-import numpy as np
+from collections.abc import Iterator
 
 from shardlens import wording
-from shardlens.checks.case import Case, Span, merged
+from shardlens.checks.case import Case, Conclusion, merged
+from shardlens.dataset.passes import Span
 from shardlens.findings import finding
 
 _FILLER = 1024
@@ -13,7 +14,7 @@ _LONGEST_PADDING = 1 << 15  # in a file with no rows to measure it by
 def _by_id(case: Case) -> dict[int, list[Span]]:
     spans: dict[int, list[Span]] = {}
     for start, stop, token in case.facts.runs:
-        spans.setdefault(token, []).append((start, min(stop, case.extent)))
+        spans.setdefault(token, []).append(Span(start, min(stop, case.extent)))
     return {token: merged(found) for token, found in spans.items()}
 
 
@@ -48,11 +49,11 @@ def _exact_edges(case: Case, start: int, stop: int) -> Span:
     """A hole can begin inside an id, and an end mark of 0 beside it is no part of it."""
     shard, marks = case.shard, (case.conventions.eos, case.conventions.bos)
     if case.conventions.eos == 0 and shard.index and not case.conventions.packed:
-        return (start + (shard.index.offset(shard.index.ended_by(start + 1)) == start + 1), stop)
+        return Span(start + (shard.index.offset(shard.index.ended_by(start + 1)) == start + 1), stop)
     before, after = shard.ids(start - 1, start).tolist(), shard.ids(stop, stop + 1).tolist()
     cut_before = shard.byte_at(start) % 512 and before and before[0] < 256 and before[0] not in marks
     cut_after = shard.byte_at(stop) % 512 and after and after[0] % 256 == 0 and after[0] not in marks
-    return start - bool(cut_before), min(stop + bool(cut_after), case.extent)
+    return Span(start - bool(cut_before), min(stop + bool(cut_after), case.extent))
 
 
 def _are_empty_documents(case: Case, span: Span) -> bool:
@@ -60,18 +61,18 @@ def _are_empty_documents(case: Case, span: Span) -> bool:
     return last - first >= 0.9 * (span[1] - span[0])
 
 
-def _report_holes(case: Case, spans: list[Span]) -> None:
-    for span in spans:
-        case.claim("zero-filled", span)
+def _zero_filled(case: Case, spans: list[Span]) -> Conclusion:
     zeros = sum(stop - start for start, stop in spans) * case.shard.width
     message = f"{case.shard.data_name} has {zeros:,} bytes of zeros at {case.where(spans)}."
     advice = "An interrupted download or writer leaves this. Download it again, or drop the sequences touched:"
-    case.report(finding("zero-filled", message, advice, case.repair(), zero_bytes=zeros), spans)
-    if spans[-1][1] >= case.extent and case.shard.layout.preallocated:  # the killed writer also left the table cut
-        case.findings[:] = [found for found in case.findings if found.code != "idx-truncated"]
+    found = finding("zero-filled", message, advice, case.repair(), zero_bytes=zeros)
+    writer_killed = spans[-1].stop >= case.extent and case.shard.layout.preallocated  # which also left the table cut
+    return Conclusion(found, spans, claims=spans, replaces="idx-truncated" if writer_killed else None)
 
 
-def diagnose_runs(case: Case) -> None:
+def diagnose_runs(case: Case) -> Iterator[Conclusion]:
+    if not case.facts.runs:
+        return
     profile, fillers, filler_ids, fill = case.profile, [], [], case.conventions.fill_of(case.shard)
     for token, spans in _by_id(case).items():
         is_zero = token == -case.shard.layout.id_offset
@@ -81,11 +82,11 @@ def diagnose_runs(case: Case) -> None:
         shortest = 0 if is_zero and profile and (profile.is_text(token) or token == profile.roles.unk) else _FILLER
         spans = [span for span in spans if span[1] - span[0] >= shortest and span not in case.shard.gaps]
         spans = [span for span in spans if span[1] - span[0] - 1 > fill or span[1] < case.extent]
-        spans = _without_padding(case, token, spans)
-        edges = np.array(spans, np.int64).reshape(-1, 2)
-        spans = [span for span, taken in zip(spans, case.claimed(edges[:, 0], edges[:, 1]), strict=True) if not taken]
+        spans = case.unclaimed(_without_padding(case, token, spans))
         if is_zero and (holes := [span for span in spans if not _are_empty_documents(case, span)]):
-            _report_holes(case, [_exact_edges(case, *span) for span in holes])
+            holes = [_exact_edges(case, *span) for span in holes]
+            yield _zero_filled(case, holes)
+            case = case.with_claims("zero-filled", *holes)
         elif spans and (profile is None or 0 <= token < profile.size):
             fillers += spans
             filler_ids.append(token)
@@ -100,6 +101,4 @@ def diagnose_runs(case: Case) -> None:
         found = finding(
             "filler-run", message, advice, case.repair(drop_filler=True), ids=filler_ids[:20], longest=longest
         )
-        case.report(found, fillers)
-        for span in fillers:
-            case.claim("filler-run", span)
+        yield Conclusion(found, fillers, claims=fillers)

@@ -1,11 +1,13 @@
 """Faults that the sizes show: too short, too long, empty."""
 
+from collections.abc import Iterator
+
 from shardlens import wording
-from shardlens.checks.case import Case
+from shardlens.checks.case import Case, Conclusion
 from shardlens.findings import Range, finding
 
 
-def _truncated(case: Case, expected: int) -> None:
+def _truncated(case: Case, expected: int) -> Conclusion:
     shard, actual = case.shard, case.shard.data.size
     readable = shard.readable_sequences if shard.index else 0
     message = f"{shard.data_name} holds {actual:,} of {expected:,} bytes ({wording.percent(actual, expected)})."
@@ -21,10 +23,10 @@ def _truncated(case: Case, expected: int) -> None:
         actual_bytes=actual,
         expected_bytes=expected,
     )
-    case.report(found)
+    return Conclusion(found)
 
 
-def _too_long(case: Case, expected: int) -> None:
+def _too_long(case: Case, expected: int) -> Conclusion:
     shard, actual = case.shard, case.shard.data.size
     ranges = [Range((expected, actual), (shard.boundaries.count, shard.boundaries.count))]
     ends = (expected, (expected + actual) // 2, max(expected, actual - 4096))
@@ -33,8 +35,7 @@ def _too_long(case: Case, expected: int) -> None:
             f"The last {actual - expected:,} bytes of {shard.data_name} ({wording.percent(actual - expected, actual)}) "
             "are zeros: Dolma makes the file at full size, and the writer stopped before it trimmed it."
         )
-        case.report(finding("zero-filled", message, "Keep what was written:", case.repair(), ranges=ranges))
-        return
+        return Conclusion(finding("zero-filled", message, "Keep what was written:", case.repair(), ranges=ranges))
     message = f"{shard.data_name} has {actual:,} bytes, {actual - expected:,} more than the {expected:,} declared."
     advice = "A resumed download may have appended to it. Copy it again, or keep the declared part:"
     found = finding(
@@ -47,27 +48,27 @@ def _too_long(case: Case, expected: int) -> None:
         actual_bytes=actual,
         expected_bytes=expected,
     )
-    case.report(found)
+    return Conclusion(found)
 
 
-def diagnose_size(case: Case) -> None:
+def diagnose_size(case: Case) -> Iterator[Conclusion]:
     shard = case.shard
     if case.size_explained or shard.tokens is None:
         return
     expected = shard.byte_at(shard.tokens)
     if shard.data.size < expected:
-        _truncated(case, expected)
+        yield _truncated(case, expected)
     elif shard.data.size > expected and shard.layout.bare and not shard.index:
-        _truncated(case, expected + shard.width)  # nothing declares a size, but the last id is cut
+        yield _truncated(case, expected + shard.width)  # nothing declares a size, but the last id is cut
     elif shard.data.size > expected:
-        _too_long(case, expected)
+        yield _too_long(case, expected)
 
 
-def diagnose_emptiness(case: Case) -> None:
+def diagnose_emptiness(case: Case) -> Iterator[Conclusion]:
     shard = case.shard
     if shard.tokens == 0 and not case.findings:
         message = f"{shard.data_name} holds no tokens."
-        case.report(finding("empty-shard", message, "Check the input and the key that the writer was given."))
+        yield Conclusion(finding("empty-shard", message, "Check the input and the key that the writer was given."))
         return
     count, table = shard.boundaries.count, shard.document_starts
     empty, noun = shard.empty_sequences, "sequence"
@@ -76,4 +77,4 @@ def diagnose_emptiness(case: Case) -> None:
     if empty >= 5 and empty > count / 4:
         message = f"{empty:,} of the {count:,} {noun}s ({wording.percent(empty, count)}) are empty."
         advice = "Check the input and the key that the writer was given, or drop them:"
-        case.report(finding("many-empty-sequences", message, advice, case.repair(drop_empty=True), empty=empty))
+        yield Conclusion(finding("many-empty-sequences", message, advice, case.repair(drop_empty=True), empty=empty))

@@ -1,12 +1,12 @@
 """Probe: which tokenizer wrote the ids, and is it the stated one?"""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from shardlens import wording
 from shardlens.checks.case import Case
+from shardlens.dataset.passes import Span
 from shardlens.findings import finding
 from shardlens.shards.ragged import Array, commonest
 from shardlens.tokenizers import catalogue
@@ -41,17 +41,17 @@ def _wrapped_tokenizer(case: Case, best: Score | None, ids: Array) -> Profile | 
     return None
 
 
-def _report_wrapped(case: Case, profile: Profile) -> None:
+def _with_wrapped(case: Case, profile: Profile) -> Case:
     message = (
         f"{profile.label} has {profile.size:,} ids, but {case.shard.data_name} stores them in 16 bits: "
         "every id above 65,535 has wrapped round to another token."
     )
     advice = "The high bits are gone, so this can't be repaired. Tokenize the text again with an int32 or uint32 dtype."
-    case.report(finding("ids-wrapped", message, advice, tokenizer=profile.label), [(0, case.extent)])
-    case.identified, case.profile = profile.label, None
+    case = case.with_finding(finding("ids-wrapped", message, advice, tokenizer=profile.label), Span(0, case.extent))
+    return replace(case, identified=profile.label, profile=None)
 
 
-def _report_mismatch(case: Case, stated: Profile, best: Score | None) -> None:
+def _with_mismatch(case: Case, stated: Profile, best: Score | None) -> Case:
     origin = "" if case.settings.stated else ", which its metadata names"
     if best is None:
         message = (
@@ -70,7 +70,7 @@ def _report_mismatch(case: Case, stated: Profile, best: Score | None) -> None:
         action = case.declared.action("retokenize", "retokenized", **{"from": real, "to": stated.name})
     real_name = best.profile.label if best else None
     found = finding("tokenizer-mismatch", message, advice, action, stated=stated.name, tokenizer=real_name)
-    case.report(found, [(0, case.extent)])
+    return case.with_finding(found, Span(0, case.extent))
 
 
 def _contradicts(stated: Profile, best: Score | None, ids: Array) -> bool:
@@ -87,21 +87,20 @@ def _contradicts(stated: Profile, best: Score | None, ids: Array) -> bool:
     return own.value < min(scores.FITS - 1, best.value - 5) or own.value < best.value - 10
 
 
-def settle_tokenizer(case: Case, candidates: Sequence[Profile]) -> None:
+def settle_tokenizer(case: Case) -> Case:
     stated, sample = case.stated, usable(case.sample, case.shard.width)
-    ranked = identify(sample, [*filter(None, [stated]), *candidates], case.shard.width == 2, stated)
+    ranked = identify(sample, [*filter(None, [stated]), *case.candidates], case.shard.width == 2, stated)
     best, ids = ranked.best, sample.spread(16).ids
     if best and stated and same_text(stated, best.profile) and stated.family is None:
         best = replace(best, profile=stated)
     found = best.profile if best else None
-    case.profile, case.identified = stated or found, found.label if found else None
+    case = replace(case, profile=stated or found, identified=found.label if found else None)
     if wrapped := _wrapped_tokenizer(case, best, ids):
-        _report_wrapped(case, wrapped)
+        case = _with_wrapped(case, wrapped)
         if stated and not same_text(stated, wrapped) and _contradicts(stated, best, ids):
-            _report_mismatch(case, stated, best)
+            case = _with_mismatch(case, stated, best)
     elif stated and _contradicts(stated, best, ids):
-        _report_mismatch(case, stated, best)
-        case.profile = found
+        case = replace(_with_mismatch(case, stated, best), profile=found)
     elif best is None and len(ids):
         few = len(scores.distinct_pairs(ids)[0]) < 100
         why = (
@@ -111,4 +110,5 @@ def settle_tokenizer(case: Case, candidates: Sequence[Profile]) -> None:
             f"; nothing speaks against {stated.name}." if stated else ", so they were not compared with a vocabulary."
         )
         advice = "" if stated else "Name the tokenizer with -t, or its size with --vocab-size."
-        case.report(finding("tokenizer-unknown", why + rest, advice))
+        return case.with_finding(finding("tokenizer-unknown", why + rest, advice))
+    return case

@@ -11,12 +11,12 @@ import xxhash
 
 from shardlens import formats
 from shardlens.checks import id_range, scan
-from shardlens.checks.case import Case, Settings, Span, merged, overlapping
+from shardlens.checks.case import Case, Settings, merged, overlapping
 from shardlens.dataset import parts
 from shardlens.dataset.conventions import Conventions
 from shardlens.dataset.indexed import Indexed, IndexedPart
 from shardlens.dataset.members import Member
-from shardlens.dataset.passes import Pool
+from shardlens.dataset.passes import Pool, Span
 from shardlens.dataset.streams import Stream, StreamPart
 from shardlens.errors import ShardlensError
 from shardlens.formats.staged import Carried, Writer
@@ -164,7 +164,7 @@ def _segments(case: Case, drop: Collection[str], notes: list[str]) -> list[parts
 
 
 def _cuts(case: Case, drop: Collection[str], dtype: Dtype, carried: Carried, notes: list[str]) -> _Cuts:
-    shard, damage = case.shard, []
+    shard, damage = case.shard, list[Span]()
     notes += [
         _LOSSLESS[found.code] for found in case.findings if found.code in _LOSSLESS and found.code not in case.claims
     ]
