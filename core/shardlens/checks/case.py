@@ -72,6 +72,10 @@ class Case:
         return any(found.code in codes for found in self.findings)
 
     @property
+    def errors(self) -> list[Finding]:
+        return [found for found in self.findings if found.severity == "error"]
+
+    @property
     def holds_no_ids(self) -> bool:
         return self.declared.layout.bare and self.has("not-a-shard")
 

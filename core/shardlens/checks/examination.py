@@ -7,97 +7,22 @@ from functools import partial, reduce
 import numpy as np
 
 from shardlens import wording
-from shardlens.checks import (
-    boundaries,
-    damaged_ranges,
-    duplicates,
-    id_range,
-    offsets,
-    reading,
-    records,
-    runs,
-    scan,
-    sizes,
-    tokenizer_fit,
-)
+from shardlens.checks import boundaries, damaged_ranges, duplicates, id_range, probe, records, runs, scan, sizes
 from shardlens.checks.case import Case, Conclusion, Settings
-from shardlens.dataset import conventions
 from shardlens.dataset.passes import Pass, Pool, Progress, Span, no_progress
-from shardlens.errors import ShardlensError, Undecodable
+from shardlens.errors import Undecodable
 from shardlens.findings import finding
-from shardlens.formats.mmididx import is_labels
-from shardlens.shards import sample as sampling
 from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.shard import LARGEST_VOCABULARY, Shard
 from shardlens.storage import manifest
-from shardlens.tokenizers import TokenizerSpec
 from shardlens.tokenizers.identification import ranking
-from shardlens.tokenizers.identification.profiles import Profile, profile_of
+from shardlens.tokenizers.identification.profiles import Profile
 
-_HASHED_UNITS = 30_000
-_QUICK_BYTES = 1 << 18  # per read
-_INDEX_FAULTS = ("idx-truncated", "idx-inconsistent", "pointer-overflow", "doc-index-invalid", "file-missing")
-
-
-def _with_stated_tokenizer(case: Case) -> Case:
-    stated, name = case.settings.stated, (case.manifest and case.manifest.tokenizer) or case.shard.stated_tokenizer
-    try:
-        if name and not stated:
-            stated = profile_of(TokenizerSpec(name), download=False)
-    except ShardlensError:
-        message = f"The shard's metadata names the tokenizer {name}, which is not on this machine."
-        advice = "Pass its folder with -t to have the ids checked against it."
-        return case.with_finding(finding("tokenizer-unavailable", message, advice))
-    return replace(case, stated=stated, profile=stated)
-
-
-def _resampled(case: Case) -> Case:
-    # A change of tokenizer is seen in the sample, so a full check takes a window from every 4 MB or so.
-    count = 256 if case.settings.quick else int(np.clip(case.extent >> 21, 1024, 4096))
-    sample = sampling.take(case.shard, count, 0, case.extent - case.shard.fill)
-    return replace(case, sample=case.unclaimed_windows(sample), edges=sampling.edges(case.shard))
-
-
-def _open_case(shard: Shard, settings: Settings, candidates: Sequence[Profile]) -> Case:
-    """With the damage that was met on opening, and no ids read yet."""
-    nothing, gaps = Shard.unreadable(shard.path, finding("empty-shard", "")), [Span(*gap) for gap in shard.gaps]
-    case = Case(shard, shard, settings, candidates, sampling.take(nothing, 1), sampling.edges(nothing))
-    case = replace(case, size_explained=shard.data.size == 0 and bool(shard.defects)).with_claims("file-missing", *gaps)
-    for defect in shard.defects:
-        if defect.code in _INDEX_FAULTS and shard.stored_tokens:
-            how = "keep the whole sequences" if gaps else "write a sound index"
-            defect = replace(defect, fix=f"{defect.fix} Or {how}: {case.repair()}", action=case.repair())
-        spans = gaps if defect.code in ("file-missing", "bin-truncated") else []
-        case = case.with_finding(defect, *spans)
-    try:
-        return replace(case, manifest=manifest.read(shard.data.name))
-    except ShardlensError as error:
-        return case.with_finding(finding("checksum-mismatch", error.message, error.fix, severity="note"))
-
-
-def _with_conventions(case: Case) -> Case:
-    profile, roles = case.profile, case.settings.roles
-    if profile and profile is not case.settings.stated and roles:
-        profile = profile_of(TokenizerSpec(profile.name, roles=roles))
-    found = conventions.observe(case.shard, profile, case.sample, case.edges, roles)
-    return replace(case, profile=profile, conventions=replace(found, labels=found.labels or is_labels(case.shard.path)))
-
-
-def _probe(case: Case) -> Case:
-    """Settle, from samples, how the ids are stored, who wrote them and how they mark documents."""
-    if not case.extent:
-        return case
-    case = _resampled(case)
-    for step in (reading.settle_width, offsets.realign, reading.settle_byte_order):
-        corrected = step(case)
-        case = corrected if corrected.shard is case.shard else _resampled(corrected)
-    if case.holds_no_ids:
-        return case
-    case = _with_conventions(tokenizer_fit.settle_tokenizer(case))
-    if case.conventions.labels:
-        message = "This is a label shard: -100 marks the tokens that are left out of the loss."
-        return case.with_finding(finding("label-shard", message))
-    return boundaries.detect_foreign_index(case)
+_HASHED_UNITS = 30_000  # sequences or documents compared for repeats, so that memory stays flat
+_ANCHOR_SPACING = 500  # tokens; an id this rare cuts a stream into units as long as short documents
+_QUICK_READS, _QUICK_BYTES = 48, 1 << 18  # 13 MB in all
+_USUAL_PERCENTILE = 80  # of the windows' largest ids, so that a few damaged windows don't count
+_CEILING_FACTOR, _CEILING_MARGIN = 1.15, 256  # room for the rare ids that a sample misses
 
 
 def _ceiling(case: Case) -> int:
@@ -106,7 +31,7 @@ def _ceiling(case: Case) -> int:
     windows = ranking.usable(case.sample, case.shard.width).windows
     if case.profile or not len(windows):
         return limit
-    return min(limit, int(np.percentile(windows.max(axis=1), 80) * 1.15) + 256)
+    return min(limit, int(np.percentile(windows.max(axis=1), _USUAL_PERCENTILE) * _CEILING_FACTOR) + _CEILING_MARGIN)
 
 
 def _rules(case: Case) -> scan.Rules:
@@ -114,7 +39,7 @@ def _rules(case: Case) -> scan.Rules:
     anchor = found.separator
     if anchor is None and len(ids):  # any id of middling frequency cuts repeats alike
         values, counts = np.unique(ids, return_counts=True)
-        anchor = int(values[np.abs(counts - max(2, len(ids) / 500)).argmin()])
+        anchor = int(values[np.abs(counts - max(2, len(ids) / _ANCHOR_SPACING)).argmin()])
     units = shard.boundaries.count
     if shard.is_stream:
         units = max(units, int(np.sum(ids == anchor) / max(len(ids), 1) * case.extent))
@@ -139,24 +64,21 @@ def _rules(case: Case) -> scan.Rules:
 def _ranges(case: Case) -> Iterator[Span]:
     """For a full scan, the manifest's blocks, so that one read serves the checksum too."""
     shard, extent = case.shard, case.extent
-    reads, size = shard.data.seeks or 48, _QUICK_BYTES // shard.width
+    reads, size = shard.data.seeks or _QUICK_READS, _QUICK_BYTES // shard.width
     if case.settings.quick and extent > reads * size:
         yield from (Span(int(start), int(start) + size) for start in np.linspace(0, extent - size, reads))
         return
     block, skip = manifest.BLOCK_BYTES // shard.width, shard.header_bytes // shard.width
-    for start in range(-skip, extent, block) if extent else ():
-        yield Span(max(start, 0), min(start + block, extent))
+    if extent:
+        yield from (Span(max(start, 0), min(start + block, extent)) for start in range(-skip, extent, block))
 
 
 def _diagnose_limits(case: Case) -> Iterator[Conclusion]:
+    """What the check had to assume or leave out."""
     shard = case.declared
     if shard.layout.bare and shard.index is None and not shard.defects and shard.tokens:
-        width = (
-            f"{shard.dtype.name}: {shard.width_evidence}"
-            if shard.width_evidence
-            else f"{shard.dtype.name}, as given or recorded"
-        )
-        message = f"There is no index or header, so this is read as bare ids ({width})."
+        why = f": {shard.width_evidence}" if shard.width_evidence else ", as given or recorded"
+        message = f"There is no index or header, so this is read as bare ids ({shard.dtype.name}{why})."
         yield Conclusion(finding("no-index", message, "If that is wrong, give --dtype.", dtype=shard.dtype.name))
     if case.settings.quick and case.extent:
         share = case.facts.tokens / case.extent
@@ -208,16 +130,15 @@ def _fold(case: Case, conclusion: Conclusion) -> Case:
 def examine(
     shard: Shard, settings: Settings, candidates: Sequence[Profile], pool: Pool, progress: Progress = no_progress
 ) -> Case:
-    opened = _open_case(shard, settings, candidates)
+    opened = probe.open_case(shard, settings, candidates)
     try:
-        case = _probe(_with_stated_tokenizer(opened))
+        case = probe.probe(opened)
         if case.holds_no_ids:
             return case
         case = _scanned(case, pool, progress)
         for diagnose in _DIAGNOSES:
             case = reduce(_fold, diagnose(case), case)
     except Undecodable as error:
-        return replace(opened, stated=settings.stated).with_finding(
-            finding("idx-inconsistent", error.message, error.fix)
-        )
+        found = finding("idx-inconsistent", error.message, error.fix)
+        return replace(opened, stated=settings.stated).with_finding(found)
     return case
