@@ -102,8 +102,8 @@ def _doubles_are_one_id_in_two_roles(case: Case) -> bool:
 def diagnose_doubled_marks(case: Case) -> Iterator[Conclusion]:
     facts, conventions, in_stream = case.facts, case.conventions, case.shard.is_stream
     for kind, token, doubles in (
-        ("bos", conventions.bos, facts.double_bos),
-        ("eos", conventions.eos, facts.double_eos),
+        ("bos", conventions.bos, facts.doubles["bos"]),
+        ("eos", conventions.eos, facts.doubles["eos"]),
     ):
         documents = max(facts.anchors - doubles if in_stream else facts.documents, doubles)
         # An empty document in a stream also puts two marks side by side.

@@ -201,7 +201,8 @@ def _poorly_fitting(case: Case) -> list[int]:
 def _suspects(case: Case) -> list[tuple[list[int], bool]]:
     """Where to look, by kind of evidence, the weightiest first; and whether misplaced bytes could be the cause."""
     bad_bytes = case.sample.starts[inverted(case.sample.windows, case.shard.width)] + WINDOW // 2
-    out_of_range = [found[0] for found in sorted(case.facts.suspects, key=lambda found: -found[2]) if found[2] > 1]
+    clusters = sorted(case.facts.clusters, key=lambda cluster: -cluster.suspects)
+    out_of_range = [cluster.start for cluster in clusters if cluster.suspects > 1]
     unmarked = [(start + stop) // 2 for start, stop, _ in case.facts.unmarked if case.facts.marked_documents]
     return [(bad_bytes.tolist(), True), (out_of_range, True), (_poorly_fitting(case), False), (unmarked, False)]
 

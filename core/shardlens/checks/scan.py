@@ -1,6 +1,8 @@
 """Read a range of a shard once, into facts that merge. Threads and cluster workers run the same code."""
 
-from dataclasses import dataclass, field, fields
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
@@ -11,11 +13,13 @@ from shardlens.shards.ragged import Array, true_runs
 from shardlens.shards.shard import Shard
 from shardlens.storage import manifest
 
-SHORTEST_RUN = 256
+SHORTEST_RUN = 256  # of one id; long enough to fill three blocks wherever it starts
 SHORTEST_HASHED = 16  # shorter sequences repeat in healthy data
 _CHUNK_BYTES = 1 << 20  # stays in the processor's cache across the passes over it
-_BLOCK = 64  # ids
-_MOST_CLUSTERS = 32  # per chunk; more are joined
+_BLOCK = 64  # ids; runs are looked for by the block, so that most ids need no comparison
+_CLUSTER_GAP, _MOST_CLUSTERS = 64, 32  # nearer suspects, or more clusters in a chunk, are joined to keep facts small
+_KEPT_SUSPECTS, _KEPT_DOUBLES = 2048, 4  # examples from each part, for the same reason
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # the multiplier of Fibonacci hashing
 
 
 @dataclass(frozen=True)
@@ -32,30 +36,35 @@ class Rules:
     checksum: bool = False
 
 
+class Cluster(NamedTuple):
+    start: int
+    stop: int
+    suspects: int
+    smallest: int
+    largest: int
+
+
 @dataclass
 class Facts:
     """Counts add up and lists join."""
 
     tokens: int = 0
-    suspects: list[tuple[int, int, int, int, int]] = field(default_factory=list)  # start, stop, count, min, max
+    clusters: list[Cluster] = field(default_factory=list)  # of suspect ids
     suspect_ids: list[Array] = field(default_factory=list)  # a few from each part
     runs: list[tuple[int, int, int]] = field(default_factory=list)  # start, stop, id
     documents: int = 0
     marked_documents: int = 0
     unmarked: list[tuple[int, int, int]] = field(default_factory=list)  # start, stop, documents in a row
     anchors: int = 0
-    double_bos: int = 0
-    double_eos: int = 0
+    doubles: Counter[str] = field(default_factory=Counter)  # of "bos" and "eos"
     first_doubles: list[tuple[str, int]] = field(default_factory=list)
     sequence_hashes: list[Array] = field(default_factory=list)  # rows of start, length, hash
     unit_hashes: list[Array] = field(default_factory=list)
     checksums: list[str] = field(default_factory=list)
 
     def absorb(self, other: "Facts") -> "Facts":
-        for name in (item.name for item in fields(self)):
-            mine = getattr(self, name)
-            mine += getattr(other, name)
-            setattr(self, name, mine)
+        for name, more in vars(other).items():
+            vars(self)[name] += more  # in place, or joining the parts' lists would take quadratic time
         return self
 
 
@@ -73,13 +82,13 @@ def _note_suspects(facts: Facts, ids: Array, start: int, text: Array | None, rul
     if not len(places):
         return
     values, gaps = ids[places].astype(np.int64), np.diff(places)
-    cuts = np.flatnonzero(gaps > 64)
+    cuts = np.flatnonzero(gaps > _CLUSTER_GAP)
     cuts = np.append(0, np.sort(cuts[np.argsort(gaps[cuts])[-_MOST_CLUSTERS:]]) + 1)
     ends = np.append(cuts[1:], len(places))
     columns = (places[cuts] + start, places[ends - 1] + start + 1, ends - cuts)
     extremes = (np.minimum.reduceat(values, cuts), np.maximum.reduceat(values, cuts))
-    facts.suspects += zip(*(column.tolist() for column in (*columns, *extremes)), strict=True)
-    facts.suspect_ids += [] if facts.suspect_ids else [values[:2048].copy()]
+    facts.clusters += map(Cluster, *(column.tolist() for column in (*columns, *extremes)))
+    facts.suspect_ids = facts.suspect_ids or [values[:_KEPT_SUSPECTS].copy()]
 
 
 def _block_heads(ids: Array) -> Array:
@@ -92,7 +101,7 @@ def _long_runs(ids: Array, heads: Array) -> tuple[Array, Array]:
     blocks = ids[: len(heads) * _BLOCK].reshape(-1, _BLOCK)
     coarse, same = blocks[:, 0], heads[1:] == heads[:-1]
     likely = np.flatnonzero(same[1:] & same[:-1])
-    for place in (95, 42):  # text full of spaces passes the first test often
+    for place in (95, 42):  # any two others; text full of spaces passes the first test often
         likely = likely[ids[likely * _BLOCK + place] == coarse[likely]]
     if not len(likely):
         return likely, likely
@@ -116,9 +125,8 @@ def _note_runs(
     if row := shard.row_length:  # padding is in every row, so it must not pile up in the facts
         whole = (starts > 0) & (stops < len(ids)) & (stops - starts < row)
         keep &= ~(whole & (ids[starts] == rules.pad) & (((start + starts) % row == 0) | ((start + stops) % row == 0)))
-    facts.runs += zip(
-        (starts[keep] + start).tolist(), (stops[keep] + start).tolist(), ids[starts[keep]].tolist(), strict=True
-    )
+    starts, stops = starts[keep], stops[keep]
+    facts.runs += zip((starts + start).tolist(), (stops + start).tolist(), ids[starts].tolist(), strict=True)
 
 
 def _hashes(ids: Array, base: int, starts: Array, stops: Array, one_in: int) -> Array:
@@ -128,7 +136,7 @@ def _hashes(ids: Array, base: int, starts: Array, stops: Array, one_in: int) -> 
     if one_in > 1:
         key = (stops - starts).astype(np.uint64)
         for place in (stops - 2, stops - 5, stops - 9):
-            key = (key + ids[place].astype(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+            key = (key + ids[place].astype(np.uint64)) * _GOLDEN_RATIO
         chosen = (key >> np.uint64(32)) % np.uint64(one_in) == 0
         starts, stops = starts[chosen], stops[chosen]
     spans = zip(starts.tolist(), stops.tolist(), strict=True)
@@ -137,13 +145,13 @@ def _hashes(ids: Array, base: int, starts: Array, stops: Array, one_in: int) -> 
 
 
 def _note_doubles(facts: Facts, kind: str, places: Array) -> None:
-    setattr(facts, f"double_{kind}", getattr(facts, f"double_{kind}") + len(places))
-    facts.first_doubles += [(kind, int(place)) for place in places[:4]]
+    facts.doubles[kind] += len(places)
+    facts.first_doubles += [(kind, int(place)) for place in places[:_KEPT_DOUBLES]]
 
 
 def _exactly_two(places: Array) -> Array:
-    runs = true_runs(np.diff(places) == 1)
-    return np.asarray(places[runs[runs[:, 1] - runs[:, 0] == 1, 0]])
+    first, last = true_runs(np.diff(places) == 1).T
+    return np.asarray(places[first[last - first == 1]])
 
 
 def _note_sequences(facts: Facts, shard: Shard, ids: Array, start: int, stop: int, rules: Rules) -> None:
@@ -179,7 +187,7 @@ def _note_sequences(facts: Facts, shard: Shard, ids: Array, start: int, stop: in
     facts.documents += len(marked)
     facts.marked_documents += int(marked.sum())
     runs = true_runs(~marked)
-    for low, high in runs[np.sort(np.argsort(runs[:, 0] - runs[:, 1])[:_MOST_CLUSTERS])].tolist():
+    for low, high in runs[np.sort(np.argsort(runs[:, 0] - runs[:, 1])[:_MOST_CLUSTERS])].tolist():  # the longest
         facts.unmarked.append((int(starts[low]) + start, int(stops[high - 1]) + start, high - low))
 
 
