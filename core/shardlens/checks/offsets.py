@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from shardlens import storage, wording
+from shardlens import wording
 from shardlens.checks.case import Case
+from shardlens.checks.sizes import byte_counts
 from shardlens.dataset.passes import Span
 from shardlens.findings import finding
 from shardlens.shards.ragged import Array, commonest
@@ -13,6 +14,9 @@ from shardlens.shards.shard import Shard
 from shardlens.storage.derived import Joined, Piece
 
 _LOOK = 6  # boundaries judged together, since a healthy shard may lack the odd end mark
+_FEWEST_SEQUENCES = 3  # with fewer, an ordinary id can pass for the end mark
+_MOVED_SHARE, _USUAL_END = 0.8, 0.7  # of those boundaries: not all, for the same reason
+_PADDED_SHARE = 0.5  # where the id before the mark is so often the same, it is padding and shows no place
 
 
 def _hits(shard: Shard, start: int, stop: int, shift: int, mark: bytes) -> Array:
@@ -43,21 +47,21 @@ def _first_misplaced(shard: Shard, before: int, mark: bytes) -> int:
 
 def realign(case: Case) -> Case:
     shard = case.shard
-    if shard.index is None or not shard.tokens or shard.gaps or shard.index.count < 3:
+    if shard.index is None or not shard.tokens or shard.gaps or shard.index.count < _FEWEST_SEQUENCES:
         return case
     shift, count = shard.data.size - shard.byte_at(shard.tokens), shard.index.count
     if not shift:
         return case
     mark = shard.data.read(shard.data.size - shard.width, shard.width).tobytes()
-    moved, still = (_hits(shard, max(0, count - _LOOK), count, by, mark) for by in (shift, 0))
-    informative = _hits(shard, max(0, count - _LOOK), count, shift - shard.width, mark).mean() < 0.5  # not padding
+    tail = max(0, count - _LOOK)
+    moved, still, beside = (_hits(shard, tail, count, by, mark) for by in (shift, 0, shift - shard.width))
     in_last_only = shift > 0 and not still[-1] and still[:-1].all()
-    out_of_step = np.flatnonzero(~still)
-    if not informative or not (in_last_only or (len(out_of_step) > 1 and moved[out_of_step].mean() > 0.8)):
+    all_moved = np.sum(~still) > 1 and moved[~still].mean() > _MOVED_SHARE
+    if beside.mean() >= _PADDED_SHARE or not (in_last_only or all_moved):
         return case
 
-    ends = shard.index.offsets(max(0, count - _LOOK), count)[1:]
-    usual = commonest(np.concatenate([shard.ids(end - 1, end) for end in ends]))[1] > 0.7
+    ends = shard.index.offsets(tail, count)[1:]
+    usual = commonest(np.concatenate([shard.ids(end - 1, end) for end in ends]))[1] > _USUAL_END
     if usual and not in_last_only and not _hits(shard, 0, _LOOK, 0, mark).any():
         return case  # the real end marks are in place, and the file was cut just after a full stop
 
@@ -73,24 +77,16 @@ def realign(case: Case) -> Case:
     if shard.byte_at(start) > shard.data.size:
         return case
     mended = replace(shard, gaps=((start, stop),)).with_ids(data=Joined.of(shard.data.name, pieces))
-    code = "misaligned" if shift % shard.width else "bin-truncated" if shift < 0 else "bin-trailing-bytes"
-    what = f"{wording.count(abs(shift), 'byte')} too {'few' if shift < 0 else 'many'}"
+    code, amount = ("bin-truncated", "few") if shift < 0 else ("bin-trailing-bytes", "many")
+    if shift % shard.width:
+        code = "misaligned"
     message = (
-        f"{storage.file_name(shard.data.name)} has {what} inside {shard.range(start, stop)}, so the "
-        f"{wording.count(count - first, 'sequence')} from there on "
+        f"{shard.data_name} has {wording.count(abs(shift), 'byte')} too {amount} inside {shard.range(start, stop)}, "
+        f"so the {wording.count(count - first, 'sequence')} from there on "
         f"({wording.percent(count - first, count)}) are misread."
     )
     advice = f"Copy it again, or drop {wording.count(last + 1 - first, 'sequence')} and put the rest back in step:"
-    found = finding(
-        code,
-        message,
-        advice,
-        case.repair(),
-        shift_bytes=shift,
-        first_sequence=first,
-        actual_bytes=shard.data.size,
-        expected_bytes=shard.data.size - shift,
-    )
-    return (
-        replace(case, shard=mended).with_finding(found, Span(start, shard.tokens)).with_claims(code, Span(start, stop))
-    )
+    sizes = byte_counts(shard.data.size, shard.data.size - shift)
+    found = finding(code, message, advice, case.repair(), shift_bytes=shift, first_sequence=first, **sizes)
+    case = replace(case, shard=mended).with_finding(found, Span(start, shard.tokens))
+    return case.with_claims(code, Span(start, stop))

@@ -1,28 +1,51 @@
 """Probe: are the ids stored at the declared width and in the usual byte order?"""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from shardlens.checks.case import Case
+from shardlens.checks.id_range import stated_limit
 from shardlens.dataset.passes import Span
 from shardlens.findings import finding
 from shardlens.formats import other_files, width
 from shardlens.shards import sample as sampling
 from shardlens.shards.boundaries import Rescaled
+from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import Array
-from shardlens.shards.sample import distinct_per_row, inverted
+from shardlens.shards.sample import Sample, distinct_per_row, inverted
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.tokenizers.identification import ranking
 
+_NOISE, _PLAUSIBLE_IDS, _KNOWN_TEXT = range(3)  # how well the bytes read, at one width and in one order
+_WINDOWS, _RANKED_WINDOWS, _ORDER_WINDOWS = 32, 8, 256  # few, since each reading is tried in turn
+_NEARLY_ALL = 0.9  # a fault of the whole file need not show in every window
+_FEWEST_BYTES, _FEWEST_IDS, _FEWEST_NOISE_IDS = 16, 64, 1024  # too few to tell the width, the order or noise by
+_BEYOND_SHARE = 0.1  # so many ids past the vocabulary are no stray damage
+_SWAP_PREFERRED = 1.02  # a near tie goes to the swap, which is a commoner fault than a shift
+_EVEN_SHARE = 1 / 11  # noise puts 1/8 of its values in each eighth of the range, while text favours small ids
+_NOISE_IDS, _DISTINCT_SHARE = 2048, 0.93  # of so many random 16-bit values, 98% are distinct
 
-def _reads_as_ids(case: Case, shard: Shard) -> int:
-    """2 for a known tokenizer's text, 1 for what could be ids, 0 for what could not."""
-    sample = sampling.take(shard, 32, 0, shard.stored_tokens)
-    varied = sample.select(distinct_per_row(sample.windows) > 2)
-    if ranking.rank(varied.spread(8).ids, narrow=shard.width == 2).best:
-        return 2
-    return int(not len(varied.starts) or inverted(varied.windows, shard.width).mean() < 0.9)
+
+def has_byte_order(shard: Shard) -> bool:
+    return shard.width > 1 and not shard.layout.decoded and shard.dtype.kind != "f"
+
+
+def _varied(sample: Sample) -> Sample:
+    return sample.select(distinct_per_row(sample.windows) > 2)  # not padding, nor a hole
+
+
+def _is_known_text(shard: Shard, sample: Sample) -> bool:
+    return ranking.rank(sample.spread(_RANKED_WINDOWS).ids, narrow=shard.width == 2).best is not None
+
+
+def _quality(shard: Shard) -> int:
+    varied = _varied(sampling.take(shard, _WINDOWS, 0, shard.stored_tokens))
+    if _is_known_text(shard, varied):
+        return _KNOWN_TEXT
+    in_place = not len(varied.starts) or inverted(varied.windows, shard.width).mean() < _NEARLY_ALL
+    return _PLAUSIBLE_IDS if in_place else _NOISE
 
 
 def _real_dtype(case: Case) -> Dtype | None:
@@ -35,21 +58,21 @@ def _real_dtype(case: Case) -> Dtype | None:
     if shard.dtype.kind == "f":
         as_floats = np.mean(case.sample.windows[0] > 0) if len(case.sample.starts) else 1
         as_integers = width.share_like_ids(content, shard.width)
-        return width.dtype_of_width(shard.width) if as_integers > max(0.9, as_floats) else None
-    if shard.dtype == np.int16 and np.any(case.sample.ids < -100):
-        return np.dtype("<u2") if _reads_as_ids(case, shard.with_ids(dtype=np.dtype("<u2"))) == 2 else None
-    if np.count_nonzero(content) < 16:
+        return width.dtype_of_width(shard.width) if as_integers > max(_NEARLY_ALL, as_floats) else None
+    if shard.dtype == np.int16 and np.any(case.sample.ids < IGNORED_LABEL):
+        return np.dtype("<u2") if _quality(shard.with_ids(dtype=np.dtype("<u2"))) == _KNOWN_TEXT else None
+    if np.count_nonzero(content) < _FEWEST_BYTES:
         return None
     found, _ = width.infer_width(content)
     if found == shard.width:
         return None
     other = shard.with_ids(dtype=width.dtype_of_width(found))
     # Any bytes can be read as narrow ids, so narrower needs more evidence than the content alone.
-    plain = found > max(shard.width, 2) or found in (by_size, by_pointers)
-    if shard.width == 1 and found == 2:
-        plain = by_size == 2
-    quality = _reads_as_ids(case, other)
-    return other.dtype if quality == 2 or (plain and (quality or found in (by_size, by_pointers))) else None
+    sized = found in (by_size, by_pointers)
+    needed = _PLAUSIBLE_IDS if found > max(shard.width, 2) else _KNOWN_TEXT
+    if shard.width == 1 and found == 2:  # the least that is ever inferred
+        sized = by_size == 2
+    return other.dtype if sized or _quality(other) >= needed else None
 
 
 def settle_width(case: Case) -> Case:
@@ -70,53 +93,41 @@ def settle_width(case: Case) -> Case:
         f"({real.itemsize} bytes each), so every sequence is misread."
     )
     advice = "The ids are intact; write them under the right dtype:"
-    found = finding(
-        "dtype-mismatch",
-        message,
-        advice,
-        case.repair(),
-        declared=shard.dtype.name,
-        real=real.name,
-        real_width=real.itemsize,
-    )
+    evidence: dict[str, Any] = {"declared": shard.dtype.name, "real": real.name, "real_width": real.itemsize}
+    found = finding("dtype-mismatch", message, advice, case.repair(), **evidence)
     return case.with_finding(found, Span(0, case.extent))
 
 
 def _fits_better_in_range(case: Case, other: Shard) -> bool:
-    limit = case.settings.vocab_size or (case.stated.size if case.stated else None)
-    ids, others = case.sample.spread(32).ids, sampling.take(other, 32).ids
-    if limit is None or len(ids) < 64:
+    limit, ids, others = stated_limit(case), case.sample.spread(_WINDOWS).ids, sampling.take(other, _WINDOWS).ids
+    if limit is None or len(ids) < _FEWEST_IDS:
         return False
-    return bool(np.mean((ids < 0) | (ids >= limit)) > 0.1 and np.all((others >= 0) & (others < limit)))
+    return bool(np.mean((ids < 0) | (ids >= limit)) > _BEYOND_SHARE and np.all((others >= 0) & (others < limit)))
 
 
 def settle_byte_order(case: Case) -> Case:
-    """For a fault that covers the whole file. `stretches` finds those that cover a part."""
-    shard = case.shard
-    if shard.width == 1 or shard.layout.decoded or shard.dtype.kind == "f" or not len(case.sample.starts):
+    """For a fault that covers the whole file. `damaged_ranges` finds those that cover a part."""
+    shard, varied = case.shard, _varied(case.sample).spread(_ORDER_WINDOWS)
+    if not has_byte_order(shard) or not len(varied.starts):
         return case
-    varied = case.sample.select(distinct_per_row(case.sample.windows) > 2).spread(256)
     wrong = inverted(varied.windows, shard.width)
     # A window too short or too odd to tell by its bytes is left to the fingerprints.
-    if not len(wrong) or ranking.rank(varied.select(~wrong).spread(8).ids, narrow=shard.width == 2).best:
+    if _is_known_text(shard, varied.select(~wrong)):
         return case
-    readings = [shard.with_ids(dtype=shard.dtype.newbyteorder())]
-    readings += [shard.with_ids(header_bytes=shard.header_bytes + shift) for shift in range(1, shard.width)]
-    qualities = [_reads_as_ids(case, other) for other in readings]
-    if max(qualities) == 2:
-        if wrong[0] or wrong.mean() >= 0.9 or not wrong.any():
-            return _adopt(case, readings[qualities.index(2)])
-    elif any(qualities) and (wrong.mean() > 0.9 or _fits_better_in_range(case, readings[0])):
-        return _adopt(case, min((other for other, good in zip(readings, qualities, strict=True) if good), key=_variety))
-    else:
-        return _refuse_noise(case, varied.ids)
-    return case
+    swapped = shard.with_ids(dtype=shard.dtype.newbyteorder())
+    readings = [swapped, *(shard.with_ids(header_bytes=shard.header_bytes + by) for by in range(1, shard.width))]
+    qualities = [_quality(other) for other in readings]
+    best = [other for other, quality in zip(readings, qualities, strict=True) if quality == max(qualities)]
+    if max(qualities) == _KNOWN_TEXT:
+        return _adopt(case, best[0]) if wrong[0] or wrong.mean() >= _NEARLY_ALL or not wrong.any() else case
+    if max(qualities) == _PLAUSIBLE_IDS and (wrong.mean() > _NEARLY_ALL or _fits_better_in_range(case, swapped)):
+        return _adopt(case, min(best, key=_variety))
+    return _refuse_noise(case, varied.ids)
 
 
 def _variety(reading: Shard) -> float:
-    """Swapped and shifted bytes look alike one by one; the true reading repeats whole ids most.
-    A near tie goes to the swap, which is the commoner fault."""
-    return len(np.unique(sampling.take(reading, 32).ids)) * (1.02 if reading.dtype.isnative else 1)
+    """Swapped and shifted bytes look alike one by one; the true reading repeats whole ids most."""
+    return len(np.unique(sampling.take(reading, _WINDOWS).ids)) * (_SWAP_PREFERRED if reading.dtype.isnative else 1)
 
 
 def _adopt(case: Case, reading: Shard) -> Case:
@@ -130,20 +141,18 @@ def _adopt(case: Case, reading: Shard) -> Case:
     exact = reading.tokens is not None and reading.byte_at(reading.tokens) == shard.data.size
     if shard.index and not exact:  # bytes were lost, so nothing says which sequence an id belongs to
         case = case.with_claims("misaligned", Span(0, case.extent))
-    case = replace(case, size_explained=True)
-    return case.with_finding(
-        finding("misaligned", message, "Copy it again in binary mode, or try:", case.repair(), shift_bytes=shift)
-    )
+    found = finding("misaligned", message, "Copy it again in binary mode, or try:", case.repair(), shift_bytes=shift)
+    return replace(case, size_explained=True).with_finding(found)
 
 
 def _refuse_noise(case: Case, ids: Array) -> Case:
     """A file that nothing declares to be a shard, and whose bytes are no ids however they are read."""
-    shard = case.shard
-    if not shard.layout.bare or shard.index or shard.defects or len(ids) < 1024 or shard.width_evidence is None:
+    shard, first = case.shard, ids[:_NOISE_IDS]
+    undeclared = shard.layout.bare and not shard.index and not shard.defects and shard.width_evidence is not None
+    if not undeclared or shard.width != 2 or len(ids) < _FEWEST_NOISE_IDS:
         return case
-    spread_evenly = shard.width == 2 and np.bincount(ids >> 13, minlength=8).min() > len(ids) / 11
-    if spread_evenly and len(np.unique(ids[:2048])) > 0.93 * len(ids[:2048]):
-        return case.with_finding(
-            other_files.not_a_shard(shard.data, "random-looking bytes, such as compressed data or weights")
-        )
+    spread_evenly = np.bincount(ids >> 13, minlength=8).min() > len(ids) * _EVEN_SHARE
+    if spread_evenly and len(np.unique(first)) > _DISTINCT_SHARE * len(first):
+        kind = "random-looking bytes, such as compressed data or weights"
+        return case.with_finding(other_files.not_a_shard(shard.data, kind))
     return case

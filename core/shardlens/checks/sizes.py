@@ -1,54 +1,46 @@
 """Faults that the sizes show: too short, too long, empty."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from shardlens import wording
 from shardlens.checks.case import Case, Conclusion
-from shardlens.findings import Range, finding
+from shardlens.findings import Finding, Range, finding
+
+_GLANCE_BYTES = 4096  # read at the start, middle and end of a tail of zeros, which can be most of the file
+_FEWEST_EMPTY, _EMPTY_SHARE = 5, 0.25  # corpora hold the odd empty text
 
 
-def _truncated(case: Case, expected: int) -> Conclusion:
+def byte_counts(actual: int, expected: int) -> dict[str, Any]:
+    return {"actual_bytes": actual, "expected_bytes": expected}
+
+
+def _truncated(case: Case, expected: int) -> Finding:
     shard, actual = case.shard, case.shard.data.size
     readable = shard.readable_sequences if shard.index else 0
     message = f"{shard.data_name} holds {actual:,} of {expected:,} bytes ({wording.percent(actual, expected)})."
-    keep = f"the first {wording.count(readable, 'sequence')}" if shard.index else "the whole documents"
-    can_keep = readable or (not shard.index and shard.stored_tokens)
-    found = finding(
-        "bin-truncated",
-        message,
-        f"Download it again, or keep {keep}:" if can_keep else "Download it again.",
-        case.repair() if can_keep else None,
-        ranges=[Range((actual, expected), (readable, shard.boundaries.count))],
-        readable_sequences=readable,
-        actual_bytes=actual,
-        expected_bytes=expected,
-    )
-    return Conclusion(found)
+    advice, action = "Download it again.", None
+    if readable or (not shard.index and shard.stored_tokens):
+        keep = f"the first {wording.count(readable, 'sequence')}" if shard.index else "the whole documents"
+        advice, action = f"Download it again, or keep {keep}:", case.repair()
+    ranges, sizes = [Range((actual, expected), (readable, shard.boundaries.count))], byte_counts(actual, expected)
+    return finding("bin-truncated", message, advice, action, ranges=ranges, readable_sequences=readable, **sizes)
 
 
-def _too_long(case: Case, expected: int) -> Conclusion:
+def _too_long(case: Case, expected: int) -> Finding:
     shard, actual = case.shard, case.shard.data.size
     ranges = [Range((expected, actual), (shard.boundaries.count, shard.boundaries.count))]
-    ends = (expected, (expected + actual) // 2, max(expected, actual - 4096))
-    if shard.layout.preallocated and not any(shard.data.read(offset, 4096).any() for offset in ends):
+    ends = (expected, (expected + actual) // 2, max(expected, actual - _GLANCE_BYTES))
+    if shard.layout.preallocated and not any(shard.data.read(offset, _GLANCE_BYTES).any() for offset in ends):
         message = (
             f"The last {actual - expected:,} bytes of {shard.data_name} ({wording.percent(actual - expected, actual)}) "
             "are zeros: Dolma makes the file at full size, and the writer stopped before it trimmed it."
         )
-        return Conclusion(finding("zero-filled", message, "Keep what was written:", case.repair(), ranges=ranges))
+        return finding("zero-filled", message, "Keep what was written:", case.repair(), ranges=ranges)
     message = f"{shard.data_name} has {actual:,} bytes, {actual - expected:,} more than the {expected:,} declared."
     advice = "A resumed download may have appended to it. Copy it again, or keep the declared part:"
-    found = finding(
-        "bin-trailing-bytes",
-        message,
-        advice,
-        case.repair(),
-        ranges=ranges,
-        extra_bytes=actual - expected,
-        actual_bytes=actual,
-        expected_bytes=expected,
-    )
-    return Conclusion(found)
+    sizes = {"extra_bytes": actual - expected, **byte_counts(actual, expected)}
+    return finding("bin-trailing-bytes", message, advice, case.repair(), ranges=ranges, **sizes)
 
 
 def diagnose_size(case: Case) -> Iterator[Conclusion]:
@@ -57,11 +49,11 @@ def diagnose_size(case: Case) -> Iterator[Conclusion]:
         return
     expected = shard.byte_at(shard.tokens)
     if shard.data.size < expected:
-        yield _truncated(case, expected)
+        yield Conclusion(_truncated(case, expected))
     elif shard.data.size > expected and shard.layout.bare and not shard.index:
-        yield _truncated(case, expected + shard.width)  # nothing declares a size, but the last id is cut
+        yield Conclusion(_truncated(case, expected + shard.width))  # no size is declared, but the last id is cut
     elif shard.data.size > expected:
-        yield _too_long(case, expected)
+        yield Conclusion(_too_long(case, expected))
 
 
 def diagnose_emptiness(case: Case) -> Iterator[Conclusion]:
@@ -74,7 +66,7 @@ def diagnose_emptiness(case: Case) -> Iterator[Conclusion]:
     empty, noun = shard.empty_sequences, "sequence"
     if table and table.declared - 1 > count + empty:  # Megatron writes an empty text as a document with no sequence
         empty, count, noun = table.declared - 1 - count, table.declared - 1, "document"
-    if empty >= 5 and empty > count / 4:
+    if empty >= _FEWEST_EMPTY and empty > _EMPTY_SHARE * count:
         message = f"{empty:,} of the {count:,} {noun}s ({wording.percent(empty, count)}) are empty."
         advice = "Check the input and the key that the writer was given, or drop them:"
         yield Conclusion(finding("many-empty-sequences", message, advice, case.repair(drop_empty=True), empty=empty))
