@@ -102,7 +102,7 @@ def _scanned(case: Case, pool: Pool, progress: Progress) -> Case:
 # Each sees the conclusions of the probe and of those above it. The comments say which of them it needs.
 _DIAGNOSES: tuple[Callable[[Case], Iterator[Conclusion]], ...] = (
     runs.diagnose_runs,
-    damaged_ranges.diagnose_stretches,  # skips holes and filler
+    damaged_ranges.diagnose_damaged_ranges,  # skips holes and filler
     boundaries.diagnose_stray_boundaries,  # skips those and the damaged ranges, which have lost their end marks too
     sizes.diagnose_size,  # unless a shift or stray boundaries explain it
     id_range.diagnose_added_ids,  # skips the claimed tokens

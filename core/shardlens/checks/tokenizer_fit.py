@@ -16,12 +16,23 @@ from shardlens.tokenizers.identification.ranking import identify, same_text, usa
 from shardlens.tokenizers.identification.scores import Score
 
 _WRAP = 1 << 16
+_JUDGED_WINDOWS = 16  # few, since they may be decoded and encoded again
+_FEWEST_ENDS, _USUAL_END = 3, 0.8  # no ordinary token ends so many sequences
+_WRAPPED_LOSS, _FOREIGN_LOSS = 0.03, 0.01  # of the pairs in a round trip, of which the true tokenizer loses hardly any
+_MOST_ADDED, _STRAY_SHARE = 1024, 0.002  # makers add a few tokens, and damage makes a few ids past the vocabulary
+POOR_FIT = scores.FITS - 1  # log-odds; a margin below the least at which a tokenizer is named
+_GOOD_FIT, _LEAD, _CLEAR_LEAD = 1, 5, 10  # log-odds; to contradict the user, another must fit far better
+_FEW_PAIRS = 100  # with fewer distinct pairs, the sample is a likelier cause of no fit than the tokenizer
+
+
+def _round_trip_loss(profile: Profile, ids: Array) -> float:
+    return scores.round_trip_losses(profile.tokenizer, ids) if profile.tokenizer else 0
 
 
 def _end_mark_wrapped(case: Case, profile: Profile) -> bool:
     token, share = commonest(case.edges.last)
     marks = [mark % _WRAP for mark in profile.end_marks if mark >= _WRAP]
-    return len(case.edges.last) >= 3 and share > 0.8 and token in marks
+    return len(case.edges.last) >= _FEWEST_ENDS and share > _USUAL_END and token in marks
 
 
 def _wrapped_tokenizer(case: Case, best: Score | None, ids: Array) -> Profile | None:
@@ -31,8 +42,8 @@ def _wrapped_tokenizer(case: Case, best: Score | None, ids: Array) -> Profile | 
         return best.profile
     stated = case.stated
     if stated and stated.size > _WRAP and stated.family is None and (best is None or best.profile == stated):
-        lost = scores.round_trip_losses(stated.tokenizer, ids) if stated.tokenizer else 0
-        if _end_mark_wrapped(case, stated) or (best and lost > 0.03):
+        loses_text = best and _round_trip_loss(stated, ids) > _WRAPPED_LOSS
+        if loses_text or _end_mark_wrapped(case, stated):
             return stated
     family = best.profile.family if best else None
     for entry in catalogue.CATALOGUE.values():
@@ -53,44 +64,40 @@ def _with_wrapped(case: Case, profile: Profile) -> Case:
 
 def _with_mismatch(case: Case, stated: Profile, best: Score | None) -> Case:
     origin = "" if case.settings.stated else ", which its metadata names"
+    real = best.profile.label if best else None
     if best is None:
-        message = (
-            f"These ids are not from {stated.name}{origin}: under it they are token soup. No known tokenizer fits them."
-        )
-        advice, action = (
-            "Find out who wrote the shard, and try their tokenizer with --candidate:",
-            case.declared.action("identify"),
-        )
+        message = f"These ids are not from {stated.name}{origin}: under it they are token soup."
+        message += " No known tokenizer fits them."
+        advice = "Find out who wrote the shard, and try their tokenizer with --candidate:"
+        action = case.declared.action("identify")
     else:
-        real = best.profile.label
         message = f"These ids are from {real}, not from {stated.name}{origin}: under {stated.name} they are token soup."
         if same_text(stated, best.profile):
             message = f"These ids are from {real}, which extends {stated.name} with ids that {stated.name} lacks."
         advice = f"Train with {real}, or convert the shard:"
-        action = case.declared.action("retokenize", "retokenized", **{"from": real, "to": stated.name})
-    real_name = best.profile.label if best else None
-    found = finding("tokenizer-mismatch", message, advice, action, stated=stated.name, tokenizer=real_name)
+        action = case.declared.action("retokenize", "retokenized", **{"from": best.profile.label, "to": stated.name})
+    found = finding("tokenizer-mismatch", message, advice, action, stated=stated.name, tokenizer=real)
     return case.with_finding(found, Span(0, case.extent))
 
 
 def _contradicts(stated: Profile, best: Score | None, ids: Array) -> bool:
     if best and same_text(stated, best.profile):
-        extends = best.profile.size > stated.size + 1024
-        return extends and bool(np.mean(ids >= stated.size) > 0.002 or np.isin(ids, best.profile.end_marks[:1]).any())
+        uses_added = np.mean(ids >= stated.size) > _STRAY_SHARE or np.isin(ids, best.profile.end_marks[:1]).any()
+        return bool(uses_added) and best.profile.size > stated.size + _MOST_ADDED
     own = scores.judge(stated, ids)
     if best is None:
         return scores.is_soup(own, ids)
     if stated.family is None:
         # A fairseq dictionary can number its words as a known tokenizer does, and reads them back exactly.
-        lost = scores.round_trip_losses(stated.tokenizer, ids) if stated.tokenizer else 0
-        return not own.fits and best.value > 1 and max(lost, own.beyond) > 0.01
-    return own.value < min(scores.FITS - 1, best.value - 5) or own.value < best.value - 10
+        lost = max(_round_trip_loss(stated, ids), own.beyond)
+        return not own.fits and best.value > _GOOD_FIT and lost > _FOREIGN_LOSS
+    return own.value < min(POOR_FIT, best.value - _LEAD) or own.value < best.value - _CLEAR_LEAD
 
 
 def settle_tokenizer(case: Case) -> Case:
     stated, sample = case.stated, usable(case.sample, case.shard.width)
     ranked = identify(sample, [*filter(None, [stated]), *case.candidates], case.shard.width == 2, stated)
-    best, ids = ranked.best, sample.spread(16).ids
+    best, ids = ranked.best, sample.spread(_JUDGED_WINDOWS).ids
     if best and stated and same_text(stated, best.profile) and stated.family is None:
         best = replace(best, profile=stated)
     found = best.profile if best else None
@@ -102,13 +109,12 @@ def settle_tokenizer(case: Case) -> Case:
     elif stated and _contradicts(stated, best, ids):
         case = replace(_with_mismatch(case, stated, best), profile=found)
     elif best is None and len(ids):
-        few = len(scores.distinct_pairs(ids)[0]) < 100
-        why = (
-            f"{wording.count(len(ids), 'id')} are too few to tell" if few else "No known tokenizer clearly fits the ids"
-        )
-        rest = (
-            f"; nothing speaks against {stated.name}." if stated else ", so they were not compared with a vocabulary."
-        )
-        advice = "" if stated else "Name the tokenizer with -t, or its size with --vocab-size."
-        return case.with_finding(finding("tokenizer-unknown", why + rest, advice))
+        why = "No known tokenizer clearly fits the ids"
+        if len(scores.distinct_pairs(ids)[0]) < _FEW_PAIRS:
+            why = f"{wording.count(len(ids), 'id')} are too few to tell"
+        if stated:
+            return case.with_finding(finding("tokenizer-unknown", f"{why}; nothing speaks against {stated.name}."))
+        advice = "Name the tokenizer with -t, or its size with --vocab-size."
+        message = f"{why}, so they were not compared with a vocabulary."
+        return case.with_finding(finding("tokenizer-unknown", message, advice))
     return case
