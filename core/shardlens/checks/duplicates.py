@@ -10,8 +10,9 @@ from shardlens.dataset.passes import Span
 from shardlens.findings import finding
 from shardlens.shards.ragged import Array, true_runs
 
-_LARGE_SHARE = 0.2
-_BLOCK_UNITS, _BLOCK_TOKENS = 8, 2048
+_FEWEST_REPEATS, _LARGE_SHARE = 3, 0.2  # corpora hold some scattered repeats
+_BLOCK_UNITS, _BLOCK_TOKENS = 8, 2048  # and the odd file twice, so a block must be big to be a fault of the pipeline
+_BLOCK_SHARE, _LARGE_BLOCK_TOKENS = 0.005, 1 << 20  # big for its shard, or for any
 
 
 def _repeats(case: Case, parts: list[Array]) -> tuple[float, list[Span]] | None:
@@ -21,7 +22,7 @@ def _repeats(case: Case, parts: list[Array]) -> tuple[float, list[Span]] | None:
     _, first, which = np.unique(hashes, return_index=True, return_inverse=True)
     original = first[which]
     repeated = original != np.arange(len(hashes))
-    if repeated.sum() < 3:
+    if repeated.sum() < _FEWEST_REPEATS:
         return None
     share = float(lengths[repeated].sum() / lengths.sum())
 
@@ -32,8 +33,8 @@ def _repeats(case: Case, parts: list[Array]) -> tuple[float, list[Span]] | None:
         return share, spans(true_runs(repeated))
     in_order = true_runs(repeated[1:] & repeated[:-1] & (np.diff(original) == 1))
     blocks = spans(in_order[in_order[:, 1] + 1 - in_order[:, 0] >= _BLOCK_UNITS] + [0, 1])
-    # Corpora hold the odd file twice; a block must be big enough to be a fault of the pipeline.
-    blocks = [span for span in blocks if span[1] - span[0] >= max(_BLOCK_TOKENS, min(case.extent / 200, 1 << 20))]
+    shortest = max(_BLOCK_TOKENS, min(_BLOCK_SHARE * case.extent, _LARGE_BLOCK_TOKENS))
+    blocks = [span for span in blocks if span.size >= shortest]
     return (share, blocks) if blocks else None
 
 
