@@ -10,11 +10,15 @@ import xxhash
 
 from shardlens import storage, wording
 from shardlens.checks.case import Case
-from shardlens.findings import Action, Finding, Severity, finding
+from shardlens.findings import Action, Finding, finding
+from shardlens.shards.ragged import occurrences
 from shardlens.tokenizers.catalogue import CATALOGUE
 
 _NUMBERED = re.compile(r"(.*?)(\d{1,9})(\D*)")
 _READ_UNTIL_GAP = re.compile(r"(train|valid|test)_")  # MiniLLM's reader stops at the first missing number
+_FEWEST_IDS, _FEWEST_MARKS, _FEWEST_DOCUMENTS = 64, 6, 3  # in a smaller sample, shards agree or differ by chance
+_MAJORITY = 0.5  # of the documents, since cut ones lack a mark
+_MOST_SOUGHT, _MOST_NAMED = 50, 4  # missing names in a gap; each costs a look at the folder
 
 
 @dataclass(frozen=True)
@@ -22,13 +26,13 @@ class Summary:
     """What is kept of each shard, so that memory doesn't grow with their size."""
 
     path: str
-    tokenizer: str | None
-    boundary: str | None
-    content: str | None
+    tokenizer: str | None = None
+    boundary: str | None = None
+    content: str | None = None
 
     @staticmethod
     def of(case: Case) -> "Summary":
-        comparable = not case.conventions.labels and len(case.sample.ids) >= 64
+        comparable = not case.conventions.labels and len(case.sample.ids) >= _FEWEST_IDS
         sampled = f"{case.extent}:{xxhash.xxh3_64_hexdigest(case.sample.windows.tobytes())}"
         return Summary(
             case.declared.path,
@@ -43,19 +47,17 @@ def _boundary(case: Case) -> str | None:
     if case.profile is None or any(found.severity != "note" for found in case.findings):
         return None
     if case.shard.is_stream:
-        if sum(int((ids == mark).sum()) for mark in {conventions.bos, conventions.eos}) < 6:
+        if sum(int((ids == mark).sum()) for mark in {conventions.bos, conventions.eos}) < _FEWEST_MARKS:
             return None
         opens, closes = conventions.bos != conventions.eos and conventions.bos in ids, conventions.eos in ids
-    elif edges.closes_document.sum() >= 3:
-        opens = (
-            (edges.first[edges.opens_document] == conventions.bos).mean() > 0.5 if edges.opens_document.any() else False
-        )
-        closes = (edges.last[edges.closes_document] == conventions.eos).mean() > 0.5
+    elif edges.closes_document.sum() >= _FEWEST_DOCUMENTS:
+        firsts, lasts = edges.first[edges.opens_document], edges.last[edges.closes_document]
+        opens = occurrences(firsts, conventions.bos) > _MAJORITY * len(firsts)
+        closes = occurrences(lasts, conventions.eos) > _MAJORITY * len(lasts)
     else:
         return None
-    return (
-        " and ".join([f"BOS {conventions.bos}"] * bool(opens) + [f"end mark {conventions.eos}"] * bool(closes)) or None
-    )
+    marks = {f"BOS {conventions.bos}": opens, f"end mark {conventions.eos}": closes}
+    return " and ".join(mark for mark, used in marks.items() if used) or None
 
 
 def _odd_ones(shards: Sequence[Summary], key: Callable[[Summary], Hashable]) -> Iterator[tuple[int, Summary, int]]:
@@ -83,10 +85,8 @@ def _differences(shards: Sequence[Summary]) -> Iterator[tuple[int, Finding]]:
         options = {"output": storage.sibling(shards[place].path, "retokenized/"), "from": str(ours), "to": str(theirs)}
         action = Action("retokenize", shards[place].path, options)
         mixed.add(place)
-        yield (
-            place,
-            finding("tokenizer-mixed", message, "Leave it out, or convert it:", action, tokenizers=[theirs, ours]),
-        )
+        advice = "Leave it out, or convert it:"
+        yield place, finding("tokenizer-mixed", message, advice, action, tokenizers=[theirs, ours])
     for place, example, count in _odd_ones(shards, lambda shard: shard.boundary):
         if place not in mixed:
             message = (
@@ -101,46 +101,38 @@ def _copies(shards: Sequence[Summary]) -> Iterator[tuple[int, Finding]]:
     for place, shard in enumerate(shards):
         if shard.content and (earlier := first.setdefault(shard.content, place)) != place:
             message = f"This shard repeats {shards[earlier].path}: the same length, and the same ids wherever sampled."
-            yield (
-                place,
-                finding("duplicate-sequences", message, "Leave one of them out.", same_as=shards[earlier].path),
-            )
+            yield place, finding("duplicate-sequences", message, "Leave one of them out.", same_as=shards[earlier].path)
+
+
+def _lies_beside(shard: Summary, stem: str) -> bool:
+    return bool(storage.starting_with(storage.sibling(shard.path, f"{stem}.")))
+
+
+def _gap(absent: list[str], stops_reader: bool) -> Finding:
+    named = ", ".join(absent[:_MOST_NAMED]) + (", …" if len(absent) > _MOST_NAMED else "")
+    effect = ": MiniLLM's reader stops there without a word" if stops_reader else ""
+    message = f"The numbering has a gap before this shard ({named}){effect}."
+    advice = "Fetch what is missing, or renumber."
+    return finding("file-missing", message, advice, severity=None if stops_reader else "note", missing=absent)
 
 
 def _gaps(shards: Sequence[Summary], whole_folder: bool) -> Iterator[tuple[int, Finding]]:
     series: dict[tuple[str, str, str], dict[int, tuple[int, int]]] = defaultdict(dict)
     for place, shard in enumerate(shards):
         if match := _NUMBERED.fullmatch(storage.file_name(shard.path).rpartition(".")[0]):
-            padded_to = len(match[2]) if match[2].startswith("0") else 1
-            series[os.path.dirname(shard.path), match[1], match[3]][int(match[2])] = (place, padded_to)
+            before, digits, after = match.groups()
+            padded_to = len(digits) if digits.startswith("0") else 1
+            series[os.path.dirname(shard.path), before, after][int(digits)] = (place, padded_to)
     for (_, before, after), members in series.items():
         stops_reader = bool(_READ_UNTIL_GAP.fullmatch(before)) and not after
         previous = -1 if stops_reader and whole_folder and len(members) > 1 else min(members) - 1
         width = max(padded_to for _, padded_to in members.values())
         for number, (place, _) in sorted(members.items()):
-            names = [f"{before}{lost:0{width}}{after}" for lost in range(previous + 1, min(number, previous + 51))]
+            lost = range(previous + 1, number)[:_MOST_SOUGHT]
+            names, previous = [f"{before}{other:0{width}}{after}" for other in lost], number
             # A shard that was merely not asked for is no gap.
-            absent = [
-                name for name in names if not storage.starting_with(storage.sibling(shards[place].path, name + "."))
-            ]
-            if absent:
-                effect = ": MiniLLM's reader stops there without a word" if stops_reader else ""
-                message = (
-                    "The numbering has a gap before this shard "
-                    f"({', '.join(absent[:4])}{', …' * (len(absent) > 4)}){effect}."
-                )
-                severity: Severity | None = None if stops_reader else "note"
-                yield (
-                    place,
-                    finding(
-                        "file-missing",
-                        message,
-                        "Fetch what is missing, or renumber.",
-                        severity=severity,
-                        missing=absent,
-                    ),
-                )
-            previous = number
+            if absent := [name for name in names if not _lies_beside(shards[place], name)]:
+                yield place, _gap(absent, stops_reader)
 
 
 def between(shards: Sequence[Summary], whole_folder: bool) -> Iterator[tuple[int, Finding]]:

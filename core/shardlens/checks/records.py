@@ -9,7 +9,7 @@ from shardlens.checks.case import Case, Conclusion, merged
 from shardlens.dataset.passes import Span
 from shardlens.findings import finding
 from shardlens.shards.boundaries import Boundaries
-from shardlens.storage import manifest
+from shardlens.storage import Source, manifest
 
 
 def _first_difference(ours: Boundaries, theirs: Boundaries) -> int | None:
@@ -42,46 +42,36 @@ def diagnose_companions(case: Case) -> Iterator[Conclusion]:
             yield Conclusion(finding("labels-mismatch", message, advice, first_sequence=first, labels=column.stored))
 
 
+def _changed_blocks(case: Case, file: Source, recorded: list[str]) -> list[tuple[int, int]]:
+    """In bytes, without those that an error accounts for."""
+    is_data, size = file == case.declared.data, manifest.BLOCK_BYTES
+    if case.settings.quick and (is_data or file.size > size):
+        return []
+    scanned = is_data and len(case.facts.checksums) == len(recorded)
+    pairs = zip(case.facts.checksums if scanned else manifest.checksums(file), recorded, strict=False)
+    blocks = [(n * size, min((n + 1) * size, file.size)) for n, (now, then) in enumerate(pairs) if now != then]
+    explained = [place.bytes for found in case.errors for place in found.ranges]
+    return [(low, high) for low, high in blocks if not any(start < high and low < stop for start, stop in explained)]
+
+
 def diagnose_checksums(case: Case) -> Iterator[Conclusion]:
-    """Reports only a change that no other error accounts for."""
+    """Reports only the first change that no other error accounts for."""
     record, shard = case.manifest, case.declared
-    errors = [found for found in case.findings if found.severity == "error"]
-    if record is None or any(not found.ranges for found in errors) or case.shard.data != shard.data:
+    if record is None or any(not found.ranges for found in case.errors) or case.shard.data != shard.data:
         return
-    explained = [place.bytes for found in errors for place in found.ranges]
     for file in shard.files:
-        name = storage.file_name(file.name)
-        is_data = file == shard.data
-        if name not in record.sizes or (errors and (not is_data or file.size != record.sizes[name])):
+        name, spans = storage.file_name(file.name), []
+        if name not in record.sizes or (case.errors and (file != shard.data or file.size != record.sizes[name])):
             continue
-        blocks = []
-        if file.size == record.sizes[name]:
-            if case.settings.quick and (is_data or file.size > manifest.BLOCK_BYTES):
-                continue
-            scanned = is_data and len(case.facts.checksums) == len(record.checksums[name])
-            actual = case.facts.checksums if scanned else manifest.checksums(file)
-            changed = (
-                number
-                for number, pair in enumerate(zip(actual, record.checksums[name], strict=False))
-                if len(set(pair)) > 1
-            )
-            blocks = [
-                (number * manifest.BLOCK_BYTES, min((number + 1) * manifest.BLOCK_BYTES, file.size))
-                for number in changed
-            ]
-            blocks = [(low, high) for low, high in blocks if not any(a < high and low < b for a, b in explained)]
-            if not blocks:
-                continue
-        spans = merged(
-            Span(max(0, low - shard.header_bytes) // shard.width, (high - shard.header_bytes) // shard.width)
-            for low, high in blocks
-            if is_data
-        )
-        where = (
-            f"in bytes {blocks[0][0]:,} to {blocks[0][1]:,}"
-            if blocks
-            else f"in size ({record.sizes[name]:,} bytes then)"
-        )
+        if file.size != record.sizes[name]:
+            where = f"in size ({record.sizes[name]:,} bytes then)"
+        elif blocks := _changed_blocks(case, file, record.checksums[name]):
+            where = "in bytes {:,} to {:,}".format(*blocks[0])
+            if file == shard.data:
+                tokens = np.maximum(np.array(blocks) - shard.header_bytes, 0) // shard.width
+                spans = merged(Span(*block) for block in tokens.tolist())
+        else:
+            continue
         message = f"{name} has changed {where} since shardlens wrote it."
         advice = f"Copy it again. If it was changed on purpose, delete {storage.file_name(record.name)}."
         yield Conclusion(finding("checksum-mismatch", message, advice, file=name), spans, claims=spans)
@@ -90,16 +80,8 @@ def diagnose_checksums(case: Case) -> Iterator[Conclusion]:
 
 def diagnose_readers(case: Case) -> Iterator[Conclusion]:
     shard = case.declared
-    if shard.layout.refusal is None or any(found.severity == "error" for found in case.findings):
+    if shard.layout.refusal is None or case.errors:
         return
     message = f"Megatron-core will refuse this shard: {shard.layout.refusal}."
-    action = shard.action("convert", "megatron", format="megatron")
-    yield Conclusion(
-        finding(
-            "reader-incompatible",
-            message,
-            "For that trainer only, convert it:",
-            action,
-            reader="Megatron-core",
-        )
-    )
+    advice, action = "For that trainer only, convert it:", shard.action("convert", "megatron", format="megatron")
+    yield Conclusion(finding("reader-incompatible", message, advice, action, reader="Megatron-core"))

@@ -38,15 +38,17 @@ def _report(case: Case) -> ShardReport:
     )
 
 
-def _concluded(report: ShardReport, more: Sequence[Finding], ignore: Collection[str]) -> ShardReport:
+def _failure(path: str, error: ShardlensError) -> ShardReport:
+    unknown = dict.fromkeys(("dtype", "sequences", "documents", "tokens", "tokenizer"))
+    return ShardReport(path, UNKNOWN.name, **unknown, verdict="broken", findings=(), error=str(error))
+
+
+def _with_verdict(report: ShardReport, more: Sequence[Finding], ignore: Collection[str]) -> ShardReport:
     if report.error:
         return report
     codes = {found.code for found in report.findings}
-    every = (
-        *report.findings,
-        *(found for found in more if found.code not in codes or found.code == "file-missing"),
-    )
-    kept = by_severity(found for found in every if found.code not in ignore)
+    new = (found for found in more if found.code not in codes or found.code == "file-missing")
+    kept = by_severity(found for found in (*report.findings, *new) if found.code not in ignore)
     return replace(report, findings=kept, verdict=verdict(kept))
 
 
@@ -87,26 +89,13 @@ def check_all(
             if len(entries) == 1:
                 raise
             name = wording.without_secrets(entry.path)
-            reports.append(
-                ShardReport(
-                    path=name,
-                    format="unknown",
-                    dtype=None,
-                    sequences=None,
-                    documents=None,
-                    tokens=None,
-                    tokenizer=None,
-                    verdict="broken",
-                    findings=(),
-                    error=str(error),
-                )
-            )
+            reports.append(_failure(name, error))
             sizes.append((entry, 0))
-            summaries.append(collection.Summary(name, None, None, None))
+            summaries.append(collection.Summary(name))
     if not reports:
         raise discovery.no_shards(paths[0])
     reports = [replace(report, weight=weight) for report, weight in zip(reports, discovery.weights(sizes), strict=True)]
     more: list[list[Finding]] = [list(notes) if place == 0 else [] for place in range(len(reports))]
     for place, found in collection.between(summaries, all(entry.listed for entry in entries)):
         more[place].append(found)
-    return CheckReport(tuple(_concluded(report, extra, ignore) for report, extra in zip(reports, more, strict=True)))
+    return CheckReport(tuple(_with_verdict(report, extra, ignore) for report, extra in zip(reports, more, strict=True)))
