@@ -14,10 +14,10 @@ from shardlens.shards.sample import WINDOW
 
 _LEADING_SPECIALS = 4  # vocabularies keep their special tokens at the start, as fairseq's four are, or at the end
 _FEWEST, _MAJORITY = 3, 0.5  # fewer marks or documents can agree by chance
-_CHANCE_COUNT, _CHANCE_SHARE, _NEARLY_ALL = 2, 0.1, 0.7  # of the boundaries that meet a mark; the last for tiny shards
+_CHANCE_COUNT, _CHANCE_SHARE, _TINY_SHARD_SHARE = 2, 0.1, 0.7  # boundaries that may meet a mark by chance
 _FEWEST_MARKS_PER_SEQUENCE = 0.1  # a rarer id is not what ends the sequences
 _MARKS_MET, _EQUAL_ROWS = 0.4, 0.6  # shares that clear an index: marks at its boundaries, or rows of one length
-_FIRST_SEQUENCES, _FIRST_TOKENS, _MOST_RANGES, _RANGE_TOKENS = 4096, 64 * WINDOW, 200, 1 << 18  # bound the reads
+_FIRST_SEQUENCES, _FIRST_TOKENS, _RANGES_READ, _RANGE_TOKENS = 4096, 64 * WINDOW, 200, 1 << 18  # bound the reads
 _DOUBLED_SHARE, _DOUBLED_STREAM_SHARE = 0.02, 0.3  # in a stream, an empty document also puts two marks side by side
 _DOUBLES_SHOWN = 20  # the fault is the script's, so a few places will do
 _LONGEST_DOCUMENT = 50_000  # tokens; a shorter stream with no mark may be one document
@@ -38,7 +38,7 @@ def _boundaries_mean_something(case: Case, mark: int) -> bool:
     edges = case.edges
     near = (edges.last == mark) | (edges.before_last == mark) | (edges.first == mark) | (edges.second == mark)
     repeated = max(commonest(edges.last)[1], commonest(edges.first)[1])
-    meet_mark = near.sum() > _CHANCE_COUNT + _CHANCE_SHARE * len(near) or near.mean() > _NEARLY_ALL
+    meet_mark = near.sum() > _CHANCE_COUNT + _CHANCE_SHARE * len(near) or near.mean() > _TINY_SHARD_SHARE
     return meet_mark or (repeated >= _MAJORITY and repeated * len(near) >= _FEWEST)
 
 
@@ -68,8 +68,8 @@ def detect_foreign_index(case: Case) -> Case:
     if shard.is_stream or mark is None or len(case.edges.last) < 2 or shard.gaps or not _index_is_foreign(case, mark):
         return case
     message = (
-        f"{storage.file_name(shard.path)} belongs to other data: its sequence boundaries miss the end marks "
-        f"(id {mark}) in {shard.data_name}. It declares {shard.tokens or 0:,} tokens; there are {shard.stored_tokens:,}."
+        f"{storage.file_name(shard.path)} belongs to other data: its sequence boundaries miss the end marks (id {mark})"
+        f" in {shard.data_name}. It declares {shard.tokens or 0:,} tokens; there are {shard.stored_tokens:,}."
     )
     advice = "Find the index that was written with it, or rebuild one from the end marks:"
     found = finding("pair-mismatch", message, advice, case.repair(), end_mark=mark)
@@ -90,7 +90,7 @@ def diagnose_stray_boundaries(case: Case) -> Iterator[Conclusion]:
     mark, stray = case.conventions.separator, []
     if mark is None or case.facts.marked_documents < _FEWEST or case.conventions.labels:
         return
-    for span in _unmarked_ranges(case)[:_MOST_RANGES]:
+    for span in _unmarked_ranges(case)[:_RANGES_READ]:
         first, last = case.shard.range(span.start, min(span.stop, span.start + _RANGE_TOKENS)).sequences
         rows = case.shard.sequences(first, min(last, case.shard.readable_sequences))
         ends = rows.values[rows.offsets[1:][rows.lengths > 0] - 1]

@@ -29,7 +29,7 @@ _MARGIN, _LONGEST_MARGIN = 14.0, 32  # an edge is widened until the evidence aga
 _MARK_REACH = 24  # tokens; an end mark further in than this is taken for part of the damage
 _BYTE_COST, _TOKENIZER_COST = 0.3, 0.05  # off each gain, so that a range ends where nothing speaks for it
 _PRIOR_WEIGHT, _UNSEEN = 0.3, 1e-8  # so that an id which the sample lacks is unlikely, not impossible
-_ALLOWED, _UNLIKELY, _IMPOSSIBLE = -6.0, -17.0, -30.0  # log-likelihoods; the second is about that of _UNSEEN
+_ALLOWED, _UNLIKELY, _IMPOSSIBLE = -6.0, -17.0, -30.0  # log-likelihoods; the second is just above that of _UNSEEN
 _FEWEST_EXTENDED, _EXTENDED_SHARE = 8, 0.3  # ids past the vocabulary in so many windows are added ones, not damage
 _LEAST_GAIN, _LEAST_MEAN_GAIN, _SHORTEST = 30.0, 1.2, 5  # so that neither a few odd ids nor a long drift will do
 _PAIR_BONUS, _POOR_PAIRS = 0.2, -0.3  # mean weights of pairs: text can be a little below 0, and token soup is lower
@@ -39,7 +39,7 @@ _EXTENSION_SHARE = 0.05  # of the ids past the vocabulary; fewer may be added to
 _DECODED_WINDOWS = 12  # without a fingerprint, each takes a round trip through the tokenizer
 _MOST_FOUND, _MOST_UNEXPLAINED = 300, 12  # bound the time spent on a ruined shard
 _MOST_COSTLY_FOUND, _MOST_COSTLY_UNEXPLAINED = 4, 3  # and the requests to a remote one
-_STRIDE, _COSTLY_STRIDE = 6, 2  # steps grow by this fraction of the distance, so that a long range takes few reads
+_STRIDE, _COSTLY_STRIDE = 6, 2  # a step is the distance so far over this, so that a long range takes few reads
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,8 @@ def _byte_explanations(case: Case) -> list[_Explanation]:
     def gains(reading: Shard, shift: int, start: int, stop: int) -> Array:
         other = likelihoods(text_ids(reading, start, stop, shift))
         gain = np.clip(other - likelihoods(text_ids(shard, start, stop)), -_LIMIT, _LIMIT)
-        return np.select([other <= _IMPOSSIBLE, other < _UNLIKELY], [-_LIMIT, np.minimum(gain, 0)], gain) - _BYTE_COST
+        gain[(other < _UNLIKELY) & (gain > 0)] = 0
+        return np.where(other <= _IMPOSSIBLE, -_LIMIT - _BYTE_COST, gain - _BYTE_COST)
 
     shifts = range(1, shard.width)
     shifted = [_Explanation("misaligned", partial(gains, shard, by), {"shift_bytes": by}) for by in shifts]
@@ -202,7 +203,7 @@ def _poorly_fitting(case: Case) -> Array:
         return few.starts[[scores.judge(profile, ids).soup for ids in few.windows]] + WINDOW // 2
     weights = fingerprint.load(profile.family).weights(sample.windows[:, :-1:2], sample.windows[:, 1::2])
     low, high = true_runs(weights.mean(axis=1) < _POOR_PAIRS).T
-    return sample.starts[((low + high) // 2)[np.argsort(low - high)]] + WINDOW // 2
+    return np.asarray(sample.starts[(low + high) // 2][np.argsort(low - high)] + WINDOW // 2)
 
 
 def _suspects(case: Case) -> list[tuple[Array | list[int], bool]]:

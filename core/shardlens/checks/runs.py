@@ -100,7 +100,7 @@ def diagnose_runs(case: Case) -> Iterator[Conclusion]:
         if is_zero and (holes := [span for span in spans if not _are_empty_documents(case, span)]):
             holes = [_exact_edges(case, *span) for span in holes]
             yield _zero_filled(case, holes)
-            case = case.with_claims("zero-filled", *holes)
+            case = case.with_claims("zero-filled", *holes)  # an edge may have taken an id from a run beside it
         elif spans and (profile is None or 0 <= token < profile.size):
             fillers += spans
             filler_ids.append(token)
