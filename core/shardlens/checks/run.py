@@ -31,16 +31,10 @@ def _report(case: Case) -> ShardReport:
         documents=shard.documents,
         tokens=shard.tokens,
         tokenizer=case.identified,
-        verdict="ok",
         findings=case.findings,
         dialect=shard.layout.dialect,
         data_bytes=shard.data.size,
     )
-
-
-def _failure(path: str, error: ShardlensError) -> ShardReport:
-    unknown = dict.fromkeys(("dtype", "sequences", "documents", "tokens", "tokenizer"))
-    return ShardReport(path, UNKNOWN.name, **unknown, verdict="broken", findings=(), error=str(error))
 
 
 def _with_verdict(report: ShardReport, more: Sequence[Finding], ignore: Collection[str]) -> ShardReport:
@@ -89,7 +83,7 @@ def check_all(
             if len(entries) == 1:
                 raise
             name = wording.without_secrets(entry.path)
-            reports.append(_failure(name, error))
+            reports.append(ShardReport(name, UNKNOWN.name, verdict="broken", error=str(error)))
             sizes.append((entry, 0))
             summaries.append(collection.Summary(name))
     if not reports:
