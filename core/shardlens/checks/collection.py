@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import xxhash
 
@@ -32,14 +33,11 @@ class Summary:
 
     @staticmethod
     def of(case: Case) -> "Summary":
-        comparable = not case.conventions.labels and len(case.sample.ids) >= _FEWEST_IDS
+        tokenizer = None if case.has("tokenizer-mismatch", "ids-wrapped") else case.identified
+        if case.conventions.labels or len(case.sample.ids) < _FEWEST_IDS:
+            return Summary(case.declared.path, tokenizer)
         sampled = f"{case.extent}:{xxhash.xxh3_64_hexdigest(case.sample.windows.tobytes())}"
-        return Summary(
-            case.declared.path,
-            case.identified if not case.has("tokenizer-mismatch", "ids-wrapped") else None,
-            _boundary(case) if comparable else None,
-            sampled if comparable and not case.has("zero-filled") else None,
-        )
+        return Summary(case.declared.path, tokenizer, _boundary(case), None if case.has("zero-filled") else sampled)
 
 
 def _boundary(case: Case) -> str | None:
@@ -104,10 +102,6 @@ def _copies(shards: Sequence[Summary]) -> Iterator[tuple[int, Finding]]:
             yield place, finding("duplicate-sequences", message, "Leave one of them out.", same_as=shards[earlier].path)
 
 
-def _lies_beside(shard: Summary, stem: str) -> bool:
-    return bool(storage.starting_with(storage.sibling(shard.path, f"{stem}.")))
-
-
 def _gap(absent: list[str], stops_reader: bool) -> Finding:
     named = ", ".join(absent[:_MOST_NAMED]) + (", …" if len(absent) > _MOST_NAMED else "")
     effect = ": MiniLLM's reader stops there without a word" if stops_reader else ""
@@ -130,13 +124,12 @@ def _gaps(shards: Sequence[Summary], whole_folder: bool) -> Iterator[tuple[int, 
         for number, (place, _) in sorted(members.items()):
             lost = range(previous + 1, number)[:_MOST_SOUGHT]
             names, previous = [f"{before}{other:0{width}}{after}" for other in lost], number
+            path = shards[place].path
             # A shard that was merely not asked for is no gap.
-            if absent := [name for name in names if not _lies_beside(shards[place], name)]:
+            if absent := [name for name in names if not storage.starting_with(storage.sibling(path, f"{name}."))]:
                 yield place, _gap(absent, stops_reader)
 
 
 def between(shards: Sequence[Summary], whole_folder: bool) -> Iterator[tuple[int, Finding]]:
     """Each finding, with the position of the shard that it is reported on."""
-    yield from _differences(shards)
-    yield from _copies(shards)
-    yield from _gaps(shards, whole_folder)
+    return chain(_differences(shards), _copies(shards), _gaps(shards, whole_folder))

@@ -35,7 +35,7 @@ _LEAST_GAIN, _LEAST_MEAN_GAIN, _SHORTEST = 30.0, 1.2, 5  # so that neither a few
 _PAIR_BONUS, _POOR_PAIRS = 0.2, -0.3  # mean weights of pairs: text can be a little below 0, and token soup is lower
 _CLEAR_FIT, _NO_FIT = 3, -8  # log-odds well to either side of `scores.FITS`
 _FEWEST_CONFIRMING, _CONFIRMING_IDS = 200, 8 * WINDOW  # to name another tokenizer, and to allege an unknown one
-_EXTENSION_SHARE = 0.05  # of the ids past the vocabulary; fewer may be added tokens
+_EXTENSION_SHARE = 0.05  # a smaller share of ids past the vocabulary may be added tokens
 _DECODED_WINDOWS = 12  # without a fingerprint, each takes a round trip through the tokenizer
 _MOST_FOUND, _MOST_UNEXPLAINED = 300, 12  # bound the time spent on a ruined shard
 _MOST_COSTLY_FOUND, _MOST_COSTLY_UNEXPLAINED = 4, 3  # and the requests to a remote one
@@ -126,7 +126,8 @@ def _edge(case: Case, explanation: _Explanation, seed: int, direction: int) -> i
     def holds(distance: int) -> bool:
         return bool(outward(distance, distance + WINDOW).sum() > 0)
 
-    inside, outside, stride = 0, 0, _COSTLY_STRIDE if case.shard.data.seeks else _STRIDE
+    inside, outside = 0, 0
+    stride = _COSTLY_STRIDE if case.shard.data.seeks else _STRIDE
     while outside < room and holds(outside):
         inside, outside = outside, outside + max(WINDOW, outside // stride)
     outside = min(outside, room)
@@ -239,8 +240,7 @@ def diagnose_damaged_ranges(case: Case) -> Iterator[Conclusion]:
     for code in dict.fromkeys(explanation.code for explanation, _ in found):
         spans = merged(span for explanation, span in found if explanation.code == code)
         evidence = next(explanation.evidence for explanation, _ in found if explanation.code == code)
-        where, advice = case.where(spans), "Copy it again, or drop the sequences touched:"
-        explains_size = False
+        where, advice, explains_size = case.where(spans), "Copy it again, or drop the sequences touched:", False
         if code == "misaligned":
             message = f"The bytes are shifted by part of an id at {where}, so the ids there are garbage."
             # A byte lost or gained shifts all that follows, and is the same fault as the odd size.

@@ -43,9 +43,7 @@ def _rules(case: Case) -> scan.Rules:
     units = shard.boundaries.count
     if shard.is_stream:
         units = max(units, int(np.sum(ids == anchor) / max(len(ids), 1) * case.extent))
-    one_in = 0 if case.settings.quick or found.labels else max(1, units // _HASHED_UNITS)
     end_marks = {found.eos, *(case.profile.end_marks if case.profile else ())}
-    verify = bool(case.manifest) and not case.settings.quick and shard.byte_at(case.extent) == shard.data.size
     own_pad = case.profile.roles.pad if case.profile else None
     return scan.Rules(
         ceiling=_ceiling(case),
@@ -56,8 +54,8 @@ def _rules(case: Case) -> scan.Rules:
         end_marks=tuple(mark for mark in end_marks if mark is not None),
         harmless_runs=(IGNORED_LABEL, own_pad) if own_pad else (IGNORED_LABEL,),  # a run of 0 may be a hole
         anchor=anchor,
-        hash_one_in=one_in,
-        checksum=verify,
+        hash_one_in=0 if case.settings.quick or found.labels else max(1, units // _HASHED_UNITS),
+        checksum=bool(case.manifest) and not case.settings.quick and shard.byte_at(case.extent) == shard.data.size,
     )
 
 
@@ -67,9 +65,8 @@ def _ranges(case: Case) -> Iterator[Span]:
     reads, size = shard.data.seeks or _QUICK_READS, _QUICK_BYTES // shard.width
     if case.settings.quick and extent > reads * size:
         yield from (Span(int(start), int(start) + size) for start in np.linspace(0, extent - size, reads))
-        return
-    block, skip = manifest.BLOCK_BYTES // shard.width, shard.header_bytes // shard.width
-    if extent:
+    elif extent:
+        block, skip = manifest.BLOCK_BYTES // shard.width, shard.header_bytes // shard.width
         yield from (Span(max(start, 0), min(start + block, extent)) for start in range(-skip, extent, block))
 
 
@@ -91,10 +88,8 @@ def _diagnose_limits(case: Case) -> Iterator[Conclusion]:
 
 
 def _scanned(case: Case, pool: Pool, progress: Progress) -> Case:
-    scanning, width = (
-        Pass(partial(scan.scan, case.shard, _rules(case)), scan.Facts.absorb, scan.Facts()),
-        case.shard.width,
-    )
+    work, width = partial(scan.scan, case.shard, _rules(case)), case.shard.width
+    scanning = Pass(work, scan.Facts.absorb, scan.Facts())
     facts = scanning.run(_ranges(case), case.extent, pool, lambda done, total: progress(done * width, total * width))
     return replace(case, facts=facts)
 
@@ -103,7 +98,7 @@ def _scanned(case: Case, pool: Pool, progress: Progress) -> Case:
 _DIAGNOSES: tuple[Callable[[Case], Iterator[Conclusion]], ...] = (
     runs.diagnose_runs,
     damaged_ranges.diagnose_damaged_ranges,  # skips holes and filler
-    boundaries.diagnose_stray_boundaries,  # skips those and the damaged ranges, which have lost their end marks too
+    boundaries.diagnose_stray_boundaries,  # skips the claimed tokens, which have lost their end marks too
     sizes.diagnose_size,  # unless a shift or stray boundaries explain it
     id_range.diagnose_added_ids,  # skips the claimed tokens
     id_range.diagnose_id_range,  # skips the claimed tokens and the added ids

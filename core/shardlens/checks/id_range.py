@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from shardlens import wording
-from shardlens.checks import scan
 from shardlens.checks.case import Case, Conclusion, merged
-from shardlens.checks.scan import Cluster
+from shardlens.checks.scan import Cluster, Rules, suspects_in
 from shardlens.dataset.passes import Span
 from shardlens.findings import finding
 from shardlens.shards.columns import IGNORED_LABEL
@@ -37,7 +36,7 @@ def allowed_ids(case: Case) -> tuple[int, ...]:
 
 def _beyond(case: Case, limit: int) -> list[Cluster]:
     """The scan's suspects that are past the limit and unclaimed. Only doubtful clusters are read again."""
-    rules, beyond = scan.Rules(limit, allowed_ids(case)), []
+    rules, beyond = Rules(limit, allowed_ids(case)), []
     clusters = [cluster for cluster in case.facts.clusters if cluster.smallest < 0 or cluster.largest >= limit]
     unclaimed = set(case.unclaimed([Span(cluster.start, cluster.stop) for cluster in clusters]))
     for cluster in clusters:
@@ -46,7 +45,7 @@ def _beyond(case: Case, limit: int) -> list[Cluster]:
             beyond.append(cluster)
         elif not any(claim.start <= start and stop <= claim.stop for claim in case.claimed_spans):
             ids = case.shard.ids(start, stop)
-            places = np.flatnonzero(scan.suspects_in(ids, rules)) + start
+            places = np.flatnonzero(suspects_in(ids, rules)) + start
             if len(places := places[~case.claimed(places)]):
                 first, last, values = int(places[0]), int(places[-1]), ids[places - start]
                 beyond.append(Cluster(first, last + 1, len(places), int(values.min()), int(values.max())))

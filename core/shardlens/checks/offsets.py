@@ -14,8 +14,8 @@ from shardlens.shards.shard import Shard
 from shardlens.storage.derived import Joined, Piece
 
 _LOOK = 6  # boundaries judged together, since a healthy shard may lack the odd end mark
-_FEWEST_SEQUENCES = 3  # with fewer, an ordinary id can pass for the end mark
 _MOVED_SHARE, _USUAL_END = 0.8, 0.7  # of those boundaries: not all, for the same reason
+_FEWEST_SEQUENCES = 3  # with fewer, an ordinary id can pass for the end mark
 _PADDED_SHARE = 0.5  # where the id before the mark is so often the same, it is padding and shows no place
 
 
@@ -46,11 +46,9 @@ def _first_misplaced(shard: Shard, before: int, mark: bytes) -> int:
 
 
 def realign(case: Case) -> Case:
-    shard = case.shard
-    if shard.index is None or not shard.tokens or shard.gaps or shard.index.count < _FEWEST_SEQUENCES:
-        return case
-    shift, count = shard.data.size - shard.byte_at(shard.tokens), shard.index.count
-    if not shift:
+    shard, count = case.shard, case.shard.boundaries.count
+    shift = shard.data.size - shard.byte_at(shard.tokens or 0)
+    if not shift or shard.index is None or not shard.tokens or shard.gaps or count < _FEWEST_SEQUENCES:
         return case
     mark = shard.data.read(shard.data.size - shard.width, shard.width).tobytes()
     tail = max(0, count - _LOOK)

@@ -10,11 +10,10 @@ from shardlens.checks.id_range import stated_limit
 from shardlens.dataset.passes import Span
 from shardlens.findings import finding
 from shardlens.formats import other_files, width
-from shardlens.shards import sample as sampling
 from shardlens.shards.boundaries import Rescaled
 from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import Array
-from shardlens.shards.sample import Sample, distinct_per_row, inverted
+from shardlens.shards.sample import Sample, distinct_per_row, inverted, take
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.tokenizers.identification import ranking
 
@@ -41,7 +40,7 @@ def _is_known_text(shard: Shard, sample: Sample) -> bool:
 
 
 def _quality(shard: Shard) -> int:
-    varied = _varied(sampling.take(shard, _WINDOWS, 0, shard.stored_tokens))
+    varied = _varied(take(shard, _WINDOWS, 0, shard.stored_tokens))
     if _is_known_text(shard, varied):
         return _KNOWN_TEXT
     in_place = not len(varied.starts) or inverted(varied.windows, shard.width).mean() < _NEARLY_ALL
@@ -99,7 +98,7 @@ def settle_width(case: Case) -> Case:
 
 
 def _fits_better_in_range(case: Case, other: Shard) -> bool:
-    limit, ids, others = stated_limit(case), case.sample.spread(_WINDOWS).ids, sampling.take(other, _WINDOWS).ids
+    limit, ids, others = stated_limit(case), case.sample.spread(_WINDOWS).ids, take(other, _WINDOWS).ids
     if limit is None or len(ids) < _FEWEST_IDS:
         return False
     return bool(np.mean((ids < 0) | (ids >= limit)) > _BEYOND_SHARE and np.all((others >= 0) & (others < limit)))
@@ -107,12 +106,12 @@ def _fits_better_in_range(case: Case, other: Shard) -> bool:
 
 def settle_byte_order(case: Case) -> Case:
     """For a fault that covers the whole file. `damaged_ranges` finds those that cover a part."""
-    shard, varied = case.shard, _varied(case.sample).spread(_ORDER_WINDOWS)
-    if not has_byte_order(shard) or not len(varied.starts):
+    if not has_byte_order(shard := case.shard):
         return case
+    varied = _varied(case.sample).spread(_ORDER_WINDOWS)
     wrong = inverted(varied.windows, shard.width)
     # A window too short or too odd to tell by its bytes is left to the fingerprints.
-    if _is_known_text(shard, varied.select(~wrong)):
+    if not len(wrong) or _is_known_text(shard, varied.select(~wrong)):
         return case
     swapped = shard.with_ids(dtype=shard.dtype.newbyteorder())
     readings = [swapped, *(shard.with_ids(header_bytes=shard.header_bytes + by) for by in range(1, shard.width))]
@@ -127,7 +126,7 @@ def settle_byte_order(case: Case) -> Case:
 
 def _variety(reading: Shard) -> float:
     """Swapped and shifted bytes look alike one by one; the true reading repeats whole ids most."""
-    return len(np.unique(sampling.take(reading, _WINDOWS).ids)) * (_SWAP_PREFERRED if reading.dtype.isnative else 1)
+    return len(np.unique(take(reading, _WINDOWS).ids)) * (_SWAP_PREFERRED if reading.dtype.isnative else 1)
 
 
 def _adopt(case: Case, reading: Shard) -> Case:

@@ -46,10 +46,8 @@ def _wrapped_tokenizer(case: Case, best: Score | None, ids: Array) -> Profile | 
         if loses_text or _end_mark_wrapped(case, stated):
             return stated
     family = best.profile.family if best else None
-    for entry in catalogue.CATALOGUE.values():
-        if family and family in (entry.name, entry.extends) and _end_mark_wrapped(case, Profile.of_entry(entry)):
-            return Profile.of_entry(entry)
-    return None
+    related = (entry for entry in catalogue.CATALOGUE.values() if family and family in (entry.name, entry.extends))
+    return next((profile for profile in map(Profile.of_entry, related) if _end_mark_wrapped(case, profile)), None)
 
 
 def _with_wrapped(case: Case, profile: Profile) -> Case:
@@ -112,9 +110,7 @@ def settle_tokenizer(case: Case) -> Case:
         why = "No known tokenizer clearly fits the ids"
         if len(scores.distinct_pairs(ids)[0]) < _FEW_PAIRS:
             why = f"{wording.count(len(ids), 'id')} are too few to tell"
-        if stated:
-            return case.with_finding(finding("tokenizer-unknown", f"{why}; nothing speaks against {stated.name}."))
-        advice = "Name the tokenizer with -t, or its size with --vocab-size."
-        message = f"{why}, so they were not compared with a vocabulary."
-        return case.with_finding(finding("tokenizer-unknown", message, advice))
+        rest = f"; nothing speaks against {stated.name}" if stated else ", so they were not compared with a vocabulary"
+        advice = "" if stated else "Name the tokenizer with -t, or its size with --vocab-size."
+        case = case.with_finding(finding("tokenizer-unknown", f"{why}{rest}.", advice))
     return case
