@@ -31,22 +31,18 @@ def _report(case: Case) -> ShardReport:
         documents=shard.documents,
         tokens=shard.tokens,
         tokenizer=case.identified,
-        verdict="ok",
-        findings=tuple(case.findings),
+        findings=case.findings,
         dialect=shard.layout.dialect,
         data_bytes=shard.data.size,
     )
 
 
-def _concluded(report: ShardReport, more: Sequence[Finding], ignore: Collection[str]) -> ShardReport:
+def _with_verdict(report: ShardReport, more: Sequence[Finding], ignore: Collection[str]) -> ShardReport:
     if report.error:
         return report
     codes = {found.code for found in report.findings}
-    every = (
-        *report.findings,
-        *(found for found in more if found.code not in codes or found.code == "file-missing"),
-    )
-    kept = by_severity(found for found in every if found.code not in ignore)
+    new = (found for found in more if found.code not in codes or found.code == "file-missing")
+    kept = by_severity(found for found in (*report.findings, *new) if found.code not in ignore)
     return replace(report, findings=kept, verdict=verdict(kept))
 
 
@@ -78,7 +74,7 @@ def check_all(
                 continue
             pool.require_visible(local_paths(shard))
             case = examine(shard, settings, candidates, pool, advance)
-            if entry.listed and shard.layout.bare and case.has("not-a-shard"):
+            if entry.listed and case.holds_no_ids:
                 continue
             reports.append(_report(case))
             sizes.append((entry, 0 if entry.listed and is_labels(entry.path) else shard.tokens or shard.stored_tokens))
@@ -87,26 +83,13 @@ def check_all(
             if len(entries) == 1:
                 raise
             name = wording.without_secrets(entry.path)
-            reports.append(
-                ShardReport(
-                    path=name,
-                    format="unknown",
-                    dtype=None,
-                    sequences=None,
-                    documents=None,
-                    tokens=None,
-                    tokenizer=None,
-                    verdict="broken",
-                    findings=(),
-                    error=str(error),
-                )
-            )
+            reports.append(ShardReport(name, UNKNOWN.name, verdict="broken", error=str(error)))
             sizes.append((entry, 0))
-            summaries.append(collection.Summary(name, None, None, None))
+            summaries.append(collection.Summary(name))
     if not reports:
         raise discovery.no_shards(paths[0])
     reports = [replace(report, weight=weight) for report, weight in zip(reports, discovery.weights(sizes), strict=True)]
     more: list[list[Finding]] = [list(notes) if place == 0 else [] for place in range(len(reports))]
     for place, found in collection.between(summaries, all(entry.listed for entry in entries)):
         more[place].append(found)
-    return CheckReport(tuple(_concluded(report, extra, ignore) for report, extra in zip(reports, more, strict=True)))
+    return CheckReport(tuple(_with_verdict(report, extra, ignore) for report, extra in zip(reports, more, strict=True)))
