@@ -46,7 +46,7 @@ class Matches:
 def _match(member: Member, start: int, stop: int, tokenizer: Tokenizer | None) -> Match:
     shard, sentinel = member.shard, member.conventions.sentinel
     sequence = shard.boundaries.ended_by(start)
-    first, end = shard.boundaries.offsets(sequence, sequence + 1).tolist()
+    first, end = shard.boundaries.span(sequence)
     low, high = (0, shard.readable_tokens) if member.conventions.packed else (first, end)
     low = max(low, start - _CONTEXT)
     ids = shard.ids(low, min(high, stop + _CONTEXT))

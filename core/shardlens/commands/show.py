@@ -120,7 +120,7 @@ def _sequence(
     number, row = dataset.sequences.locate(index)
     member = dataset.members[number]
     shard, sentinel = member.shard, member.conventions.sentinel
-    first, end = shard.boundaries.offsets(row, row + 1).tolist()
+    first, end = shard.boundaries.span(row)
     start = min(first + offset, end)
     ids = shard.ids(start, min(start + most, end))
     masked, is_text = shard.masked(start, start + len(ids)), not (shard.modes and shard.modes.at(row))
@@ -188,7 +188,7 @@ def extent(path: PathLike, sequence: int, dtype: str | None = None) -> tuple[int
     if sequence >= _readable(dataset):
         return _readable(dataset), 0
     number, row = dataset.sequences.locate(sequence)
-    start, stop = dataset.shards[number].boundaries.offsets(row, row + 1).tolist()
+    start, stop = dataset.shards[number].boundaries.span(row)
     return _readable(dataset), stop - start
 
 
@@ -197,5 +197,5 @@ def locate(path: PathLike, byte: int, dtype: str | None = None) -> tuple[int, in
     shard = open_single(path, dtype).shards[0]
     token = max(0, byte - shard.header_bytes) // shard.width
     sequence = max(0, min(shard.boundaries.ended_by(token), shard.readable_sequences - 1))
-    start, stop = shard.boundaries.offsets(sequence, sequence + 1).tolist()
+    start, stop = shard.boundaries.span(sequence)
     return sequence, token - start if token < stop else 0

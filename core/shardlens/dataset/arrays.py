@@ -26,7 +26,8 @@ class Track:
 
     def read(self, start: int, stop: int) -> Array:
         found = self.values(start, stop)
-        if len(found) != stop - start or any(start < last and first < stop for first, last in self.shard.gaps):
+        in_gap = self.shard.gaps and any(start < last and first < stop for first, last in self.shard.gaps)
+        if in_gap or len(found) != stop - start:
             raise ShardlensError(
                 f"{self.shard.path} is damaged: some of its tokens {start:,} to {stop:,} are missing.",
                 f"See why with: {self.shard.action('check')}",
@@ -79,7 +80,7 @@ class Arrays(Sequence[Array]):
             return [self[row] for row in range(len(self))[index]]
         number, row = self.locate(index)
         track = self.tracks[number]
-        return track.read(*track.boundaries.offsets(row, row + 1).tolist())
+        return track.read(*track.boundaries.span(row))
 
     def __iter__(self) -> Iterator[Array]:
         for track in self.tracks:

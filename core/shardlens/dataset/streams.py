@@ -135,7 +135,7 @@ class Stream:
         return _MarkedDocuments(before[-1], self, before)
 
     def document(self, number: int) -> Batch:
-        ids = self.ids(*self.documents.offsets(number, number + 1).tolist())
+        ids = self.ids(*self.documents.span(number))
         return Batch.of(Ragged.of_arrays([ids]))
 
 

@@ -1,5 +1,6 @@
 """Read a whole index once: is it sound, which half of it can be trusted, and are its rows equal?"""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from shardlens.findings import Finding, Range, finding
 from shardlens.formats import pairs, width
 from shardlens.shards.boundaries import CHUNK, Boundaries, Lengths, Pointers, Rows
 from shardlens.shards.columns import Column
+from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Shard
 
 _SHORTEST_ROW = 8  # shorter sequences are equally long by chance
@@ -21,6 +23,16 @@ def _index_file(shard: Shard) -> storage.Source:
     return next((file for file in shard.files if file != shard.data), shard.data)
 
 
+def _is_sound(index: Pointers) -> bool:
+    """The usual case, settled at the speed of memory."""
+    for start in range(0, index.count, CHUNK):
+        pointers, lengths = index.pointers.read(start, start + CHUNK + 1), index.lengths.read(start, start + CHUNK)
+        steps = np.multiply(lengths[: len(pointers) - 1], index.unit, dtype=np.int64)
+        if (start == 0 and pointers[0]) or lengths.min() < 0 or not np.array_equal(np.diff(pointers), steps):
+            return False
+    return not index.count or index.end == index.offset(index.count - 1) + index.lengths.at(index.count - 1)
+
+
 def _compare_pointers(shard: Shard, index: Pointers) -> Shard:
     """Every writer derives its pointers from its lengths, so any difference is damage."""
     total, wrong, first, negative, only_wraps = 0, 0, index.count, False, True
@@ -29,14 +41,11 @@ def _compare_pointers(shard: Shard, index: Pointers) -> Shard:
         ends = np.cumsum(lengths) + total
         expected, pointers = (ends - lengths) * index.unit, index.pointers.read(start, start + len(lengths))
         total = int(ends[-1])
-        if lengths.min() >= 0 and np.array_equal(expected, pointers):
+        if not (bad := (expected != pointers) | (lengths < 0)).any():
             continue
-        bad = (expected != pointers) | (lengths < 0)
         wrong, first = wrong + int(bad.sum()), min(first, start + int(bad.argmax()))
         negative |= bool(lengths.min() < 0)
         only_wraps &= bool(np.all(((expected - pointers)[bad] % 2**32 == 0) & (expected[bad] >= 2**31)))
-    if not wrong and total == index.end:
-        return shard
 
     lengths_fit = not negative and total * shard.width == shard.data.size
     if lengths_fit or (not negative and (only_wraps or wrong < (index.count - first) / 2)):
@@ -68,18 +77,24 @@ def _first_wrong_length(index: Pointers, first_wrong: int) -> int:
     return first_wrong if negative else max(0, first_wrong - 1)
 
 
-def _measure(shard: Shard, index: Boundaries) -> Shard:
-    """Count empty sequences and find equal rows. An index that goes backwards is kept up to there."""
-    empty, row, equal = 0, 0, True
+def _with_order_checked(shard: Shard, index: Boundaries) -> Shard:
+    """An index that goes backwards is kept up to there."""
     for start, offsets in index.chunks():
-        lengths = np.diff(offsets)
-        if lengths.min() < 0 or offsets.max() > _LONGEST_SHARD or offsets.min() < 0 or (start == 0 and offsets[0]):
-            bad = (lengths < 0) | (offsets[1:] > _LONGEST_SHARD) | (offsets[1:] < 0)
-            return _up_to(shard, index, 0 if start == 0 and offsets[0] else max(0, start + int(bad.argmax()) - 1))
+        if start == 0 and offsets[0]:
+            return _up_to(shard, index, 0)
+        if (bad := (offsets[1:] < offsets[:-1]) | (offsets[1:] > _LONGEST_SHARD)).any():
+            return _up_to(shard, index, max(0, start + int(bad.argmax()) - 1))
+    return _measure(shard, index, (np.diff(offsets) for _, offsets in index.chunks()))
+
+
+def _measure(shard: Shard, index: Boundaries, chunks: Iterable[Array]) -> Shard:
+    """From the lengths: count the empty sequences, and find equal rows, of which the last may be short."""
+    empty, row, unequal, last = 0, 0, 0, 0
+    for number, lengths in enumerate(chunks):
+        row, last = row if number else int(lengths[0]), int(lengths[-1])
         empty += len(lengths) - int(np.count_nonzero(lengths))
-        row = row if start else int(lengths[0])
-        body = lengths[:-1] if start + len(lengths) == index.count else lengths
-        equal = equal and bool(np.all(body == row)) and lengths[-1] <= row
+        unequal += int(np.count_nonzero(lengths != row))
+    equal = unequal == 0 or (unequal == 1 and last < row)
     # Two sequences say too little, unless they are alike or the length is a round one.
     enough = index.count > 2 or (index.count == 2 and index.offset(2) == 2 * row) or row % _ROUND_LENGTH == 0
     return replace(shard, empty_sequences=empty, row_length=row if equal and enough and row >= _SHORTEST_ROW else None)
@@ -99,7 +114,8 @@ def _check_documents(shard: Shard) -> Finding | None:
         return None
     problem = None if len(table) and table.at(0) == 0 else "does not start at 0"
     for start in range(0, len(table) - 1, CHUNK):
-        back = np.diff(table.read(start, start + CHUNK + 1)) < 0
+        entries = table.read(start, start + CHUNK + 1)
+        back = entries[1:] < entries[:-1]
         if problem is None and back.any():
             problem = f"goes backwards at document {start + int(back.argmax()):,}"
     if problem is None and len(table) > 1 and (last := table.at(len(table) - 1)) != sequences:
@@ -112,7 +128,7 @@ def _check_documents(shard: Shard) -> Finding | None:
 
 def _mended(shard: Shard, column: Column) -> Column:
     """A companion's own index wraps round just as the shard's does."""
-    if not isinstance(column.index, Pointers):
+    if not isinstance(column.index, Pointers) or _is_sound(column.index):
         return column
     alone = Shard(column.data.name, shard.layout, (column,), index=column.index)
     return replace(column, index=_compare_pointers(alone, column.index).index)
@@ -125,13 +141,16 @@ def audited(shard: Shard) -> Shard:
     if isinstance(index, Rows):
         return replace(shard, row_length=index.length)
     if index and shard.layout.decoded:  # its lengths cost a full decode and can't be wrong, so look at the first
-        first = _measure(shard, replace(index, count=min(index.count, _DECODED_ROWS)))
+        first = _with_order_checked(shard, replace(index, count=min(index.count, _DECODED_ROWS)))
         whole_rows = first.row_length and -(-(shard.tokens or 0) // first.row_length) == index.count
         return replace(first, row_length=first.row_length if whole_rows else None)
-    if isinstance(index, Pointers):
-        shard = _compare_pointers(shard, index)
-    if shard.index:
-        shard = _measure(shard, shard.index)
+    if isinstance(index, Pointers) and _is_sound(index):
+        shard = _measure(
+            shard, index, (index.lengths.read(start, start + CHUNK) for start in range(0, index.count, CHUNK))
+        )
+    else:
+        shard = _compare_pointers(shard, index) if isinstance(index, Pointers) else shard
+        shard = _with_order_checked(shard, shard.index) if shard.index else shard
     if defect := _check_documents(shard):
         shard = replace(shard, document_starts=None).with_defect(defect)
     if shard.index is None and shard.width_evidence == "":

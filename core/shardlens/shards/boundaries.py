@@ -27,6 +27,10 @@ class Boundaries:
         """The token offsets of sequences `start` to `stop`, both included: one more than sequences."""
         raise NotImplementedError
 
+    def span(self, sequence: int) -> list[int]:
+        """Where one sequence starts and stops."""
+        return list(self.offsets(sequence, sequence + 1).tolist())
+
     def offset(self, sequence: int) -> int:
         return int(self.offsets(sequence, sequence)[0])
 
@@ -94,6 +98,12 @@ class Pointers(Boundaries):
     def offsets(self, start: int, stop: int) -> Array:
         found = self.pointers.read(start, min(stop + 1, self.count)) // self.unit
         return np.append(found, self.end) if stop == self.count else found
+
+    def span(self, sequence: int) -> list[int]:
+        if sequence + 1 == self.count:
+            return super().span(sequence)
+        start, stop = self.pointers.read(sequence, sequence + 2).tolist()
+        return [start // self.unit, stop // self.unit]  # for two numbers, NumPy's division would take longest
 
 
 @dataclass(frozen=True)

@@ -32,9 +32,7 @@ class Column:
 
     def read(self, start: int, stop: int, shift: int = 0) -> Array:
         """The values from `start` to `stop`, or as many as are there, read `shift` bytes further on."""
-        width, start = self.dtype.itemsize, max(int(start), 0)
-        content = self.data.read(self.header_bytes + shift + start * width, (int(stop) - start) * width)
-        return content[: len(content) // width * width].view(self.dtype)
+        return self.data.values(self.header_bytes + shift, self.dtype, start, stop)
 
 
 class Table(Protocol):

@@ -60,12 +60,12 @@ class LocalFile(Source):
 class _Descriptor:
     """Closed once no thread uses it."""
 
-    def __init__(self, file: LocalFile) -> None:
+    def __init__(self, path: str, size: int, modified: int) -> None:
         with system_errors():
-            self.number = os.open(file.path, os.O_RDONLY)
+            self.number = os.open(path, os.O_RDONLY)
         weakref.finalize(self, os.close, self.number)
         now = os.fstat(self.number)
-        self.is_same_file = (now.st_size, now.st_mtime_ns) == (file.size, file.modified)
+        self.is_same_file = (now.st_size, now.st_mtime_ns) == (size, modified)
 
 
 _descriptor = lru_cache(maxsize=_HELD_FILES)(_Descriptor)
@@ -75,7 +75,7 @@ class _HeldFile(LocalFile):
     def _read(self, offset: int, count: int) -> Array:
         if count >= _SMALLEST_MAPPING:
             return super()._read(offset, count)
-        descriptor = _descriptor(self)
+        descriptor = _descriptor(self.path, self.size, self.modified)
         if not descriptor.is_same_file or len(data := os.pread(descriptor.number, count, offset)) < count:
             raise self._changed()
         return np.frombuffer(data, np.uint8)

@@ -28,8 +28,15 @@ class Source:
 
     def read(self, offset: int, count: int) -> Array:
         """Up to `count` bytes, as uint8: fewer at the end, none past it."""
-        count = min(count, self.size - offset)
+        if offset + count > self.size:
+            count = self.size - offset
         return self._read(offset, count) if count > 0 and offset >= 0 else np.zeros(0, np.uint8)
+
+    def values(self, offset: int, dtype: np.dtype[Any], start: int, stop: int) -> Array:
+        """A slice of the array that begins at a byte offset, or as much of it as is there whole."""
+        width, start = dtype.itemsize, int(start) if start > 0 else 0
+        content = self.read(offset + start * width, (int(stop) - start) * width)
+        return np.frombuffer(content, dtype, len(content) // width)
 
     def head(self, count: int) -> bytes:
         return self.read(0, count).tobytes()
@@ -56,9 +63,7 @@ class StoredArray:
         return self.offset + self.declared * self.dtype.itemsize
 
     def read(self, start: int, stop: int) -> Array:
-        start, stop = max(int(start), 0), min(int(stop), len(self))
-        width = self.dtype.itemsize
-        return self.source.read(self.offset + start * width, (stop - start) * width).view(self.dtype)
+        return self.source.values(self.offset, self.dtype, start, min(stop, self.declared))
 
     def at(self, position: int) -> int:
         return int(self.read(position, position + 1)[0])
