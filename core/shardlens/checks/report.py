@@ -12,13 +12,13 @@ class ShardReport:
 
     path: str
     format: str
-    dtype: str | None = None
-    sequences: int | None = None
-    documents: int | None = None
-    tokens: int | None = None
-    tokenizer: str | None = None  # identified from the ids
-    verdict: Verdict = "ok"
-    findings: tuple[Finding, ...] = ()
+    dtype: str | None
+    sequences: int | None
+    documents: int | None
+    tokens: int | None
+    tokenizer: str | None  # identified from the ids
+    verdict: Verdict
+    findings: tuple[Finding, ...]
     dialect: str = ""
     data_bytes: int = 0
     weight: float | None = None  # in a blend

@@ -31,6 +31,7 @@ def _report(case: Case) -> ShardReport:
         documents=shard.documents,
         tokens=shard.tokens,
         tokenizer=case.identified,
+        verdict="ok",
         findings=case.findings,
         dialect=shard.layout.dialect,
         data_bytes=shard.data.size,
@@ -83,7 +84,7 @@ def check_all(
             if len(entries) == 1:
                 raise
             name = wording.without_secrets(entry.path)
-            reports.append(ShardReport(name, UNKNOWN.name, verdict="broken", error=str(error)))
+            reports.append(ShardReport(name, "unknown", None, None, None, None, None, "broken", (), error=str(error)))
             sizes.append((entry, 0))
             summaries.append(collection.Summary(name))
     if not reports:
