@@ -8,6 +8,7 @@ import pytest
 import shardlens
 from support import texts
 from support.shards import joined, read_jsonl, read_pair, rows_of, write_pair
+from tokenizers import Tokenizer
 
 EOS = 50256
 SHOUTS = [
@@ -111,3 +112,22 @@ def test_a_folder_shares_its_weight_and_convert_says_that_it_applies_none():
     assert weights == pytest.approx([0.7 * share, 0.7 * (1 - share), 0.3])
     assert "weights are not applied" in " ".join(shardlens.convert("0.7 web 0.3 books", "out").notes)
     assert not shardlens.convert(["web", "books"], "plain").notes
+
+
+@pytest.mark.parametrize("left", [False, True])
+@pytest.mark.parametrize(("pad", "bos"), [(0, []), (EOS, []), (0, [EOS])])
+@pytest.mark.parametrize("short", [{0}, {7, 93}])
+def test_a_few_padded_rows_among_cut_ones_are_found(short, pad, bos, left):
+    rows = [bos + row for row in texts.reference("gpt2")[0](texts.code()) if len(row) > 128 and 0 not in row][:100]
+    rows = [row[: 20 if number in short else 128] for number, row in enumerate(rows)]
+    write_pair("rows", padded(rows, pad, 128, left))
+    assert exported("rows", "gpt2") == Tokenizer.from_file(texts.hub_file("gpt2")).decode_batch(rows)
+
+
+def test_a_mask_finds_the_padded_last_row_of_packed_ones():
+    ids = joined(texts.documents("gpt2")[:60])
+    rows = [ids[start : start + 200] for start in range(0, len(ids), 200)]
+    masks = padded([[1] * len(row) for row in rows], 0, 200)
+    pq.write_table(pa.table({"input_ids": padded(rows, 0, 200), "attention_mask": masks}), "rows.parquet")
+    assert masks[-1][-1] == 0
+    assert "".join(exported("rows.parquet", "gpt2")) == "".join(texts.prose()[:60])

@@ -7,10 +7,12 @@ import numpy as np
 
 from shardlens.dataset import packing, padding
 from shardlens.dataset.padding import Padding
+from shardlens.shards.batch import Batch
 from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import Array, commonest, true_runs
 from shardlens.shards.sample import Edges, Sample, text_ids
 from shardlens.shards.shard import Shard, sentinel_of
+from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.identification.profiles import Profile
 
 _INSPECTED_ROWS, _LONGEST_INSPECTED, _INSPECTED_TOKENS = 48, 1 << 16, 1 << 20  # one small read, even of a remote file
@@ -47,6 +49,10 @@ class Conventions:
     def as_stored(self) -> "Conventions":
         """For work that keeps every id, so also the BOS or the repeated id that rows start with."""
         return replace(self, row_bos=False, row_overlap=False)
+
+    def for_batch(self, batch: Batch, tokenizer: Tokenizer) -> "Conventions":
+        """With the padding that this batch has, where the sample showed none."""
+        return self if self.padding else replace(self, padding=padding.of_few_rows(batch, self.cut, tokenizer))
 
     def fill_of(self, shard: Shard) -> int:
         """How many of the last ids only fill the file up. Writers use a mark for it, so any other run is damage."""
@@ -121,7 +127,7 @@ def _with_rows(
         inner_marks = packing.has_inner_marks(
             sample, len(full[0]), [t for t in (found.eos, found.bos) if t is not None]
         )
-        cut = not inner_marks and packing.are_cut_documents(np.array(full), profile, open_with_bos)
+        cut = not inner_marks and packing.are_cut_documents(np.array(full), profile, found.bos)
     return replace(
         found,
         packed=runs_on and not cut,
@@ -164,5 +170,4 @@ def observe(
         sentinel=_sentinel(shard, rows, ids, eos),
         labels=bool(np.sum(ignored[1:] & ignored[:-1]) > max(2, len(ids) * _LABEL_RUN_SHARE)),
     )
-    found = _with_separator(_with_rows(found, shard, rows, sample, profile), shard, ids)
-    return replace(found, padding=padding.of_cut_documents(edges, profile)) if found.cut else found
+    return _with_separator(_with_rows(found, shard, rows, sample, profile), shard, ids)

@@ -39,7 +39,7 @@ def document_texts(batch: Batch, tokenizer: Tokenizer, conventions: Conventions,
     """Without BOS, end marks, padding, sentinels and images. Other special tokens are spelled out."""
     if batch.modes is not None:
         batch = batch.keep_sequences(batch.modes == 0)
-    roles, ids = tokenizer.roles, batch.ids
+    roles, ids, conventions = tokenizer.roles, batch.ids, conventions.for_batch(batch, tokenizer)
     pads = [
         pad for pad in (roles.pad, conventions.pad) if pad is not None and not is_text_pad(pad, tokenizer, conventions)
     ]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from shardlens.shards.ragged import Array
 from shardlens.shards.sample import Sample
@@ -15,11 +16,11 @@ _SURE = 3.0  # standard errors by which the joints must fall short: one packed s
 
 
 def has_inner_marks(sample: Sample, row_length: int, marks: Sequence[int]) -> bool:
-    """Whether a document is seen to start inside a row. A run of one id after a mark is padding."""
-    ids, next_ids, later_ids = sample.windows[:, :-2], sample.windows[:, 1:-1], sample.windows[:, 2:]
-    columns = (sample.starts[:, None] + np.arange(ids.shape[1])) % row_length
-    inside = np.isin(ids, marks) & (columns > 0) & (columns < row_length - 2)
-    return bool(np.any(inside & (next_ids != later_ids) & ~np.isin(next_ids, [*marks, -1])))
+    """Whether a document is seen to start inside a row. A mark beside a run of one id borders on padding."""
+    earlier, before, token, _, after, later = np.moveaxis(sliding_window_view(sample.windows, 6, axis=1), -1, 0)
+    columns = (sample.starts[:, None] + np.arange(token.shape[1])) % row_length
+    amid_text = (earlier != before) & (after != later) & ~np.isin(before, marks) & ~np.isin(after, [*marks, -1])
+    return bool(np.any(np.isin(token, marks) & amid_text & (columns + 6 <= row_length)))
 
 
 def _affinities(rows: Array, profile: Profile | None) -> tuple[Array, Array, Array]:
@@ -40,8 +41,9 @@ def _affinities(rows: Array, profile: Profile | None) -> tuple[Array, Array, Arr
     return neighbours > 1, strangers > 0, joints > 0
 
 
-def are_cut_documents(rows: Array, profile: Profile | None, open_with_bos: bool) -> bool:
+def are_cut_documents(rows: Array, profile: Profile | None, bos: int | None) -> bool:
     """For consecutive rows with no marks inside: whether the text fails to run on from each into the next."""
+    open_with_bos = np.mean(rows[:, 0] == bos) > 1 / 2  # the others are padded on the left
     neighbours, strangers, joints = _affinities(rows[:, 1:] if open_with_bos else rows, profile)
     gap, shortfall = neighbours.mean() - strangers.mean(), neighbours.mean() - joints.mean()
     if gap <= _SMALLEST_GAP * neighbours.std() or shortfall < gap / 2:

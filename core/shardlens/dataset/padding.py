@@ -1,14 +1,15 @@
 """Padding is a matter of position, not of value: GPT-2's id 0 is `!`, and the end mark often doubles as the pad."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import ATTENTION_MASK
-from shardlens.shards.ragged import Array, commonest, positions_of
-from shardlens.shards.sample import Edges
+from shardlens.shards.ragged import Array, Ragged, commonest, offsets_of, positions_of
 from shardlens.shards.shard import Shard
+from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.identification.profiles import Profile
 
 _SHORTEST_RUN = 3  # two in a row may be a doubled mark
@@ -25,7 +26,7 @@ class Padding:
         """True for the ids that are padding: a run at one end of each sequence."""
         ids, starts, stops = batch.ids, batch.offsets[:-1], batch.offsets[1:]
         is_content = ids != self.id
-        if self.by_mask:
+        if self.by_mask and ATTENTION_MASK in batch.columns:
             is_content |= batch.columns[ATTENTION_MASK] != 0
         content = np.flatnonzero(is_content)
         if self.left:
@@ -42,40 +43,52 @@ class Padding:
         return found
 
 
-def _may_pad(token: int, profile: Profile | None) -> bool:
-    return token != -1 and (profile is None or token in (0, profile.roles.pad) or not profile.is_text(token))
+def _by_mask(batch: Batch) -> Padding | None:
+    mask = batch.columns.get(ATTENTION_MASK)
+    if mask is None or mask.all():
+        return None
+    filled = batch.rows.lengths > 0
+    hidden_first, hidden_last = (np.sum(mask[ends[filled]] == 0) for ends in (batch.offsets[:-1], batch.ends - 1))
+    return Padding(commonest(batch.ids[mask == 0])[0], bool(hidden_first > hidden_last), by_mask=True)
 
 
-def _by_mask(shard: Shard, rows: list[Array]) -> Padding | None:
-    mask = shard.column(ATTENTION_MASK)
-    if mask is None or not rows:
-        return None
-    offsets = shard.boundaries.offsets(0, len(rows))
-    ids, hidden = shard.ids(0, offsets[-1]), mask.read(0, offsets[-1]) == 0
-    if not hidden.any():
-        return None
-    filled = np.diff(offsets) > 0
-    left = hidden[offsets[:-1][filled]].sum() > hidden[offsets[1:][filled] - 1].sum()
-    return Padding(commonest(ids[hidden])[0], bool(left), by_mask=True)
+def _by_runs(rows: Ragged, may_pad: Callable[[int], bool], run: int, fewest: float) -> Padding | None:
+    """The id that at least `fewest` rows have a run of at one end, if it may be a pad."""
+    ids, long = rows.values, rows.lengths > run
+    starts, stops = rows.offsets[:-1][long], rows.offsets[1:][long]
+    changes = offsets_of(ids[1:] != ids[:-1])
+    varied = changes[stops - 1] > changes[starts]  # a row of one id may be a hole
+    for left, first in ((False, stops - run), (True, starts)):
+        ends = ids[first[varied, None] + np.arange(run)]
+        tokens, counts = np.unique(ends[np.ptp(ends, axis=1) == 0, 0], return_counts=True)
+        found = [
+            (count, token) for count, token in zip(counts.tolist(), tokens.tolist(), strict=True) if may_pad(token)
+        ]
+        if found and max(found)[0] >= fewest:
+            return Padding(max(found)[1], left)
+    return None
 
 
 def observe(shard: Shard, rows: list[Array], profile: Profile | None) -> Padding | None:
     """From the first rows of a shard."""
-    if found := _by_mask(shard, rows):
-        return found
-    varied = [row for row in rows if len(row) > _SHORTEST_RUN and np.ptp(row)]
-    for left, side in ((False, slice(-_SHORTEST_RUN, None)), (True, slice(_SHORTEST_RUN))):
-        runs = np.array([row[side][0] for row in varied if np.ptp(row[side]) == 0 and row[side][0] != -1])
-        token, share = commonest(runs)
-        if _may_pad(token, profile) and share * len(runs) >= max(_FEWEST_PADDED, _PADDED_SHARE * len(rows)):
-            return Padding(token, left)
-    return None
+
+    def may_pad(token: int) -> bool:
+        return token != -1 and (profile is None or token in (0, profile.roles.pad) or not profile.is_text(token))
+
+    if not any(map(len, rows)):
+        return None
+    if mask := shard.column(ATTENTION_MASK):
+        first = shard.sequences(0, len(rows))
+        if found := _by_mask(replace(Batch.of(first), columns={ATTENTION_MASK: mask.read(0, len(first.values))})):
+            return found
+    return _by_runs(Ragged.of_arrays(rows), may_pad, _SHORTEST_RUN, max(_FEWEST_PADDED, _PADDED_SHARE * len(rows)))
 
 
-def of_cut_documents(edges: Edges, profile: Profile | None) -> Padding | None:
-    """Where each row is known to be a document, a single padded one is evidence enough."""
-    for left, outer, inner in ((False, edges.last, edges.before_last), (True, edges.first, edges.second)):
-        token, _ = commonest(outer[outer == inner])
-        if profile and _may_pad(token, profile) and not (left and token == profile.roles.bos):
-            return Padding(token, left)
-    return None
+def of_few_rows(batch: Batch, rows_are_documents: bool, tokenizer: Tokenizer) -> Padding | None:
+    """Padding that is too rare for a sample to show. Where each row is a document, one padded row is evidence."""
+
+    def may_pad(token: int) -> bool:
+        return token == 0 or token in tokenizer.specials or token >= tokenizer.size
+
+    by_runs = rows_are_documents and len(batch.ids)
+    return _by_mask(batch) or (_by_runs(batch.rows, may_pad, _SHORTEST_RUN, 1) if by_runs else None)

@@ -104,8 +104,7 @@ def text_segments(
 ) -> Iterator[Segment]:
     """For work on the documents' text. Packed rows are joined and cut at their marks, unless `by_index`."""
     for leader, shards in runs(members):
-        padding = leader.conventions.padding
-        columns = [ATTENTION_MASK] if padding and padding.by_mask else []
+        columns = [ATTENTION_MASK] if all(shard.column(ATTENTION_MASK) for shard in shards) else []
         yield from _segments([shard.with_columns(columns) for shard in shards], leader.conventions, by_index)
 
 

@@ -97,10 +97,13 @@ def _translate_padded(batch: Batch, padding: Padding, conventions: Conventions, 
 
 
 def retokenize_part(part: parts.Part, how: Translation) -> Batch:
-    batch, conventions = parts.whole_documents(part), part.conventions
+    batch, source = parts.whole_documents(part), tokenizers.load(how.source)
+    conventions = part.conventions.for_batch(batch, source)
     padding = conventions.padding
     equal_rows = isinstance(part, IndexedPart) and part.shard.row_length
-    if padding and (equal_rows or is_text_pad(padding.id, tokenizers.load(how.source), conventions)):
+    if padding and conventions.packed:  # only its last row is padded, and the output's needn't be
+        rows = translate(batch.rows.keep(~padding.positions(batch, conventions.eos)), conventions, how, batch.counts)
+    elif padding and (equal_rows or is_text_pad(padding.id, source, conventions)):
         rows = _translate_padded(batch, padding, conventions, how)
     else:  # a pad token of its own is mapped like any special one
         rows = translate(batch.rows, conventions, how, batch.counts)
