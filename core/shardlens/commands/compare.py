@@ -72,7 +72,7 @@ def _texts_of(path: str, fallback: Tokenizer, encoding: str) -> tuple[Iterable[T
     dataset = Dataset([path]).single()
     if dataset.members[0].profile is None:
         dataset = Dataset([path], fallback.spec)
-    return encodings.documents_of(dataset, dataset.members[0].tokenizer()), dataset.tokens
+    return encodings.documents_of(dataset, dataset.members[0].tokenizer), dataset.tokens
 
 
 @command("compare", "opt llama2 --input sample.txt", "Comparing")

@@ -34,7 +34,7 @@ def _first_batch(plan: Plan) -> tuple[int, Batch | None]:
 
 
 def _first_document(plan: Plan) -> tuple[Token, ...]:
-    part = next(iter(next(iter(plan.outputs[0].tasks())).parts(_TOKENS)))
+    part = next(iter(next(iter(plan.outputs[0].tasks())).parts(plan.outputs[0].part_size)))
     rows = part.located()[1].rows
     return tuple(tokens_of(rows[0][:_TOKENS], plan.tokenizers[0], part.conventions.sentinel)) if len(rows) else ()
 

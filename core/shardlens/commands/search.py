@@ -63,7 +63,7 @@ def _match(member: Member, start: int, stop: int, tokenizer: Tokenizer | None) -
 def _pattern(query: str | Sequence[int], member: Member) -> searching.Pattern:
     seen = sample.take(member.shard, _SAMPLED_WINDOWS).ids
     if isinstance(query, str):
-        return searching.of_text(query, member.tokenizer(), seen)
+        return searching.of_text(query, member.tokenizer, seen)
     return searching.of_ids(list(map(int, query)), seen)
 
 

@@ -171,7 +171,7 @@ def show(
     loaded = [tokenizers.load(tokenizers.spec_of(name, engine)) for name in as_list(tokenizer or ())]
     if not loaded:
         try:
-            loaded = [member.tokenizer()]
+            loaded = [member.tokenizer]
             how = "as its manifest says" if member.stated else "identified from the ids"
             notes.append(f"Decoded with {loaded[0].name}, {how}.")
         except ShardlensError as error:

@@ -39,7 +39,7 @@ def tokenizer_if_any(member: Member, notes: list[str]) -> Tokenizer | None:
             f"{member.shard.path} is damaged, so only what can be read is counted. See why with shardlens check."
         )
     try:
-        return member.tokenizer()
+        return member.tokenizer
     except ShardlensError as error:
         notes.append(f"{error} Ids are shown without their text.")
         return None

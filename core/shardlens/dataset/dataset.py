@@ -167,7 +167,7 @@ class Dataset:
         self.documents[index]  # refuses a document that is not all there
         segment = self._segments[number]
         member = next(member for member in self.members if member.shard.path == segment.shards[0].path)
-        return document_texts(segment.document(row), member.tokenizer(), segment.conventions, Counter())[0]
+        return document_texts(segment.document(row), member.tokenizer, segment.conventions, Counter())[0]
 
     def batches(self, tokens: int = BATCH_TOKENS) -> Iterator[Batch]:
         """All the sequences in order, as `batch.ids` and `batch.offsets`, in bounded memory.

@@ -48,12 +48,16 @@ class Member:
     def conventions(self) -> Conventions:
         return self._observed[1]
 
+    @cached_property
     def tokenizer(self) -> Tokenizer:
         if self.profile is None:
             raise ShardlensError(
                 f"No known tokenizer fits the ids of {self.shard.path}.", "Name its tokenizer with -t."
             )
-        return self.profile.tokenizer or replace(tokenizers.load(self.profile.name), roles=self.profile.roles)
+        if self.profile.tokenizer:
+            return self.profile.tokenizer
+        loaded = tokenizers.load(self.profile.name)  # shared where it can be, since its tables take long to build
+        return loaded if loaded.roles == self.profile.roles else replace(loaded, roles=self.profile.roles)
 
 
 @lru_cache(maxsize=32)  # a page asks again at every click

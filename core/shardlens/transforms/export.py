@@ -65,7 +65,7 @@ def plan_export(inputs: Inputs, output: str, pool: Pool, quick: bool) -> Plan:
         raise ShardlensError(f"export can't write {output}.", "Name a .jsonl or .parquet file.")
     first, *others = inputs.dataset.members
     inputs.require_healthy([first], pool, quick)
-    tokenizer = first.tokenizer()
+    tokenizer = first.tokenizer
     members = [first, *(replace(member, spec=replace(inputs.spec, name=tokenizer.name)) for member in others)]
     inputs.require_healthy(members[1:], pool, quick)
     is_parquet = path.suffix.lower() == ".parquet"
