@@ -87,3 +87,10 @@ def test_labels_of_other_lengths_are_never_written_out_of_step():
     write_pair("x_label_document", rows[::-1], "int32")
     with pytest.raises(shardlens.ShardlensError, match="other lengths in labels"):
         shardlens.convert("x_document", "out/x", force=True)
+
+
+def test_a_list_with_as_many_values_in_all_is_not_taken_for_one_per_token():
+    table = pa.table({"input_ids": [[5, 6, 7], [8]], "tags": [[1], [2, 3, 4]]})
+    pq.write_table(table, "in.parquet")
+    shardlens.convert("in.parquet", "out", "parquet")
+    assert pq.read_table("out.parquet").to_pydict() == table.to_pydict()

@@ -19,6 +19,7 @@ from shardlens.shards.shard import Dtype, Shard
 
 MAGIC = b"PAR1"
 _USUAL_COLUMNS = ("input_ids", "tokens", "token_ids", "ids")
+_TINY_TABLE = 1 << 14  # tokens
 _COUNTED_ROWS = 1024  # at a time, where the footer has no count
 _ROW_GROUP_TOKENS = 1 << 21  # small enough to fetch for one row
 _LAYOUT = Layout("parquet", rewritten_as="parquet", decoded=True)
@@ -50,6 +51,15 @@ def _counts(table: Any, column: str) -> list[tuple[int, int | None]]:
     return [(chunk.num_values, chunk.statistics.null_count if chunk.statistics else None) for chunk in chunks]
 
 
+def _lines_up(table: Any, column: str, ids: str) -> bool:
+    """By the footer's counts, which only in a tiny table agree by chance."""
+    counts = _counts(table, ids)
+    if _counts(table, column) != counts or sum(entries for entries, _ in counts) > _TINY_TABLE:
+        return _counts(table, column) == counts
+    ours, theirs = (found.combine_chunks().value_lengths() for found in table.read([column, ids]).columns)
+    return bool(ours.to_pylist() == theirs.to_pylist())
+
+
 def _tokens(table: Any, column: str) -> Iterator[int]:
     for group, (entries, nulls) in enumerate(_counts(table, column)):
         batches = table.iter_batches(row_groups=[group], columns=[column], batch_size=_COUNTED_ROWS)
@@ -65,7 +75,7 @@ def _shard(file: File) -> Shard:
         kind = f"a Parquet table with no {lacking} (it has {', '.join(schema.names)})"
         advice = "Name the column of ids input_ids or tokens; to make a shard from text, use shardlens tokenize."
         return Shard.unreadable(data.name, not_a_shard(data, kind, advice), _LAYOUT)
-    names = [ids, *(name for name in lists if name != ids and _counts(table, name) == _counts(table, ids))]
+    names = [ids, *(name for name in lists if name != ids and _lines_up(table, name, ids))]
     rows = [table.metadata.row_group(group).num_rows for group in range(table.num_row_groups)]
     tokens = list(_tokens(table, ids))
     starts = (tuple(offsets_of(np.array(counts, np.int64)).tolist()) for counts in (rows, tokens))
