@@ -88,7 +88,7 @@ def _unmarked_ranges(case: Case) -> list[Span]:
 def diagnose_stray_boundaries(case: Case) -> Iterator[Conclusion]:
     """A range where the boundaries miss the end marks, in a shard where elsewhere they meet."""
     mark, stray = case.conventions.separator, []
-    if mark is None or case.facts.marked_documents < _FEWEST or case.conventions.labels:
+    if mark is None or case.facts.marked_documents < _FEWEST or case.conventions.are_labels:
         return
     for span in _unmarked_ranges(case)[:_RANGES_READ]:
         first, last = case.shard.range(span.start, min(span.stop, span.start + _RANGE_TOKENS)).sequences
@@ -153,7 +153,7 @@ def _lacks_marks(case: Case) -> bool:
 
 def diagnose_missing_marks(case: Case) -> Iterator[Conclusion]:
     shard, profile, conventions = case.shard, case.profile, case.conventions
-    excused = conventions.labels or conventions.pad is not None or case.has("ids-wrapped", "tokenizer-mixed")
+    excused = conventions.are_labels or conventions.pad is not None or case.has("ids-wrapped", "tokenizer-mixed")
     if excused or not _lacks_marks(case):
         return
     # A bare file may be one long text, and BERT's trainers add [CLS] and [SEP] to sentences themselves.

@@ -34,7 +34,7 @@ class Summary:
     @staticmethod
     def of(case: Case) -> "Summary":
         tokenizer = None if case.has("tokenizer-mismatch", "ids-wrapped") else case.identified
-        if case.conventions.labels or len(case.sample.ids) < _FEWEST_IDS:
+        if case.conventions.are_labels or len(case.sample.ids) < _FEWEST_IDS:
             return Summary(case.declared.path, tokenizer)
         sampled = f"{case.extent}:{xxhash.xxh3_64_hexdigest(case.sample.windows.tobytes())}"
         return Summary(case.declared.path, tokenizer, _boundary(case), None if case.has("zero-filled") else sampled)

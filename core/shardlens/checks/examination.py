@@ -54,7 +54,7 @@ def _rules(case: Case) -> scan.Rules:
         end_marks=tuple(mark for mark in end_marks if mark is not None),
         harmless_runs=(IGNORED_LABEL, own_pad) if own_pad else (IGNORED_LABEL,),  # a run of 0 may be a hole
         anchor=anchor,
-        hash_one_in=0 if case.settings.quick or found.labels else max(1, units // _HASHED_UNITS),
+        hash_one_in=0 if case.settings.quick or found.are_labels else max(1, units // _HASHED_UNITS),
         checksum=bool(case.manifest) and not case.settings.quick and shard.byte_at(case.extent) == shard.data.size,
     )
 

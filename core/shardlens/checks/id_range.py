@@ -28,7 +28,7 @@ def stated_limit(case: Case) -> int | None:
 
 def allowed_ids(case: Case) -> tuple[int, ...]:
     conventions = case.conventions
-    allowed = [conventions.sentinel, IGNORED_LABEL if conventions.labels else None]
+    allowed = [conventions.sentinel, IGNORED_LABEL if conventions.are_labels else None]
     if stated_limit(case) is None:  # the marks may be added tokens
         allowed += [token for token in (conventions.eos, conventions.pad) if token and token > 0]
     return tuple(token for token in allowed if token is not None)

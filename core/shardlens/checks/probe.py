@@ -11,7 +11,6 @@ from shardlens.dataset import conventions
 from shardlens.dataset.passes import Span
 from shardlens.errors import ShardlensError
 from shardlens.findings import finding
-from shardlens.formats.mmididx import is_labels
 from shardlens.shards import sample as sampling
 from shardlens.shards.shard import Shard
 from shardlens.storage import manifest
@@ -64,7 +63,7 @@ def _with_conventions(case: Case) -> Case:
     if profile and profile is not case.settings.stated and roles:
         profile = profile_of(TokenizerSpec(profile.name, roles=roles))
     found = conventions.observe(case.shard, profile, case.sample, case.edges, roles)
-    return replace(case, profile=profile, conventions=replace(found, labels=found.labels or is_labels(case.shard.path)))
+    return replace(case, profile=profile, conventions=found)
 
 
 def probe(case: Case) -> Case:
@@ -78,7 +77,7 @@ def probe(case: Case) -> Case:
     if case.holds_no_ids:
         return case
     case = _with_conventions(tokenizer_fit.settle_tokenizer(case))
-    if case.conventions.labels:
+    if case.conventions.are_labels:
         message = "This is a label shard: -100 marks the tokens that are left out of the loss."
         return case.with_finding(finding("label-shard", message))
     return boundaries.detect_foreign_index(case)

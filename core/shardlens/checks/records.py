@@ -27,19 +27,19 @@ def diagnose_companions(case: Case) -> Iterator[Conclusion]:
     for column in shard.companions:
         name, tokens = storage.file_name(column.data.name), wording.count(shard.tokens, "token")
         if column.index is None:
-            if column.stored != shard.tokens:
-                message = f"{name} has {column.stored:,} entries for {tokens}."
-                yield Conclusion(finding("labels-mismatch", message, advice, labels=column.stored, tokens=shard.tokens))
+            if column.length != shard.tokens:
+                message = f"{name} has {column.length:,} entries for {tokens}."
+                yield Conclusion(finding("labels-mismatch", message, advice, labels=column.length, tokens=shard.tokens))
             continue
         first = _first_difference(shard.boundaries, column.index)
-        if first is None and column.stored < shard.tokens:
-            first = column.index.ended_by(column.stored)
+        if first is None and column.length < shard.tokens:
+            first = column.index.ended_by(column.length)
         if first is not None:
             message = (
                 f"{name} has other lengths than its token shard from sequence {first:,} on "
-                f"({column.stored:,} labels for {tokens})."
+                f"({column.length:,} labels for {tokens})."
             )
-            yield Conclusion(finding("labels-mismatch", message, advice, first_sequence=first, labels=column.stored))
+            yield Conclusion(finding("labels-mismatch", message, advice, first_sequence=first, labels=column.length))
 
 
 def _changed_blocks(case: Case, file: Source, recorded: list[str]) -> list[tuple[int, int]]:

@@ -3,18 +3,18 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from shardlens import formats, wording
+from shardlens import wording
 from shardlens.checks import collection
 from shardlens.checks.case import Case, Settings
 from shardlens.checks.examination import examine
 from shardlens.checks.report import CheckReport, ShardReport
 from shardlens.dataset import discovery
+from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.passes import Pool, Progress
 from shardlens.errors import ShardlensError
 from shardlens.findings import Finding, by_severity, verdict
-from shardlens.formats.mmididx import is_labels
 from shardlens.shards.layout import UNKNOWN
-from shardlens.shards.shard import Dtype, Shard
+from shardlens.shards.shard import Shard
 from shardlens.storage.local import LocalFile
 from shardlens.tokenizers.identification import fingerprint
 from shardlens.tokenizers.identification.profiles import installed_profiles
@@ -52,16 +52,15 @@ def local_paths(shard: Shard) -> list[str]:
 
 
 def check_all(
-    paths: Sequence[str],
+    dataset: Dataset,
     settings: Settings,
-    dtype: Dtype | None,
     ignore: Collection[str],
     notes: Sequence[Finding],
     pool: Pool,
     progress: Progress,
 ) -> CheckReport:
     fingerprint.load_all_soon()
-    entries, candidates = discovery.discover(paths, missing_ok=True), installed_profiles()
+    entries, candidates = dataset.entries, installed_profiles()
     reports, summaries, sizes = [], [], []
     for number, entry in enumerate(entries):
 
@@ -69,16 +68,14 @@ def check_all(
             progress(number * total + done, len(entries) * total)
 
         try:
-            path = entry.path if entry.listed else discovery.discover([entry.path])[0].path
-            shard = formats.open_cached(path, dtype)
-            if entry.is_bystander(shard):
+            if (shard := dataset.open(entry)) is None:
                 continue
             pool.require_visible(local_paths(shard))
             case = examine(shard, settings, candidates, pool, advance)
             if entry.listed and case.holds_no_ids:
                 continue
             reports.append(_report(case))
-            sizes.append((entry, 0 if entry.listed and is_labels(entry.path) else shard.tokens or shard.stored_tokens))
+            sizes.append((entry, 0 if entry.is_companion(shard) else shard.tokens or shard.stored_tokens))
             summaries.append(collection.Summary.of(case))
         except ShardlensError as error:
             if len(entries) == 1:
@@ -88,7 +85,7 @@ def check_all(
             sizes.append((entry, 0))
             summaries.append(collection.Summary(name))
     if not reports:
-        raise discovery.no_shards(paths[0])
+        raise dataset.no_shards()
     reports = [replace(report, weight=weight) for report, weight in zip(reports, discovery.weights(sizes), strict=True)]
     more: list[list[Finding]] = [list(notes) if place == 0 else [] for place in range(len(reports))]
     for place, found in collection.between(summaries, all(entry.listed for entry in entries)):

@@ -10,6 +10,7 @@ from shardlens.checks.report import CheckReport
 from shardlens.checks.run import check_all
 from shardlens.commands.registry import command
 from shardlens.dataset import passes
+from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.passes import no_progress
 from shardlens.errors import ShardlensError
 from shardlens.findings import SEVERITIES, finding
@@ -55,4 +56,4 @@ def check(
         )
     settings = Settings(stated, vocab_size, quick, dtype is not None, spec.roles)
     with passes.pool(workers, scheduler) as pool:
-        return check_all(as_list(paths), settings, as_dtype(dtype), ignored, notes, pool, progress)
+        return check_all(Dataset(as_list(paths), spec, as_dtype(dtype)), settings, ignored, notes, pool, progress)

@@ -9,7 +9,7 @@ from shardlens import arguments, tokenizers, wording
 from shardlens.arguments import PathLike, Paths, as_list, as_name
 from shardlens.commands.registry import command, public
 from shardlens.commands.sources import open_single
-from shardlens.dataset import discovery
+from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.decoding import marked_text
 from shardlens.errors import ShardlensError
 from shardlens.options import Option
@@ -108,7 +108,7 @@ def identify(
 
 def likely_tokenizer(path: str) -> str | None:
     """For a form's default: the name in the first shard's manifest, or the identified one."""
-    profile = open_single(discovery.discover([path])[0].path).members[0].profile
+    profile = open_single(Dataset([path]).entries[0].path).members[0].profile
     return profile.name if profile else None
 
 

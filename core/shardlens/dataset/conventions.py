@@ -16,6 +16,7 @@ from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.identification.profiles import Profile
 
 _INSPECTED_ROWS, _LONGEST_INSPECTED, _INSPECTED_TOKENS = 48, 1 << 16, 1 << 20  # one small read, even of a remote file
+TELLING_ROWS = 3  # two rows may overlap by chance
 _USUAL_END, _FEWEST_ENDS = 0.6, 3  # no ordinary token ends so many documents, and cut ones lack the mark
 _USUAL_START = 0.9  # tokenizers add BOS to every document or to none
 _FEWEST_STARTS = 2  # of a known mark
@@ -23,7 +24,7 @@ _FEWEST_STARTS_OF_UNKNOWN = 4  # since a few documents may open with the same wo
 _PAIRED_SHARE = 0.7  # of the runs of the end mark; empty documents make longer ones
 _ONE_SENTINEL_EACH = 0.8  # of the rows; a cut prompt has lost its own
 _FEWEST_SENTINELS, _SENTINEL_SLACK = 3, 0.3  # in a stream, about as many as end marks
-_LABEL_RUN_SHARE = 1 / 500  # damage makes -100 now and then, but hardly twice in a row
+_CHANCE_LABEL_PAIRS, _LABEL_RUN_SHARE = 2, 1 / 500  # damage makes -100 now and then, but hardly twice in a row
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,9 @@ class Conventions:
     marks_seen: int = 0  # runs of the end mark inside the sample: the evidence for `paired`
     padding: Padding | None = None
     sentinel: int | None = None
-    labels: bool = False  # these are labels, not ids
+    are_labels: bool = False  # and not ids
     packed: bool = False  # documents run on across sequences, so that only the marks tell them apart
-    cut: bool = False  # the rows are equally long because each document was cut to that length
+    truncated: bool = False  # the rows are equally long because each document was cut to that length
     row_bos: bool = False  # every row starts with a BOS that is no part of the stream
     row_overlap: bool = False  # every row repeats the last id of the row before
 
@@ -52,7 +53,7 @@ class Conventions:
 
     def for_batch(self, batch: Batch, tokenizer: Tokenizer) -> "Conventions":
         """With the padding that this batch has, where the sample showed none."""
-        return self if self.padding else replace(self, padding=padding.of_few_rows(batch, self.cut, tokenizer))
+        return self if self.padding else replace(self, padding=padding.of_few_rows(batch, self.truncated, tokenizer))
 
     def fill_of(self, shard: Shard) -> int:
         """How many of the last ids only fill the file up. Writers use a mark for it, so any other run is damage."""
@@ -79,8 +80,7 @@ def _sentinel(shard: Shard, rows: list[Array], ids: Array, eos: int | None) -> i
     value = sentinel_of(shard.dtype)
     if shard.width == 1 or value < 0:
         return None
-    table = shard.document_starts
-    enough = len(rows) > 1 or (table is not None and table.declared == 1)
+    enough = len(rows) > 1 or shard.omits_documents
     if enough and rows and np.mean([np.sum(row == value) == 1 for row in rows]) >= _ONE_SENTINEL_EACH:
         return value
     seen, ends = np.sum(ids == value), np.sum(ids == eos)
@@ -118,20 +118,20 @@ def _with_rows(
 ) -> Conventions:
     full = [row for row in rows if len(row) == shard.row_length]
     open_with_bos = len(full) > 1 and all(row[0] == found.bos for row in full)
-    overlap = len(full) > 2 and all(a[-1] == b[1 if open_with_bos else 0] for a, b in pairwise(full))
+    overlap = len(full) >= TELLING_ROWS and all(a[-1] == b[1 if open_with_bos else 0] for a, b in pairwise(full))
     several = len(rows) > 1 or (len(rows) == 1 and np.sum(rows[0] == found.eos) == 1)
     closed = several and not overlap and all(row[-1] == found.eos for row in rows)
     runs_on = shard.is_stream and not closed and found.padding is None
-    cut = False
+    truncated = False
     if runs_on and len(full) > 1 and not overlap:
         inner_marks = packing.has_inner_marks(
             sample, len(full[0]), [t for t in (found.eos, found.bos) if t is not None]
         )
-        cut = not inner_marks and packing.are_cut_documents(np.array(full), profile, found.bos)
+        truncated = not inner_marks and packing.are_cut_documents(np.array(full), profile, found.bos)
     return replace(
         found,
-        packed=runs_on and not cut,
-        cut=cut,
+        packed=runs_on and not truncated,
+        truncated=truncated,
         row_bos=open_with_bos and not closed and found.padding is None,
         row_overlap=overlap and len({int(row[-1]) for row in full}) > 1,
     )
@@ -162,12 +162,13 @@ def observe(
         given = {role: int(value) for role, value in roles if value.isdecimal()}
     found = Conventions(padding=padding.observe(shard, rows, profile))
     eos = given.get("eos", _end_mark(edges, ids, profile, found.pad))
-    ignored = ids == IGNORED_LABEL
+    ignored_pairs = np.sum((ids[1:] == IGNORED_LABEL) & (ids[:-1] == IGNORED_LABEL))
     found = replace(
         found,
         eos=eos,
         bos=given.get("bos", _opening_mark(edges, ids, profile, eos, found.pad)),
         sentinel=_sentinel(shard, rows, ids, eos),
-        labels=bool(np.sum(ignored[1:] & ignored[:-1]) > max(2, len(ids) * _LABEL_RUN_SHARE)),
+        are_labels=bool(ignored_pairs > max(_CHANCE_LABEL_PAIRS, len(ids) * _LABEL_RUN_SHARE))
+        or shard.layout.holds_labels,
     )
     return _with_separator(_with_rows(found, shard, rows, sample, profile), shard, ids)

@@ -18,7 +18,7 @@ from shardlens.dataset.members import Member
 from shardlens.dataset.passes import spans
 from shardlens.dataset.streams import LONGEST_DOCUMENT
 from shardlens.errors import ShardlensError
-from shardlens.formats.mmididx import is_labels
+from shardlens.formats import other_files
 from shardlens.shards.batch import Batch
 from shardlens.shards.ragged import Array, Ragged
 from shardlens.shards.shard import Dtype, Shard
@@ -35,6 +35,7 @@ class Dataset:
     _dtype: Dtype | None = None
     _column: str | None = None
     _whole_index: bool = True  # if not, a remote index is trusted where its last entry agrees with the data
+    _folder: str = field(default_factory=os.getcwd)  # that the paths were given in
     _pickled_as: str | None = None  # the files' sizes and times, when this is a copy
 
     @staticmethod
@@ -44,33 +45,38 @@ class Dataset:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """As its paths, so that its size doesn't follow the number of shards. The copy opens them when it is read."""
-        return Dataset, (self._anchored, self._spec, self._dtype, self._column, self._whole_index, self._version)
+        version = self._pickled_as or _version_of(self.members)
+        return Dataset, (self._anchored(), self._spec, self._dtype, self._column, self._whole_index, "", version)
+
+    def _anchored(self) -> list[str]:
+        return discovery.anchored(self._paths, self._folder)
+
+    def no_shards(self) -> ShardlensError:
+        return discovery.no_shards(self._paths[0])
 
     @cached_property
-    def _anchored(self) -> list[str]:
-        return discovery.anchored(self._paths, os.getcwd())
+    def entries(self) -> list[discovery.Entry]:
+        """One for each shard. Among several paths, one that can't be found fails only when it is opened."""
+        return discovery.discover(self._paths)
 
-    @property
-    def _version(self) -> str:
-        return self._pickled_as or _version_of(self.members)
-
-    def _open(self, entry: discovery.Entry, alone: bool) -> Shard:
-        if alone and not self._whole_index and storage.is_url(entry.path):
+    def open(self, entry: discovery.Entry) -> Shard | None:
+        """None for some other file that lies among the shards."""
+        if entry.error:
+            raise entry.error
+        if not self._whole_index and len(self.entries) == 1 and storage.is_url(entry.path):
             shard = formats.open_shard(entry.path, self._dtype, self._column, read_index=False)
             if shard.is_whole:
                 return shard
-        return formats.open_cached(entry.path, self._dtype, self._column)
+        shard = formats.open_cached(entry.path, self._dtype, self._column)
+        return None if entry.listed and other_files.is_bystander(shard) else shard
 
     @cached_property
     def members(self) -> tuple[Member, ...]:
         """Label shards that a folder holds come with their token shards, not by themselves."""
-        entries, _ = discovery.discover(self._paths), self._anchored
-        opened = [(entry, self._open(entry, len(entries) == 1)) for entry in entries]
-        found = [
-            (e, shard) for e, shard in opened if not e.is_bystander(shard) and not (e.listed and is_labels(e.path))
-        ]
+        opened = ((entry, self.open(entry)) for entry in self.entries)
+        found = [(entry, shard) for entry, shard in opened if shard and not entry.is_companion(shard)]
         if not found:
-            raise discovery.no_shards(self._paths[0])
+            raise self.no_shards()
         weights = discovery.weights([(entry, shard.readable_tokens) for entry, shard in found])
         members = tuple(Member(shard, self._spec, weight) for (_, shard), weight in zip(found, weights, strict=True))
         if self._pickled_as not in (None, _version_of(members)):
@@ -131,7 +137,7 @@ class Dataset:
     def _column_tracks(self, name: str) -> Sequence[Track]:
         columns = [(shard, held_open(column)) for shard in self.shards if (column := shard.column(name))]
         if len(columns) < len(self.shards):  # a table's other lists, whose lengths are their own
-            return replace(self, _paths=self._anchored, _column=name).readable().sequences.tracks
+            return replace(self, _paths=self._anchored(), _column=name).readable().sequences.tracks
         return [Track(shard, column.index or shard.boundaries, column.read) for shard, column in columns]
 
     @cached_property

@@ -6,11 +6,11 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shardlens import formats, storage, wording
 from shardlens.errors import ShardlensError
-from shardlens.formats import other_files, pairs
+from shardlens.formats import pairs
 from shardlens.shards.shard import Shard
 
 _NEVER_SHARDS = (".json", ".jsonl", ".txt", ".md", ".gz", ".zst", ".py", ".log", ".metadata", ".loss")
@@ -23,10 +23,10 @@ class Entry:
     listed: bool = False  # found in a folder or by a glob, not named
     weight: float | None = None  # of the path in a blend that it was found by
     origin: int = 0  # that path's position
+    error: ShardlensError | None = None  # why no shard was found there
 
-    def is_bystander(self, shard: Shard) -> bool:
-        """Whether this is some other file that lies among the shards, such as a checkpoint."""
-        return self.listed and other_files.is_bystander(shard)
+    def is_companion(self, shard: Shard) -> bool:
+        return self.listed and shard.layout.holds_labels
 
 
 def _main_file(path: str) -> str:
@@ -115,21 +115,21 @@ def _weighted(paths: Sequence[str], folder: str = "") -> list[tuple[str, str | N
     return [(path, None) for path in paths]
 
 
-def discover(paths: Sequence[str], missing_ok: bool = False) -> list[Entry]:
-    """One entry per shard, in the order given. With `missing_ok`, a path that fails stays as typed."""
+def discover(paths: Sequence[str]) -> list[Entry]:
+    """One entry per shard, in the order given."""
     entries: dict[str, Entry] = {}
     weighted = _weighted(paths)
     for position, (path, weight) in enumerate(weighted):
         try:
             found = _expand(path)
-        except ShardlensError:
-            if not missing_ok or len(weighted) == 1:
+        except ShardlensError as error:
+            if len(weighted) == 1:
                 raise
-            found = [Entry(path)]
+            found = [Entry(path, error=error)]
         for entry in found:
             # A blend may name a shard twice, and that is worth reporting.
             key = _identity(entry.path) + ("" if weight is None else f"#{position}")
-            entries.setdefault(key, Entry(entry.path, entry.listed, float(weight) if weight else None, position))
+            entries.setdefault(key, replace(entry, weight=float(weight) if weight else None, origin=position))
     if not entries:
         raise ShardlensError("No shard was given.", "Give a shard's file, its prefix, a folder, a glob or a URL.")
     return list(entries.values())
@@ -146,5 +146,5 @@ def weights(sized: Sequence[tuple[Entry, int]]) -> list[float | None]:
 
 def anchored(paths: Sequence[str], folder: str) -> list[str]:
     """The paths and weights that were typed in a folder, for use from any other."""
-    pairs = ((weight, storage.joined_pattern(folder, path)) for path, weight in _weighted(paths, folder))
-    return [word for pair in pairs for word in pair if word is not None]
+    blend = ((weight, storage.joined_pattern(folder, path)) for path, weight in _weighted(paths, folder))
+    return [word for words in blend for word in words if word is not None]

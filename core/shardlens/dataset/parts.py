@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from shardlens.dataset.conventions import Conventions
+from shardlens.dataset.conventions import TELLING_ROWS, Conventions
 from shardlens.dataset.indexed import Indexed, IndexedPart
 from shardlens.dataset.members import Member
 from shardlens.dataset.streams import LONGEST_DOCUMENT, Stream, StreamPart
@@ -19,7 +19,6 @@ from shardlens.tokenizers.identification.ranking import same_text
 
 Segment = Stream | Indexed
 Part = StreamPart | IndexedPart
-_TELLING_ROWS = 3  # fewer can't show how rows start
 _TELLING_MARKS = 2  # one run of the end mark may be an empty document
 
 
@@ -37,7 +36,7 @@ def whole_documents(part: Part) -> Batch:
 def _is_short_piece(short: Member, long: Member) -> bool:
     """Whether a shard of a row or two, which can't show its conventions, has those of a packed neighbour."""
     shard, length, theirs = short.shard, long.shard.row_length, long.conventions
-    if not (shard.index and shard.index.count < _TELLING_ROWS <= long.shard.boundaries.count and theirs.packed):
+    if not (shard.index and shard.index.count < TELLING_ROWS <= long.shard.boundaries.count and theirs.packed):
         return False
     opens_alike = not theirs.row_bos or theirs.bos in shard.ids(0, 1)
     return shard.index.offset(min(1, shard.index.count)) == length and opens_alike and not short.conventions.padding
@@ -73,7 +72,7 @@ def _continues(leader: Member, earlier: Sequence[Shard], member: Member) -> bool
     )
 
 
-def runs(members: Sequence[Member]) -> list[tuple[Member, list[Shard]]]:
+def joined(members: Sequence[Member]) -> list[tuple[Member, list[Shard]]]:
     """Neighbours across which documents run on, each with the one among them whose conventions hold for all."""
     found: list[tuple[Member, list[Shard]]] = []
     for member in members:
@@ -103,13 +102,13 @@ def text_segments(
     members: Sequence[Member], by_index: Callable[[Shard], bool] = lambda shard: False
 ) -> Iterator[Segment]:
     """For work on the documents' text. Packed rows are joined and cut at their marks, unless `by_index`."""
-    for leader, shards in runs(members):
+    for leader, shards in joined(members):
         columns = [ATTENTION_MASK] if all(shard.column(ATTENTION_MASK) for shard in shards) else []
         yield from _segments([shard.with_columns(columns) for shard in shards], leader.conventions, by_index)
 
 
 def stored_segments(members: Sequence[Member], view: Callable[[Shard], Shard], keep_rows: bool) -> Iterator[Segment]:
     """For work that keeps every id. `view` picks the columns to read."""
-    for leader, shards in runs(members):
+    for leader, shards in joined(members):
         whole = [replace(view(shard), fill=0) for shard in shards]
         yield from _segments(whole, leader.conventions.as_stored(), lambda shard: keep_rows)

@@ -29,10 +29,6 @@ _LABEL_SUFFIX = "_label_document"
 _LAYOUT = Layout("mmididx", own_dtypes=("uint32",))
 
 
-def is_labels(path: str) -> bool:
-    return pairs.stem_of(path).endswith(_LABEL_SUFFIX)
-
-
 def _labels_name(stem: str) -> str:
     return stem.removesuffix("_document") + _LABEL_SUFFIX
 
@@ -123,8 +119,9 @@ def _with_boundaries(shard: Shard, pointers: StoredArray, lengths: StoredArray, 
 def _read(file: File) -> Shard:
     """With NeoX's label shard, where one lies beside it."""
     shard = pairs.with_data(_read_index(file.source), file.path)
-    index = None if is_labels(file.path) else file.beside(f"{_labels_name(shard.stem)}.idx")
-    if index is None:
+    if shard.stem.endswith(_LABEL_SUFFIX):
+        return replace(shard, layout=replace(shard.layout, holds_labels=True))
+    if (index := file.beside(f"{_labels_name(shard.stem)}.idx")) is None:
         return shard
     labels = pairs.with_data(_read_index(index), storage.sibling(file.path, storage.file_name(index.name)))
     column = replace(labels.columns[0], name=LABELS, index=labels.boundaries)

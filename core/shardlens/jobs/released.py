@@ -78,4 +78,4 @@ def misread(output: Output, command: str) -> bool:
     reads_rows = command != "convert" or "sequences" not in output.writer.holds
     pads = [(member.profile, member.conventions.pad) for member in output.members if command != "convert"]
     pads_with_text = any(profile and pad is not None and profile.is_text(pad) for profile, pad in pads)
-    return len(styles) > 1 or pads_with_text or (reads_rows and any(conventions.cut for conventions in every))
+    return len(styles) > 1 or pads_with_text or (reads_rows and any(conventions.truncated for conventions in every))

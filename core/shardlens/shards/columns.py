@@ -26,7 +26,7 @@ class Column:
     index: Boundaries | None = None  # where it has one of its own, which should agree with the shard's
 
     @property
-    def stored(self) -> int:
+    def length(self) -> int:
         """The whole values in the file, whatever an index says."""
         return max(0, self.data.size - self.header_bytes) // self.dtype.itemsize
 

@@ -12,6 +12,7 @@ class Layout:
     bare: bool = False  # no header or extension vouches that the bytes are ids
     decoded: bool = False  # the ids are unpacked from the file, so their bytes can't be swapped or shifted
     preallocated: bool = False  # the writer makes the file at full size, and trims it when it is done
+    holds_labels: bool = False  # its name says that it has the labels of another shard
     marks_lead: bool = False  # the end mark is written before each document
     sequences_are_documents: bool = False
     id_offset: int = 0  # added to every id by the writer

@@ -114,7 +114,7 @@ class Shard:
 
     @property
     def stored_tokens(self) -> int:
-        return self.columns[0].stored
+        return self.columns[0].length
 
     @property
     def readable_tokens(self) -> int:
@@ -131,8 +131,12 @@ class Shard:
         return self.boundaries.ended_by(self.stored_tokens)
 
     @property
+    def omits_documents(self) -> bool:
+        """Whether the table is `[0]` alone, as MiniLLM and Yuan write it."""
+        return self.document_starts is not None and self.document_starts.declared == 1
+
+    @property
     def document_table(self) -> StoredArray | None:
-        """A table of `[0]` alone records nothing."""
         return self.document_starts if self.document_starts and self.document_starts.declared > 1 else None
 
     @property

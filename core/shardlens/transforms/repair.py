@@ -276,7 +276,7 @@ def _output(folder: Path, stem: str, group: list[Member], repairs: list[_Repair]
         members=group,
         own_size=sum(repair.size for repair in repairs),
         carried=first.cuts.carried,
-        records_documents=not (shard.document_starts and shard.document_starts.declared == 1),
+        records_documents=not shard.omits_documents,
     )
 
 

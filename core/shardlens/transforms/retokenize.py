@@ -10,7 +10,6 @@ from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pool
 from shardlens.errors import ShardlensError
-from shardlens.formats.mmididx import is_labels
 from shardlens.shards.shard import Shard, dtype_for
 from shardlens.storage import manifest
 from shardlens.tokenizers import Tokenizer, TokenizerSpec
@@ -45,7 +44,7 @@ def _recorded_source(dataset: Dataset) -> str:
 
 
 def _refuse_companions(shard: Shard) -> None:
-    if shard.companions or is_labels(shard.path):
+    if shard.companions or shard.layout.holds_labels:
         raise ShardlensError(
             f"{shard.path} goes with labels or a loss mask, one for each token, which no "
             "longer line up once the tokens change.",
@@ -60,7 +59,7 @@ def _refuse_companions(shard: Shard) -> None:
 def _packer(name: str, group: Sequence[Member], target: Tokenizer, keep_last: bool) -> Packer:
     lengths = {
         shard.row_length if leader.conventions.packed else None
-        for leader, shards in parts.runs(group)
+        for leader, shards in parts.joined(group)
         for shard in shards
         if shard.boundaries.count > 1
     }
@@ -80,12 +79,6 @@ def _packer(name: str, group: Sequence[Member], target: Tokenizer, keep_last: bo
 
 def _tasks(group: Sequence[Member], how: Translation) -> Iterator[Task]:
     return (Task(segment.parts, partial(retokenize_part, how=how)) for segment in parts.text_segments(group))
-
-
-def _records_documents(group: Sequence[Member]) -> bool:
-    """MiniLLM's and Yuan's shards record none, and neither should what is made of them."""
-    table = group[0].shard.document_starts
-    return not (table and table.declared == 1) or any(member.shard.documents for member in group)
 
 
 def _notes(members: Sequence[Member], source: Tokenizer) -> Iterator[str]:
@@ -132,7 +125,7 @@ def plan_retokenize(
             settings=settings,
             tokenizer=plan.describe_tokenizer(target),
             members=group,
-            records_documents=_records_documents(group),
+            records_documents=not group[0].shard.omits_documents or any(member.shard.documents for member in group),
         )
         for folder, name, group in inputs.by_output(output)
     ]
