@@ -24,7 +24,7 @@ SEVERITIES: dict[str, Severity] = {code: level for level, codes in _CODES.items(
 
 @dataclass(frozen=True)
 class Range:
-    """A stretch of a shard's data file. Both ends are exclusive, as in a slice."""
+    """A range of a shard's data file. Both ends are exclusive, as in a slice."""
 
     bytes: tuple[int, int]
     sequences: tuple[int, int]

@@ -17,7 +17,7 @@ def summary_of(declaration: Any) -> str:
     return inspect.cleandoc(declaration.__doc__ or "").partition("\n\n")[0]
 
 
-def describe(function: Callable[..., Any]) -> tuple[Option, ...]:
+def documented_options(function: Callable[..., Any]) -> tuple[Option, ...]:
     """Move the options of a function from its annotations, where they would clutter `help`, to its docstring."""
     options = tuple(options_of(function))
     document(function, options)
@@ -27,7 +27,7 @@ def describe(function: Callable[..., Any]) -> tuple[Option, ...]:
 
 def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """Document a function's arguments, and have it raise `ShardlensError` for the system's refusals."""
-    describe(function)
+    documented_options(function)
     return system_errors()(function)
 
 
@@ -37,7 +37,7 @@ def command(
     """A public function that is also a command."""
 
     def register(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-        options, guarded = describe(function), system_errors()(function)
+        options, guarded = documented_options(function), system_errors()(function)
         COMMANDS[name] = Command(name, guarded, options, summary_of(function), example, activity)
         return guarded
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from shardlens.commands.registry import describe
+from shardlens.commands.registry import documented_options
 from shardlens.options import Option
 
 
@@ -26,4 +26,4 @@ def to_json(result: Annotated[Any, Option("What any function here returned.")]) 
     return result.tolist() if isinstance(result, np.generic | np.ndarray) else result
 
 
-describe(to_json)  # not `public`, whose wrapper would run for every id
+documented_options(to_json)  # not `public`, whose wrapper would run for every id

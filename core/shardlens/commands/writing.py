@@ -8,7 +8,7 @@ from numbers import Integral
 from typing import Annotated, Any
 
 from shardlens import arguments
-from shardlens.commands.registry import COMMANDS, Parameters, describe, summary_of
+from shardlens.commands.registry import COMMANDS, Parameters, documented_options, summary_of
 from shardlens.dataset import passes
 from shardlens.errors import ShardlensError, system_errors
 from shardlens.jobs import control, runner
@@ -60,7 +60,7 @@ def job(
     """Turn a function that gives a planner into the public one, which runs that plan as a job."""
 
     def register(declaration: Callable[Parameters, Planner]) -> Callable[Parameters, JobResult]:
-        options, signature = describe(declaration), inspect.signature(declaration)
+        options, signature = documented_options(declaration), inspect.signature(declaration)
 
         @wraps(declaration)
         def function(*positional: Parameters.args, **named: Parameters.kwargs) -> JobResult:

@@ -30,7 +30,7 @@ class Stream:
 
     @property
     def _lead(self) -> int:
-        return self.conventions.row_bos + self.conventions.row_overlap
+        return int(self.conventions.row_bos) + int(self.conventions.row_overlap)
 
     @property
     def _first(self) -> int:

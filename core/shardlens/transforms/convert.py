@@ -20,7 +20,7 @@ from shardlens.transforms.inputs import Inputs, recorded_tokenizer
 from shardlens.transforms.packers import Packer, Splitter
 from shardlens.transforms.plan import Output, Plan, Task
 
-PART_TOKENS = 1 << 23
+PART_TOKENS = 1 << 23  # ids are only copied, so large parts cost little memory
 
 
 def stored_as(batch: Batch, dtype: Dtype, sentinel: int | None) -> Batch:

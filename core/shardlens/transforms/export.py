@@ -24,7 +24,7 @@ from shardlens.transforms.inputs import Inputs
 from shardlens.transforms.packers import Packer
 from shardlens.transforms.plan import Output, Plan, Task
 
-PART_TOKENS = 1 << 20
+PART_TOKENS = 1 << 20  # some 4 MB of text, held in several forms
 _ROW_GROUP_BYTES = 1 << 25
 
 
@@ -50,10 +50,8 @@ def _as_parquet(extension: str, staged: Staged) -> dict[str, Path]:
     import pyarrow.parquet as pq
 
     schema = pa.schema([("text", pa.string())])
-    with (
-        pq.ParquetWriter(staged.file("parquet"), schema) as out,
-        _as_lines("", staged)[""].open("rb") as lines,
-    ):
+    staged.file("text").touch()
+    with pq.ParquetWriter(staged.file("parquet"), schema) as out, staged.file("text").open("rb") as lines:
         while chunk := lines.readlines(_ROW_GROUP_BYTES):
             out.write_table(pa.table([[json.loads(line)["text"] for line in chunk]], schema=schema))
     return {extension: staged.file("parquet")}

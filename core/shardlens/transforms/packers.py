@@ -76,7 +76,7 @@ class Splitter(Packer):
                 fitting = 1
                 counts["documents_over_max_tokens"] += 1
             # With no boundary in sight there is nothing to keep whole.
-            tokens = int(ends[fitting - 1]) if fitting else 0 if len(ends) else max(room, 0)
+            tokens = int(np.append(0, ends)[fitting]) if len(ends) else max(room, 0)
             head, batch = batch.split(fitting, tokens)
             volumes.append(name, head)
             state["volume"] = state.get("volume", 0) + 1
@@ -106,9 +106,10 @@ class RowPacker(Packer):
 
     def pack(self, batch: Batch, volumes: Volumes, state: State, counts: Counter[str]) -> None:
         stream = np.concatenate([np.array(state.get("waiting", []), batch.ids.dtype), self.limit(batch, state).ids])
-        body = self.length - (self.bos is not None)
-        step = body - self.overlap
-        count = max(0, (len(stream) - self.overlap) // step)
+        body = self.length if self.bos is None else self.length - 1
+        repeated = int(self.overlap)
+        step = body - repeated
+        count = max(0, (len(stream) - repeated) // step)
         state["waiting"] = stream[count * step :].tolist()
         rows = np.lib.stride_tricks.sliding_window_view(stream, body)[::step] if count else stream[:0]
         while len(rows):
@@ -123,7 +124,7 @@ class RowPacker(Packer):
     def finish(self, volumes: Volumes, state: State, counts: Counter[str]) -> None:
         volumes.begin(self.first_volume)
         waiting = state.get("waiting", [])
-        unwritten = len(waiting) - (self.overlap and state.get("rows", 0) > 0)
+        unwritten = len(waiting) - 1 if self.overlap and state.get("rows") else len(waiting)
         if unwritten > 0 and self.keep_last:
             self._write(self.volume_of(state.get("rows", 0))[0], Ragged.of_arrays([np.array(waiting)]), volumes)
         elif unwritten > 0:

@@ -30,7 +30,7 @@ from shardlens.transforms.inputs import Inputs, examined, recorded_tokenizer
 from shardlens.transforms.packers import Packer
 from shardlens.transforms.plan import Output, Plan, Task
 
-PART_TOKENS = 1 << 21
+PART_TOKENS = 1 << 21  # dropping takes a 64-bit position for each id
 _MOSTLY_CLOSED = 0.9  # where more of the sequences end with the mark, each is a document
 _RECORDED_RANGES = 1000  # in the manifest
 _HOPELESS = ("ids-wrapped", "tokenizer-mismatch", "labels-mismatch")
@@ -44,7 +44,7 @@ _LOSSLESS = {
 
 
 @dataclass(frozen=True)
-class _Cuts:
+class _Drops:
     """What to leave out."""
 
     damage: Sequence[Span]
@@ -71,42 +71,43 @@ def _without_doubles(batch: Batch, conventions: Conventions, doubled: tuple[int,
     return batch.keep_sequences(~lone)
 
 
-def _cut_around_damage(batch: Batch, start: int, cuts: _Cuts) -> Batch:
+def _cut_around_damage(batch: Batch, start: int, drops: _Drops) -> Batch:
     """With no index and no marks there are no sequences to keep whole, so only the damage itself goes."""
-    bad = np.flatnonzero(scan.suspects_in(batch.ids, cuts.bad_ids)) if cuts.bad_ids else np.zeros(0, np.int64)
-    edges = np.concatenate([np.array(cuts.damage, np.int64).ravel() - start, bad, bad + 1, [len(batch.ids)]])
+    bad = np.flatnonzero(scan.suspects_in(batch.ids, drops.bad_ids)) if drops.bad_ids else np.zeros(0, np.int64)
+    edges = np.concatenate([np.array(drops.damage, np.int64).ravel() - start, bad, bad + 1, [len(batch.ids)]])
     ends = np.unique(edges[(edges > 0) & (edges <= len(batch.ids))])
     return replace(batch, ends=ends, documents=np.arange(1, len(ends) + 1))
 
 
-def _repair_part(part: parts.Part, cuts: _Cuts, skip: int, repeats: Array) -> Batch:
+def _repair_part(part: parts.Part, drops: _Drops, skip: int, repeats: Array) -> Batch:
     start, batch = part.located()
-    by_marks = isinstance(part, StreamPart) and not cuts.markless
-    if isinstance(part, StreamPart) and (cuts.markless or batch.is_open):
-        batch = _cut_around_damage(batch, start, cuts)
+    by_marks = isinstance(part, StreamPart) and not drops.markless
+    if isinstance(part, StreamPart) and (drops.markless or batch.is_open):
+        batch = _cut_around_damage(batch, start, drops)
     rows, conventions = batch.rows, part.conventions
     starts, stops = rows.offsets[:-1] + start, rows.offsets[1:] + start
     # Damage can look like an end mark, and then what follows it is only the rest of a document.
-    drop = overlapping(cuts.damage, starts - by_marks, stops) | np.isin(starts, repeats) & (stops > starts)
-    if cuts.bad_ids:
-        bad = rows.rows_with(scan.suspects_in(rows.values, cuts.bad_ids))
+    drop = overlapping(drops.damage, starts - 1 if by_marks else starts, stops)
+    drop |= np.isin(starts, repeats) & (stops > starts)
+    if drops.bad_ids:
+        bad = rows.rows_with(scan.suspects_in(rows.values, drops.bad_ids))
         drop[bad if batch.modes is None else bad[batch.modes[bad] == 0]] = True
-    if by_marks and len(rows) and stops[-1] == cuts.unfinished_end:
+    if by_marks and len(rows) and stops[-1] == drops.unfinished_end:
         drop[-1] |= conventions.separator_leads or rows.values[-1] != conventions.separator
-    if cuts.empty:
+    if drops.empty:
         drop |= rows.lengths == 0
-    if cuts.documents_from_marks and len(rows.values):
+    if drops.documents_from_marks and len(rows.values):
         closes = (rows.lengths > 0) & (rows.values[rows.offsets[1:] - 1] == conventions.eos)
-        closes[-1] |= stops[-1] == cuts.unfinished_end
+        closes[-1] |= stops[-1] == drops.unfinished_end
         batch = replace(batch, documents=np.flatnonzero(closes) + 1)
     known = starts < skip  # the part of the index that was sound has these already
     batch.counts.update(
         sequences_dropped=int((drop & ~known).sum()), tokens_dropped=int(rows.lengths[drop & ~known].sum())
     )
-    batch = batch.keep_sequences(~drop & ~known, keep_empty_documents=not cuts.empty)
-    if cuts.doubled:
-        batch = _without_doubles(batch, conventions, cuts.doubled, isinstance(part, StreamPart))
-    return convert.stored_as(carrying.as_carried(batch, cuts.carried), cuts.dtype, conventions.sentinel)
+    batch = batch.keep_sequences(~drop & ~known, keep_empty_documents=not drops.empty)
+    if drops.doubled:
+        batch = _without_doubles(batch, conventions, drops.doubled, isinstance(part, StreamPart))
+    return convert.stored_as(carrying.as_carried(batch, drops.carried), drops.dtype, conventions.sentinel)
 
 
 def _repeated_starts(pieces: Sequence[parts.Part]) -> Array:
@@ -129,7 +130,7 @@ def _refuse_hopeless(case: Case) -> None:
             raise ShardlensError(f"{case.declared.path} can't be repaired ({found.code}): {found.message}", found.fix)
 
 
-def _segments(case: Case, drop: Collection[str], notes: list[str]) -> list[parts.Segment]:
+def _segments(case: Case, asked: Collection[str], notes: list[str]) -> list[parts.Segment]:
     """The sequences as the index has them, as far as it can be trusted; beyond that, cut at the marks."""
     shard, conventions = case.shard, case.conventions.as_stored()
     foreign = case.has("pair-mismatch")
@@ -138,7 +139,7 @@ def _segments(case: Case, drop: Collection[str], notes: list[str]) -> list[parts
         notes.append(f"Continue the index in rows of {shard.row_length:,}.")
         rows = Rows(shard.stored_tokens // shard.row_length, shard.row_length)
         return [Indexed(replace(shard, index=rows, document_starts=None), conventions)]
-    if shard.row_length and "doubled" in drop and case.has("double-bos", "double-eos"):
+    if shard.row_length and "doubled" in asked and case.has("double-bos", "double-eos"):
         notes.append("Dropping marks makes rows uneven, so each document becomes a sequence.")
         by_marks = foreign = True
     if not by_marks:
@@ -163,7 +164,7 @@ def _segments(case: Case, drop: Collection[str], notes: list[str]) -> list[parts
     return [*trusted, Stream((bare,), conventions)]
 
 
-def _cuts(case: Case, drop: Collection[str], dtype: Dtype, carried: Carried, notes: list[str]) -> _Cuts:
+def _drops(case: Case, asked: Collection[str], dtype: Dtype, carried: Carried, notes: list[str]) -> _Drops:
     shard, damage = case.shard, list[Span]()
     notes += [
         _LOSSLESS[found.code] for found in case.findings if found.code in _LOSSLESS and found.code not in case.claims
@@ -171,17 +172,17 @@ def _cuts(case: Case, drop: Collection[str], dtype: Dtype, carried: Carried, not
     if case.has("byte-swapped") and "byte-swapped" not in case.claims:
         notes.append("Swap the bytes of every id back.")
     for code, spans in case.claims.items():
-        if code != "filler-run" or "filler" in drop:
+        if code != "filler-run" or "filler" in asked:
             notes.append(f"Drop what {code} touches: {case.where(merged(spans))}.")
             damage += spans if code != "id-out-of-range" else []
     rules = scan.Rules(id_range.effective_limit(case), id_range.allowed_ids(case))
     doubled = [
-        found.evidence["id"] for found in case.findings if found.code.startswith("double-") and "doubled" in drop
+        found.evidence["id"] for found in case.findings if found.code.startswith("double-") and "doubled" in asked
     ]
     requested = {
         "doubled marks": doubled,
-        "repeated sequences": "duplicates" in drop,
-        "empty sequences": "empty" in drop,
+        "repeated sequences": "duplicates" in asked,
+        "empty sequences": "empty" in asked,
     }
     if fill := case.conventions.fill_of(shard):
         notes.append(f"Leave out the {fill:,} ids that fill up the file.")
@@ -192,13 +193,13 @@ def _cuts(case: Case, drop: Collection[str], dtype: Dtype, carried: Carried, not
     closed = np.mean(case.edges.last == case.conventions.eos) if len(case.edges.last) else 0
     from_marks = bool(lost_table and 0 < closed < _MOSTLY_CLOSED and shard.tokens is not None)
     is_cut = case.has("bin-truncated") or (case.has("pair-mismatch") and not case.conventions.separator_leads)
-    end = shard.readable_tokens if from_marks else shard.stored_tokens if is_cut else None
-    return _Cuts(
+    end = shard.stored_tokens if is_cut else None
+    return _Drops(
         damage=merged(damage),
         bad_ids=rules if case.has("id-out-of-range") else None,
         doubled=tuple(doubled),
-        empty="empty" in drop,
-        unfinished_end=end,
+        empty="empty" in asked,
+        unfinished_end=shard.readable_tokens if from_marks else end,
         documents_from_marks=from_marks,
         markless=case.conventions.separator not in case.sample.ids,
         dtype=dtype,
@@ -206,12 +207,12 @@ def _cuts(case: Case, drop: Collection[str], dtype: Dtype, carried: Carried, not
     )
 
 
-def _tasks(segments: Sequence[parts.Segment], cuts: _Cuts, drop_duplicates: bool) -> Iterator[Task]:
+def _tasks(segments: Sequence[parts.Segment], drops: _Drops, drop_duplicates: bool) -> Iterator[Task]:
     pieces = [part for segment in segments for part in segment.parts(PART_TOKENS)]
     repeats = _repeated_starts(pieces) if drop_duplicates else np.zeros(0, np.int64)
     indexed = sum(part.size for part in pieces if isinstance(part, IndexedPart))
     for number, segment in enumerate(segments):
-        yield Task(segment.parts, partial(_repair_part, cuts=cuts, skip=indexed * number, repeats=repeats))
+        yield Task(segment.parts, partial(_repair_part, drops=drops, skip=indexed if number else 0, repeats=repeats))
 
 
 @dataclass(frozen=True)
@@ -220,7 +221,7 @@ class _Repair:
 
     case: Case
     writer: Writer
-    cuts: _Cuts
+    drops: _Drops
     segments: Sequence[parts.Segment]
     steps: Sequence[str]
 
@@ -233,25 +234,25 @@ class _Repair:
         return {
             "faults": [found.code for found in self.case.findings if found.severity != "note"],
             "steps": self.steps,
-            "dropped": [list(self.case.shard.range(*span).sequences) for span in self.cuts.damage[:_RECORDED_RANGES]],
+            "dropped": [list(self.case.shard.range(*span).sequences) for span in self.drops.damage[:_RECORDED_RANGES]],
         }
 
 
-def _repair_of(case: Case, drop: Collection[str]) -> _Repair:
+def _repair_of(case: Case, asked: Collection[str]) -> _Repair:
     _refuse_hopeless(case)
     shard, dtype = case.declared, case.shard.dtype
     writer, index_steps, steps = formats.WRITERS[shard.layout.rewritten_as], list[str](), list[str]()
-    segments = _segments(case, drop, index_steps)
+    segments = _segments(case, asked, index_steps)
     carried = carrying.carried_by(writer, segments[-1].shards)
     dtype = np.dtype(dtype.name) if dtype.name in shard.layout.own_dtypes else convert.default_dtype([dtype], writer)
-    cuts = _cuts(case, drop, dtype, carried, steps)
+    drops = _drops(case, asked, dtype, carried, steps)
     steps += index_steps
     if not steps:
         mends_index = case.has("idx-truncated", "idx-inconsistent")
         steps.append("Write a sound index." if mends_index else "Nothing to drop or change: copy it.")
-    repair = _Repair(case, writer, cuts, segments, steps)
+    repair = _Repair(case, writer, drops, segments, steps)
     only_fill = case.conventions.fill_of(shard) == shard.tokens
-    if sum(stop - start for start, stop in cuts.damage) >= case.extent > 0 or (
+    if sum(stop - start for start, stop in drops.damage) >= case.extent > 0 or (
         shard.tokens and not repair.size and not only_fill
     ):
         raise ShardlensError(
@@ -260,30 +261,30 @@ def _repair_of(case: Case, drop: Collection[str]) -> _Repair:
     return repair
 
 
-def _output(folder: Path, stem: str, group: list[Member], repairs: list[_Repair], drop: Collection[str]) -> Output:
+def _output(folder: Path, stem: str, group: list[Member], repairs: list[_Repair], asked: Collection[str]) -> Output:
     first, shard = repairs[0], group[0].shard
     return Output(
         folder=folder,
         writer=first.writer,
-        dtype=max((repair.cuts.dtype for repair in repairs), key=lambda dtype: dtype.itemsize),
+        dtype=max((repair.drops.dtype for repair in repairs), key=lambda dtype: dtype.itemsize),
         packer=Packer(stem),
         tasks=lambda: (
-            task for repair in repairs for task in _tasks(repair.segments, repair.cuts, "duplicates" in drop)
+            task for repair in repairs for task in _tasks(repair.segments, repair.drops, "duplicates" in asked)
         ),
         part_size=PART_TOKENS,
         settings={key: [item for repair in repairs for item in repair.record[key]] for key in first.record},
         tokenizer=recorded_tokenizer(shard, first.case.stated),
         members=group,
         own_size=sum(repair.size for repair in repairs),
-        carried=first.cuts.carried,
+        carried=first.drops.carried,
         records_documents=not shard.omits_documents,
     )
 
 
 def plan_repair(
-    inputs: Inputs, output: str, vocab_size: int | None, drop: Collection[str], pool: Pool, quick: bool
+    inputs: Inputs, output: str, vocab_size: int | None, asked: Collection[str], pool: Pool, quick: bool
 ) -> Plan:
-    """`drop` names what else to leave out: "doubled", "filler", "duplicates" or "empty"."""
+    """`asked` names what else to leave out: "doubled", "filler", "duplicates" or "empty"."""
     stated, members = profile_of(inputs.spec) if inputs.spec.name else None, inputs.dataset.members
     if not inputs.dataset.is_single and not plan.is_folder(output):
         raise ShardlensError(
@@ -292,10 +293,10 @@ def plan_repair(
     settings = Settings(stated, vocab_size, quick, roles=inputs.spec.roles)
     outputs, notes = [], inputs.notes
     for folder, stem, group in inputs.by_output(output):
-        repairs = [_repair_of(examined(member.shard, pool, settings), drop) for member in group]
-        outputs.append(_output(folder, stem, group, repairs, drop))
+        repairs = [_repair_of(examined(member.shard, pool, settings), asked) for member in group]
+        outputs.append(_output(folder, stem, group, repairs, asked))
         for member, repair in zip(group, repairs, strict=True):
-            steps = [*repair.steps, *carrying.losses(repair.writer, [member.shard], repair.cuts.carried)]
+            steps = [*repair.steps, *carrying.losses(repair.writer, [member.shard], repair.drops.carried)]
             notes += [f"{member.shard.stem}: {step}" if len(members) > 1 else step for step in steps]
     if len(members) > 1 and members[0].shard.layout.series:
         notes.append("Each file is repaired by itself, so a document that ran on into the next becomes two.")

@@ -134,7 +134,9 @@ def _split(files: Sequence[Source], options: DollyOptions, valid: bool) -> Itera
 
     def clipped(number: int, size: int) -> Iterator[Records]:
         for part in text_files.records_of(files[number], options.encoding, size=size):
-            _, cut = min(max((last_file, end), (number, part.start)), (number, part.stop))
+            cut = part.stop if number < last_file else part.start
+            if number == last_file:
+                cut = min(max(end, part.start), part.stop)
             if valid and cut == part.start:
                 return
             yield part.between(part.start, cut) if valid else part.between(cut, part.stop)
