@@ -35,6 +35,7 @@ class Conventions:
     separator_leads: bool = False  # it opens each document, rather than closing it
     paired: bool = False  # in a stream, an end mark is followed by the same id as BOS
     marks_seen: int = 0  # runs of the end mark inside the sample: the evidence for `paired`
+    zero_is_mark: bool = False  # as in RoBERTa, whose BOS a short shard may not show
     padding: Padding | None = None
     sentinel: int | None = None
     are_labels: bool = False  # and not ids
@@ -62,7 +63,8 @@ class Conventions:
         token = shard.ids(shard.readable_tokens - 1, shard.readable_tokens)[0]
         if token == self.eos and not self.separator_leads:
             return shard.fill - 1
-        return shard.fill if token in (self.eos, self.bos) or self.eos is None else 0
+        is_mark = token in (self.eos, self.bos) or (token == 0 and self.zero_is_mark)
+        return shard.fill if is_mark or self.eos is None else 0
 
 
 def _first_sequences(shard: Shard) -> list[Array]:
@@ -166,6 +168,7 @@ def observe(
     found = replace(
         found,
         eos=eos,
+        zero_is_mark=profile is not None and not profile.is_text(0) and profile.roles.unk != 0,
         bos=given.get("bos", _opening_mark(edges, ids, profile, eos, found.pad)),
         sentinel=_sentinel(shard, rows, ids, eos),
         are_labels=bool(ignored_pairs > max(_CHANCE_LABEL_PAIRS, len(ids) * _LABEL_RUN_SHARE))

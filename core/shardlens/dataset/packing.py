@@ -12,7 +12,7 @@ from shardlens.tokenizers.identification.profiles import Profile
 
 _INSPECTED_PAIRS = 1 << 14  # their mean is then known far better than that of a few dozen joints
 _SMALLEST_GAP = 0.2  # in standard deviations; below it, neighbours look like strangers, and nothing can be told
-_SURE = 3.0  # standard errors by which the joints must fall short: one packed shard in a thousand does
+_SURE = 2.0  # standard errors by which the joints must fall short; this binds only where rows are few
 
 
 def has_inner_marks(sample: Sample, row_length: int, marks: Sequence[int]) -> bool:
@@ -27,11 +27,12 @@ def _affinities(rows: Array, profile: Profile | None) -> tuple[Array, Array, Arr
     """How well pairs of ids go together: neighbours in a row, strangers, and those that meet between rows."""
     first, second = rows[:, :-1].ravel(), rows[:, 1:].ravel()
     step = max(1, len(first) // _INSPECTED_PAIRS)
-    pairs = (
+    every = (
         (first[::step], second[::step]),
         (first[::step], np.roll(second, len(second) // 2 + 1)[::step]),
         (rows[:-1, -1], rows[1:, 0]),
     )
+    pairs = [(before[before != after], after[before != after]) for before, after in every]  # indentation says nothing
     if profile and profile.family:
         neighbours, strangers, joints = (fingerprint.load(profile.family).weights(*pair) for pair in pairs)
         return neighbours, strangers, joints
@@ -45,6 +46,8 @@ def are_cut_documents(rows: Array, profile: Profile | None, bos: int | None) -> 
     """For consecutive rows with no marks inside: whether the text fails to run on from each into the next."""
     open_with_bos = np.mean(rows[:, 0] == bos) > 1 / 2  # the others are padded on the left
     neighbours, strangers, joints = _affinities(rows[:, 1:] if open_with_bos else rows, profile)
+    if not len(neighbours) or not len(strangers) or not len(joints):
+        return False
     gap, shortfall = neighbours.mean() - strangers.mean(), neighbours.mean() - joints.mean()
     if gap <= _SMALLEST_GAP * neighbours.std() or shortfall < gap / 2:
         return False
