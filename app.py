@@ -13,12 +13,7 @@ sys.path.insert(0, str(Path(__file__).parent))  # the pages share modules, whate
 _PAGES = {
     "Diagnose": {"check": "health_and_safety", "identify": "fingerprint", "repair": "build"},
     "Explore": {"decode": "translate", "lengths": "bar_chart", "tokens": "tag", "search": "search"},
-    "Write": {
-        "retokenize": "swap_horiz",
-        "convert": "sync_alt",
-        "tokenize": "text_fields",
-        "jobs": "schedule",
-    },
+    "Write": {"retokenize": "swap_horiz", "convert": "sync_alt", "tokenize": "text_fields", "jobs": "schedule"},
     "Tokenizers": {"compare": "compare", "parity": "balance", "vocabulary": "menu_book"},
 }
 

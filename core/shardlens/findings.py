@@ -91,8 +91,5 @@ def verdict(findings: Iterable[Finding]) -> Verdict:
 
 def by_severity(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     return tuple(
-        sorted(
-            findings,
-            key=lambda found: (list(_CODES).index(found.severity), list(SEVERITIES).index(found.code)),
-        )
+        sorted(findings, key=lambda found: (list(_CODES).index(found.severity), list(SEVERITIES).index(found.code)))
     )

@@ -97,8 +97,7 @@ def _tally(pair: Vocabularies, scores: Sequence[float] | None, part: Texts) -> T
     texts = [every[number - 1] for number in numbers]
     a, b, contents = pair.a.encode(texts), pair.b.encode(texts), [text.encode() for text in texts]
     tally = Tally(
-        len(every),
-        token_counts=list(zip(a.lengths[:_CHARTED].tolist(), b.lengths[:_CHARTED].tolist(), strict=True)),
+        len(every), token_counts=list(zip(a.lengths[:_CHARTED].tolist(), b.lengths[:_CHARTED].tolist(), strict=True))
     )
     identical = _equal_rows(a, b)
     tally.counts.update(lines=len(texts), identical=int(identical.sum()), bytes=sum(map(len, contents)))

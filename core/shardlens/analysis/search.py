@@ -65,10 +65,7 @@ def of_ids(ids: Sequence[int], sample: Array) -> Pattern:
     if not 0 <= min(ids) <= max(ids) <= _LARGEST_ID:
         raise ShardlensError("An id to search for is negative or too large.", f"Give ids from 0 to {_LARGEST_ID:,}.")
     return _pattern(
-        len(ids),
-        [(token, offset) for offset, token in enumerate(ids)],
-        np.ones(max(ids) + 1, np.int64),
-        sample,
+        len(ids), [(token, offset) for offset, token in enumerate(ids)], np.ones(max(ids) + 1, np.int64), sample
     )
 
 
@@ -77,8 +74,7 @@ def of_text(text: str, tokenizer: Tokenizer, sample: Array) -> Pattern:
     encoded = tokenizer.encode([text.encode(errors="replace").decode()], parse_specials=True)
     if tokenizer.roles.unk in encoded.values and tokenizer.spelling(tokenizer.roles.unk or 0) not in text:
         raise ShardlensError(
-            f"{tokenizer.name} can't spell this text, so no shard of it can hold it.",
-            "Search for another part of it.",
+            f"{tokenizer.name} can't spell this text, so no shard of it can hold it.", "Search for another part of it."
         )
     wanted = tokenizer.decode_bytes(encoded)[0]  # as the tokenizer normalizes it
     _require_size(len(wanted))

@@ -135,8 +135,7 @@ def _cluster(address: str) -> Iterator[Pool]:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ShardlensError(
-            f"No Dask scheduler answers at {shown}.",
-            "Give the address that `dask scheduler` prints (tcp://HOST:8786).",
+            f"No Dask scheduler answers at {shown}.", "Give the address that `dask scheduler` prints (tcp://HOST:8786)."
         ) from error
     with client:
         try:

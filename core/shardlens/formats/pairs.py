@@ -20,18 +20,7 @@ PIECE = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.bin")
 _PIECE_BYTES = 5_000_000_000  # as Pythia cuts them
 _LIKELY_LAST_PIECES = range(1, 12)  # where they are cut otherwise
 _NAMED_PIECES = 4  # in a message
-_DTYPE_CODES = {
-    1: "u1",
-    2: "i1",
-    3: "<i2",
-    4: "<i4",
-    5: "<i8",
-    6: "<f8",
-    7: "<f4",
-    8: "<u2",
-    9: "<u4",
-    10: "<u8",
-}
+_DTYPE_CODES = {1: "u1", 2: "i1", 3: "<i2", 4: "<i4", 5: "<i8", 6: "<f8", 7: "<f4", 8: "<u2", 9: "<u4", 10: "<u8"}
 
 
 def dtype_of_code(code: int) -> Dtype | None:

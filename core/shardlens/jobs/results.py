@@ -18,10 +18,7 @@ _LOSSES = {
     "doubled_marks_dropped": ("doubled mark", "dropped"),
     "bad_lines_skipped": ("bad line", "skipped"),
     "long_prompts_skipped": ("sample", "skipped for a long prompt"),
-    "documents_over_max_tokens": (
-        "document",
-        "longer than --max-tokens, each kept whole in a shard of its own",
-    ),
+    "documents_over_max_tokens": ("document", "longer than --max-tokens, each kept whole in a shard of its own"),
 }
 
 

@@ -211,8 +211,5 @@ class Shard:
         """A command on this shard. With a suffix, it writes beside the shard under that longer name."""
         if suffix:
             name = f"{suffix}/{self.stem}"
-            options = {
-                "output": name if storage.is_url(self.path) else storage.sibling(self.path, name),
-                **options,
-            }
+            options = {"output": name if storage.is_url(self.path) else storage.sibling(self.path, name), **options}
         return Action(command, self.path, options)

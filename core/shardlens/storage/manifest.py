@@ -65,8 +65,7 @@ def read(data_path: str) -> Manifest | None:
         )
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise ShardlensError(
-            f"{source.name} is not a readable manifest.",
-            "Copy it again, or delete it: the shard works without it.",
+            f"{source.name} is not a readable manifest.", "Copy it again, or delete it: the shard works without it."
         ) from error
 
 

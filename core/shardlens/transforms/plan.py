@@ -120,8 +120,7 @@ def describe_tokenizer(tokenizer: Tokenizer) -> dict[str, Any]:
 def local_path(output: str) -> Path:
     if not output.strip() or storage.is_url(output) or "\0" in output:
         raise ShardlensError(
-            "The output must be a path on this machine.",
-            "Give one with -o, and upload the result afterwards.",
+            "The output must be a path on this machine.", "Give one with -o, and upload the result afterwards."
         )
     return Path(os.path.expanduser(output))
 

@@ -30,8 +30,7 @@ def _recorded_source(dataset: Dataset) -> str:
         hashes = {record.tokenizer_hash for record in records if record} - {None}
         if hashes - {tokenizers.load(name).engine.digest} and not tokenizers.catalogue.lookup(name):
             raise ShardlensError(
-                f"The tokenizer {name} has changed since it wrote the source.",
-                "Name the right one with --from.",
+                f"The tokenizer {name} has changed since it wrote the source.", "Name the right one with --from."
             )
         return name
     profile = dataset.readable().members[0].profile

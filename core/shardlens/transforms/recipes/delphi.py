@@ -21,11 +21,7 @@ from shardlens.transforms.plan import Plan
 from shardlens.transforms.recipes import common, hub_upload, minillm
 from shardlens.wording import shared_start
 
-_SPLIT_WORDS = {
-    "train": "train|training",
-    "validation": "validation|valid|val|dev",
-    "test": "test|testing|eval",
-}
+_SPLIT_WORDS = {"train": "train|training", "validation": "validation|valid|val|dev", "test": "test|testing|eval"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,8 +158,7 @@ def plan_delphi(options: DelphiOptions) -> Plan:
     plan.require_positive(chunk_size=options.chunk_size)
     if options.seq_len < 3:
         raise ShardlensError(
-            f"--seq-len is {options.seq_len}.",
-            "A row needs 3 ids at least: BOS, the repeated id and a new one.",
+            f"--seq-len is {options.seq_len}.", "A row needs 3 ids at least: BOS, the repeated id and a new one."
         )
     first = options.inputs[0] if options.inputs else ""
     is_name = re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", first) and not re.search(
@@ -192,10 +187,6 @@ def plan_delphi(options: DelphiOptions) -> Plan:
     if not options.push_to_hub:
         return common.plan_of(outputs, tokenizer)
     upload = hub_upload.Upload(
-        options.push_to_hub,
-        options.private,
-        [split.name for split in splits],
-        tokenizer.name,
-        options.seq_len,
+        options.push_to_hub, options.private, [split.name for split in splits], tokenizer.name, options.seq_len
     )
     return replace(common.plan_of(outputs, tokenizer), prepare=upload.prepare, deliver=upload.push)

@@ -90,12 +90,7 @@ def _sample(templates: tuple[str, str], record: common.Record) -> Example:
     texts["input"] = common.checked_text(given.get("input") or "", "input")
     template = templates[1] if texts["input"] else templates[0]
     prompt = re.sub(r"\{(instruction|input)\}", lambda match: texts[match[1]], template)
-    return {
-        "instruction": texts["instruction"],
-        "prompt": prompt,
-        "input": texts["input"],
-        "output": texts["output"],
-    }
+    return {"instruction": texts["instruction"], "prompt": prompt, "input": texts["input"], "output": texts["output"]}
 
 
 def _encode(options: DollyOptions, tokenizer: Tokenizer, samples: list[Example]) -> Batch:
