@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 import shardlens
@@ -68,3 +69,20 @@ def test_a_count_of_parts_is_not_taken_in_parts_of_another_size(cli, monkeypatch
 def test_a_stored_export_is_not_finished_under_another_dtype(cli):
     assert "other inputs or options" in cli(*words_of("export", "finished"), "--source-dtype", "int16").err
     assert "other inputs or options" in cli(*words_of("export-dtype", "finished")[:-2]).err
+
+
+def test_an_output_that_lost_its_labels_is_left_alone_with_a_note(cli):
+    words, before = words_of("convert-columns", "finished"), contents("finished/convert-columns")
+    result = cli(*words, "--json").json
+    assert [output["status"] for output in result["outputs"]] == ["finished"]
+    assert any("earlier release" in note and "--overwrite" in note for note in result["notes"])
+    assert contents("finished/convert-columns") == before
+    assert cli(*words, "--overwrite").status == 0
+    assert pq.read_table("finished/convert-columns/x.parquet").to_pydict() == pq.read_table(words[1]).to_pydict()
+    assert "earlier release" not in cli(*words).out
+
+
+def test_a_job_that_was_losing_its_labels_starts_afresh(cli):
+    words = words_of("convert-columns", "interrupted")
+    assert "Resumed" not in cli(*words).out
+    assert pq.read_table("interrupted/convert-columns/x.parquet").to_pydict() == pq.read_table(words[1]).to_pydict()

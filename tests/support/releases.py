@@ -39,6 +39,7 @@ JOBS = {
     "yuan": f"tokenize yuan {_TEXT} in/text -o OUT/",
     "delphi": f"tokenize delphi {_TEXT} in/json -o OUT/ --seq-len 32 --column text --chunk-size 40",
 }
+MISREAD = {"convert-columns": "convert in/chat.parquet -o OUT/x --format parquet"}  # 9c2df0a dropped its labels
 JSON_CALLS = {
     "check": "check in/a.idx in/cut.idx in/absent -t in/new.json",
     "show": "show in/a.idx -t in/old.json",
@@ -57,7 +58,7 @@ JSON_CALLS = {
 
 
 def words_of(job, stage):
-    return JOBS[job].replace("OUT", f"{stage}/{job}").split()
+    return (JOBS | MISREAD)[job].replace("OUT", f"{stage}/{job}").split()
 
 
 def set_times():
@@ -106,6 +107,7 @@ def flags(group=None, prefix=""):
 
 def _write_inputs(manual):
     import numpy as np
+    import pandas as pd
     from tokenizers.implementations import ByteLevelBPETokenizer
 
     from support.shards import joined, patch, rows_of, write_jsonl, write_pair
@@ -125,6 +127,8 @@ def _write_inputs(manual):
     write_pair("in/rows", rows_of(documents[0], 64))
     write_pair("in/cut", joined(documents))
     patch("in/cut.idx", 34 + 4 * 10, b"", 10**6)
+    labels = [[-100, *ids[1:]] for ids in documents[0]]
+    pd.DataFrame({"input_ids": documents[0], "labels": labels}).to_parquet("in/chat.parquet")
     Path("in/bare").mkdir()
     np.array(joined(documents[0]), "<u2").tofile("in/bare/narrow.bin")
     np.array(joined(documents[1]), "<u4").tofile("in/bare/wide.bin")
@@ -152,7 +156,7 @@ def record(target):
     os.chdir(FOLDER)
     os.environ["XDG_STATE_HOME"] = str(FOLDER / "scratch")
     _write_inputs(manual)
-    for job in JOBS:
+    for job in JOBS | MISREAD:
         for stage, status in (("finished", 0), ("interrupted", 9)):
             outcome = _run([*words_of(job, stage), "--workers", "1"], killed=bool(status))
             assert outcome.returncode == status, (job, outcome.stderr)
