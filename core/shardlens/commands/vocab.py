@@ -97,7 +97,11 @@ def vocab_train(
     overwrite: arguments.Overwrite = False,
     progress: arguments.Progress = no_progress,
 ) -> VocabResult:
-    """Train WordPiece, and write vocab.txt and tokenizer.json."""
+    """Train WordPiece, and write vocab.txt and tokenizer.json.
+
+    Unlike BERT's, the defaults keep case and marks: stripping loses Hindi's vowel signs and Arabic's hamza, and
+    lowercasing confuses Turkish I and İ.
+    """
     sources, folder = text_files.find_inputs(as_list(inputs), (".txt",), encoding), local_path(as_name(output))
     names = ("vocab.txt", "tokenizer.json", "tokenizer_config.json")
     files.require_free([folder / name for name in names], [Path(source.name) for source in sources], overwrite)

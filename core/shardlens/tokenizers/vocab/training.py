@@ -12,16 +12,13 @@ _LARGEST_SIZE = 10_000_000  # far above any published vocabulary, so more is a t
 
 @dataclass(frozen=True)
 class Settings:
-    """Unlike BERT's own defaults these keep case and marks: stripping removes the vowel signs of
-    Hindi and the hamza of Arabic, and lowercasing confuses Turkish I and İ."""
-
-    vocab_size: int = 30_000
-    min_frequency: int = 2
-    limit_alphabet: int = 10_000
-    lowercase: bool = False
-    strip_accents: bool = False
-    clean_text: bool = True
-    chinese_chars: bool = True
+    vocab_size: int
+    min_frequency: int
+    limit_alphabet: int
+    lowercase: bool
+    strip_accents: bool
+    clean_text: bool
+    chinese_chars: bool
 
 
 def train(batches: Callable[[], Iterator[Sequence[str]]], settings: Settings) -> dict[str, str]:
