@@ -31,6 +31,7 @@ class Option:
     hidden: bool = False  # from --help and forms
     kind: Kind = ""
     choices: tuple[str, ...] = ()
+    signed: bool = True  # for a recipe: whether an output that was made with another value is another output
     # In a form:
     label: str = ""  # by default from the name
     url: str | None = ""  # the parameter that holds it, by default the name; None where no link may set it

@@ -1,6 +1,5 @@
 """What every recipe shares: its options, reading records, and turning them into an output."""
 
-import dataclasses
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,7 +11,7 @@ from shardlens import arguments, formats, tokenizers, wording
 from shardlens.errors import ShardlensError
 from shardlens.formats import text_files
 from shardlens.formats.text_files import Records
-from shardlens.options import Option
+from shardlens.options import Option, options_of
 from shardlens.shards.batch import Batch
 from shardlens.shards.ragged import occurrences
 from shardlens.shards.shard import dtype_for
@@ -25,18 +24,7 @@ from shardlens.transforms.plan import Output, Plan, Task
 Item = TypeVar("Item")
 Record = str | dict[str, Any]
 Reader = Callable[[int], Iterable[Records]]  # an input, in parts of about so many bytes
-# The inputs, the tokenizer and what these files hold are signed by themselves; the rest only say where bytes go.
-_NOT_DECISIVE = (
-    "inputs",
-    "output",
-    "tokenizer",
-    "merge_file",
-    "template_file",
-    "push_to_hub",
-    "private",
-    "data_idx",
-    "splits",
-)
+_SIGNED_APART = ("inputs", "output", "tokenizer")  # by their files and hashes, however they are spelled
 JSON_EXTENSIONS = (".jsonl", ".json", ".ndjson", ".parquet")
 
 Inputs = Annotated[Sequence[str], Option(flags="--input", metavar="IN", kind="input", label="Input", url="input")]
@@ -169,8 +157,8 @@ def output(
     `parse` and `encode` are all that a recipe is; they must be picklable, to reach a cluster.
     """
     work = partial(_run, parse=parse, encode=encode, spec=tokenizer.spec, skip_bad=options.skip_bad_lines)
-    decisive = [option for option in dataclasses.fields(options) if option.name not in _NOT_DECISIVE]
-    chosen = {option.name: getattr(options, option.name) for option in decisive}
+    signed = [option for option in options_of(type(options)) if option.signed and option.name not in _SIGNED_APART]
+    chosen = {option.name: getattr(options, option.name) for option in signed}
     usual = Output(
         folder=plan.local_path(options.output),
         writer=formats.WRITERS["megatron"],
@@ -180,7 +168,7 @@ def output(
         part_size=text_files.PART_BYTES,
         texts=files,
         settings={"recipe": recipe, **chosen, **(settings or {})},
-        defaults={option.name: option.default for option in decisive},
+        defaults={option.name: option.default for option in signed},
         tokenizer=plan.describe_tokenizer(tokenizer),
     )
     return replace(usual, **others)

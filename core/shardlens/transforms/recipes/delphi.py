@@ -39,15 +39,15 @@ class DelphiOptions(common.TextOptions):
         Option("The text's (default: the only one).", "--column --feature -f", "NAME", placeholder="The only one"),
     ] = None
     splits: Annotated[
-        Sequence[str], Option("To tokenize (default: all).", "--split -s", "NAME", placeholder="All")
+        Sequence[str], Option("To tokenize (default: all).", "--split -s", "NAME", placeholder="All", signed=False)
     ] = ()
     chunk_size: Annotated[int, Option("Rows in a file.", "--chunk-size -c", advanced=True)] = 200_000
     push_to_hub: Annotated[
         str | None,
-        Option("Upload the result to this dataset.", "--push-to-hub --out-repo-id", "NAME"),
+        Option("Upload the result to this dataset.", "--push-to-hub --out-repo-id", "NAME", signed=False),
         Option(label="Upload to", placeholder="you/dataset"),
     ] = None
-    private: Annotated[bool, Option("Make a new Hub dataset private.", label="Upload as private")] = False
+    private: Annotated[bool, Option("Make a new Hub dataset private.", label="Upload as private", signed=False)] = False
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,8 @@ class DollyOptions(common.TextOptions):
     template: Annotated[str | None, Option("The prompt, with {instruction}.", advanced=True)] = None
     template_with_input: Annotated[str | None, Option("With {input} as well.", advanced=True)] = None
     template_file: Annotated[
-        str | None, Option("JSON with 'template' and 'template_with_input'.", metavar="FILE", kind="input")
+        str | None,
+        Option("JSON with 'template' and 'template_with_input'.", metavar="FILE", kind="input", signed=False),
     ] = None
 
 

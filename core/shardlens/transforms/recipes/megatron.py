@@ -51,7 +51,7 @@ class MegatronOptions(common.TextOptions):
     ] = True
     tokenizer_type: Annotated[str, Option("As in the script.", metavar="TYPE", advanced=True)] = "HuggingFaceTokenizer"
     merge_file: Annotated[
-        str | None, Option("The merges.txt of a vocab.json.", metavar="FILE", kind="input", advanced=True)
+        str | None, Option("The merges.txt of a vocab.json.", metavar="FILE", kind="input", advanced=True, signed=False)
     ] = None
     split_sentences: Annotated[bool, Option("Refused: give each document as a list of strings.", hidden=True)] = False
 

@@ -27,7 +27,7 @@ class YuanOptions(common.TextOptions):
     tokenizer: Annotated[common.TokenizerName, Option(flags="-t --tokenizer --tokenizer_path", url="yuan_t")] = "yuan2"
     data_idx: Annotated[
         str | None,
-        Option("Files I to J, without J (default: all).", "--data-idx --data_idx", "I[-J]"),
+        Option("Files I to J, without J (default: all).", "--data-idx --data_idx", "I[-J]", signed=False),
         Option(label="Files", placeholder="All; or 0, or 0-42"),
     ] = None
 
