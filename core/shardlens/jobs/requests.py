@@ -11,7 +11,8 @@ from shardlens.dataset.passes import Pool
 from shardlens.jobs import released
 from shardlens.jobs.anchoring import anchored
 from shardlens.options import Command
-from shardlens.transforms.plan import Plan, local_path
+from shardlens.storage import joined
+from shardlens.transforms.plan import Plan, is_folder, local_path
 
 Planner = Callable[[Pool, bool], Plan]  # with True, sources get the quick check only: for a preview, not for the run
 
@@ -53,8 +54,8 @@ class JobCommand(Command):
     def output_folder(self, request: Request) -> Path:
         output = request.options["output"]
         path = Path(request.working_folder, local_path(output))
-        is_folder = self.option("output").kind == "folder" or output.endswith("/") or path.is_dir()
-        return path if is_folder else path.parent
+        names_folder = self.option("output").kind == "folder" or is_folder(joined(request.working_folder, output))
+        return path if names_folder else path.parent
 
     def command_line(self, request: Request) -> str:
         """What to type to do the same, without the options left at their defaults."""

@@ -126,7 +126,7 @@ def local_path(output: str) -> Path:
 
 
 def is_folder(output: str) -> bool:
-    return output.endswith("/") or local_path(output).is_dir()
+    return output.endswith(("/", "/.")) or local_path(output).is_dir()
 
 
 def prefix(output: str) -> tuple[Path, str]:
