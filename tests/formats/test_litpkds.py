@@ -70,3 +70,16 @@ def test_damage_in_the_last_file_is_not_taken_for_fill(change, code):
     write_litpkds("train", joined(texts.documents("gpt2"))[:6000], 3000, fill=50256)
     patch("train_0000000001.bin", *change)
     assert faults(shardlens.check("train_*", "gpt2")) == [code]
+
+
+@pytest.mark.parametrize("ids", range(50, 1500, 130))
+def test_a_fill_that_reads_as_wider_ids_says_nothing_of_the_width(ids):
+    write_litpkds("train", joined(texts.documents("opt"))[-ids:], 4098, fill=2)
+    assert faults(shardlens.check("train_0000000000.bin")) == []
+    assert faults(shardlens.check("train_0000000000.bin", dtype="int32")) != []
+
+
+def test_a_last_file_of_zeros_is_no_fill():
+    write_litpkds("train", joined(texts.documents("gpt2"))[:6000], 3000, fill=50256)
+    patch("train_0000000001.bin", 24, bytes(6000))
+    assert faults(shardlens.check("train_*")) == ["zero-filled"]

@@ -40,7 +40,7 @@ def _is_known_text(shard: Shard, sample: Sample) -> bool:
 
 
 def _quality(shard: Shard) -> int:
-    varied = _varied(take(shard, _WINDOWS, 0, shard.stored_tokens))
+    varied = _varied(take(shard, _WINDOWS, 0, shard.stored_tokens - shard.fill))
     if _is_known_text(shard, varied):
         return _KNOWN_TEXT
     in_place = not len(varied.starts) or inverted(varied.windows, shard.width).mean() < _NEARLY_ALL
@@ -49,7 +49,7 @@ def _quality(shard: Shard) -> int:
 
 def _real_dtype(case: Case) -> Dtype | None:
     shard = case.shard
-    content = width.sample_bytes(shard.data, shard.header_bytes)
+    content = width.sample_bytes(shard)
     by_size = shard.data.size / shard.tokens if shard.tokens and not shard.header_bytes else 0
     by_pointers = shard.boundaries.id_width
     if by_pointers and by_pointers == by_size != shard.width:

@@ -64,7 +64,8 @@ class Conventions:
         if token == self.eos and not self.separator_leads:
             return shard.fill - 1
         is_mark = token in (self.eos, self.bos) or (token == 0 and self.zero_is_mark)
-        return shard.fill if is_mark or self.eos is None else 0
+        is_blank = token == 0 and shard.fill == shard.readable_tokens  # a last file holds at least one real id
+        return shard.fill if is_mark or (self.eos is None and not is_blank) else 0
 
 
 def _first_sequences(shard: Shard) -> list[Array]:

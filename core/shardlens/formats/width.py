@@ -7,7 +7,6 @@ import numpy as np
 from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import LARGEST_VOCABULARY, Dtype, Shard
-from shardlens.storage import Source
 
 _MARKERS = (-1, IGNORED_LABEL, 2**31 - 1)  # sentinels and ignored labels
 _READS, _READ_BYTES = 16, 4096  # spread widely, so that one damaged range is outvoted
@@ -18,9 +17,10 @@ _USED_HALF = 0.3  # a share of non-zero values; the top half of a wide, small id
 _SMALL_ENOUGH = "of the values are small enough to be ids"
 
 
-def sample_bytes(source: Source, start: int = 0) -> Array:
-    """A few ranges of a file, each starting a multiple of 8 bytes after `start`."""
-    span = source.size - start
+def sample_bytes(shard: Shard) -> Array:
+    """A few ranges between the header and the fill, each starting a multiple of 8 bytes in."""
+    source, start = shard.data, shard.header_bytes
+    span = source.size - start - shard.fill * shard.width
     reads = min(source.seeks or _READS, _READS)
     if span <= reads * _READ_BYTES:
         return source.read(start, span // 8 * 8)
@@ -66,6 +66,6 @@ def inferred(shard: Shard, dtype: Dtype | None = None) -> Shard:
     """With the given dtype or, for lack of one, that which the bytes suggest."""
     if dtype is not None:
         return shard.with_ids(dtype=dtype)
-    content = sample_bytes(shard.data)
+    content = sample_bytes(shard)
     found, evidence = infer_width(content)
     return replace(shard, width_evidence=evidence).with_ids(dtype=dtype_of_width(found, content))

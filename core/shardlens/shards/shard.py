@@ -66,7 +66,8 @@ class Shard:
 
     def with_ids(self, **changes: Any) -> "Shard":
         """With other attributes for the column of ids, such as another dtype."""
-        return replace(self, columns=(replace(self.columns[0], **changes), *self.columns[1:]))
+        ids = replace(self.columns[0], **changes)
+        return replace(self, columns=(ids, *self.columns[1:]), fill=self.fill * self.width // ids.dtype.itemsize)
 
     def with_columns(self, names: Collection[str] = (), fields: tuple[str, ...] = ()) -> "Shard":
         """With only these beside the ids, since whatever a shard has is read with them."""
