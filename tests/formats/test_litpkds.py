@@ -36,7 +36,28 @@ def test_documents_run_across_files_and_leave_out_the_fill(documents):
     shardlens.retokenize("data", "same", texts.ROBERTA, texts.ROBERTA)
     assert read_pair("same")[0] == documents
     shardlens.repair("data", "repaired", texts.ROBERTA)
-    assert joined(read_pair("repaired")[0]) == joined(documents)
+    assert read_pair("repaired")[0] == documents
+
+
+def test_a_match_across_two_files_is_found_once(documents):
+    first = np.fromfile("data/train_0_0000000000.bin", "<u2", offset=24)
+    for before in (1, 6, 23, 24, 0):
+        found = shardlens.search("data", joined(documents)[len(first) - before :][:24])
+        assert [(match.offset, match.tokens) for match in found.matches] == [((len(first) - before) % len(first), 24)]
+
+
+def test_nothing_is_joined_across_a_missing_or_damaged_file(documents):
+    def unknown_texts(path):
+        shardlens.export(path, f"{path}.jsonl", texts.ROBERTA, force=True)
+        found = [record["text"].strip("\ufffd") for record in read_jsonl(f"{path}.jsonl")]
+        return [text for text in found if not any(text in whole for whole in texts.prose())]
+
+    patch("data/train_0_0000000001.bin", 24, b"\xff" * 2)
+    assert "becomes two" in shardlens.repair("data", "repaired", texts.ROBERTA, vocab_size=50265).notes[-1]
+    assert unknown_texts("repaired") == []
+    Path("data/train_0_0000000001.bin").unlink()
+    assert faults(shardlens.check("data")) == ["file-missing"]
+    assert unknown_texts("data") == []
 
 
 def test_the_reading_commands_take_the_folder(documents):

@@ -15,6 +15,7 @@ from shardlens.dataset.passes import Pass, Pool, Progress, Span, spans
 from shardlens.dataset.streams import Stream
 from shardlens.errors import ShardlensError
 from shardlens.shards.ragged import Array, positions_of
+from shardlens.shards.shard import Shard
 from shardlens.tokenizers import Tokenizer
 
 LONGEST_QUERY = 4000  # bytes of text, or ids
@@ -140,16 +141,27 @@ def _find_in_part(stream: Stream, pattern: Pattern, span: Span) -> Array:
         ]
         if (text := shard.text_mask(low, stop + pattern.size)) is not None:
             matches = matches[text[matches[:, 0] - low]]
-    return np.asarray(matches)
+    return np.asarray(matches[matches[:, 0] < shard.readable_tokens])
 
 
-def find(member: Member, pattern: Pattern, pool: Pool, progress: Progress, found: Callable[[Array], None]) -> int:
-    """Count the matches, and hand `found` those of each part, in order. They cross sequences only in packed rows."""
+def find(
+    member: Member,
+    sequel: Sequence[Shard],
+    pattern: Pattern,
+    pool: Pool,
+    progress: Progress,
+    found: Callable[[Array], None],
+) -> int:
+    """Count the matches that start in a member, and hand `found` those of each part, in order.
+
+    They cross sequences only in packed rows, and may end in the `sequel`: the next file of a series.
+    """
 
     def merge(count: int, matches: Array) -> int:
         found(matches)
         return count + len(matches)
 
-    stream = Stream((member.shard,), member.conventions)
+    stream = Stream((member.shard, *sequel), member.conventions)
+    length = min(stream.length, member.shard.readable_tokens + pattern.size)
     searching = Pass(partial(_find_in_part, stream, pattern), merge, 0)
-    return searching.run(spans(stream.length, _PART_TOKENS), stream.length, pool, progress)
+    return searching.run(spans(length, _PART_TOKENS), length, pool, progress)

@@ -4,14 +4,14 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import xxhash
 
 from shardlens import storage, wording
 from shardlens.checks.case import Case
-from shardlens.findings import Action, Finding, finding
+from shardlens.findings import Action, Finding, Severity, finding
 from shardlens.shards.ragged import occurrences
 from shardlens.tokenizers.catalogue import CATALOGUE
 
@@ -30,14 +30,16 @@ class Summary:
     tokenizer: str | None = None
     boundary: str | None = None
     content: str | None = None
+    in_series: bool = False
 
     @staticmethod
     def of(case: Case) -> "Summary":
         tokenizer = None if case.has("tokenizer-mismatch", "ids-wrapped") else case.identified
+        named = Summary(case.declared.path, tokenizer, in_series=case.declared.layout.series is not None)
         if case.conventions.are_labels or len(case.sample.ids) < _FEWEST_IDS:
-            return Summary(case.declared.path, tokenizer)
+            return named
         sampled = f"{case.extent}:{xxhash.xxh3_64_hexdigest(case.sample.windows.tobytes())}"
-        return Summary(case.declared.path, tokenizer, _boundary(case), None if case.has("zero-filled") else sampled)
+        return replace(named, boundary=_boundary(case), content=None if case.has("zero-filled") else sampled)
 
 
 def _boundary(case: Case) -> str | None:
@@ -102,12 +104,13 @@ def _copies(shards: Sequence[Summary]) -> Iterator[tuple[int, Finding]]:
             yield place, finding("duplicate-sequences", message, "Leave one of them out.", same_as=shards[earlier].path)
 
 
-def _gap(absent: list[str], stops_reader: bool) -> Finding:
+def _gap(absent: list[str], stops_reader: bool, in_series: bool) -> Finding:
     named = ", ".join(absent[:_MOST_NAMED]) + (", …" if len(absent) > _MOST_NAMED else "")
     effect = ": MiniLLM's reader stops there without a word" if stops_reader else ""
     message = f"The numbering has a gap before this shard ({named}){effect}."
     advice = "Fetch what is missing, or renumber."
-    return finding("file-missing", message, advice, severity=None if stops_reader else "note", missing=absent)
+    severity: Severity = "error" if stops_reader else "warning" if in_series else "note"  # a series leaves none out
+    return finding("file-missing", message, advice, severity=severity, missing=absent)
 
 
 def _gaps(shards: Sequence[Summary], whole_folder: bool) -> Iterator[tuple[int, Finding]]:
@@ -127,7 +130,7 @@ def _gaps(shards: Sequence[Summary], whole_folder: bool) -> Iterator[tuple[int, 
             path = shards[place].path
             # A shard that was merely not asked for is no gap.
             if absent := [name for name in names if not storage.starting_with(storage.sibling(path, f"{name}."))]:
-                yield place, _gap(absent, stops_reader)
+                yield place, _gap(absent, stops_reader, shards[place].in_series)
 
 
 def between(shards: Sequence[Summary], whole_folder: bool) -> Iterator[tuple[int, Finding]]:

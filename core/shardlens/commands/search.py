@@ -91,11 +91,14 @@ def search(
             on_match(listed[-1])
 
     with passes.pool(workers) as pool:
-        for member, own in with_progress(dataset, progress):
+        for number, (member, own) in enumerate(with_progress(dataset, progress), 1):
+            sequel = [
+                m.shard for m in dataset.members[number : number + 1] if m.shard.layout.follows(member.shard.layout)
+            ]
             reader, name = tokenizer_if_any(member, notes), member.profile.name if member.profile else None
             if name not in patterns:
                 patterns[name] = _pattern(query, member)
-            count += searching.find(member, patterns[name], pool, own, partial(list_some, member, reader))
+            count += searching.find(member, sequel, patterns[name], pool, own, partial(list_some, member, reader))
     return Matches(count, tuple(listed), tuple(dict.fromkeys(notes)))
 
 

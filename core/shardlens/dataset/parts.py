@@ -56,7 +56,7 @@ def _continues(leader: Member, earlier: Sequence[Shard], member: Member) -> bool
     """Whether a shard goes on with the stream of the earlier ones, whose conventions `leader` has."""
     before = earlier[-1]
     if before.layout.series or member.shard.layout.series:
-        return before.layout.series == member.shard.layout.series
+        return member.shard.layout.follows(before.layout)
     if before.dtype != member.shard.dtype:
         return False
     if _is_short_piece(member, leader) or _is_short_piece(leader, member):

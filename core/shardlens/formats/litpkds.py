@@ -41,10 +41,11 @@ def _read(file: File) -> Shard:
         what = f"has version {version} and dtype code {code}, which no writer produces"
         return Shard.unreadable(data.name, pairs.inconsistent(data, what), _LAYOUT)
     numbered = _NUMBERED.fullmatch(storage.file_name(data.name))
-    layout = replace(_LAYOUT, series=storage.sibling(data.name, numbered[1]) if numbered else data.name)
+    prefix, number = (numbered[1], int(numbered[2])) if numbered else (storage.file_name(data.name), 0)
+    layout = replace(_LAYOUT, series=storage.sibling(data.name, prefix), number=number)
     shard = Shard(data.name, layout, (Column(data, dtype, _HEADER.size),), (data,), tokens, declared_sequences=1)
     # The writer fills up the last file of each prefix.
-    is_last = not (numbered and file.beside(f"{numbered[1]}_{int(numbered[2]) + 1:010}.bin"))
+    is_last = file.beside(f"{prefix}_{number + 1:010}.bin") is None
     return replace(shard, fill=_last_run(shard)) if is_last and shard.readable_tokens == tokens else shard
 
 

@@ -18,6 +18,10 @@ class Layout:
     id_offset: int = 0  # added to every id by the writer
     refusal: str | None = None  # why Megatron-core won't read this pair
     series: str | None = None  # the same for the files of one writer, across which documents run on
+    number: int = 0  # in that series
+
+    def follows(self, before: "Layout") -> bool:
+        return self.series is not None and (self.series, self.number) == (before.series, before.number + 1)
 
 
 UNKNOWN = Layout("unknown")

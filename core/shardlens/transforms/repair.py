@@ -261,6 +261,26 @@ def _repair_of(case: Case, asked: Collection[str]) -> _Repair:
     return repair
 
 
+def _runs_on(earlier: _Repair, repair: _Repair) -> bool:
+    """Beside damage, the first half of one document could be joined to the second half of another."""
+    follows = repair.case.shard.layout.follows(earlier.segments[-1].shards[-1].layout)
+    is_sound = not any(one.case.errors or one.drops.damage for one in (earlier, repair))
+    return follows and is_sound and earlier.drops.doubled == repair.drops.doubled
+
+
+def _joined(repairs: Sequence[_Repair]) -> list[_Repair]:
+    """The sound neighbours in a series as one stream, so that their documents stay whole."""
+    found: list[_Repair] = []
+    for repair in repairs:
+        if found and _runs_on(found[-1], repair):
+            earlier = found.pop()
+            stream = Stream((*earlier.segments[0].shards, repair.case.shard), earlier.segments[0].conventions)
+            drops = replace(earlier.drops, markless=earlier.drops.markless and repair.drops.markless)
+            repair = replace(earlier, segments=[stream], drops=drops)
+        found.append(repair)
+    return found
+
+
 def _output(folder: Path, stem: str, group: list[Member], repairs: list[_Repair], asked: Collection[str]) -> Output:
     first, shard = repairs[0], group[0].shard
     return Output(
@@ -269,7 +289,7 @@ def _output(folder: Path, stem: str, group: list[Member], repairs: list[_Repair]
         dtype=max((repair.drops.dtype for repair in repairs), key=lambda dtype: dtype.itemsize),
         packer=Packer(stem),
         tasks=lambda: (
-            task for repair in repairs for task in _tasks(repair.segments, repair.drops, "duplicates" in asked)
+            task for repair in _joined(repairs) for task in _tasks(repair.segments, repair.drops, "duplicates" in asked)
         ),
         part_size=PART_TOKENS,
         settings={key: [item for repair in repairs for item in repair.record[key]] for key in first.record},
@@ -291,13 +311,14 @@ def plan_repair(
             f"There are {len(members):,} shards to repair.", "Name one, or give a folder as the output: -o DIR/"
         )
     settings = Settings(stated, vocab_size, quick, roles=inputs.spec.roles)
-    outputs, notes = [], inputs.notes
+    outputs, notes, pieces = [], inputs.notes, 0
     for folder, stem, group in inputs.by_output(output):
         repairs = [_repair_of(examined(member.shard, pool, settings), asked) for member in group]
         outputs.append(_output(folder, stem, group, repairs, asked))
+        pieces += len(_joined(repairs))
         for member, repair in zip(group, repairs, strict=True):
             steps = [*repair.steps, *carrying.losses(repair.writer, [member.shard], repair.drops.carried)]
             notes += [f"{member.shard.stem}: {step}" if len(members) > 1 else step for step in steps]
-    if len(members) > 1 and members[0].shard.layout.series:
-        notes.append("Each file is repaired by itself, so a document that ran on into the next becomes two.")
+    if members[0].shard.layout.series and pieces > len({member.shard.layout.series for member in members}):
+        notes.append("A document that ran on into a file that is damaged, or written apart, becomes two.")
     return Plan(outputs, "tokens", notes, check_result=True)
