@@ -1,11 +1,14 @@
 """Padding, packing, marks and weights, as the commands that depend on them show them."""
 
+from itertools import islice
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import shardlens
+from shardlens.transforms import export
 from support import texts
 from support.shards import joined, read_jsonl, read_pair, rows_of, write_pair
 from tokenizers import Tokenizer
@@ -124,10 +127,25 @@ def test_a_few_padded_rows_among_cut_ones_are_found(short, pad, bos, left):
     assert exported("rows", "gpt2") == Tokenizer.from_file(texts.hub_file("gpt2")).decode_batch(rows)
 
 
-def test_a_mask_finds_the_padded_last_row_of_packed_ones():
-    ids = joined(texts.documents("gpt2")[:60])
-    rows = [ids[start : start + 200] for start in range(0, len(ids), 200)]
-    masks = padded([[1] * len(row) for row in rows], 0, 200)
-    pq.write_table(pa.table({"input_ids": padded(rows, 0, 200), "attention_mask": masks}), "rows.parquet")
-    assert masks[-1][-1] == 0
-    assert "".join(exported("rows.parquet", "gpt2")) == "".join(texts.prose()[:60])
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize(("name", "pad"), [("gpt2", 0), ("gpt2", EOS), ("opt", 1)])
+@pytest.mark.parametrize("batches", [[8], [60], [20, 20, 20]])
+def test_what_fills_up_packed_rows_is_no_document(monkeypatch, batches, name, pad, masked):
+    monkeypatch.setattr(export, "PART_TOKENS", 700)
+    documents, rows = iter(texts.documents(name)), []
+    for ids in (joined(islice(documents, count)) for count in batches):
+        rows += [ids[start : start + 200] for start in range(0, len(ids), 200)]
+        assert len(rows[-1]) < 190
+    masks = {"attention_mask": padded([[1] * len(row) for row in rows], 0, 200)} if masked else {}
+    pq.write_table(pa.table({"input_ids": padded(rows, pad, 200), **masks}), "rows.parquet")
+    assert exported("rows.parquet", name) == texts.prose()[: sum(batches)]
+    shardlens.retokenize("rows.parquet", "out", name, name, keep_last_row=True)
+    *full, last = read_pair("out")[0]
+    assert (joined([*full, last]), set(map(len, full))) == (joined(rows), {200})
+
+
+def test_empty_documents_at_the_end_of_a_packed_row_stay():
+    first, *others = texts.documents("gpt2")[:20]
+    ids = joined([first[-197:], [EOS], [EOS], [EOS], *others])
+    write_pair("rows", [ids[start : start + 200] for start in range(0, len(ids), 200)])
+    assert exported("rows", "gpt2")[1:] == ["", "", "", *texts.prose()[1:20]]

@@ -37,6 +37,7 @@ class Conventions:
     marks_seen: int = 0  # runs of the end mark inside the sample: the evidence for `paired`
     zero_is_mark: bool = False  # as in RoBERTa, whose BOS a short shard may not show
     padding: Padding | None = None
+    usual_pads: tuple[int, ...] = ()  # what a packed row may be filled up with
     sentinel: int | None = None
     are_labels: bool = False  # and not ids
     packed: bool = False  # documents run on across sequences, so that only the marks tell them apart
@@ -124,13 +125,14 @@ def _with_rows(
     overlap = len(full) >= TELLING_ROWS and all(a[-1] == b[1 if open_with_bos else 0] for a, b in pairwise(full))
     several = len(rows) > 1 or (len(rows) == 1 and np.sum(rows[0] == found.eos) == 1)
     closed = several and not overlap and all(row[-1] == found.eos for row in rows)
+    marks = [token for token in (found.eos, found.bos) if token is not None]
+    inner_marks = len(full) > 1 and packing.has_inner_marks(sample, len(full[0]), marks)
+    only_filled_up = found.padding and found.padding.is_rare and inner_marks and not closed
+    if only_filled_up and not packing.are_cut_documents(np.array(full), profile, found.bos):
+        found = replace(found, padding=None)
     runs_on = shard.is_stream and not closed and found.padding is None
-    truncated = False
-    if runs_on and len(full) > 1 and not overlap:
-        inner_marks = packing.has_inner_marks(
-            sample, len(full[0]), [t for t in (found.eos, found.bos) if t is not None]
-        )
-        truncated = not inner_marks and packing.are_cut_documents(np.array(full), profile, found.bos)
+    may_be_cut = runs_on and len(full) > 1 and not overlap and not inner_marks
+    truncated = may_be_cut and packing.are_cut_documents(np.array(full), profile, found.bos)
     return replace(
         found,
         packed=runs_on and not truncated,
@@ -169,6 +171,7 @@ def observe(
     found = replace(
         found,
         eos=eos,
+        usual_pads=tuple(pad for pad in (0, eos, profile.roles.pad if profile else None) if pad is not None),
         zero_is_mark=profile is not None and not profile.is_text(0) and profile.roles.unk != 0,
         bos=given.get("bos", _opening_mark(edges, ids, profile, eos, found.pad)),
         sentinel=_sentinel(shard, rows, ids, eos),

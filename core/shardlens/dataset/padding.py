@@ -1,6 +1,6 @@
 """Padding is a matter of position, not of value: GPT-2's id 0 is `!`, and the end mark often doubles as the pad."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +13,7 @@ from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.identification.profiles import Profile
 
 _SHORTEST_RUN = 3  # two in a row may be a doubled mark
+_SHORTEST_RUN_OF_MARKS = 8  # amid packed rows, where empty documents make shorter ones
 _PADDED_SHARE, _FEWEST_PADDED = 0.2, 2  # of the rows; fewer may be holes, or the last row of a packed shard
 
 
@@ -21,6 +22,7 @@ class Padding:
     id: int
     left: bool = False
     by_mask: bool = False  # the attention mask says where it is
+    is_rare: bool = False  # so few rows have it that the others may be packed
 
     def positions(self, batch: Batch, eos: int | None) -> Array:
         """True for the ids that are padding: a run at one end of each sequence."""
@@ -77,11 +79,12 @@ def observe(shard: Shard, rows: list[Array], profile: Profile | None) -> Padding
 
     if not any(map(len, rows)):
         return None
+    by_runs = _by_runs(Ragged.of_arrays(rows), may_pad, _SHORTEST_RUN, max(_FEWEST_PADDED, _PADDED_SHARE * len(rows)))
     if mask := shard.column(ATTENTION_MASK):
         first = shard.sequences(0, len(rows))
         if found := _by_mask(replace(Batch.of(first), columns={ATTENTION_MASK: mask.read(0, len(first.values))})):
-            return found
-    return _by_runs(Ragged.of_arrays(rows), may_pad, _SHORTEST_RUN, max(_FEWEST_PADDED, _PADDED_SHARE * len(rows)))
+            return replace(found, is_rare=by_runs is None)
+    return by_runs
 
 
 def of_few_rows(batch: Batch, rows_are_documents: bool, tokenizer: Tokenizer) -> Padding | None:
@@ -92,3 +95,21 @@ def of_few_rows(batch: Batch, rows_are_documents: bool, tokenizer: Tokenizer) ->
 
     by_runs = rows_are_documents and len(batch.ids)
     return _by_mask(batch) or (_by_runs(batch.rows, may_pad, _SHORTEST_RUN, 1) if by_runs else None)
+
+
+def in_packed_rows(shard: Shard, first: int, stop: int, pads: Sequence[int], eos: int | None) -> Array:
+    """True for the ids of these rows that fill one up, as the last of a file or of a batch of texts may be."""
+    length, mask = shard.row_length or 0, shard.column(ATTENTION_MASK)
+    rows = shard.ids(first * length, stop * length).reshape(-1, length)
+    last, in_run = rows[:, -1], rows == rows[:, -1:]
+    if mask:
+        in_run &= mask.read(first * length, stop * length).reshape(-1, length) == 0
+    runs = np.argmin(in_run[:, ::-1], axis=1)  # 0 for a row of one id, which may be a hole
+    if not mask:
+        is_last_row = np.arange(first, stop) == shard.boundaries.count - 1
+        shortest = np.where((last == eos) & ~is_last_row, _SHORTEST_RUN_OF_MARKS, _SHORTEST_RUN)
+        runs[(runs < shortest) | ~np.isin(last, pads)] = 0
+    starts, found = length - runs, np.zeros(rows.shape, bool)
+    starts += (last == eos) & (rows[np.arange(len(rows)), starts - 1] != eos)  # the first of the run is the end mark
+    found[runs > 0] = np.arange(length) >= starts[runs > 0, None]
+    return found

@@ -9,6 +9,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from shardlens.dataset import padding
 from shardlens.dataset.conventions import Conventions
 from shardlens.dataset.passes import Span, spans
 from shardlens.shards.batch import Batch
@@ -18,6 +19,7 @@ from shardlens.shards.shard import Shard
 
 LONGEST_DOCUMENT = 1 << 25  # tokens; a long novel has under a million
 _FIRST_LOOK, _LONGEST_LOOK = 1 << 14, 1 << 22  # for the next mark: most documents end within the first
+_LONGEST_PADDED_ROW = 1 << 20  # a longer one is no model's context, and is not read whole
 _COUNTED_TOKENS = 1 << 18  # a count of documents is kept for so many, and they are read again to find one
 
 
@@ -89,6 +91,19 @@ class Stream:
                 found[column.name].append(column.read(low, high))
         return {name: np.concatenate(pieces) for name, pieces in found.items()}
 
+    def without_padding(self, start: int, batch: Batch) -> Batch:
+        """For the documents that were read from a position on."""
+        conventions, found = self.conventions, [np.zeros(self._first if start == 0 else 0, bool)]
+        for shard, low, high in self._pieces(start, start + len(batch.ids)):
+            found.append(is_padding := np.zeros(high - low, bool))
+            if shard.row_length and shard.row_length <= _LONGEST_PADDED_ROW:
+                body, eos = shard.row_length - self._lead, None if conventions.separator_leads else conventions.eos
+                first, stop = low // body, min(-(-high // body), shard.readable_tokens // shard.row_length)
+                rows = padding.in_packed_rows(shard, first, stop, conventions.usual_pads, eos)
+                known = rows[:, self._lead :].ravel()[low - first * body : high - first * body]
+                is_padding[: len(known)] = known
+        return batch.keep_tokens(~np.concatenate(found)) if any(map(np.any, found)) else batch
+
     def cuts(self, start: int, stop: int) -> Array:
         """The positions after `start`, up to and including `stop`, where a new document begins."""
         if self.conventions.separator is None:
@@ -135,8 +150,8 @@ class Stream:
         return _MarkedDocuments(before[-1], self, before)
 
     def document(self, number: int) -> Batch:
-        ids = self.ids(*self.documents.span(number))
-        return Batch.of(Ragged.of_arrays([ids]))
+        start, stop = self.documents.span(number)
+        return self.without_padding(start, Batch.of(Ragged.of_arrays([self.ids(start, stop)])))
 
 
 @dataclass(frozen=True)
