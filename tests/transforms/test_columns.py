@@ -94,3 +94,13 @@ def test_a_list_with_as_many_values_in_all_is_not_taken_for_one_per_token():
     pq.write_table(table, "in.parquet")
     shardlens.convert("in.parquet", "out", "parquet")
     assert pq.read_table("out.parquet").to_pydict() == table.to_pydict()
+
+
+@pytest.mark.parametrize("weight", [0.5, 256])
+def test_a_token_with_any_weight_stays_in_the_loss(weight):
+    rows = texts.documents("gpt2")[:10]
+    weights = [[0 * weight] * 4 + [weight] * (len(row) - 4) for row in rows]
+    pq.write_table(pa.table({"input_ids": rows, "loss_mask": weights}), "in.parquet")
+    notes = shardlens.convert("in.parquet", "x", "datatrove").notes
+    assert np.fromfile("x.ds.loss", "u1").tolist() == [int(value > 0) for value in joined(weights)]
+    assert ("weights" in " ".join(notes)) == isinstance(weight, float)

@@ -61,6 +61,8 @@ def losses(writer: Writer, shards: Sequence[Shard], carried: Carried) -> Iterato
     kept = {*carried.columns, *carried.fields}
     if "any column" not in writer.holds and kept:
         kept |= set(_LOSS_COLUMNS)
+        if any((mask := shard.column(LOSS_MASK)) and mask.dtype.kind == "f" for shard in shards):
+            yield f"{writer.name} can't hold the weights in {LOSS_MASK}: every token with one above 0 counts in full."
     lost = list(dict.fromkeys(name for shard in shards for name in names(shard) if name not in kept))
     why = "the inputs don't all have them alike" if "any column" in writer.holds else f"{writer.name} can't hold them"
     if lost:
@@ -79,4 +81,6 @@ def as_carried(batch: Batch, carried: Carried) -> Batch:
         found[LABELS] = np.where(found[LOSS_MASK] == 0, IGNORED_LABEL, batch.ids.astype(LABEL_DTYPE))
     if LOSS_MASK in carried.columns and LOSS_MASK not in found:
         found[LOSS_MASK] = found[LABELS] != IGNORED_LABEL
+    elif LOSS_MASK in carried.columns and not np.can_cast(found[LOSS_MASK].dtype, carried.columns[LOSS_MASK]):
+        found[LOSS_MASK] = found[LOSS_MASK] != 0
     return replace(batch, columns={name: found[name].astype(dtype) for name, dtype in carried.columns.items()})
