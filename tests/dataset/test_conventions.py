@@ -144,8 +144,17 @@ def test_what_fills_up_packed_rows_is_no_document(monkeypatch, batches, name, pa
     assert (joined([*full, last]), set(map(len, full))) == (joined(rows), {200})
 
 
-def test_empty_documents_at_the_end_of_a_packed_row_stay():
-    first, *others = texts.documents("gpt2")[:20]
-    ids = joined([first[-197:], [EOS], [EOS], [EOS], *others])
+@pytest.mark.parametrize(("ending", "expected"), [([EOS] * 4, ["", "", "", ""]), ([64, 0, 0, 0, EOS], ["a!!!"])])
+def test_a_run_of_text_or_of_empty_documents_at_the_end_of_a_packed_row_stays(ending, expected):
+    others = texts.documents("gpt2")[:20]
+    ids = joined([joined(others)[-196:], ending, *others])
     write_pair("rows", [ids[start : start + 200] for start in range(0, len(ids), 200)])
-    assert exported("rows", "gpt2")[1:] == ["", "", "", *texts.prose()[1:20]]
+    assert exported("rows", "gpt2")[-20 - len(expected) :] == [*expected, *texts.prose()[:20]]
+
+
+def test_a_last_row_of_only_the_end_mark_and_its_padding_closes_the_document():
+    ids = joined(texts.documents("gpt2")[:20])
+    ids = ids[(len(ids) - 1) % 200 :]
+    write_pair("rows", padded([ids[start : start + 200] for start in range(0, len(ids), 200)], EOS, 200))
+    shardlens.retokenize("rows", "out", "gpt2", "gpt2", keep_last_row=True)
+    assert (exported("rows", "gpt2")[-1], read_pair("out")[0][-1]) == (texts.prose()[19], [EOS])

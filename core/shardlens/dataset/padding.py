@@ -104,12 +104,14 @@ def in_packed_rows(shard: Shard, first: int, stop: int, pads: Sequence[int], eos
     last, in_run = rows[:, -1], rows == rows[:, -1:]
     if mask:
         in_run &= mask.read(first * length, stop * length).reshape(-1, length) == 0
-    runs = np.argmin(in_run[:, ::-1], axis=1)  # 0 for a row of one id, which may be a hole
-    if not mask:
+    # A whole row of another id than the end mark may be a hole, and gets a run of 0.
+    runs = np.where(in_run.all(axis=1) & (last == eos), length, np.argmin(in_run[:, ::-1], axis=1))
+    is_closed = (runs < length) & (rows[np.arange(len(rows)), length - runs - 1] == eos)
+    if not mask:  # amid the rows, a run in mid-document may be text
         is_last_row = np.arange(first, stop) == shard.boundaries.count - 1
-        shortest = np.where((last == eos) & ~is_last_row, _SHORTEST_RUN_OF_MARKS, _SHORTEST_RUN)
-        runs[(runs < shortest) | ~np.isin(last, pads)] = 0
-    starts, found = length - runs, np.zeros(rows.shape, bool)
-    starts += (last == eos) & (rows[np.arange(len(rows)), starts - 1] != eos)  # the first of the run is the end mark
+        ends_text = is_last_row | is_closed | ((last == eos) & (runs >= _SHORTEST_RUN_OF_MARKS))
+        runs *= ends_text & (runs >= _SHORTEST_RUN) & np.isin(last, pads)
+    starts = length - runs + ((last == eos) & ~is_closed)  # the first of the run is the end mark
+    found = np.zeros(rows.shape, bool)
     found[runs > 0] = np.arange(length) >= starts[runs > 0, None]
     return found
