@@ -1,6 +1,7 @@
 """How a shard marks, pads and packs its documents, as seen in a sample."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -126,13 +127,15 @@ def _with_rows(
     several = len(rows) > 1 or (len(rows) == 1 and np.sum(rows[0] == found.eos) == 1)
     closed = several and not overlap and all(row[-1] == found.eos for row in rows)
     marks = [token for token in (found.eos, found.bos) if token is not None]
-    inner_marks = len(full) > 1 and packing.has_inner_marks(sample, len(full[0]), marks)
-    only_filled_up = found.padding and found.padding.is_rare and inner_marks and not closed
-    if only_filled_up and not packing.are_cut_documents(np.array(full), profile, found.bos):
-        found = replace(found, padding=None)
+    truncated = False
+    if len(full) > 1 and not closed:
+        has_inner_marks = partial(packing.has_inner_marks, sample, len(full[0]), marks)
+        are_cut = partial(packing.are_cut_documents, np.array(full), profile, found.bos)
+        if found.padding is None:
+            truncated = not overlap and not has_inner_marks() and are_cut()
+        elif found.padding.is_rare and has_inner_marks() and not are_cut():  # packed, and only filled up
+            found = replace(found, padding=None)
     runs_on = shard.is_stream and not closed and found.padding is None
-    may_be_cut = runs_on and len(full) > 1 and not overlap and not inner_marks
-    truncated = may_be_cut and packing.are_cut_documents(np.array(full), profile, found.bos)
     return replace(
         found,
         packed=runs_on and not truncated,
