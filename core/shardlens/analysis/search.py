@@ -162,6 +162,7 @@ def find(
         return count + len(matches)
 
     stream = Stream((member.shard, *sequel), member.conventions)
-    length = min(stream.length, member.shard.readable_tokens + pattern.size)
+    own = min(stream.length, member.shard.readable_tokens)
+    reach = min(stream.length, own + pattern.size)
     searching = Pass(partial(_find_in_part, stream, pattern), merge, 0)
-    return searching.run(spans(length, _PART_TOKENS), length, pool, progress)
+    return searching.run(spans(reach, _PART_TOKENS), own, pool, progress)

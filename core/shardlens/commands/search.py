@@ -91,10 +91,8 @@ def search(
             on_match(listed[-1])
 
     with passes.pool(workers) as pool:
-        for number, (member, own) in enumerate(with_progress(dataset, progress), 1):
-            sequel = [
-                m.shard for m in dataset.members[number : number + 1] if m.shard.layout.follows(member.shard.layout)
-            ]
+        for (member, own), after in zip(with_progress(dataset, progress), [*dataset.shards[1:], None], strict=True):
+            sequel = [after] if after and after.layout.follows(member.shard.layout) else []
             reader, name = tokenizer_if_any(member, notes), member.profile.name if member.profile else None
             if name not in patterns:
                 patterns[name] = _pattern(query, member)

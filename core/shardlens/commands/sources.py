@@ -24,7 +24,7 @@ def with_progress(dataset: Dataset, progress: Progress) -> Iterator[tuple[Member
     before, total = 0, sum(shard.readable_tokens for shard in dataset.shards)
 
     def advance(done: int, _: int) -> None:
-        progress(min(before + done, total), total)
+        progress(before + done, total)
 
     for member in dataset.members:
         yield member, advance
