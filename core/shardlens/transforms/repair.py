@@ -281,7 +281,9 @@ def _joined(repairs: Sequence[_Repair]) -> list[_Repair]:
     return found
 
 
-def _output(folder: Path, stem: str, group: list[Member], repairs: list[_Repair], asked: Collection[str]) -> Output:
+def _output(
+    folder: Path, stem: str, group: list[Member], repairs: list[_Repair], joined: list[_Repair], asked: Collection[str]
+) -> Output:
     first, shard = repairs[0], group[0].shard
     return Output(
         folder=folder,
@@ -289,7 +291,7 @@ def _output(folder: Path, stem: str, group: list[Member], repairs: list[_Repair]
         dtype=max((repair.drops.dtype for repair in repairs), key=lambda dtype: dtype.itemsize),
         packer=Packer(stem),
         tasks=lambda: (
-            task for repair in _joined(repairs) for task in _tasks(repair.segments, repair.drops, "duplicates" in asked)
+            task for repair in joined for task in _tasks(repair.segments, repair.drops, "duplicates" in asked)
         ),
         part_size=PART_TOKENS,
         settings={key: [item for repair in repairs for item in repair.record[key]] for key in first.record},
@@ -314,8 +316,9 @@ def plan_repair(
     outputs, notes, pieces = [], inputs.notes, 0
     for folder, stem, group in inputs.by_output(output):
         repairs = [_repair_of(examined(member.shard, pool, settings), asked) for member in group]
-        outputs.append(_output(folder, stem, group, repairs, asked))
-        pieces += len(_joined(repairs))
+        joined = _joined(repairs)
+        outputs.append(_output(folder, stem, group, repairs, joined, asked))
+        pieces += len(joined)
         for member, repair in zip(group, repairs, strict=True):
             steps = [*repair.steps, *carrying.losses(repair.writer, [member.shard], repair.drops.carried)]
             notes += [f"{member.shard.stem}: {step}" if len(members) > 1 else step for step in steps]
