@@ -133,8 +133,8 @@ def test_a_few_padded_rows_among_cut_ones_are_found(short, pad, bos, left):
 def test_what_fills_up_packed_rows_is_no_document(monkeypatch, batches, name, pad, masked):
     monkeypatch.setattr(export, "PART_TOKENS", 700)
     documents, rows = iter(texts.documents(name)), []
-    for ids in (joined(islice(documents, count)) for count in batches):
-        rows += [ids[start : start + 200] for start in range(0, len(ids), 200)]
+    for count in batches:
+        rows += rows_of(islice(documents, count), 200, keep_last=True)
         assert len(rows[-1]) < 190
     masks = {"attention_mask": padded([[1] * len(row) for row in rows], 0, 200)} if masked else {}
     pq.write_table(pa.table({"input_ids": padded(rows, pad, 200), **masks}), "rows.parquet")
@@ -147,14 +147,13 @@ def test_what_fills_up_packed_rows_is_no_document(monkeypatch, batches, name, pa
 @pytest.mark.parametrize(("ending", "expected"), [([EOS] * 4, ["", "", "", ""]), ([64, 0, 0, 0, EOS], ["a!!!"])])
 def test_a_run_of_text_or_of_empty_documents_at_the_end_of_a_packed_row_stays(ending, expected):
     others = texts.documents("gpt2")[:20]
-    ids = joined([joined(others)[-196:], ending, *others])
-    write_pair("rows", [ids[start : start + 200] for start in range(0, len(ids), 200)])
+    write_pair("rows", rows_of([joined(others)[-196:], ending, *others], 200, keep_last=True))
     assert exported("rows", "gpt2")[-20 - len(expected) :] == [*expected, *texts.prose()[:20]]
 
 
 def test_a_last_row_of_only_the_end_mark_and_its_padding_closes_the_document():
     ids = joined(texts.documents("gpt2")[:20])
     ids = ids[(len(ids) - 1) % 200 :]
-    write_pair("rows", padded([ids[start : start + 200] for start in range(0, len(ids), 200)], EOS, 200))
+    write_pair("rows", padded(rows_of([ids], 200, keep_last=True), EOS, 200))
     shardlens.retokenize("rows", "out", "gpt2", "gpt2", keep_last_row=True)
     assert (exported("rows", "gpt2")[-1], read_pair("out")[0][-1]) == (texts.prose()[19], [EOS])

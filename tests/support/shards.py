@@ -96,9 +96,10 @@ def write_litpkds(prefix, ids, chunk, fill):
         Path(f"{prefix}_{number:010}.bin").write_bytes(b"LITPKDS" + struct.pack("<QBQ", 1, 8, chunk) + filled.tobytes())
 
 
-def rows_of(sequences, length):
+def rows_of(sequences, length, keep_last=False):
     stream = joined(sequences)
-    return [stream[start : start + length] for start in range(0, len(stream) - length + 1, length)]
+    rows = [stream[start : start + length] for start in range(0, len(stream), length)]
+    return [row for row in rows if keep_last or len(row) == length]
 
 
 def joined(sequences):
