@@ -150,6 +150,26 @@ def test_a_mismatch_is_left_out_where_an_error_of_that_file_explains_it(damage, 
     assert faults(shardlens.check("data")) == codes
 
 
+def into_pieces(stem):
+    content = Path(f"{stem}.bin").read_bytes()
+    os.remove(f"{stem}.bin")
+    half = len(content) // 4 * 2
+    for number, piece in enumerate((content[:half], content[half:])):
+        Path(f"{stem}-0000{number}-of-00001.bin").write_bytes(piece)
+
+
+@pytest.mark.parametrize(("stem", "unexplained"), [("a_document", False), ("a_label_document", True)])
+def test_an_error_in_the_ids_explains_a_changed_piece_of_them_but_not_of_the_labels(stem, unexplained):
+    for name in ("set/a_document", "set/a_label_document"):
+        write_pair(name, part())
+        into_pieces(name)
+    publish("set")
+    patch("set/a_document-00000-of-00001.bin", 2000, np.array(60_000, "<u2").tobytes())
+    change_an_id(f"set/{stem}-00001-of-00001.bin")
+    codes = faults(shardlens.check("set/a_document", "gpt2"))
+    assert ("id-out-of-range" in codes, "checksum-mismatch" in codes) == (True, unexplained)
+
+
 def test_a_quick_check_hashes_nothing_and_says_so():
     publish("data")
     change_an_id()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from shardlens import storage
+from shardlens import formats, storage
 from shardlens.checks.publications import Claim, Publications
 from shardlens.checks.report import Checksum
 from shardlens.findings import Finding, Range, finding
@@ -16,7 +16,6 @@ Claims = Mapping[Source, Sequence[Claim]]
 _OF_INDEX = ("idx-truncated", "idx-inconsistent", "pointer-overflow", "doc-index-invalid", "labels-mismatch")
 _OF_EITHER = ("pair-mismatch", "dtype-mismatch", "text-mode-transfer")
 _OF_NO_FILE = ("file-missing", "tokenizer-mismatch")  # these don't say that bytes have changed
-_SIDE_FILES = (".idx", ".index", ".metadata", ".loss", ".csv.gz", "_label_document.bin")
 _SHOWN_DIGITS = 12
 
 
@@ -32,12 +31,11 @@ def compared(claims: Claims, digests: Mapping[Source, Mapping[str, str]]) -> Ite
 
 
 def _explains(error: Finding, file: Source, shard: Shard) -> bool:
-    name, is_data = storage.file_name(file.name), file == shard.data or not file.name.lower().endswith(_SIDE_FILES)
     if named := [*error.evidence.get("files", ()), *filter(None, [error.evidence.get("file")])]:
-        return name in named
+        return storage.file_name(file.name) in named
     if error.code in _OF_NO_FILE:
         return False
-    return error.code in _OF_EITHER or is_data != (error.code in _OF_INDEX)
+    return error.code in _OF_EITHER or formats.holds_ids(file, shard) != (error.code in _OF_INDEX)
 
 
 def mismatches(

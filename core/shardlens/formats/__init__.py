@@ -9,6 +9,7 @@ from shardlens.formats import audit, pairs, trainer_caches
 from shardlens.formats.format import LONGEST_MAGIC, File, Format
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.storage import Source
+from shardlens.storage.derived import Joined
 
 _MODULES = (  # in the order in which they may claim a file
     "mmididx",
@@ -31,6 +32,12 @@ SIDECARS = {format.extensions[0] + suffix: suffix for format in FORMATS for suff
 def by_magic(source: Source) -> Format | None:
     head = source.head(LONGEST_MAGIC)
     return next((format for format in FORMATS if head.startswith(format.magics)), None)
+
+
+def holds_ids(file: Source, shard: Shard) -> bool:
+    """Whether the shard's format reads the ids from this file, and not an index, labels or metadata."""
+    pieces = shard.data.pieces if isinstance(shard.data, Joined) else ()
+    return file.name == shard.data.name or any(file == piece.source for piece in pieces)
 
 
 def open_shard(path: str, dtype: Dtype | None = None, column: str | None = None, read_index: bool = True) -> Shard:
