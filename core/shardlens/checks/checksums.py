@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from shardlens import formats, storage
-from shardlens.checks.publications import Claim, Publications
+from shardlens.checks.publications import Publications, PublishedHash
 from shardlens.checks.report import Checksum
 from shardlens.findings import Finding, Range, finding
 from shardlens.shards.shard import Shard
@@ -12,22 +12,34 @@ from shardlens.storage import Source
 from shardlens.storage.hash_lists import HashList
 from shardlens.storage.hashing import hashing
 
-Claims = Mapping[Source, Sequence[Claim]]
+HashesByFile = Mapping[Source, Sequence[PublishedHash]]
 _OF_INDEX = ("idx-truncated", "idx-inconsistent", "pointer-overflow", "doc-index-invalid", "labels-mismatch")
 _OF_EITHER = ("pair-mismatch", "dtype-mismatch", "text-mode-transfer")
 _OF_NO_FILE = ("file-missing", "tokenizer-mismatch")  # these don't say that bytes have changed
 _SHOWN_DIGITS = 12
 
 
-def algorithms(claims: Claims) -> dict[Source, set[str]]:
-    return {file: {name for claim in found for name, _ in claim.hashes} for file, found in claims.items() if found}
+def algorithms(by_file: HashesByFile) -> dict[Source, set[str]]:
+    return {
+        file: {name for published in found for name, _ in published.alternatives}
+        for file, found in by_file.items()
+        if found
+    }
 
 
-def compared(claims: Claims, digests: Mapping[Source, Mapping[str, str]]) -> Iterator[tuple[Source, Claim, Checksum]]:
+def compared(
+    by_file: HashesByFile, digests: Mapping[Source, Mapping[str, str]]
+) -> Iterator[tuple[Source, PublishedHash, Checksum]]:
     for file, actual in digests.items():
-        for claim in claims[file]:
-            name, expected = next((pair for pair in claim.hashes if actual[pair[0]] == pair[1]), claim.hashes[0])
-            yield file, claim, Checksum(file.name, name, claim.source, expected, actual[name], expected == actual[name])
+        for published in by_file[file]:
+            name, expected = next(
+                (pair for pair in published.alternatives if actual[pair[0]] == pair[1]), published.alternatives[0]
+            )
+            yield (
+                file,
+                published,
+                Checksum(file.name, name, published.source, expected, actual[name], expected == actual[name]),
+            )
 
 
 def _explains(error: Finding, file: Source, shard: Shard) -> bool:
@@ -39,20 +51,20 @@ def _explains(error: Finding, file: Source, shard: Shard) -> bool:
 
 
 def mismatches(
-    results: Sequence[tuple[Source, Claim, Checksum]], shard: Shard, findings: Sequence[Finding]
+    results: Sequence[tuple[Source, PublishedHash, Checksum]], shard: Shard, findings: Sequence[Finding]
 ) -> Iterator[Finding]:
     """One for each file that differs, unless another error says how."""
     errors = [found for found in findings if found.severity == "error"]
-    differing = {file: (claim, result) for file, claim, result in reversed(results) if not result.matches}
-    for file, (claim, result) in reversed(differing.items()):
+    differing = {file: (published, result) for file, published, result in reversed(results) if not result.matches}
+    for file, (published, result) in reversed(differing.items()):
         if any(_explains(error, file, shard) for error in errors):
             continue
         name = storage.file_name(file.name)
         actual, expected = (f"{digest[:_SHOWN_DIGITS]}…" for digest in (result.actual, result.expected))
-        how = f"its {result.algorithm} is {actual}, not {expected} as in {claim.source}"
+        how = f"its {result.algorithm} is {actual}, not {expected} as in {published.source}"
         message = f"{name} is not the published file: {how}."
         anywhere = [Range((0, file.size), (0, shard.boundaries.count))] if file == shard.data else []
-        on_purpose = f" If it was changed on purpose, {claim.record} is out of date." if claim.record else ""
+        on_purpose = f" If it was changed on purpose, {published.record} is out of date." if published.record else ""
         evidence: dict[str, Any] = {"algorithm": result.algorithm, "expected": result.expected, "actual": result.actual}
         yield finding(
             "checksum-mismatch", message, f"Download it again.{on_purpose}", ranges=anywhere, file=name, **evidence
@@ -61,9 +73,9 @@ def mismatches(
 
 def differing(shard: Shard, published: Publications, workers: int) -> list[Finding]:
     """Reads the files for which a hash was published."""
-    claims = {file: published.claims(file) for file in shard.files}
-    with hashing(algorithms(claims), workers) as hashes:
-        return list(mismatches(list(compared(claims, hashes.digests())), shard, ()))
+    by_file = {file: published.claims(file) for file in shard.files}
+    with hashing(algorithms(by_file), workers) as hashes:
+        return list(mismatches(list(compared(by_file, hashes.digests())), shard, ()))
 
 
 def absence(listed_in: Mapping[str, str]) -> Finding:

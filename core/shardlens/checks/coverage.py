@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from shardlens import storage, wording
 from shardlens.checks.case import Case
-from shardlens.checks.checksums import Claims
+from shardlens.checks.checksums import HashesByFile
 
 
 def _vocabulary(case: Case, unloaded: str | None) -> Iterator[str]:
@@ -16,9 +16,9 @@ def _vocabulary(case: Case, unloaded: str | None) -> Iterator[str]:
         yield "the ids against a tokenizer: only the size of the vocabulary is known"
 
 
-def _changes(case: Case, claims: Claims) -> Iterator[str]:
+def _changes(case: Case, by_file: HashesByFile) -> Iterator[str]:
     recorded = case.manifest.sizes if case.manifest else {}
-    names = {storage.file_name(file.name): bool(found) for file, found in claims.items()}
+    names = {storage.file_name(file.name): bool(found) for file, found in by_file.items()}
     if case.settings.quick and (recorded or any(names.values())):
         yield "the hashes: a quick check does not compute them"
     unlisted = [name for name, is_listed in names.items() if not is_listed and name not in recorded]
@@ -40,7 +40,7 @@ def _other_values(case: Case) -> Iterator[str]:
         yield f"the ids in {', '.join(lists)}: only the column {shard.columns[0].name} was read"
 
 
-def not_checked(case: Case, claims: Claims, unloaded: str | None) -> Iterator[str]:
+def not_checked(case: Case, by_file: HashesByFile, unloaded: str | None) -> Iterator[str]:
     """Each as "what: why". `unloaded` is the tokenizer that the user stated, if it did not load."""
     if not case.facts.tokens:
         yield from ["the ids: none of them could be read"] if case.errors else []
@@ -50,7 +50,7 @@ def not_checked(case: Case, claims: Claims, unloaded: str | None) -> Iterator[st
         if (unread := case.extent - case.facts.tokens) > 0:
             yield f"{wording.percent(unread, case.extent)} of the ids: a quick check reads a sample"
         yield "repeats: a quick check does not look for them"
-    yield from _changes(case, claims)
+    yield from _changes(case, by_file)
     if case.declared.index is None:
         yield "the boundaries of sequences: there is no index"
     yield from _other_values(case)

@@ -27,11 +27,11 @@ _CHECKPOINT = re.compile(
 
 
 @dataclass(frozen=True)
-class Claim:
-    """What one source says of a file. Any of its hashes will do, where it can't be told which is meant."""
+class PublishedHash:
+    """What one source says of a file. Where it can't be told which hash is meant, any will do."""
 
     source: str
-    hashes: tuple[tuple[str, str], ...]  # algorithm, digest
+    alternatives: tuple[tuple[str, str], ...]  # algorithm, digest
     record: str | None = None  # to edit or delete, if the file was changed on purpose
 
 
@@ -134,16 +134,16 @@ class Publications:
         """Whether the stated list has a hash for the file."""
         return any(matcher.entries_for(path, self._checked) for matcher in self._stated)
 
-    def claims(self, file: Source) -> list[Claim]:
+    def claims(self, file: Source) -> list[PublishedHash]:
         found = []
         for matcher in self._matchers(file.name):
             if entries := matcher.entries_for(file.name, self._checked):
                 name = matcher.list.path if matcher.is_stated else _as_near(matcher.list.path, file.name)
-                found.append(Claim(name, tuple((entry.algorithm, entry.digest) for entry in entries), name))
+                found.append(PublishedHash(name, tuple((entry.algorithm, entry.digest) for entry in entries), name))
         if isinstance(file, LocalFile) and (recorded := hub_records.recorded(file.path)):
             etag, record = recorded
             hashes = tuple((algorithm, etag) for algorithm in hub_records.algorithms(etag, file.size))
-            found.append(Claim(_HUB, hashes, record if record.endswith(".metadata") else None))
+            found.append(PublishedHash(_HUB, hashes, record if record.endswith(".metadata") else None))
         return found
 
     @property
