@@ -1,6 +1,6 @@
 """A shard's files against the hashes that were published for them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from shardlens import formats, storage
@@ -13,6 +13,7 @@ from shardlens.storage.hash_lists import HashList
 from shardlens.storage.hashing import hashing
 
 HashesByFile = Mapping[Source, Sequence[PublishedHash]]
+Comparison = tuple[Source, PublishedHash, Checksum]
 _OF_INDEX = ("idx-truncated", "idx-inconsistent", "pointer-overflow", "doc-index-invalid", "labels-mismatch")
 _OF_EITHER = ("pair-mismatch", "dtype-mismatch", "text-mode-transfer")
 _OF_NO_FILE = ("file-missing", "tokenizer-mismatch")  # these don't say that bytes have changed
@@ -20,26 +21,15 @@ _SHOWN_DIGITS = 12
 
 
 def algorithms(by_file: HashesByFile) -> dict[Source, set[str]]:
-    return {
-        file: {name for published in found for name, _ in published.alternatives}
-        for file, found in by_file.items()
-        if found
-    }
+    return {file: {name for one in found for name, _ in one.alternatives} for file, found in by_file.items() if found}
 
 
-def compared(
-    by_file: HashesByFile, digests: Mapping[Source, Mapping[str, str]]
-) -> Iterator[tuple[Source, PublishedHash, Checksum]]:
+def compared(by_file: HashesByFile, digests: Mapping[Source, Mapping[str, str]]) -> Iterator[Comparison]:
     for file, actual in digests.items():
         for published in by_file[file]:
-            name, expected = next(
-                (pair for pair in published.alternatives if actual[pair[0]] == pair[1]), published.alternatives[0]
-            )
-            yield (
-                file,
-                published,
-                Checksum(file.name, name, published.source, expected, actual[name], expected == actual[name]),
-            )
+            name, expected = max(published.alternatives, key=lambda pair: pair in actual.items())
+            result = Checksum(file.name, name, published.source, expected, actual[name], expected == actual[name])
+            yield file, published, result
 
 
 def _explains(error: Finding, file: Source, shard: Shard) -> bool:
@@ -50,15 +40,13 @@ def _explains(error: Finding, file: Source, shard: Shard) -> bool:
     return error.code in _OF_EITHER or formats.holds_ids(file, shard) != (error.code in _OF_INDEX)
 
 
-def mismatches(
-    results: Sequence[tuple[Source, PublishedHash, Checksum]], shard: Shard, findings: Sequence[Finding]
-) -> Iterator[Finding]:
+def mismatches(results: Iterable[Comparison], shard: Shard, findings: Sequence[Finding]) -> Iterator[Finding]:
     """One for each file that differs, unless another error says how."""
-    errors = [found for found in findings if found.severity == "error"]
-    differing = {file: (published, result) for file, published, result in reversed(results) if not result.matches}
-    for file, (published, result) in reversed(differing.items()):
-        if any(_explains(error, file, shard) for error in errors):
+    errors, reported = [found for found in findings if found.severity == "error"], set[Source]()
+    for file, published, result in results:
+        if result.matches or file in reported or any(_explains(error, file, shard) for error in errors):
             continue
+        reported.add(file)
         name = storage.file_name(file.name)
         actual, expected = (f"{digest[:_SHOWN_DIGITS]}…" for digest in (result.actual, result.expected))
         how = f"its {result.algorithm} is {actual}, not {expected} as in {published.source}"
@@ -75,7 +63,7 @@ def differing(shard: Shard, published: Publications, workers: int) -> list[Findi
     """Reads the files for which a hash was published."""
     by_file = {file: published.claims(file) for file in shard.files}
     with hashing(algorithms(by_file), workers) as hashes:
-        return list(mismatches(list(compared(by_file, hashes.digests())), shard, ()))
+        return list(mismatches(compared(by_file, hashes.digests()), shard, ()))
 
 
 def absence(listed_in: Mapping[str, str]) -> Finding:

@@ -143,7 +143,7 @@ class Publications:
         if isinstance(file, LocalFile) and (recorded := hub_records.recorded(file.path)):
             etag, record = recorded
             hashes = tuple((algorithm, etag) for algorithm in hub_records.algorithms(etag, file.size))
-            found.append(PublishedHash(_HUB, hashes, record if record.endswith(".metadata") else None))
+            found.append(PublishedHash(_HUB, hashes, record))
         return found
 
     @property

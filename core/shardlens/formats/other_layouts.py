@@ -17,6 +17,7 @@ _TO_PARQUET = "Save it with Dataset.to_parquet(), and check that."
 _ARRAY_RECORD = layout("an ArrayRecord or Riegeli file")
 _ARROW = layout("an Arrow file", _TO_PARQUET)
 _AVRO = layout("an Avro file")
+_BLOSC = layout("a Blosc frame, such as a chunk of a Zarr array")
 _DUCKDB = layout("a DuckDB database")
 _HDF5 = layout("an HDF5 file")
 _LANCE = layout("a Lance dataset")
@@ -28,6 +29,7 @@ _NPZ = layout("a NumPy .npz archive", "Unzip it, then check the .npy files insid
 _ORC = layout("an ORC file")
 _PBIN = layout("a Modalities .pbin file")
 _SAFETENSORS = layout("a safetensors file")
+_SAVED_TO_DISK = layout("a folder of Arrow files from save_to_disk", _TO_PARQUET)
 _SQLITE = layout("an SQLite database")
 _TFRECORD = layout("a TFRecord file")
 _ZARR = layout("a Zarr store")
@@ -79,8 +81,8 @@ _ZARR_MARKERS = (".zarray", "zarr.json", ".zgroup")
 _FOLDER_MARKERS = (
     (("shard_ledger.json",), layout("a Levanter cache of Zarr arrays")),
     *(((marker,), _ZARR) for marker in _ZARR_MARKERS),
-    (("dataset_dict.json",), layout("a folder of Arrow files from save_to_disk", _TO_PARQUET)),
-    (("state.json", "dataset_info.json"), layout("a folder of Arrow files from save_to_disk", _TO_PARQUET)),
+    (("dataset_dict.json",), _SAVED_TO_DISK),
+    (("state.json", "dataset_info.json"), _SAVED_TO_DISK),
     (("data.mdb",), _LMDB),
     (("CURRENT", "LOCK"), layout("a LevelDB or RocksDB database")),
     (("_versions", "data"), _LANCE),
@@ -137,11 +139,7 @@ def by_content(source: Source, head: bytes) -> Kind | None:
         return found
     if len(head) < struct.calcsize("<QII"):
         return None
-    tests = {
-        _TFRECORD: _is_tfrecord(head),
-        _PBIN: _is_pbin(source, head),
-        layout("a Blosc frame, such as a chunk of a Zarr array"): _is_blosc(source, head),
-    }
+    tests = {_TFRECORD: _is_tfrecord(head), _PBIN: _is_pbin(source, head), _BLOSC: _is_blosc(source, head)}
     found = next((kind for kind, passed in tests.items() if passed), None)
     return found or _by_offsets(source, head) or _LAST_BYTES.get(source.read(source.size - 8, 8).tobytes())
 

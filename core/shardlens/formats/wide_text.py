@@ -7,18 +7,8 @@ import numpy as np
 from shardlens.shards.ragged import Array
 
 _BLANKS = (0x09, 0x0A, 0x0C, 0x0D, 0x1B)  # the control characters that text has
-_SEPARATORS = (
-    0x20,
-    0x0A,
-    0x3000,
-    0x3001,
-    0x3002,
-    0xFF0C,
-    0x0F0B,
-    0x104B,
-    0x1361,
-    0x17D4,
-)  # in scripts with no space too
+# Space and line end, and what stands for them in the scripts that have no space.
+_SEPARATORS = (0x20, 0x0A, 0x3000, 0x3001, 0x3002, 0xFF0C, 0x0F0B, 0x104B, 0x1361, 0x17D4)
 _MARKS_OF_BYTES = range(256, 261)  # where byte-level tokenizers put theirs
 _ASTRAL_TEXT = range(0x10000, 0x32400)  # emoji and rare ideographs, many of them newer than Python's tables
 _CASES = (str.islower, str.isupper)

@@ -12,7 +12,7 @@ _LARGEST_GIT_FILE = 10 << 20  # the Hub keeps larger ones in LFS or Xet
 _LONGEST_METADATA = 1024  # a commit, the etag and a time
 
 
-def _in_cache(path: Path) -> tuple[str, str] | None:
+def _in_cache(path: Path) -> tuple[str, None] | None:
     """The first link into a repository's `blobs`. That may lead on to a store where names are Xet's hashes."""
     for _ in range(_MOST_LINKS):
         if not path.is_symlink():
@@ -20,7 +20,7 @@ def _in_cache(path: Path) -> tuple[str, str] | None:
         path = path.parent.resolve() / path.readlink()
         blobs = path.parent.resolve()
         if blobs.name == "blobs" and _ETAG.fullmatch(path.name) and blobs.with_name("snapshots").is_dir():
-            return path.name, str(blobs / path.name)
+            return path.name, None
     return None
 
 
@@ -35,8 +35,8 @@ def _in_local_dir(path: Path) -> tuple[str, str] | None:
     return None
 
 
-def recorded(path: str) -> tuple[str, str] | None:
-    """The etag, and where it is recorded."""
+def recorded(path: str) -> tuple[str, str | None] | None:
+    """The etag, and the file that records it. The cache has none: there the etag is the blob's name."""
     return _in_cache(Path(path)) or _in_local_dir(Path(path)) or _in_local_dir(Path(path).resolve())
 
 
