@@ -59,6 +59,10 @@ def _data(_own_folder):
         ("sha256.txt", "SHA256   {H}   C:\\Users\\me\\{n}\r\n", "sha256", "utf-16"),
         ("SHA256SUMS", "{h}  /mnt/other/machine/{n}\n", "sha256", "utf-8"),
         ("checksums.txt", "{n}: sha256:{h}\n", "sha256", "utf-8"),
+        ("checksums.txt", "{h}  9296  {n}\n", "sha256", "utf-8"),
+        ("checksums.txt", "{h}  {n}  9296\n", "sha256", "utf-8"),
+        ("SHA256SUMS", "{h}  {n}\0", "sha256", "utf-8"),
+        ("SHA256SUMS", "\ufeff{h}  {n}\n", "sha256", "utf-8"),
     ],
 )
 def test_a_list_beside_the_shards_in_any_spelling(name, line, algorithm, encoding):
@@ -71,6 +75,24 @@ def test_a_list_beside_the_shards_in_any_spelling(name, line, algorithm, encodin
     change_an_id()
     (found,) = shardlens.check("data/web 1").findings
     assert (found.code, found.severity, found.evidence["expected"]) == ("checksum-mismatch", "error", hashes[NAMES[0]])
+
+
+@pytest.mark.parametrize("line", ["\\{h}  {n}\n", "\\{h} *{n}\n", "\\SHA256 ({n}) = {h}\n"])
+@pytest.mark.parametrize(("stem", "escaped"), [("a\nb", r"a\nb"), ("a\rb", r"a\rb"), ("new", r"C:\\set\\new")])
+def test_names_that_sha256sum_escapes(line, stem, escaped):
+    write_pair(f"set/{stem}", part())
+    lines = [line.format(h=digest(f"set/{stem}{end}"), n=escaped + end) for end in (".bin", ".idx")]
+    Path("set/SHA256SUMS").write_text("".join(lines))
+    report = shardlens.check("set")
+    assert (report.findings, list(verified(report).values())) == ((), [True, True])
+
+
+@pytest.mark.parametrize("stem", ["a  b", "2024 web", "*a", "#a", "a (1), b; c", "é中"])
+def test_odd_names(stem):
+    write_pair(f"set/{stem}", part())
+    publish("set")
+    report = shardlens.check("set")
+    assert (report.findings, list(verified(report).values())) == ((), [True, True])
 
 
 @pytest.mark.parametrize(

@@ -22,8 +22,9 @@ _LIST_NAME = re.compile(rf"(?is)(.*[._-])?(({_ALGORITHM})(sums?)?|checksums?)(\.
 _OTHER_LIST_NAME = re.compile(r"(?i)(^|[._-])(b[23]|blake\w*|sha3[_-]?\d{3}|xxh\w*)(sums?)?($|[._-])")  # same lengths
 _HASH = re.compile(rf"(?i)(?:(?:{_ALGORITHM})[:=])?([0-9a-f]+)")
 _LIKE_HASH = re.compile(r"(?i)[0-9a-f]{24}")
-_TAGGED = re.compile(r"\\?([\w-]+) ?\((.*)\) ?= ?([0-9A-Fa-f]+)")
-_HASH_FIRST = re.compile(r"(\\?)([0-9A-Fa-f]+) [ *](\S.*)")
+_ESCAPES = {r"\n": "\n", r"\r": "\r", r"\\": "\\"}  # in a line that sha256sum starts with a backslash
+_TAGGED = re.compile(r"(?s)([\w-]+) ?\((.*)\) ?= ?([0-9A-Fa-f]+)")
+_HASH_FIRST = re.compile(r"(?s)([0-9A-Fa-f]+) [ *](?!.*  )(\S.*)")  # a second wide gap is a third column
 _NO_NAME = re.compile(rf"(?i)[\d.,]*|{_ALGORITHM}|-")  # a size, a column of algorithms, or standard input
 _FILE_NAME = re.compile(r"(?s).*\.[A-Za-z]\w*")
 
@@ -66,18 +67,20 @@ def _from_cells(line: str, subject: str) -> Listed | None:
         if digest := max(map(_digest, cells), key=len):
             names = [cell for cell in cells if not _digest(cell) and not _NO_NAME.fullmatch(cell)]
             if delimiter == " " and names:  # a name may hold spaces, and numbers
-                names = [line[line.index(names[0]) : line.rindex(names[-1]) + len(names[-1])].strip("*:=\"' ")]
+                words = [word for word in re.finditer(r"\S+", line) if word[0] in names]
+                names = [line[words[0].start() : words[-1].end()].strip("*:=\"' ")]
             name = next(filter(_FILE_NAME.fullmatch, names), names[0] if names else subject)
             return _listed(name, _BY_DIGITS[len(digest)], digest)
     return None
 
 
 def _parsed(line: str, subject: str) -> Listed | None:
+    if re.match(r"\\\w+ [ *(]", line):
+        line = re.sub(r"\\[nr\\]", lambda escape: _ESCAPES[escape[0]], line[1:])
     if match := _TAGGED.fullmatch(line):
         return _listed(match[2], _BY_TAG.get(match[1].lower().replace("-", "")), match[3])
-    if (match := _HASH_FIRST.fullmatch(line)) and not any(map(_digest, match[3].split())):
-        name = subject if match[3] == "-" else match[3].replace("\\n", "\n") if match[1] else match[3]
-        return _listed(name, _BY_DIGITS.get(len(match[2])), match[2])
+    if (match := _HASH_FIRST.fullmatch(line)) and not any(map(_digest, match[2].split())):
+        return _listed(subject if match[2] == "-" else match[2], _BY_DIGITS.get(len(match[1])), match[1])
     try:
         return _from_cells(line, subject)
     except csv.Error:
@@ -92,7 +95,8 @@ def read(source: Source) -> HashList:
     encoding = json.detect_encoding(content)
     text = content.decode(encoding, "surrogateescape" if encoding.startswith("utf-8") else "replace")
     subject, entries, unread = name.removesuffix(".txt").rpartition(".")[0] or name, [], []
-    for number, line in enumerate(map(str.strip, re.split(r"\r\n|\r|\n", text)), 1):
+    lines = re.split(r"\r\n|[\r\n\0]", text.replace("\ufeff", ""))  # lists that were joined have a BOM each
+    for number, line in enumerate(map(str.strip, lines), 1):
         if _LIKE_HASH.search(line) and not line.startswith(("#", ";", "//")):
             found = _parsed(line, subject)
             entries += [found] if found else []
