@@ -145,7 +145,7 @@ def test_a_damaged_list_that_merely_lies_there_is_a_note():
 def test_absent_shards_are_reported_only_to_one_who_asks_about_them_all():
     for number in (2, 3):
         write_pair(f"data/web {number}", part(number))
-    others = [Path("data", name) for name in ("README.md", "pytorch_model.bin")]
+    others = [Path("data", name) for name in ("README.md", "pytorch_model.bin", "._web 1.bin")]
     for path in others:
         path.write_text("Not data.")
     publish("data")
@@ -155,6 +155,17 @@ def test_absent_shards_are_reported_only_to_one_who_asks_about_them_all():
     for report in (shardlens.check("data"), shardlens.check("data/web 1", checksums="data/SHA256SUMS", quick=True)):
         (found,) = (found for found in report.findings if found.code == "file-missing")
         assert (report.verdict, found.evidence["missing"]) == ("broken", ["web 2.bin", "web 2.idx"])
+
+
+@pytest.mark.parametrize("folder", ["run", "run[1]"])
+def test_an_absent_shard_in_a_subfolder_is_reported_only_where_that_is_entered(folder, monkeypatch):
+    write_pair("data/more/web 2", part(1))
+    publish("data")
+    shutil.rmtree("data/more")
+    shutil.move("data", f"{folder}/data")
+    monkeypatch.chdir(folder)
+    assert faults(shardlens.check("data")) == faults(shardlens.check("data/*.bin")) == []
+    assert faults(shardlens.check("data/**")) == faults(shardlens.check("**/*.idx")) == ["file-missing"]
 
 
 @pytest.mark.parametrize(

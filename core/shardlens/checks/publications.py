@@ -21,8 +21,8 @@ from shardlens.storage.local import LocalFile
 Place = tuple[str, ...]  # the parts of a path
 _HUB = "the Hub's record of the download"
 _LEVELS_UP = 3  # a release's list lies at its top, above folders such as data/train/
-_CHECKPOINT = re.compile(
-    r"(pytorch_model|adapter_model|diffusion_pytorch_model|model|optimizer|training_args)\b.*\.bin"
+_NO_SHARD = re.compile(  # a hidden file, such as macOS's ._train.bin, or a checkpoint
+    r"\..*|(pytorch_model|adapter_model|diffusion_pytorch_model|model|optimizer|training_args)\b.*\.bin"
 )
 
 
@@ -46,6 +46,15 @@ def _exists(place: Sequence[str]) -> bool:
 
 def _shared_end(a: Sequence[str], b: Sequence[str]) -> int:
     return len(list(takewhile(bool, map(operator.eq, reversed(a), reversed(b)))))
+
+
+def _would_list(pattern: Sequence[str], place: Sequence[str]) -> bool:
+    """Whether a glob would find the file if it were there. Only `**` enters subfolders."""
+    if not pattern or not place:
+        return not pattern and not place
+    if pattern[0] == "**":
+        return _would_list(pattern[1:] or ["*"], place) or _would_list(pattern, place[1:])
+    return fnmatch.fnmatchcase(place[0], pattern[0]) and _would_list(pattern[1:], place[1:])
 
 
 class _Matcher:
@@ -96,7 +105,7 @@ class _Matcher:
         roots = sorted(self._roots, key=lambda root: (-len(root[0]), root))
         for entry in self.list.entries:
             name = entry.parts[-1]
-            if entry in self._matched or not skipping.has_shard_name(name) or _CHECKPOINT.fullmatch(name):
+            if entry in self._matched or not skipping.has_shard_name(name) or _NO_SHARD.fullmatch(name):
                 continue
             places = [
                 (*ours, *entry.parts[len(theirs) :]) for theirs, ours in roots if entry.parts[: len(theirs)] == theirs
@@ -154,11 +163,11 @@ class Publications:
 
     def absent(self, patterns: Sequence[str]) -> dict[str, str]:
         """Each file, with the list that has it. Unless that was stated, only where a folder or glob would hold it."""
-        globs = [storage.absolute(pattern).replace("**/", "*") for pattern in patterns]
+        globs = [_place(storage.joined_pattern(os.getcwd(), pattern)) for pattern in patterns]
         found: dict[str, str] = {}
         for matcher in (*self._stated, *(matcher for lists in self._lists.values() for matcher in lists if globs)):
             for path in matcher.absent(self._checked):
-                if matcher.is_stated or any(fnmatch.fnmatchcase(path, pattern) for pattern in globs):
+                if matcher.is_stated or any(_would_list(pattern, path.split("/")) for pattern in globs):
                     found.setdefault(path, storage.file_name(matcher.list.path))
         return found
 
