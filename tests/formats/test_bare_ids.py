@@ -164,6 +164,60 @@ def test_other_bytes_get_no_verdict(cli, name):
     assert words in outcome.err
 
 
+OFFSETS = {
+    "a few documents": lambda rng: np.cumsum([0, *map(len, texts.documents("gpt2")[:13])]),
+    "ends only": lambda rng: np.cumsum(rng.integers(1, 2000, 300_000)),
+    "many empty documents": lambda rng: np.cumsum(rng.integers(0, 900, 5000) * (rng.random(5000) < 0.2)),
+    "sentences": lambda rng: np.cumsum(rng.integers(1, 3, 5000)),
+    "equal rows": lambda rng: np.arange(0, 2048 * 9000, 2048),
+    "books": lambda rng: np.cumsum(rng.integers(70_000, 900_000, 2000)),
+    "starts and ends": lambda rng: np.repeat(np.cumsum(rng.integers(1, 2000, 500)), 2)[1:],
+}
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+@pytest.mark.parametrize("name", OFFSETS)
+def test_a_table_of_offsets_gets_no_verdict(cli, name, dtype):
+    offsets = OFFSETS[name](np.random.default_rng(0))
+    offsets.astype(dtype).tofile("data.bin")
+    outcome = cli("check", "data.bin")
+    assert (outcome.status, outcome.out, "table of offsets" in outcome.err) == (2, "", True)
+    assert shardlens.open_dataset("data.bin", dtype=dtype).tokens == len(offsets)
+
+
+def test_offsets_beside_their_ids(cli):
+    Path("data").mkdir()
+    gpt2().astype("<u2").tofile("data/train.bin")
+    np.arange(0, 60_001, 500, dtype="<u8").tofile("data/offsets.bin")
+    report = shardlens.check("data")
+    assert (report.verdict, len(report.shards), "table of offsets" in report.skipped[0].reason) == ("ok", 1, True)
+    Path("data/offsets.bin").rename("data/train.idx")
+    for path in ("data", "data/train.bin"):
+        outcome = cli("check", path)
+        assert (outcome.status, ".idx is a bare table of offsets" in outcome.err) == (2, True)
+
+
+RISING_IDS = {
+    "a short count": lambda rng: np.arange(100),
+    "a long count": lambda rng: np.arange(5, 60_000),
+    "a count between marks": lambda rng: [1, *range(100, 900), 50_256],
+    "a count after a mark": lambda rng: [50_256, *range(900)],
+    "a count that starts again": lambda rng: np.arange(400_000) % 50_257,
+    "a few, padded": lambda rng: [13, 262, 290, 318, 1169, 2159, 15_496, *[50_256] * 1017],
+    "a few, padded on the left": lambda rng: [*[0] * 1017, 13, 262, 290, 318, 1169, 2159, 15_496],
+    "one id": lambda rng: [7] * 500,
+    "32 codebooks": lambda rng: (rng.integers(0, 1024, (500, 32)) + 1024 * np.arange(32)).ravel(),
+}
+
+
+@pytest.mark.parametrize("dtype", ["<u2", "<u4", "<i8"])
+@pytest.mark.parametrize("name", RISING_IDS)
+def test_ids_that_rise_are_not_taken_for_offsets(name, dtype):
+    ids = np.array(RISING_IDS[name](np.random.default_rng(0)), dtype)
+    ids.tofile("data.bin")
+    assert shardlens.open_dataset("data.bin")[0].tobytes() == ids.tobytes()
+
+
 def test_ids_of_one_byte_that_cannot_be_told_open_once_that_is_stated():
     ids = np.random.default_rng(0).permutation(256)[IDS["characters"](None)]
     ids.astype("u1").tofile("data.bin")

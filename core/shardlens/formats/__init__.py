@@ -14,6 +14,7 @@ from shardlens.storage.derived import Joined
 _MODULES = (  # in the order in which they may claim a file
     "mmididx",
     "tntidx",
+    "offset_tables",
     "pairs",
     "llmc",
     "litpkds",

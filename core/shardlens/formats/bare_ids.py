@@ -1,8 +1,8 @@
 """The evidence that a file with no header holds ids.
 
 Ids need not be from a known tokenizer, nor from text. What they all have is a grain: their low bytes are spread
-otherwise than their high ones. Compressed data has none. Floats, sound, pixels and wide text have one too, so each of
-those has a test of its own.
+otherwise than their high ones. Compressed data has none. Floats, sound, pixels, wide text and offsets have one too, so
+each of those has a test of its own.
 """
 
 import math
@@ -12,7 +12,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from shardlens.formats import wide_text, width
+from shardlens.formats import offset_tables, wide_text, width
 from shardlens.formats.kinds import Kind, unproven
 from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import Array
@@ -193,6 +193,8 @@ def _wide_text(source: Source, content: Array) -> Kind | None:
 def evidence_of_bytes(source: Source) -> str | None:
     """Why the ids are a byte each; None where they are wider. Raises `NoVerdict` where nothing shows them to be ids."""
     content = width.sample_of(source, 0, source.size)
+    if offset_tables.are_offsets(content):
+        raise offset_tables.KIND.refusal(source.name)
     doubt = _FLOATS if _are_wide_floats(content) else _wide_text(source, content)
     if doubt is None and width.infer_width(content)[0] == 2:
         if _is_marked_text(content):
