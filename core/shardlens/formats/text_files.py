@@ -3,6 +3,7 @@
 import codecs
 import io
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -17,7 +18,11 @@ from shardlens.storage.reader import SourceReader
 
 PART_BYTES = 1 << 21
 LONGEST_RECORD = 64_000_000  # bytes; a long novel has three million
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
+_COMPRESSIONS = {
+    rb"\x1f\x8b": "gzip",
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": "zstd",  # pzstd starts with a frame to skip
+    rb"BZh[1-9]1AY": "bz2",
+}
 _LARGEST_GROUP = 1 << 25  # bytes; a larger row group is too much for one part
 _FIRST_LOOK = 1 << 14  # for a line's end, which is seldom further
 _READ_BYTES = 1 << 20
@@ -125,7 +130,7 @@ class RowGroup(Records):
 
 
 def _compression(source: Source) -> str | None:
-    return next((name for magic, name in _COMPRESSIONS.items() if source.head(8).startswith(magic)), None)
+    return next((name for magic, name in _COMPRESSIONS.items() if re.match(magic, source.head(8))), None)
 
 
 def _unpacked(source: Source) -> tuple[SourceReader, Any]:
