@@ -41,6 +41,13 @@ def test_a_number_that_names_a_folder_or_a_prefix_is_a_path():
     assert [shard.weight for shard in shardlens.check(["3", "2023", "1", "2024"]).shards] == [3, 1]
 
 
+@pytest.mark.parametrize("blend", [["1e+02", "a b", ".5E1", "c"], '100 "a b" 5 c', "100 'a b' 5 c"])
+def test_a_blend_in_any_spelling(blend):
+    write_pair("a b", part(0))
+    write_pair("c", part(1))
+    assert [shard.weight for shard in shardlens.check(blend).shards] == [100, 5]
+
+
 def test_links_to_folders_are_followed_once():
     write_pair("data/real/a", part(0))
     write_pair("elsewhere/deep/b", part(1))

@@ -16,7 +16,7 @@ from shardlens.errors import NoVerdict, ShardlensError
 from shardlens.formats import other_layouts, pairs
 from shardlens.shards.shard import Shard
 
-_WEIGHT = re.compile(r"\d+\.?\d*(e-?\d+)?|\.\d+")
+_WEIGHT = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,7 @@ def _weighted(paths: Sequence[str], folder: str = "") -> list[tuple[str, str | N
     words = list(paths)
     if len(words) == 1 and _WEIGHT.match(words[0]) and not _exists(words[0], folder):
         with suppress(ValueError):  # a lone quote is part of a name
-            words = shlex.split(words[0]) if "'" in words[0] else words[0].split()
+            words = shlex.split(words[0]) if re.search("['\"]", words[0]) else words[0].split()
     weights = words[::2]
     if len(words) % 2 == 0 and all(_WEIGHT.fullmatch(w) and not _exists(w, folder) for w in weights):
         return list(zip(words[1::2], weights, strict=True))
