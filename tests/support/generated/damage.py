@@ -153,6 +153,7 @@ class Damaged:
     faults: list
     description: str
     in_place: np.ndarray  # all the ids, after only the faults that move none
+    stored: bytes  # the data after all the faults, but for added CRs
     lost_bytes: int  # less those that were gained
     shifts: list  # in ids, of each fault that moved some
 
@@ -173,10 +174,11 @@ def damage(dataset, seed):
         if len(files.data) > header and (files.index or fault not in OF_THE_INDEX):
             files.done.append(fault.__name__)
             fault(files)
-        shifts += [(len(files.data) - size) / width] * (fault in DISPLACING)
+        shifts += [(len(files.data) - size) / width] * (fault in DISPLACING and fault != to_crlf)
         in_place = bytes(files.data) if fault in IN_PLACE else in_place
     path.write_bytes(files.data)
     if index:
         index.unlink() if files.index is None else index.write_bytes(files.index)
     ids = np.frombuffer(in_place, "<u2" if width == 2 else f"<i{width}", offset=header)
-    return Damaged(faults, ", ".join(files.done), ids, len(content) - len(files.data), shifts)
+    stored = bytes(files.data.replace(b"\r\n", b"\n") if to_crlf in faults else files.data)
+    return Damaged(faults, ", ".join(files.done), ids, stored, len(content) - len(stored), shifts)

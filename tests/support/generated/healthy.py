@@ -23,6 +23,7 @@ class Healthy:
     documents: list
     sequences: list
     options: dict  # what the user states
+    pad: int | None
 
 
 def _pick(rng, options):
@@ -126,4 +127,4 @@ def healthy(seed, folder, text_folder=None, layouts=tuple(WRITERS)):
     if rng.random() < 0.2 or (options and choices["pad"] == "added"):
         options["vocab_size"] = words.size + (choices["pad"] == "added")
     path = WRITERS[choices["layout"]](Path(folder), sequences, choices["dtype"], table)
-    return Healthy(path, choices, words, documents, sequences, options)
+    return Healthy(path, choices, words, documents, sequences, options, pads.get(choices["pad"]))

@@ -1,0 +1,80 @@
+"""Compare what a repair kept with the original. A difference is excused only where sound data could look the same."""
+
+import numpy as np
+
+from support.generated import damage as faults
+from support.shards import joined
+
+WRONG = "wrong sequence kept"
+VALID_IDS_CHANGED = "valid ids changed"
+VALID_IDS_MOVED = "valid ids lost or added, with no record"
+ANY_VOCABULARY = 1 << 21
+
+
+def _texts(dataset, ids):
+    """Each document or turn, without its marks and padding."""
+    words, ids = dataset.vocabulary, np.asarray(ids)
+    marks = [mark for mark in (words.eos, words.bos, *(words.turn or ())) if mark is not None]
+    pieces = (piece[~np.isin(piece, marks)] for piece in np.split(ids, np.flatnonzero(np.isin(ids, marks))))
+    unpadded = ((piece, np.flatnonzero(piece != dataset.pad)) for piece in pieces)
+    return {tuple(piece[text[0] : text[-1] + 1].tolist()) for piece, text in unpadded if len(text)}
+
+
+def _stated_size(dataset):
+    return dataset.options.get("vocab_size") or (dataset.vocabulary.size + 1 if dataset.options else ANY_VOCABULARY)
+
+
+def _with_valid_changes(dataset, damaged):
+    """The ids after the faults that move none, with -1 for those that the stated vocabulary lacks."""
+    ids = damaged.in_place.astype(np.int64)
+    return np.where((ids >= 0) & (ids < _stated_size(dataset)), ids, -1)
+
+
+def _are_stored_so(dataset, damaged, pieces):
+    """Valid ids that the damaged file holds in this very order: the repair neither joined nor garbled them."""
+    is_in_step = all(shift == int(shift) for shift in damaged.shifts)
+    size = _stated_size(dataset) if is_in_step else dataset.vocabulary.size + 1
+    dtypes = {damaged.in_place.dtype, damaged.in_place.dtype.newbyteorder()}
+    return all(
+        0 <= min(piece) <= max(piece) < size
+        and any(np.array(piece, dtype).tobytes() in damaged.stored for dtype in dtypes)
+        for piece in pieces
+    )
+
+
+def _judged_by_marks(dataset, damaged, others):
+    texts = {text for row in others for text in _texts(dataset, row)} - _texts(dataset, joined(dataset.sequences))
+    if not texts:
+        return "right"
+    if not (texts := texts - _texts(dataset, _with_valid_changes(dataset, damaged))):
+        return VALID_IDS_CHANGED
+    has_no_size = dataset.choices["layout"] == "flat" or {*damaged.faults} & {*faults.OF_THE_INDEX}
+    is_unrecorded = has_no_size or (damaged.lost_bytes >= 0 and any(damaged.shifts))  # then it looks sound, or cut
+    was_resized = damaged.lost_bytes or any(damaged.shifts)
+    return VALID_IDS_MOVED if was_resized and is_unrecorded and _are_stored_so(dataset, damaged, texts) else WRONG
+
+
+def _judged_by_index(dataset, damaged, others):
+    choices = dataset.choices
+    changed = np.split(_with_valid_changes(dataset, damaged), np.cumsum([*map(len, dataset.sequences)])[:-1])
+    if not (others := others - {tuple(row.tolist()) for row in changed}):
+        return VALID_IDS_CHANGED
+    if choices["layout"] == "datatrove" and faults.index_bit_flipped in damaged.faults and len(others) <= 2:
+        return VALID_IDS_CHANGED  # its index records each boundary only once
+    is_unmarked = choices["packing"] == "packed" or ("open" in choices["style"] and "BOS" not in choices["marks"])
+    by_whole_rows = any(shift and shift % len(dataset.sequences[0]) == 0 for shift in damaged.shifts)
+    looks_cut = damaged.lost_bytes >= 0 and (any(damaged.shifts) or faults.index_of_shuffled_data in damaged.faults)
+    is_unrecorded = looks_cut and (is_unmarked or by_whole_rows)
+    return VALID_IDS_MOVED if is_unrecorded and _are_stored_so(dataset, damaged, others) else WRONG
+
+
+def judged(dataset, damaged, kept, is_cut_at_marks):
+    if not (others := set(map(tuple, kept)) - set(map(tuple, dataset.sequences))):
+        return "right"
+    if dataset.choices["vocabulary"] == "wide audio codes" and faults.all_byte_swapped in damaged.faults:
+        return VALID_IDS_CHANGED  # they fill the range of their dtype evenly
+    if not is_cut_at_marks:
+        return _judged_by_index(dataset, damaged, others)
+    is_plain = (dataset.choices["packing"], dataset.choices["style"]) == ("documents", "plain")
+    is_miscut = is_plain and len(kept) > 1 and set(damaged.faults) <= set(faults.OF_THE_INDEX)
+    return WRONG if is_miscut else _judged_by_marks(dataset, damaged, others)
