@@ -61,7 +61,7 @@ def mismatches(results: Iterable[Comparison], shard: Shard, findings: Sequence[F
 
 def differing(shard: Shard, published: Publications, workers: int) -> list[Finding]:
     """Reads the files for which a hash was published."""
-    by_file = {file: published.claims(file) for file in shard.files}
+    by_file = {file: published.hashes_of(file) for file in shard.files}
     with hashing(algorithms(by_file), workers) as hashes:
         return list(mismatches(compared(by_file, hashes.digests()), shard, ()))
 

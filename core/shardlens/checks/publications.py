@@ -143,7 +143,7 @@ class Publications:
         """Whether the stated list has a hash for the file."""
         return any(matcher.entries_for(path, self._checked) for matcher in self._stated)
 
-    def claims(self, file: Source) -> list[PublishedHash]:
+    def hashes_of(self, file: Source) -> list[PublishedHash]:
         found = []
         for matcher in self._matchers(file.name):
             if entries := matcher.entries_for(file.name, self._checked):

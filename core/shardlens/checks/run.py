@@ -109,8 +109,8 @@ def _check_one(
     shard: Shard, request: Request, published: Publications, examining: partial[Case], progress: Progress
 ) -> tuple[Case, ShardReport]:
     """The files are hashed during the scan, so that the disk is read once."""
-    claims, scanned = {file: published.claims(file) for file in shard.files}, shard.data.size
-    with hashing({} if request.settings.quick else checksums.algorithms(claims), usable_cores()) as hashes:
+    by_file, scanned = {file: published.hashes_of(file) for file in shard.files}, shard.data.size
+    with hashing({} if request.settings.quick else checksums.algorithms(by_file), usable_cores()) as hashes:
 
         def advance(done: int, total: int) -> None:
             progress(scanned * done // max(total, 1) + hashes.done, scanned + hashes.total)
@@ -120,7 +120,7 @@ def _check_one(
             advance(1, 1)
         if hashes.total:
             advance(1, 1)
-        results = list(checksums.compared(claims, hashes.digests()))
+        results = list(checksums.compared(by_file, hashes.digests()))
     findings, unloaded = [found for found in case.findings if found.code not in request.ignore], None
     if unavailable := request.unavailable:
         findings = [unavailable, *(found for found in findings if found.code != unavailable.code)]
@@ -129,7 +129,7 @@ def _check_one(
         _report(case),
         findings=(*findings, *checksums.mismatches(results, shard, findings)),
         checksums=tuple(result for _, _, result in results),
-        not_checked=tuple(coverage.not_checked(case, claims, unloaded)),
+        not_checked=tuple(coverage.not_checked(case, by_file, unloaded)),
     )
 
 
