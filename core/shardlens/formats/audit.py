@@ -47,6 +47,8 @@ def _compare_pointers(shard: Shard, index: Pointers) -> Shard:
         only_wraps &= bool(np.all(((expected - pointers)[bad] % 2**32 == 0) & (expected[bad] >= 2**31)))
 
     lengths_fit = not negative and total * shard.width == shard.data.size
+    if not lengths_fit and index.count > 1 and index.lengths.at(index.count - 1) == index.offset(1) == 0:
+        return _up_to(shard, index, 0, "has zeros for its last lengths and its first pointers")
     if lengths_fit or (not negative and (only_wraps or wrong < (index.count - first) / 2)):
         mended = replace(shard, index=Lengths.of(index.lengths, index.count), tokens=total)
     else:
@@ -101,9 +103,9 @@ def _measure(shard: Shard, index: Boundaries, chunks: Iterable[Array]) -> Shard:
     return replace(shard, empty_sequences=empty, row_length=row_length, longest=longest)
 
 
-def _up_to(shard: Shard, index: Boundaries, sound: int) -> Shard:
+def _up_to(shard: Shard, index: Boundaries, sound: int, fault: str = "") -> Shard:
     if not shard.has_defect("idx-inconsistent", "idx-truncated"):
-        what = f"goes backwards, or far past any file, after sequence {sound:,}"
+        what = fault or f"goes backwards, or far past any file, after sequence {sound:,}"
         shard = shard.with_defect(pairs.inconsistent(_index_file(shard), what, first_sequence=sound))
     kept = replace(index, end=index.offset(sound)) if isinstance(index, Pointers) else index
     return replace(shard, index=replace(kept, count=sound) if sound else None, tokens=None, document_starts=None)

@@ -31,7 +31,10 @@ def _read_index(index: Source) -> Shard:
     if dtype.kind == "f" and width >= 4:
         dtype = np.dtype(f"<f{width}")
     # Megatron's count of document entries, at least 1, stands where fairseq has its first offset, 0.
-    documents = StoredArray(index, _START.size, np.dtype("<u8"), 1).at(0)
+    documents, *following = StoredArray(index, _START.size, np.dtype("<u8"), 2).read(0, 2).tolist()
+    if count and not documents and following == [0]:
+        what = "has zeros where it should say whether fairseq wrote it, which stores each id plus one"
+        return pairs.without_index(index, _LAYOUT, pairs.inconsistent(index, what))
     starts = StoredArray(index, _START.size + (8 if documents else 0) + 8 * (count + 1), _I8, count + 1)
     sizes = StoredArray(index, starts.end, _I8, size_entries)
     table = StoredArray(index, sizes.end, _I8, documents)
