@@ -102,6 +102,13 @@ def test_a_hole_at_the_start_of_a_row_that_is_padded_with_another_id():
     assert faults(shardlens.check("a")) == ["zero-filled"]
 
 
+def test_a_hole_at_a_round_place_of_bare_ids_is_no_padding():
+    ids = np.array(joined(documents())[: 64 * 300], "<u2")
+    ids[2048:2198] = 0
+    ids.tofile("a.bin")
+    assert faults(shardlens.check("a.bin")) == ["zero-filled"]
+
+
 def test_doubled_bos_in_padded_rows_with_no_index():
     np.array(padded([[0, 0, *row] for row in documents("xlmr")], 1), "int32").tofile("a.bin")
     assert faults(shardlens.check("a.bin")) == ["double-bos"]

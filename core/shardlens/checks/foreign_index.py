@@ -1,49 +1,38 @@
 """Probe: no sequence has a frame, yet the data has marks. Is the index another file's, or has all the data moved?"""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from shardlens import storage
-from shardlens.checks import offsets
+from shardlens.checks import likely_marks, offsets
 from shardlens.checks.case import Case
-from shardlens.checks.frames import FREQUENT, Frame
+from shardlens.checks.frames import FREQUENT
+from shardlens.checks.likely_marks import Mark
 from shardlens.dataset.passes import Span
 from shardlens.findings import finding
 from shardlens.shards.ragged import Array, commonest, frequency
 
-_SPECIALS = 4  # vocabularies keep a few special tokens at their start, as fairseq's four are, or at their end
 _FEWEST, _MAJORITY = 3, 0.5  # fewer marks or documents can agree by chance
 _CHANCE_COUNT, _CHANCE_SHARE, _TINY_SHARD_SHARE = 2, 0.1, 0.7  # boundaries that may meet a mark by chance
 _FEWEST_MARKS_EACH, _ONE_EACH = 0.1, 0.7  # for each document: a rarer id ends none, and a sample may miss some
 _MARKS_MET = 0.4  # the share of the marks that clears an index by lying at its boundaries
 _ROW_LENGTHS, _ROWS_SHARE = 3, 0.9  # so few lengths for so many sequences are those of packed rows
+_VARIED = 0.25  # the share of distinct ids from which on they are text
 _NEAR_SIZE = 0.25  # a share by which other data would seldom come so near
 _FIRST_DOCUMENTS = 4096  # bounds the reads
 
 
-@dataclass(frozen=True)
-class _Mark:
-    id: int
-    leads: bool
-
-    @property
-    def frame(self) -> Frame:
-        return Frame(opener=self.id) if self.leads else Frame(closers=(self.id,))
-
-
-def _candidates(case: Case) -> list[_Mark]:
-    found, shard, ids = case.conventions, case.shard, case.sample.ids
+def _candidates(case: Case) -> list[Mark]:
+    found = case.conventions
     if case.profile or found.separator is not None:
         marks = [(found.separator, found.separator_leads), (found.bos if found.bos != found.eos else None, True)]
-        return [_Mark(mark, leads) for mark, leads in marks if mark is not None]
-    if not len(ids):
-        return []
-    # With an unknown tokenizer, a last or first id at either end of the vocabulary is taken for a mark.
-    edges = [_Mark(int(shard.ids(place, place + 1)[0]), place == 0) for place in (shard.stored_tokens - 1, 0)]
-    extreme = [mark for mark in edges if not _SPECIALS <= mark.id < ids.max() - _SPECIALS]
-    guesses = extreme if shard.is_whole else [*extreme, _Mark(int(ids.max()), False)]
-    return [mark for mark in guesses if frequency(ids, mark.id) < FREQUENT]
+        first = int(case.shard.ids(0, 1)[0])
+        if case.profile and first >= 0 and not case.profile.is_text(first) and found.separator not in case.sample.ids:
+            marks.append((first, True))  # the BOS of a relative, as RoBERTa is of OPT
+        return [Mark(mark, leads) for mark, leads in marks if mark is not None]
+    guesses = likely_marks.at_the_edges(case)
+    return guesses if guesses or case.shard.is_whole else [*filter(None, [likely_marks.best(case)])]
 
 
 def _first_offsets(case: Case) -> Array:
@@ -52,11 +41,11 @@ def _first_offsets(case: Case) -> Array:
     return np.asarray(found[found <= case.shard.stored_tokens])
 
 
-def _marks_each(case: Case, mark: _Mark) -> float:
+def _marks_each(case: Case, mark: Mark) -> float:
     return float(frequency(case.sample.ids, mark.id) * np.diff(_first_offsets(case)).mean())
 
 
-def _boundaries_mean_something(case: Case, mark: _Mark) -> bool:
+def _boundaries_mean_something(case: Case, mark: Mark) -> bool:
     """They meet the mark or, as in chat data, some other id again and again."""
     edges = case.edges
     near = np.any(np.array([edges.last, edges.before_last, edges.first, edges.second]) == mark.id, axis=0)
@@ -68,7 +57,7 @@ def _boundaries_mean_something(case: Case, mark: _Mark) -> bool:
     return repeated >= _MAJORITY and repeated * len(near) >= _FEWEST
 
 
-def _is_missed(case: Case, mark: _Mark) -> bool:
+def _is_missed(case: Case, mark: Mark) -> bool:
     """Whether the data has this mark, and the boundaries lie anywhere but there."""
     first, (rows, columns) = _first_offsets(case), np.nonzero(case.sample.windows == mark.id)
     places = case.sample.starts[rows] + columns
@@ -81,13 +70,18 @@ def _is_missed(case: Case, mark: _Mark) -> bool:
     return not len(early) or bool(np.mean(np.isin(early + 1, first) | np.isin(early, first)) <= _MARKS_MET)
 
 
-def _has_moved(case: Case, mark: _Mark) -> bool:
-    """The marks lie as far apart as the index says, but elsewhere. One id off, it is the other kind of mark."""
-    shifts = offsets.shifts_by_lengths(case.shard, mark.id, mark.leads)
-    return any(abs(shift) > case.shard.width for shift in shifts)
+def _has_moved(case: Case, mark: Mark) -> bool:
+    """The marks lie as far apart as the index says, but elsewhere.
+
+    One id outward, it is the other kind of mark. One id inward, a newline or a language's id may lie beside it.
+    """
+    beside = case.edges.first if mark.leads else case.edges.last
+    outward = case.shard.width * (-1 if mark.leads else 1)
+    harmless = (0, outward) if len(np.unique(beside)) > _VARIED * len(beside) else (0, outward, -outward)
+    return any(shift not in harmless for shift in offsets.shifts_by_lengths(case.shard, mark.id, mark.leads))
 
 
-def _is_whole_by_itself(case: Case, mark: _Mark) -> bool:
+def _is_whole_by_itself(case: Case, mark: Mark) -> bool:
     """Chat has marks inside too. The data of another index ends with its mark, and has a size of its own."""
     shard, is_one_each = case.shard, _ONE_EACH < _marks_each(case, mark) < 1 / _ONE_EACH
     edge = 0 if mark.leads else shard.stored_tokens - 1
@@ -96,7 +90,7 @@ def _is_whole_by_itself(case: Case, mark: _Mark) -> bool:
     return is_closed and (is_one_each or not (is_near or mark.leads))
 
 
-def _without_index(case: Case, mark: _Mark) -> Case:
+def _without_index(case: Case, mark: Mark) -> Case:
     shard = case.shard
     message = (
         f"{storage.file_name(shard.path)} belongs to other data: its sequence boundaries miss the end marks "

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from shardlens.checks import framing
+from shardlens.checks import framing, likely_marks
 from shardlens.checks.case import Case
 from shardlens.dataset import parts, turns
 from shardlens.dataset.conventions import Conventions
@@ -76,6 +76,19 @@ def by_documents(case: Case) -> list[parts.Segment]:
     return [Stream((_without_index(case.shard),), case.conventions.as_stored())]
 
 
+def _around_damage(case: Case, notes: list[str]) -> list[parts.Segment]:
+    """Ids that never had an index. To drop less than a whole document would join two, so even a guessed mark helps."""
+    conventions = _by_outermost_marks(case) if case.errors or case.claims else case.conventions.as_stored()
+    if (case.claims or case.has("bin-truncated")) and conventions.separator not in case.sample.ids:
+        if mark := likely_marks.best(case):
+            token, leads = mark.id, mark.leads
+            notes.append(f"No end mark is known, so id {token} is taken to divide the documents. If not, give --eos.")
+            conventions = Conventions(None if leads else token, separator=token, separator_leads=leads)
+        elif case.claims:
+            notes.append("No end mark was found, so the ids on both sides of what is dropped are joined.")
+    return [Stream((_without_index(case.shard),), conventions)]
+
+
 def segments(case: Case, row_length: int | None, notes: list[str]) -> list[parts.Segment]:
     shard, stored = case.shard, case.conventions.as_stored()
     if row_length and shard.index is not None and shard.tokens is not None:
@@ -84,7 +97,7 @@ def segments(case: Case, row_length: int | None, notes: list[str]) -> list[parts
         notes.append(f"Continue the index in rows of {length:,}.")
         return _in_rows(shard, length, stored)
     if shard.tokens is not None:
-        return by_documents(case) if shard.index is None else [Indexed(shard, stored)]
+        return _around_damage(case, notes) if shard.index is None else [Indexed(shard, stored)]
     conventions = _by_outermost_marks(case)
     stream, trusted = Stream((_without_index(shard),), conventions), [Indexed(shard, stored)] if shard.index else []
     why = _why_marks_fail(case, conventions)

@@ -1,0 +1,63 @@
+"""The ids that behave like marks, where no tokenizer says which those are."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shardlens.checks.case import Case
+from shardlens.checks.frames import Frame
+from shardlens.shards import sample
+from shardlens.shards.ragged import Array, true_runs
+
+_SPECIALS = 8  # vocabularies keep a few special tokens at their start or at their end
+_FEWEST_USES = 3  # noise seldom has one id so often
+_SHORTEST_DOCUMENTS = 12  # ids, as a median
+_SHORT_GAP = 0.2  # of the median
+_REGULAR, _AT_AN_EDGE = 0.4, 0.8  # the regularity that a mark needs, and what a place at an edge counts for
+_READ_IDS = 1 << 18
+
+
+@dataclass(frozen=True)
+class Mark:
+    id: int
+    leads: bool
+
+    @property
+    def frame(self) -> Frame:
+        return Frame(opener=self.id) if self.leads else Frame(closers=(self.id,))
+
+
+def _specials(case: Case) -> Array:
+    """The ids in use at either end of the vocabulary."""
+    windows = case.unclaimed_windows(case.sample)
+    ids = windows.select(~sample.inverted(windows.windows, case.shard.width)).ids
+    tokens, counts = np.unique(ids[ids >= 0], return_counts=True)
+    tokens = tokens[counts >= _FEWEST_USES]
+    return np.asarray(tokens[(tokens < _SPECIALS) | (tokens >= tokens.max(initial=0) - _SPECIALS)])
+
+
+def _regularity(ids: Array, token: int) -> float | None:
+    """Near 1 where its runs never follow closely on each other, as few documents are tiny. Words come in bursts.
+
+    None where they are too few or too dense to be marks.
+    """
+    gaps = np.diff(true_runs(ids == token)[:, 0])
+    if len(gaps) < _FEWEST_USES - 1 or np.median(gaps) < _SHORTEST_DOCUMENTS:
+        return None
+    by_chance = len(gaps) * (1 - 0.5**_SHORT_GAP)
+    return float((by_chance - np.sum(gaps < _SHORT_GAP * np.median(gaps))) / (by_chance + 1))
+
+
+def at_the_edges(case: Case) -> list[Mark]:
+    """A file opens with its BOS and, unless it was cut, ends with its end mark."""
+    shard, specials = case.shard, _specials(case)
+    ids, last = shard.ids(0, _READ_IDS), shard.ids(shard.stored_tokens - 1, shard.stored_tokens)
+    marks = [*(Mark(token, False) for token in last.tolist()), *(Mark(token, True) for token in ids[:1].tolist())]
+    return [mark for mark in marks if mark.id in specials and _regularity(ids, mark.id) is not None]
+
+
+def best(case: Case) -> Mark | None:
+    ids, edges = case.shard.ids(0, _READ_IDS), at_the_edges(case)
+    marks = [*edges, *(Mark(token, False) for token in _specials(case).tolist())]
+    scores = {mark: (_regularity(ids, mark.id) or 0) + _AT_AN_EDGE * (mark in edges) for mark in marks}
+    return max((mark for mark in scores if scores[mark] > _REGULAR), key=lambda mark: scores[mark], default=None)
