@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shardlens.checks.frames import CONTRADICTED, LONG_PAD_RUN, UNSAID, Frame
+from shardlens.checks.frames import CONTRADICTED, FREQUENT, LONG_PAD_RUN, UNSAID, Frame
 from shardlens.dataset import conventions, padding
 from shardlens.dataset.padding import Padding
 from shardlens.shards import sample
@@ -59,7 +59,7 @@ class _Learner:
     mean_length: float  # of a document
     profile: Profile | None
     by_streak: bool  # the first sequences are in place, if any are
-    any_id: bool  # in a file of the wrong size, even the first word of a template shows what is in place
+    is_resized: bool  # then the first sequences outweigh the rest, and the first word of a template counts too
 
     def _is_mark(self, token: int, share: float) -> bool:
         """Without a profile, marks are told from text by their ids and by how seldom they occur."""
@@ -69,7 +69,7 @@ class _Learner:
         return bool(token >= 0 and (is_extreme or share * self.mean_length <= _MOST_PER_SEQUENCE))
 
     def _is_template(self, count: float, choices: int) -> bool:
-        return self.any_id and count >= max(_TEMPLATE_STREAK, _NEARLY_ALL * choices)
+        return self.is_resized and count >= max(_TEMPLATE_STREAK, _NEARLY_ALL * choices)
 
     def mark_among(self, tokens: Array, opens: bool = False) -> int | None:
         """The one that most of these sequences have or, since damage may have moved the others, the first few."""
@@ -77,12 +77,14 @@ class _Learner:
             return None
         usual, share = commonest(tokens)
         streak = int(np.argmin(np.append(tokens == tokens[0], False))) * self.by_streak
-        for token, count, choices in ((usual, share * len(tokens), len(tokens)), (int(tokens[0]), streak, 0)):
+        candidates = [(usual, share * len(tokens), len(tokens)), (int(tokens[0]), streak, 0)]
+        for token, count, choices in reversed(candidates) if self.is_resized else candidates:
             overall = frequency(self.ids, token)
             log_chance = count * np.log(max(overall, 1 / len(self.ids))) + choices * np.log(2)
             is_common = count >= max(_FEWEST_ALIKE, choices / 2)
             if (
                 is_common
+                and (overall < FREQUENT or (self.profile is not None and self._is_mark(token, overall)))
                 and log_chance < np.log(_CHANCE)
                 and (self._is_mark(token, overall) or (opens and self._is_template(count, choices)))
             ):
@@ -92,7 +94,10 @@ class _Learner:
     def of_padded_rows(self, pad: Padding, rows: Ragged, cap: int) -> Frame:
         starts, stops = Frame(padding=pad).contents(rows.values, rows.offsets)
         is_uncut = (stops > starts) & (stops - starts < cap)
-        closer = self.mark_among(rows.values[stops[is_uncut] - 1])
+        lasts = rows.values[stops[is_uncut] - 1]
+        closer = self.mark_among(lasts)
+        if closer == pad.id and closer not in lasts[:1]:  # it is the next row's padding, come early
+            closer = None
         firsts = rows.values[starts[stops > starts]]
         opener = self.mark_among(firsts, opens=True)
         frame = Frame(opener if opener in firsts[:1] else None, () if closer is None else (closer,), pad, cap)
@@ -133,7 +138,9 @@ def _by_convention(shard: Shard, edges: Edges, windows: Sample, profile: Profile
     closer = learner.mark_among(uncut if is_capped else edges.last[edges.closes_document])
     opener = learner.mark_among(edges.first[edges.opens_document], opens=True)
     if not is_shifted:
-        opener, closer = _as_in_first_sequence(opener, closer, edges)
+        seen, (opener, closer) = (opener, closer), _as_in_first_sequence(opener, closer, edges)
+        if shard.extra_bytes and opener is None and closer is None:
+            closer, opener = seen
     others = profile.end_marks if profile and closer in profile.end_marks else ()
     closers = () if closer is None else tuple(dict.fromkeys([closer, *others]))
     return Frame(opener, closers, cap=shard.longest if is_capped or shard.row_length is None else None)

@@ -51,8 +51,8 @@ def _confirmed(frame: Frame, shard: Shard, start: int, stop: int) -> Array:
     return np.asarray(frame.excerpt(shard, start, stop).states == CONFIRMED)
 
 
-def _first_moved(frame: Frame, still: Shard, moved: Shard) -> int | None:
-    """The first sequence whose end is confirmed only in the shifted data, if the last ones are."""
+def _first_moved(frame: Frame, still: Shard, moved: Shard) -> Array | None:
+    """The first two sequences whose ends are confirmed only in the shifted data, if the last ones are."""
     low, high = 0, moved.readable_sequences
     last = frame.excerpt(moved, max(0, high - _LONGEST_LOOK), high).states
     if np.any((last := last[last != frames.UNSAID][-_FEWEST_MOVED:]) == CONTRADICTED) or len(last) < _FEWEST_MOVED:
@@ -66,7 +66,7 @@ def _first_moved(frame: Frame, still: Shard, moved: Shard) -> int | None:
     there, missed = (states == CONFIRMED) & ~_confirmed(frame, still, low, high), np.flatnonzero(states == CONTRADICTED)
     if len(missed) and there[missed[-1] :].any():  # before that, marks were met by chance
         there[: missed[-1]] = False
-    return low + int(there.argmax()) if there.sum() >= _FEWEST_MOVED else None
+    return low + np.flatnonzero(there)[:_FEWEST_MOVED] if there.sum() >= _FEWEST_MOVED else None
 
 
 def _first_misplaced(frame: Frame, still: Shard, before: int) -> int:
@@ -83,8 +83,11 @@ def _first_misplaced(frame: Frame, still: Shard, before: int) -> int:
     return low + (int(here[-1]) + 1 if len(here) else 0)
 
 
-def _mended(case: Case, shift: int, first: int, last: int) -> Case:
-    """With the sequences from `first` to `last` left blank, and those after them back in step."""
+def _mended(case: Case, shift: int, first: int, last: int, sure: int) -> Case:
+    """With the sequences from `first` to `last` left blank, and those after them back in step.
+
+    A large shift may have brought a mark onto the end of `last` by chance. `sure` is the next that ends at one.
+    """
     shard, count = case.shard, case.shard.boundaries.count
     start, stop = shard.boundaries.offset(first), shard.boundaries.offset(last + 1)
     resumes = shard.byte_at(stop) + shift
@@ -98,7 +101,7 @@ def _mended(case: Case, shift: int, first: int, last: int) -> Case:
     if shift % shard.width:
         code = "misaligned"
     margin = int(abs(shift) > _SMALL_SHIFT)
-    low, high = max(first - margin, 0), min(last + 1 + margin, count)
+    low, high = max(first - margin, 0), min(max(last + margin, sure * margin) + 1, count)
     message = (
         f"{shard.data_name} has {wording.count(abs(shift), 'byte')} too {amount} inside {shard.range(start, stop)}, "
         f"so the {wording.count(count - first, 'sequence')} from there on "
@@ -111,6 +114,14 @@ def _mended(case: Case, shift: int, first: int, last: int) -> Case:
     return case.with_claims(code, Span(shard.boundaries.offset(low), shard.boundaries.offset(high)))
 
 
+def _is_off_by_one(case: Case, frame: Frame) -> bool:
+    """Whether a frame that was learnt from shifted data takes each BOS for an end mark, or leaves the padding out."""
+    if frame.padding:
+        return False
+    first = int(case.shard.ids(0, 1)[0])
+    return (first in frame.closers and first != frame.opener) or framing.pad_among(case.sample.ids, None) is not None
+
+
 def _candidates(case: Case, extra: int) -> Iterator[tuple[Frame, int]]:
     """Frames and shifts. Where the damage is near the start, the frame shows only in the shifted data."""
     shard, frame = case.shard, framing.learn(case.shard, case.edges, case.sample, None)
@@ -121,7 +132,7 @@ def _candidates(case: Case, extra: int) -> Iterator[tuple[Frame, int]]:
     if not frame.closers and not (extra > 0 and surplus.lies_at_the_end(case)):  # appended zeros pass for marks
         moved = _shifted(shard, extra)
         other = framing.learn(moved, sample.edges(moved), case.sample, None, is_shifted=True)
-        if other.closers or frame.opener is None:
+        if (other.closers or frame.opener is None) and not _is_off_by_one(case, other):
             yield other, extra
 
 
@@ -131,11 +142,12 @@ def realign(case: Case) -> Case:
         return case
     for frame, shift in _candidates(case, shard.extra_bytes):
         moved = _shifted(shard, shift)
-        if frame and moved.readable_sequences and (last := _first_moved(frame, shard, moved)) is not None:
+        if frame and moved.readable_sequences and (ends := _first_moved(frame, shard, moved)) is not None:
+            last, sure = ends.tolist()
             first = _first_misplaced(frame, shard, last)
             start = shard.boundaries.offset(first)
             last = max(last, shard.boundaries.ended_by(start - shift // shard.width - 1))  # to hold all that was lost
             is_plausible = abs(shift) <= shard.data.size  # more lost than is left means a damaged index
             if is_plausible and start <= shard.stored_tokens and last < shard.boundaries.count:
-                return _mended(case, shift, first, last)
+                return _mended(case, shift, first, last, sure)
     return case

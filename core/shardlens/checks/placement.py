@@ -4,11 +4,11 @@ from shardlens.checks import surplus
 from shardlens.checks.case import Case, merged
 from shardlens.checks.doubts import MOST_READ, doubts_of, ends_as_meant, excerpt_of, tokens_of, unexplained
 from shardlens.checks.frames import Excerpt
-from shardlens.checks.scan import Doubt
 from shardlens.dataset.passes import Span
 from shardlens.storage.source import SECTOR_BYTES
 
 _FEW_DOUBTS, _FEW_DOUBTS_SHARE, _SMALL_DOUBT = 3, 0.02, 3  # with more, the shard does not mark every document
+_FEWEST_MET = 3  # among many boundaries, one or two meet a mark by chance
 _NOISE_SUSPECTS, _NOISE_GAPS = 8, 8  # noise goes on past its last bad id, by a few of the gaps between them
 
 
@@ -50,32 +50,45 @@ def _may_be_inserted(case: Case, start: int) -> list[Span]:
     """The damage from a position on that lost or added bytes would explain. A hole of whole sectors moves nothing."""
     holes = case.claims.get("zero-filled", ())
     odd_holes = (span for span in holes if any(case.shard.byte_at(edge) % SECTOR_BYTES for edge in span))
-    spans = [*case.claims.get("misaligned", ()), *odd_holes, *_beside_noise(case)]
+    spans = [*_out_of_step(case), *odd_holes, *_beside_noise(case)]
     return [span for span in merged(spans) if span.stop > start]
+
+
+def _out_of_step(case: Case) -> list[Span]:
+    """Under an unknown tokenizer, ids that are shifted by a byte can pass for swapped ones."""
+    is_odd = case.shard.extra_bytes % case.shard.width != 0
+    return [*case.claims.get("misaligned", ()), *(case.claims.get("byte-swapped", ()) if is_odd else ())]
+
+
+def _starts_in_place(case: Case) -> bool:
+    """If the first document is damaged, the frame may have been learnt from data that had already moved."""
+    shard, opener = case.shard, case.frame.opener
+    is_opened = opener is None or case.frame.padding is not None or opener in shard.ids(0, 1)
+    return is_opened and bool(case.unclaimed([Span(*shard.document_boundaries.span(0))]))
+
+
+def _by_size_alone(case: Case, start: int) -> list[Span]:
+    """From a position on, no mark shows where the file gained or lost its bytes."""
+    extent, extra, damage = case.extent, case.shard.extra_bytes, _may_be_inserted(case, start)
+    if extra > 0 and surplus.lies_at_the_end(case):
+        damage = [span for span in merged(_out_of_step(case)) if span.stop > start]
+    elif extra > 0:
+        is_placed = len(damage) == 1 and surplus.shifts_the_rest(case, damage[0])
+        return [Span(max(damage[0].start - extra // case.shard.width, start) if is_placed else start, extent)]
+    return [Span(damage[0].start, extent)] if damage else []
 
 
 def _past_the_last_proof(case: Case) -> list[Span]:
     """The file has another size than its index says. That may have begun anywhere after the last boundary confirmed."""
-    shard, extent = case.shard, case.extent
-    last = doubts_of(case)[-1:] if case.frame else [Doubt(0, shard.readable_sequences, 0, 0)]
-    if not last or last[0].stop < shard.readable_sequences:
+    if not case.frame or (case.shard.extra_bytes > 0 and not _starts_in_place(case)):
+        return _by_size_alone(case, 0)
+    last = doubts_of(case)[-1:]
+    if not last or last[0].stop < case.shard.readable_sequences:
         return []
-    doubt, extra = last[0], shard.extra_bytes
-    start, damage = tokens_of(case, doubt).start, _may_be_inserted(case, tokens_of(case, doubt).start)
-    if doubt.missed and (extra > 0 or not ends_as_meant(case, excerpt_of(case, doubt.first, doubt.stop))):
-        return [tokens_of(case, doubt, margin=doubt.missed > 1)]
-    if extra < 0 or surplus.lies_at_the_end(case):
-        return [Span(damage[0].start, extent)] if damage and extra < 0 else []
-    if len(damage) == 1 and surplus.shifts_the_rest(case, damage[0]):
-        return [Span(max(damage[0].start - extra // shard.width, start), extent)]
-    return [Span(start, extent)]
-
-
-def _anywhere_in_a_stream(case: Case) -> list[Span]:
-    """Marks cut a stream with no index, so added bytes spoil one document. That must be known, or any may be it."""
-    damage = _may_be_inserted(case, 0)
-    is_placed = surplus.lies_at_the_end(case) or any(surplus.lies_in(case, span) for span in damage)
-    return [] if is_placed else [Span(0, case.extent)]
+    if last[0].missed:
+        is_chance = case.facts.boundaries_met < min(_FEWEST_MET, last[0].missed)
+        return [Span(0, case.extent) if is_chance else tokens_of(case, last[0], margin=last[0].missed > 1)]
+    return _by_size_alone(case, tokens_of(case, last[0]).start)
 
 
 def unplaced(case: Case) -> list[Span]:
@@ -88,7 +101,7 @@ def unplaced(case: Case) -> list[Span]:
         spans += _beside_missed_marks(case)
         if shard.extra_bytes:
             spans += _past_the_last_proof(case)
-    elif shard.index is None and case.has("bin-trailing-bytes") and shard.extra_bytes > 0:
-        spans += [] if case.settings.trust_index else _anywhere_in_a_stream(case)
+    elif shard.index is None and shard.extra_bytes > 0 and not shard.is_bare and not case.settings.trust_index:
+        spans += _by_size_alone(case, 0)
     claims = merged(span for code, spans in case.claims.items() if code != "id-out-of-range" for span in spans)
     return [span for span in merged(spans) if not any(low <= span.start and span.stop <= high for low, high in claims)]

@@ -133,9 +133,10 @@ def settle_byte_order(case: Case) -> Case:
     best = [other for other, quality in zip(readings, qualities, strict=True) if quality == max(qualities)]
     if max(qualities) == _KNOWN_TEXT:
         is_everywhere = wrong[0] or not wrong.any() or _are_all(wrong, right)
-        return _adopt(case, best[0]) if is_everywhere else case
+        return _adopt(case, best[0], is_known=True) if is_everywhere else case
     if max(qualities) == _PLAUSIBLE_IDS and (_are_all(wrong, right) or _fits_better_in_range(case, swapped)):
-        return _adopt(case, min(best, key=_variety))
+        fitting = [other for other in best if other.extra_bytes == 0]
+        return _adopt(case, min(fitting or best, key=_variety), is_known=False)
     return case
 
 
@@ -144,7 +145,8 @@ def _variety(reading: Shard) -> float:
     return len(np.unique(take(reading, _WINDOWS).ids)) * (_SWAP_PREFERRED if reading.dtype.isnative else 1)
 
 
-def _adopt(case: Case, reading: Shard) -> Case:
+def _adopt(case: Case, reading: Shard, is_known: bool) -> Case:
+    """Unless it `is_known` as some tokenizer's text, only its size vouches for a shifted reading."""
     shard, case = case.shard, replace(case, shard=reading)
     shift = reading.header_bytes - shard.header_bytes
     if not shift:
@@ -153,7 +155,7 @@ def _adopt(case: Case, reading: Shard) -> Case:
         return case.with_finding(finding("byte-swapped", message, advice, case.repair()), Span(0, case.extent))
     message = f"All of {shard.data_name} is shifted by {shift} of the {shard.width} bytes of an id."
     exact = reading.tokens is not None and reading.byte_at(reading.tokens) == shard.data.size
-    if shard.index and not exact:  # bytes were lost, so nothing says which sequence an id belongs to
+    if (shard.index or not is_known) and not exact:  # bytes were lost, so nothing says which sequence an id belongs to
         case = case.with_claims("misaligned", Span(0, case.extent))
     found = finding("misaligned", message, "Copy it again in binary mode, or try:", case.repair(), shift_bytes=shift)
     return replace(case, size_explained=True).with_finding(found)

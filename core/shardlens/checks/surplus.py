@@ -12,8 +12,7 @@ from shardlens.shards.shard import LARGEST_VOCABULARY
 _COMPARED_IDS, _FEWEST_IDS, _FEWEST_BYTES = 32, 4, 16  # on each side of the declared end
 _FAMILIAR, _FOREIGN, _CHANCE = 0.45, 0.75, 1e-5  # shares of ids that the sample has and lacks; and a probability
 _TEXT = re.compile(rb"[ -~\t\r\n]{8}|[ -~\t\r]*\n$|[ -~]{4,}$")  # a server's message, or an editor's last newline
-_FEW_BYTES = 16  # too few to be seen as garbage beside the shift that they cause
-_MARGIN = 96  # ids; a damaged range's edges are known only roughly
+_FEW_BYTES = 8  # more could hold whole ids, which may have been added anywhere
 
 
 def _are_foreign(case: Case, ids: Array, before: Array) -> bool:
@@ -21,9 +20,10 @@ def _are_foreign(case: Case, ids: Array, before: Array) -> bool:
     tokens, counts = np.unique(case.sample.ids, return_counts=True)
     if np.isin(before, tokens[counts > 1]).mean() < _FAMILIAR:
         return False
-    if not len(ids) or np.any((ids < 0) | (ids >= (case.profile.largest_size if case.profile else LARGEST_VOCABULARY))):
-        return True
     unseen, novelty = np.isin(ids, tokens, invert=True), np.sum(counts == 1) / counts.sum()  # Good and Turing's rate
+    limit = case.profile.largest_size if case.profile else LARGEST_VOCABULARY
+    if not len(ids) or np.any(unseen & ((ids < 0) | (ids >= limit))):
+        return True
     return bool(unseen.mean() >= _FOREIGN and novelty ** len(np.unique(ids[unseen])) < _CHANCE)
 
 
@@ -48,10 +48,4 @@ def lies_at_the_end(case: Case) -> bool:
 def shifts_the_rest(case: Case, damage: Span) -> bool:
     """Whether the extra bytes are the few that put all the ids after them out of step."""
     extra = case.shard.extra_bytes
-    return extra % case.shard.width != 0 and extra <= _FEW_BYTES and damage.stop >= case.extent - 1
-
-
-def lies_in(case: Case, damage: Span) -> bool:
-    """Whether a damaged range is large enough to hold the extra bytes, and is no larger than they explain."""
-    extra, width = case.shard.extra_bytes, case.shard.width
-    return damage.stop >= case.extent - 1 if extra % width else extra / width <= damage.size <= extra / width + _MARGIN
+    return extra % case.shard.width != 0 and extra < _FEW_BYTES and damage.stop >= case.extent - 1
