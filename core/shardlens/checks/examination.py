@@ -17,6 +17,7 @@ from shardlens.checks import (
     placement,
     probe,
     records,
+    restarts,
     runs,
     scan,
     sizes,
@@ -122,6 +123,7 @@ _DIAGNOSES: tuple[Callable[[Case], Iterator[Conclusion]], ...] = (
     marks.diagnose_doubled_marks,
     marks.diagnose_missing_marks,  # unless the tokenizer changes
     marks.diagnose_unknowns,  # skips the claimed tokens
+    restarts.diagnose_bare_restart,
     duplicates.diagnose_duplicates,  # skips the claimed tokens
     records.diagnose_readers,  # only if there is no error
     _diagnose_limits,

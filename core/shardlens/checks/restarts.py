@@ -1,4 +1,4 @@
-"""Probe: did a download start again, or resume too early? Then a range of bytes comes twice in a row."""
+"""Did a download start again, or resume too early? Then a range of bytes comes twice in a row."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,8 +6,10 @@ from itertools import islice
 
 import numpy as np
 
-from shardlens.checks.case import Case
+from shardlens.checks import duplicates
+from shardlens.checks.case import Case, Conclusion
 from shardlens.checks.sizes import byte_counts
+from shardlens.dataset.passes import Span
 from shardlens.findings import Range, finding
 from shardlens.shards.ragged import true_runs
 from shardlens.storage import Source
@@ -17,6 +19,7 @@ _CHUNK = 1 << 22
 _SHORTEST_REPEAT, _FEWEST_VALUES = 256, 16  # bytes of the head or ids elsewhere, and distinct bytes: text repeats too
 _HEAD_BYTES, _MOST_HEADS = 1024, 64  # a shared prompt can start many documents, so few are followed up
 _GLANCES, _GLANCE_BYTES = 16, 4096  # in a quick check, instead of comparing every byte
+_ADVICE = "Download it again, or leave one copy out:"
 
 
 def _repeats_head(data: Source, size: int, thorough: bool) -> bool:
@@ -87,5 +90,21 @@ def undo(case: Case) -> Case:
     first = case.shard.boundaries.ended_by(max(start + size - shard.header_bytes, 0) // shard.width)
     ranges = [Range((start + size, data.size), (first, shard.boundaries.count))]
     sizes = {"extra_bytes": size, **byte_counts(data.size, data.size - (extra or size))}
-    advice = "Download it again, or leave one copy out:"
-    return case.with_finding(finding("bin-trailing-bytes", message, advice, case.repair(), ranges=ranges, **sizes))
+    return case.with_finding(finding("bin-trailing-bytes", message, _ADVICE, case.repair(), ranges=ranges, **sizes))
+
+
+def diagnose_bare_restart(case: Case) -> Iterator[Conclusion]:
+    """Bare ids have no size to give it away, but their documents repeat. Whole ones may be repeated by design."""
+    shard, length = case.shard, duplicates.usual_distance(case)
+    if not shard.is_bare or not _HEAD_BYTES <= length * shard.width < shard.data.size / 2 or shard.data.seeks:
+        return
+    first, last = shard.ids(0, 1)[0], shard.ids(case.extent - 1, case.extent)[0]
+    before, after = shard.ids(2 * length - 1, 2 * length + 1).tolist()
+    size = length * shard.width
+    if before not in (last, case.conventions.eos) and after != first and _repeats_head(shard.data, size, True):
+        message = (
+            f"{shard.data_name} has its first {size:,} bytes twice in a row, and they end amid a document: "
+            "a download may have started again, and been added to its first part."
+        )
+        found = finding("bin-trailing-bytes", message, _ADVICE, case.repair(), severity="warning", extra_bytes=size)
+        yield Conclusion(found, [Span(0, length)], claims=[Span(0, length)])
