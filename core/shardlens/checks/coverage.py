@@ -53,4 +53,6 @@ def not_checked(case: Case, by_file: HashesByFile, unloaded: str | None) -> Iter
     yield from _changes(case, by_file)
     if case.declared.index is None:
         yield "the boundaries of sequences: there is no index"
+    elif not (case.frame or case.errors or case.shard.is_stream or case.shard.layout.decoded):
+        yield "whether the index was written for this data: no mark or padding shows where its sequences end"
     yield from _other_values(case)
