@@ -155,6 +155,7 @@ class Damaged:
     in_place: np.ndarray  # all the ids, after only the faults that move none
     stored: bytes  # the data after all the faults, but for added CRs
     lost_bytes: int  # less those that were gained
+    repeated_bytes: int  # of those gained, by a download that started again
     shifts: list  # in ids, of each fault that moved some
 
 
@@ -168,17 +169,18 @@ def damage(dataset, seed):
     files = Files(bytearray(content), index and bytearray(index.read_bytes()), header, width, lengths, rng)
     possible = [fault for fault in FAULTS if index or fault not in OF_THE_INDEX]
     faults = [possible[number] for number in sorted(rng.choice(len(possible), rng.integers(1, 3), replace=False))]
-    in_place, shifts = content, []
+    in_place, shifts, repeated = content, [], 0
     for fault in faults:
         size = len(files.data)
         if len(files.data) > header and (files.index or fault not in OF_THE_INDEX):
             files.done.append(fault.__name__)
             fault(files)
         shifts += [(len(files.data) - size) / width] * (fault in DISPLACING and fault != to_crlf)
+        repeated += (len(files.data) - size) * (fault == download_restarted)
         in_place = bytes(files.data) if fault in IN_PLACE else in_place
     path.write_bytes(files.data)
     if index:
         index.unlink() if files.index is None else index.write_bytes(files.index)
     ids = np.frombuffer(in_place, "<u2" if width == 2 else f"<i{width}", offset=header)
     stored = bytes(files.data.replace(b"\r\n", b"\n") if to_crlf in faults else files.data)
-    return Damaged(faults, ", ".join(files.done), ids, stored, len(content) - len(stored), shifts)
+    return Damaged(faults, ", ".join(files.done), ids, stored, len(content) - len(stored), repeated, shifts)

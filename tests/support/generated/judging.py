@@ -8,13 +8,22 @@ from support.shards import joined
 WRONG = "wrong sequence kept"
 VALID_IDS_CHANGED = "valid ids changed"
 VALID_IDS_MOVED = "valid ids lost or added, with no record"
+CUT_ELSEWHERE = "another index of the same total, which no mark refutes"
 ANY_VOCABULARY = 1 << 21
+
+
+def _marks(dataset):
+    words = dataset.vocabulary
+    return [mark for mark in (words.eos, words.bos, *(words.turn or ())) if mark is not None]
+
+
+def _is_plain(dataset):
+    return (dataset.choices["packing"], dataset.choices["style"]) == ("documents", "plain")
 
 
 def _texts(dataset, ids):
     """Each document or turn, without its marks and padding."""
-    words, ids = dataset.vocabulary, np.asarray(ids)
-    marks = [mark for mark in (words.eos, words.bos, *(words.turn or ())) if mark is not None]
+    ids, marks = np.asarray(ids), _marks(dataset)
     pieces = (piece[~np.isin(piece, marks)] for piece in np.split(ids, np.flatnonzero(np.isin(ids, marks))))
     unpadded = ((piece, np.flatnonzero(piece != dataset.pad)) for piece in pieces)
     return {tuple(piece[text[0] : text[-1] + 1].tolist()) for piece, text in unpadded if len(text)}
@@ -48,10 +57,20 @@ def _judged_by_marks(dataset, damaged, others):
         return "right"
     if not (texts := texts - _texts(dataset, _with_valid_changes(dataset, damaged))):
         return VALID_IDS_CHANGED
-    has_no_size = dataset.choices["layout"] == "flat" or {*damaged.faults} & {*faults.OF_THE_INDEX}
-    is_unrecorded = has_no_size or (damaged.lost_bytes >= 0 and any(damaged.shifts))  # then it looks sound, or cut
+    has_no_size = dataset.choices["layout"] not in ("llmc", "npy")  # which alone have it in a header
+    is_unrecorded = has_no_size or (
+        damaged.lost_bytes + damaged.repeated_bytes >= 0 and any(damaged.shifts)
+    )  # then it looks sound, or cut
     was_resized = damaged.lost_bytes or any(damaged.shifts)
     return VALID_IDS_MOVED if was_resized and is_unrecorded and _are_stored_so(dataset, damaged, texts) else WRONG
+
+
+def _could_end_anywhere(dataset, row):
+    """As a piece of a document may, or a full row of documents that were cut to one length."""
+    if dataset.choices["packing"] == "sentences":
+        return not np.isin(row, _marks(dataset)).any()
+    is_full = dataset.choices["packing"] != "documents" and len(row) == max(map(len, dataset.sequences))
+    return is_full and not any(row[start : start + 8] == (dataset.pad,) * 8 for start in range(len(row)))
 
 
 def _judged_by_index(dataset, damaged, others):
@@ -62,9 +81,12 @@ def _judged_by_index(dataset, damaged, others):
     if choices["layout"] == "datatrove" and faults.index_bit_flipped in damaged.faults and len(others) <= 2:
         return VALID_IDS_CHANGED  # its index records each boundary only once
     is_unmarked = choices["packing"] == "packed" or ("open" in choices["style"] and "BOS" not in choices["marks"])
+    is_unmarked = is_unmarked or all(_could_end_anywhere(dataset, row) for row in others)
     by_whole_rows = any(shift and shift % len(dataset.sequences[0]) == 0 for shift in damaged.shifts)
-    looks_cut = damaged.lost_bytes >= 0 and (any(damaged.shifts) or faults.index_of_shuffled_data in damaged.faults)
-    is_unrecorded = looks_cut and (is_unmarked or by_whole_rows)
+    lost_bytes = damaged.lost_bytes + damaged.repeated_bytes
+    if faults.index_of_shuffled_data in damaged.faults and not _is_plain(dataset) and lost_bytes >= 0:
+        return CUT_ELSEWHERE
+    is_unrecorded = lost_bytes >= 0 and any(damaged.shifts) and (is_unmarked or by_whole_rows)
     return VALID_IDS_MOVED if is_unrecorded and _are_stored_so(dataset, damaged, others) else WRONG
 
 
@@ -73,8 +95,9 @@ def judged(dataset, damaged, kept, is_cut_at_marks):
         return "right"
     if dataset.choices["vocabulary"] == "wide audio codes" and faults.all_byte_swapped in damaged.faults:
         return VALID_IDS_CHANGED  # they fill the range of their dtype evenly
+    if dataset.vocabulary.size < 300 and faults.all_byte_swapped in damaged.faults and damaged.shifts == [0.5]:
+        return VALID_IDS_CHANGED  # the swap and the shift cancel out, but for the marks
     if not is_cut_at_marks:
         return _judged_by_index(dataset, damaged, others)
-    is_plain = (dataset.choices["packing"], dataset.choices["style"]) == ("documents", "plain")
-    is_miscut = is_plain and len(kept) > 1 and set(damaged.faults) <= set(faults.OF_THE_INDEX)
+    is_miscut = _is_plain(dataset) and len(kept) > 1 and set(damaged.faults) <= set(faults.OF_THE_INDEX)
     return WRONG if is_miscut else _judged_by_marks(dataset, damaged, others)

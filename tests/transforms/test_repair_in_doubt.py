@@ -1,0 +1,147 @@
+"""Repair where the evidence is thin: no index, an unknown tokenizer, or one fault that hides another."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import shardlens
+from support import texts
+from support.generated.layouts import WRITERS
+from support.shards import faults, joined, padded, patch, read_pair, rows_of, write_pair
+
+
+def byte_documents(before=(), after=(256,)):
+    return [[*before, *text.encode(), *after] for text in texts.prose()[:60]]
+
+
+def codes(before, after, count=40):
+    rng = np.random.default_rng(0)
+    return [[*before, *rng.integers(16384, size=rng.integers(200, 400)).tolist(), *after] for _ in range(count)]
+
+
+def kept(path="a"):
+    """Nothing, where the repair refuses."""
+    try:
+        shardlens.repair(path, "out", force=True)
+    except shardlens.ShardlensError:
+        return []
+    return read_pair("out")[0]
+
+
+def repaired_stream(path="a.bin"):
+    notes = shardlens.repair(path, "out").notes
+    return np.fromfile("out.bin", "<u2").tolist(), " ".join(notes)
+
+
+@pytest.mark.parametrize(("before", "after"), [((), (256,)), ((257,), ()), ((257,), (256,))])
+def test_damage_in_bare_ids_of_an_unknown_tokenizer_takes_its_whole_document(before, after):
+    rows = byte_documents(before, after)
+    np.array(joined(rows), "<u2").tofile("a.bin")
+    patch("a.bin", 2 * (len(joined(rows[:30])) + 20), bytes(300))
+    ids, notes = repaired_stream()
+    assert (ids, "is taken to divide the documents" in notes) == (joined(rows[:30] + rows[31:]), True)
+
+
+def test_a_cut_stream_of_an_unknown_tokenizer_loses_its_unfinished_document():
+    rows = codes((), (16384,))
+    path = WRITERS["npy"](Path(), rows, "uint16", None)
+    path.write_bytes(path.read_bytes()[:-1000])
+    assert kept(path) == rows[:-2]
+
+
+def test_ids_without_any_mark_lose_only_the_damage_and_the_repair_says_so():
+    ids = joined(codes((), ()))
+    np.array(ids, "<u2").tofile("a.bin")
+    patch("a.bin", 4096, bytes(4096))
+    left, notes = repaired_stream()
+    assert (left, "on both sides of what is dropped are joined" in notes) == (ids[:2048] + ids[4096:], True)
+
+
+def test_a_conversation_in_bare_ids_is_dropped_whole():
+    rows = [[0, *row[:20], 2, *row[20:]] for row in texts.documents("xlmr")[:40]]
+    np.array(joined(rows), "<u4").tofile("a.bin")
+    patch("a.bin", 4 * (len(joined(rows[:7])) + 5), b"\xff\xff\xff\x0f")
+    shardlens.repair("a.bin", "out")
+    assert np.fromfile("out.bin", "<u4").tolist() == joined(rows[:7] + rows[8:])
+
+
+@pytest.mark.parametrize("make", [lambda: texts.documents("gpt2")[:60], byte_documents])
+def test_a_download_of_bare_ids_that_started_again(make):
+    rows = make()
+    ids = joined(rows)
+    np.array(ids[: len(joined(rows[:20])) + 30] + ids, "<u2").tofile("a.bin")
+    report = shardlens.check("a.bin")
+    assert (report.verdict, faults(report)) == ("warning", ["bin-trailing-bytes"])
+    assert repaired_stream()[0] == joined(rows[1:])
+
+
+def test_whole_documents_that_come_twice_are_no_restarted_download():
+    rows = texts.documents("gpt2")[:60]
+    np.array(joined(rows[:20] + rows), "<u2").tofile("a.bin")
+    assert faults(shardlens.check("a.bin")) == ["duplicate-sequences"]
+
+
+@pytest.mark.parametrize("marked", [list, lambda row: [0, *row], lambda row: [0, *row[:-1]]])
+@pytest.mark.parametrize("size", [-2, 2])
+def test_a_shift_by_one_id_at_the_start_of_a_file_that_is_also_cut(marked, size):
+    write_pair("a", rows := list(map(marked, texts.documents("opt")[:60])))
+    patch("a.bin", 10, b"\x10\x00"[: max(size, 0)], max(-size, 0))
+    Path("a.bin").write_bytes(Path("a.bin").read_bytes()[:30_000])
+    assert [row for row in kept() if row not in rows] == []
+
+
+def test_a_bos_is_not_taken_for_the_end_mark_of_shifted_data():
+    rows = [row[:300] for row in codes((16385,), ())]
+    write_pair("a", rows)
+    patch("a.bin", 2 * len(joined(rows[:-1])) + 10, b"\x10\x00", 0)
+    found = kept()
+    assert found == rows[: len(found)]
+    assert len(found) >= len(rows) - 2
+
+
+def test_padding_that_a_lost_id_has_moved_is_no_end_mark():
+    rows = padded([row[:-1] for row in codes((), (0,))], 16386, 448, left=True)
+    write_pair("a", rows)
+    patch("a.bin", 2 * (15 * 448 + 400), b"", 2)
+    found = kept()
+    assert [row for row in found if row not in rows] == []
+    assert len(found) > 30
+
+
+def test_bytes_put_before_padded_rows_and_others_after_them():
+    write_pair("a", rows := padded([[16385, *row] for row in codes((), (16384,))], 16386, 448))
+    Path("a.bin").write_bytes(bytes(range(256)) * 2 + Path("a.bin").read_bytes() + b"\x01\x40")
+    assert [row for row in kept() if row not in rows] == []
+
+
+def test_a_lost_byte_beside_text_that_was_appended_to_packed_rows():
+    write_pair("a", rows := rows_of(texts.documents("gpt2")[:100], 256))
+    patch("a.bin", 40 * 512 + 100, b"", 1)
+    Path("a.bin").write_bytes(Path("a.bin").read_bytes() + b"503 Service Unavailable\n")
+    assert kept() in (rows[:40], rows[:39], [])
+
+
+@pytest.mark.parametrize("first", [0, 36, 39])
+def test_a_hole_across_the_lengths_and_the_pointers(first):
+    rows = texts.documents("gpt2")[:40]
+    write_pair("a", rows)
+    patch("a.idx", 34 + 4 * first, bytes(4 * (40 - first) + 8 * 5))
+    assert faults(shardlens.check("a")) == ["idx-inconsistent"]
+    assert kept() == rows
+
+
+def test_a_hole_in_an_old_index_does_not_make_it_fairseqs():
+    rows = texts.documents("gpt2")[:40]
+    path = WRITERS["tntidx"](Path(), rows, "int32", None)
+    patch("data.idx", 48, bytes(64))
+    assert kept(path) == rows
+
+
+def test_a_report_says_when_nothing_confirms_the_index():
+    rows = texts.documents("gpt2")[:40]
+    write_pair("marked", rows)
+    write_pair("unmarked", [row[:-1] for row in rows])
+    for name in ("marked", "unmarked"):
+        unchecked = " ".join(shardlens.check(name).shards[0].not_checked)
+        assert ("whether the index was written for this data" in unchecked) == (name == "unmarked")
