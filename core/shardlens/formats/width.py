@@ -52,7 +52,7 @@ def infer_width(content: Array) -> tuple[int, str]:
     """The width, 2 at least, and the evidence for it. Swapped or shifted ranges don't mislead it."""
     blocks = np.array_split(content.reshape(-1, 8), min(_BLOCKS, len(content) // _SMALLEST_BLOCK + 1))
     for width in (8, 4):
-        readings = [(shift, order) for shift in range(width) for order in "<>"] if width == 4 else [(0, "<"), (0, ">")]
+        readings = [(shift, order) for shift in range(width) for order in "<>"]
         shares = [
             max(share_like_ids(block, width, *reading) for reading in readings) * (not _halves_are_alike(block, width))
             for block in map(np.ravel, blocks)
