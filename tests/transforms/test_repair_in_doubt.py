@@ -145,3 +145,17 @@ def test_a_report_says_when_nothing_confirms_the_index():
     for name in ("marked", "unmarked"):
         unchecked = " ".join(shardlens.check(name).shards[0].not_checked)
         assert ("whether the index was written for this data" in unchecked) == (name == "unmarked")
+
+
+def test_noise_as_long_as_whole_rows_is_not_taken_for_a_shift():
+    rows = padded(texts.documents("opt")[:80], 1, 256, left=True)
+    write_pair("a", rows)
+    Path("a.bin").write_bytes(Path("a.bin").read_bytes() + np.random.default_rng(0).bytes(10 * 512))
+    assert kept() == rows
+
+
+@pytest.mark.parametrize("lost", [2, 4])
+def test_wide_bare_ids_that_lost_part_of_one_are_not_read_as_narrow_ones(lost):
+    np.array(joined(texts.documents("gpt2")[:60]), "<i8").tofile("a.bin")
+    patch("a.bin", 40_000, b"", lost)
+    assert "misaligned" in faults(shardlens.check("a.bin"))

@@ -139,7 +139,7 @@ def _by_convention(shard: Shard, edges: Edges, windows: Sample, profile: Profile
     opener = learner.mark_among(edges.first[edges.opens_document], opens=True)
     if not is_shifted:
         seen, (opener, closer) = (opener, closer), _as_in_first_sequence(opener, closer, edges)
-        if shard.extra_bytes and opener is None and closer is None:
+        if shard.extra_bytes and shard.extra_bytes % shard.width == 0 and opener is None and closer is None:
             closer, opener = seen
     others = profile.end_marks if profile and closer in profile.end_marks else ()
     closers = () if closer is None else tuple(dict.fromkeys([closer, *others]))

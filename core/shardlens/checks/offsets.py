@@ -148,6 +148,8 @@ def realign(case: Case) -> Case:
             start = shard.boundaries.offset(first)
             last = max(last, shard.boundaries.ended_by(start - shift // shard.width - 1))  # to hold all that was lost
             is_plausible = abs(shift) <= shard.data.size  # more lost than is left means a damaged index
+            in_place = frame.excerpt(shard, first, min(sure + _LONGEST_LOOK, shard.readable_sequences)).states
+            is_plausible = is_plausible and (CONTRADICTED in in_place)
             if is_plausible and start <= shard.stored_tokens and last < shard.boundaries.count:
                 return _mended(case, shift, first, last, sure)
     return case
