@@ -155,7 +155,7 @@ class Damaged:
     in_place: np.ndarray  # all the ids, after only the faults that move none
     stored: bytes  # the data after all the faults, but for added CRs
     lost_bytes: int  # less those that were gained
-    repeated_bytes: int  # of those gained, by a download that started again
+    repeated_bytes: int  # of those gained, by a download that started again or resumed too early
     shifts: list  # in ids, of each fault that moved some
 
 
@@ -176,7 +176,7 @@ def damage(dataset, seed):
             files.done.append(fault.__name__)
             fault(files)
         shifts += [(len(files.data) - size) / width] * (fault in DISPLACING and fault != to_crlf)
-        repeated += (len(files.data) - size) * (fault == download_restarted)
+        repeated += (len(files.data) - size) * (fault in (download_restarted, download_resumed_too_early))
         in_place = bytes(files.data) if fault in IN_PLACE else in_place
     path.write_bytes(files.data)
     if index:

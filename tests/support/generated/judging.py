@@ -3,13 +3,14 @@
 import numpy as np
 
 from support.generated import damage as faults
+from support.generated.vocabularies import PUBLISHED
 from support.shards import joined
 
 WRONG = "wrong sequence kept"
 VALID_IDS_CHANGED = "valid ids changed"
 VALID_IDS_MOVED = "valid ids lost or added, with no record"
 CUT_ELSEWHERE = "another index of the same total, which no mark refutes"
-ANY_VOCABULARY = 1 << 21
+ANY_VOCABULARY, MOST_ADDED, SHORTEST_HOLE = 1 << 21, 1024, 256
 
 
 def _marks(dataset):
@@ -29,20 +30,27 @@ def _texts(dataset, ids):
     return {tuple(piece[text[0] : text[-1] + 1].tolist()) for piece, text in unpadded if len(text)}
 
 
-def _stated_size(dataset):
-    return dataset.options.get("vocab_size") or (dataset.vocabulary.size + 1 if dataset.options else ANY_VOCABULARY)
+def _known_size(dataset):
+    """A tokenizer that is only identified may have had tokens added."""
+    if dataset.options:
+        return dataset.options.get("vocab_size") or dataset.vocabulary.size + 1
+    return dataset.vocabulary.size + MOST_ADDED if dataset.choices["vocabulary"] in PUBLISHED else ANY_VOCABULARY
 
 
 def _with_valid_changes(dataset, damaged):
-    """The ids after the faults that move none, with -1 for those that the stated vocabulary lacks."""
-    ids = damaged.in_place.astype(np.int64)
-    return np.where((ids >= 0) & (ids < _stated_size(dataset)), ids, -1)
+    """The ids after the faults that move none, with -1 for those that the vocabulary lacks, and for holes."""
+    ids, original = damaged.in_place.astype(np.int64), np.array(joined(dataset.sequences))
+    zeroed = np.flatnonzero((ids == 0) & (original != 0))
+    is_pad_or_silence = dataset.pad == 0 or dataset.choices["vocabulary"] == "speech units"
+    if len(zeroed) * damaged.in_place.itemsize >= SHORTEST_HOLE and not is_pad_or_silence:
+        ids[zeroed] = -1
+    return np.where((ids >= 0) & (ids < _known_size(dataset)), ids, -1)
 
 
 def _are_stored_so(dataset, damaged, pieces):
     """Valid ids that the damaged file holds in this very order: the repair neither joined nor garbled them."""
     is_in_step = all(shift == int(shift) for shift in damaged.shifts)
-    size = _stated_size(dataset) if is_in_step else dataset.vocabulary.size + 1
+    size = _known_size(dataset) if is_in_step else dataset.vocabulary.size + 1
     dtypes = {damaged.in_place.dtype, damaged.in_place.dtype.newbyteorder()}
     return all(
         0 <= min(piece) <= max(piece) < size
@@ -97,7 +105,6 @@ def judged(dataset, damaged, kept, is_cut_at_marks):
         return VALID_IDS_CHANGED  # they fill the range of their dtype evenly
     if dataset.vocabulary.size < 300 and faults.all_byte_swapped in damaged.faults and damaged.shifts == [0.5]:
         return VALID_IDS_CHANGED  # the swap and the shift cancel out, but for the marks
-    if not is_cut_at_marks:
-        return _judged_by_index(dataset, damaged, others)
-    is_miscut = _is_plain(dataset) and len(kept) > 1 and set(damaged.faults) <= set(faults.OF_THE_INDEX)
-    return WRONG if is_miscut else _judged_by_marks(dataset, damaged, others)
+    if is_cut_at_marks and _is_plain(dataset) and len(kept) > 1 and set(damaged.faults) <= set(faults.OF_THE_INDEX):
+        return WRONG
+    return (_judged_by_marks if is_cut_at_marks else _judged_by_index)(dataset, damaged, others)
