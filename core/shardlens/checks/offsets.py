@@ -83,6 +83,11 @@ def _first_misplaced(frame: Frame, still: Shard, before: int) -> int:
     return low + (int(here[-1]) + 1 if len(here) else 0)
 
 
+def _is_contradicted(frame: Frame, still: Shard, first: int, last: int) -> bool:
+    """Padded rows also fit when they are shifted by whole rows, so that fit alone shows nothing."""
+    return CONTRADICTED in frame.excerpt(still, first, min(last + _LONGEST_LOOK, still.readable_sequences)).states
+
+
 def _mended(case: Case, shift: int, first: int, last: int, sure: int) -> Case:
     """With the sequences from `first` to `last` left blank, and those after them back in step.
 
@@ -148,8 +153,7 @@ def realign(case: Case) -> Case:
             start = shard.boundaries.offset(first)
             last = max(last, shard.boundaries.ended_by(start - shift // shard.width - 1))  # to hold all that was lost
             is_plausible = abs(shift) <= shard.data.size  # more lost than is left means a damaged index
-            in_place = frame.excerpt(shard, first, min(sure + _LONGEST_LOOK, shard.readable_sequences)).states
-            is_plausible = is_plausible and (CONTRADICTED in in_place)
-            if is_plausible and start <= shard.stored_tokens and last < shard.boundaries.count:
+            is_inside = start <= shard.stored_tokens and last < shard.boundaries.count
+            if is_plausible and is_inside and (shift % shard.width or _is_contradicted(frame, shard, first, sure)):
                 return _mended(case, shift, first, last, sure)
     return case
