@@ -134,6 +134,22 @@ def _repeats_by_nature(case: Case, token: int) -> bool:
     return bool(np.sum((lengths >= _SHORT_RUN) & (lengths * case.shard.width < SHORTEST_HOLE)) >= _FEWEST_SHORT_RUNS)
 
 
+def _lost_sectors(case: Case, spans: list[Span]) -> list[Span]:
+    """Amid natural zeros, which may lengthen a hole a little. Of many natural runs, a few fit sectors by chance."""
+    edges = np.array(spans, np.int64).reshape(-1, 2) * case.shard.width + case.shard.header_bytes
+    overhangs = edges * [-1, 1] % SECTOR_BYTES
+    fit = np.all(overhangs < _SHORT_RUN * case.shard.width, axis=1) & (np.diff(edges).ravel() >= SECTOR_BYTES)
+    return list(compress(spans, fit)) if 2 * fit.sum() > len(spans) else []
+
+
+def _suspects(case: Case, token: int, spans: list[Span]) -> set[Span]:
+    """The runs that are a fault, unless they are padding."""
+    long = {span for span in spans if span.size >= _FILLER}
+    if token != -case.shard.layout.id_offset:
+        return long
+    return long.union(_lost_sectors(case, spans)) if _repeats_by_nature(case, token) else set(spans)
+
+
 def _exact_edges(case: Case, start: int, stop: int) -> Span:
     """A hole can begin inside an id, and an end mark of 0 beside it is no part of it."""
     shard, marks = case.shard, (case.conventions.eos, case.conventions.bos)
@@ -185,10 +201,9 @@ def diagnose_runs(case: Case) -> Iterator[Conclusion]:
         if not is_zero and profile and profile.is_whitespace(token):
             continue
         spans = [span for span in spans if span not in case.shard.gaps and (span.stop < extent or span.size - 1 > fill)]
-        shortest = _FILLER if not is_zero or _repeats_by_nature(case, token) else 0
-        if max((span.size for span in spans), default=0) < shortest:
+        if not (suspects := _suspects(case, token, spans)):
             continue
-        spans = case.unclaimed([span for span in _without_padding(case, token, spans) if span.size >= shortest])
+        spans = case.unclaimed([span for span in _without_padding(case, token, spans) if span in suspects])
         if is_zero and (holes := [span for span in spans if not _are_empty_documents(case, span)]):
             holes = [_exact_edges(case, *span) for span in holes]
             yield _zero_filled(case, holes)

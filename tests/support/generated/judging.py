@@ -40,10 +40,10 @@ def _known_size(dataset):
 def _with_valid_changes(dataset, damaged):
     """The ids after the faults that move none, with -1 for those that the vocabulary lacks, and for holes."""
     ids, original = damaged.in_place.astype(np.int64), np.array(joined(dataset.sequences))
-    zeroed = np.flatnonzero((ids == 0) & (original != 0))
-    is_pad_or_silence = dataset.pad == 0 or dataset.choices["vocabulary"] == "speech units"
-    if len(zeroed) * damaged.in_place.itemsize >= SHORTEST_HOLE and not is_pad_or_silence:
-        ids[zeroed] = -1
+    if dataset.pad != 0 and dataset.choices["vocabulary"] not in ("speech units", "nucleotides"):  # 0 comes in runs
+        runs = np.flatnonzero(np.diff(ids == 0, prepend=False, append=False)).reshape(-1, 2)
+        for start, stop in runs[np.diff(runs).ravel() * damaged.in_place.itemsize >= SHORTEST_HOLE]:
+            ids[start:stop] -= original[start:stop] != 0
     return np.where((ids >= 0) & (ids < _known_size(dataset)), ids, -1)
 
 
