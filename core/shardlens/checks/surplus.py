@@ -6,12 +6,13 @@ import numpy as np
 
 from shardlens.checks.case import Case
 from shardlens.dataset.passes import Span
-from shardlens.shards.ragged import Array, true_runs
+from shardlens.shards.ragged import Array, frequency, true_runs
 from shardlens.shards.shard import LARGEST_VOCABULARY
 
 _COMPARED_IDS, _FEWEST_IDS, _FEWEST_BYTES = 32, 4, 16  # on each side of the declared end
 _FAMILIAR, _FOREIGN, _CHANCE = 0.45, 0.75, 1e-5  # shares of ids that the sample has and lacks; and a probability
 _TEXT = re.compile(rb"[ -~\t\r\n]{8}|[ -~\t\r]*\n$|[ -~]{4,}$")  # a server's message, or an editor's last newline
+_RARE = 0.02  # a share of all ids; the last id of sound data is seldom such a one
 _FEW_BYTES = 8  # more could hold whole ids, which may have been added anywhere
 
 
@@ -38,7 +39,8 @@ def lies_at_the_end(case: Case) -> bool:
         return False
     is_run = len(after) > 0 and np.all(after == after[0]) and after[0] != before[-1]
     is_run = is_run and (after[0] == 0 or not np.any(np.diff(true_runs(case.sample.ids == after[0])) > 1))  # no spaces
-    if is_run and (len(after) >= _FEWEST_IDS or (after[0] == 0 and case.conventions.eos != 0)):
+    is_zero_rare = case.conventions.eos != 0 and frequency(case.sample.ids, 0) < _RARE
+    if is_run and (len(after) >= _FEWEST_IDS or (after[0] == 0 and is_zero_rare)):
         return True
     if _TEXT.match(tail) and not _TEXT.fullmatch(shard.data.read(shard.byte_at(end) - 8, 8).tobytes()):
         return True
