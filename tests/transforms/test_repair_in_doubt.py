@@ -159,3 +159,37 @@ def test_wide_bare_ids_that_lost_part_of_one_are_not_read_as_narrow_ones(lost):
     np.array(joined(texts.documents("gpt2")[:60]), "<i8").tofile("a.bin")
     patch("a.bin", 40_000, b"", lost)
     assert "misaligned" in faults(shardlens.check("a.bin"))
+
+
+def bases(count):
+    return np.random.default_rng(0).integers(4, size=count)
+
+
+def test_a_lost_sector_amid_ids_that_often_repeat_zero():
+    write_pair("a", rows := bases(100 * 1024).reshape(100, 1024).tolist())
+    patch("a.bin", 30 * 2048 + 512, bytes(512))
+    assert faults(shardlens.check("a")) == ["zero-filled"]
+    assert kept() == rows[:30] + rows[31:]
+
+
+def test_silences_of_which_one_fills_a_sector_are_no_holes():
+    ids = bases(100 * 512)
+    for start, length in ((2048, 256), (9000, 300), (20_100, 170)):
+        ids[start - 1 : start + length + 1] = [1, *[0] * length, 1]
+    write_pair("a", ids.reshape(100, 512).tolist())
+    assert faults(shardlens.check("a")) == []
+
+
+def test_a_common_zero_past_the_declared_end_is_not_taken_for_appended():
+    rows = bases(100 * 512).reshape(100, 512)
+    rows[-1, -2:] = 1, 0
+    write_pair("a", rows.tolist())
+    patch("a.bin", 5000, b"\x02\x00", 0)
+    assert [row for row in kept() if row not in rows.tolist()] == []
+
+
+def test_a_short_file_that_ends_with_its_end_mark_was_not_cut():
+    documents = [[row[:50], row[50:120], row[120:]] for row in codes((), (16384,))]
+    write_pair("a", rows := joined(documents), documents=range(0, len(rows) + 1, 3))
+    patch("a.bin", 2 * len(joined(rows[:-3])) + 10, b"", 20)
+    assert kept() == rows[:-3]

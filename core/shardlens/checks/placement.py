@@ -1,6 +1,8 @@
 """Which tokens of a damaged shard may not lie where the index says. Repair keeps none of them."""
 
-from shardlens.checks import surplus
+import numpy as np
+
+from shardlens.checks import likely_marks, surplus
 from shardlens.checks.case import Case, merged
 from shardlens.checks.doubts import MOST_READ, doubts_of, ends_as_meant, excerpt_of, tokens_of, unexplained
 from shardlens.checks.frames import Excerpt
@@ -67,6 +69,14 @@ def _starts_in_place(case: Case) -> bool:
     return is_opened and bool(case.unclaimed([Span(*shard.document_boundaries.span(0))]))
 
 
+def _ends_whole(case: Case) -> bool:
+    """A cut seldom falls just after an end mark, unless a sequence ends there."""
+    shard, stored = case.shard, case.shard.stored_tokens
+    closers = case.frame.closers or [mark.id for mark in likely_marks.at_the_edges(case) if not mark.leads]
+    is_inside = shard.boundaries.offset(shard.readable_sequences) < stored
+    return not shard.row_length and is_inside and bool(np.isin(shard.ids(stored - 1, stored), closers).all())
+
+
 def _by_size_alone(case: Case, start: int) -> list[Span]:
     """From a position on, no mark shows where the file gained or lost its bytes."""
     extent, extra, damage = case.extent, case.shard.extra_bytes, _may_be_inserted(case, start)
@@ -75,6 +85,8 @@ def _by_size_alone(case: Case, start: int) -> list[Span]:
     elif extra > 0:
         is_placed = len(damage) == 1 and surplus.shifts_the_rest(case, damage[0])
         return [Span(max(damage[0].start - extra // case.shard.width, start) if is_placed else start, extent)]
+    elif not damage and _ends_whole(case):
+        return [Span(start, extent)]
     return [Span(damage[0].start, extent)] if damage else []
 
 
