@@ -193,3 +193,21 @@ def test_a_short_file_that_ends_with_its_end_mark_was_not_cut():
     write_pair("a", rows := joined(documents), documents=range(0, len(rows) + 1, 3))
     patch("a.bin", 2 * len(joined(rows[:-3])) + 10, b"", 20)
     assert kept() == rows[:-3]
+
+
+def words(count=300):
+    """Numbered by frequency, as fairseq does, so that the commonest lie beside the marks."""
+    rng = np.random.default_rng(0)
+    shares = 1 / np.arange(3, 5003)
+    return [(4 + rng.choice(5000, rng.integers(40, 300), p=shares / shares.sum())).tolist() for _ in range(count)]
+
+
+@pytest.mark.parametrize("word", [4, 5, 6, 7])
+@pytest.mark.parametrize("layout", ["megatron", "npy"])
+def test_a_cut_after_a_common_word_does_not_make_it_the_end_mark(word, layout):
+    rows = [[*row, 2] if layout == "npy" else row for row in words()]
+    last = next(number for number in range(250, 300) if word in rows[number][:-1])
+    path = WRITERS[layout](Path(), rows, "uint16", None)
+    lost = len(joined(rows[last:])) - rows[last].index(word) - 1
+    path.write_bytes(path.read_bytes()[: -2 * lost])
+    assert kept(path) == rows[:last]

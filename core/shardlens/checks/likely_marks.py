@@ -57,7 +57,8 @@ def at_the_edges(case: Case) -> list[Mark]:
 
 
 def best(case: Case) -> Mark | None:
-    ids, edges = case.shard.ids(0, _READ_IDS), at_the_edges(case)
+    is_cut = case.shard.extra_bytes < 0  # then its last id is any word
+    ids, edges = case.shard.ids(0, _READ_IDS), [mark for mark in at_the_edges(case) if mark.leads or not is_cut]
     marks = [*edges, *(Mark(token, False) for token in _specials(case).tolist())]
     scores = {mark: (_regularity(ids, mark.id) or 0) + _AT_AN_EDGE * (mark in edges) for mark in marks}
     return max((mark for mark in scores if scores[mark] > _REGULAR), key=lambda mark: scores[mark], default=None)

@@ -1,8 +1,6 @@
 """Which tokens of a damaged shard may not lie where the index says. Repair keeps none of them."""
 
-import numpy as np
-
-from shardlens.checks import likely_marks, surplus
+from shardlens.checks import surplus
 from shardlens.checks.case import Case, merged
 from shardlens.checks.doubts import MOST_READ, doubts_of, ends_as_meant, excerpt_of, tokens_of, unexplained
 from shardlens.checks.frames import Excerpt
@@ -72,22 +70,28 @@ def _starts_in_place(case: Case) -> bool:
 def _ends_whole(case: Case) -> bool:
     """A cut seldom falls just after an end mark, unless a sequence ends there."""
     shard, stored = case.shard, case.shard.stored_tokens
-    closers = case.frame.closers or [mark.id for mark in likely_marks.at_the_edges(case) if not mark.leads]
     is_inside = shard.boundaries.offset(shard.readable_sequences) < stored
-    return not shard.row_length and is_inside and bool(np.isin(shard.ids(stored - 1, stored), closers).all())
+    return not shard.row_length and is_inside and shard.ids(stored - 1, stored)[0] in case.frame.closers
+
+
+def _first_moved_by_gain(case: Case, start: int) -> int | None:
+    if surplus.lies_at_the_end(case):
+        return next((span.start for span in merged(_out_of_step(case)) if span.stop > start), None)
+    damage = _may_be_inserted(case, start)
+    is_placed = len(damage) == 1 and surplus.shifts_the_rest(case, damage[0])
+    return max(damage[0].start - case.shard.extra_bytes // case.shard.width, start) if is_placed else start
+
+
+def _first_moved_by_loss(case: Case, start: int) -> int | None:
+    if damage := _may_be_inserted(case, start):
+        return damage[0].start
+    return start if _ends_whole(case) else None
 
 
 def _by_size_alone(case: Case, start: int) -> list[Span]:
     """From a position on, no mark shows where the file gained or lost its bytes."""
-    extent, extra, damage = case.extent, case.shard.extra_bytes, _may_be_inserted(case, start)
-    if extra > 0 and surplus.lies_at_the_end(case):
-        damage = [span for span in merged(_out_of_step(case)) if span.stop > start]
-    elif extra > 0:
-        is_placed = len(damage) == 1 and surplus.shifts_the_rest(case, damage[0])
-        return [Span(max(damage[0].start - extra // case.shard.width, start) if is_placed else start, extent)]
-    elif not damage and _ends_whole(case):
-        return [Span(start, extent)]
-    return [Span(damage[0].start, extent)] if damage else []
+    first = (_first_moved_by_gain if case.shard.extra_bytes > 0 else _first_moved_by_loss)(case, start)
+    return [] if first is None else [Span(first, case.extent)]
 
 
 def _past_the_last_proof(case: Case) -> list[Span]:
