@@ -211,3 +211,8 @@ def test_a_cut_after_a_common_word_does_not_make_it_the_end_mark(word, layout):
     lost = len(joined(rows[last:])) - rows[last].index(word) - 1
     path.write_bytes(path.read_bytes()[: -2 * lost])
     assert kept(path) == rows[:last]
+
+
+def test_bare_ids_that_come_twice_and_end_in_a_stray_byte():
+    Path("a.bin").write_bytes(np.array(joined(texts.documents("gpt2")[:60]) * 2, "<u2").tobytes() + b"\n")
+    assert "duplicate-sequences" in faults(shardlens.check("a.bin"))

@@ -95,8 +95,9 @@ def undo(case: Case) -> Case:
 
 def diagnose_bare_restart(case: Case) -> Iterator[Conclusion]:
     """Bare ids have no size to give it away, but their documents repeat. Whole ones may be repeated by design."""
-    shard, length = case.shard, duplicates.usual_distance(case)
-    if not shard.is_bare or not _HEAD_BYTES <= length * shard.width < shard.data.size / 2 or shard.data.seeks:
+    shard = case.shard
+    length = duplicates.usual_distance(case) if shard.is_bare and not shard.data.seeks else 0
+    if length * shard.width < _HEAD_BYTES or 2 * length >= shard.stored_tokens:
         return
     first, last = shard.ids(0, 1)[0], shard.ids(case.extent - 1, case.extent)[0]
     before, after = shard.ids(2 * length - 1, 2 * length + 1).tolist()
