@@ -83,9 +83,11 @@ def _first_misplaced(frame: Frame, still: Shard, before: int) -> int:
     return low + (int(here[-1]) + 1 if len(here) else 0)
 
 
-def _is_contradicted(frame: Frame, still: Shard, first: int, last: int) -> bool:
+def _is_contradicted(frame: Frame, still: Shard, first: int, sure: int) -> bool:
     """Padded rows also fit when they are shifted by whole rows, so that fit alone shows nothing."""
-    return CONTRADICTED in frame.excerpt(still, first, min(last + _LONGEST_LOOK, still.readable_sequences)).states
+    count = still.readable_sequences
+    looks = ((start, min(start + _LONGEST_LOOK, count)) for start in (first, sure) if start < count)
+    return any(CONTRADICTED in frame.excerpt(still, *look).states for look in looks)
 
 
 def _mended(case: Case, shift: int, first: int, last: int, sure: int) -> Case:
