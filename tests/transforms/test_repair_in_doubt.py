@@ -216,3 +216,10 @@ def test_a_cut_after_a_common_word_does_not_make_it_the_end_mark(word, layout):
 def test_bare_ids_that_come_twice_and_end_in_a_stray_byte():
     Path("a.bin").write_bytes(np.array(joined(texts.documents("gpt2")[:60]) * 2, "<u2").tobytes() + b"\n")
     assert "duplicate-sequences" in faults(shardlens.check("a.bin"))
+
+
+def test_filler_that_stays_joins_nothing():
+    ids = joined(codes((), ()))
+    ids[3000:5000] = [77] * 2000
+    np.array(ids, "<u2").tofile("a.bin")
+    assert repaired_stream() == (ids, "Nothing to drop or change: copy it.")

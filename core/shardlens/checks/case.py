@@ -72,6 +72,9 @@ class Case:
     def with_claims(self, code: str, *spans: Span) -> "Case":
         return replace(self, claims={**self.claims, code: self.claims.get(code, ()) + spans}) if spans else self
 
+    def without_claims(self, code: str) -> "Case":
+        return replace(self, claims={other: spans for other, spans in self.claims.items() if other != code})
+
     def has(self, *codes: str) -> bool:
         return any(found.code in codes for found in self.findings)
 

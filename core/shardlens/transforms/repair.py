@@ -116,9 +116,8 @@ def _drops(
     if case.has("byte-swapped") and "byte-swapped" not in case.claims:
         notes.append("Swap the bytes of every id back.")
     for code, spans in case.claims.items():
-        if code != "filler-run" or "filler" in asked:
-            notes.append(f"Drop what {code} touches: {case.where(merged(spans))}.")
-            damage += spans if code != "id-out-of-range" else []
+        notes.append(f"Drop what {code} touches: {case.where(merged(spans))}.")
+        damage += spans if code != "id-out-of-range" else []
     if case.unplaced:
         notes.append(f"Drop what can't be shown to lie in its place: {case.where(case.unplaced)}.")
     rules = scan.Rules(id_range.effective_limit(case), id_range.allowed_ids(case))
@@ -183,6 +182,7 @@ class _Repair:
 
 def _repair_of(case: Case, wishes: Wishes) -> _Repair:
     _refuse_hopeless(case)
+    case = case if "filler" in wishes.drop else case.without_claims("filler-run")
     shard, dtype = case.declared, case.shard.dtype
     writer, index_steps, steps = formats.WRITERS[shard.layout.rewritten_as], list[str](), list[str]()
     segments, repeated = _segments(case, wishes, index_steps)
