@@ -139,7 +139,7 @@ def _lost_sectors(case: Case, spans: list[Span]) -> list[Span]:
     edges = np.array(spans, np.int64).reshape(-1, 2) * case.shard.width + case.shard.header_bytes
     overhangs = edges * [-1, 1] % SECTOR_BYTES
     fit = np.all(overhangs < _SHORT_RUN * case.shard.width, axis=1) & (np.diff(edges).ravel() >= SECTOR_BYTES)
-    return list(compress(spans, fit)) if 2 * fit.sum() > len(spans) else []
+    return list(compress(spans, fit)) if 2 * fit.sum() >= len(spans) else []
 
 
 def _suspects(case: Case, token: int, spans: list[Span]) -> set[Span]:
