@@ -108,9 +108,11 @@ class _Learner:
         return Frame()
 
 
-def _as_in_first_sequence(opener: int | None, closer: int | None, edges: Edges) -> tuple[int | None, int | None]:
+def _as_in_first_sequence(
+    opener: int | None, closer: int | None, edges: Edges, may_have_moved: bool
+) -> tuple[int | None, int | None]:
     """Where the data has moved by one id, each mark passes for the other kind, except at the start of the file."""
-    first, last = edges.first[0], edges.last[0]
+    first, last, exchanged = edges.first[0], edges.last[0], (closer, opener)
     if opener != first and closer in (None, opener):
         opener = None
     if (
@@ -119,7 +121,7 @@ def _as_in_first_sequence(opener: int | None, closer: int | None, edges: Edges) 
         and (opener is None or (opener == closer != last and edges.closes_document[0]))
     ):
         closer = None
-    return opener, closer
+    return exchanged if may_have_moved and opener is None and closer is None else (opener, closer)
 
 
 def _by_convention(shard: Shard, edges: Edges, windows: Sample, profile: Profile | None, is_shifted: bool) -> Frame:
@@ -138,9 +140,8 @@ def _by_convention(shard: Shard, edges: Edges, windows: Sample, profile: Profile
     closer = learner.mark_among(uncut if is_capped else edges.last[edges.closes_document])
     opener = learner.mark_among(edges.first[edges.opens_document], opens=True)
     if not is_shifted:
-        seen, (opener, closer) = (opener, closer), _as_in_first_sequence(opener, closer, edges)
-        if shard.extra_bytes and shard.extra_bytes % shard.width == 0 and opener is None and closer is None:
-            closer, opener = seen
+        may_have_moved = shard.extra_bytes != 0 and shard.extra_bytes % shard.width == 0
+        opener, closer = _as_in_first_sequence(opener, closer, edges, may_have_moved)
     others = profile.end_marks if profile and closer in profile.end_marks else ()
     closers = () if closer is None else tuple(dict.fromkeys([closer, *others]))
     return Frame(opener, closers, cap=shard.longest if is_capped or shard.row_length is None else None)

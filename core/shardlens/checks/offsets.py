@@ -121,7 +121,7 @@ def _mended(case: Case, shift: int, first: int, last: int, sure: int) -> Case:
     return case.with_claims(code, Span(shard.boundaries.offset(low), shard.boundaries.offset(high)))
 
 
-def _is_off_by_one(case: Case, frame: Frame) -> bool:
+def _is_artefact(case: Case, frame: Frame) -> bool:
     """Whether a frame that was learnt from shifted data takes each BOS for an end mark, or leaves the padding out."""
     if frame.padding:
         return False
@@ -139,7 +139,7 @@ def _candidates(case: Case, extra: int) -> Iterator[tuple[Frame, int]]:
     if not frame.closers and not (extra > 0 and surplus.lies_at_the_end(case)):  # appended zeros pass for marks
         moved = _shifted(shard, extra)
         other = framing.learn(moved, sample.edges(moved), case.sample, None, is_shifted=True)
-        if (other.closers or frame.opener is None) and not _is_off_by_one(case, other):
+        if (other.closers or frame.opener is None) and not _is_artefact(case, other):
             yield other, extra
 
 
