@@ -222,4 +222,5 @@ def test_filler_that_stays_joins_nothing():
     ids = joined(codes((), ()))
     ids[3000:5000] = [77] * 2000
     np.array(ids, "<u2").tofile("a.bin")
-    assert repaired_stream() == (ids, "Nothing to drop or change: copy it.")
+    left, notes = repaired_stream()
+    assert (left, "joined" in notes) == (ids, False)

@@ -49,10 +49,11 @@ def _regularity(ids: Array, token: int) -> float | None:
 
 
 def at_the_edges(case: Case) -> list[Mark]:
-    """A file opens with its BOS and, unless it was cut, ends with its end mark."""
+    """A file opens with its BOS and ends with its end mark. A short one may have been cut after any word."""
     shard, specials = case.shard, _specials(case)
     ids, last = shard.ids(0, _READ_IDS), shard.ids(shard.stored_tokens - 1, shard.stored_tokens)
-    marks = [*(Mark(token, False) for token in last.tolist()), *(Mark(token, True) for token in ids[:1].tolist())]
+    ends = [token for token in last.tolist() if shard.extra_bytes >= 0 or (_regularity(ids, token) or 0) > _REGULAR]
+    marks = [*(Mark(token, False) for token in ends), *(Mark(token, True) for token in ids[:1].tolist())]
     return [mark for mark in marks if mark.id in specials and _regularity(ids, mark.id) is not None]
 
 
