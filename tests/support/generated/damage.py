@@ -153,7 +153,7 @@ class Damaged:
     faults: list
     description: str
     in_place: np.ndarray  # all the ids, after only the faults that move none
-    stored: bytes  # the data after all the faults, but for added CRs
+    stored: bytes  # the data after all the faults, without its header and added CRs
     lost_bytes: int  # less those that were gained
     repeated_bytes: int  # of those gained, by a download that started again or resumed too early
     shifts: list  # in ids, of each fault that moved some
@@ -183,4 +183,4 @@ def damage(dataset, seed):
         index.unlink() if files.index is None else index.write_bytes(files.index)
     ids = np.frombuffer(in_place, "<u2" if width == 2 else f"<i{width}", offset=header)
     stored = bytes(files.data.replace(b"\r\n", b"\n") if to_crlf in faults else files.data)
-    return Damaged(faults, ", ".join(files.done), ids, stored, len(content) - len(stored), repeated, shifts)
+    return Damaged(faults, ", ".join(files.done), ids, stored[header:], len(content) - len(stored), repeated, shifts)

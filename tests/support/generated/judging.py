@@ -1,5 +1,7 @@
 """Compare what a repair kept with the original. A difference is excused only where sound data could look the same."""
 
+from collections import Counter
+
 import numpy as np
 
 from support.generated import damage as faults
@@ -9,7 +11,8 @@ from support.shards import joined
 WRONG = "wrong sequence kept"
 VALID_IDS_CHANGED = "valid ids changed"
 VALID_IDS_MOVED = "valid ids lost or added, with no record"
-CUT_ELSEWHERE = "another index of the same total, which no mark refutes"
+CUT_ELSEWHERE = "cut by another index of the same total"
+REPEATED = "right, but some are kept twice"
 ANY_VOCABULARY, MOST_ADDED, SHORTEST_HOLE = 1 << 21, 1024, 256
 
 
@@ -47,30 +50,53 @@ def _with_valid_changes(dataset, damaged):
     return np.where((ids >= 0) & (ids < _known_size(dataset)), ids, -1)
 
 
-def _are_stored_so(dataset, damaged, pieces):
-    """Valid ids that the damaged file holds in this very order: the repair neither joined nor garbled them."""
+def _readings(damaged):
+    """The damaged file as ids, from each byte of the first on. Swapped back too, if all were swapped."""
+    dtype, data = damaged.in_place.dtype, damaged.stored
+    for order in (dtype, dtype.newbyteorder())[: 1 + (faults.all_byte_swapped in damaged.faults)]:
+        for phase in range(min(dtype.itemsize, len(data))):
+            yield np.frombuffer(data, order, (len(data) - phase) // dtype.itemsize, phase).astype(dtype)
+
+
+def _are_valid(dataset, damaged, pieces):
     is_in_step = all(shift == int(shift) for shift in damaged.shifts)
     size = _known_size(dataset) if is_in_step else dataset.vocabulary.size + 1
-    dtypes = {damaged.in_place.dtype, damaged.in_place.dtype.newbyteorder()}
-    return all(
-        0 <= min(piece) <= max(piece) < size
-        and any(np.array(piece, dtype).tobytes() in damaged.stored for dtype in dtypes)
-        for piece in pieces
+    return all(0 <= min(piece) <= max(piece) < size for piece in pieces)
+
+
+def _are_stored_so(dataset, damaged, rows):
+    """Valid ids that the damaged file holds in this very order: the repair neither joined nor garbled them."""
+    readings = [ids.tobytes() for ids in _readings(damaged)]
+    return _are_valid(dataset, damaged, rows) and all(
+        any(np.array(row, damaged.in_place.dtype).tobytes() in reading for reading in readings) for row in rows
     )
 
 
-def _judged_by_marks(dataset, damaged, others):
+def _lie_between_marks(dataset, damaged, texts):
+    """In the damaged file, which may be read as far as it goes or as far as its header says."""
+    readings = (ids[:stop] for ids in _readings(damaged) for stop in (None, len(damaged.in_place)))
+    return _are_valid(dataset, damaged, texts) and texts <= {text for ids in readings for text in _texts(dataset, ids)}
+
+
+def _judged_by_marks(dataset, damaged, others, is_stream):
     texts = {text for row in others for text in _texts(dataset, row)} - _texts(dataset, joined(dataset.sequences))
-    if not texts:
+    if not texts and (is_stream or not _is_plain(dataset)):
         return "right"
+    if not texts:  # yet a document is joined to another, or has lost a mark
+        return VALID_IDS_MOVED if _have_other_marks(dataset, damaged, others) else WRONG
     if not (texts := texts - _texts(dataset, _with_valid_changes(dataset, damaged))):
         return VALID_IDS_CHANGED
-    has_no_size = dataset.choices["layout"] not in ("llmc", "npy")  # which alone have it in a header
-    is_unrecorded = has_no_size or (
-        damaged.lost_bytes + damaged.repeated_bytes >= 0 and any(damaged.shifts)
-    )  # then it looks sound, or cut
+    is_sized = dataset.choices["layout"] in ("llmc", "npy")  # by a header
+    looks_sound_or_cut = not is_sized or (damaged.lost_bytes + damaged.repeated_bytes >= 0 and any(damaged.shifts))
     was_resized = damaged.lost_bytes or any(damaged.shifts)
-    return VALID_IDS_MOVED if was_resized and is_unrecorded and _are_stored_so(dataset, damaged, texts) else WRONG
+    is_unrecorded = was_resized and looks_sound_or_cut and _lie_between_marks(dataset, damaged, texts)
+    return VALID_IDS_MOVED if is_unrecorded else WRONG
+
+
+def _have_other_marks(dataset, damaged, rows):
+    """A fault in the data has added or removed some, and each row is still one document."""
+    is_single = all(len(_texts(dataset, row)) <= 1 for row in rows)
+    return is_single and not set(damaged.faults) <= set(faults.OF_THE_INDEX) and _are_stored_so(dataset, damaged, rows)
 
 
 def _could_end_anywhere(dataset, row):
@@ -86,25 +112,46 @@ def _judged_by_index(dataset, damaged, others):
     changed = np.split(_with_valid_changes(dataset, damaged), np.cumsum([*map(len, dataset.sequences)])[:-1])
     if not (others := others - {tuple(row.tolist()) for row in changed}):
         return VALID_IDS_CHANGED
+    if not _are_stored_so(dataset, damaged, others):
+        return WRONG
     if choices["layout"] == "datatrove" and faults.index_bit_flipped in damaged.faults and len(others) <= 2:
         return VALID_IDS_CHANGED  # its index records each boundary only once
     is_unmarked = choices["packing"] == "packed" or ("open" in choices["style"] and "BOS" not in choices["marks"])
     is_unmarked = is_unmarked or all(_could_end_anywhere(dataset, row) for row in others)
     by_whole_rows = any(shift and shift % len(dataset.sequences[0]) == 0 for shift in damaged.shifts)
-    lost_bytes = damaged.lost_bytes + damaged.repeated_bytes
-    if faults.index_of_shuffled_data in damaged.faults and not _is_plain(dataset) and lost_bytes >= 0:
+    if damaged.lost_bytes + damaged.repeated_bytes < 0:
+        return WRONG
+    if faults.index_of_shuffled_data in damaged.faults and not _is_plain(dataset):
         return CUT_ELSEWHERE
-    is_unrecorded = lost_bytes >= 0 and any(damaged.shifts) and (is_unmarked or by_whole_rows)
-    return VALID_IDS_MOVED if is_unrecorded and _are_stored_so(dataset, damaged, others) else WRONG
+    return VALID_IDS_MOVED if any(damaged.shifts) and (is_unmarked or by_whole_rows) else WRONG
+
+
+def _swap_is_invisible(dataset, damaged):
+    """Wide codes fill their dtype evenly. In a tiny vocabulary a shift by one byte undoes it, but for the marks."""
+    cancels_out = dataset.vocabulary.size < 300 and damaged.shifts == [0.5]
+    is_wide = dataset.choices["vocabulary"] == "wide audio codes"
+    return faults.all_byte_swapped in damaged.faults and (is_wide or cancels_out)
+
+
+def _repeats(dataset, kept, is_cut_at_marks):
+    """Whether more was kept than there was, of sequences that were there."""
+    if is_cut_at_marks:
+        return len(joined(kept)) > len(joined(dataset.sequences))
+    return bool(Counter(map(tuple, kept)) - Counter(map(tuple, dataset.sequences)))
+
+
+def _judged_by_content(dataset, damaged, kept, is_cut_at_marks):
+    if not (others := set(map(tuple, kept)) - set(map(tuple, dataset.sequences))):
+        return "right"
+    if _swap_is_invisible(dataset, damaged):
+        return VALID_IDS_CHANGED
+    if is_cut_at_marks and _is_plain(dataset) and len(kept) > 1 and set(damaged.faults) <= set(faults.OF_THE_INDEX):
+        return WRONG
+    if is_cut_at_marks:
+        return _judged_by_marks(dataset, damaged, others, is_stream=len(kept) == 1)
+    return _judged_by_index(dataset, damaged, others)
 
 
 def judged(dataset, damaged, kept, is_cut_at_marks):
-    if not (others := set(map(tuple, kept)) - set(map(tuple, dataset.sequences))):
-        return "right"
-    if dataset.choices["vocabulary"] == "wide audio codes" and faults.all_byte_swapped in damaged.faults:
-        return VALID_IDS_CHANGED  # they fill the range of their dtype evenly
-    if dataset.vocabulary.size < 300 and faults.all_byte_swapped in damaged.faults and damaged.shifts == [0.5]:
-        return VALID_IDS_CHANGED  # the swap and the shift cancel out, but for the marks
-    if is_cut_at_marks and _is_plain(dataset) and len(kept) > 1 and set(damaged.faults) <= set(faults.OF_THE_INDEX):
-        return WRONG
-    return (_judged_by_marks if is_cut_at_marks else _judged_by_index)(dataset, damaged, others)
+    outcome = _judged_by_content(dataset, damaged, kept, is_cut_at_marks)
+    return REPEATED if outcome == "right" and _repeats(dataset, kept, is_cut_at_marks) else outcome
