@@ -8,7 +8,7 @@ import pytest
 import shardlens
 from support import texts
 from support.generated.layouts import WRITERS
-from support.shards import faults, joined, padded, patch, read_pair, rows_of, write_pair
+from support.shards import faults, index_bytes, joined, padded, patch, read_pair, rows_of, write_pair
 
 
 def byte_documents(before=(), after=(256,)):
@@ -224,3 +224,14 @@ def test_filler_that_stays_joins_nothing():
     np.array(ids, "<u2").tofile("a.bin")
     left, notes = repaired_stream()
     assert (left, "joined" in notes) == (ids, False)
+
+
+@pytest.mark.parametrize(("name", "marked"), [("gpt2", list), ("xlmr", lambda row: [0, *row[:-1]])])
+def test_the_index_of_the_same_rows_of_several_documents_in_another_order(name, marked):
+    documents = list(map(marked, texts.documents(name)[:150]))
+    rows = [joined(documents[first : first + 3]) for first in range(0, 150, 3)]
+    write_pair("a", rows, "int32")
+    Path("a.idx").write_bytes(index_bytes([len(row) for row in reversed(rows)], "int32"))
+    assert faults(shardlens.check("a")) == ["pair-mismatch"]
+    assert kept() == ([] if name == "gpt2" else documents)  # end marks may close turns
+    assert shardlens.repair("a", "asked/out", eos="50256" if name == "gpt2" else None).outputs[0].sequences == 150

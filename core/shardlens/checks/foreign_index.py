@@ -10,7 +10,7 @@ from shardlens.checks.case import Case
 from shardlens.checks.frames import FREQUENT
 from shardlens.checks.likely_marks import Mark
 from shardlens.dataset.passes import Span
-from shardlens.findings import finding
+from shardlens.findings import Severity, finding
 from shardlens.shards.ragged import Array, commonest, frequency
 
 _FEWEST, _MAJORITY = 3, 0.5  # fewer marks or documents can agree by chance
@@ -81,27 +81,41 @@ def _has_moved(case: Case, mark: Mark) -> bool:
     return any(shift not in harmless for shift in offsets.shifts_by_lengths(case.shard, mark.id, mark.leads))
 
 
+def _closes_the_file(case: Case, mark: Mark) -> bool:
+    edge = 0 if mark.leads else case.shard.stored_tokens - 1
+    return mark.id in case.shard.ids(edge, edge + 1)
+
+
 def _is_whole_by_itself(case: Case, mark: Mark) -> bool:
     """Chat has marks inside too. The data of another index ends with its mark, and has a size of its own."""
     shard, is_one_each = case.shard, _ONE_EACH < _marks_each(case, mark) < 1 / _ONE_EACH
-    edge = 0 if mark.leads else shard.stored_tokens - 1
     is_near = abs(shard.stored_tokens - (shard.tokens or 0)) < _NEAR_SIZE * shard.stored_tokens
-    is_closed = mark.id in shard.ids(edge, edge + 1)
-    return is_closed and (is_one_each or not (is_near or mark.leads))
+    return _closes_the_file(case, mark) and (is_one_each or not (is_near or mark.leads))
 
 
-def _without_index(case: Case, mark: Mark) -> Case:
-    shard = case.shard
+def _without_index(case: Case, mark: Mark, severity: Severity) -> Case:
+    shard, verb = case.shard, "belongs" if severity == "error" else "may belong"
     message = (
-        f"{storage.file_name(shard.path)} belongs to other data: its sequence boundaries miss the end marks "
+        f"{storage.file_name(shard.path)} {verb} to other data: its sequence boundaries miss the end marks "
         f"(id {mark.id}) in {shard.data_name}. "
         f"It declares {shard.tokens or 0:,} tokens; there are {shard.stored_tokens:,}."
     )
-    advice = "Find the index that was written with it, or rebuild one from the end marks:"
-    found = finding("pair-mismatch", message, advice, case.repair(), end_mark=mark.id)
+    advice, action = "Find the index that was written with it, or rebuild one from the end marks:", case.repair()
+    if not mark.leads and has_several_marks_each(case):
+        advice = "Find the index that was written with it. If each end mark closes a document, rebuild one:"
+        action = case.repair(eos=str(mark.id))
+    found = finding("pair-mismatch", message, advice, action, severity=severity, end_mark=mark.id)
     bare = replace(shard, index=None, tokens=None, document_starts=None, modes=None, empty_sequences=0)
     conventions = replace(case.conventions, separator=mark.id, separator_leads=mark.leads, packed=True)
     return replace(case.with_finding(found, Span(0, shard.stored_tokens)), shard=bare, conventions=conventions)
+
+
+def has_several_marks_each(case: Case) -> bool:
+    """For each document of an index with the right total, which may be that of the same data in another order."""
+    declared, separator = replace(case, shard=case.declared), case.conventions.separator
+    if separator is None or case.declared.tokens != case.shard.stored_tokens:
+        return False
+    return _marks_each(declared, Mark(separator, False)) >= 1 / _ONE_EACH
 
 
 def detect(case: Case) -> Case:
@@ -114,6 +128,8 @@ def detect(case: Case) -> Case:
         return replace(case, frame=moved.frame)
     missed = [mark for mark in marks if _is_missed(case, mark)]
     if foreign := next((mark for mark in missed if _is_whole_by_itself(case, mark)), None):
-        return _without_index(case, foreign)
+        return _without_index(case, foreign, "error")
+    if case.profile and not has_other_size and (closing := [mark for mark in missed if _closes_the_file(case, mark)]):
+        return _without_index(case, closing[0], "warning")  # or a writer cut one stream into uneven pieces
     # Nothing shows that any sequence is in place. With this frame, the scan says so.
     return replace(case, frame=missed[0].frame) if missed and has_other_size else case

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from shardlens.checks import framing, likely_marks
+from shardlens.checks import foreign_index, framing, likely_marks
 from shardlens.checks.case import Case
 from shardlens.dataset import parts, turns
 from shardlens.dataset.conventions import Conventions
@@ -47,8 +47,12 @@ def _why_marks_fail(case: Case, conventions: Conventions) -> str | None:
         return "its rows are padded, so the marks don't show where they end"
     if conventions.separator is None or conventions.separator not in case.sample.ids:
         return "no end marks were found among its ids"
-    if "eos" not in dict(case.settings.roles) and turns.marks_divide_turns(case.sample.ids, conventions.separator):
+    if "eos" in dict(case.settings.roles):
+        return None
+    if turns.marks_divide_turns(case.sample.ids, conventions.separator):
         return "its marks end the turns of conversations, so they don't show where a conversation ends"
+    if not conventions.separator_leads and foreign_index.has_several_marks_each(case):
+        return "the old one has fewer sequences than there are end marks, so those may end the turns of conversations"
     return None
 
 
