@@ -51,7 +51,7 @@ def _why_marks_fail(case: Case, conventions: Conventions) -> str | None:
         return None
     if turns.marks_divide_turns(case.sample.ids, conventions.separator):
         return "its marks end the turns of conversations, so they don't show where a conversation ends"
-    if not conventions.separator_leads and foreign_index.has_several_marks_each(case):
+    if not case.conventions.separator_leads and foreign_index.has_several_marks_each(case):
         return "the old one has fewer sequences than there are end marks, so those may end the turns of conversations"
     return None
 
@@ -108,7 +108,9 @@ def segments(case: Case, row_length: int | None, notes: list[str]) -> list[parts
     if not why and trusted and not _agrees_with_index(stream, shard):
         why = "its sequences don't end at the marks"
     if not why:
-        notes.append(f"Rebuild the index from the end marks (id {conventions.separator}).")
+        marks = "BOS" if conventions.separator_leads and conventions.separator != conventions.eos else "end"
+        notes.append(f"Rebuild the index from the {marks} marks (id {conventions.separator}).")
+        notes.append("A sequence that held several marked documents or turns becomes as many sequences.")
         return [*trusted, stream]
     if trusted and shard.readable_sequences and (case.frame or case.settings.trust_index):  # no size vouches for them
         notes.append(f"Keep only the sequences that the index still describes: {why}.")
