@@ -235,3 +235,10 @@ def test_the_index_of_the_same_rows_of_several_documents_in_another_order(name, 
     assert faults(shardlens.check("a")) == ["pair-mismatch"]
     assert kept() == ([] if name == "gpt2" else documents)  # end marks may close turns
     assert shardlens.repair("a", "asked/out", eos="50256" if name == "gpt2" else None).outputs[0].sequences == 150
+
+
+def test_spaces_that_a_byte_has_shifted_are_no_padding():
+    documents = [[*row[:30], *[220] * 40, *row[30:]] for row in texts.documents("gpt2")[:200]]
+    write_pair("a", rows := rows_of(documents, 256))
+    patch("a.bin", (first := len(rows) * 3 // 4) * 512 + 100, b"\x91", 0)
+    assert kept() in (rows[:first], rows[: first - 1])

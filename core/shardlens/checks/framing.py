@@ -12,6 +12,7 @@ from shardlens.shards.ragged import Array, Ragged, commonest, frequency, true_ru
 from shardlens.shards.sample import Edges, Sample
 from shardlens.shards.shard import Shard
 from shardlens.storage.source import SECTOR_BYTES
+from shardlens.tokenizers.catalogue import MOST_ADDED
 from shardlens.tokenizers.identification.profiles import Profile
 
 _FEWEST_ALIKE, _CHANCE = 3, 1e-4  # sequences that share a mark, and how likely it may be that they do so by chance
@@ -28,7 +29,7 @@ def pad_among(ids: Array, profile: Profile | None, eos: int | None = None) -> in
     runs = true_runs(np.append(False, (ids[1:] == ids[:-1]) & (ids[1:] != -1)))
     tokens, counts = np.unique(ids[runs[np.diff(runs).ravel() >= LONG_PAD_RUN, 0]], return_counts=True)
     for token in tokens[np.argsort(-counts)][: np.sum(counts >= _FEWEST_PADDED)].tolist()[:_PADS_TRIED]:
-        if profile and (token == 0 or not profile.is_text(token)):
+        if profile and (token == 0 or not profile.is_text(token)) and token < profile.largest_size + MOST_ADDED:
             return int(token)
         if not profile and (token in (0, eos) or np.mean(np.diff(true_runs(ids == token)) >= LONG_PAD_RUN) > 1 / 2):
             return int(token)
