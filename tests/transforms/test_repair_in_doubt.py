@@ -242,3 +242,14 @@ def test_spaces_that_a_byte_has_shifted_are_no_padding():
     write_pair("a", rows := rows_of(documents, 256))
     patch("a.bin", (first := len(rows) * 3 // 4) * 512 + 100, b"\x91", 0)
     assert kept() in (rows[:first], rows[: first - 1])
+
+
+@pytest.mark.parametrize("size", [-4096, 6])
+def test_a_shift_amid_documents_of_many_sentences(size):
+    documents = [np.array_split(row, 40) for row in codes((), (16384,), 400)]
+    rows = [sentence.tolist() for sentence in joined(documents)]
+    write_pair("a", rows, documents=range(0, len(rows) + 1, 40))
+    patch("a.bin", 61_440, b"\x10\x00\x20\x00\x30\x00"[: max(size, 0)], max(-size, 0))
+    found = kept()
+    assert set(map(tuple, found)) <= set(map(tuple, rows))
+    assert len(found) > 0.95 * len(rows)

@@ -20,6 +20,7 @@ from shardlens.shards.shard import Shard
 from shardlens.storage.derived import Joined, Piece
 
 _LONGEST_LOOK = 96  # boundaries judged together, since cut documents leave many of them unsaid
+_MOST_SENTENCES = 256  # for each document, so that a look stays small
 _FEWEST_MOVED = 2  # boundaries that only the shift explains
 _SMALL_SHIFT = 64  # bytes; a larger one can bring another document's mark onto a boundary
 _MATCHED_LENGTHS, _SEARCHED_TOKENS = 4, 1 << 18  # so many lengths in a row occur only once in an index
@@ -47,19 +48,25 @@ def shifts_by_lengths(shard: Shard, mark: int, leads: bool) -> Iterator[int]:
                 yield int(cuts[0] - offsets[found[0]]) * shard.width + phase
 
 
+def _look(shard: Shard) -> int:
+    """In sequences. Only those that end a document have a mark."""
+    count = shard.boundaries.count
+    return _LONGEST_LOOK * int(np.clip(count // (shard.documents or count), 1, _MOST_SENTENCES))
+
+
 def _confirmed(frame: Frame, shard: Shard, start: int, stop: int) -> Array:
     return np.asarray(frame.excerpt(shard, start, stop).states == CONFIRMED)
 
 
 def _first_moved(frame: Frame, still: Shard, moved: Shard) -> Array | None:
     """The first two sequences whose ends are confirmed only in the shifted data, if the last ones are."""
-    low, high = 0, moved.readable_sequences
-    last = frame.excerpt(moved, max(0, high - _LONGEST_LOOK), high).states
+    low, high, look = 0, moved.readable_sequences, _look(still)
+    last = frame.excerpt(moved, max(0, high - look), high).states
     if np.any((last := last[last != frames.UNSAID][-_FEWEST_MOVED:]) == CONTRADICTED) or len(last) < _FEWEST_MOVED:
         return None
-    while high - low > _LONGEST_LOOK:
+    while high - low > look:
         middle = (low + high) // 2
-        stop = middle + _LONGEST_LOOK // 4
+        stop = middle + look // 4
         there = _confirmed(frame, moved, middle, stop) & ~_confirmed(frame, still, middle, stop)
         low, high = (low, stop) if there.sum() >= _FEWEST_MOVED else (middle, high)
     states = frame.excerpt(moved, low, high).states
@@ -71,10 +78,10 @@ def _first_moved(frame: Frame, still: Shard, moved: Shard) -> Array | None:
 
 def _first_misplaced(frame: Frame, still: Shard, before: int) -> int:
     """The sequence after the last, up to `before`, whose end is confirmed where the index has it."""
-    low, high = 0, before
-    while high - low > _LONGEST_LOOK:
+    low, high, look = 0, before, _look(still)
+    while high - low > look:
         middle = (low + high) // 2
-        is_still = _confirmed(frame, still, middle, middle + _LONGEST_LOOK // 4).sum() >= _FEWEST_MOVED
+        is_still = _confirmed(frame, still, middle, middle + look // 4).sum() >= _FEWEST_MOVED
         low, high = (middle, high) if is_still else (low, middle)
     states = frame.excerpt(still, low, high).states if high > low else np.zeros(0)
     said = np.flatnonzero(states != frames.UNSAID)
@@ -85,8 +92,8 @@ def _first_misplaced(frame: Frame, still: Shard, before: int) -> int:
 
 def _is_contradicted(frame: Frame, still: Shard, first: int, sure: int) -> bool:
     """Padded rows also fit when they are shifted by whole rows, so that fit alone shows nothing."""
-    count = still.readable_sequences
-    looks = ((start, min(start + _LONGEST_LOOK, count)) for start in (first, sure) if start < count)
+    count, look = still.readable_sequences, _look(still)
+    looks = ((start, min(start + look, count)) for start in (first, sure) if start < count)
     return any(CONTRADICTED in frame.excerpt(still, *look).states for look in looks)
 
 
