@@ -253,3 +253,15 @@ def test_a_shift_amid_documents_of_many_sentences(size):
     found = kept()
     assert set(map(tuple, found)) <= set(map(tuple, rows))
     assert len(found) > 0.95 * len(rows)
+
+
+def test_blocks_that_were_swapped_amid_conversations():
+    turns = [[50257, number % 2, *row[:60], 50258, 198] for number, row in enumerate(texts.documents("gpt2")[:360])]
+    rows = [
+        joined([turn[: 20 + (first * 7) % 37] + turn[-2:] for turn in turns[first : first + 3]]) for first in range(357)
+    ]
+    write_pair("a", rows)
+    data = Path("a.bin").read_bytes()
+    patch("a.bin", 20_480, data[28_672:36_864] + data[20_480:28_672])
+    assert faults(shardlens.check("a")) == ["pair-mismatch"]
+    assert [row for row in kept() if row not in rows] == []

@@ -12,6 +12,7 @@ from shardlens.dataset.passes import Span
 from shardlens.findings import Severity, finding
 from shardlens.shards.ragged import commonest, frequency
 
+_LONG_STREAK = 8  # so many rows in a row don't start with the rest of a document, unless many others do
 _CHANCE_STREAK = 2  # amid misplaced data, so many boundaries in a row may meet a mark by chance
 MOST_READ, _READ_SEQUENCES, _READ_TOKENS = 200, 256, 1 << 18  # bound the reads: of doubts, and of each
 _STRAYS_PER_MISS, _MOST_CONFIRMED = 0.3, 1 / 3  # in misplaced data the marks are elsewhere, and few are met
@@ -87,6 +88,7 @@ def _chance_of(case: Case, doubt: Doubt, usual_strays: float) -> float:
     is_periodic = case.profile is None and case.shard.row_length and not case.frame.padding and usual_strays > _MAJORITY
     # A row that is packed with several documents may start with the rest of a long one, and so without BOS.
     is_packed = not (case.frame.closers or case.frame.padding or case.shard.row_length) and usual_strays > _USUAL_ENDING
+    is_packed = is_packed and (doubt.missed < _LONG_STREAK or miss_rate > _USUAL_ENDING)
     if is_packed or case.facts.boundaries_met - doubt.met < _FEWEST_ALIKE or miss_rate > _MAJORITY or is_periodic:
         return 1
     return float(judged * miss_rate**doubt.missed * usual_strays ** min(strays, doubt.missed))
