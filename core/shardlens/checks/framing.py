@@ -29,7 +29,7 @@ def pad_among(ids: Array, profile: Profile | None, eos: int | None = None) -> in
     runs = true_runs(np.append(False, (ids[1:] == ids[:-1]) & (ids[1:] != -1)))
     tokens, counts = np.unique(ids[runs[np.diff(runs).ravel() >= LONG_PAD_RUN, 0]], return_counts=True)
     for token in tokens[np.argsort(-counts)][: np.sum(counts >= _FEWEST_PADDED)].tolist()[:_PADS_TRIED]:
-        if profile and (token == 0 or not profile.is_text(token)) and token < profile.largest_size + MOST_ADDED:
+        if profile and (token == 0 or not profile.is_text(token)):
             return int(token)
         if not profile and (token in (0, eos) or np.mean(np.diff(true_runs(ids == token)) >= LONG_PAD_RUN) > 1 / 2):
             return int(token)
@@ -39,7 +39,8 @@ def pad_among(ids: Array, profile: Profile | None, eos: int | None = None) -> in
 def _of_rare_padding(shard: Shard, windows: Sample, profile: Profile | None) -> Frame:
     """Too rare or too far out of place to be a convention, it still shows where a file of the wrong size moved."""
     sound = windows.select(~sample.inverted(windows.windows, shard.width))
-    if (token := pad_among(sound.windows.ravel(), profile)) is None:
+    token = pad_among(sound.windows.ravel(), profile)
+    if token is None or (profile and token >= profile.largest_size + MOST_ADDED):  # as spaces are, when garbled
         return Frame()
     runs = true_runs(sound.windows.ravel() == token)
     runs = runs[np.diff(runs).ravel() >= LONG_PAD_RUN][:_RUNS_COMPARED] - [0, 1]
