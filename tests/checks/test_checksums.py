@@ -50,6 +50,8 @@ def _data(_own_folder):
         ("SHA256SUMS", "{h}  {n}\n", "sha256", "utf-8"),
         ("sha256sums.txt", "{H} *./{n}\r\n", "sha256", "utf-8-sig"),
         ("MD5SUMS", "{h} {n}\n", "md5", "utf-8"),
+        ("checklist.chk", "{h}  {n}\n", "md5", "utf-8"),
+        ("hashes.txt", "{h}  {n}\n", "sha256", "utf-8"),
         ("release.sha1", "{n} {h}\n", "sha1", "utf-8"),
         ("all.SHA512", "SHA512 ({n}) = {h}\n", "sha512", "utf-8"),
         ("CHECKSUMS", "SHA2-256({n})= {h}\n", "sha256", "utf-8"),

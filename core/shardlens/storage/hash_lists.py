@@ -18,7 +18,7 @@ _BY_TAG = {
     "blake2b": "blake2b",
 }
 _ALGORITHM = r"md5|sha-?(?:1|224|256|384|512)"
-_LIST_NAME = re.compile(rf"(?is)(.*[._-])?(({_ALGORITHM})(sums?)?|checksums?)(\.(txt|csv|tsv))?")
+_LIST_NAME = re.compile(rf"(?is)(.*[._-])?(({_ALGORITHM})(sums?)?|checksums?|hashes)(\.(txt|csv|tsv))?|checklist\.chk")
 _OTHER_LIST_NAME = re.compile(r"(?i)(^|[._-])(b[23]|blake\w*|sha3[_-]?\d{3}|xxh\w*)(sums?)?($|[._-])")  # same lengths
 _HASH = re.compile(rf"(?i)(?:(?:{_ALGORITHM})[:=])?([0-9a-f]+)")
 _LIKE_HASH = re.compile(r"(?i)[0-9a-f]{24}")
