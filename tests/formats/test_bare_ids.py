@@ -239,3 +239,9 @@ def test_every_command_refuses_until_the_dtype_is_stated(cli, command):
     Path("data.bin").write_bytes(np.random.default_rng(0).bytes(20_000))
     assert "random-looking" in cli(*command.split(), "data.bin").err
     assert shardlens.open_dataset("data.bin", dtype="uint16").tokens == 10_000
+
+
+def test_wide_text_with_a_byte_order_mark_may_have_a_few_control_characters():
+    Path("data.bin").write_bytes("\x1f".join(paragraphs("english", None)[:9]).encode("utf-16"))
+    with pytest.raises(shardlens.ShardlensError, match="UTF-16 text"):
+        shardlens.check("data.bin")

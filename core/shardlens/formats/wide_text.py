@@ -54,7 +54,7 @@ def _clashes(codes: Array, values: list[int], places: Array) -> float:
 def _is_text(codes: Array, has_mark: bool) -> bool:
     if not len(codes) or not (has_mark or np.isin(codes, _SEPARATORS).mean() >= _FEWEST_SEPARATORS):
         return False
-    if np.any((codes <= _LAST_CONTROL) & ~np.isin(codes, _BLANKS)) or _are_bytes(codes):
+    if not has_mark and (np.any((codes <= _LAST_CONTROL) & ~np.isin(codes, _BLANKS)) or _are_bytes(codes)):
         return False
     found, places = np.unique(codes, return_inverse=True)
     values = found.tolist()
