@@ -12,7 +12,7 @@ Verdict = Literal["ok", "warning", "broken"]
 _CODES: dict[Severity, str] = {
     "error": """file-missing lfs-pointer not-a-shard bin-truncated idx-truncated bin-trailing-bytes
         pair-mismatch labels-mismatch idx-inconsistent pointer-overflow doc-index-invalid dtype-mismatch
-        byte-swapped misaligned zero-filled id-out-of-range ids-wrapped tokenizer-mismatch tokenizer-mixed
+        byte-swapped misaligned zero-filled noise id-out-of-range ids-wrapped tokenizer-mismatch tokenizer-mixed
         checksum-mismatch text-mode-transfer vocab-is-json vocab-has-scores vocab-wrong-kind vocab-missing-special""",
     "warning": """double-bos double-eos no-end-marks filler-run duplicate-sequences empty-shard
         many-empty-sequences many-unknowns boundaries-differ end-mark-mismatch pad-mismatch

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from shardlens.checks import id_range
+from shardlens.checks import id_range, noise
 from shardlens.checks.case import Case, Conclusion, merged
 from shardlens.checks.reading import has_byte_order
 from shardlens.checks.tokenizer_fit import POOR_FIT
@@ -171,7 +171,7 @@ def _confirms_mixture(case: Case, explanation: _Explanation, span: Span) -> bool
     """A second look at the whole range, since a wrong tokenizer is a grave thing to allege."""
     middle = (span.start + span.stop) // 2
     ids = text_ids(case.shard, max(span.start, middle - _CONFIRMING_IDS), min(span.stop, middle + _CONFIRMING_IDS))
-    if case.profile is None or len(ids) < _FEWEST_CONFIRMING:
+    if case.profile is None or len(ids) < _FEWEST_CONFIRMING or noise.is_random(ids):
         return False
     own, best = scores.judge(case.profile, ids), ranking.rank(ids, case.candidates).best
     if explanation.evidence["tokenizer"] is None:

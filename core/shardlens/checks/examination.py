@@ -14,6 +14,7 @@ from shardlens.checks import (
     duplicates,
     id_range,
     marks,
+    noise,
     placement,
     probe,
     records,
@@ -112,7 +113,8 @@ def _scanned(case: Case, pool: Pool, progress: Progress) -> Case:
 # Each sees the conclusions of the probe and of those above it. The comments say which of them it needs.
 _DIAGNOSES: tuple[Callable[[Case], Iterator[Conclusion]], ...] = (
     runs.diagnose_runs,
-    damaged_ranges.diagnose_damaged_ranges,  # skips holes and filler
+    noise.diagnose_noise,
+    damaged_ranges.diagnose_damaged_ranges,  # skips holes, filler and noise
     doubts.diagnose_stray_boundaries,  # skips the claimed tokens, which have lost their end marks too
     sizes.diagnose_size,  # unless a shift or stray boundaries explain it
     id_range.diagnose_added_ids,  # skips the claimed tokens

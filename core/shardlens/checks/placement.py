@@ -1,6 +1,6 @@
 """Which tokens of a damaged shard may not lie where the index says. Repair keeps none of them."""
 
-from shardlens.checks import surplus
+from shardlens.checks import noise, surplus
 from shardlens.checks.case import Case, merged
 from shardlens.checks.doubts import MOST_READ, doubts_of, ends_as_meant, excerpt_of, tokens_of, unexplained
 from shardlens.checks.frames import Excerpt
@@ -9,7 +9,6 @@ from shardlens.storage.source import SECTOR_BYTES
 
 _FEW_DOUBTS, _FEW_DOUBTS_SHARE, _SMALL_DOUBT = 3, 0.02, 3  # with more, the shard does not mark every document
 _FEWEST_MET = 3  # among many boundaries, one or two meet a mark by chance
-_NOISE_SUSPECTS, _NOISE_GAPS = 8, 8  # noise goes on past its last bad id, by a few of the gaps between them
 
 
 def _may_have_moved(case: Case) -> bool:
@@ -37,20 +36,17 @@ def _beside_missed_marks(case: Case) -> list[Span]:
 
 def _beside_noise(case: Case) -> list[Span]:
     """Some of the ids in noise are valid."""
-    found, advised = [], (error.action for error in case.errors if error.code == "id-out-of-range")
+    advised = (error.action for error in case.errors if error.code == "id-out-of-range")
     is_damage = any(action and action.command == "repair" for action in advised)  # and no larger vocabulary
-    for cluster in case.facts.clusters if is_damage else ():
-        if cluster.suspects >= _NOISE_SUSPECTS and cluster.largest > cluster.smallest:
-            margin = _NOISE_GAPS * (cluster.stop - cluster.start - cluster.suspects) // cluster.suspects + 1
-            found.append(Span(max(cluster.start - margin, 0), min(cluster.stop + margin, case.extent)))
-    return [span for span in found if not case.unclaimed([span])]
+    found = (noise.widened(case, cluster) for cluster in (case.facts.clusters if is_damage else ()))
+    return [span for span in found if span and not case.unclaimed([span])]
 
 
 def _may_be_inserted(case: Case, start: int) -> list[Span]:
     """The damage from a position on that lost or added bytes would explain. A hole of whole sectors moves nothing."""
     holes = case.claims.get("zero-filled", ())
     odd_holes = (span for span in holes if any(case.shard.byte_at(edge) % SECTOR_BYTES for edge in span))
-    spans = [*_out_of_step(case), *odd_holes, *_beside_noise(case)]
+    spans = [*_out_of_step(case), *odd_holes, *_beside_noise(case), *case.claims.get("noise", ())]
     return [span for span in merged(spans) if span.stop > start]
 
 

@@ -1,0 +1,77 @@
+"""Bytes that are no ids, where no vocabulary size gives them away: random ones, or a server's message at the end."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from shardlens.checks import id_range
+from shardlens.checks.case import Case, Conclusion, merged
+from shardlens.checks.scan import Cluster
+from shardlens.dataset.passes import Span
+from shardlens.findings import finding
+from shardlens.shards.ragged import Array
+
+_VALUES = 1 << 16  # wider random values are outside any vocabulary
+_FEWEST_IDS, _READ_IDS, _MOST_READ = 100, 2048, 300  # any text repeats a few of so many ids; the others bound the reads
+_BINS, _CHI_SQUARE, _SPARE_REPEATS = 16, 45, 2  # random values exceed these once in 10,000 times
+_FEWEST_SUSPECTS, _GAPS = 8, 8  # noise goes on past its last high id, by a few of the gaps between them
+_MESSAGE = re.compile(rb"[ -~\t\r\n]{64,}")
+_LONGEST_MESSAGE, _FEWEST_CHARACTERS = 1 << 16, 12  # a run of one id can be printable too
+
+
+def is_random(ids: Array) -> bool:
+    """Spread evenly over all 16 bits, with no more repeats than chance gives. Neither text nor a codebook is."""
+    if len(ids) < _FEWEST_IDS or ids.min() < 0 or ids.max() >= _VALUES:
+        return False
+    counts, expected = np.bincount(ids // (_VALUES // _BINS), minlength=_BINS), len(ids) / _BINS
+    repeats = len(ids) - len(np.unique(ids))
+    is_even = np.sum((counts - expected) ** 2) / expected < _CHI_SQUARE
+    return bool(is_even and repeats <= _SPARE_REPEATS + len(ids) ** 2 / _VALUES)
+
+
+def widened(case: Case, cluster: Cluster) -> Span | None:
+    """With the valid ids at the edges of noise. None for a few bad ids, or one that repeats."""
+    if cluster.suspects < _FEWEST_SUSPECTS or cluster.largest == cluster.smallest:
+        return None
+    margin = _GAPS * (cluster.stop - cluster.start - cluster.suspects) // cluster.suspects + 1
+    return Span(max(cluster.start - margin, 0), min(cluster.stop + margin, case.extent))
+
+
+def _random_ranges(case: Case) -> list[Span]:
+    def is_noise(cluster: Cluster) -> bool:
+        edge = max((cluster.stop - cluster.start - _READ_IDS) // 2, (cluster.stop - cluster.start) // 8)
+        return is_random(case.shard.ids(cluster.start + edge, cluster.stop - edge).astype(np.uint16).astype(np.int64))
+
+    if case.shard.width != 2 or id_range.effective_limit(case) < _VALUES or case.shard.layout.decoded:
+        return []
+    large = sorted(
+        (one for one in case.facts.clusters if one.suspects >= _FEWEST_SUSPECTS), key=lambda one: -one.suspects
+    )
+    found = (widened(case, cluster) for cluster in large[: case.shard.data.seeks or _MOST_READ] if is_noise(cluster))
+    return merged(span for span in found if span)
+
+
+def _final_message(case: Case) -> list[Span]:
+    """A declared size would show it, but bare ids have none."""
+    shard, size = case.shard, case.shard.data.size
+    if not shard.is_bare or shard.width != 2:
+        return []
+    tail = shard.data.read(max(size - _LONGEST_MESSAGE, 0), _LONGEST_MESSAGE).tobytes()
+    text = _MESSAGE.match(tail[::-1])
+    if not text or len(set(text[0])) < _FEWEST_CHARACTERS or text.end() == size:
+        return []
+    return [Span((size - text.end()) // shard.width, case.extent)]
+
+
+def _noise(case: Case, what: str, spans: list[Span], explains_size: bool = False) -> Conclusion:
+    message = f"{case.shard.data_name} has {what} in place of ids at {case.where(spans)}."
+    found = finding("noise", message, "Download or copy it again, or drop the sequences touched:", case.repair())
+    return Conclusion(found, spans, claims=spans, explains_size=explains_size)
+
+
+def diagnose_noise(case: Case) -> Iterator[Conclusion]:
+    if spans := _random_ranges(case):
+        yield _noise(case, "random bytes", spans)
+    if spans := _final_message(case):
+        yield _noise(case, "text, such as an error page,", spans, explains_size=True)
