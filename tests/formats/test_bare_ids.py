@@ -245,3 +245,14 @@ def test_wide_text_with_a_byte_order_mark_may_have_a_few_control_characters():
     Path("data.bin").write_bytes("\x1f".join(paragraphs("english", None)[:9]).encode("utf-16"))
     with pytest.raises(shardlens.ShardlensError, match="UTF-16 text"):
         shardlens.check("data.bin")
+
+
+def test_masks_positions_and_offsets_beside_an_array_of_ids():
+    Path("data").mkdir()
+    ids = gpt2()[: 20 * 1024].reshape(20, 1024)
+    np.save("data/input_ids.npy", ids)
+    np.save("data/attention_mask.npy", np.ones_like(ids))
+    np.save("data/train_position_ids_0.npy", np.tile(np.arange(1024), (20, 1)))
+    np.save("data/corpus.jsonl.idx.npy", np.cumsum(np.random.default_rng(0).integers(50, 9000, 500)))
+    report = shardlens.check("data")
+    assert (report.verdict, len(report.shards), len(report.skipped)) == ("ok", 1, 3)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from shardlens import formats, storage, wording
 from shardlens.errors import ShardlensError
-from shardlens.formats import other_files, other_layouts, trainer_caches
+from shardlens.formats import other_files, other_layouts, side_arrays
 from shardlens.formats.kinds import Kind, Nature
 
 _NEVER_SHARDS = (".json", ".jsonl", ".txt", ".md", ".gz", ".zst", ".py", ".log", ".metadata", ".loss")
@@ -28,19 +28,19 @@ class Skipped:
 
 def has_shard_name(path: str) -> bool:
     name = storage.file_name(path)
-    return name.lower().endswith((*formats.EXTENSIONS, *formats.SIDECARS)) and not trainer_caches.recognise(name)
+    return name.lower().endswith((*formats.EXTENSIONS, *formats.SIDECARS)) and not side_arrays.recognise(name)
 
 
 def kind_of(path: str) -> Kind | None:
     """What a file without a shard's name is. A remote one is known by its name alone, to save a request."""
     source = None if storage.is_url(path) else storage.find(path)
     found = other_files.kind_of(source) if source else other_layouts.by_name(path)
-    return trainer_caches.recognise(storage.file_name(path)) or found
+    return side_arrays.recognise(storage.file_name(path)) or found
 
 
 def may_be_shard(path: str) -> bool:
     name = storage.file_name(path)
-    if name.lower().endswith(_NEVER_SHARDS) or trainer_caches.recognise(name):
+    if name.lower().endswith(_NEVER_SHARDS) or side_arrays.recognise(name):
         return False
     if has_shard_name(path):
         return True

@@ -5,7 +5,7 @@ from importlib import import_module
 
 from shardlens import storage, wording
 from shardlens.errors import ShardlensError
-from shardlens.formats import audit, pairs, trainer_caches
+from shardlens.formats import audit, pairs, side_arrays
 from shardlens.formats.format import LONGEST_MAGIC, File, Format
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.storage import Source
@@ -48,8 +48,8 @@ def open_shard(path: str, dtype: Dtype | None = None, column: str | None = None,
     Raises `NoVerdict` for a file that is not known to be a shard, nor known to be a broken one.
     """
     name = storage.file_name(path)
-    if cache := trainer_caches.recognise(name):
-        raise cache.refusal(wording.without_secrets(path))
+    if kind := side_arrays.recognise(name):
+        raise kind.refusal(wording.without_secrets(path))
     source = pairs.index_beside(path) or storage.find(path)
     if source is None:
         defect = pairs.missing(name, storage.dangling(path) or "the files that belong to it are here without it")

@@ -1,4 +1,4 @@
-"""A headerless table of offsets, such as the cumulative lengths that a home-made writer saves beside its ids."""
+"""A table of offsets, such as the cumulative lengths that a home-made writer saves beside its ids."""
 
 import numpy as np
 
