@@ -67,13 +67,15 @@ def test_a_conversation_in_bare_ids_is_dropped_whole():
 
 
 @pytest.mark.parametrize("make", [lambda: texts.documents("gpt2")[:60], byte_documents])
-def test_a_download_of_bare_ids_that_started_again(make):
-    rows = make()
-    ids = joined(rows)
-    np.array(ids[: len(joined(rows[:20])) + 30] + ids, "<u2").tofile("a.bin")
+@pytest.mark.parametrize("dtype", ["<u2", "<u4"])
+@pytest.mark.parametrize(("size", "verdict"), [(2048, "warning"), (20_480, "warning"), (30_001, "broken")])
+def test_a_download_of_bare_ids_that_started_again(make, dtype, size, verdict):
+    data = np.array(joined(make()), dtype).tobytes()
+    Path("a.bin").write_bytes(data[:size] + data)
     report = shardlens.check("a.bin")
-    assert (report.verdict, faults(report)) == ("warning", ["bin-trailing-bytes"])
-    assert repaired_stream()[0] == joined(rows[1:])
+    assert (report.verdict, faults(report)) == (verdict, ["bin-trailing-bytes"])
+    shardlens.repair("a.bin", "out")
+    assert Path("out.bin").read_bytes() == data
 
 
 def test_whole_documents_that_come_twice_are_no_restarted_download():

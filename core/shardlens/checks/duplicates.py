@@ -11,7 +11,7 @@ from shardlens.checks.case import Case, Conclusion, merged
 from shardlens.checks.scan import SHORTEST_HASHED
 from shardlens.dataset.passes import Span
 from shardlens.findings import finding
-from shardlens.shards.ragged import Array, commonest, true_runs
+from shardlens.shards.ragged import Array, true_runs
 
 _SHORTEST_TEXT = 3  # ids; a shorter document is only its marks
 _FEWEST_REPEATS, _LARGE_SHARE = 3, 0.2  # corpora hold some scattered repeats
@@ -68,12 +68,6 @@ def _units(case: Case, parts: list[Array], shortest: int) -> Units:
     table = np.concatenate([np.zeros((0, 4), np.int64), *parts])
     starts, lengths, hashes, following = table[~case.claimed(table[:, 0], table[:, 1]) & (table[:, 1] >= shortest)].T
     return Units.of(starts, lengths, hashes, following)
-
-
-def usual_distance(case: Case) -> int:
-    """From a document of a stream back to the one that it repeats; 0 where none does."""
-    units = _units(case, case.facts.unit_hashes, SHORTEST_HASHED)
-    return max(commonest((units.starts - units.starts[units.original])[units.are_repeats])[0], 0)
 
 
 def _blocks(case: Case, units: Units, are_whole: bool) -> list[Span]:

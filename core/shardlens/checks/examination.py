@@ -125,7 +125,6 @@ _DIAGNOSES: tuple[Callable[[Case], Iterator[Conclusion]], ...] = (
     marks.diagnose_doubled_marks,
     marks.diagnose_missing_marks,  # unless the tokenizer changes
     marks.diagnose_unknowns,  # skips the claimed tokens
-    restarts.diagnose_bare_restart,
     duplicates.diagnose_duplicates,  # skips the claimed tokens
     records.diagnose_readers,  # only if there is no error
     _diagnose_limits,
@@ -140,14 +139,21 @@ def _fold(case: Case, conclusion: Conclusion) -> Case:
     return replace(case, findings=findings, size_explained=case.size_explained or conclusion.explains_size)
 
 
+def _diagnosed(opened: Case, pool: Pool, progress: Progress) -> Case:
+    case = _scanned(probe.probe(opened), pool, progress)
+    for diagnose in _DIAGNOSES:
+        case = reduce(_fold, diagnose(case), case)
+    return case
+
+
 def examine(
     shard: Shard, settings: Settings, candidates: Sequence[Profile], pool: Pool, progress: Progress = no_progress
 ) -> Case:
     opened = probe.open_case(shard, settings, candidates)
     try:
-        case = _scanned(probe.probe(opened), pool, progress)
-        for diagnose in _DIAGNOSES:
-            case = reduce(_fold, diagnose(case), case)
+        case = _diagnosed(opened, pool, progress)
+        if (mended := restarts.undo_in_bare_ids(opened, case)) is not opened:
+            case = _diagnosed(mended, pool, progress)
     except Undecodable as error:
         found = finding("idx-inconsistent", error.message, error.fix)
         return replace(opened, stated=settings.stated).with_finding(found)

@@ -6,11 +6,10 @@ from itertools import islice
 
 import numpy as np
 
-from shardlens.checks import duplicates
-from shardlens.checks.case import Case, Conclusion
+from shardlens.checks import likely_marks
+from shardlens.checks.case import Case
 from shardlens.checks.sizes import byte_counts
-from shardlens.dataset.passes import Span
-from shardlens.findings import Range, finding
+from shardlens.findings import Range, Severity, finding
 from shardlens.shards.ragged import true_runs
 from shardlens.storage import Source
 from shardlens.storage.derived import Joined, Piece
@@ -18,7 +17,9 @@ from shardlens.storage.derived import Joined, Piece
 _CHUNK = 1 << 22
 _SHORTEST_REPEAT, _FEWEST_VALUES = 256, 16  # bytes of the head or ids elsewhere, and distinct bytes: text repeats too
 _HEAD_BYTES, _MOST_HEADS = 1024, 64  # a shared prompt can start many documents, so few are followed up
+_PADDING = 4  # equal ids, like the file's last, at the end of a row
 _GLANCES, _GLANCE_BYTES = 16, 4096  # in a quick check, instead of comparing every byte
+_STARTED_AGAIN = "started again, and was added to its first part"
 _ADVICE = "Download it again, or leave one copy out:"
 
 
@@ -30,12 +31,22 @@ def _repeats_head(data: Source, size: int, thorough: bool) -> bool:
     return all(np.array_equal(data.read(start, count), data.read(size + start, count)) for start, count in counts)
 
 
-def _heads(data: Source) -> Iterator[int]:
+def _heads(data: Source, reach: int) -> Iterator[int]:
     head = data.head(_HEAD_BYTES)
-    for start in range(0, data.size, _CHUNK):
+    for start in range(0, reach, _CHUNK):
         content, place = data.read(start, _CHUNK + _HEAD_BYTES - 1).tobytes(), -1
         while (place := content.find(head, place + 1)) >= 0:
             yield start + place
+
+
+def _new_start(data: Source, reach: int) -> int | None:
+    """The size of a first part that comes again at once, if it is within reach."""
+    if not _is_varied(data, 0, _HEAD_BYTES):
+        return None
+    heads = (
+        place for place in islice(_heads(data, min(reach, data.size // 2 + 1)), _MOST_HEADS) if place >= _HEAD_BYTES
+    )
+    return next((size for size in heads if size <= data.size / 2 and _repeats_head(data, size, True)), None)
 
 
 def _overlap(data: Source, size: int) -> int | None:
@@ -69,10 +80,23 @@ def _repeat(data: Source, extra: int, id_width: int, thorough: bool) -> tuple[in
         return None
     if extra >= _SHORTEST_REPEAT * id_width and (start := _overlap(data, extra)) is not None:
         return start, extra
-    if not _is_varied(data, 0, _HEAD_BYTES):
-        return None
-    heads = (place for place in islice(_heads(data), _MOST_HEADS) if place >= _HEAD_BYTES)
-    return next(((0, size) for size in heads if size <= data.size / 2 and _repeats_head(data, size, True)), None)
+    return (0, size) if (size := _new_start(data, data.size)) else None
+
+
+def _without_repeat(case: Case, start: int, size: int, cause: str, severity: Severity = "error") -> Case:
+    shard, data = case.shard, case.shard.data
+    expected = data.size - (size if shard.is_bare else shard.extra_bytes or size)
+    pieces = [Piece(data, 0, start), Piece(data, start + size, data.size - start - size)]
+    mended = shard.with_ids(data=Joined.of(data.name, pieces))
+    case = replace(
+        case, shard=replace(mended, tokens=mended.stored_tokens) if shard.is_bare and shard.tokens else mended
+    )
+    message = f"{shard.data_name} has its bytes {start:,} to {start + size:,} twice in a row: a download {cause}."
+    first = case.shard.boundaries.ended_by(max(start + size - shard.header_bytes, 0) // shard.width)
+    ranges = [Range((start + size, data.size), (first, shard.boundaries.count))]
+    sizes = {"extra_bytes": size, **byte_counts(data.size, expected)}
+    found = finding("bin-trailing-bytes", message, _ADVICE, case.repair(), ranges=ranges, severity=severity, **sizes)
+    return case.with_finding(found)
 
 
 def undo(case: Case) -> Case:
@@ -82,30 +106,34 @@ def undo(case: Case) -> Case:
         return case
     if (repeat := _repeat(data, extra, shard.width, not case.settings.quick and not data.seeks)) is None:
         return case
-    start, size = repeat
-    pieces = [Piece(data, 0, start), Piece(data, start + size, data.size - start - size)]
-    case = replace(case, shard=shard.with_ids(data=Joined.of(data.name, pieces)))
-    cause = "resumed from too early a place" if start else "started again, and was added to its first part"
-    message = f"{shard.data_name} has its bytes {start:,} to {start + size:,} twice in a row: a download {cause}."
-    first = case.shard.boundaries.ended_by(max(start + size - shard.header_bytes, 0) // shard.width)
-    ranges = [Range((start + size, data.size), (first, shard.boundaries.count))]
-    sizes = {"extra_bytes": size, **byte_counts(data.size, data.size - (extra or size))}
-    return case.with_finding(finding("bin-trailing-bytes", message, _ADVICE, case.repair(), ranges=ranges, **sizes))
+    cause = "resumed from too early a place" if repeat[0] else _STARTED_AGAIN
+    return _without_repeat(case, *repeat, cause)
 
 
-def diagnose_bare_restart(case: Case) -> Iterator[Conclusion]:
-    """Bare ids have no size to give it away, but their documents repeat. Whole ones may be repeated by design."""
-    shard = case.shard
-    length = duplicates.usual_distance(case) if shard.is_bare and not shard.data.seeks else 0
-    if length * shard.width < _HEAD_BYTES or 2 * length >= shard.stored_tokens:
-        return
-    first, last = shard.ids(0, 1)[0], shard.ids(case.extent - 1, case.extent)[0]
-    before, after = shard.ids(2 * length - 1, 2 * length + 1).tolist()
-    size = length * shard.width
-    if before not in (last, case.conventions.eos) and after != first and _repeats_head(shard.data, size, True):
-        message = (
-            f"{shard.data_name} has its first {size:,} bytes twice in a row, and they end amid a document: "
-            "a download may have started again, and been added to its first part."
-        )
-        found = finding("bin-trailing-bytes", message, _ADVICE, case.repair(), severity="warning", extra_bytes=size)
-        yield Conclusion(found, [Span(0, length)], claims=[Span(0, length)])
+def _is_repeated_by_design(examined: Case, length: int) -> bool:
+    """The first ids come a third time, or are all there is, or are whole documents."""
+    shard, found = examined.shard, examined.conventions
+    following = shard.ids(2 * length, 2 * length + _HEAD_BYTES // shard.width)
+    if np.array_equal(following, shard.ids(0, len(following))):
+        return True
+    guesses = likely_marks.at_the_edges(examined)
+    openers = [found.bos, *(mark.id for mark in guesses if mark.leads and not examined.profile)]
+    closers = [found.eos, *(mark.id for mark in guesses if not mark.leads)]
+    ending = shard.ids(2 * length - _PADDING, 2 * length)
+    is_padded = np.all(ending == ending[0]) and ending[0] == shard.ids(shard.stored_tokens - 1, shard.stored_tokens)[0]
+    return bool(following[0] in openers or ending[-1] in closers or is_padded)
+
+
+def undo_in_bare_ids(opened: Case, examined: Case) -> Case:
+    """They have no size to give it away. A long first part causes other findings, so only then is all searched."""
+    shard = opened.shard
+    if not shard.is_bare or shard.tokens is None or shard.data.seeks or opened.settings.quick:
+        return opened
+    has_faults = any(found.severity != "note" for found in examined.findings)
+    if (size := _new_start(shard.data, shard.data.size if has_faults else _CHUNK)) is None:
+        return opened
+    if size % shard.width:
+        return _without_repeat(opened, 0, size, _STARTED_AGAIN)
+    if _is_repeated_by_design(examined, size // shard.width):
+        return opened
+    return _without_repeat(opened, 0, size, f"probably {_STARTED_AGAIN}", "warning")
