@@ -298,3 +298,14 @@ def test_an_error_page_after_bare_ids(cut):
     Path("a.bin").write_bytes(np.array(joined(rows), "<u2").tobytes()[: -20 - cut] + page)
     assert faults(shardlens.check("a.bin")) == ["noise"]
     assert repaired_stream()[0] == joined(rows[:-1])
+
+
+@pytest.mark.parametrize("left", [False, True])
+@pytest.mark.parametrize(("edge", "expected"), [(512, ["zero-filled"]), (500, [])])
+def test_a_hole_that_joins_padding_of_zeros(left, edge, expected):
+    rows = padded([[16385, *row, *row[:300], 16384] for row in codes((), (), 120)], 0, 1024, left)
+    row = next(number for number in range(60, 120) if 0 not in (rows[number][480], rows[number][540]))
+    rows[row] = [0] * edge + rows[row][edge:] if left else rows[row][:edge] + [0] * (1024 - edge)
+    write_pair("a", rows)
+    assert faults(shardlens.check("a")) == expected
+    assert kept() == (rows[:row] + rows[row + 1 :] if expected else rows)

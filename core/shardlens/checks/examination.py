@@ -113,6 +113,7 @@ def _scanned(case: Case, pool: Pool, progress: Progress) -> Case:
 # Each sees the conclusions of the probe and of those above it. The comments say which of them it needs.
 _DIAGNOSES: tuple[Callable[[Case], Iterator[Conclusion]], ...] = (
     runs.diagnose_runs,
+    runs.diagnose_padded_holes,
     noise.diagnose_noise,
     damaged_ranges.diagnose_damaged_ranges,  # skips holes, filler and noise
     doubts.diagnose_stray_boundaries,  # skips the claimed tokens, which have lost their end marks too

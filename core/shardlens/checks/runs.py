@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 from shardlens import wording
-from shardlens.checks import likely_marks
+from shardlens.checks import likely_marks, padded_holes
 from shardlens.checks.case import Case, Conclusion, merged
 from shardlens.checks.scan import SHORTEST_HOLE, SHORTEST_RUN
 from shardlens.dataset.passes import Span
@@ -213,3 +213,14 @@ def diagnose_runs(case: Case) -> Iterator[Conclusion]:
             filler_ids.append(token)
     if fillers:
         yield _filler_run(case, sorted(fillers), filler_ids)
+
+
+def diagnose_padded_holes(case: Case) -> Iterator[Conclusion]:
+    if spans := case.unclaimed(padded_holes.holes(case.facts.unmarked_padding, case.shard.boundaries.count)):
+        message = (
+            f"The padding of zeros at {case.where(spans)} ends where a sector does, and the mark that the other rows "
+            "have there is missing: probably a hole."
+        )
+        advice = "Download it again, or drop the sequences touched:"
+        found = finding("zero-filled", message, advice, case.repair(), severity="warning")
+        yield Conclusion(found, spans, claims=spans, is_new=not case.has("zero-filled"))
