@@ -17,7 +17,8 @@ _CODES: dict[Severity, str] = {
     "warning": """double-bos double-eos no-end-marks filler-run duplicate-sequences empty-shard
         many-empty-sequences many-unknowns boundaries-differ end-mark-mismatch pad-mismatch
         tokenizer-unavailable vocab-duplicate vocab-blank-line vocab-bom""",
-    "note": """reader-incompatible no-index quick-check tokenizer-unknown tokenizer-extended label-shard""",
+    "note": """reader-incompatible no-index quick-check tokenizer-unknown tokenizer-extended label-shard
+        placeholder-ids""",
 }
 SEVERITIES: dict[str, Severity] = {code: level for level, codes in _CODES.items() for code in codes.split()}
 

@@ -165,3 +165,17 @@ def test_uniform_random_ids_are_no_fault_without_a_tokenizer():
     rng = np.random.default_rng(0)
     write_pair("a", [rng.integers(0, 50_000, rng.integers(50, 900)) for _ in range(200)])
     assert faults(shardlens.check("a")) == []
+
+
+@pytest.mark.parametrize(("rows_with_it", "expected"), [(60, []), (1, ["id-out-of-range"])])
+def test_a_negative_id_that_recurs_is_a_placeholder(rows_with_it, expected):
+    rows = texts.documents("gpt2")[:60]
+    write_pair("a", [[*row[:9], -200, *row[9:]] for row in rows[:rows_with_it]] + rows[rows_with_it:], "int32")
+    report = shardlens.check("a", "gpt2")
+    assert faults(report) == expected
+    assert ("placeholder-ids" in [found.code for found in report.findings]) == (not expected)
+
+
+def test_bare_ids_with_placeholders_are_signed():
+    np.concatenate([[*row[:9], -200, *row[9:]] for row in texts.documents("gpt2")[:60]]).astype("<i4").tofile("a.bin")
+    assert faults(shardlens.check("a.bin")) == []

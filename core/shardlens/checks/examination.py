@@ -120,6 +120,7 @@ _DIAGNOSES: tuple[Callable[[Case], Iterator[Conclusion]], ...] = (
     sizes.diagnose_size,  # unless a shift or stray boundaries explain it
     id_range.diagnose_added_ids,  # skips the claimed tokens
     id_range.diagnose_id_range,  # skips the claimed tokens and the added ids
+    id_range.diagnose_placeholders,
     records.diagnose_companions,
     records.diagnose_checksums,  # skips what any error above explains
     sizes.diagnose_emptiness,  # calls a shard empty only if there is no other finding

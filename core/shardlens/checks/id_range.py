@@ -10,13 +10,14 @@ from shardlens.checks.case import Case, Conclusion, merged
 from shardlens.checks.scan import Cluster, Rules, suspects_in
 from shardlens.dataset.passes import Span
 from shardlens.findings import Action, finding
-from shardlens.shards.columns import IGNORED_LABEL
+from shardlens.shards.columns import IGNORED_LABEL, LOWEST_PLACEHOLDER
 from shardlens.shards.ragged import occurrences
 from shardlens.shards.shard import LARGEST_VOCABULARY
 from shardlens.tokenizers.catalogue import CATALOGUE
 
 _FEW_ADDED, _MANY_ADDED, _FEWEST_USES = 16, 1024, 3  # added ids come right after the vocabulary; damage seldom does
 _FEWEST_FAR_USES, _FEWEST_FAR_IDS, _MOST_DISTINCT = 32, 8, 0.8  # further off, only ids that recur are taken as added
+_MOST_PLACEHOLDERS = 4
 _WIDESPREAD = 0.5  # a share of the data; damage seldom reaches so far
 _PARTS_COMPARED = 8  # the first that have suspects, whose examples show whether ids recur
 
@@ -28,9 +29,25 @@ def stated_limit(case: Case) -> int | None:
     return case.settings.vocab_size or (case.stated.size if case.stated else None)
 
 
+def _placeholders(case: Case) -> list[int]:
+    """Negative ids that a model replaces. Damage makes -1, or many different ones."""
+    tokens, counts = np.unique(case.sample.ids[case.sample.ids < -1], return_counts=True)
+    are_few = len(tokens) <= _MOST_PLACEHOLDERS and tokens.min(initial=0) >= LOWEST_PLACEHOLDER
+    return list(tokens[(counts >= _FEWEST_USES) & (tokens != IGNORED_LABEL)].tolist()) if are_few else []
+
+
+def diagnose_placeholders(case: Case) -> Iterator[Conclusion]:
+    if tokens := _placeholders(case):
+        message = (
+            f"A negative id ({', '.join(map(str, tokens))}) recurs, as a placeholder for an image or a sound does."
+        )
+        advice = "The model must replace it before the embedding, as LLaVA does. A text model will crash on it."
+        yield Conclusion(finding("placeholder-ids", message, advice, ids=tokens))
+
+
 def allowed_ids(case: Case) -> tuple[int, ...]:
     conventions = case.conventions
-    allowed = [conventions.sentinel, IGNORED_LABEL if conventions.are_labels else None]
+    allowed = [conventions.sentinel, IGNORED_LABEL if conventions.are_labels else None, *_placeholders(case)]
     if stated_limit(case) is None:  # the marks may be added tokens
         allowed += [token for token in (conventions.eos, conventions.pad) if token and token > 0]
     return tuple(token for token in allowed if token is not None)

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from shardlens.shards.columns import IGNORED_LABEL
+from shardlens.shards.columns import IGNORED_LABEL, LOWEST_PLACEHOLDER
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import LARGEST_VOCABULARY, Dtype, Shard
 from shardlens.storage import Source
 
-_SIGNED_MARKERS = (IGNORED_LABEL, 2**31 - 1)  # an ignored label, and the sentinel of int32
-_MARKERS = (-1, *_SIGNED_MARKERS)
+_INT32_SENTINEL = 2**31 - 1
+_MARKERS = (-1, IGNORED_LABEL, _INT32_SENTINEL)
 _READS, READ_BYTES = 16, 4096  # spread widely, so that one damaged range is outvoted
 _BLOCKS, _SMALLEST_BLOCK = 8, 512  # each block of the sample may be swapped or shifted in its own way
 MOSTLY_IDS = 0.9  # a share; narrow ids read as wide ones come nowhere near it
@@ -63,8 +63,12 @@ def infer_width(content: Array) -> tuple[int, str]:
     return 2, f"read 4 bytes at a time, only {share_like_ids(content, 4):.0%} {_SMALL_ENOUGH}"
 
 
+def _have_signed_markers(values: Array) -> bool:
+    return bool(np.any(((values >= LOWEST_PLACEHOLDER) & (values < -1)) | (values == _INT32_SENTINEL)))
+
+
 def dtype_of_width(width: int, content: Array | None = None) -> Dtype:
-    signed = content is None or width != 4 or bool(np.isin(content.view("<i4"), _SIGNED_MARKERS).any())
+    signed = content is None or width != 4 or _have_signed_markers(content.view("<i4"))
     return np.dtype({1: "u1", 2: "<u2", 4: "<i4" if signed else "<u4", 8: "<i8"}[width])
 
 

@@ -12,6 +12,7 @@ from shardlens.storage import Source
 Dtype = np.dtype[Any]
 IDS, LABELS, LOSS_MASK, ATTENTION_MASK = "ids", "labels", "loss_mask", "attention_mask"
 IGNORED_LABEL = -100
+LOWEST_PLACEHOLDER = -1000  # from here to -2, an id may stand for an image, as LLaVA's -200 does
 LABEL_DTYPE = np.dtype("<i4")
 
 
