@@ -309,3 +309,10 @@ def test_a_hole_that_joins_padding_of_zeros(left, edge, expected):
     write_pair("a", rows)
     assert faults(shardlens.check("a")) == expected
     assert kept() == (rows[:row] + rows[row + 1 :] if expected else rows)
+
+
+def test_a_rebuilt_index_says_what_the_marks_cannot_show():
+    write_pair("a_text_document", [[0, *row] for row in texts.documents("xlmr")[:40]], "int32")
+    Path("a_text_document.idx").unlink()
+    notes = " ".join(shardlens.repair("a_text_document.bin", "out").notes)
+    assert ("which is a BOS" in notes, "comes apart" in notes) == (True, True)

@@ -108,9 +108,7 @@ def segments(case: Case, row_length: int | None, notes: list[str]) -> list[parts
     if not why and trusted and not _agrees_with_index(stream, shard):
         why = "its sequences don't end at the marks"
     if not why:
-        marks = "BOS" if conventions.separator_leads and conventions.separator != conventions.eos else "end"
-        notes.append(f"Rebuild the index from the {marks} marks (id {conventions.separator}).")
-        notes.append("A sequence that held several marked documents or turns becomes as many sequences.")
+        notes.append(f"Rebuild the index from the end marks (id {conventions.separator}).")
         return [*trusted, stream]
     if trusted and shard.readable_sequences and (case.frame or case.settings.trust_index):  # no size vouches for them
         notes.append(f"Keep only the sequences that the index still describes: {why}.")

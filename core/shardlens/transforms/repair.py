@@ -173,6 +173,15 @@ class _Repair:
             "dropped": [list(self.case.shard.range(*span).sequences) for span in self.drops.damage[:_RECORDED_RANGES]],
         }
 
+    def caveats(self) -> Iterator[str]:
+        """What the steps had to assume. The steps' own words identify a job that is to be resumed."""
+        shard, last = self.case.shard, self.segments[-1]
+        if shard.extra_bytes < 0 and not self.case.frame:
+            yield "No mark shows where the missing bytes were, so they are taken to be the file's last."
+        if shard.tokens is None and isinstance(last, Stream):
+            cut = "before each mark, which is a BOS" if last.conventions.separator_leads else "after each mark"
+            yield f"The ids are cut {cut}. A sequence that held several marked documents or turns comes apart."
+
     def tasks(self) -> Iterator[Task]:
         skip = 0
         for segment in self.segments:
@@ -298,9 +307,8 @@ def plan_repair(inputs: Inputs, output: str, wishes: Wishes, pool: Pool, quick: 
         outputs.append(_output(folder, stem, group, repairs, joined, wishes.force))
         pieces += len(joined)
         for member, repair in zip(group, repairs, strict=True):
-            steps = [*repair.steps, *carrying.losses(repair.writer, [member.shard], repair.drops.carried)]
-            if repair.case.shard.extra_bytes < 0 and not repair.case.frame:
-                steps.append("No mark shows where the missing bytes were, so they are taken to be the file's last.")
+            lost = carrying.losses(repair.writer, [member.shard], repair.drops.carried)
+            steps = [*repair.steps, *repair.caveats(), *lost]
             notes += [f"{member.shard.stem}: {step}" if len(members) > 1 else step for step in steps]
     if members[0].shard.layout.series and pieces > len({member.shard.layout.series for member in members}):
         notes.append("A document that ran on into a file that is damaged, or written apart, becomes two.")
