@@ -179,3 +179,13 @@ def test_a_negative_id_that_recurs_is_a_placeholder(rows_with_it, expected):
 def test_bare_ids_with_placeholders_are_signed():
     np.concatenate([[*row[:9], -200, *row[9:]] for row in texts.documents("gpt2")[:60]]).astype("<i4").tofile("a.bin")
     assert faults(shardlens.check("a.bin")) == []
+
+
+@pytest.mark.parametrize("left", [False, True])
+@pytest.mark.parametrize("length", [1000, 1024])
+def test_padding_of_zeros_across_the_parts_of_a_large_file(left, length):
+    rows = padded(
+        [[*row[: 20 + number % 90], 1] for number, row in enumerate(texts.documents("t5")[:300])], 0, length, left
+    )
+    np.save("a.npy", np.tile(np.array(rows, "<i8"), (15, 1)))
+    assert faults(shardlens.check("a.npy")) == ["duplicate-sequences"]

@@ -158,7 +158,10 @@ def _are_padding(shard: Shard, ids: Array, start: int, runs: Array, rules: Rules
     low = low + (padding.left and padding.id in rules.frame.closers) * np.isin(low + 1, offsets)
     high = high - (not padding.left and padding.id == rules.frame.opener) * np.isin(high - 1, offsets)
     within_one = np.searchsorted(offsets, low, side="right") == np.searchsorted(offsets, high)
-    return np.asarray((ids[runs[:, 0]] == padding.id) & within_one & (np.isin(low, offsets) != np.isin(high, offsets)))
+    # A run that this read cuts is judged by the part that holds its outer end.
+    at_start = np.isin(low, offsets) | (padding.left & (low == 0))
+    at_end = np.isin(high, offsets) | ((not padding.left) & (high == len(ids)))
+    return np.asarray((ids[runs[:, 0]] == padding.id) & within_one & (at_start != at_end))
 
 
 def _note_runs(facts: Facts, shard: Shard, ids: Array, heads: Array, span: Span, has_zeros: bool, rules: Rules) -> None:
