@@ -316,3 +316,10 @@ def test_a_rebuilt_index_says_what_the_marks_cannot_show():
     Path("a_text_document.idx").unlink()
     notes = " ".join(shardlens.repair("a_text_document.bin", "out").notes)
     assert ("which is a BOS" in notes, "comes apart" in notes) == (True, True)
+
+
+@pytest.mark.parametrize("left", [False, True])
+def test_a_few_padded_rows_that_were_cut_to_a_round_length(left):
+    rows = [[16385, *row, 16384] for row in codes((), (), 400)]
+    write_pair("a", padded([*rows, *((row * 2)[:256] for row in codes((), (), 6))], 0, 1024, left))
+    assert "zero-filled" not in faults(shardlens.check("a"))

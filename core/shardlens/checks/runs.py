@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 from shardlens import wording
-from shardlens.checks import likely_marks, padded_holes
+from shardlens.checks import likely_marks
 from shardlens.checks.case import Case, Conclusion, merged
 from shardlens.checks.scan import SHORTEST_HOLE, SHORTEST_RUN
 from shardlens.dataset.passes import Span
@@ -35,12 +35,8 @@ def _by_id(case: Case) -> dict[int, list[Span]]:
     return {token: merged(found) for token, found in spans.items()}
 
 
-def _on_sector_edges(case: Case, places: Array) -> Array:
-    return np.asarray((places * case.shard.width + case.shard.header_bytes) % SECTOR_BYTES == 0)
-
-
 def _fill_sectors(case: Case, runs: Array) -> Array:
-    return np.asarray(_on_sector_edges(case, runs).all(axis=1))
+    return np.asarray(case.shard.on_sector_edges(runs).all(axis=1))
 
 
 def _come_in_many_lengths(case: Case, runs: Array) -> bool:
@@ -72,7 +68,7 @@ def _are_rare_padding(case: Case, token: int, runs: Array, at_start: Array) -> A
         fills_up = (token == found.eos) | (runs[:, 1] == case.extent)
         may_pad = np.where(at_start, are_documents and case.frame.opener is None, are_documents | fills_up)
     follows_end, precedes_bos = _border_on_marks(case, token, runs)
-    may_pad &= ~_on_sector_edges(case, np.where(at_start, runs[:, 1], runs[:, 0]))
+    may_pad &= ~case.shard.on_sector_edges(np.where(at_start, runs[:, 1], runs[:, 0]))
     return np.asarray(may_pad | np.where(at_start, precedes_bos, follows_end))
 
 
@@ -216,7 +212,7 @@ def diagnose_runs(case: Case) -> Iterator[Conclusion]:
 
 
 def diagnose_padded_holes(case: Case) -> Iterator[Conclusion]:
-    if spans := case.unclaimed(padded_holes.holes(case.facts.unmarked_padding, case.shard.boundaries.count)):
+    if spans := case.unclaimed(case.facts.unmarked_padding.holes):
         message = (
             f"The padding of zeros at {case.where(spans)} ends where a sector does, and the mark that the other rows "
             "have there is missing: probably a hole."

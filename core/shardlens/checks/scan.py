@@ -67,7 +67,7 @@ class Facts:
     clusters: list[Cluster] = field(default_factory=list)  # of suspect ids
     suspect_ids: list[Array] = field(default_factory=list)  # a few from each part
     runs: list[tuple[int, int, int]] = field(default_factory=list)  # start, stop, id
-    unmarked_padding: list[tuple[Span, bool]] = field(default_factory=list)  # a few from each part
+    unmarked_padding: padded_holes.Unmarked = field(default_factory=padded_holes.Unmarked)
     documents: int = 0
     marked_documents: int = 0
     boundaries_met: int = 0
@@ -170,7 +170,7 @@ def _note_runs(facts: Facts, shard: Shard, ids: Array, heads: Array, span: Span,
     if has_zeros or zero:
         runs = np.concatenate([runs, _zero_runs(ids, zero)])
     is_padding = _are_padding(shard, ids, span.start, runs, rules)
-    facts.unmarked_padding += padded_holes.among(shard, rules.frame, ids, span.start, runs[is_padding])[:_MOST_DOUBTS]
+    facts.unmarked_padding += padded_holes.among(shard, rules.frame, ids, span.start, runs[is_padding])
     keep = ~np.isin(ids[runs[:, 0]], rules.harmless_runs) & ~is_padding
     if text is not None:
         keep &= text.take(runs[:, 0], mode="clip")

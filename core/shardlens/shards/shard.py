@@ -16,6 +16,7 @@ from shardlens.shards.layout import UNKNOWN, Layout
 from shardlens.shards.ragged import Array, Ragged, positions_of
 from shardlens.storage import Source, StoredArray
 from shardlens.storage.derived import InMemory
+from shardlens.storage.source import SECTOR_BYTES
 
 LARGEST_VOCABULARY = 1 << 21  # eight times the largest in common use
 ROUND_LENGTH = 64  # trainers' sequence lengths are multiples of it
@@ -174,6 +175,9 @@ class Shard:
     def extra_bytes(self) -> int:
         """Beyond the declared size, or short of it if negative. 0 where no size is declared."""
         return 0 if self.tokens is None else self.data.size - self.byte_at(self.tokens)
+
+    def on_sector_edges(self, positions: Array) -> Array:
+        return np.asarray((positions * self.width + self.header_bytes) % SECTOR_BYTES == 0)
 
     def byte_at(self, token: int) -> int:
         return self.header_bytes + int(token) * self.width
