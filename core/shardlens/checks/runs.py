@@ -173,6 +173,8 @@ def _zero_filled(case: Case, spans: list[Span]) -> Conclusion:
     may_be_marks = case.conventions.packed and case.conventions.eos == 0
     if may_be_marks and max(span.size for span in spans) < _FILLER and not _fill_sectors(case, np.array(spans)).any():
         message, severity = f"{message} That is a hole, or the end marks of as many empty documents.", "warning"
+    elif max(span.size for span in spans) < _FILLER and _repeats_by_nature(case, -case.shard.layout.id_offset):
+        message, severity = f"{message} That is a hole or, since 0 often repeats here, a blank stretch.", "warning"
     found = finding("zero-filled", message, advice, case.repair(), severity=severity, zero_bytes=zeros)
     writer_killed = spans[-1].stop >= case.extent and case.shard.layout.preallocated  # which also left the table cut
     return Conclusion(found, spans, claims=spans, replaces="idx-truncated" if writer_killed else None)
