@@ -17,7 +17,10 @@ _FEWEST_IDS, _READ_IDS, _MOST_READ = 100, 2048, 300  # any text repeats a few of
 _BINS, _CHI_SQUARE, _SPARE_REPEATS = 16, 45, 2  # random values exceed these once in 10,000 times
 _FEWEST_SUSPECTS, _GAPS = 8, 8  # noise goes on past its last high id, by a few of the gaps between them
 _MESSAGE = re.compile(rb"[ -~\t\r\n]{64,}")
-_LONGEST_MESSAGE, _FEWEST_CHARACTERS = 1 << 16, 12  # a run of one id can be printable too
+_LONGEST_MESSAGE, _FEWEST_CHARACTERS = (
+    1 << 16,
+    12,
+)  # ids in a narrow band can be printable too, but share their high byte
 
 
 def is_random(ids: Array) -> bool:
@@ -26,7 +29,7 @@ def is_random(ids: Array) -> bool:
         return False
     counts, expected = np.bincount(ids // (_VALUES // _BINS), minlength=_BINS), len(ids) / _BINS
     repeats = len(ids) - len(np.unique(ids))
-    is_even = np.sum((counts - expected) ** 2) / expected < _CHI_SQUARE
+    is_even = counts.min() > 0 and np.sum((counts - expected) ** 2) / expected < _CHI_SQUARE
     return bool(is_even and repeats <= _SPARE_REPEATS + len(ids) ** 2 / _VALUES)
 
 
@@ -59,7 +62,7 @@ def _final_message(case: Case) -> list[Span]:
         return []
     tail = shard.data.read(max(size - _LONGEST_MESSAGE, 0), _LONGEST_MESSAGE).tobytes()
     text = _MESSAGE.match(tail[::-1])
-    if not text or len(set(text[0])) < _FEWEST_CHARACTERS or text.end() == size:
+    if not text or min(len(set(text[0][half::2])) for half in (0, 1)) < _FEWEST_CHARACTERS or text.end() == size:
         return []
     return [Span((size - text.end()) // shard.width, case.extent)]
 
