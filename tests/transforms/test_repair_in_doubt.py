@@ -329,3 +329,10 @@ def test_bare_ids_that_end_in_printable_units_are_no_error_page():
     units = np.random.default_rng(0).integers(0x7D22, 0x7D54, size=300)
     np.concatenate([joined(words()), units]).astype("<u2").tofile("a.bin")
     assert faults(shardlens.check("a.bin")) == []
+
+
+def test_conversations_of_which_the_last_lack_their_opening_mark():
+    turns = [[50257, 7220, *row[: 20 + number % 37]] for number, row in enumerate(texts.documents("gpt2")[:360])]
+    rows = [joined(turns[first : first + 3]) for first in range(0, 360, 3)]
+    write_pair("a", rows[:100] + [row[1:] for row in rows[100:]])
+    assert "pair-mismatch" not in faults(shardlens.check("a"))

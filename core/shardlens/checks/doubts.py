@@ -72,6 +72,12 @@ def _usual_share_with_strays(case: Case) -> float:
     return (sum(map(np.count_nonzero, placed)) + 1) / (sum(map(len, placed)) + 1)
 
 
+def _open_alike(excerpt: Excerpt) -> bool:
+    """As the conversations of a source with another template do. Misplaced data opens with any id."""
+    after_misses = excerpt.offsets[1:][excerpt.states == frames.CONTRADICTED]
+    return commonest(excerpt.ids.take(after_misses, mode="clip"))[1] > _MAJORITY
+
+
 def _chance_of(case: Case, doubt: Doubt, usual_strays: float) -> float:
     """That a healthy shard has such a range, given how often this one has unmarked ends and inner marks elsewhere."""
     excerpt = excerpt_of(case, doubt.first, doubt.stop + 1)
@@ -88,7 +94,7 @@ def _chance_of(case: Case, doubt: Doubt, usual_strays: float) -> float:
     is_periodic = case.profile is None and case.shard.row_length and not case.frame.padding and usual_strays > _MAJORITY
     # A row that is packed with several documents may start with the rest of a long one, and so without BOS.
     is_packed = not (case.frame.closers or case.frame.padding or case.shard.row_length) and usual_strays > _USUAL_ENDING
-    is_packed = is_packed and (doubt.missed < _LONG_STREAK or miss_rate > _USUAL_ENDING)
+    is_packed = is_packed and (doubt.missed < _LONG_STREAK or miss_rate > _USUAL_ENDING or _open_alike(excerpt))
     if is_packed or case.facts.boundaries_met - doubt.met < _FEWEST_ALIKE or miss_rate > _MAJORITY or is_periodic:
         return 1
     return float(judged * miss_rate**doubt.missed * usual_strays ** min(strays, doubt.missed))
