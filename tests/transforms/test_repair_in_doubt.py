@@ -235,8 +235,9 @@ def test_the_index_of_the_same_rows_of_several_documents_in_another_order(name, 
     write_pair("a", rows, "int32")
     Path("a.idx").write_bytes(index_bytes([len(row) for row in reversed(rows)], "int32"))
     assert faults(shardlens.check("a")) == ["pair-mismatch"]
-    assert kept() == ([] if name == "gpt2" else documents)  # end marks may close turns
-    assert shardlens.repair("a", "asked/out", eos="50256" if name == "gpt2" else None).outputs[0].sequences == 150
+    assert kept() == []  # the marks may divide turns
+    if name == "gpt2":
+        assert shardlens.repair("a", "asked/out", eos="50256").outputs[0].sequences == 150
 
 
 def test_spaces_that_a_byte_has_shifted_are_no_padding():
@@ -336,3 +337,11 @@ def test_conversations_of_which_the_last_lack_their_opening_mark():
     rows = [joined(turns[first : first + 3]) for first in range(0, 360, 3)]
     write_pair("a", rows[:100] + [row[1:] for row in rows[100:]])
     assert "pair-mismatch" not in faults(shardlens.check("a"))
+
+
+@pytest.mark.parametrize("lengths", [range(64, 6400, 16), [1024, 1024, 1024, 1024, 1024, 0] * 40])
+def test_a_stream_in_rows_of_several_lengths(lengths):
+    lengths = [length or 100 + 3 * number for number, length in enumerate(lengths)]
+    ids, ends = joined(texts.documents("gpt2")), np.cumsum(lengths)
+    write_pair("a", np.split(ids, ends[ends < len(ids)]))
+    assert faults(shardlens.check("a")) == []

@@ -10,14 +10,15 @@ from shardlens.checks.case import Case
 from shardlens.checks.frames import FREQUENT
 from shardlens.checks.likely_marks import Mark
 from shardlens.dataset.passes import Span
-from shardlens.findings import Severity, finding
+from shardlens.findings import Action, Severity, finding
 from shardlens.shards.ragged import Array, commonest, frequency
 
 _FEWEST, _MAJORITY = 3, 0.5  # fewer marks or documents can agree by chance
 _CHANCE_COUNT, _CHANCE_SHARE, _TINY_SHARD_SHARE = 2, 0.1, 0.7  # boundaries that may meet a mark by chance
 _FEWEST_MARKS_EACH, _ONE_EACH = 0.1, 0.7  # for each document: a rarer id ends none, and a sample may miss some
 _MARKS_MET = 0.4  # the share of the marks that clears an index by lying at its boundaries
-_ROW_LENGTHS, _ROWS_SHARE = 3, 0.9  # so few lengths for so many sequences are those of packed rows
+_ROW_LENGTHS, _ROWS_SHARE = 3, 0.75  # so few lengths for so many sequences are those of packed rows
+_ROUND_STEP = 8  # and so are lengths that differ only by multiples of this, as in a warm-up
 _VARIED = 0.25  # the share of distinct ids from which on they are text
 _NEAR_SIZE = 0.25  # a share by which other data would seldom come so near
 _FIRST_DOCUMENTS = 4096  # bounds the reads
@@ -49,6 +50,8 @@ def _boundaries_mean_something(case: Case, mark: Mark) -> bool:
     """They meet the mark or, as in chat data, some other id again and again."""
     edges = case.edges
     near = np.any(np.array([edges.last, edges.before_last, edges.first, edges.second]) == mark.id, axis=0)
+    if edges.closes_document.sum() >= _FEWEST and near[edges.closes_document].mean() > _TINY_SHARD_SHARE:
+        return True
     uncut = near[edges.lengths != case.shard.longest]  # long documents are split at one length, wherever that falls
     if near.sum() > _CHANCE_COUNT + _CHANCE_SHARE * len(near) or uncut.sum() > _TINY_SHARD_SHARE * len(uncut):
         return True
@@ -57,14 +60,20 @@ def _boundaries_mean_something(case: Case, mark: Mark) -> bool:
     return repeated >= _MAJORITY and repeated * len(near) >= _FEWEST
 
 
+def _are_rows(lengths: Array) -> bool:
+    """The last may be what was left."""
+    counts = np.sort(np.unique(lengths, return_counts=True)[1])[-_ROW_LENGTHS:]
+    are_round = len(lengths) > _ROUND_STEP and np.gcd.reduce(np.diff(lengths[:-1])) >= _ROUND_STEP
+    return bool(are_round or counts[counts > 1].sum() >= _ROWS_SHARE * (len(lengths) - 1))
+
+
 def _is_missed(case: Case, mark: Mark) -> bool:
     """Whether the data has this mark, and the boundaries lie anywhere but there."""
     first, (rows, columns) = _first_offsets(case), np.nonzero(case.sample.windows == mark.id)
     places = case.sample.starts[rows] + columns
     if len(places) < _FEWEST or len(first) < _FEWEST or _marks_each(case, mark) < _FEWEST_MARKS_EACH:
         return False
-    counts = np.sort(np.unique(np.diff(first), return_counts=True)[1])[-_ROW_LENGTHS:]
-    if counts[counts > 1].sum() >= _ROWS_SHARE * (len(first) - 2) or _boundaries_mean_something(case, mark):
+    if _are_rows(np.diff(first)) or _boundaries_mean_something(case, mark):
         return False
     early = places[places < first[-1]]
     return not len(early) or bool(np.mean(np.isin(early + 1, first) | np.isin(early, first)) <= _MARKS_MET)
@@ -81,7 +90,7 @@ def _has_moved(case: Case, mark: Mark) -> bool:
     return any(shift not in harmless for shift in offsets.shifts_by_lengths(case.shard, mark.id, mark.leads))
 
 
-def _closes_the_file(case: Case, mark: Mark) -> bool:
+def _lies_at_its_edge(case: Case, mark: Mark) -> bool:
     edge = 0 if mark.leads else case.shard.stored_tokens - 1
     return mark.id in case.shard.ids(edge, edge + 1)
 
@@ -90,20 +99,26 @@ def _is_whole_by_itself(case: Case, mark: Mark) -> bool:
     """Chat has marks inside too. The data of another index ends with its mark, and has a size of its own."""
     shard, is_one_each = case.shard, _ONE_EACH < _marks_each(case, mark) < 1 / _ONE_EACH
     is_near = abs(shard.stored_tokens - (shard.tokens or 0)) < _NEAR_SIZE * shard.stored_tokens
-    return _closes_the_file(case, mark) and (is_one_each or not (is_near or mark.leads))
+    return _lies_at_its_edge(case, mark) and (is_one_each or not (is_near or mark.leads))
+
+
+def _advice(case: Case, mark: Mark) -> tuple[str, Action | None]:
+    advice = "Find the index that was written with it"
+    if not has_several_marks_each(case):
+        return f"{advice}, or rebuild one from the marks:", case.repair()
+    if mark.leads:
+        return f"{advice}, unless the rows were cut so on purpose.", None
+    return f"{advice}. If each end mark closes a document, rebuild one:", case.repair(eos=str(mark.id))
 
 
 def _without_index(case: Case, mark: Mark, severity: Severity) -> Case:
     shard, verb = case.shard, "belongs" if severity == "error" else "may belong"
+    sizes = f" It declares {shard.tokens or 0:,} tokens; there are {shard.stored_tokens:,}." * (shard.extra_bytes != 0)
     message = (
-        f"{storage.file_name(shard.path)} {verb} to other data: its sequence boundaries miss the end marks "
-        f"(id {mark.id}) in {shard.data_name}. "
-        f"It declares {shard.tokens or 0:,} tokens; there are {shard.stored_tokens:,}."
+        f"{storage.file_name(shard.path)} {verb} to other data: its sequence boundaries miss the "
+        f"{'opening' if mark.leads else 'end'} marks (id {mark.id}) in {shard.data_name}.{sizes}"
     )
-    advice, action = "Find the index that was written with it, or rebuild one from the end marks:", case.repair()
-    if not mark.leads and has_several_marks_each(case):
-        advice = "Find the index that was written with it. If each end mark closes a document, rebuild one:"
-        action = case.repair(eos=str(mark.id))
+    advice, action = _advice(case, mark)
     found = finding("pair-mismatch", message, advice, action, severity=severity, end_mark=mark.id)
     bare = replace(shard, index=None, tokens=None, document_starts=None, modes=None, empty_sequences=0)
     conventions = replace(case.conventions, separator=mark.id, separator_leads=mark.leads, packed=True)
@@ -129,7 +144,7 @@ def detect(case: Case) -> Case:
     missed = [mark for mark in marks if _is_missed(case, mark)]
     if foreign := next((mark for mark in missed if _is_whole_by_itself(case, mark)), None):
         return _without_index(case, foreign, "error")
-    if case.profile and not has_other_size and (closing := [mark for mark in missed if _closes_the_file(case, mark)]):
-        return _without_index(case, closing[0], "warning")  # or a writer cut one stream into uneven pieces
+    if case.profile and not has_other_size and (at_edges := [mark for mark in missed if _lies_at_its_edge(case, mark)]):
+        return _without_index(case, at_edges[0], "warning")  # or a writer cut one stream into uneven pieces
     # Nothing shows that any sequence is in place. With this frame, the scan says so.
     return replace(case, frame=missed[0].frame) if missed and has_other_size else case

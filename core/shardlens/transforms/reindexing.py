@@ -51,8 +51,8 @@ def _why_marks_fail(case: Case, conventions: Conventions) -> str | None:
         return None
     if turns.marks_divide_turns(case.sample.ids, conventions.separator):
         return "its marks end the turns of conversations, so they don't show where a conversation ends"
-    if not case.conventions.separator_leads and foreign_index.has_several_marks_each(case):
-        return "the old one has fewer sequences than there are end marks, so those may end the turns of conversations"
+    if foreign_index.has_several_marks_each(case):
+        return "the old one has fewer sequences than there are marks, so those may divide the turns of conversations"
     return None
 
 
