@@ -345,3 +345,9 @@ def test_a_stream_in_rows_of_several_lengths(lengths):
     ids, ends = joined(texts.documents("gpt2")), np.cumsum(lengths)
     write_pair("a", np.split(ids, ends[ends < len(ids)]))
     assert faults(shardlens.check("a")) == []
+
+
+def test_codes_that_a_lost_byte_makes_look_swapped():
+    write_pair("a", rows := rows_of(codes((), ()), 512))
+    patch("a.bin", 100, b"", 1)
+    assert [row for row in kept() if row not in rows] == []

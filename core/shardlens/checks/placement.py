@@ -53,7 +53,8 @@ def _may_be_inserted(case: Case, start: int) -> list[Span]:
 def _out_of_step(case: Case) -> list[Span]:
     """Under an unknown tokenizer, ids that are shifted by a byte can pass for swapped ones."""
     is_odd = case.shard.extra_bytes % case.shard.width != 0
-    return [*case.claims.get("misaligned", ()), *(case.claims.get("byte-swapped", ()) if is_odd else ())]
+    everything = [Span(0, case.extent)] if case.has("byte-swapped") and not case.profile else []
+    return [*case.claims.get("misaligned", ()), *(case.claims.get("byte-swapped", everything) if is_odd else ())]
 
 
 def _starts_in_place(case: Case) -> bool:
