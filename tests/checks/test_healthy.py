@@ -167,11 +167,12 @@ def test_uniform_random_ids_are_no_fault_without_a_tokenizer():
     assert faults(shardlens.check("a")) == []
 
 
-@pytest.mark.parametrize(("rows_with_it", "expected"), [(60, []), (1, ["id-out-of-range"])])
-def test_a_negative_id_that_recurs_is_a_placeholder(rows_with_it, expected):
-    rows = texts.documents("gpt2")[:60]
-    write_pair("a", [[*row[:9], -200, *row[9:]] for row in rows[:rows_with_it]] + rows[rows_with_it:], "int32")
-    report = shardlens.check("a", "gpt2")
+@pytest.mark.parametrize(("rows_with_it", "expected"), [(60, []), (3, []), (1, ["id-out-of-range"])])
+@pytest.mark.parametrize("dtype", ["int32", "int16"])
+def test_a_negative_id_that_recurs_is_a_placeholder(rows_with_it, expected, dtype):
+    rows = texts.documents("t5")[:60]
+    write_pair("a", [[*row[:9], -200, *row[9:]] for row in rows[:rows_with_it]] + rows[rows_with_it:], dtype)
+    report = shardlens.check("a", "t5")
     assert faults(report) == expected
     assert ("placeholder-ids" in [found.code for found in report.findings]) == (not expected)
 

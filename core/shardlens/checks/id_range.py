@@ -17,7 +17,7 @@ from shardlens.tokenizers.catalogue import CATALOGUE
 
 _FEW_ADDED, _MANY_ADDED, _FEWEST_USES = 16, 1024, 3  # added ids come right after the vocabulary; damage seldom does
 _FEWEST_FAR_USES, _FEWEST_FAR_IDS, _MOST_DISTINCT = 32, 8, 0.8  # further off, only ids that recur are taken as added
-_MOST_PLACEHOLDERS = 4
+_MOST_PLACEHOLDERS, _FEWEST_PLACEHOLDERS = 4, 3  # distinct ones, and uses of each
 _WIDESPREAD = 0.5  # a share of the data; damage seldom reaches so far
 _PARTS_COMPARED = 8  # the first that have suspects, whose examples show whether ids recur
 
@@ -31,9 +31,10 @@ def stated_limit(case: Case) -> int | None:
 
 def _placeholders(case: Case) -> list[int]:
     """Negative ids that a model replaces. Damage makes -1, or many different ones."""
-    tokens, counts = np.unique(case.sample.ids[case.sample.ids < -1], return_counts=True)
+    ids = np.concatenate(case.facts.suspect_ids or [case.sample.ids[:0]])
+    tokens, counts = np.unique(ids[ids < -1], return_counts=True)
     are_few = len(tokens) <= _MOST_PLACEHOLDERS and tokens.min(initial=0) >= LOWEST_PLACEHOLDER
-    return list(tokens[(counts >= _FEWEST_USES) & (tokens != IGNORED_LABEL)].tolist()) if are_few else []
+    return list(tokens[(counts >= _FEWEST_PLACEHOLDERS) & (tokens != IGNORED_LABEL)].tolist()) if are_few else []
 
 
 def diagnose_placeholders(case: Case) -> Iterator[Conclusion]:
@@ -60,7 +61,7 @@ def _beyond(case: Case, limit: int) -> list[Cluster]:
     unclaimed = set(case.unclaimed([Span(cluster.start, cluster.stop) for cluster in clusters]))
     for cluster in clusters:
         start, stop = cluster.start, cluster.stop
-        if (start, stop) in unclaimed and not 0 <= cluster.smallest < limit:
+        if (start, stop) in unclaimed and not 0 <= cluster.smallest < limit and cluster.smallest not in rules.allowed:
             beyond.append(cluster)
         elif not any(claim.start <= start and stop <= claim.stop for claim in case.claimed_spans):
             ids = case.shard.ids(start, stop)

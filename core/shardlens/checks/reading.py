@@ -11,7 +11,7 @@ from shardlens.dataset.passes import Span
 from shardlens.findings import finding
 from shardlens.formats import width
 from shardlens.shards.boundaries import Rescaled
-from shardlens.shards.columns import IGNORED_LABEL
+from shardlens.shards.columns import LOWEST_PLACEHOLDER
 from shardlens.shards.ragged import Array
 from shardlens.shards.sample import Sample, distinct_per_row, in_order, inverted, take
 from shardlens.shards.shard import Dtype, Shard
@@ -57,7 +57,7 @@ def _real_dtype(case: Case) -> Dtype | None:
         as_floats = np.mean(case.sample.windows[0] > 0) if len(case.sample.starts) else 1
         as_integers = width.share_like_ids(content, shard.width)
         return width.dtype_of_width(shard.width) if as_integers > max(_NEARLY_ALL, as_floats) else None
-    if shard.dtype == np.int16 and np.any(case.sample.ids < IGNORED_LABEL):
+    if shard.dtype == np.int16 and np.any(case.sample.ids < LOWEST_PLACEHOLDER):
         return np.dtype("<u2") if _quality(shard.with_ids(dtype=np.dtype("<u2"))) == _KNOWN_TEXT else None
     if np.count_nonzero(content) < _FEWEST_BYTES:
         return None

@@ -109,7 +109,7 @@ def _note_suspects(facts: Facts, ids: Array, start: int, text: Array | None, rul
     columns = (places[cuts] + start, places[ends - 1] + start + 1, ends - cuts)
     extremes = (np.minimum.reduceat(values, cuts), np.maximum.reduceat(values, cuts))
     facts.clusters += map(Cluster, *(column.tolist() for column in (*columns, *extremes)))
-    facts.suspect_ids = facts.suspect_ids or [values[:_KEPT_SUSPECTS].copy()]
+    facts.suspect_ids = [np.concatenate([*facts.suspect_ids, values[:_KEPT_SUSPECTS]])[:_KEPT_SUSPECTS]]
 
 
 def _block_heads(ids: Array) -> Array:
