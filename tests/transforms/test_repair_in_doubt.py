@@ -351,3 +351,18 @@ def test_codes_that_a_lost_byte_makes_look_swapped():
     write_pair("a", rows := rows_of(codes((), ()), 512))
     patch("a.bin", 100, b"", 1)
     assert [row for row in kept() if row not in rows] == []
+
+
+@pytest.mark.parametrize("sizes", [(4096, 20_480), (20_480, 4096), (3001, 9001, 5000)])
+def test_a_download_of_bare_ids_that_started_several_times(sizes):
+    data = np.array(joined(texts.documents("gpt2")[:60]), "<u2").tobytes()
+    Path("a.bin").write_bytes(b"".join(data[:size] for size in sizes) + data)
+    shardlens.repair("a.bin", "out")
+    assert Path("out.bin").read_bytes() == data
+
+
+@pytest.mark.parametrize("ending", [[628], [50256, 198]])
+def test_a_source_that_comes_twice_between_other_separators_is_no_restarted_download(ending):
+    rows = [[*row[:-1], *ending] for row in texts.documents("gpt2")[:60]]
+    np.array(joined(rows[:20] + rows), "<u2").tofile("a.bin")
+    assert "bin-trailing-bytes" not in faults(shardlens.check("a.bin"))

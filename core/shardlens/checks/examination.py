@@ -154,7 +154,7 @@ def examine(
     opened = probe.open_case(shard, settings, candidates)
     try:
         case = _diagnosed(opened, pool, progress)
-        if (mended := restarts.undo_in_bare_ids(opened, case)) is not opened:
+        if mended := restarts.undo_in_bare_ids(opened, case):
             case = _diagnosed(mended, pool, progress)
     except Undecodable as error:
         found = finding("idx-inconsistent", error.message, error.fix)

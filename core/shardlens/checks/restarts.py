@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -17,18 +18,19 @@ from shardlens.storage.derived import Joined, Piece
 _CHUNK = 1 << 22
 _SHORTEST_REPEAT, _FEWEST_VALUES = 256, 16  # bytes of the head or ids elsewhere, and distinct bytes: text repeats too
 _HEAD_BYTES, _MOST_HEADS = 1024, 64  # a shared prompt can start many documents, so few are followed up
-_PADDING = 4  # equal ids, like the file's last, at the end of a row
+_MOST_ATTEMPTS = 8
+_NEAR_IDS = 4  # a newline or two may lie between a mark and a document's edge; so many equal ids are padding
 _GLANCES, _GLANCE_BYTES = 16, 4096  # in a quick check, instead of comparing every byte
 _STARTED_AGAIN = "started again, and was added to its first part"
 _ADVICE = "Download it again, or leave one copy out:"
 
 
-def _repeats_head(data: Source, size: int, thorough: bool) -> bool:
-    """Whether the first `size` bytes come again at once, as far as the file goes."""
-    length, step = min(size, data.size - size), _CHUNK if thorough else _GLANCE_BYTES
+def _comes_again(data: Source, first: int, size: int, place: int, thorough: bool = True) -> bool:
+    """Whether `size` bytes come again at a later place, as far as the file goes."""
+    length, step = min(size, data.size - place), _CHUNK if thorough else _GLANCE_BYTES
     starts = range(0, length, step if thorough else max(step, length // _GLANCES))
     counts = ((start, min(step, length - start)) for start in starts)
-    return all(np.array_equal(data.read(start, count), data.read(size + start, count)) for start, count in counts)
+    return all(np.array_equal(data.read(first + at, count), data.read(place + at, count)) for at, count in counts)
 
 
 def _heads(data: Source, reach: int) -> Iterator[int]:
@@ -39,14 +41,17 @@ def _heads(data: Source, reach: int) -> Iterator[int]:
             yield start + place
 
 
-def _new_start(data: Source, reach: int) -> int | None:
-    """The size of a first part that comes again at once, if it is within reach."""
+def _attempts(data: Source, reach: int) -> list[int]:
+    """The sizes of the parts before the file's last start, each of which is a beginning of what follows them."""
     if not _is_varied(data, 0, _HEAD_BYTES):
-        return None
-    heads = (
-        place for place in islice(_heads(data, min(reach, data.size // 2 + 1)), _MOST_HEADS) if place >= _HEAD_BYTES
-    )
-    return next((size for size in heads if size <= data.size / 2 and _repeats_head(data, size, True)), None)
+        return []
+    starts = [0, *(place for place in islice(_heads(data, reach), _MOST_HEADS) if place >= _HEAD_BYTES)]
+    several = (starts[:count] for count in range(min(len(starts), _MOST_ATTEMPTS + 1), 2, -1))
+    for edges in (*several, *([0, start] for start in starts[1:])):
+        sizes, last = np.diff(edges).tolist(), edges[-1]
+        if last + max(sizes) <= data.size and all(map(partial(_comes_again, data, place=last), edges, sizes)):
+            return list(sizes)
+    return []
 
 
 def _overlap(data: Source, size: int) -> int | None:
@@ -73,14 +78,14 @@ def _repeat(data: Source, extra: int, id_width: int, thorough: bool) -> tuple[in
     if (
         _SHORTEST_REPEAT <= extra <= data.size / 2
         and _is_varied(data, 0, extra)
-        and _repeats_head(data, extra, thorough)
+        and _comes_again(data, 0, extra, extra, thorough)
     ):
         return 0, extra
     if not thorough:
         return None
     if extra >= _SHORTEST_REPEAT * id_width and (start := _overlap(data, extra)) is not None:
         return start, extra
-    return (0, size) if (size := _new_start(data, data.size)) else None
+    return (0, size) if (size := sum(_attempts(data, data.size))) else None
 
 
 def _without_repeat(case: Case, start: int, size: int, cause: str, severity: Severity = "error") -> Case:
@@ -91,7 +96,9 @@ def _without_repeat(case: Case, start: int, size: int, cause: str, severity: Sev
     case = replace(
         case, shard=replace(mended, tokens=mended.stored_tokens) if shard.is_bare and shard.tokens else mended
     )
-    message = f"{shard.data_name} has its bytes {start:,} to {start + size:,} twice in a row: a download {cause}."
+    message = (
+        f"{shard.data_name} has its bytes {start:,} to {start + size:,} again right after them: a download {cause}."
+    )
     first = case.shard.boundaries.ended_by(max(start + size - shard.header_bytes, 0) // shard.width)
     ranges = [Range((start + size, data.size), (first, shard.boundaries.count))]
     sizes = {"extra_bytes": size, **byte_counts(data.size, expected)}
@@ -110,30 +117,29 @@ def undo(case: Case) -> Case:
     return _without_repeat(case, *repeat, cause)
 
 
-def _is_repeated_by_design(examined: Case, length: int) -> bool:
-    """The first ids come a third time, or are all there is, or are whole documents."""
-    shard, found = examined.shard, examined.conventions
-    following = shard.ids(2 * length, 2 * length + _HEAD_BYTES // shard.width)
+def _ends_amid_a_document(examined: Case, first: int, length: int) -> bool:
+    """For some ids that repeat the file's first. By design they would be whole documents, rows or epochs."""
+    shard, end = examined.shard, first + length
+    following = shard.ids(end, end + _HEAD_BYTES // shard.width)
     if np.array_equal(following, shard.ids(0, len(following))):
-        return True
-    guesses = likely_marks.at_the_edges(examined)
-    openers = [found.bos, *(mark.id for mark in guesses if mark.leads and not examined.profile)]
-    closers = [found.eos, *(mark.id for mark in guesses if not mark.leads)]
-    ending = shard.ids(2 * length - _PADDING, 2 * length)
-    is_padded = np.all(ending == ending[0]) and ending[0] == shard.ids(shard.stored_tokens - 1, shard.stored_tokens)[0]
-    return bool(following[0] in openers or ending[-1] in closers or is_padded)
+        return False
+    found, guesses = examined.conventions, likely_marks.at_the_edges(examined)
+    marks = [mark for mark in (found.eos, found.bos) if mark is not None and mark in examined.sample.ids]
+    marks = marks if examined.profile else [*marks, *(mark.id for mark in guesses)]
+    around = shard.ids(end - _NEAR_IDS, end + 1)
+    is_padded = np.all(around[:-1] == shard.ids(shard.stored_tokens - 1, shard.stored_tokens))
+    return bool(marks and not is_padded and not np.isin(around, marks).any())
 
 
-def undo_in_bare_ids(opened: Case, examined: Case) -> Case:
+def undo_in_bare_ids(opened: Case, examined: Case) -> Case | None:
     """They have no size to give it away. A long first part causes other findings, so only then is all searched."""
     shard = opened.shard
     if not shard.is_bare or shard.tokens is None or shard.data.seeks or opened.settings.quick:
-        return opened
+        return None
     has_faults = any(found.severity != "note" for found in examined.findings)
-    if (size := _new_start(shard.data, shard.data.size if has_faults else _CHUNK)) is None:
-        return opened
-    if size % shard.width:
-        return _without_repeat(opened, 0, size, _STARTED_AGAIN)
-    if _is_repeated_by_design(examined, size // shard.width):
-        return opened
-    return _without_repeat(opened, 0, size, f"probably {_STARTED_AGAIN}", "warning")
+    sizes = _attempts(shard.data, shard.data.size if has_faults else _CHUNK)
+    if any(size % shard.width for size in sizes):
+        return _without_repeat(opened, 0, sum(sizes), _STARTED_AGAIN)
+    if sizes and _ends_amid_a_document(examined, sum(sizes) // shard.width, max(sizes) // shard.width):
+        return _without_repeat(opened, 0, sum(sizes), f"probably {_STARTED_AGAIN}", "warning")
+    return None
