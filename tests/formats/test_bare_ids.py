@@ -250,8 +250,8 @@ def test_wide_text_with_a_byte_order_mark_may_have_a_few_control_characters():
 def test_masks_positions_and_offsets_beside_an_array_of_ids():
     Path("data").mkdir()
     ids = gpt2()[: 20 * 1024].reshape(20, 1024)
-    np.save("data/input_ids.npy", ids)
-    np.save("data/attention_mask.npy", np.ones_like(ids))
+    np.save("data/train_no_mask.npy", ids)
+    np.save("data/attention_mask_train.npy", np.ones_like(ids))
     np.save("data/train_position_ids_0.npy", np.tile(np.arange(1024), (20, 1)))
     np.save("data/corpus.jsonl.idx.npy", np.cumsum(np.random.default_rng(0).integers(50, 9000, 500)))
     report = shardlens.check("data")

@@ -6,8 +6,9 @@ import tokenize
 
 import numpy as np
 
+from shardlens import storage
 from shardlens.findings import finding
-from shardlens.formats import offset_tables, width
+from shardlens.formats import side_arrays, width
 from shardlens.formats.format import File, Format
 from shardlens.formats.kinds import Kind, Nature, layout
 from shardlens.shards.boundaries import Rows
@@ -39,10 +40,10 @@ def _read(file: File) -> Shard:
         raise Kind(f"a NumPy array of {dtype}, shape {shape}", Nature.UNRELATED, advice).refusal(data.name)
     if by_column and tokens > max(shape):
         raise layout("a NumPy array stored by column", "Save it again with numpy.ascontiguousarray.").refusal(data.name)
-    if file.dtype is None and len(shape) == 1 and dtype.itemsize > 2:
-        stored = min(tokens * dtype.itemsize, data.size - header.tell())
-        if offset_tables.are_offsets(width.sample_of(data, header.tell(), stored)):
-            raise offset_tables.KIND.refusal(data.name)
+    content = width.sample_of(data, header.tell(), min(tokens * dtype.itemsize, data.size - header.tell()))
+    kind = side_arrays.of_array(storage.file_name(data.name), len(shape) == 1, content, dtype)
+    if kind and file.dtype is None:
+        raise kind.refusal(data.name)
     rows = Rows(tokens // shape[-1], shape[-1]) if len(shape) > 1 and tokens else None
     ids = Column(data, dtype, header.tell())
     return Shard(data.name, Layout("npy", "numpy"), (ids,), (data,), tokens, rows.count if rows else 1, rows)

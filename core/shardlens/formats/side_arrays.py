@@ -1,8 +1,13 @@
-"""Arrays that lie beside the ids: trainers' caches, masks and lengths. They are small integers, so the name tells."""
+"""Arrays that lie beside the ids: trainers' caches, masks and lengths. They are small integers, as ids are."""
 
 import re
 
-from shardlens.formats.kinds import Kind, Nature
+import numpy as np
+
+from shardlens.formats import offset_tables
+from shardlens.formats.kinds import STATE_DTYPE, Kind, Nature
+from shardlens.shards.ragged import Array
+from shardlens.shards.shard import Dtype
 
 _CACHE = Kind(
     "a trainer's index cache",
@@ -16,15 +21,27 @@ _CACHE_NAME = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-_COLUMN = Kind(
-    "by its name a mask, positions or lengths",
-    Nature.UNRELATED,
-    "Give the file of ids that it goes with. If it does hold ids, give it another name.",
-)
-_COLUMN_NAME = re.compile(
-    r"(.*[._-])?(masks?|(position|token_type|segment)_ids|lengths|(seq|doc)_?lens)([._-]\d+)?\.npy", re.DOTALL | re.I
-)
+_COLUMN = Kind("a mask, or an array of positions or lengths", Nature.UNRELATED, f"Give the ids' file. {STATE_DTYPE}")
+_PER_TOKEN_NAME = re.compile(r"(?i)mask|position|token_type|segment|weight")
+_LENGTHS_NAME = re.compile(r"(?is)(.*[._-])?(lengths|(seq|doc)?_?lens)([._-].*)?\.npy")
+_NEARLY_ALL = 0.9
 
 
 def recognise(name: str) -> Kind | None:
-    return _CACHE if _CACHE_NAME.fullmatch(name) else _COLUMN if _COLUMN_NAME.fullmatch(name) else None
+    return _CACHE if _CACHE_NAME.fullmatch(name) else None
+
+
+def _count_or_stay(values: Array) -> bool:
+    """They change only by one, or back to where they began."""
+    steps = np.diff(values.astype(np.int64))
+    return bool(
+        np.sum((np.abs(steps) == 1) | ((steps < 0) & (values[1:] <= 1))) >= _NEARLY_ALL * np.count_nonzero(steps)
+    )
+
+
+def of_array(name: str, is_flat: bool, content: Array, dtype: Dtype) -> Kind | None:
+    """From a sample of the bytes of a `.npy`. A name alone would hide ids, and the values alone a shard for tests."""
+    if is_flat and dtype.itemsize > 2 and offset_tables.are_offsets(content):
+        return offset_tables.KIND
+    is_column = _PER_TOKEN_NAME.search(name) and _count_or_stay(content.view(dtype))
+    return _COLUMN if is_column or (is_flat and _LENGTHS_NAME.fullmatch(name)) else None
