@@ -94,7 +94,7 @@ def _is_contradicted(frame: Frame, still: Shard, first: int, sure: int) -> bool:
     """Padded rows also fit when they are shifted by whole rows, so that fit alone shows nothing."""
     count, look = still.readable_sequences, _look(still)
     looks = ((start, min(start + look, count)) for start in (first, sure) if start < count)
-    return any(CONTRADICTED in frame.excerpt(still, *look).states for look in looks)
+    return any(CONTRADICTED in frame.excerpt(still, *edges).states for edges in looks)
 
 
 def _mended(case: Case, shift: int, first: int, last: int, sure: int) -> Case:
