@@ -9,7 +9,7 @@ import pytest
 
 import shardlens
 from support import texts
-from support.shards import faults, padded, rows_of, write_pair
+from support.shards import faults, joined, padded, rows_of, write_pair
 
 
 def documents(name):
@@ -186,7 +186,14 @@ def test_bare_ids_with_placeholders_are_signed():
 @pytest.mark.parametrize("length", [1000, 1024])
 def test_padding_of_zeros_across_the_parts_of_a_large_file(left, length):
     rows = padded(
-        [[*row[: 20 + number % 90], 1] for number, row in enumerate(texts.documents("t5")[:300])], 0, length, left
+        [[*row[:-1][: 20 + number % 90], 1] for number, row in enumerate(texts.documents("t5")[:300])], 0, length, left
     )
     np.save("a.npy", np.tile(np.array(rows, "<i8"), (15, 1)))
     assert faults(shardlens.check("a.npy")) == ["duplicate-sequences"]
+
+
+def test_long_conversations_in_sentences():
+    documents = texts.documents("gpt2")[:300]
+    chats = [np.array_split(joined(documents[first : first + 5]), 150) for first in range(0, 300, 5)]
+    write_pair("a", joined(chats), documents=range(0, 60 * 150 + 1, 150))
+    assert faults(shardlens.check("a")) == []

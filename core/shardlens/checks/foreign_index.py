@@ -21,7 +21,7 @@ _ROW_LENGTHS, _ROWS_SHARE = 3, 0.75  # so few lengths for so many sequences are 
 _ROUND_STEP = 8  # and so are lengths that differ only by multiples of this, as in a warm-up
 _VARIED = 0.25  # the share of distinct ids from which on they are text
 _NEAR_SIZE = 0.25  # a share by which other data would seldom come so near
-_FIRST_DOCUMENTS = 4096  # bounds the reads
+_FIRST_DOCUMENTS, _ENDS_READ = 4096, 12  # bound the reads
 
 
 def _candidates(case: Case) -> list[Mark]:
@@ -50,8 +50,6 @@ def _boundaries_mean_something(case: Case, mark: Mark) -> bool:
     """They meet the mark or, as in chat data, some other id again and again."""
     edges = case.edges
     near = np.any(np.array([edges.last, edges.before_last, edges.first, edges.second]) == mark.id, axis=0)
-    if edges.closes_document.sum() >= _FEWEST and near[edges.closes_document].mean() > _TINY_SHARD_SHARE:
-        return True
     uncut = near[edges.lengths != case.shard.longest]  # long documents are split at one length, wherever that falls
     if near.sum() > _CHANCE_COUNT + _CHANCE_SHARE * len(near) or uncut.sum() > _TINY_SHARD_SHARE * len(uncut):
         return True
@@ -74,6 +72,9 @@ def _is_missed(case: Case, mark: Mark) -> bool:
     if len(places) < _FEWEST or len(first) < _FEWEST or _marks_each(case, mark) < _FEWEST_MARKS_EACH:
         return False
     if _are_rows(np.diff(first)) or _boundaries_mean_something(case, mark):
+        return False
+    ends = first[1 : 1 + _ENDS_READ].tolist()  # the sampled sequences may be sentences, and end few documents
+    if np.mean([mark.id in case.shard.ids(end - 1, end + 1) for end in ends]) > _TINY_SHARD_SHARE:
         return False
     early = places[places < first[-1]]
     return not len(early) or bool(np.mean(np.isin(early + 1, first) | np.isin(early, first)) <= _MARKS_MET)
