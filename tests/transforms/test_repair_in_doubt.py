@@ -322,8 +322,8 @@ def test_a_rebuilt_index_says_what_the_marks_cannot_show():
 @pytest.mark.parametrize("left", [False, True])
 def test_a_few_padded_rows_that_were_cut_to_a_round_length(left):
     rows = [[16385, *row, 16384] for row in codes((), (), 400)]
-    write_pair("a", padded([*rows, *((row * 2)[:256] for row in codes((), (), 6))], 0, 1024, left))
-    assert "zero-filled" not in faults(shardlens.check("a"))
+    write_pair("a", padded([*rows, *((row[::-1] * 2)[:256] for row in codes((), (), 6))], 0, 1024, left))
+    assert faults(shardlens.check("a")) == []
 
 
 def test_bare_ids_that_end_in_printable_units_are_no_error_page():

@@ -49,8 +49,12 @@ def excerpt_of(case: Case, first: int, stop: int) -> Excerpt:
 def ends_as_meant(case: Case, excerpt: Excerpt) -> bool:
     """Whether the unmarked sequences end as text does, in another mark, or at one length: all signs of a writer."""
     missed, edges = excerpt.states == frames.CONTRADICTED, case.edges
-    if case.frame.padding or not missed.any():
+    if not missed.any():
         return False
+    if case.frame.padding:
+        starts, stops = excerpt.frame.contents(excerpt.ids, excerpt.offsets)
+        are_cut_alike = commonest((stops - starts)[missed])[1] > _MAJORITY and not excerpt.strays.any()
+        return bool(are_cut_alike and missed.sum() >= _FEWEST_ALIKE)
     endings = np.where(np.isin(edges.last, case.frame.closers), edges.before_last, edges.last)
     tokens, counts = np.unique(endings, return_counts=True)
     usual = tokens[counts >= max(_USUAL_ENDING * len(endings), _FEWEST_ALIKE)]
