@@ -197,3 +197,9 @@ def test_long_conversations_in_sentences():
     chats = [np.array_split(joined(documents[first : first + 5]), 150) for first in range(0, 300, 5)]
     write_pair("a", joined(chats), documents=range(0, 60 * 150 + 1, 150))
     assert faults(shardlens.check("a")) == []
+
+
+def test_a_stream_with_only_bos_in_rows_of_several_lengths():
+    ids, ends = joined([0, *row[:-1]] for row in texts.documents("xlmr")), np.cumsum(range(64, 6400, 16))
+    write_pair("a", np.split(ids, ends[ends < len(ids)]), "int32")
+    assert faults(shardlens.check("a")) == []

@@ -82,8 +82,9 @@ def diagnose_missing_marks(case: Case) -> Iterator[Conclusion]:
     # A bare file may be one long text, and BERT's trainers add [CLS] and [SEP] to sentences themselves.
     sentences = not shard.is_stream and 0 < (shard.documents or 0) < shard.boundaries.count
     doubtful = shard.index is None or profile is None or (sentences and profile.label.startswith("bert"))
-    if not shard.is_stream and occurrences(case.sample.ids, conventions.eos) >= _FEWEST:
-        return  # the marks close the turns of conversations
+    inner_marks = max(occurrences(case.sample.ids, mark) for mark in (conventions.eos, conventions.bos))
+    if not shard.is_stream and inner_marks >= _FEWEST:
+        return  # they divide the turns of conversations, or the documents of a stream in uneven rows
     message = "The documents carry neither BOS nor an end mark, so nothing separates them once a trainer packs them."
     advice = "Unless your trainer adds the marks, tokenize the text again with --append-eod."
     yield Conclusion(finding("no-end-marks", message, advice, severity="note" if doubtful else None))
