@@ -117,7 +117,7 @@ def test_a_download_that_started_again_or_resumed_too_early(packing, reached, re
     rows, content = shard(packing)
     Path("a.bin").write_bytes(content[:reached] + content[resumed:])
     report = shardlens.check("a")
-    assert (faults(report), "twice in a row" in report.findings[0].message) == (["bin-trailing-bytes"], True)
+    assert (faults(report), "repeats its bytes" in report.findings[0].message) == (["bin-trailing-bytes"], True)
     assert repaired() == rows
 
 

@@ -96,9 +96,7 @@ def _without_repeat(case: Case, start: int, size: int, cause: str, severity: Sev
     case = replace(
         case, shard=replace(mended, tokens=mended.stored_tokens) if shard.is_bare and shard.tokens else mended
     )
-    message = (
-        f"{shard.data_name} has its bytes {start:,} to {start + size:,} again right after them: a download {cause}."
-    )
+    message = f"{shard.data_name} repeats its bytes {start:,} to {start + size:,} further on: a download {cause}."
     first = case.shard.boundaries.ended_by(max(start + size - shard.header_bytes, 0) // shard.width)
     ranges = [Range((start + size, data.size), (first, shard.boundaries.count))]
     sizes = {"extra_bytes": size, **byte_counts(data.size, expected)}
