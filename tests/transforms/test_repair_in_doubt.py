@@ -366,3 +366,11 @@ def test_a_source_that_comes_twice_between_other_separators_is_no_restarted_down
     rows = [[*row[:-1], *ending] for row in texts.documents("gpt2")[:60]]
     np.array(joined(rows[:20] + rows), "<u2").tofile("a.bin")
     assert "bin-trailing-bytes" not in faults(shardlens.check("a.bin"))
+
+
+def test_a_short_burst_beside_proven_noise():
+    write_pair("a", rows := [[*row, 2] for row in words()])
+    for place, size in ((40_960, 4096), (80_000, 100)):
+        patch("a.bin", place, np.random.default_rng(size).bytes(size))
+    found = kept()
+    assert ([row for row in found if row not in rows], len(found) > 270) == ([], True)

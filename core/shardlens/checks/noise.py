@@ -51,7 +51,10 @@ def _random_ranges(case: Case) -> list[Span]:
     large = sorted(
         (one for one in case.facts.clusters if one.suspects >= _FEWEST_SUSPECTS), key=lambda one: -one.suspects
     )
-    found = (widened(case, cluster) for cluster in large[: case.shard.data.seeks or _MOST_READ] if is_noise(cluster))
+    if not (proven := set(filter(is_noise, large[: case.shard.data.seeks or _MOST_READ]))):
+        return []
+    # Beside proven noise, a burst of high ids that is too short to test is taken for more of it.
+    found = (widened(case, one) for one in large if one in proven or one.suspects > (one.stop - one.start) / 2)
     return merged(span for span in found if span)
 
 
