@@ -99,7 +99,17 @@ def _chance_of(case: Case, doubt: Doubt, usual_strays: float) -> float:
     # A row that is packed with several documents may start with the rest of a long one, and so without BOS.
     is_packed = not (case.frame.closers or case.frame.padding or case.shard.row_length) and usual_strays > _USUAL_ENDING
     is_packed = is_packed and (doubt.missed < _LONG_STREAK or miss_rate > _USUAL_ENDING or _open_alike(excerpt))
-    if is_packed or case.facts.boundaries_met - doubt.met < _FEWEST_ALIKE or miss_rate > _MAJORITY or is_periodic:
+    # A long document fills several equal rows in succession, so their missing marks are not independent.
+    is_split = (
+        case.shard.row_length and doubt.missed < _FEWEST_ALIKE and 2 * doubt.missed <= case.facts.boundaries_missed
+    )
+    if (
+        is_packed
+        or (is_split and not case.frame.padding)
+        or case.facts.boundaries_met - doubt.met < _FEWEST_ALIKE
+        or miss_rate > _MAJORITY
+        or is_periodic
+    ):
         return 1
     return float(judged * miss_rate**doubt.missed * usual_strays ** min(strays, doubt.missed))
 
