@@ -7,31 +7,9 @@ import pytest
 
 import shardlens
 from support import texts
+from support.doubtful import bases, byte_documents, codes, kept, repaired_stream, words
 from support.generated.layouts import WRITERS
-from support.shards import faults, index_bytes, joined, padded, patch, read_pair, rows_of, write_pair
-
-
-def byte_documents(before=(), after=(256,)):
-    return [[*before, *text.encode(), *after] for text in texts.prose()[:60]]
-
-
-def codes(before, after, count=40):
-    rng = np.random.default_rng(0)
-    return [[*before, *rng.integers(16384, size=rng.integers(200, 400)).tolist(), *after] for _ in range(count)]
-
-
-def kept(path="a"):
-    """Nothing, where the repair refuses."""
-    try:
-        shardlens.repair(path, "out", force=True)
-    except shardlens.ShardlensError:
-        return []
-    return read_pair("out")[0]
-
-
-def repaired_stream(path="a.bin"):
-    notes = shardlens.repair(path, "out").notes
-    return np.fromfile("out.bin", "<u2").tolist(), " ".join(notes)
+from support.shards import faults, joined, padded, patch, rows_of, write_pair
 
 
 @pytest.mark.parametrize(("before", "after"), [((), (256,)), ((257,), ()), ((257,), (256,))])
@@ -64,24 +42,6 @@ def test_a_conversation_in_bare_ids_is_dropped_whole():
     patch("a.bin", 4 * (len(joined(rows[:7])) + 5), b"\xff\xff\xff\x0f")
     shardlens.repair("a.bin", "out")
     assert np.fromfile("out.bin", "<u4").tolist() == joined(rows[:7] + rows[8:])
-
-
-@pytest.mark.parametrize("make", [lambda: texts.documents("gpt2")[:60], byte_documents])
-@pytest.mark.parametrize("dtype", ["<u2", "<u4"])
-@pytest.mark.parametrize(("size", "verdict"), [(2048, "warning"), (20_480, "warning"), (30_001, "broken")])
-def test_a_download_of_bare_ids_that_started_again(make, dtype, size, verdict):
-    data = np.array(joined(make()), dtype).tobytes()
-    Path("a.bin").write_bytes(data[:size] + data)
-    report = shardlens.check("a.bin")
-    assert (report.verdict, faults(report)) == (verdict, ["bin-trailing-bytes"])
-    shardlens.repair("a.bin", "out")
-    assert Path("out.bin").read_bytes() == data
-
-
-def test_whole_documents_that_come_twice_are_no_restarted_download():
-    rows = texts.documents("gpt2")[:60]
-    np.array(joined(rows[:20] + rows), "<u2").tofile("a.bin")
-    assert faults(shardlens.check("a.bin")) == ["duplicate-sequences"]
 
 
 @pytest.mark.parametrize("marked", [list, lambda row: [0, *row], lambda row: [0, *row[:-1]]])
@@ -140,15 +100,6 @@ def test_a_hole_in_an_old_index_does_not_make_it_fairseqs():
     assert kept(path) == rows
 
 
-def test_a_report_says_when_nothing_confirms_the_index():
-    rows = texts.documents("gpt2")[:40]
-    write_pair("marked", rows)
-    write_pair("unmarked", [row[:-1] for row in rows])
-    for name in ("marked", "unmarked"):
-        unchecked = " ".join(shardlens.check(name).shards[0].not_checked)
-        assert ("whether the index was written for this data" in unchecked) == (name == "unmarked")
-
-
 def test_noise_as_long_as_whole_rows_is_not_taken_for_a_shift():
     rows = padded(texts.documents("opt")[:80], 1, 256, left=True)
     write_pair("a", rows)
@@ -161,25 +112,6 @@ def test_wide_bare_ids_that_lost_part_of_one_are_not_read_as_narrow_ones(lost):
     np.array(joined(texts.documents("gpt2")[:60]), "<i8").tofile("a.bin")
     patch("a.bin", 40_000, b"", lost)
     assert "misaligned" in faults(shardlens.check("a.bin"))
-
-
-def bases(count):
-    return np.random.default_rng(0).integers(4, size=count)
-
-
-def test_a_lost_sector_amid_ids_that_often_repeat_zero():
-    write_pair("a", rows := bases(100 * 1024).reshape(100, 1024).tolist())
-    patch("a.bin", 30 * 2048 + 512, bytes(512))
-    assert faults(shardlens.check("a")) == ["zero-filled"]
-    assert kept() == rows[:30] + rows[31:]
-
-
-def test_silences_of_which_one_fills_a_sector_are_no_holes():
-    ids = bases(100 * 512)
-    for start, length in ((2048, 256), (9000, 300), (20_100, 170)):
-        ids[start - 1 : start + length + 1] = [1, *[0] * length, 1]
-    write_pair("a", ids.reshape(100, 512).tolist())
-    assert faults(shardlens.check("a")) == []
 
 
 def test_a_common_zero_past_the_declared_end_is_not_taken_for_appended():
@@ -197,13 +129,6 @@ def test_a_short_file_that_ends_with_its_end_mark_was_not_cut():
     assert kept() == rows[:-3]
 
 
-def words(count=300):
-    """Numbered by frequency, as fairseq does, so that the commonest lie beside the marks."""
-    rng = np.random.default_rng(0)
-    shares = 1 / np.arange(3, 5003)
-    return [(4 + rng.choice(5000, rng.integers(40, 300), p=shares / shares.sum())).tolist() for _ in range(count)]
-
-
 @pytest.mark.parametrize("word", [4, 5, 6, 7])
 @pytest.mark.parametrize("layout", ["megatron", "npy"])
 def test_a_cut_after_a_common_word_does_not_make_it_the_end_mark(word, layout):
@@ -215,29 +140,12 @@ def test_a_cut_after_a_common_word_does_not_make_it_the_end_mark(word, layout):
     assert kept(path) == rows[:last]
 
 
-def test_bare_ids_that_come_twice_and_end_in_a_stray_byte():
-    Path("a.bin").write_bytes(np.array(joined(texts.documents("gpt2")[:60]) * 2, "<u2").tobytes() + b"\n")
-    assert "duplicate-sequences" in faults(shardlens.check("a.bin"))
-
-
 def test_filler_that_stays_joins_nothing():
     ids = joined(codes((), ()))
     ids[3000:5000] = [77] * 2000
     np.array(ids, "<u2").tofile("a.bin")
     left, notes = repaired_stream()
     assert (left, "joined" in notes) == (ids, False)
-
-
-@pytest.mark.parametrize(("name", "marked"), [("gpt2", list), ("xlmr", lambda row: [0, *row[:-1]])])
-def test_the_index_of_the_same_rows_of_several_documents_in_another_order(name, marked):
-    documents = list(map(marked, texts.documents(name)[:150]))
-    rows = [joined(documents[first : first + 3]) for first in range(0, 150, 3)]
-    write_pair("a", rows, "int32")
-    Path("a.idx").write_bytes(index_bytes([len(row) for row in reversed(rows)], "int32"))
-    assert faults(shardlens.check("a")) == ["pair-mismatch"]
-    assert kept() == []  # the marks may divide turns
-    if name == "gpt2":
-        assert shardlens.repair("a", "asked/out", eos="50256").outputs[0].sequences == 150
 
 
 def test_spaces_that_a_byte_has_shifted_are_no_padding():
@@ -258,60 +166,6 @@ def test_a_shift_amid_documents_of_many_sentences(size):
     assert len(found) > 0.95 * len(rows)
 
 
-def test_blocks_that_were_swapped_amid_conversations():
-    turns = [[50257, number % 2, *row[:60], 50258, 198] for number, row in enumerate(texts.documents("gpt2")[:360])]
-    rows = [
-        joined([turn[: 20 + (first * 7) % 37] + turn[-2:] for turn in turns[first : first + 3]]) for first in range(357)
-    ]
-    write_pair("a", rows)
-    data = Path("a.bin").read_bytes()
-    patch("a.bin", 20_480, data[28_672:36_864] + data[20_480:28_672])
-    assert faults(shardlens.check("a")) == ["pair-mismatch"]
-    assert [row for row in kept() if row not in rows] == []
-
-
-@pytest.mark.parametrize("size", [512, 4096, 16_384])
-def test_random_bytes_amid_the_ids_of_an_unknown_tokenizer(size):
-    write_pair("a", rows := [[*row, 2] for row in words()])
-    patch("a.bin", 40_960, np.random.default_rng(size).bytes(size))
-    assert faults(shardlens.check("a")) == ["noise"]
-    ends = 2 * np.cumsum([0, *map(len, rows)])
-    untouched = [
-        row for row, low, high in zip(rows, ends, ends[1:], strict=False) if high <= 40_960 or low >= 40_960 + size
-    ]
-    found = kept()
-    assert [row for row in found if row not in untouched] == []
-    assert len(found) >= len(untouched) - 2
-
-
-@pytest.mark.parametrize("codebook", [(32_000, 40_192), (6000, 50_000)])
-def test_a_few_images_amid_text_are_no_noise(codebook):
-    rows = [[*row, 2] for row in words()]
-    rows[100:102] = [[*image, 2] for image in np.random.default_rng(0).integers(*codebook, size=(2, 1024)).tolist()]
-    write_pair("a", rows)
-    assert faults(shardlens.check("a")) == []
-
-
-@pytest.mark.parametrize("cut", [0, 1])
-def test_an_error_page_after_bare_ids(cut):
-    rows = texts.documents("gpt2")[:60]
-    page = b"<html><head><title>502 Bad Gateway</title></head>\r\n<body>Try again later.</body></html>\r\n"
-    Path("a.bin").write_bytes(np.array(joined(rows), "<u2").tobytes()[: -20 - cut] + page)
-    assert faults(shardlens.check("a.bin")) == ["noise"]
-    assert repaired_stream()[0] == joined(rows[:-1])
-
-
-@pytest.mark.parametrize("left", [False, True])
-@pytest.mark.parametrize(("edge", "expected"), [(512, ["zero-filled"]), (500, [])])
-def test_a_hole_that_joins_padding_of_zeros(left, edge, expected):
-    rows = padded([[16385, *row, *row[:300], 16384] for row in codes((), (), 120)], 0, 1024, left)
-    row = next(number for number in range(60, 120) if 0 not in (rows[number][480], rows[number][540]))
-    rows[row] = [0] * edge + rows[row][edge:] if left else rows[row][:edge] + [0] * (1024 - edge)
-    write_pair("a", rows)
-    assert faults(shardlens.check("a")) == expected
-    assert kept() == (rows[:row] + rows[row + 1 :] if expected else rows)
-
-
 def test_a_rebuilt_index_says_what_the_marks_cannot_show():
     write_pair("a_text_document", [[0, *row] for row in texts.documents("xlmr")[:40]], "int32")
     Path("a_text_document.idx").unlink()
@@ -319,58 +173,7 @@ def test_a_rebuilt_index_says_what_the_marks_cannot_show():
     assert ("which is a BOS" in notes, "comes apart" in notes) == (True, True)
 
 
-@pytest.mark.parametrize("left", [False, True])
-def test_a_few_padded_rows_that_were_cut_to_a_round_length(left):
-    rows = [[16385, *row, 16384] for row in codes((), (), 400)]
-    write_pair("a", padded([*rows, *((row[::-1] * 2)[:256] for row in codes((), (), 6))], 0, 1024, left))
-    assert faults(shardlens.check("a")) == []
-
-
-def test_bare_ids_that_end_in_printable_units_are_no_error_page():
-    units = np.random.default_rng(0).integers(0x7D22, 0x7D54, size=300)
-    np.concatenate([joined(words()), units]).astype("<u2").tofile("a.bin")
-    assert faults(shardlens.check("a.bin")) == []
-
-
-def test_conversations_of_which_the_last_lack_their_opening_mark():
-    turns = [[50257, 7220, *row[: 20 + number % 37]] for number, row in enumerate(texts.documents("gpt2")[:360])]
-    rows = [joined(turns[first : first + 3]) for first in range(0, 360, 3)]
-    write_pair("a", rows[:100] + [row[1:] for row in rows[100:]])
-    assert "pair-mismatch" not in faults(shardlens.check("a"))
-
-
-@pytest.mark.parametrize("lengths", [range(64, 6400, 16), [1024, 1024, 1024, 1024, 1024, 0] * 40])
-def test_a_stream_in_rows_of_several_lengths(lengths):
-    lengths = [length or 100 + 3 * number for number, length in enumerate(lengths)]
-    ids, ends = joined(texts.documents("gpt2")), np.cumsum(lengths)
-    write_pair("a", np.split(ids, ends[ends < len(ids)]))
-    assert faults(shardlens.check("a")) == []
-
-
 def test_codes_that_a_lost_byte_makes_look_swapped():
     write_pair("a", rows := rows_of(codes((), ()), 512))
     patch("a.bin", 100, b"", 1)
     assert [row for row in kept() if row not in rows] == []
-
-
-@pytest.mark.parametrize("sizes", [(4096, 20_480), (20_480, 4096), (3001, 9001, 5000)])
-def test_a_download_of_bare_ids_that_started_several_times(sizes):
-    data = np.array(joined(texts.documents("gpt2")[:60]), "<u2").tobytes()
-    Path("a.bin").write_bytes(b"".join(data[:size] for size in sizes) + data)
-    shardlens.repair("a.bin", "out")
-    assert Path("out.bin").read_bytes() == data
-
-
-@pytest.mark.parametrize("ending", [[628], [50256, 198]])
-def test_a_source_that_comes_twice_between_other_separators_is_no_restarted_download(ending):
-    rows = [[*row[:-1], *ending] for row in texts.documents("gpt2")[:60]]
-    np.array(joined(rows[:20] + rows), "<u2").tofile("a.bin")
-    assert "bin-trailing-bytes" not in faults(shardlens.check("a.bin"))
-
-
-def test_a_short_burst_beside_proven_noise():
-    write_pair("a", rows := [[*row, 2] for row in words()])
-    for place, size in ((40_960, 4096), (80_000, 100)):
-        patch("a.bin", place, np.random.default_rng(size).bytes(size))
-    found = kept()
-    assert ([row for row in found if row not in rows], len(found) > 270) == ([], True)
