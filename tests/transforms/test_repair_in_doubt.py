@@ -177,3 +177,12 @@ def test_codes_that_a_lost_byte_makes_look_swapped():
     write_pair("a", rows := rows_of(codes((), ()), 512))
     patch("a.bin", 100, b"", 1)
     assert [row for row in kept() if row not in rows] == []
+
+
+def test_an_id_lost_early_amid_sentences_whose_documents_have_only_a_bos():
+    documents = [np.array_split([0, *row[:-1]], 3) for row in texts.documents("xlmr")[:200] if len(row) > 20]
+    rows = [sentence.tolist() for sentence in joined(documents)]
+    write_pair("a", rows, "int32", documents=range(0, len(rows) + 1, 3))
+    patch("a.bin", 4 * len(joined(rows[:30])) + 8, b"", 4)
+    Path("a.bin").write_bytes(Path("a.bin").read_bytes() + bytes(4096))
+    assert [row for row in kept() if row not in rows] == []

@@ -114,13 +114,13 @@ def _as_in_first_sequence(
     opener: int | None, closer: int | None, edges: Edges, may_have_moved: bool
 ) -> tuple[int | None, int | None]:
     """Where the data has moved by one id, each mark passes for the other kind, except at the start of the file."""
-    first, last, exchanged = edges.first[0], edges.last[0], (closer, opener)
+    first, last, exchanged = edges.first[0], edges.last[edges.closes_document.argmax()], (closer, opener)
     if opener != first and closer in (None, opener):
         opener = None
     if (
         closer == first
         and edges.lengths[0] > 1
-        and (opener is None or (opener == closer != last and edges.closes_document[0]))
+        and (opener is None or (opener == closer != last and edges.closes_document.any()))
     ):
         closer = None
     return exchanged if may_have_moved and opener is None and closer is None else (opener, closer)
