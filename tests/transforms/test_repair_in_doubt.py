@@ -186,3 +186,11 @@ def test_an_id_lost_early_amid_sentences_whose_documents_have_only_a_bos():
     patch("a.bin", 4 * len(joined(rows[:30])) + 8, b"", 4)
     Path("a.bin").write_bytes(Path("a.bin").read_bytes() + bytes(4096))
     assert [row for row in kept() if row not in rows] == []
+
+
+def test_silence_past_the_declared_end_is_not_taken_for_appended_zeros():
+    ids = bases(100 * 512)
+    ids[-201:-100] = [1, *[0] * 100]
+    write_pair("a", rows := ids.reshape(100, 512).tolist())
+    patch("a.bin", 5000, b"\x02\x00\x01\x00" * 100, 0)
+    assert [row for row in kept() if row not in rows] == []

@@ -37,7 +37,8 @@ def lies_at_the_end(case: Case) -> bool:
         return True
     if not len(before) or case.claimed(np.array([end - 1]))[0]:
         return False
-    is_run = len(after) > 0 and np.all(after == after[0]) and after[0] != before[-1]
+    last = shard.ids(max(end, shard.stored_tokens - _COMPARED_IDS), shard.stored_tokens)
+    is_run = len(after) > 0 and np.all(np.append(after, last) == after[0]) and after[0] != before[-1]
     is_run = is_run and (after[0] == 0 or not np.any(np.diff(true_runs(case.sample.ids == after[0])) > 1))  # no spaces
     is_zero_rare = case.conventions.eos != 0 and frequency(case.sample.ids, 0) < _RARE
     if is_run and (len(after) >= _FEWEST_IDS or (after[0] == 0 and is_zero_rare)):
