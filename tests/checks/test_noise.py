@@ -54,3 +54,11 @@ def test_a_short_burst_beside_proven_noise():
         patch("a.bin", place, np.random.default_rng(size).bytes(size))
     found = kept()
     assert ([row for row in found if row not in rows], len(found) > 270) == ([], True)
+
+
+def test_an_error_page_before_bare_ids():
+    rows = texts.documents("gpt2")[:60]
+    page = b"<html><head><title>502 Bad Gateway</title></head>\r\n<body>Try again later!</body></html>\r\n"
+    Path("a.bin").write_bytes(page.ljust(100) + np.array(joined(rows), "<u2").tobytes())
+    assert faults(shardlens.check("a.bin")) == ["noise"]
+    assert repaired_stream()[0] == joined(rows[1:])

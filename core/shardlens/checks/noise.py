@@ -1,4 +1,4 @@
-"""Bytes that are no ids, where no vocabulary size gives them away: random ones, or a server's message at the end."""
+"""Bytes that are no ids, where no vocabulary size gives them away: random ones, or a server's message at an end."""
 
 import re
 from collections.abc import Iterator
@@ -58,16 +58,23 @@ def _random_ranges(case: Case) -> list[Span]:
     return merged(span for span in found if span)
 
 
-def _final_message(case: Case) -> list[Span]:
-    """A declared size would show it, but bare ids have none."""
+def _message_length(content: bytes) -> int:
+    text = _MESSAGE.match(content)
+    is_varied = text and min(len(set(text[0][half::2])) for half in (0, 1)) >= _FEWEST_CHARACTERS
+    return text.end() if text and is_varied else 0
+
+
+def _messages(case: Case) -> list[Span]:
+    """Before or after the ids. A declared size would show them, but bare ids have none."""
     shard, size = case.shard, case.shard.data.size
     if not shard.is_bare or shard.width != 2:
         return []
     tail = shard.data.read(max(size - _LONGEST_MESSAGE, 0), _LONGEST_MESSAGE).tobytes()
-    text = _MESSAGE.match(tail[::-1])
-    if not text or min(len(set(text[0][half::2])) for half in (0, 1)) < _FEWEST_CHARACTERS or text.end() == size:
-        return []
-    return [Span((size - text.end()) // shard.width, case.extent)]
+    first, last = _message_length(shard.data.head(_LONGEST_MESSAGE)), _message_length(tail[::-1])
+    spans = [Span(0, -(-first // shard.width))] * bool(first) + [
+        Span((size - last) // shard.width, case.extent)
+    ] * bool(last)
+    return spans if first < size else []
 
 
 def _noise(case: Case, what: str, spans: list[Span], explains_size: bool = False) -> Conclusion:
@@ -79,5 +86,5 @@ def _noise(case: Case, what: str, spans: list[Span], explains_size: bool = False
 def diagnose_noise(case: Case) -> Iterator[Conclusion]:
     if spans := _random_ranges(case):
         yield _noise(case, "random bytes", spans)
-    if spans := _final_message(case):
+    if spans := _messages(case):
         yield _noise(case, "text, such as an error page,", spans, explains_size=True)
