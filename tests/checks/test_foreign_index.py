@@ -57,3 +57,11 @@ def test_a_stream_in_rows_of_several_lengths(lengths):
     ids, ends = joined(texts.documents("gpt2")), np.cumsum(lengths)
     write_pair("a", np.split(ids, ends[ends < len(ids)]))
     assert faults(shardlens.check("a")) == []
+
+
+def test_equal_rows_of_which_a_long_document_leaves_two_in_succession_unmarked():
+    rows = np.random.default_rng(0).integers(16384, size=(33, 864))
+    rows[:, -1] = rows[[0, 8, 8, 12], [300, 100, 500, 400]] = 16384
+    rows[[6, 7, 20, 29], -1] = 5, 6, 7, 8
+    write_pair("a", rows)
+    assert faults(shardlens.check("a")) == []
