@@ -3,6 +3,7 @@
 import io
 import math
 import tokenize
+from functools import cache, partial
 
 import numpy as np
 
@@ -40,9 +41,9 @@ def _read(file: File) -> Shard:
         raise Kind(f"a NumPy array of {dtype}, shape {shape}", Nature.UNRELATED, advice).refusal(data.name)
     if by_column and tokens > max(shape):
         raise layout("a NumPy array stored by column", "Save it again with numpy.ascontiguousarray.").refusal(data.name)
-    content = width.sample_of(data, header.tell(), min(tokens * dtype.itemsize, data.size - header.tell()))
-    kind = side_arrays.of_array(storage.file_name(data.name), len(shape) == 1, content, dtype)
-    if kind and file.dtype is None:
+    sample = partial(width.sample_of, data, header.tell(), min(tokens * dtype.itemsize, data.size - header.tell()))
+    name, is_flat = storage.file_name(data.name), len(shape) == 1
+    if file.dtype is None and (kind := side_arrays.of_array(name, is_flat, cache(sample), dtype)):
         raise kind.refusal(data.name)
     rows = Rows(tokens // shape[-1], shape[-1]) if len(shape) > 1 and tokens else None
     ids = Column(data, dtype, header.tell())

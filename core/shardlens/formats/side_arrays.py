@@ -1,6 +1,7 @@
 """Arrays that lie beside the ids: trainers' caches, masks and lengths. They are small integers, as ids are."""
 
 import re
+from collections.abc import Callable
 
 import numpy as np
 
@@ -39,9 +40,9 @@ def _count_or_stay(values: Array) -> bool:
     )
 
 
-def of_array(name: str, is_flat: bool, content: Array, dtype: Dtype) -> Kind | None:
-    """From a sample of the bytes of a `.npy`. A name alone would hide ids, and the values alone a shard for tests."""
-    if is_flat and dtype.itemsize > 2 and offset_tables.are_offsets(content):
+def of_array(name: str, is_flat: bool, sample: Callable[[], Array], dtype: Dtype) -> Kind | None:
+    """Of a `.npy`, sampled only if need be. A name alone would hide ids, and the values alone a shard for tests."""
+    if is_flat and dtype.itemsize > 2 and offset_tables.are_offsets(sample()):
         return offset_tables.KIND
-    is_column = _PER_TOKEN_NAME.search(name) and _count_or_stay(content.view(dtype))
+    is_column = _PER_TOKEN_NAME.search(name) and _count_or_stay(sample().view(dtype))
     return _COLUMN if is_column or (is_flat and _LENGTHS_NAME.fullmatch(name)) else None
