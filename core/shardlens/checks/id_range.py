@@ -31,8 +31,8 @@ def stated_limit(case: Case) -> int | None:
 
 def _placeholders(case: Case) -> list[int]:
     """Negative ids that a model replaces. Damage makes -1, or many different ones."""
-    ids = np.concatenate(case.facts.suspect_ids or [case.sample.ids[:0]])
-    tokens, counts = np.unique(ids[ids < -1], return_counts=True)
+    negative = np.concatenate([np.zeros(0, np.int64), *(ids[ids < -1] for ids in case.facts.suspect_ids)])
+    tokens, counts = np.unique(negative, return_counts=True)
     are_few = len(tokens) <= _MOST_PLACEHOLDERS and tokens.min(initial=0) >= LOWEST_PLACEHOLDER
     return list(tokens[(counts >= _FEWEST_PLACEHOLDERS) & (tokens != IGNORED_LABEL)].tolist()) if are_few else []
 

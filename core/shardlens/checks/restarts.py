@@ -121,9 +121,10 @@ def _ends_amid_a_document(examined: Case, first: int, length: int) -> bool:
     following = shard.ids(end, end + _HEAD_BYTES // shard.width)
     if np.array_equal(following, shard.ids(0, len(following))):
         return False
-    found, guesses = examined.conventions, likely_marks.at_the_edges(examined)
+    found = examined.conventions
     marks = [mark for mark in (found.eos, found.bos) if mark is not None and mark in examined.sample.ids]
-    marks = marks if examined.profile else [*marks, *(mark.id for mark in guesses)]
+    if not examined.profile:
+        marks += [mark.id for mark in likely_marks.at_the_edges(examined)]
     around = shard.ids(end - _NEAR_IDS, end + 1)
     is_padded = np.all(around[:-1] == shard.ids(shard.stored_tokens - 1, shard.stored_tokens))
     return bool(marks and not is_padded and not np.isin(around, marks).any())
