@@ -1,11 +1,12 @@
 """Which tokens of a damaged shard may not lie where the index says. Repair keeps none of them."""
 
+import numpy as np
+
 from shardlens.checks import noise, surplus
 from shardlens.checks.case import Case, merged
 from shardlens.checks.doubts import MOST_READ, doubts_of, ends_as_meant, excerpt_of, tokens_of, unexplained
 from shardlens.checks.frames import Excerpt
 from shardlens.dataset.passes import Span
-from shardlens.storage.source import SECTOR_BYTES
 
 _FEW_DOUBTS, _FEW_DOUBTS_SHARE, _SMALL_DOUBT = 3, 0.02, 3  # with more, the shard does not mark every document
 _FEWEST_MET = 3  # among many boundaries, one or two meet a mark by chance
@@ -45,7 +46,7 @@ def _beside_noise(case: Case) -> list[Span]:
 def _may_be_inserted(case: Case, start: int) -> list[Span]:
     """The damage from a position on that lost or added bytes would explain. A hole of whole sectors moves nothing."""
     holes = case.claims.get("zero-filled", ())
-    odd_holes = (span for span in holes if any(case.shard.byte_at(edge) % SECTOR_BYTES for edge in span))
+    odd_holes = (span for span in holes if not case.shard.on_sector_edges(np.array(span)).all())
     spans = [*_out_of_step(case), *odd_holes, *_beside_noise(case), *case.claims.get("noise", ())]
     return [span for span in merged(spans) if span.stop > start]
 

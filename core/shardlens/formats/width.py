@@ -6,10 +6,10 @@ import numpy as np
 
 from shardlens.shards.columns import IGNORED_LABEL, LOWEST_PLACEHOLDER
 from shardlens.shards.ragged import Array
-from shardlens.shards.shard import LARGEST_VOCABULARY, Dtype, Shard
+from shardlens.shards.shard import LARGEST_VOCABULARY, Dtype, Shard, sentinel_of
 from shardlens.storage import Source
 
-_INT32_SENTINEL = 2**31 - 1
+_INT32_SENTINEL = sentinel_of(np.dtype("<i4"))
 _MARKERS = (-1, IGNORED_LABEL, _INT32_SENTINEL)
 _READS, READ_BYTES = 16, 4096  # spread widely, so that one damaged range is outvoted
 _BLOCKS, _SMALLEST_BLOCK = 8, 512  # each block of the sample may be swapped or shifted in its own way
