@@ -82,6 +82,18 @@ def _open_alike(excerpt: Excerpt) -> bool:
     return commonest(excerpt.ids.take(after_misses, mode="clip"))[1] > _MAJORITY
 
 
+def _follows_from_packing(case: Case, doubt: Doubt, excerpt: Excerpt, usual_strays: float, miss_rate: float) -> bool:
+    if case.frame.padding:
+        return False
+    if case.shard.row_length:
+        # Codes of an unknown kind may recur in equal rows, and a long document fills several in succession.
+        is_periodic = case.profile is None and usual_strays > _MAJORITY
+        return is_periodic or (doubt.missed < _FEWEST_ALIKE and 2 * doubt.missed <= case.facts.boundaries_missed)
+    # A row that is packed with several documents may start with the rest of a long one, and so without BOS.
+    is_packed = not case.frame.closers and usual_strays > _USUAL_ENDING
+    return is_packed and (doubt.missed < _LONG_STREAK or miss_rate > _USUAL_ENDING or _open_alike(excerpt))
+
+
 def _chance_of(case: Case, doubt: Doubt, usual_strays: float) -> float:
     """That a healthy shard has such a range, given how often this one has unmarked ends and inner marks elsewhere."""
     excerpt = excerpt_of(case, doubt.first, doubt.stop + 1)
@@ -94,22 +106,8 @@ def _chance_of(case: Case, doubt: Doubt, usual_strays: float) -> float:
         return 1
     judged = case.facts.boundaries_met + case.facts.boundaries_missed - doubt.missed + 2
     miss_rate = (case.facts.boundaries_missed - doubt.missed + 1) / judged
-    # Where most ends are unmarked, or codes of an unknown kind recur in equal rows, there is no rule to break.
-    is_periodic = case.profile is None and case.shard.row_length and not case.frame.padding and usual_strays > _MAJORITY
-    # A row that is packed with several documents may start with the rest of a long one, and so without BOS.
-    is_packed = not (case.frame.closers or case.frame.padding or case.shard.row_length) and usual_strays > _USUAL_ENDING
-    is_packed = is_packed and (doubt.missed < _LONG_STREAK or miss_rate > _USUAL_ENDING or _open_alike(excerpt))
-    # A long document fills several equal rows in succession, so their missing marks are not independent.
-    is_split = (
-        case.shard.row_length and doubt.missed < _FEWEST_ALIKE and 2 * doubt.missed <= case.facts.boundaries_missed
-    )
-    if (
-        is_packed
-        or (is_split and not case.frame.padding)
-        or case.facts.boundaries_met - doubt.met < _FEWEST_ALIKE
-        or miss_rate > _MAJORITY
-        or is_periodic
-    ):
+    has_no_rule = case.facts.boundaries_met - doubt.met < _FEWEST_ALIKE or miss_rate > _MAJORITY
+    if has_no_rule or _follows_from_packing(case, doubt, excerpt, usual_strays, miss_rate):
         return 1
     return float(judged * miss_rate**doubt.missed * usual_strays ** min(strays, doubt.missed))
 
