@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
@@ -17,10 +18,8 @@ _FEWEST_IDS, _READ_IDS, _MOST_READ = 100, 2048, 300  # any text repeats a few of
 _BINS, _CHI_SQUARE, _SPARE_REPEATS = 16, 45, 2  # random values exceed these once in 10,000 times
 _FEWEST_SUSPECTS, _GAPS = 8, 8  # noise goes on past its last high id, by a few of the gaps between them
 _MESSAGE = re.compile(rb"[ -~\t\r\n]{64,}")
-_LONGEST_MESSAGE, _FEWEST_CHARACTERS = (
-    1 << 16,
-    12,
-)  # ids in a narrow band can be printable too, but share their high byte
+_LONGEST_MESSAGE = 1 << 16
+_FEWEST_CHARACTERS = 12  # ids in a narrow band can be printable too, but share their high byte
 
 
 def is_random(ids: Array) -> bool:
@@ -71,10 +70,8 @@ def _messages(case: Case) -> list[Span]:
         return []
     tail = shard.data.read(max(size - _LONGEST_MESSAGE, 0), _LONGEST_MESSAGE).tobytes()
     first, last = _message_length(shard.data.head(_LONGEST_MESSAGE)), _message_length(tail[::-1])
-    spans = [Span(0, -(-first // shard.width))] * bool(first) + [
-        Span((size - last) // shard.width, case.extent)
-    ] * bool(last)
-    return spans if first < size else []
+    before, after = Span(0, -(-first // shard.width)), Span((size - last) // shard.width, case.extent)
+    return list(compress((before, after), (first, last))) if first < size else []
 
 
 def _noise(case: Case, what: str, spans: list[Span], explains_size: bool = False) -> Conclusion:
