@@ -34,7 +34,7 @@ def _is_sound(index: Pointers) -> bool:
 
 def _compare_pointers(shard: Shard, index: Pointers) -> Shard:
     """Every writer derives its pointers from its lengths, so any difference is damage."""
-    total, wrong, first, negative, only_wraps = 0, 0, index.count, False, True
+    total, wrong, first, negative, only_wraps, only_zeros = 0, 0, index.count, False, True, True
     for start in range(0, index.count, CHUNK):
         lengths = index.lengths.read(start, start + CHUNK).astype(np.int64)
         ends = np.cumsum(lengths) + total
@@ -44,12 +44,13 @@ def _compare_pointers(shard: Shard, index: Pointers) -> Shard:
             continue
         wrong, first = wrong + int(bad.sum()), min(first, start + int(bad.argmax()))
         negative |= bool(lengths.min() < 0)
+        only_zeros &= not pointers[bad].any()
         only_wraps &= bool(np.all(((expected - pointers)[bad] % 2**32 == 0) & (expected[bad] >= 2**31)))
 
     lengths_fit = not negative and total * shard.width == shard.data.size
     if not lengths_fit and index.count > 1 and index.lengths.at(index.count - 1) == index.offset(1) == 0:
         return _up_to(shard, index, 0, "has zeros for its last lengths and its first pointers")
-    if lengths_fit or (not negative and (only_wraps or wrong < (index.count - first) / 2)):
+    if lengths_fit or (not negative and (only_wraps or only_zeros or wrong < (index.count - first) / 2)):
         mended = replace(shard, index=Lengths.of(index.lengths, index.count), tokens=total)
     else:
         # One wrong length puts every later pointer out of step, while the pointers still fit the .bin.
