@@ -27,7 +27,11 @@ class Frame:
     cap: int | None = None  # a sequence of so many ids was cut to that length, and may lack its closer
 
     def __bool__(self) -> bool:
-        return self.opener is not None or bool(self.closers) or self.padding is not None
+        return self.signs > 0
+
+    @property
+    def signs(self) -> int:
+        return (self.opener is not None) + bool(self.closers) + (self.padding is not None)
 
     def contents(self, ids: Array, offsets: Array) -> tuple[Array, Array]:
         """The starts and stops of the sequences without their padding."""
@@ -51,7 +55,8 @@ class Frame:
         opens = token == self.opener or (is_pad and pads_left)
         closes = token in self.closers or (is_pad and not pads_left)
         low, high = true_runs(ids == token).T
-        in_place = (opens & np.isin(low, begins)) | (closes & np.isin(high, ends))
+        at_start, at_end = np.isin(low, begins), np.isin(high, ends)
+        in_place = (at_start if pads_left else at_end) if is_pad else (opens & at_start) | (closes & at_end)
         overhang = _SHORTEST_PAD_RUN if is_pad and far else int(opens and closes)  # into the neighbouring sequence
         for ids_over in range(1, overhang + 1):
             in_place |= np.isin(low + ids_over, begins) | np.isin(high - ids_over, ends)

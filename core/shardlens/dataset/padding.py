@@ -60,15 +60,14 @@ def _by_runs(rows: Ragged, may_pad: Callable[[int], bool], run: int, fewest: flo
     starts, stops = rows.offsets[:-1][long], rows.offsets[1:][long]
     changes = offsets_of(ids[1:] != ids[:-1])
     varied = changes[stops - 1] > changes[starts]  # a row of one id may be a hole
-    for left, first in ((False, stops - run), (True, starts)):
+    found = []
+    for left, first in ((False, stops - run), (True, starts)):  # where the data has moved, runs straddle the edges
         ends = ids[first[varied, None] + np.arange(run)]
         tokens, counts = np.unique(ends[np.ptp(ends, axis=1) == 0, 0], return_counts=True)
-        found = [
-            (count, token) for count, token in zip(counts.tolist(), tokens.tolist(), strict=True) if may_pad(token)
-        ]
-        if found and max(found)[0] >= fewest:
-            return Padding(max(found)[1], left)
-    return None
+        runs = zip(counts.tolist(), tokens.tolist(), strict=True)
+        found += [(count, not left, token) for count, token in runs if count >= fewest and may_pad(token)]
+    _, right, token = max(found, default=(0, True, None))
+    return None if token is None else Padding(token, not right)
 
 
 def _repeats_anywhere(rows: Ragged, token: int) -> bool:
