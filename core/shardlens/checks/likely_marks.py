@@ -14,6 +14,7 @@ _FEWEST_USES = 3  # noise seldom has one id so often
 _SHORTEST_DOCUMENTS = 12  # ids, as a median
 _SHORT_GAP = 0.2  # of the median
 _REGULAR, _AT_AN_EDGE = 0.4, 0.8  # the regularity that a mark needs, and what a place at an edge counts for
+_LONGEST_MEAN_RUN = 3  # a mark may be doubled
 _READ_IDS = 1 << 18
 
 
@@ -33,7 +34,10 @@ def _specials(case: Case) -> Array:
     ids = windows.select(~sample.inverted(windows.windows, case.shard.width)).ids
     tokens, counts = np.unique(ids[ids >= 0], return_counts=True)
     tokens = tokens[counts >= _FEWEST_USES]
-    return np.asarray(tokens[(tokens < _SPECIALS) | (tokens >= tokens.max(initial=0) - _SPECIALS)])
+    tokens = tokens[(tokens < _SPECIALS) | (tokens >= tokens.max(initial=0) - _SPECIALS)]
+    return np.array(
+        [token for token in tokens.tolist() if not (case.profile and case.profile.is_text(token))], np.int64
+    )
 
 
 def _regularity(ids: Array, token: int) -> float | None:
@@ -57,9 +61,15 @@ def at_the_edges(case: Case) -> list[Mark]:
     return [mark for mark in marks if mark.id in specials and _regularity(ids, mark.id) is not None]
 
 
+def _comes_in_runs(ids: Array, token: int) -> bool:
+    return bool(np.diff(true_runs(ids == token)).mean() > _LONGEST_MEAN_RUN)
+
+
 def best(case: Case) -> Mark | None:
+    """An id that comes in runs is the last choice: it may pad the rows, but may as well be silence."""
     is_cut = case.shard.extra_bytes < 0  # then its last id is any word
     ids, edges = case.shard.ids(0, _READ_IDS), [mark for mark in at_the_edges(case) if mark.leads or not is_cut]
     marks = [*edges, *(Mark(token, False) for token in _specials(case).tolist())]
     scores = {mark: (_regularity(ids, mark.id) or 0) + _AT_AN_EDGE * (mark in edges) for mark in marks}
-    return max((mark for mark in scores if scores[mark] > _REGULAR), key=lambda mark: scores[mark], default=None)
+    likely = (mark for mark in scores if scores[mark] > _REGULAR)
+    return max(likely, key=lambda mark: (not _comes_in_runs(ids, mark.id), scores[mark]), default=None)
