@@ -76,8 +76,8 @@ def _first_moved(frame: Frame, still: Shard, moved: Shard) -> Array | None:
     return low + np.flatnonzero(there)[:_FEWEST_MOVED] if there.sum() >= _FEWEST_MOVED else None
 
 
-def _first_misplaced(frame: Frame, still: Shard, before: int) -> int:
-    """The sequence after the last, up to `before`, whose end is confirmed where the index has it."""
+def _first_misplaced(frame: Frame, still: Shard, before: int) -> tuple[int, int]:
+    """The sequences after the last two, up to `before`, whose ends are confirmed where the index has them."""
     low, high, look = 0, before, _look(still)
     while high - low > look:
         middle = (low + high) // 2
@@ -87,23 +87,54 @@ def _first_misplaced(frame: Frame, still: Shard, before: int) -> int:
     said = np.flatnonzero(states != frames.UNSAID)
     is_confirmed = states[said] == CONFIRMED
     here = said[is_confirmed & np.append(True, is_confirmed)[:-1]]  # after a miss, a mark is met by chance
-    return low + (int(here[-1]) + 1 if len(here) else 0)
+    sure, first = [low, low, *(low + here[-2:] + 1).tolist()][-2:]
+    return sure, first
+
+
+def _mostly_holds(frame: Frame, still: Shard, moved: Shard, first: int, last: int) -> bool:
+    """Around a shift. Silence in speech can pass for padding, but is out of place under any shift."""
+    look = _look(still)
+    sides = ((still, max(first - look, 0), first), (moved, last, min(last + look, moved.readable_sequences)))
+    states = [frame.excerpt(shard, start, stop).states for shard, start, stop in sides if start < stop]
+    return bool(sum(map(np.sum, states)) > 0)
 
 
 def _is_contradicted(frame: Frame, still: Shard, first: int, sure: int) -> bool:
-    """Padded rows also fit when they are shifted by whole rows, so that fit alone shows nothing."""
     count, look = still.readable_sequences, _look(still)
     looks = ((start, min(start + look, count)) for start in (first, sure) if start < count)
     return any(CONTRADICTED in frame.excerpt(still, *edges).states for edges in looks)
 
 
-def _mended(case: Case, shift: int, first: int, last: int, sure: int) -> Case:
-    """With the sequences from `first` to `last` left blank, and those after them back in step.
+def _fit_proves(frame: Frame, shard: Shard, shift: int) -> bool:
+    """Sound rows also fit when they are shifted by whole rows, and padding when it is shifted a little."""
+    is_out_of_row = shard.row_length is not None and shift % (shard.row_length * shard.width) != 0
+    return shift % shard.width != 0 or (is_out_of_row and frame.padding is None)
 
-    A large shift may have brought a mark onto the end of `last` by chance. `sure` is the next that ends at one.
+
+def _place_of(frame: Frame, shard: Shard, shift: int) -> tuple[range, range] | None:
+    """The sequences that a shift began among, and those up to the next marks out on either side."""
+    moved, index = _shifted(shard, shift), shard.boundaries
+    is_plausible = abs(shift) <= shard.data.size  # more lost than is left means a damaged index
+    if not (frame and is_plausible and moved.readable_sequences) or (ends := _first_moved(frame, shard, moved)) is None:
+        return None
+    last, sure = ends.tolist()
+    earlier, first = _first_misplaced(frame, shard, last)
+    start = index.offset(first)
+    last = max(last, index.ended_by(start - shift // shard.width - 1))  # to hold all that was lost
+    if start > shard.stored_tokens or last >= index.count or not _mostly_holds(frame, shard, moved, first, last):
+        return None
+    if not _fit_proves(frame, shard, shift) and not _is_contradicted(frame, shard, first, sure):
+        return None
+    return range(first, last + 1), range(min(earlier, max(first - 1, 0)), min(max(last + 1, sure) + 1, index.count))
+
+
+def _mended(case: Case, shift: int, touched: range, doubted: range) -> Case:
+    """With the sequences touched left blank, and those after them back in step.
+
+    A large shift may have brought a mark onto either edge by chance. `doubted` reaches to the next marks out.
     """
-    shard, count = case.shard, case.shard.boundaries.count
-    start, stop = shard.boundaries.offset(first), shard.boundaries.offset(last + 1)
+    shard, count, first = case.shard, case.shard.boundaries.count, touched.start
+    start, stop = shard.boundaries.offset(first), shard.boundaries.offset(touched.stop)
     resumes = shard.byte_at(stop) + shift
     pieces = [
         Piece(shard.data, 0, shard.byte_at(start)),
@@ -114,18 +145,17 @@ def _mended(case: Case, shift: int, first: int, last: int, sure: int) -> Case:
     code, amount = ("bin-truncated", "few") if shift < 0 else ("bin-trailing-bytes", "many")
     if shift % shard.width:
         code = "misaligned"
-    margin = int(abs(shift) > _SMALL_SHIFT)
-    low, high = max(first - margin, 0), min(max(last + margin, sure * margin) + 1, count)
+    dropped = doubted if abs(shift) > _SMALL_SHIFT else touched
     message = (
         f"{shard.data_name} has {wording.count(abs(shift), 'byte')} too {amount} inside {shard.range(start, stop)}, "
         f"so the {wording.count(count - first, 'sequence')} from there on "
         f"({wording.percent(count - first, count)}) are misread."
     )
-    advice = f"Copy it again, or drop {wording.count(high - low, 'sequence')} and put the rest back in step:"
+    advice = f"Copy it again, or drop {wording.count(len(dropped), 'sequence')} and put the rest back in step:"
     sizes = byte_counts(shard.data.size, shard.byte_at(shard.tokens or 0))
     found = finding(code, message, advice, case.repair(), shift_bytes=shift, first_sequence=first, **sizes)
     case = replace(case, shard=mended).with_finding(found, Span(start, shard.tokens or 0))
-    return case.with_claims(code, Span(shard.boundaries.offset(low), shard.boundaries.offset(high)))
+    return case.with_claims(code, Span(shard.boundaries.offset(dropped.start), shard.boundaries.offset(dropped.stop)))
 
 
 def _is_artefact(case: Case, frame: Frame) -> bool:
@@ -136,18 +166,32 @@ def _is_artefact(case: Case, frame: Frame) -> bool:
     return (first in frame.closers and first != frame.opener) or framing.pad_among(case.sample.ids, None) is not None
 
 
+def _frame_if_shifted(case: Case, extra: int, in_place: Frame) -> Frame:
+    """Where the damage is near the start, the frame shows only in the shifted data."""
+    is_settled = in_place.closers and abs(extra) > _SMALL_SHIFT  # a small shift can bring a template's ids into place
+    if is_settled or (extra > 0 and surplus.lies_at_the_end(case)):  # appended zeros pass for marks
+        return Frame()
+    shard, moved = case.shard, _shifted(case.shard, extra)
+    frame = framing.learn(moved, sample.edges(moved), case.sample, None, is_shifted=True)
+    opens_the_file = frame.opener in shard.ids(0, max(extra, 0) // shard.width + 1)
+    shows_more = (opens_the_file and frame.opener != in_place.opener) or (frame.padding and not in_place.padding)
+    is_rival = not in_place.closers or shows_more
+    return (
+        frame if is_rival and (frame.closers or in_place.opener is None) and not _is_artefact(case, frame) else Frame()
+    )
+
+
 def _candidates(case: Case, extra: int) -> Iterator[tuple[Frame, int]]:
-    """Frames and shifts. Where the damage is near the start, the frame shows only in the shifted data."""
+    """Frames and shifts, the fuller frame first: data that is out of place may show a part of one by chance."""
     shard, frame = case.shard, framing.learn(case.shard, case.edges, case.sample, None)
-    if frame:
-        yield frame, extra
+    other = _frame_if_shifted(case, extra, frame)
+    if other.signs > frame.signs:
+        yield other, extra
+    yield frame, extra
     for mark in frame.closers[:1] or ([] if frame.opener is None else [frame.opener]):
         yield from ((frame, shift) for shift in shifts_by_lengths(shard, mark, not frame.closers) if shift)
-    if not frame.closers and not (extra > 0 and surplus.lies_at_the_end(case)):  # appended zeros pass for marks
-        moved = _shifted(shard, extra)
-        other = framing.learn(moved, sample.edges(moved), case.sample, None, is_shifted=True)
-        if (other.closers or frame.opener is None) and not _is_artefact(case, other):
-            yield other, extra
+    if other.signs <= frame.signs:
+        yield other, extra
 
 
 def realign(case: Case) -> Case:
@@ -155,14 +199,6 @@ def realign(case: Case) -> Case:
     if not shard.extra_bytes or shard.index is None or not shard.tokens or shard.gaps or case.settings.trust_index:
         return case
     for frame, shift in _candidates(case, shard.extra_bytes):
-        moved = _shifted(shard, shift)
-        if frame and moved.readable_sequences and (ends := _first_moved(frame, shard, moved)) is not None:
-            last, sure = ends.tolist()
-            first = _first_misplaced(frame, shard, last)
-            start = shard.boundaries.offset(first)
-            last = max(last, shard.boundaries.ended_by(start - shift // shard.width - 1))  # to hold all that was lost
-            is_plausible = abs(shift) <= shard.data.size  # more lost than is left means a damaged index
-            is_inside = start <= shard.stored_tokens and last < shard.boundaries.count
-            if is_plausible and is_inside and (shift % shard.width or _is_contradicted(frame, shard, first, sure)):
-                return _mended(case, shift, first, last, sure)
+        if place := _place_of(frame, shard, shift):
+            return _mended(case, shift, *place)
     return case
