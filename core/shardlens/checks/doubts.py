@@ -55,13 +55,16 @@ def ends_as_meant(case: Case, excerpt: Excerpt) -> bool:
         starts, stops = excerpt.frame.contents(excerpt.ids, excerpt.offsets)
         are_cut_alike = commonest((stops - starts)[missed])[1] > _MAJORITY and not excerpt.strays.any()
         return bool(are_cut_alike and missed.sum() >= _FEWEST_ALIKE)
-    endings = np.where(np.isin(edges.last, case.frame.closers), edges.before_last, edges.last)
+    is_closed = np.isin(edges.last, case.frame.closers)
+    endings = np.where(is_closed, edges.before_last, edges.last)
     tokens, counts = np.unique(endings, return_counts=True)
     usual = tokens[counts >= max(_USUAL_ENDING * len(endings), _FEWEST_ALIKE)]
     ending = commonest(excerpt.last_ids[missed])[0]
     if ending == case.frame.opener or frequency(case.sample.ids, ending) > frames.FREQUENT:
         return False  # a BOS that came one id early, or the space among bytes, which ends anything by chance
-    repeated = [excerpt.last_ids[missed], *([] if case.shard.row_length else [excerpt.lengths[missed]])]
+    length = commonest(excerpt.lengths[missed])[0]
+    is_usual_length = case.shard.row_length or frequency(edges.lengths[is_closed], length) > _USUAL_ENDING
+    repeated = [excerpt.last_ids[missed], *([] if is_usual_length else [excerpt.lengths[missed]])]
     alike = max(commonest(values)[1] for values in repeated) * missed.sum()
     return bool(
         np.isin(excerpt.last_ids[missed], usual).mean() > _MAJORITY or alike >= max(_FEWEST_ALIKE, missed.sum() / 2)

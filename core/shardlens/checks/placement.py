@@ -6,10 +6,11 @@ from shardlens.checks import noise, surplus
 from shardlens.checks.case import Case, merged
 from shardlens.checks.doubts import MOST_READ, doubts_of, ends_as_meant, excerpt_of, tokens_of, unexplained
 from shardlens.checks.frames import Excerpt
+from shardlens.checks.scan import Doubt
 from shardlens.dataset.passes import Span
 
 _FEW_DOUBTS, _FEW_DOUBTS_SHARE, _SMALL_DOUBT = 3, 0.02, 3  # with more, the shard does not mark every document
-_FEWEST_MET = 3  # among many boundaries, one or two meet a mark by chance
+_FEWEST_MET, _MET_BY_CHANCE = 3, 0.25  # among many boundaries a few meet a mark by chance; so many for each miss
 
 
 def _may_have_moved(case: Case) -> bool:
@@ -35,19 +36,23 @@ def _beside_missed_marks(case: Case) -> list[Span]:
     ]
 
 
+def _bursts_of_bad_ids(case: Case) -> list[Span]:
+    found = (noise.widened(case, cluster) for cluster in (case.facts.clusters if case.has("id-out-of-range") else ()))
+    return [span for span in found if span and not case.unclaimed([span])]
+
+
 def _beside_noise(case: Case) -> list[Span]:
     """Some of the ids in noise are valid."""
     advised = (error.action for error in case.errors if error.code == "id-out-of-range")
     is_damage = any(action and action.command == "repair" for action in advised)  # and no larger vocabulary
-    found = (noise.widened(case, cluster) for cluster in (case.facts.clusters if is_damage else ()))
-    return [span for span in found if span and not case.unclaimed([span])]
+    return _bursts_of_bad_ids(case) if is_damage else []
 
 
 def _may_be_inserted(case: Case, start: int) -> list[Span]:
     """The damage from a position on that lost or added bytes would explain. A hole of whole sectors moves nothing."""
     holes = case.claims.get("zero-filled", ())
     odd_holes = (span for span in holes if not case.shard.on_sector_edges(np.array(span)).all())
-    spans = [*_out_of_step(case), *odd_holes, *_beside_noise(case), *case.claims.get("noise", ())]
+    spans = [*_out_of_step(case), *odd_holes, *_bursts_of_bad_ids(case), *case.claims.get("noise", ())]
     return [span for span in merged(spans) if span.stop > start]
 
 
@@ -92,17 +97,28 @@ def _by_size_alone(case: Case, start: int) -> list[Span]:
     return [] if first is None else [Span(first, case.extent)]
 
 
+def _last_doubt(case: Case) -> Doubt | None:
+    """The one that no proof follows. Amid many missed boundaries, a few that are met are no proof."""
+    count = case.shard.readable_sequences
+    found, beyond = None, Doubt(count, count, count, 0)
+    for doubt in reversed(doubts_of(case)):
+        if beyond.first - doubt.stop > _MET_BY_CHANCE * min(doubt.missed, beyond.missed):
+            break
+        found = beyond = Doubt(doubt.first, count, doubt.missed + (found.missed if found else 0), 0)
+    return found
+
+
 def _past_the_last_proof(case: Case) -> list[Span]:
     """The file has another size than its index says. That may have begun anywhere after the last boundary confirmed."""
-    if not case.frame or (case.shard.extra_bytes > 0 and not _starts_in_place(case)):
+    is_garbled = Span(0, case.extent) in _out_of_step(case)  # then so is the frame
+    if not case.frame or is_garbled or (case.shard.extra_bytes > 0 and not _starts_in_place(case)):
         return _by_size_alone(case, 0)
-    last = doubts_of(case)[-1:]
-    if not last or last[0].stop < case.shard.readable_sequences:
+    if (last := _last_doubt(case)) is None:
         return []
-    if last[0].missed:
-        is_chance = case.facts.boundaries_met < min(_FEWEST_MET, last[0].missed)
-        return [Span(0, case.extent) if is_chance else tokens_of(case, last[0], margin=last[0].missed > 1)]
-    return _by_size_alone(case, tokens_of(case, last[0]).start)
+    if last.missed:
+        is_chance = case.facts.boundaries_met < min(_FEWEST_MET, last.missed)
+        return [Span(0, case.extent) if is_chance else tokens_of(case, last, margin=last.missed > 1)]
+    return _by_size_alone(case, tokens_of(case, last).start)
 
 
 def unplaced(case: Case) -> list[Span]:
