@@ -17,6 +17,7 @@ _VALUES = 1 << 16  # wider random values are outside any vocabulary
 _FEWEST_IDS, _READ_IDS, _MOST_READ = 100, 2048, 300  # any text repeats a few of so many ids; the others bound the reads
 _BINS, _CHI_SQUARE, _SPARE_REPEATS = 16, 45, 2  # random values exceed these once in 10,000 times
 _FEWEST_SUSPECTS, _GAPS = 8, 8  # noise goes on past its last high id, by a few of the gaps between them
+_LEAST_ORDERLY = 0.1  # a share of the windows
 _MESSAGE = re.compile(rb"[ -~\t\r\n]{64,}")
 _LONGEST_MESSAGE = 1 << 16
 _FEWEST_CHARACTERS = 12  # ids in a narrow band can be printable too, but share their high byte
@@ -30,6 +31,13 @@ def is_random(ids: Array) -> bool:
     repeats = len(ids) - len(np.unique(ids))
     is_even = counts.min() > 0 and np.sum((counts - expected) ** 2) / expected < _CHI_SQUARE
     return bool(is_even and repeats <= _SPARE_REPEATS + len(ids) ** 2 / _VALUES)
+
+
+def unless_random(windows: Array) -> Array:
+    """The sampled windows that are no noise. All, where only a few fail to look random, as with 16-bit codes."""
+    even = np.flatnonzero(windows.max(axis=1) >= _VALUES - _VALUES // _BINS)
+    others = np.delete(windows, [number for number in even if is_random(windows[number])], axis=0)
+    return others if len(others) >= _LEAST_ORDERLY * len(windows) else windows
 
 
 def widened(case: Case, cluster: Cluster) -> Span | None:
@@ -55,6 +63,10 @@ def _random_ranges(case: Case) -> list[Span]:
     # Beside proven noise, a burst of high ids that is too short to test is taken for more of it.
     found = (widened(case, one) for one in large if one in proven or one.suspects > (one.stop - one.start) / 2)
     return merged(span for span in found if span)
+
+
+def without_messages(content: bytes) -> bytes:
+    return _MESSAGE.sub(b"", content)
 
 
 def _message_length(content: bytes) -> int:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from shardlens import formats, storage
+from shardlens.checks import noise
 from shardlens.checks.case import Case
 from shardlens.dataset.passes import Span
 from shardlens.findings import finding
@@ -69,6 +70,7 @@ def undo(case: Case) -> Case:
         names.append(storage.file_name(shard.path))
         case = replace(case, shard=shard, findings=tuple(f for f in case.findings if not case.shard.has_defect(f.code)))
     extra, content = shard.extra_bytes, _glance(shard.data)
+    content = noise.without_messages(content) if shard.width > 1 else content  # they have line ends of their own
     is_sized = shard.tokens is not None and not shard.is_bare
     if is_sized and _lost_returns(shard, content, extra):
         return _beyond_repair(case, "each CRLF in it became LF", f"That can't be undone. Copy it again {_HOW}.")
