@@ -132,7 +132,7 @@ def settle_byte_order(case: Case) -> Case:
     qualities = [_quality(other) for other in readings]
     best = [other for other, quality in zip(readings, qualities, strict=True) if quality == max(qualities)]
     if max(qualities) == _KNOWN_TEXT:
-        is_everywhere = wrong[0] or not wrong.any() or _are_all(wrong, right)
+        is_everywhere = wrong[0] or not wrong.any() or not right.any() or _are_all(wrong, right)
         return _adopt(case, best[0], is_known=True) if is_everywhere else case
     if max(qualities) == _PLAUSIBLE_IDS and (_are_all(wrong, right) or _fits_better_in_range(case, swapped)):
         fitting = [other for other in best if other.extra_bytes == 0]
@@ -157,5 +157,7 @@ def _adopt(case: Case, reading: Shard, is_known: bool) -> Case:
     exact = reading.tokens is not None and reading.byte_at(reading.tokens) == shard.data.size
     if (shard.index or not is_known) and not exact:  # bytes were lost, so nothing says which sequence an id belongs to
         case = case.with_claims("misaligned", Span(0, case.extent))
+    elif shard.is_bare:  # no size says that only a part of an id came before the first document, or left it
+        case = case.with_claims("misaligned", Span(0, 1))
     found = finding("misaligned", message, "Copy it again in binary mode, or try:", case.repair(), shift_bytes=shift)
     return replace(case, size_explained=True).with_finding(found)
