@@ -178,6 +178,8 @@ class _Repair:
         shard, last = self.case.shard, self.segments[-1]
         if shard.extra_bytes < 0 and not self.case.frame:
             yield "No mark shows where the missing bytes were, so they are taken to be the file's last."
+        if self.case.has("bin-truncated") and isinstance(last, Stream) and self.drops.markless:
+            yield "No end mark was found, so the last document may be unfinished. If there is one, give --eos."
         if shard.tokens is None and isinstance(last, Stream):
             cut = "before each mark, which is a BOS" if last.conventions.separator_leads else "after each mark"
             yield f"The ids are cut {cut}. A sequence that held several marked documents or turns comes apart."
