@@ -39,3 +39,14 @@ def words(count=300):
     rng = np.random.default_rng(0)
     shares = 1 / np.arange(3, 5003)
     return [(4 + rng.choice(5000, rng.integers(40, 300), p=shares / shares.sum())).tolist() for _ in range(count)]
+
+
+def speech(seed, count=40):
+    """Units that each last a while, with pauses of 0. Documents end with 500."""
+    rng = np.random.default_rng(seed)
+
+    def utterance():
+        units = rng.integers(1, 500, 60) * (rng.random(60) > 0.15)
+        return np.repeat(units, np.where(units, rng.integers(1, 5, 60), rng.integers(5, 60, 60))).tolist()
+
+    return [[*utterance(), 500] for _ in range(count)]
