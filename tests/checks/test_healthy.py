@@ -177,6 +177,21 @@ def test_a_negative_id_that_recurs_is_a_placeholder(rows_with_it, expected, dtyp
     assert ("placeholder-ids" in [found.code for found in report.findings]) == (not expected)
 
 
+@pytest.mark.parametrize(
+    ("with_runs", "expected"),
+    [
+        (lambda row: [*row[:9], *[-1] * 757, *row[9:]], []),
+        (lambda row: [*row[:9], *[-1] * 757, 3, *[-2] * 1921, *row[9:]], []),
+        (lambda row: [*row[:9], -1, *row[9:]], ["id-out-of-range"]),
+        (lambda row: [*row, *[-1] * 757], ["id-out-of-range"]),
+    ],
+    ids=["one image", "two images", "single ones", "padding"],
+)
+def test_runs_of_minus_one_inside_sequences_stand_for_images(with_runs, expected):
+    write_pair("a", list(map(with_runs, texts.documents("t5")[:60])), "int32")
+    assert [code for code in faults(shardlens.check("a", "t5")) if code != "no-end-marks"] == expected
+
+
 def test_bare_ids_with_placeholders_are_signed():
     np.concatenate([[*row[:9], -200, *row[9:]] for row in texts.documents("gpt2")[:60]]).astype("<i4").tofile("a.bin")
     assert faults(shardlens.check("a.bin")) == []

@@ -52,7 +52,7 @@ def _of_rare_padding(shard: Shard, windows: Sample, profile: Profile | None) -> 
     are_holes = token == 0 and np.count_nonzero(sizes % SECTOR_BYTES) < _FEWEST_ALIKE
     if are_holes or (not at_starts + at_ends and len(runs) < LONG_PAD_RUN):  # or a few empty documents
         return Frame()
-    neighbours = sound.windows.take(runs + [-1, 1], mode="clip").T
+    neighbours = sound.windows.take(np.add(runs, [-1, 1]), mode="clip").T
     beside_a_mark = max(commonest(side[side != token])[1] for side in neighbours) > 1 / 2
     if not profile and not beside_a_mark and 2 * max(at_starts, at_ends) < len(runs):  # silence, or a ruled line
         return Frame()
