@@ -41,7 +41,8 @@ def test_blocks_that_were_swapped_amid_conversations():
     data = Path("a.bin").read_bytes()
     patch("a.bin", 20_480, data[28_672:36_864] + data[20_480:28_672])
     assert faults(shardlens.check("a")) == ["pair-mismatch"]
-    assert [row for row in kept() if row not in rows] == []
+    found = kept()
+    assert ([row for row in found if row not in rows], len(found) > 270) == ([], True)
 
 
 def test_conversations_of_which_the_last_lack_their_opening_mark():

@@ -8,6 +8,7 @@ import pytest
 import shardlens
 from support import texts
 from support.doubtful import byte_documents, codes, kept, repaired_stream, speech
+from support.generated.languages import corpus
 from support.shards import faults, joined, padded, patch, rows_of, write_pair
 
 
@@ -69,15 +70,15 @@ def test_ids_lost_and_as_many_added_amid_conversations_in_sentences():
     patch("a.bin", 2 * len(joined(documents[:30])), np.array(documents[0][:50], "<u2").tobytes(), 0)
     patch("a.bin", 2 * len(joined(documents[:20])) + 20, b"", 100)
     assert "pair-mismatch" in faults(shardlens.check("a"))
-    assert wrong(kept(), rows) == []
+    found = kept()
+    assert (wrong(found, rows), found[-100:]) == ([], rows[-100:])
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_silence_is_not_taken_for_padding_that_confirms_a_shift(seed):
-    rows = write_sentences(speech(seed))
-    write_pair("a", rows)
+    write_pair("a", rows := write_sentences(speech(seed)))  # each a document, as when the table is lost
     patch("a.bin", len(joined(rows)) // 2 * 2, b"\x10\x00", 0)
-    assert wrong(kept(), rows) == []
+    assert kept() == []
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -98,11 +99,11 @@ def test_silence_is_not_taken_for_the_end_mark():
 
 def test_one_boundary_met_after_many_missed_proves_nothing():
     documents = [row[: 100 + 8 * (number % 30)] for number, row in enumerate(codes((), (), 60))]
-    write_pair("a", rows := padded(documents, 1, 448))
+    write_pair("a", padded(documents, 1, 448))
     patch("a.bin", 0, b"\x01\x00" * 20, 0)
     patch("a.bin", 2 * (29 * 448 + 400), b"", 40)
     Path("a.bin").write_bytes(Path("a.bin").read_bytes()[: 2 * 448 * 30 + 50])
-    assert wrong(kept(), rows) == []
+    assert kept() == []
 
 
 def test_text_put_before_rows_that_are_also_cut():
@@ -160,3 +161,11 @@ def test_a_word_of_a_known_tokenizer_is_not_guessed_to_be_the_mark():
     Path("a.bin").write_bytes(np.array(ids, "<u2").tobytes()[:-3])
     left, notes = repaired_stream()
     assert (left, "is taken to divide" in notes) == (ids[:-2], False)
+
+
+def test_a_swap_that_only_a_few_windows_show():
+    russian = corpus()["ru"]
+    write_pair("a", texts.encoded("neox", [*russian[:40], *texts.prose()[:3], *russian[40:80]]))
+    np.fromfile("a.bin", "<u2").byteswap().tofile("a.bin")
+    assert faults(shardlens.check("a")) == ["byte-swapped"]
+    assert shardlens.repair("a", "out").outputs[0].tokens == Path("a.bin").stat().st_size // 2

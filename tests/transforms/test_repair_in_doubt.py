@@ -50,7 +50,7 @@ def test_a_shift_by_one_id_at_the_start_of_a_file_that_is_also_cut(marked, size)
     write_pair("a", rows := list(map(marked, texts.documents("opt")[:60])))
     patch("a.bin", 10, b"\x10\x00"[: max(size, 0)], max(-size, 0))
     Path("a.bin").write_bytes(Path("a.bin").read_bytes()[:30_000])
-    assert [row for row in kept() if row not in rows] == []
+    assert kept() in (rows[1:44], [])
 
 
 def test_a_bos_is_not_taken_for_the_end_mark_of_shifted_data():
@@ -72,16 +72,16 @@ def test_padding_that_a_lost_id_has_moved_is_no_end_mark():
 
 
 def test_bytes_put_before_padded_rows_and_others_after_them():
-    write_pair("a", rows := padded([[16385, *row] for row in codes((), (16384,))], 16386, 448))
+    write_pair("a", padded([[16385, *row] for row in codes((), (16384,))], 16386, 448))
     Path("a.bin").write_bytes(bytes(range(256)) * 2 + Path("a.bin").read_bytes() + b"\x01\x40")
-    assert [row for row in kept() if row not in rows] == []
+    assert kept() == []
 
 
 def test_a_lost_byte_beside_text_that_was_appended_to_packed_rows():
-    write_pair("a", rows := rows_of(texts.documents("gpt2")[:100], 256))
+    write_pair("a", rows_of(texts.documents("gpt2")[:100], 256))
     patch("a.bin", 40 * 512 + 100, b"", 1)
     Path("a.bin").write_bytes(Path("a.bin").read_bytes() + b"503 Service Unavailable\n")
-    assert kept() in (rows[:40], rows[:39], [])
+    assert kept() == []
 
 
 @pytest.mark.parametrize("first", [0, 36, 39])
@@ -119,7 +119,7 @@ def test_a_common_zero_past_the_declared_end_is_not_taken_for_appended():
     rows[-1, -2:] = 1, 0
     write_pair("a", rows.tolist())
     patch("a.bin", 5000, b"\x02\x00", 0)
-    assert [row for row in kept() if row not in rows.tolist()] == []
+    assert kept() == []
 
 
 def test_a_short_file_that_ends_with_its_end_mark_was_not_cut():
@@ -174,9 +174,9 @@ def test_a_rebuilt_index_says_what_the_marks_cannot_show():
 
 
 def test_codes_that_a_lost_byte_makes_look_swapped():
-    write_pair("a", rows := rows_of(codes((), ()), 512))
+    write_pair("a", rows_of(codes((), ()), 512))
     patch("a.bin", 100, b"", 1)
-    assert [row for row in kept() if row not in rows] == []
+    assert kept() == []
 
 
 def test_an_id_lost_early_amid_sentences_whose_documents_have_only_a_bos():
@@ -185,12 +185,12 @@ def test_an_id_lost_early_amid_sentences_whose_documents_have_only_a_bos():
     write_pair("a", rows, "int32", documents=range(0, len(rows) + 1, 3))
     patch("a.bin", 4 * len(joined(rows[:30])) + 8, b"", 4)
     Path("a.bin").write_bytes(Path("a.bin").read_bytes() + bytes(4096))
-    assert [row for row in kept() if row not in rows] == []
+    assert kept() == []
 
 
 def test_silence_past_the_declared_end_is_not_taken_for_appended_zeros():
     ids = bases(100 * 512)
     ids[-201:-100] = [1, *[0] * 100]
-    write_pair("a", rows := ids.reshape(100, 512).tolist())
+    write_pair("a", ids.reshape(100, 512).tolist())
     patch("a.bin", 5000, b"\x02\x00\x01\x00" * 100, 0)
-    assert [row for row in kept() if row not in rows] == []
+    assert kept() == []
