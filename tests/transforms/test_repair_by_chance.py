@@ -169,3 +169,10 @@ def test_a_swap_that_only_a_few_windows_show():
     np.fromfile("a.bin", "<u2").byteswap().tofile("a.bin")
     assert faults(shardlens.check("a")) == ["byte-swapped"]
     assert shardlens.repair("a", "out").outputs[0].tokens == Path("a.bin").stat().st_size // 2
+
+
+def test_an_end_mark_that_also_pads_is_preferred_to_a_code_that_recurs_evenly():
+    rows = padded([[*row[:100], 16380, *row[100:]] for row in codes((), (16384,))], 16384, 448)
+    np.array(joined(rows), "<u4").tofile("a.bin")
+    patch("a.bin", 4 * (7 * 448 + 50), b"\xff\xff\xff\x0f")
+    assert "id 16384 is taken to divide" in " ".join(shardlens.repair("a.bin", "out").notes)

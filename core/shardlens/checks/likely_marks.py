@@ -62,14 +62,16 @@ def at_the_edges(case: Case) -> list[Mark]:
 
 
 def _comes_in_runs(ids: Array, token: int) -> bool:
-    return bool(np.diff(true_runs(ids == token)).mean() > _LONGEST_MEAN_RUN)
+    return bool(np.sum(ids == token) > _LONGEST_MEAN_RUN * len(true_runs(ids == token)))
 
 
 def best(case: Case) -> Mark | None:
-    """An id that comes in runs is the last choice: it may pad the rows, but may as well be silence."""
+    """Silence is the last choice. It comes in runs as padding does, but is not the highest id."""
     is_cut = case.shard.extra_bytes < 0  # then its last id is any word
     ids, edges = case.shard.ids(0, _READ_IDS), [mark for mark in at_the_edges(case) if mark.leads or not is_cut]
-    marks = [*edges, *(Mark(token, False) for token in _specials(case).tolist())]
+    specials = _specials(case).tolist()
+    marks = [*edges, *(Mark(token, False) for token in specials)]
     scores = {mark: (_regularity(ids, mark.id) or 0) + _AT_AN_EDGE * (mark in edges) for mark in marks}
     likely = (mark for mark in scores if scores[mark] > _REGULAR)
-    return max(likely, key=lambda mark: (not _comes_in_runs(ids, mark.id), scores[mark]), default=None)
+    silences = [token for token in specials[:-1] if _comes_in_runs(ids, token)]
+    return max(likely, key=lambda mark: (mark.id not in silences, scores[mark]), default=None)
