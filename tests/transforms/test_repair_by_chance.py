@@ -176,3 +176,9 @@ def test_an_end_mark_that_also_pads_is_preferred_to_a_code_that_recurs_evenly():
     np.array(joined(rows), "<u4").tofile("a.bin")
     patch("a.bin", 4 * (7 * 448 + 50), b"\xff\xff\xff\x0f")
     assert "id 16384 is taken to divide" in " ".join(shardlens.repair("a.bin", "out").notes)
+
+
+def test_ids_put_before_documents_with_only_a_bos_and_one_more_after_them():
+    write_pair("a", rows := codes((16385,), ()))
+    Path("a.bin").write_bytes(bytes(range(1, 51)) * 2 + Path("a.bin").read_bytes() + b"\x10\x00")
+    assert kept() in (rows[2:-1], [])

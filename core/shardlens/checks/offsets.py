@@ -158,12 +158,17 @@ def _mended(case: Case, shift: int, touched: range, doubted: range) -> Case:
     return case.with_claims(code, Span(shard.boundaries.offset(dropped.start), shard.boundaries.offset(dropped.stop)))
 
 
-def _is_artefact(case: Case, frame: Frame) -> bool:
+def _is_artefact(case: Case, moved: Shard, frame: Frame) -> bool:
     """Whether a frame that was learnt from shifted data takes each BOS for an end mark, or leaves the padding out."""
     if frame.padding:
         return False
-    first = int(case.shard.ids(0, 1)[0])
-    return (first in frame.closers and first != frame.opener) or framing.pad_among(case.sample.ids, None) is not None
+    end = moved.boundaries.offset(moved.boundaries.count)
+    first, last = int(case.shard.ids(0, 1)[0]), moved.ids(end - 1, end)
+    is_only_closed = bool(frame.closers) and frame.opener is None
+    is_bos = (first in frame.closers and first != frame.opener) or (
+        is_only_closed and not np.isin(last, frame.closers).any()
+    )
+    return is_bos or framing.pad_among(case.sample.ids, None) is not None
 
 
 def _frame_if_shifted(case: Case, extra: int, in_place: Frame) -> Frame:
@@ -177,7 +182,9 @@ def _frame_if_shifted(case: Case, extra: int, in_place: Frame) -> Frame:
     shows_more = (opens_the_file and frame.opener != in_place.opener) or (frame.padding and not in_place.padding)
     is_rival = not in_place.closers or shows_more
     return (
-        frame if is_rival and (frame.closers or in_place.opener is None) and not _is_artefact(case, frame) else Frame()
+        frame
+        if is_rival and (frame.closers or in_place.opener is None) and not _is_artefact(case, moved, frame)
+        else Frame()
     )
 
 
