@@ -182,3 +182,9 @@ def test_ids_put_before_documents_with_only_a_bos_and_one_more_after_them():
     write_pair("a", rows := codes((16385,), ()))
     Path("a.bin").write_bytes(bytes(range(1, 51)) * 2 + Path("a.bin").read_bytes() + b"\x10\x00")
     assert kept() in (rows[2:-1], [])
+
+
+def test_an_id_added_to_the_last_padded_row():
+    write_pair("a", rows := padded(codes((), (16384,)), 16386, 448))
+    patch("a.bin", 2 * (39 * 448 + 50), b"\x10\x00", 0)
+    assert kept() == rows[:-1]

@@ -108,13 +108,22 @@ def _last_doubt(case: Case) -> Doubt | None:
     return found
 
 
+def _last_row_if_pushed(case: Case) -> list[Span]:
+    """Ids that were added inside it push only its padding past the declared end."""
+    shard, padding = case.shard, case.frame.padding
+    row = Span(*shard.boundaries.span(shard.boundaries.count - 1))
+    if padding is None or padding.left or not 0 < shard.extra_bytes < row.size * shard.width:
+        return []
+    return [row] if np.all(shard.ids(row.stop - 1, shard.stored_tokens) == padding.id) else []
+
+
 def _past_the_last_proof(case: Case) -> list[Span]:
     """The file has another size than its index says. That may have begun anywhere after the last boundary confirmed."""
     is_garbled = Span(0, case.extent) in _out_of_step(case)  # then so is the frame
     if not case.frame or is_garbled or (case.shard.extra_bytes > 0 and not _starts_in_place(case)):
         return _by_size_alone(case, 0)
     if (last := _last_doubt(case)) is None:
-        return []
+        return _last_row_if_pushed(case)
     if last.missed:
         is_chance = case.facts.boundaries_met < min(_FEWEST_MET, last.missed)
         return [Span(0, case.extent) if is_chance else tokens_of(case, last, margin=last.missed > 1)]
