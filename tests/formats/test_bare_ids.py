@@ -256,9 +256,3 @@ def test_masks_positions_and_offsets_beside_an_array_of_ids():
     np.save("data/corpus.jsonl.idx.npy", np.cumsum(np.random.default_rng(0).integers(50, 9000, 500)))
     report = shardlens.check("data")
     assert (report.verdict, len(report.shards), len(report.skipped)) == ("ok", 1, 3)
-
-
-def test_ids_of_one_byte_whose_first_document_is_long():
-    documents = [" ".join(texts.prose()[:20]), *texts.prose()[20:200]]
-    Path("data.bin").write_bytes(content := b"".join(text.encode() + b"\0" for text in documents))
-    assert shardlens.check("data.bin").totals["tokens"] == len(content)

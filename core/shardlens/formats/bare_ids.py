@@ -167,7 +167,7 @@ def _narrow_doubt(content: Array) -> Kind | None:
     return votes.most_common(1)[0][0]
 
 
-def is_marked_text(content: Array) -> bool:
+def _is_marked_text(content: Array) -> bool:
     """UTF-8 with a few other bytes between its documents."""
     kept = _without_runs(content)
     for offset in _BYTE_OFFSETS:
@@ -197,7 +197,7 @@ def evidence_of_bytes(source: Source) -> str | None:
         raise offset_tables.KIND.refusal(source.name)
     doubt = _FLOATS if _are_wide_floats(content) else _wide_text(source, content)
     if doubt is None and width.infer_width(content)[0] == 2:
-        if is_marked_text(content):
+        if _is_marked_text(content):
             return "the bytes are UTF-8 text with marks in between"
         doubt = _narrow_doubt(content)
         if doubt == _BYTES and content.max() < _SMALL_ALPHABET:

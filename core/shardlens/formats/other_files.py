@@ -8,7 +8,7 @@ from itertools import islice
 
 from shardlens import storage
 from shardlens.findings import Finding
-from shardlens.formats import bare_ids, other_layouts, width
+from shardlens.formats import other_layouts
 from shardlens.formats.format import File, Format
 from shardlens.formats.kinds import Kind, Nature, layout
 from shardlens.shards.layout import UNKNOWN
@@ -112,9 +112,7 @@ def _by_content(source: Source, head: bytes) -> Kind | None:
         return _archive("a gzip")
     if _is_pickle(head):
         return _PICKLE
-    kind = _of_text(head) if _is_text(head) else None
-    is_first_document = kind == _TEXT and source.name.lower().endswith(".bin")
-    return None if is_first_document and bare_ids.is_marked_text(width.sample_of(source, 0, source.size)) else kind
+    return _of_text(head) if _is_text(head) else None
 
 
 def _pointer(source: Source) -> Finding | None:
