@@ -9,7 +9,7 @@ import pytest
 
 import shardlens
 from support import texts
-from support.shards import faults, joined, padded, rows_of, write_pair
+from support.shards import faults, joined, padded, patch, rows_of, write_pair
 
 
 def documents(name):
@@ -190,6 +190,22 @@ def test_a_negative_id_that_recurs_is_a_placeholder(rows_with_it, expected, dtyp
 def test_runs_of_minus_one_inside_sequences_stand_for_images(with_runs, expected):
     write_pair("a", list(map(with_runs, texts.documents("t5")[:60])), "int32")
     assert [code for code in faults(shardlens.check("a", "t5")) if code != "no-end-marks"] == expected
+
+
+@pytest.mark.parametrize(
+    ("images", "holes"), [(0, [(1204, 1200), (9004, 1200), (20_004, 1200)]), (757, [(8192, 8192)])]
+)
+def test_bytes_of_all_ones_are_no_images(images, holes):
+    write_pair("a", [[*row[:9], *[-1] * images, *row[9:]] for row in texts.documents("t5")[:60]], "int32")
+    for start, size in holes:
+        patch("a.bin", start, b"\xff" * size)
+    assert "id-out-of-range" in faults(shardlens.check("a", "t5"))
+
+
+def test_images_across_the_parts_of_a_large_file():
+    rows = [[*row[:9], *[-1] * 757, *row[9:]] for row in texts.documents("t5")[:200]]
+    write_pair("a", rows * 30, "int32")
+    assert faults(shardlens.check("a", "t5")) == ["duplicate-sequences"]
 
 
 def test_bare_ids_with_placeholders_are_signed():

@@ -18,7 +18,7 @@ from shardlens.tokenizers.catalogue import CATALOGUE
 _FEW_ADDED, _MANY_ADDED, _FEWEST_USES = 16, 1024, 3  # added ids come right after the vocabulary; damage seldom does
 _FEWEST_FAR_USES, _FEWEST_FAR_IDS, _MOST_DISTINCT = 32, 8, 0.8  # further off, only ids that recur are taken as added
 _MOST_PLACEHOLDERS, _FEWEST_PLACEHOLDERS = 4, 3  # distinct ones, and uses of each
-_RUNS_PLACED, _NEARLY_ALL = 32, 0.8  # of -1; a row may be cut inside an image
+_FEWEST_IMAGES, _IMAGE_SHARE, _RUNS_PLACED = 8, 0.1, 32  # runs of -1; for each sequence; looked up in the index
 _WIDESPREAD = 0.5  # a share of the data; damage seldom reaches so far
 _PARTS_COMPARED = 8  # the first that have suspects, whose examples show whether ids recur
 
@@ -31,15 +31,16 @@ def stated_limit(case: Case) -> int | None:
 
 
 def _stand_for_images(case: Case) -> bool:
-    """Whether -1 comes in long runs inside sequences. Padding would reach an end, and damage fill sectors."""
-    shard, runs = case.shard, np.array([run[:2] for run in case.facts.runs if run[2] == -1], np.int64)
-    if len(runs) < _FEWEST_PLACEHOLDERS or shard.index is None or runs.max() > shard.readable_tokens:
+    """Whether -1 comes by habit in long runs inside sequences, each as long as another. One odd run is damage."""
+    shard, runs = case.shard, np.array(merged(Span(*run[:2]) for run in case.facts.runs if run[2] == -1), np.int64)
+    if shard.index is None or len(runs) < max(_FEWEST_IMAGES, _IMAGE_SHARE * shard.index.count):
         return False
     suspects = sum(cluster.suspects for cluster in case.facts.clusters if cluster.smallest == cluster.largest == -1)
-    first = runs[:_RUNS_PLACED]
-    owners = np.array([shard.index.span(shard.index.ended_by(start)) for start in first[:, 0].tolist()])
-    is_inside = (owners[:, 0] < first[:, 0]) & (first[:, 1] < owners[:, 1]) & ~shard.on_sector_edges(first).all(axis=1)
-    return bool(is_inside.mean() > _NEARLY_ALL and np.diff(runs).sum() > _NEARLY_ALL * suspects)
+    lengths, first = np.diff(runs).ravel(), runs[:_RUNS_PLACED]
+    if runs.max() > shard.readable_tokens or suspects > lengths.sum() or 1 in np.unique(lengths, return_counts=True)[1]:
+        return False
+    starts, stops = np.array([shard.index.span(shard.index.ended_by(start)) for start in first[:, 0].tolist()]).T
+    return bool(np.all((starts < first[:, 0]) & (first[:, 1] < stops)))
 
 
 def _placeholders(case: Case) -> list[int]:
