@@ -188,3 +188,12 @@ def test_an_id_added_to_the_last_padded_row():
     write_pair("a", rows := padded(codes((), (16384,)), 16386, 448))
     patch("a.bin", 2 * (39 * 448 + 50), b"\x10\x00", 0)
     assert kept() == rows[:-1]
+
+
+def test_image_tokens_that_open_each_row_are_not_its_padding():
+    rows = padded([[*[50257] * 64, *row] for row in texts.documents("gpt2")[:60]], 50258, 256)
+    write_pair("a", rows)
+    patch("a.bin", 2 * (30 * 256 + 70), b"", 20)
+    found = kept()
+    assert (wrong(found, rows), found[-25:]) == ([], rows[-25:])
+    assert "tokenizer-extended" in [found.code for found in shardlens.check("out").findings]

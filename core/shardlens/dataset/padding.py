@@ -60,14 +60,17 @@ def _by_runs(rows: Ragged, may_pad: Callable[[int], bool], run: int, fewest: flo
     starts, stops = rows.offsets[:-1][long], rows.offsets[1:][long]
     changes = offsets_of(ids[1:] != ids[:-1])
     varied = changes[stops - 1] > changes[starts]  # a row of one id may be a hole
-    found = []
-    for left, first in ((False, stops - run), (True, starts)):  # where the data has moved, runs straddle the edges
+
+    def commonest_at(first: Array) -> tuple[int, int | None]:
         ends = ids[first[varied, None] + np.arange(run)]
         tokens, counts = np.unique(ends[np.ptp(ends, axis=1) == 0, 0], return_counts=True)
-        runs = zip(counts.tolist(), tokens.tolist(), strict=True)
-        found += [(count, not left, token) for count, token in runs if count >= fewest and may_pad(token)]
-    _, right, token = max(found, default=(0, True, None))
-    return None if token is None else Padding(token, not right)
+        found = zip(counts.tolist(), tokens.tolist(), strict=True)
+        return max(((count, token) for count, token in found if count >= fewest and may_pad(token)), default=(0, None))
+
+    (on_right, right), (on_left, left) = commonest_at(stops - run), commonest_at(starts)
+    if right is not None and (left != right or on_right >= on_left):  # in moved data, one pad's runs straddle the edges
+        return Padding(right)
+    return None if left is None else Padding(left, left=True)
 
 
 def _repeats_anywhere(rows: Ragged, token: int) -> bool:
