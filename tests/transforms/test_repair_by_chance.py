@@ -197,3 +197,9 @@ def test_image_tokens_that_open_each_row_are_not_its_padding():
     found = kept()
     assert (wrong(found, rows), found[-25:]) == ([], rows[-25:])
     assert "tokenizer-extended" in [found.code for found in shardlens.check("out").findings]
+
+
+def test_zeros_that_fill_up_bare_ids_with_runs_of_image_tokens():
+    ids = joined([*[50257] * 64, *row] for row in texts.documents("gpt2")[:60])
+    np.array(ids + [0] * (-len(ids) % 2048 + 2048), "<u2").tofile("a.bin")
+    assert faults(shardlens.check("a.bin")) == []

@@ -103,9 +103,9 @@ def _pad_bare_ids(case: Case, token: int, runs: Array) -> Array:
     is_often_short = token != 0 and np.sum((sampled >= _SHORT_RUN) & (sampled < SHORTEST_RUN)) >= _FEWEST_LENGTHS
     if is_often_short or _come_in_many_lengths(case, runs):
         return is_short
-    if framing.pad_among(case.sample.ids[case.sample.ids != token], case.profile) is not None:  # another id pads it
-        return np.asarray(is_short & _is_stated_pad(case, token))
     ends_a_row = (case.extent % ROUND_LENGTH == 0) & np.any(runs % ROUND_LENGTH == 0, axis=1)
+    if ends_a_row.any() and framing.pad_among(case.sample.ids[case.sample.ids != token], case.profile) is not None:
+        ends_a_row[:] = False  # another id pads the rows
     if ends_a_row.any() and (mark := likely_marks.best(case)) and mark.id != token:  # then padding lies beside one
         ends_a_row &= np.array([mark.id in case.shard.ids(start - 1, stop + 1) for start, stop in runs.tolist()])
     follows_end, precedes_bos = _border_on_marks(case, token, runs)
