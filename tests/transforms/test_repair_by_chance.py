@@ -203,3 +203,10 @@ def test_zeros_that_fill_up_bare_ids_with_runs_of_image_tokens():
     ids = joined([*[50257] * 64, *row] for row in texts.documents("gpt2")[:60])
     np.array(ids + [0] * (-len(ids) % 2048 + 2048), "<u2").tofile("a.bin")
     assert faults(shardlens.check("a.bin")) == []
+
+
+@pytest.mark.parametrize(("size", "is_blank"), [(65536, lambda row: row % 5 == 0), (64000, lambda row: row < 20)])
+def test_wide_codes_beside_blank_frames_are_no_noise(size, is_blank):
+    rng = np.random.default_rng(0)
+    write_pair("a", [rng.integers(40 if is_blank(row) else size, size=1024).tolist() for row in range(100)])
+    assert faults(shardlens.check("a")) == []

@@ -11,13 +11,14 @@ from shardlens.checks.case import Case, Conclusion, merged
 from shardlens.checks.scan import Cluster
 from shardlens.dataset.passes import Span
 from shardlens.findings import finding
-from shardlens.shards.ragged import Array
+from shardlens.shards.ragged import Array, true_runs
 
 _VALUES = 1 << 16  # wider random values are outside any vocabulary
 _FEWEST_IDS, _READ_IDS, _MOST_READ = 100, 2048, 300  # any text repeats a few of so many ids; the others bound the reads
 _BINS, _CHI_SQUARE, _SPARE_REPEATS = 16, 45, 2  # random values exceed these once in 10,000 times
 _FEWEST_SUSPECTS, _GAPS = 8, 8  # noise goes on past its last high id, by a few of the gaps between them
-_LEAST_ORDERLY = 0.1  # a share of the windows
+_LEAST_ORDERLY, _MOST_STRETCHES = 0.1, 4  # a share of the windows; blank frames amid codes make more stretches
+_TOP_GAPS = 10  # the largest of random values is within so many mean gaps of the top
 _MESSAGE = re.compile(rb"[ -~\t\r\n]{64,}")
 _LONGEST_MESSAGE = 1 << 16
 _FEWEST_CHARACTERS = 12  # ids in a narrow band can be printable too, but share their high byte
@@ -34,10 +35,13 @@ def is_random(ids: Array) -> bool:
 
 
 def unless_random(windows: Array) -> Array:
-    """The sampled windows that are no noise. All, where only a few fail to look random, as with 16-bit codes."""
-    even = np.flatnonzero(windows.max(axis=1) >= _VALUES - _VALUES // _BINS)
-    others = np.delete(windows, [number for number in even if is_random(windows[number])], axis=0)
-    return others if len(others) >= _LEAST_ORDERLY * len(windows) else windows
+    """The sampled windows outside noise. That lies in a few stretches and, unlike a codebook, has no ceiling."""
+    is_noise = windows.max(axis=1) >= _VALUES - _VALUES // _BINS
+    is_noise[is_noise] = [is_random(window) for window in windows[is_noise]]
+    ids = windows[is_noise].ravel()
+    has_no_ceiling = len(ids) > 0 and (_VALUES - 1 - ids.max()) * len(ids) < _TOP_GAPS * _VALUES
+    are_few = len(true_runs(is_noise)) <= _MOST_STRETCHES and np.mean(~is_noise) >= _LEAST_ORDERLY
+    return windows[~is_noise] if has_no_ceiling and are_few else windows
 
 
 def widened(case: Case, cluster: Cluster) -> Span | None:
