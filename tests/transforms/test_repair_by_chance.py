@@ -171,11 +171,12 @@ def test_a_swap_that_only_a_few_windows_show():
     assert shardlens.repair("a", "out").outputs[0].tokens == Path("a.bin").stat().st_size // 2
 
 
-def test_an_end_mark_that_also_pads_is_preferred_to_a_code_that_recurs_evenly():
-    rows = padded([[*row[:100], 16380, *row[100:]] for row in codes((), (16384,))], 16384, 448)
+@pytest.mark.parametrize("mark", [2, 16384])
+def test_an_end_mark_that_also_pads_is_preferred_to_a_code_that_recurs_evenly(mark):
+    rows = padded([[*row[:100], 16380, *row[100:]] for row in codes((), (mark,))], mark, 448)
     np.array(joined(rows), "<u4").tofile("a.bin")
     patch("a.bin", 4 * (7 * 448 + 50), b"\xff\xff\xff\x0f")
-    assert "id 16384 is taken to divide" in " ".join(shardlens.repair("a.bin", "out").notes)
+    assert f"id {mark} is taken to divide" in " ".join(shardlens.repair("a.bin", "out").notes)
 
 
 def test_ids_put_before_documents_with_only_a_bos_and_one_more_after_them():

@@ -14,7 +14,7 @@ _FEWEST_USES = 3  # noise seldom has one id so often
 _SHORTEST_DOCUMENTS = 12  # ids, as a median
 _SHORT_GAP = 0.2  # of the median
 _REGULAR, _AT_AN_EDGE = 0.4, 0.8  # the regularity that a mark needs, and what a place at an edge counts for
-_LONGEST_MEAN_RUN = 3  # a mark may be doubled
+_LONGEST_MEAN_RUN, _EVENLY_SPACED = 3, 0.1  # a mark may be doubled; a share of the runs, since full rows have none
 _READ_IDS = 1 << 18
 
 
@@ -61,17 +61,19 @@ def at_the_edges(case: Case) -> list[Mark]:
     return [mark for mark in marks if mark.id in specials and _regularity(ids, mark.id) is not None]
 
 
-def _comes_in_runs(ids: Array, token: int) -> bool:
-    return bool(np.sum(ids == token) > _LONGEST_MEAN_RUN * len(true_runs(ids == token)))
+def _may_be_silence(ids: Array, token: int) -> bool:
+    """It comes in runs, which are not a row's length apart as those of padding are."""
+    runs = true_runs(ids == token)
+    if np.sum(ids == token) <= _LONGEST_MEAN_RUN * len(runs):
+        return False
+    long = runs[np.diff(runs).ravel() > _LONGEST_MEAN_RUN]
+    return not np.any(np.sum(np.diff(long, n=2, axis=0) == 0, axis=0) > _EVENLY_SPACED * len(long))
 
 
 def best(case: Case) -> Mark | None:
-    """Silence is the last choice. It comes in runs as padding does, but is not the highest id."""
     is_cut = case.shard.extra_bytes < 0  # then its last id is any word
     ids, edges = case.shard.ids(0, _READ_IDS), [mark for mark in at_the_edges(case) if mark.leads or not is_cut]
-    specials = _specials(case).tolist()
-    marks = [*edges, *(Mark(token, False) for token in specials)]
+    marks = [*edges, *(Mark(token, False) for token in _specials(case).tolist())]
     scores = {mark: (_regularity(ids, mark.id) or 0) + _AT_AN_EDGE * (mark in edges) for mark in marks}
     likely = (mark for mark in scores if scores[mark] > _REGULAR)
-    silences = [token for token in specials[:-1] if _comes_in_runs(ids, token)]
-    return max(likely, key=lambda mark: (mark.id not in silences, scores[mark]), default=None)
+    return max(likely, key=lambda mark: (not _may_be_silence(ids, mark.id), scores[mark]), default=None)
