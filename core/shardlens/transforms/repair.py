@@ -179,7 +179,9 @@ class _Repair:
         if shard.extra_bytes < 0 and not self.case.frame:
             yield "No mark shows where the missing bytes were, so they are taken to be the file's last."
         if self.case.has("bin-truncated") and isinstance(last, Stream) and self.drops.markless:
-            yield "No end mark was found, so the last document may be unfinished. If there is one, give --eos."
+            mark = last.conventions.separator
+            missing = "No end mark is known (see --eos)" if mark is None else f"The mark (id {mark}) was not found"
+            yield f"{missing}, so the last document may be unfinished."
         if shard.tokens is None and isinstance(last, Stream):
             cut = "before each mark, which is a BOS" if last.conventions.separator_leads else "after each mark"
             yield f"The ids are cut {cut}. A sequence that held several marked documents or turns comes apart."
