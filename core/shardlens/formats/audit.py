@@ -34,12 +34,13 @@ def _is_sound(index: Pointers) -> bool:
 
 def _compare_pointers(shard: Shard, index: Pointers) -> Shard:
     """Every writer derives its pointers from its lengths, so any difference is damage."""
-    total, wrong, first, negative, only_wraps, only_zeros = 0, 0, index.count, False, True, True
+    total, wrong, first = 0, 0, index.count
+    negative, has_empty, only_wraps, only_zeros = False, False, True, True
     for start in range(0, index.count, CHUNK):
         lengths = index.lengths.read(start, start + CHUNK).astype(np.int64)
         ends = np.cumsum(lengths) + total
         expected, pointers = (ends - lengths) * index.unit, index.pointers.read(start, start + len(lengths))
-        total = int(ends[-1])
+        total, has_empty = int(ends[-1]), has_empty or not lengths.all()
         if not (bad := (expected != pointers) | (lengths < 0)).any():
             continue
         wrong, first = wrong + int(bad.sum()), min(first, start + int(bad.argmax()))
@@ -50,6 +51,7 @@ def _compare_pointers(shard: Shard, index: Pointers) -> Shard:
     lengths_fit = not negative and total * shard.width == shard.data.size
     if not lengths_fit and index.count > 1 and index.lengths.at(index.count - 1) == index.offset(1) == 0:
         return _up_to(shard, index, 0, "has zeros for its last lengths and its first pointers")
+    only_zeros &= total * shard.width > shard.data.size or not has_empty  # else the hole may have taken lengths too
     if lengths_fit or (not negative and (only_wraps or only_zeros or wrong < (index.count - first) / 2)):
         mended = replace(shard, index=Lengths.of(index.lengths, index.count), tokens=total)
     else:
