@@ -14,6 +14,7 @@ from shardlens.shards.ragged import commonest, frequency
 
 _LONG_STREAK = 8  # so many rows in a row don't start with the rest of a document, unless many others do
 _CHANCE_STREAK = 2  # amid misplaced data, so many boundaries in a row may meet a mark by chance
+_MET_BY_CHANCE = 0.25  # and at worst so many for each that is missed beside them
 MOST_READ, _READ_SEQUENCES, _READ_TOKENS = 200, 256, 1 << 18  # bound the reads: of doubts, and of each
 _STRAYS_PER_MISS, _MOST_CONFIRMED = 0.3, 1 / 3  # in misplaced data the marks are elsewhere, and few are met
 _UNLIKELY, _RULED_OUT = 0.02, 0.001  # the chance that a shard with the odd unmarked document has such a range
@@ -30,6 +31,19 @@ def doubts_of(case: Case) -> list[Doubt]:
             met = before.met + doubt.met + doubt.first - before.stop
             doubt = Doubt(found.pop().first, doubt.stop, before.missed + doubt.missed, met)
         found.append(doubt)
+    return found
+
+
+def last_doubt(case: Case) -> Doubt | None:
+    """The one that no proof follows. For a repair, a few boundaries that are met amid many missed are no proof."""
+    end, found = case.shard.readable_sequences, None
+    for doubt in reversed(doubts_of(case)):
+        met, missed = (
+            (found.first - doubt.stop, min(doubt.missed, found.missed)) if found else (end - doubt.stop, doubt.missed)
+        )
+        if met > _MET_BY_CHANCE * missed:
+            break
+        found = Doubt(doubt.first, end, doubt.missed + (found.missed if found else 0), 0)
     return found
 
 

@@ -27,10 +27,10 @@ class Frame:
     cap: int | None = None  # a sequence of so many ids was cut to that length, and may lack its closer
 
     def __bool__(self) -> bool:
-        return self.signs > 0
+        return self.sign_count > 0
 
     @property
-    def signs(self) -> int:
+    def sign_count(self) -> int:
         return (self.opener is not None) + bool(self.closers) + (self.padding is not None)
 
     def contents(self, ids: Array, offsets: Array) -> tuple[Array, Array]:

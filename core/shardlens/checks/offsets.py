@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -25,6 +26,13 @@ _FEWEST_MOVED = 2  # boundaries that only the shift explains
 _SMALL_SHIFT = 64  # bytes; a larger one can bring another document's mark onto a boundary
 _MATCHED_LENGTHS, _SEARCHED_TOKENS = 4, 1 << 18  # so many lengths in a row occur only once in an index
 _SEARCHED_PLACES = (1, 0.5)  # shares of the data
+
+
+class _Place(NamedTuple):
+    """Of a shift, in sequences."""
+
+    touched: range
+    doubted: range  # up to the next marks out, since a large shift may have brought one onto either edge by chance
 
 
 def _shifted(shard: Shard, shift: int) -> Shard:
@@ -76,7 +84,7 @@ def _first_moved(frame: Frame, still: Shard, moved: Shard) -> Array | None:
     return low + np.flatnonzero(there)[:_FEWEST_MOVED] if there.sum() >= _FEWEST_MOVED else None
 
 
-def _first_misplaced(frame: Frame, still: Shard, before: int) -> tuple[int, int]:
+def _after_last_proofs(frame: Frame, still: Shard, before: int) -> tuple[int, int]:
     """The sequences after the last two, up to `before`, whose ends are confirmed where the index has them."""
     low, high, look = 0, before, _look(still)
     while high - low > look:
@@ -87,8 +95,8 @@ def _first_misplaced(frame: Frame, still: Shard, before: int) -> tuple[int, int]
     said = np.flatnonzero(states != frames.UNSAID)
     is_confirmed = states[said] == CONFIRMED
     here = said[is_confirmed & np.append(True, is_confirmed)[:-1]]  # after a miss, a mark is met by chance
-    sure, first = [low, low, *(low + here[-2:] + 1).tolist()][-2:]
-    return sure, first
+    earlier, later = [low, low, *(low + here[-2:] + 1).tolist()][-2:]
+    return earlier, later
 
 
 def _mostly_holds(frame: Frame, still: Shard, moved: Shard, first: int, last: int) -> bool:
@@ -111,30 +119,27 @@ def _fit_proves(frame: Frame, shard: Shard, shift: int) -> bool:
     return shift % shard.width != 0 or (is_out_of_row and frame.padding is None)
 
 
-def _place_of(frame: Frame, shard: Shard, shift: int) -> tuple[range, range] | None:
-    """The sequences that a shift began among, and those up to the next marks out on either side."""
+def _place_of(frame: Frame, shard: Shard, shift: int) -> _Place | None:
     moved, index = _shifted(shard, shift), shard.boundaries
     is_plausible = abs(shift) <= shard.data.size  # more lost than is left means a damaged index
     if not (frame and is_plausible and moved.readable_sequences) or (ends := _first_moved(frame, shard, moved)) is None:
         return None
     last, sure = ends.tolist()
-    earlier, first = _first_misplaced(frame, shard, last)
+    earlier, first = _after_last_proofs(frame, shard, last)
     start = index.offset(first)
     last = max(last, index.ended_by(start - shift // shard.width - 1))  # to hold all that was lost
     if start > shard.stored_tokens or last >= index.count or not _mostly_holds(frame, shard, moved, first, last):
         return None
     if not _fit_proves(frame, shard, shift) and not _is_contradicted(frame, shard, first, sure):
         return None
-    return range(first, last + 1), range(min(earlier, max(first - 1, 0)), min(max(last + 1, sure) + 1, index.count))
+    doubted = range(min(earlier, max(first - 1, 0)), min(max(last + 1, sure) + 1, index.count))
+    return _Place(range(first, last + 1), doubted)
 
 
-def _mended(case: Case, shift: int, touched: range, doubted: range) -> Case:
-    """With the sequences touched left blank, and those after them back in step.
-
-    A large shift may have brought a mark onto either edge by chance. `doubted` reaches to the next marks out.
-    """
-    shard, count, first = case.shard, case.shard.boundaries.count, touched.start
-    start, stop = shard.boundaries.offset(first), shard.boundaries.offset(touched.stop)
+def _mended(case: Case, shift: int, place: _Place) -> Case:
+    """With the sequences touched left blank, and those after them back in step."""
+    shard, count, first = case.shard, case.shard.boundaries.count, place.touched.start
+    start, stop = shard.boundaries.offset(first), shard.boundaries.offset(place.touched.stop)
     resumes = shard.byte_at(stop) + shift
     pieces = [
         Piece(shard.data, 0, shard.byte_at(start)),
@@ -145,7 +150,7 @@ def _mended(case: Case, shift: int, touched: range, doubted: range) -> Case:
     code, amount = ("bin-truncated", "few") if shift < 0 else ("bin-trailing-bytes", "many")
     if shift % shard.width:
         code = "misaligned"
-    dropped = doubted if abs(shift) > _SMALL_SHIFT else touched
+    dropped = place.doubted if abs(shift) > _SMALL_SHIFT else place.touched
     message = (
         f"{shard.data_name} has {wording.count(abs(shift), 'byte')} too {amount} inside {shard.range(start, stop)}, "
         f"so the {wording.count(count - first, 'sequence')} from there on "
@@ -192,12 +197,12 @@ def _candidates(case: Case, extra: int) -> Iterator[tuple[Frame, int]]:
     """Frames and shifts, the fuller frame first: data that is out of place may show a part of one by chance."""
     shard, frame = case.shard, framing.learn(case.shard, case.edges, case.sample, None)
     other = _frame_if_shifted(case, extra, frame)
-    if other.signs > frame.signs:
+    if other.sign_count > frame.sign_count:
         yield other, extra
     yield frame, extra
     for mark in frame.closers[:1] or ([] if frame.opener is None else [frame.opener]):
         yield from ((frame, shift) for shift in shifts_by_lengths(shard, mark, not frame.closers) if shift)
-    if other.signs <= frame.signs:
+    if other.sign_count <= frame.sign_count:
         yield other, extra
 
 
@@ -207,5 +212,5 @@ def realign(case: Case) -> Case:
         return case
     for frame, shift in _candidates(case, shard.extra_bytes):
         if place := _place_of(frame, shard, shift):
-            return _mended(case, shift, *place)
+            return _mended(case, shift, place)
     return case

@@ -4,13 +4,12 @@ import numpy as np
 
 from shardlens.checks import noise, surplus
 from shardlens.checks.case import Case, merged
-from shardlens.checks.doubts import MOST_READ, doubts_of, ends_as_meant, excerpt_of, tokens_of, unexplained
+from shardlens.checks.doubts import MOST_READ, doubts_of, ends_as_meant, excerpt_of, last_doubt, tokens_of, unexplained
 from shardlens.checks.frames import Excerpt
-from shardlens.checks.scan import Doubt
 from shardlens.dataset.passes import Span
 
 _FEW_DOUBTS, _FEW_DOUBTS_SHARE, _SMALL_DOUBT = 3, 0.02, 3  # with more, the shard does not mark every document
-_FEWEST_MET, _MET_BY_CHANCE = 3, 0.25  # among many boundaries a few meet a mark by chance; so many for each miss
+_FEWEST_MET = 3  # among many boundaries, one or two meet a mark by chance
 
 
 def _may_have_moved(case: Case) -> bool:
@@ -97,17 +96,6 @@ def _by_size_alone(case: Case, start: int) -> list[Span]:
     return [] if first is None else [Span(first, case.extent)]
 
 
-def _last_doubt(case: Case) -> Doubt | None:
-    """The one that no proof follows. Amid many missed boundaries, a few that are met are no proof."""
-    count = case.shard.readable_sequences
-    found, beyond = None, Doubt(count, count, count, 0)
-    for doubt in reversed(doubts_of(case)):
-        if beyond.first - doubt.stop > _MET_BY_CHANCE * min(doubt.missed, beyond.missed):
-            break
-        found = beyond = Doubt(doubt.first, count, doubt.missed + (found.missed if found else 0), 0)
-    return found
-
-
 def _last_row_if_pushed(case: Case) -> list[Span]:
     """Ids that were added inside it push only its padding past the declared end."""
     shard, padding = case.shard, case.frame.padding
@@ -122,7 +110,7 @@ def _past_the_last_proof(case: Case) -> list[Span]:
     is_garbled = Span(0, case.extent) in _out_of_step(case)  # then so is the frame
     if not case.frame or is_garbled or (case.shard.extra_bytes > 0 and not _starts_in_place(case)):
         return _by_size_alone(case, 0)
-    if (last := _last_doubt(case)) is None:
+    if (last := last_doubt(case)) is None:
         return _last_row_if_pushed(case)
     if last.missed:
         is_chance = case.facts.boundaries_met < min(_FEWEST_MET, last.missed)
