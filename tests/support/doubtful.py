@@ -17,10 +17,12 @@ def codes(before, after, count=40):
 
 
 def kept(path="a"):
-    """Nothing, where the repair refuses."""
+    """Nothing, where the repair refuses before it writes."""
     try:
         shardlens.repair(path, "out", force=True)
-    except shardlens.ShardlensError:
+    except shardlens.ShardlensError as error:
+        if "was still broken" in str(error):
+            raise
         return []
     return read_pair("out")[0]
 

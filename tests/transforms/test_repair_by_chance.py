@@ -12,8 +12,12 @@ from support.generated.languages import corpus
 from support.shards import faults, joined, padded, patch, rows_of, write_pair
 
 
-def write_sentences(documents, size=40):
-    split = [[part.tolist() for part in np.array_split(row, 1 + len(row) // size)] for row in documents]
+def sentences(documents):
+    return [[part.tolist() for part in np.array_split(row, 1 + len(row) // 40)] for row in documents]
+
+
+def write_sentences(documents):
+    split = sentences(documents)
     write_pair("a", rows := joined(split), documents=np.cumsum([0, *map(len, split)]))
     return rows
 
@@ -55,7 +59,6 @@ def test_a_turn_that_a_shift_brings_to_the_end_of_a_document_of_sentences():
     documents = [
         [*row[:-129], 16384, *row[-128:]] if number == 20 else row for number, row in enumerate(codes((), (16384,)))
     ]
-    documents[20][-129] = 16384
     rows = write_sentences(documents)
     patch("a.bin", 2 * len(joined(documents[:20])) + 10, bytes(range(1, 33)) * 8, 0)
     found = kept()
@@ -76,7 +79,7 @@ def test_ids_lost_and_as_many_added_amid_conversations_in_sentences():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_silence_is_not_taken_for_padding_that_confirms_a_shift(seed):
-    write_pair("a", rows := write_sentences(speech(seed)))  # each a document, as when the table is lost
+    write_pair("a", rows := joined(sentences(speech(seed))))  # each a document, as when the table is lost
     patch("a.bin", len(joined(rows)) // 2 * 2, b"\x10\x00", 0)
     assert kept() == []
 
@@ -180,9 +183,9 @@ def test_an_end_mark_that_also_pads_is_preferred_to_a_code_that_recurs_evenly(ma
 
 
 def test_ids_put_before_documents_with_only_a_bos_and_one_more_after_them():
-    write_pair("a", rows := codes((16385,), ()))
+    write_pair("a", codes((16385,), ()))
     Path("a.bin").write_bytes(bytes(range(1, 51)) * 2 + Path("a.bin").read_bytes() + b"\x10\x00")
-    assert kept() in (rows[2:-1], [])
+    assert kept() == []
 
 
 def test_an_id_added_to_the_last_padded_row():

@@ -44,13 +44,17 @@ def test_a_conversation_in_bare_ids_is_dropped_whole():
     assert np.fromfile("out.bin", "<u4").tolist() == joined(rows[:7] + rows[8:])
 
 
-@pytest.mark.parametrize("marked", [list, lambda row: [0, *row], lambda row: [0, *row[:-1]]])
+@pytest.mark.parametrize(
+    ("marked", "recovered"),
+    [(list, [2]), (lambda row: [0, *row], [-2, 2]), (lambda row: [0, *row[:-1]], [-2])],
+    ids=["end mark", "both", "BOS"],
+)
 @pytest.mark.parametrize("size", [-2, 2])
-def test_a_shift_by_one_id_at_the_start_of_a_file_that_is_also_cut(marked, size):
+def test_a_shift_by_one_id_at_the_start_of_a_file_that_is_also_cut(marked, recovered, size):
     write_pair("a", rows := list(map(marked, texts.documents("opt")[:60])))
     patch("a.bin", 10, b"\x10\x00"[: max(size, 0)], max(-size, 0))
     Path("a.bin").write_bytes(Path("a.bin").read_bytes()[:30_000])
-    assert kept() in (rows[1:44], [])
+    assert kept() == (rows[1:44] if size in recovered else [])
 
 
 def test_a_bos_is_not_taken_for_the_end_mark_of_shifted_data():
