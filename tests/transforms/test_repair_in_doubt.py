@@ -189,7 +189,7 @@ def test_an_id_lost_early_amid_sentences_whose_documents_have_only_a_bos():
     write_pair("a", rows, "int32", documents=range(0, len(rows) + 1, 3))
     patch("a.bin", 4 * len(joined(rows[:30])) + 8, b"", 4)
     Path("a.bin").write_bytes(Path("a.bin").read_bytes() + bytes(4096))
-    assert kept() == []
+    assert kept() == rows[:27]
 
 
 def test_silence_past_the_declared_end_is_not_taken_for_appended_zeros():

@@ -119,12 +119,19 @@ def _fit_proves(frame: Frame, shard: Shard, shift: int) -> bool:
     return shift % shard.width != 0 or (is_out_of_row and frame.padding is None)
 
 
+def _ends_in_zeros(shard: Shard, sequence: int) -> bool:
+    end = shard.boundaries.offset(sequence + 1)
+    return not shard.ids(max(end - frames.LONG_PAD_RUN, 0), end).any()
+
+
 def _place_of(frame: Frame, shard: Shard, shift: int) -> _Place | None:
     moved, index = _shifted(shard, shift), shard.boundaries
     is_plausible = abs(shift) <= shard.data.size  # more lost than is left means a damaged index
     if not (frame and is_plausible and moved.readable_sequences) or (ends := _first_moved(frame, shard, moved)) is None:
         return None
     last, sure = ends.tolist()
+    if not frame.padding and _ends_in_zeros(moved, sure):  # where 0 is the mark, appended zeros meet any boundary
+        return None
     earlier, first = _after_last_proofs(frame, shard, last)
     start = index.offset(first)
     last = max(last, index.ended_by(start - shift // shard.width - 1))  # to hold all that was lost
