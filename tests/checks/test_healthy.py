@@ -234,3 +234,9 @@ def test_a_stream_with_only_bos_in_rows_of_several_lengths():
     ids, ends = joined([0, *row[:-1]] for row in texts.documents("xlmr")), np.cumsum(range(64, 6400, 16))
     write_pair("a", np.split(ids, ends[ends < len(ids)]), "int32")
     assert faults(shardlens.check("a")) == []
+
+
+def test_the_highest_id_that_ends_each_document_is_its_mark_under_any_tokenizer():
+    write_pair("a", [[*(token for token in row if token < 40_000), 40_001] for row in texts.documents("gpt2")[:100]])
+    report = shardlens.check("a")
+    assert (report.shards[0].tokenizer, faults(report)) == ("gpt2", [])

@@ -102,7 +102,8 @@ def _end_mark(edges: Edges, ids: Array, profile: Profile | None, pad: int | None
     if profile is None:
         is_rare = usual and frequency(ids, token) * edges.lengths.mean() <= _MOST_MARKS_EACH
         return token if is_rare and token != pad else None
-    if usual and (token in profile.end_marks or (token >= profile.size and token != pad)):
+    is_past_the_text = token >= min(profile.size, ids.max(initial=0))  # the tokenizer may only resemble the real one
+    if usual and (token in profile.end_marks or (is_past_the_text and token != pad)):
         return token
     return max(profile.end_marks, key=lambda mark: int(np.sum(ids == mark)), default=None)
 
