@@ -9,6 +9,7 @@ import pytest
 
 import shardlens
 from support import texts
+from support.doubtful import speech
 from support.shards import faults, joined, padded, patch, rows_of, write_pair
 
 
@@ -240,3 +241,21 @@ def test_the_highest_id_that_ends_each_document_is_its_mark_under_any_tokenizer(
     write_pair("a", [[*(token for token in row if token < 40_000), 40_001] for row in texts.documents("gpt2")[:100]])
     report = shardlens.check("a")
     assert (report.shards[0].tokenizer, faults(report)) == ("gpt2", [])
+
+
+def test_two_full_rows_amid_left_padded_speech():
+    rows = padded([[501, *row] for row in speech(0, 44)], 0, 1024, left=True)
+    for number, row in enumerate(speech(1, 44)):
+        if number % 3 == 0 or number == 4:  # the start of a long recording, after a short one
+            rows[number] = [
+                501,
+                7,
+                500,
+                501,
+                *(row[:-1] * 9)[:1017],
+                *((20, 21, 22) if number in (3, 4) else (0, 0, 0)),
+            ]
+    for number in (4, 5):
+        rows[number][:3] = 501, 7, 8
+    write_pair("a", rows)
+    assert faults(shardlens.check("a")) == []

@@ -18,6 +18,7 @@ _MET_BY_CHANCE = 0.25  # and at worst so many for each that is missed beside the
 MOST_READ, _READ_SEQUENCES, _READ_TOKENS = 200, 256, 1 << 18  # bound the reads: of doubts, and of each
 _STRAYS_PER_MISS, _MOST_CONFIRMED = 0.3, 1 / 3  # in misplaced data the marks are elsewhere, and few are met
 _UNLIKELY, _RULED_OUT = 0.02, 0.001  # the chance that a shard with the odd unmarked document has such a range
+_MOSTLY_CLOSED = 0.75  # of the rows; the others may have been passed over for a run at their edge
 _USUAL_ENDING, _MAJORITY, _FEWEST_ALIKE = 0.1, 0.5, 3  # a full stop ends a tenth of the documents or more
 
 
@@ -105,7 +106,11 @@ def _follows_from_packing(case: Case, doubt: Doubt, excerpt: Excerpt, usual_stra
     if case.shard.row_length:
         # Codes of an unknown kind may recur in equal rows, and a long document fills several in succession.
         is_periodic = case.profile is None and usual_strays > _MAJORITY
-        return is_periodic or (doubt.missed < _FEWEST_ALIKE and 2 * doubt.missed <= case.facts.boundaries_missed)
+        are_often_open = (
+            bool(case.frame.closers) and np.isin(case.edges.last, case.frame.closers).mean() < _MOSTLY_CLOSED
+        )
+        is_usual = are_often_open or 2 * doubt.missed <= case.facts.boundaries_missed
+        return is_periodic or (doubt.missed < _FEWEST_ALIKE and bool(is_usual))
     # A row that is packed with several documents may start with the rest of a long one, and so without BOS.
     is_packed = not case.frame.closers and usual_strays > _USUAL_ENDING
     return is_packed and (doubt.missed < _LONG_STREAK or miss_rate > _USUAL_ENDING or _open_alike(excerpt))
