@@ -10,7 +10,9 @@ from shardlens.checks.frames import Excerpt
 from shardlens.checks.scan import Doubt
 from shardlens.dataset.passes import Span
 from shardlens.findings import Severity, finding
+from shardlens.shards import sample
 from shardlens.shards.ragged import commonest, frequency
+from shardlens.shards.shard import Shard
 
 _LONG_STREAK = 8  # so many rows in a row don't start with the rest of a document, unless many others do
 _CHANCE_STREAK = 2  # amid misplaced data, so many boundaries in a row may meet a mark by chance
@@ -48,10 +50,17 @@ def last_doubt(case: Case) -> Doubt | None:
     return found
 
 
-def tokens_of(case: Case, doubt: Doubt, margin: int = 0) -> Span:
-    """The sequences on both sides of the boundaries."""
-    index, last = case.shard.boundaries, case.shard.readable_sequences
-    return Span(index.offset(max(doubt.first - margin, 0)), index.offset(min(doubt.stop + 1 + margin, last)))
+def _one_document_wider(shard: Shard, first: int, stop: int) -> tuple[int, int]:
+    low, high = max(first - _READ_SEQUENCES, 0), min(stop + _READ_SEQUENCES, shard.readable_sequences)
+    before = np.flatnonzero(sample.document_flags(shard, low, first)[:-1])
+    after = np.flatnonzero(sample.document_flags(shard, stop, high)[1:])
+    return low + int(before.max(initial=0)), stop + 1 + int(after.min(initial=high - stop - 1))
+
+
+def tokens_of(case: Case, doubt: Doubt, margin: bool = False) -> Span:
+    """The sequences on both sides of the boundaries. With a `margin`, one more document on each."""
+    edges = doubt.first, min(doubt.stop + 1, case.shard.readable_sequences)
+    return Span(*map(case.shard.boundaries.offset, _one_document_wider(case.shard, *edges) if margin else edges))
 
 
 def excerpt_of(case: Case, first: int, stop: int) -> Excerpt:
@@ -156,7 +165,7 @@ def diagnose_stray_boundaries(case: Case) -> Iterator[Conclusion]:
     if not chances:
         return
     spans = merged(tokens_of(case, doubt) for doubt in chances)
-    claims = merged(tokens_of(case, doubt, margin=1) for doubt in chances)  # the last mark met may be another's
+    claims = merged(tokens_of(case, doubt, margin=True) for doubt in chances)  # the last mark met may be another's
     mark = case.frame.closers[0] if case.frame.closers else case.frame.opener
     what = "the padding" if case.frame.padding else f"the marks (id {mark})"
     message = (
