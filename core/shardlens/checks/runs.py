@@ -21,6 +21,8 @@ _FILLER = 1024  # a mark, or an id of an unknown vocabulary, may fill a shorter 
 _LONGEST_PADDING = 1 << 15  # in a file with no rows to measure it by
 _FEWEST_PADDED, _FEWEST_LENGTHS = 3, 3  # padding is told from holes by coming often, and in many lengths
 _PADDED_SHARE = 0.1  # of the sequences; no disk loses a piece of so many, and never a whole one
+_USUAL_RUN, _OUTLIER = 0.9, 4  # a quantile of such a habit's runs; one so many times as long is no part of it
+_IN_STEP = 0.8  # the share of the runs of padding that reach the edge of a row
 _FEWEST_SHORT_RUNS, _SHORT_RUN = 3, 4  # an id that often repeats, as silence does, may also do so for long
 _RUNS_LOOKED_AT, _COSTLY_RUNS_LOOKED_AT = 4096, 512  # each takes reads; beyond so many, the first speak for the rest
 _EMPTY_SHARE = 0.9  # where nearly each zero is a sequence, it is the end mark of an empty document
@@ -87,7 +89,10 @@ def _pad_sequences(case: Case, token: int, runs: Array) -> Array:
     # Some trainers pad between the documents of a row, or on both sides of a prompt and its answer.
     others = ~at_an_end & ~(at_start & at_end)
     is_habit = others.sum() >= _PADDED_SHARE * min(index.count, _RUNS_LOOKED_AT)
-    return np.asarray(at_an_end | (others & is_habit & _come_in_many_lengths(case, runs[others])))
+    if not (is_habit and _come_in_many_lengths(case, runs[others])):
+        return np.asarray(at_an_end)
+    longest = max(_FILLER, _OUTLIER * np.quantile(np.diff(runs[others]), _USUAL_RUN))
+    return np.asarray(at_an_end | (others & (stop - start <= longest)))
 
 
 def _is_stated_pad(case: Case, token: int) -> bool:
@@ -97,8 +102,18 @@ def _is_stated_pad(case: Case, token: int) -> bool:
     )
 
 
+def _longest_padding(runs: Array) -> int:
+    """A row, where the runs' starts or stops show how long that is."""
+    for edges in runs.T if len(runs) > _FEWEST_PADDED else ():
+        length = commonest(np.diff(edges))[0]
+        if commonest(edges % length)[1] > _IN_STEP:
+            return length + _SHORT_RUN
+    return _LONGEST_PADDING
+
+
 def _pad_bare_ids(case: Case, token: int, runs: Array) -> Array:
-    is_short = np.diff(runs).ravel() < _LONGEST_PADDING
+    longest = np.where(runs[:, 1] < case.extent, _longest_padding(runs), _LONGEST_PADDING)  # rows may fill up a batch
+    is_short = np.diff(runs).ravel() < longest
     sampled = np.unique(np.diff(true_runs(case.sample.ids == token)))  # with shorter ones than the scan notes
     is_often_short = token != 0 and np.sum((sampled >= _SHORT_RUN) & (sampled < SHORTEST_RUN)) >= _FEWEST_LENGTHS
     if is_often_short or _come_in_many_lengths(case, runs):

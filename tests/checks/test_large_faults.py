@@ -1,0 +1,35 @@
+"""Faults beside something harmless that resembles them, and the reverse."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import shardlens
+from support import texts
+from support.doubtful import kept, words
+from support.shards import faults, joined, padded, patch, write_pair
+
+
+def recordings(count=200):
+    rng = np.random.default_rng(0)
+    parts = ([*[0] * int(rng.exponential(60)), *rng.integers(1, 1024, 200).tolist()] for _ in range(3 * count))
+    return [joined(row) for row in zip(parts, parts, parts, strict=True)]
+
+
+@pytest.mark.parametrize(("size", "expected"), [(0, []), (4096, ["zero-filled"]), (65536, ["zero-filled"])])
+def test_a_hole_amid_long_pauses(size, expected):
+    write_pair("a", rows := recordings())
+    patch("a.bin", 40_960, bytes(size))
+    assert faults(shardlens.check("a")) == expected
+    found = kept()
+    assert ([row for row in found if row not in rows], len(found) > 150) == ([], True)
+
+
+@pytest.mark.parametrize("left", [False, True])
+def test_a_hole_longer_than_a_row_of_bare_ids(left):
+    rows = padded([[1, *row] for row in texts.documents("llama2")[:200]], 0, 512, left)
+    np.array(joined(rows), "<u2").tofile("a.bin")
+    assert faults(shardlens.check("a.bin")) == []
+    patch("a.bin", 40_960, bytes(4096))
+    assert faults(shardlens.check("a.bin")) == ["zero-filled"]
