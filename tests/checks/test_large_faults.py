@@ -33,3 +33,13 @@ def test_a_hole_longer_than_a_row_of_bare_ids(left):
     assert faults(shardlens.check("a.bin")) == []
     patch("a.bin", 40_960, bytes(4096))
     assert faults(shardlens.check("a.bin")) == ["zero-filled"]
+
+
+def test_an_error_page_after_a_cut():
+    write_pair("a", rows := [row[start : start + 20] for row in words() for start in range(0, len(row), 20)])
+    page = (
+        b"<html>\r\n<head><title>502 Bad Gateway</title></head>\r\n<body>\r\n<h1>Try later</h1>\r\n</body></html>\r\n"
+    )
+    Path("a.bin").write_bytes(Path("a.bin").read_bytes()[: 2 * len(joined(rows[:1000])) + 6] + page)
+    assert sorted(faults(shardlens.check("a"))) == ["bin-truncated", "noise"]
+    assert kept() == rows[:1000]

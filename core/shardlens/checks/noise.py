@@ -80,12 +80,13 @@ def _message_length(content: bytes) -> int:
 
 
 def _messages(case: Case) -> list[Span]:
-    """Before or after the ids. A declared size would show them, but bare ids have none."""
-    shard, size = case.shard, case.shard.data.size
-    if not shard.is_bare or shard.width != 2:
+    """Before or after the ids. A declared size would show them, unless the file is also cut."""
+    shard, size = case.shard, case.shard.data.size - case.shard.header_bytes
+    if not (shard.is_bare or shard.extra_bytes < 0) or shard.width != 2 or shard.layout.decoded or size <= 0:
         return []
-    tail = shard.data.read(max(size - _LONGEST_MESSAGE, 0), _LONGEST_MESSAGE).tobytes()
-    first, last = _message_length(shard.data.head(_LONGEST_MESSAGE)), _message_length(tail[::-1])
+    places = (0, max(size - _LONGEST_MESSAGE, 0))
+    head, tail = (shard.data.read(shard.header_bytes + place, _LONGEST_MESSAGE).tobytes() for place in places)
+    first, last = _message_length(head), _message_length(tail[::-1])
     before, after = Span(0, -(-first // shard.width)), Span((size - last) // shard.width, case.extent)
     return list(compress((before, after), (first, last))) if first < size else []
 
@@ -100,4 +101,4 @@ def diagnose_noise(case: Case) -> Iterator[Conclusion]:
     if spans := _random_ranges(case):
         yield _noise(case, "random bytes", spans)
     if spans := _messages(case):
-        yield _noise(case, "text, such as an error page,", spans, explains_size=True)
+        yield _noise(case, "text, such as an error page,", spans, explains_size=case.shard.is_bare)
