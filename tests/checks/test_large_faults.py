@@ -43,3 +43,11 @@ def test_an_error_page_after_a_cut():
     Path("a.bin").write_bytes(Path("a.bin").read_bytes()[: 2 * len(joined(rows[:1000])) + 6] + page)
     assert sorted(faults(shardlens.check("a"))) == ["bin-truncated", "noise"]
     assert kept() == rows[:1000]
+
+
+def test_noise_amid_a_vocabulary_that_fills_sixteen_bits():
+    write_pair("a", rows := [[*(token * 13 for token in row), 65_500] for row in words(600)])
+    patch("a.bin", 61_440, np.random.default_rng(0).bytes(61_440))
+    assert faults(shardlens.check("a")) == ["noise"]
+    found = kept()
+    assert ([row for row in found if row not in rows], len(found) > 380) == ([], True)

@@ -46,7 +46,7 @@ def _ceiling(case: Case) -> int:
     windows = ranking.usable(case.sample, case.shard.width).windows
     if case.profile or not len(windows):
         return limit
-    windows = noise.unless_random(windows) if case.shard.width == 2 else windows
+    windows = windows[~noise.noisy(windows)] if case.shard.width == 2 else windows
     return min(limit, int(np.percentile(windows.max(axis=1), _USUAL_PERCENTILE) * _CEILING_FACTOR) + _CEILING_MARGIN)
 
 

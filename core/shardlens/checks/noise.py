@@ -12,12 +12,14 @@ from shardlens.checks.scan import Cluster
 from shardlens.dataset.passes import Span
 from shardlens.findings import finding
 from shardlens.shards.ragged import Array, true_runs
+from shardlens.shards.sample import WINDOW
 
 _VALUES = 1 << 16  # wider random values are outside any vocabulary
 _FEWEST_IDS, _READ_IDS, _MOST_READ = 100, 2048, 300  # any text repeats a few of so many ids; the others bound the reads
 _BINS, _CHI_SQUARE, _SPARE_REPEATS = 16, 45, 2  # random values exceed these once in 10,000 times
 _FEWEST_SUSPECTS, _GAPS = 8, 8  # noise goes on past its last high id, by a few of the gaps between them
 _LEAST_ORDERLY, _MOST_STRETCHES = 0.1, 4  # a share of the windows; blank frames amid codes make more stretches
+_FEWEST_WINDOWS = 4  # in a row, where nothing else speaks for noise
 _TOP_GAPS = 10  # the largest of random values is within so many mean gaps of the top
 _MESSAGE = re.compile(rb"[ -~\t\r\n]{64,}")
 _LONGEST_MESSAGE = 1 << 16
@@ -34,14 +36,15 @@ def is_random(ids: Array) -> bool:
     return bool(is_even and repeats <= _SPARE_REPEATS + len(ids) ** 2 / _VALUES)
 
 
-def unless_random(windows: Array) -> Array:
-    """The sampled windows outside noise. That lies in a few stretches and, unlike a codebook, has no ceiling."""
-    is_noise = windows.max(axis=1) >= _VALUES - _VALUES // _BINS
+def noisy(windows: Array) -> Array:
+    """Which sampled windows lie in noise. That comes in a few stretches and, unlike a codebook, has no ceiling."""
+    is_noise = windows.max(axis=1, initial=0) >= _VALUES - _VALUES // _BINS
     is_noise[is_noise] = [is_random(window) for window in windows[is_noise]]
-    ids = windows[is_noise].ravel()
-    has_no_ceiling = len(ids) > 0 and (_VALUES - 1 - ids.max()) * len(ids) < _TOP_GAPS * _VALUES
+    if not len(ids := windows[is_noise].ravel()):
+        return np.asarray(is_noise)
+    has_no_ceiling = (_VALUES - 1 - ids.max()) * len(ids) < _TOP_GAPS * _VALUES
     are_few = len(true_runs(is_noise)) <= _MOST_STRETCHES and np.mean(~is_noise) >= _LEAST_ORDERLY
-    return windows[~is_noise] if has_no_ceiling and are_few else windows
+    return np.asarray(is_noise & has_no_ceiling & are_few)
 
 
 def widened(case: Case, cluster: Cluster) -> Span | None:
@@ -50,6 +53,17 @@ def widened(case: Case, cluster: Cluster) -> Span | None:
         return None
     margin = _GAPS * (cluster.stop - cluster.start - cluster.suspects) // cluster.suspects + 1
     return Span(max(cluster.start - margin, 0), min(cluster.stop + margin, case.extent))
+
+
+def _sampled_ranges(case: Case) -> list[Span]:
+    """Where the vocabulary fills all 16 bits, no id is a suspect. Each range reaches the sound windows beside it."""
+    edges = np.concatenate([[0], case.sample.starts, [case.extent]]).tolist()
+    stretches = true_runs(noisy(case.sample.windows)).tolist()
+    return [
+        Span(edges[low], min(edges[high + 1] + WINDOW, case.extent))
+        for low, high in stretches
+        if high - low >= _FEWEST_WINDOWS
+    ]
 
 
 def _random_ranges(case: Case) -> list[Span]:
@@ -63,7 +77,7 @@ def _random_ranges(case: Case) -> list[Span]:
         (one for one in case.facts.clusters if one.suspects >= _FEWEST_SUSPECTS), key=lambda one: -one.suspects
     )
     if not (proven := set(filter(is_noise, large[: case.shard.data.seeks or _MOST_READ]))):
-        return []
+        return _sampled_ranges(case)
     # Beside proven noise, a burst of high ids that is too short to test is taken for more of it.
     found = (widened(case, one) for one in large if one in proven or one.suspects > (one.stop - one.start) / 2)
     return merged(span for span in found if span)
