@@ -51,3 +51,14 @@ def test_noise_amid_a_vocabulary_that_fills_sixteen_bits():
     assert faults(shardlens.check("a")) == ["noise"]
     found = kept()
     assert ([row for row in found if row not in rows], len(found) > 380) == ([], True)
+
+
+@pytest.mark.parametrize("added", [8192, 33_536])
+def test_text_with_the_evenly_used_codes_of_images(added):
+    rng = np.random.default_rng(0)
+    rows = [
+        [*row[:-1], *(32_000 + rng.integers(added, size=256)).tolist(), 2] for row in texts.documents("llama2")[:200]
+    ]
+    write_pair("a", rows)
+    report = shardlens.check("a")
+    assert (faults(report), "tokenizer-extended" in [found.code for found in report.findings]) == ([], True)

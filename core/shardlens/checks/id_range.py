@@ -12,11 +12,13 @@ from shardlens.dataset.passes import Span
 from shardlens.findings import Action, finding
 from shardlens.shards.columns import IGNORED_LABEL, LOWEST_PLACEHOLDER
 from shardlens.shards.ragged import occurrences
+from shardlens.shards.sample import distinct_per_row
 from shardlens.shards.shard import LARGEST_VOCABULARY
 from shardlens.tokenizers.catalogue import CATALOGUE
 
 _FEW_ADDED, _MANY_ADDED, _FEWEST_USES = 16, 1024, 3  # added ids come right after the vocabulary; damage seldom does
 _FEWEST_FAR_USES, _FEWEST_FAR_IDS, _MOST_DISTINCT = 32, 8, 0.8  # further off, only ids that recur are taken as added
+_BLOCK_OF_CODES = 64  # ids in a row
 _MOST_PLACEHOLDERS, _FEWEST_PLACEHOLDERS = 4, 3  # distinct ones, and uses of each
 _FEWEST_IMAGES, _IMAGE_SHARE, _RUNS_PLACED = 8, 0.1, 32  # runs of -1; for each sequence; looked up in the index
 _WIDESPREAD = 0.5  # a share of the data; damage seldom reaches so far
@@ -87,6 +89,13 @@ def _beyond(case: Case, limit: int) -> list[Cluster]:
     return beyond
 
 
+def _has_blocks_of_codes(case: Case, size: int) -> bool:
+    """Of images or sound, too many to recur soon. Garbled bytes would have ids of the vocabulary among them."""
+    blocks = case.sample.windows.reshape(-1, _BLOCK_OF_CODES)
+    added = blocks[np.all((blocks >= size) & (blocks < LARGEST_VOCABULARY), axis=1)]
+    return bool(np.sum(distinct_per_row(added) > _BLOCK_OF_CODES // 2) >= _FEWEST_FAR_USES)
+
+
 def _extends_vocabulary(case: Case, size: int, clusters: list[Cluster]) -> bool:
     """Added pieces are used like any others: again and again. Damage doesn't repeat itself."""
     clusters = [cluster for cluster in clusters if cluster.smallest >= 0 and cluster.largest < LARGEST_VOCABULARY]
@@ -94,6 +103,8 @@ def _extends_vocabulary(case: Case, size: int, clusters: list[Cluster]) -> bool:
         return False
     uses, past = sum(cluster.suspects for cluster in clusters), max(cluster.largest for cluster in clusters) - size
     if past < _FEW_ADDED or (past < _MANY_ADDED and uses >= _FEWEST_USES):
+        return True
+    if _has_blocks_of_codes(case, size):
         return True
     seen = np.concatenate(case.facts.suspect_ids[:_PARTS_COMPARED])
     return uses >= _FEWEST_FAR_USES and _FEWEST_FAR_IDS <= len(np.unique(seen)) < _MOST_DISTINCT * len(seen)
