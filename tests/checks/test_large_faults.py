@@ -62,3 +62,16 @@ def test_text_with_the_evenly_used_codes_of_images(added):
     write_pair("a", rows)
     report = shardlens.check("a")
     assert (faults(report), "tokenizer-extended" in [found.code for found in report.findings]) == ([], True)
+
+
+@pytest.mark.parametrize("place", [500, 1500, 2500])
+def test_a_lost_byte_amid_rows_of_which_few_are_padded(place):
+    ids, rng = joined(row[:-1] for row in texts.documents("llama2")), np.random.default_rng(0)
+    starts = rng.choice(len(ids) - 128, 3000, replace=False).tolist()
+    rows = padded(
+        [ids[start : start + (128 if number % 30 else 20 + number % 77)] for number, start in enumerate(starts)], 0, 128
+    )
+    write_pair("a", rows)
+    patch("a.bin", 256 * place + 51, b"", 1)
+    found = kept()
+    assert (set(map(tuple, found)) <= set(map(tuple, rows)), len(found) > 2900) == (True, True)

@@ -22,6 +22,7 @@ from shardlens.storage.derived import Joined, Piece
 
 _LONGEST_LOOK = 96  # boundaries judged together, since cut documents leave many of them unsaid
 _MOST_SENTENCES = 256  # for each document, so that a look stays small
+_LOOKED_AT_TOKENS = 1 << 22  # likewise
 _FEWEST_MOVED = 2  # boundaries that only the shift explains
 _SMALL_SHIFT = 64  # bytes; a larger one can bring another document's mark onto a boundary
 _MATCHED_LENGTHS, _SEARCHED_TOKENS = 4, 1 << 18  # so many lengths in a row occur only once in an index
@@ -56,10 +57,15 @@ def shifts_by_lengths(shard: Shard, mark: int, leads: bool) -> Iterator[int]:
                 yield int(cuts[0] - offsets[found[0]]) * shard.width + phase
 
 
-def _look(shard: Shard) -> int:
-    """In sequences. Only those that end a document have a mark."""
+def _look(frame: Frame, shard: Shard) -> int:
+    """In sequences. Only those that end a document have a mark, and only some may be padded."""
     count = shard.boundaries.count
-    return _LONGEST_LOOK * int(np.clip(count // (shard.documents or count), 1, _MOST_SENTENCES))
+    spacing = count // (shard.documents or count)
+    if frame.padding and not frame.closers and not shard.data.seeks:
+        first = min(shard.readable_sequences, max(_SEARCHED_TOKENS // shard.longest, 1))
+        said = np.count_nonzero(frame.excerpt(shard, 0, first).states) if first else 0
+        spacing = max(spacing, min(first // max(said, 1), _LOOKED_AT_TOKENS // (_LONGEST_LOOK * shard.longest)))
+    return _LONGEST_LOOK * int(np.clip(spacing, 1, _MOST_SENTENCES))
 
 
 def _confirmed(frame: Frame, shard: Shard, start: int, stop: int) -> Array:
@@ -68,7 +74,7 @@ def _confirmed(frame: Frame, shard: Shard, start: int, stop: int) -> Array:
 
 def _first_moved(frame: Frame, still: Shard, moved: Shard) -> Array | None:
     """The first two sequences whose ends are confirmed only in the shifted data, if the last ones are."""
-    low, high, look = 0, moved.readable_sequences, _look(still)
+    low, high, look = 0, moved.readable_sequences, _look(frame, still)
     last = frame.excerpt(moved, max(0, high - look), high).states
     if np.any((last := last[last != frames.UNSAID][-_FEWEST_MOVED:]) == CONTRADICTED) or len(last) < _FEWEST_MOVED:
         return None
@@ -86,7 +92,7 @@ def _first_moved(frame: Frame, still: Shard, moved: Shard) -> Array | None:
 
 def _after_last_proofs(frame: Frame, still: Shard, before: int) -> tuple[int, int]:
     """The sequences after the last two, up to `before`, whose ends are confirmed where the index has them."""
-    low, high, look = 0, before, _look(still)
+    low, high, look = 0, before, _look(frame, still)
     while high - low > look:
         middle = (low + high) // 2
         is_still = _confirmed(frame, still, middle, middle + look // 4).sum() >= _FEWEST_MOVED
@@ -101,14 +107,14 @@ def _after_last_proofs(frame: Frame, still: Shard, before: int) -> tuple[int, in
 
 def _mostly_holds(frame: Frame, still: Shard, moved: Shard, first: int, last: int) -> bool:
     """Around a shift. Silence in speech can pass for padding, but is out of place under any shift."""
-    look = _look(still)
+    look = _look(frame, still)
     sides = ((still, max(first - look, 0), first), (moved, last, min(last + look, moved.readable_sequences)))
     states = [frame.excerpt(shard, start, stop).states for shard, start, stop in sides if start < stop]
     return bool(sum(map(np.sum, states)) > 0)
 
 
 def _is_contradicted(frame: Frame, still: Shard, first: int, sure: int) -> bool:
-    count, look = still.readable_sequences, _look(still)
+    count, look = still.readable_sequences, _look(frame, still)
     looks = ((start, min(start + look, count)) for start in (first, sure) if start < count)
     return any(CONTRADICTED in frame.excerpt(still, *edges).states for edges in looks)
 
