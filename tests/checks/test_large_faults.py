@@ -75,3 +75,13 @@ def test_a_lost_byte_amid_rows_of_which_few_are_padded(place):
     patch("a.bin", 256 * place + 51, b"", 1)
     found = kept()
     assert (set(map(tuple, found)) <= set(map(tuple, rows)), len(found) > 2900) == (True, True)
+
+
+def test_bare_rows_in_batches_padded_to_a_multiple_of_one_length():
+    documents = [[1, *row] for row in texts.documents("llama2")[:320]]
+    batches = [
+        [row[: 250 if start % 32 else 1000] for row in documents[start : start + 8]] for start in range(0, 320, 8)
+    ]
+    rows = joined(padded(batch, 0, -(-max(map(len, batch)) // 256) * 256) for batch in batches)
+    np.array(joined(rows), "<u2").tofile("a.bin")
+    assert faults(shardlens.check("a.bin")) == []

@@ -63,7 +63,7 @@ def _look(frame: Frame, shard: Shard) -> int:
     spacing = count // (shard.documents or count)
     if frame.padding and not frame.closers and not shard.data.seeks:
         first = min(shard.readable_sequences, max(_SEARCHED_TOKENS // shard.longest, 1))
-        said = np.count_nonzero(frame.excerpt(shard, 0, first).states) if first else 0
+        said = int(np.count_nonzero(frame.excerpt(shard, 0, first).states)) if first else 0
         spacing = max(spacing, min(first // max(said, 1), _LOOKED_AT_TOKENS // (_LONGEST_LOOK * shard.longest)))
     return _LONGEST_LOOK * int(np.clip(spacing, 1, _MOST_SENTENCES))
 

@@ -106,13 +106,14 @@ def _longest_padding(runs: Array) -> int:
     """A row, where the runs' starts or stops show how long that is."""
     for edges in runs.T if len(runs) > _FEWEST_PADDED else ():
         length = commonest(np.diff(edges))[0]
-        if commonest(edges % length)[1] > _IN_STEP:
+        if commonest(edges % length)[1] > _IN_STEP and np.quantile(np.diff(runs), _USUAL_RUN) < length:
             return length + _SHORT_RUN
     return _LONGEST_PADDING
 
 
 def _pad_bare_ids(case: Case, token: int, runs: Array) -> Array:
-    longest = np.where(runs[:, 1] < case.extent, _longest_padding(runs), _LONGEST_PADDING)  # rows may fill up a batch
+    may_be_hole = (token == 0) & (runs[:, 1] < case.extent)  # at the end, empty rows may fill up a batch
+    longest = np.where(may_be_hole, _longest_padding(runs), _LONGEST_PADDING)
     is_short = np.diff(runs).ravel() < longest
     sampled = np.unique(np.diff(true_runs(case.sample.ids == token)))  # with shorter ones than the scan notes
     is_often_short = token != 0 and np.sum((sampled >= _SHORT_RUN) & (sampled < SHORTEST_RUN)) >= _FEWEST_LENGTHS
