@@ -19,6 +19,7 @@ _FEWEST_IDS, _READ_IDS, _MOST_READ = 100, 2048, 300  # any text repeats a few of
 _BINS, _CHI_SQUARE, _SPARE_REPEATS = 16, 45, 2  # random values exceed these once in 10,000 times
 _FEWEST_SUSPECTS, _GAPS = 8, 8  # noise goes on past its last high id, by a few of the gaps between them
 _LEAST_ORDERLY, _MOST_STRETCHES = 0.1, 4  # a share of the windows; blank frames amid codes make more stretches
+_SPLIT_BY_CHANCE = 0.01  # at most this share of random windows fails the test
 _FEWEST_WINDOWS = 4  # in a row, where nothing else speaks for noise
 _TOP_GAPS = 10  # the largest of random values is within so many mean gaps of the top
 _MESSAGE = re.compile(rb"[ -~\t\r\n]{64,}")
@@ -43,7 +44,10 @@ def noisy(windows: Array) -> Array:
     if not len(ids := windows[is_noise].ravel()):
         return np.asarray(is_noise)
     has_no_ceiling = (_VALUES - 1 - ids.max()) * len(ids) < _TOP_GAPS * _VALUES
-    are_few = len(true_runs(is_noise)) <= _MOST_STRETCHES and np.mean(~is_noise) >= _LEAST_ORDERLY
+    are_few = (
+        len(true_runs(is_noise)) <= _MOST_STRETCHES + _SPLIT_BY_CHANCE * is_noise.sum()
+        and np.mean(~is_noise) >= _LEAST_ORDERLY
+    )
     return np.asarray(is_noise & has_no_ceiling & are_few)
 
 
