@@ -85,3 +85,10 @@ def test_bare_rows_in_batches_padded_to_a_multiple_of_one_length():
     rows = joined(padded(batch, 0, -(-max(map(len, batch)) // 256) * 256) for batch in batches)
     np.array(joined(rows), "<u2").tofile("a.bin")
     assert faults(shardlens.check("a.bin")) == []
+
+
+def test_a_pause_that_joins_the_padding_of_the_next_row():
+    rows = padded([[*row, 1024] for row in recordings(60)], 0, 2048, left=True)
+    rows[7] = [*joined(recordings(4))[-2040:], *[0] * 8]
+    write_pair("a", rows)
+    assert faults(shardlens.check("a")) == []

@@ -91,7 +91,7 @@ def _pad_sequences(case: Case, token: int, runs: Array) -> Array:
     is_habit = others.sum() >= _PADDED_SHARE * min(index.count, _RUNS_LOOKED_AT)
     if not (is_habit and _come_in_many_lengths(case, runs[others])):
         return np.asarray(at_an_end)
-    longest = max(_FILLER, _OUTLIER * np.quantile(np.diff(runs[others]), _USUAL_RUN))
+    longest = max(_FILLER, _OUTLIER * np.quantile(np.diff(runs[others | at_an_end]), _USUAL_RUN))
     return np.asarray(at_an_end | (others & (stop - start <= longest)))
 
 
