@@ -92,3 +92,12 @@ def test_a_pause_that_joins_the_padding_of_the_next_row():
     rows[7] = [*joined(recordings(4))[-2040:], *[0] * 8]
     write_pair("a", rows)
     assert faults(shardlens.check("a")) == []
+
+
+def test_batches_of_bases_padded_on_the_left_with_one_of_them():
+    rng = np.random.default_rng(0)
+    documents = [[5, *rng.integers(4, size=rng.integers(300, 1200)).tolist()] for _ in range(40)]
+    documents[0] = [5, *rng.integers(4, size=1300).tolist()]
+    batches = [documents[start : start + 8] for start in range(0, 40, 8)]
+    write_pair("a", joined(padded(batch, 0, max(map(len, batch)), left=True) for batch in batches))
+    assert faults(shardlens.check("a")) == []

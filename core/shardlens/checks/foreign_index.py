@@ -62,7 +62,8 @@ def _are_rows(lengths: Array) -> bool:
     """The last may be what was left."""
     counts = np.sort(np.unique(lengths, return_counts=True)[1])[-_ROW_LENGTHS:]
     are_round = len(lengths) > _ROUND_STEP and np.gcd.reduce(np.diff(lengths[:-1])) >= _ROUND_STEP
-    return bool(are_round or counts[counts > 1].sum() >= _ROWS_SHARE * (len(lengths) - 1))
+    are_batches = np.sum(lengths[1:] == lengths[:-1]) >= _ROWS_SHARE * (len(lengths) - 1)  # each padded to its longest
+    return bool(are_round or are_batches or counts[counts > 1].sum() >= _ROWS_SHARE * (len(lengths) - 1))
 
 
 def _is_missed(case: Case, mark: Mark) -> bool:
