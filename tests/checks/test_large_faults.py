@@ -101,3 +101,13 @@ def test_batches_of_bases_padded_on_the_left_with_one_of_them():
     batches = [documents[start : start + 8] for start in range(0, 40, 8)]
     write_pair("a", joined(padded(batch, 0, max(map(len, batch)), left=True) for batch in batches))
     assert faults(shardlens.check("a")) == []
+
+
+@pytest.mark.parametrize("left", [False, True])
+@pytest.mark.parametrize("count", [12, 5000])
+def test_bases_beside_padding_that_is_one_of_them(left, count):
+    rng = np.random.default_rng(0)
+    documents = [[*rng.integers(4, size=rng.integers(200, 700)).tolist(), 4] for _ in range(count)]
+    documents[5] = [*[0] * 7, *rng.integers(1, 4, 2034).tolist(), *[0] * 7]
+    write_pair("a", padded(documents, 0, 2048, left))
+    assert faults(shardlens.check("a")) == []

@@ -24,6 +24,7 @@ _PADDED_SHARE = 0.1  # of the sequences; no disk loses a piece of so many, and n
 _USUAL_RUN, _OUTLIER = 0.9, 4  # a quantile of such a habit's runs; one so many times as long is no part of it
 _IN_STEP = 0.8  # the share of the runs of padding that reach the edge of a row
 _FEWEST_SHORT_RUNS, _SHORT_RUN = 3, 4  # an id that often repeats, as silence does, may also do so for long
+_NATURAL_RUN = 16  # one of four bases hardly ever repeats so often
 _RUNS_LOOKED_AT, _COSTLY_RUNS_LOOKED_AT = 4096, 512  # each takes reads; beyond so many, the first speak for the rest
 _EMPTY_SHARE = 0.9  # where nearly each zero is a sequence, it is the end mark of an empty document
 _IDS_NAMED, _IDS_RECORDED = 5, 20  # in the message and the evidence, which must stay short
@@ -78,6 +79,7 @@ def _pad_sequences(case: Case, token: int, runs: Array) -> Array:
     """Padding reaches one end of a sequence, and leaves the rest of it alone."""
     index, found, profile = case.shard.boundaries, case.conventions, case.profile
     slack = _SHORT_RUN if token == found.pad else token in (found.eos, found.bos)  # the neighbour may have that id too
+    slack = _NATURAL_RUN if _has_short_runs(case, token) else slack
     inner = [index.span(min(index.ended_by(start + slack), index.count - 1)) for start in runs[:, 0]]
     (first, end), (start, stop) = np.array(inner).T, runs.T
     at_start, at_end = start <= first, stop >= end
@@ -140,12 +142,16 @@ def _without_padding(case: Case, token: int, spans: list[Span]) -> list[Span]:
     return [*compress(spans, ~is_padding), *(span for span in spans[looked_at:] if span.size > 2 * longest)]
 
 
+def _has_short_runs(case: Case, token: int) -> bool:
+    if case.profile and case.profile.family:
+        return False
+    lengths = np.diff(true_runs(case.sample.ids == token))
+    return bool(np.sum((lengths >= _SHORT_RUN) & (lengths * case.shard.width < SHORTEST_HOLE)) >= _FEWEST_SHORT_RUNS)
+
+
 def _repeats_by_nature(case: Case, token: int) -> bool:
     """As silence in audio, or the unknown token in a foreign script: its runs come in all lengths."""
-    profile, lengths = case.profile, np.diff(true_runs(case.sample.ids == token))
-    if (profile and profile.family) or (token == case.conventions.pad and case.shard.row_length):
-        return False
-    return bool(np.sum((lengths >= _SHORT_RUN) & (lengths * case.shard.width < SHORTEST_HOLE)) >= _FEWEST_SHORT_RUNS)
+    return not (token == case.conventions.pad and case.shard.row_length) and _has_short_runs(case, token)
 
 
 def _lost_sectors(case: Case, spans: list[Span]) -> list[Span]:
