@@ -111,3 +111,11 @@ def test_bases_beside_padding_that_is_one_of_them(left, count):
     documents[5] = [*[0] * 7, *rng.integers(1, 4, 2034).tolist(), *[0] * 7]
     write_pair("a", padded(documents, 0, 2048, left))
     assert faults(shardlens.check("a")) == []
+
+
+def test_a_common_byte_that_ends_documents_of_many_sentences_is_no_mark():
+    rng = np.random.default_rng(0)
+    documents = [[*rng.integers(128, 136, 398).tolist(), 133 + bool(number % 8), 133] for number in range(72)]
+    rows = [row[start : start + 40] for row in documents for start in range(0, 400, 40)]
+    write_pair("a", rows, documents=range(0, len(rows) + 1, 10))
+    assert faults(shardlens.check("a")) == []

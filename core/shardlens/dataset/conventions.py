@@ -100,7 +100,7 @@ def _end_mark(edges: Edges, ids: Array, profile: Profile | None, pad: int | None
     token, share = commonest(closing)
     usual = share >= _USUAL_END and len(closing) >= _FEWEST_ENDS and token != IGNORED_LABEL
     if profile is None:
-        is_rare = usual and frequency(ids, token) * edges.lengths.mean() <= _MOST_MARKS_EACH
+        is_rare = usual and frequency(ids, token) * edges.lengths.sum() / len(closing) <= _MOST_MARKS_EACH
         return token if is_rare and token != pad else None
     is_past_the_text = token >= min(profile.size, ids.max(initial=0))  # the tokenizer may only resemble the real one
     if usual and (token in profile.end_marks or (is_past_the_text and token != pad)):
