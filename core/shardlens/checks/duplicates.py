@@ -85,6 +85,18 @@ def _without_prompts(units: Units, blocks: list[Span]) -> list[Span]:
     return list(compress(blocks, copies < _TEMPLATE_COPIES))
 
 
+def _outside_prompts(parts: list[Array], documents: Units) -> list[Array]:
+    """Packed rows that lie wholly inside a shared prompt are equal wherever two copies of it fall in step."""
+    shared = np.flatnonzero(documents.copies >= _TEMPLATE_COPIES)
+    if documents.lengths[shared].sum() > _MOST_TEMPLATE * documents.lengths.sum():
+        return parts
+    prompts = np.array(merged(documents.spans(shared[:, None] + [0, 1])), np.int64).reshape(-1, 2)
+    stops = np.append(0, prompts[:, 1])
+    return [
+        rows[rows[:, :2].sum(axis=1) > stops[np.searchsorted(prompts[:, 0], rows[:, 0], "right")]] for rows in parts
+    ]
+
+
 def _warning(case: Case, message: str, share: float, spans: list[Span]) -> Conclusion:
     action = case.repair(drop_duplicates=True)
     advice = "If the repeats are not meant, keep the first of each:"
@@ -132,8 +144,9 @@ def diagnose_duplicates(case: Case) -> Iterator[Conclusion]:
     shard, facts, is_packed = case.shard, case.facts, case.conventions.packed
     has_marks = case.conventions.separator is not None
     are_documents = not is_packed and (shard.documents or np.inf) >= shard.boundaries.count
-    sequences = replace(_units(case, facts.sequence_hashes, SHORTEST_HASHED), following=None)
     documents = _units(case, facts.unit_hashes, SHORTEST_HASHED)
+    hashes = _outside_prompts(facts.sequence_hashes, documents) if is_packed else facts.sequence_hashes
+    sequences = replace(_units(case, hashes, SHORTEST_HASHED), following=None)
     # Packed rows can lie wholly inside a prompt that many documents share.
     rows_differ = is_packed and has_marks and not documents.are_template.any()
     found = _many_repeats(case, "sequences", sequences, are_documents or rows_differ)

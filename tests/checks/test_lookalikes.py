@@ -8,7 +8,7 @@ import pytest
 import shardlens
 from support import texts
 from support.doubtful import kept, words
-from support.shards import faults, joined, padded, patch, write_pair
+from support.shards import faults, joined, padded, patch, rows_of, write_pair
 
 
 def recordings(count=200):
@@ -115,7 +115,22 @@ def test_bases_beside_padding_that_is_one_of_them(left, count):
 
 def test_a_common_byte_that_ends_documents_of_many_sentences_is_no_mark():
     rng = np.random.default_rng(0)
-    documents = [[*rng.integers(128, 136, 398).tolist(), 133 + bool(number % 8), 133] for number in range(72)]
+    documents = [
+        [*rng.integers(128, 136, 390 + number % 7).tolist(), 133 + bool(number % 8), 133] for number in range(72)
+    ]
     rows = [row[start : start + 40] for row in documents for start in range(0, 400, 40)]
     write_pair("a", rows, documents=range(0, len(rows) + 1, 10))
+    assert faults(shardlens.check("a")) == []
+
+
+def test_two_copies_of_a_long_prompt_that_fall_in_step_with_the_rows():
+    documents = texts.documents("gpt2")
+    prompt = [*joined(row[:-1] for row in documents[:30])[:3000], 50256]
+    turns = joined(row[:-1] for row in documents[30:])
+    lengths = [5191, 5010, 5033, 5051, 5077, 5101]  # with the prompt, the first fills whole rows
+    starts = np.cumsum([0, *lengths]).tolist()
+    ids = joined(
+        [*prompt, 7220, *turns[start : start + size - 2], 50256] for start, size in zip(starts, lengths, strict=False)
+    )
+    write_pair("a", rows_of([ids], 128))
     assert faults(shardlens.check("a")) == []
