@@ -123,7 +123,8 @@ def test_a_common_byte_that_ends_documents_of_many_sentences_is_no_mark():
     assert faults(shardlens.check("a")) == []
 
 
-def test_two_copies_of_a_long_prompt_that_fall_in_step_with_the_rows():
+@pytest.mark.parametrize("relabel", [0, 7], ids=["known", "unknown"])
+def test_two_copies_of_a_long_prompt_that_fall_in_step_with_the_rows(relabel):
     documents = texts.documents("gpt2")
     prompt = [*joined(row[:-1] for row in documents[:30])[:3000], 50256]
     turns = joined(row[:-1] for row in documents[30:])
@@ -132,5 +133,5 @@ def test_two_copies_of_a_long_prompt_that_fall_in_step_with_the_rows():
     ids = joined(
         [*prompt, 7220, *turns[start : start + size - 2], 50256] for start, size in zip(starts, lengths, strict=False)
     )
-    write_pair("a", rows_of([ids], 128))
+    write_pair("a", rows_of([[token ^ relabel for token in ids]], 128))
     assert faults(shardlens.check("a")) == []

@@ -18,6 +18,7 @@ _FEWEST_REPEATS, _LARGE_SHARE = 3, 0.2  # corpora hold some scattered repeats
 _BLOCK_UNITS, _BLOCK_TOKENS = 8, 2048  # and the odd file twice, so a block must be big to be a fault of the pipeline
 _BLOCK_SHARE, _LARGE_BLOCK_TOKENS = 0.005, 1 << 20  # big for its shard, or for any
 _FLOOD, _FLOOD_SHARE, _SMALL_FLOOD = 1000, 0.005, 100  # copies of one text; so few count where they are a large share
+_PROMPT_SHARE = 0.05  # of the tokens; the pieces at its edges are not counted, since they differ
 _LONG_TEXT = 64  # ids; where the others are shorter, as lines of dialogue are, a flood of one is natural
 _TEMPLATE_COPIES, _MOST_TEMPLATE = 4, 0.6  # a system prompt comes with at least a turn or two of their own
 
@@ -85,11 +86,16 @@ def _without_prompts(units: Units, blocks: list[Span]) -> list[Span]:
     return list(compress(blocks, copies < _TEMPLATE_COPIES))
 
 
-def _outside_prompts(parts: list[Array], documents: Units) -> list[Array]:
+def _outside_prompts(parts: list[Array], documents: Units, has_marks: bool) -> list[Array]:
     """Packed rows that lie wholly inside a shared prompt are equal wherever two copies of it fall in step."""
     shared = np.flatnonzero(documents.copies >= _TEMPLATE_COPIES)
-    if documents.lengths[shared].sum() > _MOST_TEMPLATE * documents.lengths.sum():
+    share = documents.lengths[shared].sum() / max(documents.lengths.sum(), 1)
+    if share > _MOST_TEMPLATE:
         return parts
+    if (
+        not has_marks and share > _PROMPT_SHARE
+    ):  # the prompt's edges are unknown; a copied block shows in the pieces too
+        return []
     prompts = np.array(merged(documents.spans(shared[:, None] + [0, 1])), np.int64).reshape(-1, 2)
     stops = np.append(0, prompts[:, 1])
     return [
@@ -145,7 +151,7 @@ def diagnose_duplicates(case: Case) -> Iterator[Conclusion]:
     has_marks = case.conventions.separator is not None
     are_documents = not is_packed and (shard.documents or np.inf) >= shard.boundaries.count
     documents = _units(case, facts.unit_hashes, SHORTEST_HASHED)
-    hashes = _outside_prompts(facts.sequence_hashes, documents) if is_packed else facts.sequence_hashes
+    hashes = _outside_prompts(facts.sequence_hashes, documents, has_marks) if is_packed else facts.sequence_hashes
     sequences = replace(_units(case, hashes, SHORTEST_HASHED), following=None)
     # Packed rows can lie wholly inside a prompt that many documents share.
     rows_differ = is_packed and has_marks and not documents.are_template.any()
