@@ -8,6 +8,7 @@ import pytest
 import shardlens
 from support import texts
 from support.doubtful import kept, words
+from support.generated.languages import corpus
 from support.shards import faults, joined, padded, patch, rows_of, write_pair
 
 
@@ -135,3 +136,13 @@ def test_two_copies_of_a_long_prompt_that_fall_in_step_with_the_rows(relabel):
     )
     write_pair("a", rows_of([[token ^ relabel for token in ids]], 128))
     assert faults(shardlens.check("a")) == []
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_code_points_are_not_taken_for_a_vocabulary_with_the_same_bands(seed):
+    rng, chinese = np.random.default_rng(seed), corpus()["zh"]
+    lines = (f"{text[:30]} {english[:25]}" for text, english in zip(chinese, texts.prose(), strict=False))
+    rows = [[*(ord(letter) % 0xE000 for letter in line), 0xE001] for line in lines]
+    write_pair("a", [rows[number] for number in rng.permutation(len(rows))[:40]])
+    report = shardlens.check("a")
+    assert (faults(report), report.shards[0].tokenizer) == ([], None)

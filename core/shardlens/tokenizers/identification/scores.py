@@ -24,6 +24,10 @@ _BYTES_AND_MARKS = 400  # with no id past these, it is a byte-level vocabulary: 
 _MOST_LIFT, _MOST_WEIGHT = 1.0, 0.5  # nats: capped, so that neither can outvote the other features
 _PRIOR_PAIRS = 4  # of weight zero, which damp the mean of a few
 _AMPLE_PAIRS = 60  # a handful of pairs can't give strong odds
+_TELLING_PAIRS, _FEWEST_LISTED = (
+    150,
+    0.005,
+)  # of so many, the true tokenizer lists a share even in a script it never saw
 
 _SOUP_PAIRS, _SOUP_PAIRS_BY_TEXT = 200, 100  # to call ids soup takes more evidence than to name a tokenizer
 _SOUP_ODDS, _SOUP_LIFT, _SOUP_WEIGHT = -4, 0.3, -0.35  # soup is unlikely text, and hardly better than its shuffle
@@ -88,6 +92,12 @@ def _share_beyond(profile: Profile, ids: Array) -> float:
     return float(np.mean(ids >= profile.size)) if len(ids) else 0.0
 
 
+def _only_kinds_agree(bigrams: Fingerprint, first: Array, second: Array) -> bool:
+    """Code points keep to bands of ids, and so do a vocabulary's scripts. That gives a lift, but no listed pairs."""
+    listed = bigrams.lookup(first, second)[0][(first >= _SHARED_IDS) | (second >= _SHARED_IDS)]
+    return bool(len(listed) >= _TELLING_PAIRS and listed.mean() < _FEWEST_LISTED)
+
+
 def by_fingerprint(profile: Profile, ids: Array, pairs: tuple[Array, Array] | None = None) -> Score:
     bigrams, beyond = fingerprint.load(profile.label), _share_beyond(profile, ids)
     first, second = bigrams.known_pairs(*(pairs or distinct_pairs(ids)))
@@ -95,6 +105,8 @@ def by_fingerprint(profile: Profile, ids: Array, pairs: tuple[Array, Array] | No
         return Score(profile, _UNSCORED, len(first), beyond)
     evidence = features(bigrams.weights, first, second)
     value = _log_odds(evidence)
+    if value > FITS and _only_kinds_agree(bigrams, first, second):
+        value = FITS
     word_starts = np.mean(bigrams.first_kind[np.unique(second)] == fingerprint.SPACE_LETTER)
     mixed = word_starts > _FEW_WORD_STARTS and (word_starts < _MANY_WORD_STARTS or profile.label.startswith("bert"))
     unordered = value < _SOUP_ODDS and evidence["lift"] < _SOUP_LIFT and evidence["weight"] < _SOUP_WEIGHT
