@@ -146,3 +146,13 @@ def test_code_points_are_not_taken_for_a_vocabulary_with_the_same_bands(seed):
     write_pair("a", [rows[number] for number in rng.permutation(len(rows))[:40]])
     report = shardlens.check("a")
     assert (faults(report), report.shards[0].tokenizer) == ([], None)
+
+
+def test_packed_chat_whose_prompt_dwarfs_the_answers():
+    documents = texts.documents("gpt2")
+    prompt = [*joined(row[:-1] for row in documents[:30])[:3000], 50256]
+    ids = joined([*prompt, 7220, *row[:-1], 50256, 562, *row[-30:]] for row in documents[30:130])
+    write_pair("a", rows := rows_of([ids], 128))
+    assert faults(shardlens.check("a")) == []
+    write_pair("a", rows[:1000] * 4)
+    assert faults(shardlens.check("a")) == ["duplicate-sequences"]

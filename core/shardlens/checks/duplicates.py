@@ -90,12 +90,10 @@ def _outside_prompts(parts: list[Array], documents: Units, has_marks: bool) -> l
     """Packed rows that lie wholly inside a shared prompt are equal wherever two copies of it fall in step."""
     shared = np.flatnonzero(documents.copies >= _TEMPLATE_COPIES)
     share = documents.lengths[shared].sum() / max(documents.lengths.sum(), 1)
-    if share > _MOST_TEMPLATE:
+    if share > _MOST_TEMPLATE and not (has_marks and documents.are_template.any()):  # a prompt may dwarf its answers
         return parts
-    if (
-        not has_marks and share > _PROMPT_SHARE
-    ):  # the prompt's edges are unknown; a copied block shows in the pieces too
-        return []
+    if not has_marks and share > _PROMPT_SHARE:
+        return []  # the prompt's edges are unknown, and a copied block shows in the pieces too
     prompts = np.array(merged(documents.spans(shared[:, None] + [0, 1])), np.int64).reshape(-1, 2)
     stops = np.append(0, prompts[:, 1])
     return [
