@@ -156,3 +156,12 @@ def test_packed_chat_whose_prompt_dwarfs_the_answers():
     assert faults(shardlens.check("a")) == []
     write_pair("a", rows[:1000] * 4)
     assert faults(shardlens.check("a")) == ["duplicate-sequences"]
+
+
+@pytest.mark.parametrize(("longest", "expected"), [(70, []), (200, ["zero-filled"])])
+def test_bare_rows_of_which_one_has_padding_as_long_as_a_hole(longest, expected):
+    documents = [row for row in texts.documents("llama2") if len(row) > 250]
+    pads = [20, 0, longest, 19, 6, 0, 45, 0, 11, 0, 1, 50]
+    rows = [[*[0] * pad, *row[-(250 - pad) : None if pad else -1]] for pad, row in zip(pads, documents, strict=False)]
+    np.array(joined(rows), "<u2").tofile("a.bin")
+    assert faults(shardlens.check("a.bin")) == expected

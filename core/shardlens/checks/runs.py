@@ -127,7 +127,10 @@ def _pad_bare_ids(case: Case, token: int, runs: Array) -> Array:
     if ends_a_row.any() and (mark := likely_marks.best(case)) and mark.id != token:  # then padding lies beside one
         ends_a_row &= np.array([mark.id in case.shard.ids(start - 1, stop + 1) for start, stop in runs.tolist()])
     follows_end, precedes_bos = _border_on_marks(case, token, runs)
-    is_likely = follows_end | precedes_bos | ends_a_row | _is_stated_pad(case, token)
+    too_short_for_holes = sampled[(sampled >= _SHORT_RUN) & (sampled * case.shard.width < SHORTEST_HOLE)]
+    usual_length = too_short_for_holes.max() if len(too_short_for_holes) >= _FEWEST_LENGTHS else 0
+    is_usual = np.diff(runs).ravel() <= 2 * usual_length
+    is_likely = follows_end | precedes_bos | ends_a_row | is_usual | _is_stated_pad(case, token)
     return np.asarray(is_short & is_likely & ~_fill_sectors(case, runs))
 
 
