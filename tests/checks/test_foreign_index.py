@@ -66,3 +66,12 @@ def test_equal_rows_of_which_a_long_document_leaves_two_in_succession_unmarked()
     rows[[6, 7, 20, 29], -1] = 5, 6, 7, 8
     write_pair("a", rows)
     assert faults(shardlens.check("a")) == []
+
+
+@pytest.mark.parametrize(("before", "after"), [((8193,), ()), ((), (8192,))])
+def test_another_order_of_recordings_whose_lengths_are_whole_frames(before, after):
+    rng = np.random.default_rng(0)
+    rows = [[*before, *rng.integers(8000, size=8 * rng.integers(20, 90)).tolist(), *after] for _ in range(40)]
+    write_pair("a", rows)
+    Path("a.idx").write_bytes(index_bytes(rng.permutation([*map(len, rows)])))
+    assert faults(shardlens.check("a")) == ["pair-mismatch"]

@@ -21,7 +21,7 @@ _ROW_LENGTHS, _ROWS_SHARE = 3, 0.75  # so few lengths for so many sequences are 
 _ROUND_STEP = 8  # and so are lengths that differ only by multiples of this, as in a warm-up
 _VARIED = 0.25  # the share of distinct ids from which on they are text
 _NEAR_SIZE = 0.25  # a share by which other data would seldom come so near
-_FIRST_DOCUMENTS, _ENDS_READ = 4096, 12  # bound the reads
+_FIRST_DOCUMENTS, _ENDS_READ, _IDS_READ = 4096, 12, 1 << 18  # bound the reads
 
 
 def _candidates(case: Case) -> list[Mark]:
@@ -58,10 +58,14 @@ def _boundaries_mean_something(case: Case, mark: Mark) -> bool:
     return repeated >= _MAJORITY and repeated * len(near) >= _FEWEST
 
 
-def _are_rows(lengths: Array) -> bool:
-    """The last may be what was left."""
+def _are_round(lengths: Array) -> bool:
+    return bool(len(lengths) >= _ROUND_STEP and np.gcd.reduce(np.diff(lengths)) >= _ROUND_STEP)
+
+
+def _are_rows(lengths: Array, between_marks: Array) -> bool:
+    """The last may be what was left. Documents of audio codes are round themselves, being made of frames."""
     counts = np.sort(np.unique(lengths, return_counts=True)[1])[-_ROW_LENGTHS:]
-    are_round = len(lengths) > _ROUND_STEP and np.gcd.reduce(np.diff(lengths[:-1])) >= _ROUND_STEP
+    are_round = _are_round(lengths[:-1]) and not _are_round(between_marks)
     are_batches = np.sum(lengths[1:] == lengths[:-1]) >= _ROWS_SHARE * (len(lengths) - 1)  # each padded to its longest
     return bool(are_round or are_batches or counts[counts > 1].sum() >= _ROWS_SHARE * (len(lengths) - 1))
 
@@ -72,7 +76,8 @@ def _is_missed(case: Case, mark: Mark) -> bool:
     places = case.sample.starts[rows] + columns
     if len(places) < _FEWEST or len(first) < _FEWEST or _marks_each(case, mark) < _FEWEST_MARKS_EACH:
         return False
-    if _are_rows(np.diff(first)) or _boundaries_mean_something(case, mark):
+    between_marks = np.diff(np.flatnonzero(case.shard.ids(0, min(first[-1], _IDS_READ)) == mark.id))
+    if _are_rows(np.diff(first), between_marks) or _boundaries_mean_something(case, mark):
         return False
     ends = first[1 : 1 + _ENDS_READ].tolist()  # the sampled sequences may be sentences, and end few documents
     if np.mean([mark.id in case.shard.ids(end - 1, end + 1) for end in ends]) > _TINY_SHARD_SHARE:
