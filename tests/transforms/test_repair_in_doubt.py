@@ -198,3 +198,26 @@ def test_silence_past_the_declared_end_is_not_taken_for_appended_zeros():
     write_pair("a", ids.reshape(100, 512).tolist())
     patch("a.bin", 5000, b"\x02\x00\x01\x00" * 100, 0)
     assert kept() == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("as_bytes", [False, True])
+def test_the_mark_among_documents_of_very_uneven_lengths(as_bytes, seed):
+    rng, text = np.random.default_rng(seed), "\n\n".join(texts.prose())
+    ids = np.array(list(text.encode()) if as_bytes else texts.encoded("gpt2", [text])[0]) ^ 7
+    cuts = np.cumsum(rng.lognormal(6 + as_bytes, 1.7, 2000).astype(int) + 8)
+    pieces = np.split(ids, cuts[cuts < len(ids)])
+    rows = [[*pieces[number].tolist(), int(ids.max()) + 1] for number in rng.permutation(len(pieces))]
+    hit = next(number for number in range(20, len(rows)) if len(rows[number]) > 400)
+    np.array(joined(rows)[:-3], "<u2").tofile("a.bin")
+    patch("a.bin", 2 * (len(joined(rows[:hit])) + 50), bytes(512))
+    assert repaired_stream()[0] == joined(rows[:hit] + rows[hit + 1 :])[:-3]
+
+
+def test_the_first_byte_of_a_character_is_not_taken_for_the_mark():
+    rng = np.random.default_rng(0)
+    characters = [*(chr(0x4E00 + n) for n in range(60)), *(chr(0x7000 + n) for n in range(10))]
+    rows = [[*(3 + byte for byte in "".join(rng.choice(characters, 100 + n)).encode()), 1] for n in range(100)]
+    np.array(joined(rows)[:-3], "<u2").tofile("a.bin")
+    patch("a.bin", 2 * (len(joined(rows[:30])) + 20), bytes(300))
+    assert repaired_stream()[0] == joined(rows[:30] + rows[31:])[:-3]
