@@ -221,3 +221,12 @@ def test_the_first_byte_of_a_character_is_not_taken_for_the_mark():
     np.array(joined(rows)[:-3], "<u2").tofile("a.bin")
     patch("a.bin", 2 * (len(joined(rows[:30])) + 20), bytes(300))
     assert repaired_stream()[0] == joined(rows[:30] + rows[31:])[:-3]
+
+
+@pytest.mark.parametrize(("lengths_lost", "pointers_lost", "count"), [(401, 803, 399), (8, 16, 399), (1202, 2400, 99)])
+def test_a_hole_over_the_last_lengths_and_the_first_pointers(lengths_lost, pointers_lost, count):
+    rows = [row[start : start + 300] for row in texts.documents("llama2") for start in range(0, len(row), 300)][:400]
+    write_pair("a", rows)
+    patch("a.idx", 34 + 4 * 400 - lengths_lost, bytes(lengths_lost + pointers_lost))
+    assert faults(shardlens.check("a")) == ["idx-inconsistent"]
+    assert kept() == rows[:count]

@@ -1,6 +1,6 @@
 """Read a whole index once: is it sound, which half of it can be trusted, and are its rows equal?"""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from shardlens import storage, wording
 from shardlens.findings import Finding, Range, finding
 from shardlens.formats import pairs, width
-from shardlens.shards.boundaries import CHUNK, Boundaries, Lengths, Pointers, Rows
+from shardlens.shards.boundaries import CHUNK, Boundaries, Lengths, Pointers, Rows, Spliced
 from shardlens.shards.columns import Column
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import ROUND_LENGTH, Shard
@@ -32,6 +32,22 @@ def _is_sound(index: Pointers) -> bool:
     return not index.count or index.end == index.offset(index.count - 1) + index.lengths.at(index.count - 1)
 
 
+def _first_where(test: Callable[[Array], Array], values: storage.StoredArray) -> int:
+    for start in range(0, len(values), CHUNK):
+        if (passed := test(values.read(start, start + CHUNK))).any():
+            return start + int(passed.argmax())
+    return len(values)
+
+
+def _around_hole(index: Pointers) -> Boundaries:
+    """The lengths before the hole and, if they reach that far, the pointers after it. Its edges may halve an entry."""
+    seam = _first_where(lambda pointers: pointers != 0, index.pointers) + 1
+    early = Lengths.of(index.lengths, min(seam, index.count))
+    if seam < index.count and early.offset(seam) == index.offset(seam):
+        return Spliced(index.count - 1, early, index)  # nothing is left to say where the last one ends
+    return Lengths.of(index.lengths, max(_first_where(lambda lengths: lengths == 0, index.lengths) - 1, 0))
+
+
 def _compare_pointers(shard: Shard, index: Pointers) -> Shard:
     """Every writer derives its pointers from its lengths, so any difference is damage."""
     total, wrong, first = 0, 0, index.count
@@ -50,7 +66,8 @@ def _compare_pointers(shard: Shard, index: Pointers) -> Shard:
 
     lengths_fit = not negative and total * shard.width == shard.data.size
     if not lengths_fit and index.count > 1 and index.lengths.at(index.count - 1) == index.offset(1) == 0:
-        return _up_to(shard, index, 0, "has zeros for its last lengths and its first pointers")
+        left = _around_hole(index)
+        return _up_to(shard, left, left.count, "has zeros for its last lengths and its first pointers")
     only_zeros &= total * shard.width > shard.data.size or not has_empty  # else the hole may have taken lengths too
     if lengths_fit or (not negative and (only_wraps or only_zeros or wrong < (index.count - first) / 2)):
         mended = replace(shard, index=Lengths.of(index.lengths, index.count), tokens=total)

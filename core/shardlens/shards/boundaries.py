@@ -130,6 +130,20 @@ class Lengths(Boundaries):
 
 
 @dataclass(frozen=True)
+class Spliced(Boundaries):
+    """One record of the first sequences, and another of those after them."""
+
+    early: Boundaries
+    late: Boundaries
+
+    def offsets(self, start: int, stop: int) -> Array:
+        seam = self.early.count
+        if stop <= seam or start >= seam:
+            return (self.early if stop <= seam else self.late).offsets(start, stop)
+        return np.append(self.early.offsets(start, seam - 1), self.late.offsets(seam, stop))
+
+
+@dataclass(frozen=True)
 class Rescaled(Boundaries):
     """The same byte positions, counted in ids of another width."""
 

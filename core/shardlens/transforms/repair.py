@@ -184,7 +184,10 @@ class _Repair:
             yield f"{missing}, so the last document may be unfinished."
         if shard.tokens is None and isinstance(last, Stream):
             cut = "before each mark, which is a BOS" if last.conventions.separator_leads else "after each mark"
-            yield f"The ids are cut {cut}. A sequence that held several marked documents or turns comes apart."
+            yield (
+                f"The ids are cut {cut}. A sequence that held several marked documents or turns comes apart, "
+                "and a document that was split into several becomes one."
+            )
 
     def tasks(self) -> Iterator[Task]:
         skip = 0
