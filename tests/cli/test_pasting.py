@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from support import texts
-from support.shards import patch, read_pair, write_pair
+from support.doubtful import words
+from support.shards import padded, patch, read_pair, write_pair
 
 NAMES = [
     "-dash",
@@ -35,8 +36,8 @@ def test_the_offered_repair(cli, name, place):
     rows, prefix = texts.documents("gpt2")[:20], Path(place.format(name))
     write_pair(prefix, rows)
     patch(f"{prefix}.bin", 2 * sum(map(len, rows[:5])) + 1, b"", 10**7)
-    _, *words = as_bash_reads(cli("check", "**").out.splitlines()[-1])
-    assert cli(*words).status == 0
+    _, *arguments = as_bash_reads(cli("check", "**").out.splitlines()[-1])
+    assert cli(*arguments).status == 0
     assert read_pair(prefix.parent / "repaired" / prefix.name)[0] == rows[:5]
 
 
@@ -56,3 +57,24 @@ def test_the_line_that_repeats_a_job(cli):
     cli("convert", "-o", "out", "--", "-a\nb")
     (line,) = [line for line in cli("jobs").out.splitlines() if "shardlens convert" in line]
     assert cli(*as_bash_reads(line)[1:], "--overwrite").status == 0
+
+
+def without_index(rows):
+    write_pair("a_text_document", rows)
+    Path("a_text_document.idx").unlink()
+
+
+@pytest.mark.parametrize(("pad", "left"), [(0, False), (0, True), (2, False), (2, True), (None, None)])
+def test_the_offered_repair_names_what_a_lost_index_held(cli, pad, left):
+    documents = [row[-300:] for row in texts.documents("llama2")[:100]]
+    rows = [[*row, 5004] for row in words()] if pad is None else padded(documents, pad, 320, left)
+    without_index(rows)
+    (offer,) = (line for line in cli("check", ".").out.splitlines() if "shardlens repair" in line)
+    assert cli(*as_bash_reads(offer)[1:]).status == 0
+    assert read_pair("repaired/a_text_document")[0] == rows
+
+
+def test_no_repair_is_offered_where_nothing_can_stand_in_for_a_lost_index(cli):
+    without_index([[*row, *[0] * (20 + number)] for number, row in enumerate(texts.documents("llama2")[:100])])
+    printed = cli("check", ".").out
+    assert ("shardlens repair" in printed, "--row-length" in printed) == (False, True)

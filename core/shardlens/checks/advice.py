@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import chain
 
 from shardlens import wording
+from shardlens.checks import rebuilding
 from shardlens.checks.case import Case, merged
 from shardlens.checks.losses import LEAST_KEPT, kept_at_most, readable_tokens
 from shardlens.findings import Action, Finding
@@ -56,7 +57,27 @@ def _with_costs_stated(case: Case) -> Case:
     return replace(case, findings=tuple(map(restated, case.findings)))
 
 
+def _with_index_needs_stated(case: Case) -> Case:
+    """Where the marks can't stand in for the index, a plain repair is refused."""
+    if not rebuilding.is_impossible(case):
+        return case
+    remedy, why = rebuilding.likely_remedy(case), rebuilding.why_marks_fail(case)
+
+    def restated(found: Finding) -> Finding:
+        if found.action is None or found.action.command != "repair":
+            return found
+        if remedy:
+            action = replace(found.action, options={**found.action.options, remedy.option: str(remedy.value)})
+            return replace(found, action=action, fix=f"Copy the right index. Or, if {remedy.condition}: {action}")
+        if found.action.options.get("eos") != dict(case.settings.roles).get("eos"):
+            return found  # it already asks the user to vouch for the mark
+        advice = f"Copy the right index. It can't be rebuilt without --row-length or --eos: {why}."
+        return replace(found, action=None, fix=advice)
+
+    return replace(case, findings=tuple(map(restated, case.findings)))
+
+
 def revised(case: Case) -> Case:
     if not any(found.action and found.action.command == "repair" for found in case.findings):
         return case
-    return _with_costs_stated(_without_refuted_options(case))
+    return _with_index_needs_stated(_with_costs_stated(_without_refuted_options(case)))

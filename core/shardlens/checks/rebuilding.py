@@ -1,0 +1,125 @@
+"""An index is lost, cut or another file's: what can stand in for it?"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from shardlens.checks import foreign_index, framing, likely_marks
+from shardlens.checks.case import Case
+from shardlens.checks.frames import LONG_PAD_RUN
+from shardlens.dataset import turns
+from shardlens.dataset.conventions import Conventions
+from shardlens.dataset.streams import Stream
+from shardlens.shards.ragged import true_runs
+from shardlens.shards.shard import Shard
+
+_DOUBLED_SHARE = 0.7  # of a mark's runs; empty documents make a few
+_COMPARED_SEQUENCES, _COMPARED_TOKENS = 256, 1 << 20  # of a cut index, against the marks
+_FEWEST_PADDED = 4  # rows, whose padding may be equally far apart by chance
+
+
+class Remedy(NamedTuple):
+    """An option for repair that the ids suggest, and that only the user can confirm."""
+
+    option: str
+    value: int
+    condition: str
+
+
+def without_index(shard: Shard) -> Shard:
+    return replace(
+        shard,
+        index=None,
+        document_starts=None,
+        modes=None,
+        row_length=None,
+        table=shard.table and shard.table.with_fields(()),  # they go with the old rows
+    )
+
+
+def by_outermost_marks(case: Case) -> Conventions:
+    """BOS opens a document once, where the end mark may also close each turn. Either may come twice."""
+    found, ids = case.conventions.as_stored(), case.sample.ids
+    opens_with_bos = found.bos not in (None, found.eos) and found.bos in case.shard.ids(0, 1)
+    if opens_with_bos and not case.conventions.row_bos and (np.sum(ids == found.bos) > 1 or found.eos not in ids):
+        found = replace(found, separator=found.bos, separator_leads=True)
+    elif found.paired and found.separator not in case.shard.ids(0, 1):  # then the second of the two is no BOS
+        found = replace(found, paired=False)
+    lengths = np.diff(true_runs(ids == found.separator))
+    return replace(found, doubled=not found.paired and len(lengths) > 0 and np.mean(lengths == 2) >= _DOUBLED_SHARE)
+
+
+def _pad(case: Case, eos: int | None) -> int | None:
+    return framing.pad_among(case.unclaimed_windows(case.sample).ids, case.profile, eos)
+
+
+def _why_marks_mislead(case: Case, conventions: Conventions) -> str | None:
+    if _pad(case, conventions.eos) is not None:
+        return "its rows are padded, so the marks don't show where they end"
+    if conventions.separator is None or conventions.separator not in case.sample.ids:
+        return "no end marks were found among its ids"
+    if "eos" in dict(case.settings.roles):
+        return None
+    if turns.marks_divide_turns(case.sample.ids, conventions.separator):
+        return "its marks end the turns of conversations, so they don't show where a conversation ends"
+    if foreign_index.has_several_marks_each(case):
+        return "the old one has fewer sequences than there are marks, so those may divide the turns of conversations"
+    return None
+
+
+def _agrees_with_index(stream: Stream, shard: Shard) -> bool:
+    offsets = shard.boundaries.offsets(0, min(shard.readable_sequences, _COMPARED_SEQUENCES))
+    offsets = np.unique(offsets[offsets <= _COMPARED_TOKENS])
+    return np.array_equal(stream.cuts(0, int(offsets[-1])), offsets[1:])
+
+
+def why_marks_fail(case: Case) -> str | None:
+    shard, conventions = case.shard, by_outermost_marks(case)
+    why = _why_marks_mislead(case, conventions)
+    if not why and shard.index and not _agrees_with_index(Stream((without_index(shard),), conventions), shard):
+        return "its sequences don't end at the marks"
+    return why
+
+
+def rows_go_on(shard: Shard) -> bool:
+    """Past a cut in the index. The first rows may be equally long because they were padded as one batch."""
+    length, declared = shard.row_length or 1, shard.declared_sequences or 0
+    if declared > shard.boundaries.count:
+        return -(-shard.stored_tokens // length) == declared
+    return shard.stored_tokens % length == 0
+
+
+def has_a_sound_part(case: Case) -> bool:
+    """No size vouches for what is left of the index, so a frame or the user must."""
+    return bool(case.shard.index and case.shard.readable_sequences and (case.frame or case.settings.trust_index))
+
+
+def is_impossible(case: Case) -> bool:
+    shard = case.shard
+    if shard.tokens is not None or (shard.row_length and rows_go_on(shard)) or has_a_sound_part(case):
+        return False
+    return why_marks_fail(case) is not None
+
+
+def _padded_length(case: Case, pad: int) -> int | None:
+    """Padding starts or stops with its row, or an id further where the neighbour's mark is the same id."""
+    ids = case.shard.ids(0, _COMPARED_TOKENS)
+    runs = true_runs(ids == pad)
+    runs = runs[(np.diff(runs).ravel() >= LONG_PAD_RUN) & (runs[:, 0] > 0) & (runs[:, 1] < len(ids))]
+    for edges in (runs[:, 1], runs[:, 0]) if len(runs) >= _FEWEST_PADDED else ():
+        for length in (np.diff(edges).min() + np.arange(3)).tolist():
+            is_in_step = np.all((edges + 1) % length <= 2) and np.diff(runs).max() <= length
+            if is_in_step and case.shard.stored_tokens % length == 0:
+                return int(length)
+    return None
+
+
+def likely_remedy(case: Case) -> Remedy | None:
+    mark = None if case.conventions.separator in case.sample.ids else likely_marks.best(case)
+    if (pad := _pad(case, mark.id if mark else case.conventions.eos)) is not None:
+        length = _padded_length(case, pad)
+        return Remedy("row_length", length, f"its rows have {length:,} ids, as padding suggests") if length else None
+    if mark is None or mark.leads or turns.marks_divide_turns(case.sample.ids, mark.id):
+        return None
+    return Remedy("eos", mark.id, f"id {mark.id} ends its documents, as it seems to")
