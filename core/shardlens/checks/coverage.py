@@ -24,6 +24,8 @@ def _changes(case: Case, by_file: HashesByFile) -> Iterator[str]:
     unlisted = [name for name, is_listed in names.items() if not is_listed and name not in recorded]
     if len(unlisted) == len(names):
         yield "changes of one valid id into another: no checksum was found"
+        if case.declared.is_bare:
+            yield "whether the file is complete: nothing records its size"
     elif unlisted:
         yield f"changes to {', '.join(unlisted)} that leave it valid: no checksum was found for that"
 
