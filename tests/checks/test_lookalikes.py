@@ -165,3 +165,14 @@ def test_bare_rows_of_which_one_has_padding_as_long_as_a_hole(longest, expected)
     rows = [[*[0] * pad, *row[-(250 - pad) : None if pad else -1]] for pad, row in zip(pads, documents, strict=False)]
     np.array(joined(rows), "<u2").tofile("a.bin")
     assert faults(shardlens.check("a.bin")) == expected
+
+
+def test_late_rows_with_far_more_padding_than_thousands_before():
+    rng = np.random.default_rng(0)
+    parts = ([7, *[0] * int(rng.integers(40, 120)), *rng.integers(1, 1024, 80).tolist()] for _ in range(7500))
+    rows = padded([joined(row)[:4000] for row in zip(*[parts] * 25, strict=True)], 0, 4096)
+    rows[-2:] = padded([row[:800] for row in rows[-2:]], 0, 4096)
+    write_pair("a", rows)
+    assert faults(shardlens.check("a")) == []
+    patch("a.bin", 8192 * 190 + 1024, bytes(4096))
+    assert faults(shardlens.check("a")) == ["zero-filled"]

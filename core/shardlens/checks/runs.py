@@ -25,7 +25,7 @@ _USUAL_RUN, _OUTLIER = 0.9, 4  # a quantile of such a habit's runs; one so many 
 _IN_STEP = 0.8  # the share of the runs of padding that reach the edge of a row
 _FEWEST_SHORT_RUNS, _SHORT_RUN = 3, 4  # an id that often repeats, as silence does, may also do so for long
 _NATURAL_RUN = 16  # one of four bases hardly ever repeats so often
-_RUNS_LOOKED_AT, _COSTLY_RUNS_LOOKED_AT = 4096, 512  # each takes reads; beyond so many, the first speak for the rest
+_RUNS_LOOKED_AT, _COSTLY_RUNS_LOOKED_AT = 4096, 512  # each takes reads
 _EMPTY_SHARE = 0.9  # where nearly each zero is a sequence, it is the end mark of an empty document
 _IDS_NAMED, _IDS_RECORDED = 5, 20  # in the message and the evidence, which must stay short
 
@@ -134,15 +134,23 @@ def _pad_bare_ids(case: Case, token: int, runs: Array) -> Array:
     return np.asarray(is_short & is_likely & ~_fill_sectors(case, runs))
 
 
+def _are_padding(case: Case, token: int, runs: Array) -> Array:
+    has_rows = case.shard.index is not None and case.shard.index.count > 1 and runs[-1, 1] <= case.shard.readable_tokens
+    return _pad_sequences(case, token, runs) if has_rows else _pad_bare_ids(case, token, runs)
+
+
 def _without_padding(case: Case, token: int, spans: list[Span]) -> list[Span]:
+    """The first runs are looked at, and the longest of the others. They speak for the rest."""
     if not spans:
         return []
-    looked_at = _COSTLY_RUNS_LOOKED_AT if case.shard.data.seeks else _RUNS_LOOKED_AT
-    runs = np.array(spans[:looked_at], np.int64)
-    has_rows = case.shard.index is not None and case.shard.index.count > 1 and runs[-1, 1] <= case.shard.readable_tokens
-    is_padding = _pad_sequences(case, token, runs) if has_rows else _pad_bare_ids(case, token, runs)
-    longest = np.diff(runs[is_padding]).max(initial=0) if is_padding.mean() > 1 / 2 else 0
-    return [*compress(spans, ~is_padding), *(span for span in spans[looked_at:] if span.size > 2 * longest)]
+    most = _COSTLY_RUNS_LOOKED_AT if case.shard.data.seeks else _RUNS_LOOKED_AT
+    runs, is_seen = np.array(spans, np.int64), np.arange(len(spans)) < most
+    sizes, is_padding = np.diff(runs).ravel(), np.zeros(len(spans), bool)
+    is_seen[most + np.argsort(-sizes[most:], kind="stable")[: most // 4]] = True
+    is_padding[is_seen] = _are_padding(case, token, runs[is_seen])
+    if is_padding[is_seen].mean() > 1 / 2:
+        is_padding |= ~is_seen & (sizes <= 2 * sizes[is_padding].max())
+    return list(compress(spans, ~is_padding))
 
 
 def _has_short_runs(case: Case, token: int) -> bool:
