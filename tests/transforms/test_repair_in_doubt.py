@@ -230,3 +230,12 @@ def test_a_hole_over_the_last_lengths_and_the_first_pointers(lengths_lost, point
     patch("a.idx", 34 + 4 * 400 - lengths_lost, bytes(lengths_lost + pointers_lost))
     assert faults(shardlens.check("a")) == ["idx-inconsistent"]
     assert kept() == rows[:count]
+
+
+def test_an_id_lost_from_the_first_of_many_padded_conversations():
+    chats = [[1, 9690, 198, *row[:30], 2, 198, 1, 520, *row[30:-1], 2, 198] for row in texts.documents("smollm2")[:60]]
+    rows = padded([chat[:224] for chat in chats], 49152, 224)
+    write_pair("a", rows)
+    patch("a.bin", 40, b"", 2)
+    found = kept()
+    assert ([row for row in found if row not in rows], len(found) > 55) == ([], True)

@@ -119,6 +119,8 @@ def _as_in_first_sequence(
 ) -> tuple[int | None, int | None]:
     """Where the data has moved by one id, each mark passes for the other kind, except at the start of the file."""
     first, last, exchanged = edges.first[0], edges.last[edges.closes_document.argmax()], (closer, opener)
+    if may_have_moved and closer == first != opener and opener == edges.second[0]:  # BOS, then a template's first word
+        return closer, None
     if opener != first and closer in (None, opener):
         opener = None
     if (
