@@ -7,7 +7,7 @@ import pytest
 
 import shardlens
 from support import texts
-from support.doubtful import kept, words
+from support.doubtful import bases, kept, words
 from support.generated.languages import corpus
 from support.shards import faults, joined, padded, patch, rows_of, write_pair
 
@@ -176,3 +176,11 @@ def test_late_rows_with_far_more_padding_than_thousands_before():
     assert faults(shardlens.check("a")) == []
     patch("a.bin", 8192 * 190 + 1024, bytes(4096))
     assert faults(shardlens.check("a")) == ["zero-filled"]
+
+
+def test_rows_packed_so_tightly_that_the_first_show_no_padding():
+    rng = np.random.default_rng(0)
+    pads = [*[0] * 100, *[1] * 9, *[0] * 740, *rng.integers(3, 60, 350) * (rng.random(350) < 0.4)]
+    rows = [[*[258] * pad, 257, *rng.integers(32, 127, 255 - pad).tolist()] for pad in pads]
+    write_pair("a", rows)
+    assert faults(shardlens.check("a")) == []

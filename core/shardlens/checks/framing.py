@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shardlens.checks.frames import CONTRADICTED, FREQUENT, LONG_PAD_RUN, UNSAID, Frame
-from shardlens.dataset import conventions, padding
+from shardlens.dataset import conventions
 from shardlens.dataset.padding import Padding
 from shardlens.shards import sample
 from shardlens.shards.ragged import Array, Ragged, commonest, frequency, true_runs
@@ -137,7 +137,7 @@ def _by_convention(shard: Shard, edges: Edges, windows: Sample, profile: Profile
     garbled = windows.starts[sample.inverted(windows.windows, shard.width)]
     if len(garbled) and not is_shifted:  # padding that is shifted by part of an id is regular too
         rows = rows[: max(shard.boundaries.ended_by(garbled[0]), _FEWEST_ALIKE)]
-    pad = padding.observe(shard, rows, profile)
+    pad, rows = conventions.padded_rows(shard, rows, profile)
     mean_length = shard.boundaries.offset(shard.boundaries.count) / (shard.documents or shard.boundaries.count)
     ids = windows.ids[windows.ids != pad.id] if pad else windows.ids
     learner = _Learner(ids, mean_length, profile, not is_shifted, shard.extra_bytes != 0)

@@ -72,15 +72,28 @@ class Conventions:
         return shard.fill if is_mark or (self.eos is None and not is_blank) else 0
 
 
-def first_sequences(shard: Shard) -> list[Array]:
+def _sequences_from(shard: Shard, first: int) -> list[Array]:
     if shard.index is None:
         return []
-    offsets = shard.index.offsets(0, min(shard.readable_sequences, _INSPECTED_ROWS)).tolist()
+    offsets = shard.index.offsets(first, min(shard.readable_sequences, first + _INSPECTED_ROWS)).tolist()
     return [
         text_ids(shard, start, stop)
         for start, stop in pairwise(offsets)
-        if 0 < stop - start <= _LONGEST_INSPECTED and stop <= _INSPECTED_TOKENS
+        if 0 < stop - start <= _LONGEST_INSPECTED and stop - offsets[0] <= _INSPECTED_TOKENS
     ]
+
+
+def first_sequences(shard: Shard) -> list[Array]:
+    return _sequences_from(shard, 0)
+
+
+def padded_rows(shard: Shard, first: list[Array], profile: Profile | None) -> tuple[Padding | None, list[Array]]:
+    """The padding, and rows that show it. Packing by best fit, or sorting by length, leaves the first ones full."""
+    found, count = padding.observe(shard, first, profile), shard.readable_sequences
+    if found or not shard.row_length or shard.extra_bytes or count <= _INSPECTED_ROWS:
+        return found, first
+    later = _sequences_from(shard, min(count * 3 // 4, count - _INSPECTED_ROWS))
+    return padding.observe(shard, later, profile), later
 
 
 def _sentinel(shard: Shard, rows: list[Array], ids: Array, eos: int | None) -> int | None:
@@ -173,7 +186,7 @@ def observe(
         given = {role: getattr(profile.roles, role) for role, _ in roles}
     else:
         given = {role: int(value) for role, value in roles if value.isdecimal()}
-    found = Conventions(padding=padding.observe(shard, rows, profile))
+    found = Conventions(padding=padded_rows(shard, rows, profile)[0])
     eos = given.get("eos", _end_mark(edges, ids, profile, found.pad))
     ignored_pairs = np.sum((ids[1:] == IGNORED_LABEL) & (ids[:-1] == IGNORED_LABEL))
     found = replace(
