@@ -184,3 +184,14 @@ def test_rows_packed_so_tightly_that_the_first_show_no_padding():
     rows = [[*[258] * pad, 257, *rng.integers(32, 127, 255 - pad).tolist()] for pad in pads]
     write_pair("a", rows)
     assert faults(shardlens.check("a")) == []
+
+
+def test_a_document_that_fills_five_rows_before_a_row_of_several():
+    def row(marks):
+        ids = rng.integers(4, size=352)
+        ids[marks] = 4
+        return ids.tolist()
+
+    rng, shapes = np.random.default_rng(0), [[351]] * 2 + [[]] + [[351]] * 3 + [[]]
+    write_pair("a", [*map(row, [*shapes, [351], *[[]] * 5, [90, 200, 260, 351], [351], *shapes * 4])])
+    assert faults(shardlens.check("a")) == []

@@ -119,7 +119,8 @@ def _follows_from_packing(case: Case, doubt: Doubt, excerpt: Excerpt, usual_stra
             bool(case.frame.closers) and np.isin(case.edges.last, case.frame.closers).mean() < _MOSTLY_CLOSED
         )
         is_usual = are_often_open or 2 * doubt.missed <= case.facts.boundaries_missed
-        return is_periodic or (doubt.missed < _FEWEST_ALIKE and bool(is_usual))
+        is_one_document = are_often_open and not excerpt.strays[excerpt.states != frames.CONFIRMED].any()
+        return is_periodic or bool(is_one_document or (doubt.missed < _FEWEST_ALIKE and is_usual))
     # A row that is packed with several documents may start with the rest of a long one, and so without BOS.
     is_packed = not case.frame.closers and usual_strays > _USUAL_ENDING
     return is_packed and (doubt.missed < _LONG_STREAK or miss_rate > _USUAL_ENDING or _open_alike(excerpt))
