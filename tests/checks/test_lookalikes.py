@@ -195,3 +195,11 @@ def test_a_document_that_fills_five_rows_before_a_row_of_several():
     rng, shapes = np.random.default_rng(0), [[351]] * 2 + [[]] + [[351]] * 3 + [[]]
     write_pair("a", [*map(row, [*shapes, [351], *[[]] * 5, [90, 200, 260, 351], [351], *shapes * 4])])
     assert faults(shardlens.check("a")) == []
+
+
+def test_long_padding_with_the_end_mark_neither_hides_repeats_nor_invents_them():
+    rows = padded([row[-150:] for row in texts.documents("gpt2")[:300]], 50256, 1 << 15, left=True)
+    write_pair("a", rows)
+    assert faults(shardlens.check("a")) == []
+    write_pair("a", rows[:8] * 30)
+    assert faults(shardlens.check("a")) == ["duplicate-sequences"]

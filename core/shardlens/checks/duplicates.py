@@ -18,6 +18,7 @@ _FEWEST_REPEATS, _LARGE_SHARE = 3, 0.2  # corpora hold some scattered repeats
 _BLOCK_UNITS, _BLOCK_TOKENS = 8, 2048  # and the odd file twice, so a block must be big to be a fault of the pipeline
 _BLOCK_SHARE, _LARGE_BLOCK_TOKENS = 0.005, 1 << 20  # big for its shard, or for any
 _FLOOD, _FLOOD_SHARE, _SMALL_FLOOD = 1000, 0.005, 100  # copies of one text; so few count where they are a large share
+_FEWEST_COPIES_SEEN = 10  # to count those in the rest by
 _PROMPT_SHARE = 0.05  # of the tokens; the pieces at its edges are not counted, since they differ
 _LONG_TEXT = 64  # ids; where the others are shorter, as lines of dialogue are, a flood of one is natural
 _TEMPLATE_COPIES, _MOST_TEMPLATE = 4, 0.6  # a system prompt comes with at least a turn or two of their own
@@ -132,7 +133,7 @@ def _flood(case: Case) -> Conclusion | None:
     one_in = case.facts.spread_documents / sum(map(len, case.facts.spread_hashes))
     count, share, length = round(len(copies) * one_in), len(copies) / len(units.starts), int(units.lengths[copies[0]])
     is_flood = (count >= _FLOOD and share >= _FLOOD_SHARE) or (count >= _SMALL_FLOOD and share >= _LARGE_SHARE)
-    if not is_flood or np.median(units.lengths[~units.are_repeats]) < _LONG_TEXT:
+    if not is_flood or len(copies) < _FEWEST_COPIES_SEEN or np.median(units.lengths[~units.are_repeats]) < _LONG_TEXT:
         return None
     if case.conventions.packed and units.are_template[copies[0]]:
         return None

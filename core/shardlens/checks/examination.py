@@ -28,6 +28,7 @@ from shardlens.dataset.passes import Pass, Pool, Progress, Span, no_progress
 from shardlens.errors import Undecodable
 from shardlens.findings import finding
 from shardlens.shards.columns import IGNORED_LABEL
+from shardlens.shards.ragged import true_runs
 from shardlens.shards.shard import LARGEST_VOCABULARY, Shard
 from shardlens.storage import manifest
 from shardlens.tokenizers.identification import ranking
@@ -57,8 +58,8 @@ def _rules(case: Case) -> scan.Rules:
         values, counts = np.unique(ids, return_counts=True)
         anchor = int(values[np.abs(counts - max(2, len(ids) / _ANCHOR_SPACING)).argmin()])
     units = shard.boundaries.count
-    if shard.is_stream:
-        units = max(units, int(np.sum(ids == anchor) / max(len(ids), 1) * case.extent))
+    if shard.is_stream:  # by runs, since the end mark may also be the pad
+        units = max(units, int(len(true_runs(ids == anchor)) / max(len(ids), 1) * case.extent))
     end_marks = {found.eos, *(case.profile.end_marks if case.profile else ())}
     own_pad = case.profile.roles.pad if case.profile else None
     return scan.Rules(
