@@ -203,3 +203,8 @@ def test_long_padding_with_the_end_mark_neither_hides_repeats_nor_invents_them()
     assert faults(shardlens.check("a")) == []
     write_pair("a", rows[:8] * 30)
     assert faults(shardlens.check("a")) == ["duplicate-sequences"]
+
+
+def test_bases_whose_first_ids_spell_the_header_of_another_layout():
+    np.array([3, 2, 0, 0, 1, 0, 2, 3, *bases(30_000)], "<u2").tofile("a.bin")
+    assert shardlens.check("a.bin").verdict == "ok"

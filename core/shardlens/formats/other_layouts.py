@@ -126,6 +126,9 @@ def _is_pbin(source: Source, head: bytes) -> bool:
         return False
     if pickled := source.read(12 + size, 2).tobytes():
         return bool(re.fullmatch(rb"\x80[\x02-\x05]", pickled))
+    words = np.frombuffer(head, "<u2", len(head) // 2)
+    if np.isin(words[:2], words[6:]).all():  # the size is made of the ids of a small vocabulary
+        return False
     # With zeros there, these are int64 ids; with one small number where several should be, int32 ids.
     return bool(size < _LARGEST_CUT_PBIN and first_ids > (0 if width == 4 else 0xFFFF))
 
