@@ -208,3 +208,14 @@ def test_long_padding_with_the_end_mark_neither_hides_repeats_nor_invents_them()
 def test_bases_whose_first_ids_spell_the_header_of_another_layout():
     np.array([3, 2, 0, 0, 1, 0, 2, 3, *bases(30_000)], "<u2").tofile("a.bin")
     assert shardlens.check("a.bin").verdict == "ok"
+
+
+@pytest.mark.parametrize(("unlike", "expected"), [(0, ["tokenizer-mixed"]), (0.4, [])])
+def test_no_change_of_tokenizer_is_alleged_from_one_that_only_resembles_the_writer(unlike, expected):
+    rng, ids = np.random.default_rng(0), np.array(joined(row[:-1] for row in texts.documents("gpt2")))
+    differs = rng.random(len(ids)) < unlike
+    differs[40_000:50_000] = True
+    ids[differs] = rng.permutation(ids[differs])
+    ids.astype("<u2").tofile("a.bin")
+    report = shardlens.check("a.bin")
+    assert (report.shards[0].tokenizer, faults(report)) == ("gpt2", expected)

@@ -36,6 +36,7 @@ _LEAST_GAIN, _LEAST_MEAN_GAIN, _SHORTEST = 30.0, 1.2, 5  # so that neither a few
 _PAIR_BONUS, _POOR_PAIRS = 0.2, -0.3  # mean weights of pairs: text can be a little below 0, and token soup is lower
 _CLEAR_FIT, _NO_FIT = 3, -8  # log-odds well to either side of `scores.FITS`
 _FEWEST_CONFIRMING, _CONFIRMING_IDS = 200, 8 * WINDOW  # to name another tokenizer, and to allege an unknown one
+_PARTS, _PART_WINDOWS = 8, 8  # of the sample, of which one lies outside even a large foreign range
 _EXTENSION_SHARE = 0.05  # a smaller share of ids past the vocabulary may be added tokens
 _DECODED_WINDOWS = 12  # without a fingerprint, each takes a round trip through the tokenizer
 _MOST_FOUND, _MOST_UNEXPLAINED = 300, 12  # bound the time spent on a ruined shard
@@ -167,6 +168,12 @@ def _other_tokenizer(case: Case, seed: int) -> _Explanation | None:
     return _tokenizer_explanation(case, None) if own.soup and ours.family else None
 
 
+def _clearly_fits_somewhere(case: Case, profile: Profile) -> bool:
+    """If not, it may only resemble the one tokenizer that wrote it all."""
+    parts = np.array_split(case.sample.spread(_PARTS * _PART_WINDOWS).ids, _PARTS)
+    return any(scores.judge(profile, ids).value > _CLEAR_FIT for ids in parts)
+
+
 def _confirms_mixture(case: Case, explanation: _Explanation, span: Span) -> bool:
     """A second look at the whole range, since a wrong tokenizer is a grave thing to allege."""
     middle = (span.start + span.stop) // 2
@@ -177,7 +184,7 @@ def _confirms_mixture(case: Case, explanation: _Explanation, span: Span) -> bool
     if explanation.evidence["tokenizer"] is None:
         unmarked = case.conventions.eos is not None and case.conventions.eos not in ids
         foreign = best is None and len(ids) >= _CONFIRMING_IDS and (unmarked or own.value < _NO_FIT)
-        return foreign and scores.is_soup(own, ids)
+        return foreign and scores.is_soup(own, ids) and _clearly_fits_somewhere(case, case.profile)
     if best is None or best.profile.label != explanation.evidence["tokenizer"] or best.value < _CLEAR_FIT:
         return False
     if ranking.same_text(case.profile, best.profile):  # anyone's extension uses these ids; the end mark tells whose
