@@ -256,3 +256,9 @@ def test_masks_positions_and_offsets_beside_an_array_of_ids():
     np.save("data/corpus.jsonl.idx.npy", np.cumsum(np.random.default_rng(0).integers(50, 9000, 500)))
     report = shardlens.check("data")
     assert (report.verdict, len(report.shards), len(report.skipped)) == ("ok", 1, 3)
+
+
+def test_the_evidence_for_narrow_ids_that_also_read_as_small_wide_ones():
+    np.random.default_rng(0).integers(4, size=9000).astype("<u2").tofile("a.bin")
+    (note,) = (found for found in shardlens.check("a.bin").findings if found.code == "no-index")
+    assert "the two halves of each value are alike" in note.message

@@ -60,7 +60,9 @@ def infer_width(content: Array) -> tuple[int, str]:
         ]
         if shares and np.median(shares) > MOSTLY_IDS:
             return width, f"read {width} bytes at a time, {np.median(shares):.0%} {_SMALL_ENOUGH}"
-    return 2, f"read 4 bytes at a time, only {share_like_ids(content, 4):.0%} {_SMALL_ENOUGH}"
+    if (share := share_like_ids(content, 4)) > MOSTLY_IDS:
+        return 2, "read 4 bytes at a time, the two halves of each value are alike, as two small ids are"
+    return 2, f"read 4 bytes at a time, only {share:.0%} {_SMALL_ENOUGH}"
 
 
 def _have_signed_markers(values: Array) -> bool:
