@@ -239,3 +239,18 @@ def test_an_id_lost_from_the_first_of_many_padded_conversations():
     patch("a.bin", 40, b"", 2)
     found = kept()
     assert ([row for row in found if row not in rows], len(found) > 55) == ([], True)
+
+
+def test_an_id_added_amid_conversations_that_end_with_a_newline():
+    chats = [[1, 4093, 198, *row[:-1], 2, 198] for row in texts.documents("smollm2")[:100]]
+    write_pair("a", chats)
+    patch("a.bin", 2 * len(joined(chats[:30])) + 40, b"\x55\x01", 0)
+    assert kept() == chats[:30] + chats[31:]
+
+
+def test_an_id_lost_amid_long_documents_of_many_sentences():
+    ids = joined(row[:-1] for row in texts.documents("gpt2"))
+    rows = [[*ids[20 * n : 20 * n + 9 + n % 11], 50256 if n % 200 == 199 else 13] for n in range(4000)]
+    write_pair("a", rows, documents=range(0, len(rows) + 1, 200))
+    patch("a.bin", 50_010, b"", 2)
+    assert [row for row in kept() if row not in rows] == []

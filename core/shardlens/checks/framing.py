@@ -118,7 +118,10 @@ def _as_in_first_sequence(
     opener: int | None, closer: int | None, edges: Edges, may_have_moved: bool
 ) -> tuple[int | None, int | None]:
     """Where the data has moved by one id, each mark passes for the other kind, except at the start of the file."""
-    first, last, exchanged = edges.first[0], edges.last[edges.closes_document.argmax()], (closer, opener)
+    closing, exchanged = edges.closes_document.argmax(), (closer, opener)
+    first, last = edges.first[0], edges.last[closing]
+    if may_have_moved and opener == first and closer == edges.before_last[closing] != last:  # before a newline
+        return opener, None
     if may_have_moved and closer == first != opener and opener == edges.second[0]:  # BOS, then a template's first word
         return closer, None
     if opener != first and closer in (None, opener):

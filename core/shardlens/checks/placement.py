@@ -72,8 +72,9 @@ def _starts_in_place(case: Case) -> bool:
 def _ends_whole(case: Case) -> bool:
     """A cut seldom falls just after an end mark, unless a sequence ends there."""
     shard, stored = case.shard, case.shard.stored_tokens
+    closers = case.frame.closers or (case.conventions.eos,)
     is_inside = shard.boundaries.offset(shard.readable_sequences) < stored
-    return not shard.row_length and is_inside and shard.ids(stored - 1, stored)[0] in case.frame.closers
+    return not shard.row_length and is_inside and shard.ids(stored - 1, stored)[0] in closers
 
 
 def _first_moved_by_gain(case: Case, start: int) -> int | None:
