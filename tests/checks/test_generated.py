@@ -11,6 +11,12 @@ def test_a_healthy_dataset_gets_no_error_and_no_warning(seed):
     assert trial.outcome == "ok", trial.about
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_nor_does_a_large_one(seed):
+    trial = trials.check_healthy(seed, large=True)
+    assert trial.outcome == "ok", trial.about
+
+
 @pytest.mark.parametrize("first", range(0, 120, 20))
 def test_repair_keeps_nothing_that_the_evidence_speaks_against(first):
     made = [trials.repair_damaged(seed) for seed in range(first, first + 20)]

@@ -13,6 +13,7 @@ from support.shards import joined, rows_of
 PACKINGS = ("documents", "cut", "sentences", "packed", "best fit", "padded", "padded by batch", "best fit, padded")
 STYLES = ("plain", "plain", "plain", "chat", "chat with system prompt", "turns", "turns, the last open")
 MOST_UNKNOWN = 0.02  # with more, the warning is right
+LARGE_SOURCES, LARGE_DOCUMENTS = 30, 3000
 
 
 @dataclass
@@ -93,6 +94,10 @@ def _sequences(documents, choices, pad, rng):
     return makers[packing](), None
 
 
+def _can_spell(words, bodies):
+    return words.unk is None or np.mean(np.array(joined(bodies)) == words.unk) < MOST_UNKNOWN
+
+
 def _bodies(rng, words, folder):
     """In a language that the vocabulary can spell."""
     while True:
@@ -100,15 +105,24 @@ def _bodies(rng, words, folder):
         every = corpus(folder)[language]
         chosen = rng.permutation(len(every))[: _pick(rng, [12, 40, 100, 250])]
         bodies = words.encode([every[number] for number in chosen], rng)
-        if words.unk is None or np.mean(np.array(joined(bodies)) == words.unk) < MOST_UNKNOWN:
+        if _can_spell(words, bodies):
             return language, bodies
 
 
-def healthy(seed, folder, text_folder=None, layouts=tuple(WRITERS)):
+def _many_bodies(rng, words, folder):
+    """From all the languages that the vocabulary can spell, among some."""
+    sources = [*corpus(folder).values()]
+    sources = [sources[number] for number in rng.permutation(len(sources))[:LARGE_SOURCES]]
+    spelled = [every for every in sources if _can_spell(words, words.encode(every[:10], rng))]
+    every = joined(spelled)
+    return "mixed", words.encode([every[number] for number in rng.permutation(len(every))[:LARGE_DOCUMENTS]], rng)
+
+
+def healthy(seed, folder, text_folder=None, layouts=tuple(WRITERS), large=False):
     rng = np.random.default_rng(seed)
     name, packing = _pick(rng, MAKERS), _pick(rng, PACKINGS)
     words = vocabulary(name, text_folder)
-    language, bodies = _bodies(rng, words, text_folder)
+    language, bodies = (_many_bodies if large else _bodies)(rng, words, text_folder)
     pads = {"zero": 0, "end mark": words.eos, "added": words.size, "own": words.pad}
     choices = {
         "vocabulary": name,

@@ -22,6 +22,7 @@ from support.shards import joined, read_pair
 
 RAW_LAYOUTS = ("megatron", "megatron", "megatron", *(name for name in WRITERS if name != "parquet"))
 FAILURES = ("false alarm", WRONG, "output is broken")
+LARGE_ONE_IN = 5
 
 
 @dataclass
@@ -32,9 +33,9 @@ class Trial:
     kept: float = 0  # the share of the original's ids
 
 
-def check_healthy(seed, text_folder=None):
+def check_healthy(seed, text_folder=None, large=False):
     with tempfile.TemporaryDirectory() as folder:
-        dataset = healthy(seed, folder, text_folder)
+        dataset = healthy(seed, folder, text_folder, large=large)
         report = shardlens.check(dataset.path, **dataset.options)
     alarms = [found.message for found in report.findings if found.severity != "note"]
     return Trial(seed, "false alarm" if alarms else "ok", f"{dataset.choices} {dataset.options} {alarms}")
@@ -81,6 +82,7 @@ def _summary(trials):
 if __name__ == "__main__":
     first, count = map(int, sys.argv[1:3])
     with ProcessPoolExecutor() as pool:
-        for trial in (check_healthy, repair_damaged):
+        large = partial(check_healthy, large=True)
+        for trial, seeds in ((check_healthy, count), (large, count // LARGE_ONE_IN), (repair_damaged, count)):
             run = partial(trial, text_folder=sys.argv[3] if sys.argv[3:] else None)
-            _summary(list(pool.map(run, range(first, first + count), chunksize=25)))
+            _summary(list(pool.map(run, range(first, first + seeds), chunksize=25)))
