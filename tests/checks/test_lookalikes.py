@@ -219,3 +219,11 @@ def test_no_change_of_tokenizer_is_alleged_from_one_that_only_resembles_the_writ
     ids.astype("<u2").tofile("a.bin")
     report = shardlens.check("a.bin")
     assert (report.shards[0].tokenizer, faults(report)) == ("gpt2", expected)
+
+
+def test_lost_sectors_at_the_ends_of_many_later_rows_are_no_padding():
+    write_pair("a", rows := rows_of(texts.documents("gpt2"), 512)[:200])
+    for number in range(150, 198, 4):
+        patch("a.bin", 1024 * number + 512, bytes(512))
+    assert faults(shardlens.check("a")) == ["zero-filled"]
+    assert kept() == [row for number, row in enumerate(rows) if number not in range(150, 198, 4)]

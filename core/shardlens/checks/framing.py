@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shardlens.checks.frames import CONTRADICTED, FREQUENT, LONG_PAD_RUN, UNSAID, Frame
-from shardlens.dataset import conventions
+from shardlens.dataset import conventions, padding
 from shardlens.dataset.padding import Padding
 from shardlens.shards import sample
 from shardlens.shards.ragged import Array, Ragged, commonest, frequency, true_runs
 from shardlens.shards.sample import Edges, Sample
 from shardlens.shards.shard import Shard
-from shardlens.storage.source import SECTOR_BYTES
 from shardlens.tokenizers.catalogue import MOST_ADDED
 from shardlens.tokenizers.identification.profiles import Profile
 
@@ -48,8 +47,7 @@ def _of_rare_padding(shard: Shard, windows: Sample, profile: Profile | None) -> 
     index = shard.boundaries  # the row before may end in the pad's id, as its end mark
     at_starts = sum(index.offset(index.ended_by(place + 1)) >= place for place in first)
     at_ends = sum(index.offset(index.ended_by(place + 1)) >= place for place in last)
-    sizes = np.unique(np.diff(runs) + 1) * shard.width
-    are_holes = token == 0 and np.count_nonzero(sizes % SECTOR_BYTES) < _FEWEST_ALIKE
+    are_holes = padding.may_be_holes(token, np.diff(runs) + 1, shard.width)
     if are_holes or (not at_starts + at_ends and len(runs) < LONG_PAD_RUN):  # or a few empty documents
         return Frame()
     neighbours = sound.windows.take(np.add(runs, [-1, 1]), mode="clip").T

@@ -93,7 +93,10 @@ def padded_rows(shard: Shard, first: list[Array], profile: Profile | None) -> tu
     if found or not shard.row_length or shard.extra_bytes or count <= _INSPECTED_ROWS:
         return found, first
     later = _sequences_from(shard, min(count * 3 // 4, count - _INSPECTED_ROWS))
-    return padding.observe(shard, later, profile), later
+    if (found := padding.observe(shard, later, profile)) is None:
+        return None, first
+    lengths = np.array([np.argmax((row if found.left else row[::-1]) != found.id) for row in later])
+    return (None, first) if padding.may_be_holes(found.id, lengths, shard.width) else (found, later)
 
 
 def _sentinel(shard: Shard, rows: list[Array], ids: Array, eos: int | None) -> int | None:

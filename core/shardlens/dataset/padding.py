@@ -9,11 +9,13 @@ from shardlens.shards.batch import Batch
 from shardlens.shards.columns import ATTENTION_MASK
 from shardlens.shards.ragged import Array, Ragged, commonest, offsets_of, positions_of, true_runs
 from shardlens.shards.shard import Shard
+from shardlens.storage.source import SECTOR_BYTES
 from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.identification.profiles import Profile
 
 _SHORTEST_RUN = 3  # two in a row may be a doubled mark
 _SHORTEST_RUN_OF_MARKS = 8  # amid packed rows, where empty documents make shorter ones
+_FEWEST_LENGTHS = 3
 _PADDED_SHARE, _FEWEST_PADDED = 0.2, 2  # of the rows; fewer may be holes, or the last row of a packed shard
 
 
@@ -83,6 +85,11 @@ def _repeats_anywhere(rows: Ragged, token: int) -> bool:
     )  # of both ends, to both sides
     counts = (np.sort(np.unique(column, return_counts=True)[1])[-2:] for column in distances.T)
     return not any(largest[largest > 1].sum() > len(runs) / 2 for largest in counts)
+
+
+def may_be_holes(token: int, lengths: Array, id_width: int) -> bool:
+    """Of some runs. Padding comes in many lengths, and a disk loses whole sectors."""
+    return bool(token == 0 and np.count_nonzero(np.unique(lengths) * id_width % SECTOR_BYTES) < _FEWEST_LENGTHS)
 
 
 def observe(shard: Shard, rows: list[Array], profile: Profile | None) -> Padding | None:
