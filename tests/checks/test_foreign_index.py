@@ -75,3 +75,6 @@ def test_another_order_of_recordings_whose_lengths_are_whole_frames(before, afte
     write_pair("a", rows)
     Path("a.idx").write_bytes(index_bytes(rng.permutation([*map(len, rows)])))
     assert faults(shardlens.check("a")) == ["pair-mismatch"]
+    warm_up = np.cumsum(np.arange(256, 4000, 8))
+    write_pair("a", [row.tolist() for row in np.split(joined(rows), warm_up[warm_up < len(joined(rows))])])
+    assert faults(shardlens.check("a")) == []

@@ -1,5 +1,6 @@
 """Probe: no sequence has a frame, yet the data has marks. Is the index another file's, or has all the data moved?"""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -58,14 +59,11 @@ def _boundaries_mean_something(case: Case, mark: Mark) -> bool:
     return repeated >= _MAJORITY and repeated * len(near) >= _FEWEST
 
 
-def _are_round(lengths: Array) -> bool:
-    return bool(len(lengths) >= _ROUND_STEP and np.gcd.reduce(np.diff(lengths)) >= _ROUND_STEP)
-
-
 def _are_rows(lengths: Array, between_marks: Array) -> bool:
-    """The last may be what was left. Documents of audio codes are round themselves, being made of frames."""
+    """The last may be what was left. Recordings have round lengths of their own, being made of frames."""
     counts = np.sort(np.unique(lengths, return_counts=True)[1])[-_ROW_LENGTHS:]
-    are_round = _are_round(lengths[:-1]) and not _are_round(between_marks)
+    are_own = len(between_marks) >= _ROUND_STEP and Counter(between_marks.tolist()) <= Counter(lengths.tolist())
+    are_round = len(lengths) > _ROUND_STEP and np.gcd.reduce(np.diff(lengths[:-1])) >= _ROUND_STEP and not are_own
     are_batches = np.sum(lengths[1:] == lengths[:-1]) >= _ROWS_SHARE * (len(lengths) - 1)  # each padded to its longest
     return bool(are_round or are_batches or counts[counts > 1].sum() >= _ROWS_SHARE * (len(lengths) - 1))
 
