@@ -158,13 +158,15 @@ def test_packed_chat_whose_prompt_dwarfs_the_answers():
     assert faults(shardlens.check("a")) == ["duplicate-sequences"]
 
 
-@pytest.mark.parametrize(("longest", "expected"), [(70, []), (200, ["zero-filled"])])
-def test_bare_rows_of_which_one_has_padding_as_long_as_a_hole(longest, expected):
+@pytest.mark.parametrize("longest", [70, 200])
+def test_bare_rows_of_which_one_has_padding_as_long_as_a_hole(longest):
     documents = [row for row in texts.documents("llama2") if len(row) > 250]
     pads = [20, 0, longest, 19, 6, 0, 45, 0, 11, 0, 1, 50]
-    rows = [[*[0] * pad, *row[-(250 - pad) : None if pad else -1]] for pad, row in zip(pads, documents, strict=False)]
+    rows = [[*[0] * pad, *(row[pad - 250 :] if pad else row[:250])] for pad, row in zip(pads, documents, strict=False)]
     np.array(joined(rows), "<u2").tofile("a.bin")
-    assert faults(shardlens.check("a.bin")) == expected
+    assert faults(shardlens.check("a.bin")) == []
+    patch("a.bin", 2 * (250 * 7 + 50), bytes(140))
+    assert faults(shardlens.check("a.bin")) == ["zero-filled"]
 
 
 def test_late_rows_with_far_more_padding_than_thousands_before():

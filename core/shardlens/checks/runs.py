@@ -26,6 +26,7 @@ _IN_STEP = 0.8  # the share of the runs of padding that reach the edge of a row
 _FEWEST_SHORT_RUNS, _SHORT_RUN = 3, 4  # an id that often repeats, as silence does, may also do so for long
 _NATURAL_RUN = 16  # one of four bases hardly ever repeats so often
 _RUNS_LOOKED_AT, _COSTLY_RUNS_LOOKED_AT = 4096, 512  # each takes reads
+_FIRST_IDS = 1 << 16  # show how long the rows of bare ids are
 _EMPTY_SHARE = 0.9  # where nearly each zero is a sequence, it is the end mark of an empty document
 _IDS_NAMED, _IDS_RECORDED = 5, 20  # in the message and the evidence, which must stay short
 
@@ -113,6 +114,17 @@ def _longest_padding(runs: Array) -> int:
     return _LONGEST_PADDING
 
 
+def _are_in_step_with_short_ones(case: Case, token: int, runs: Array) -> Array:
+    """Runs too short to be holes show where the rows start or stop."""
+    short = true_runs(case.shard.ids(0, _FIRST_IDS) == token)
+    sizes, found = np.diff(short).ravel(), np.zeros(len(runs), bool)
+    short = short[(sizes >= _SHORT_RUN) & (sizes * case.shard.width < SHORTEST_HOLE)]
+    for own, others in zip(runs.T, short.T, strict=True) if len(short) > _FEWEST_PADDED else ():
+        length = np.gcd.reduce(np.diff(others))
+        found |= ((own - others[0]) % length == 0) & (np.diff(runs).ravel() < length)
+    return found
+
+
 def _pad_bare_ids(case: Case, token: int, runs: Array) -> Array:
     may_be_hole = (token == 0) & (runs[:, 1] < case.extent)  # at the end, empty rows may fill up a batch
     longest = np.where(may_be_hole, _longest_padding(runs), _LONGEST_PADDING)
@@ -127,10 +139,8 @@ def _pad_bare_ids(case: Case, token: int, runs: Array) -> Array:
     if ends_a_row.any() and (mark := likely_marks.best(case)) and mark.id != token:  # then padding lies beside one
         ends_a_row &= np.array([mark.id in case.shard.ids(start - 1, stop + 1) for start, stop in runs.tolist()])
     follows_end, precedes_bos = _border_on_marks(case, token, runs)
-    too_short_for_holes = sampled[(sampled >= _SHORT_RUN) & (sampled * case.shard.width < SHORTEST_HOLE)]
-    usual_length = too_short_for_holes.max() if len(too_short_for_holes) >= _FEWEST_LENGTHS else 0
-    is_usual = np.diff(runs).ravel() <= 2 * usual_length
-    is_likely = follows_end | precedes_bos | ends_a_row | is_usual | _is_stated_pad(case, token)
+    is_likely = follows_end | precedes_bos | ends_a_row | _is_stated_pad(case, token)
+    is_likely |= _are_in_step_with_short_ones(case, token, runs)
     return np.asarray(is_short & is_likely & ~_fill_sectors(case, runs))
 
 
