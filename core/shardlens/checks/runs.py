@@ -1,7 +1,8 @@
 """Long runs of one id: a hole of zeros, filler, or padding, whitespace and silence, which are healthy."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from itertools import compress
 
 import numpy as np
@@ -29,6 +30,8 @@ _RUNS_LOOKED_AT, _COSTLY_RUNS_LOOKED_AT = 4096, 512  # each takes reads
 _FIRST_IDS = 1 << 16  # show how long the rows of bare ids are
 _EMPTY_SHARE = 0.9  # where nearly each zero is a sequence, it is the end mark of an empty document
 _IDS_NAMED, _IDS_RECORDED = 5, 20  # in the message and the evidence, which must stay short
+
+_LikelyMark = Callable[[], likely_marks.Mark | None]  # costly, and seldom needed
 
 
 def _by_id(case: Case) -> dict[int, list[Span]]:
@@ -125,7 +128,7 @@ def _are_in_step_with_short_ones(case: Case, token: int, runs: Array) -> Array:
     return found
 
 
-def _pad_bare_ids(case: Case, token: int, runs: Array) -> Array:
+def _pad_bare_ids(case: Case, token: int, runs: Array, likely_mark: _LikelyMark) -> Array:
     may_be_hole = (token == 0) & (runs[:, 1] < case.extent)  # at the end, empty rows may fill up a batch
     longest = np.where(may_be_hole, _longest_padding(runs), _LONGEST_PADDING)
     is_short = np.diff(runs).ravel() < longest
@@ -136,7 +139,7 @@ def _pad_bare_ids(case: Case, token: int, runs: Array) -> Array:
     ends_a_row = (case.extent % ROUND_LENGTH == 0) & np.any(runs % ROUND_LENGTH == 0, axis=1)
     if ends_a_row.any() and framing.pad_among(case.sample.ids[case.sample.ids != token], case.profile) is not None:
         ends_a_row[:] = False  # another id pads the rows
-    if ends_a_row.any() and (mark := likely_marks.best(case)) and mark.id != token:  # then padding lies beside one
+    if ends_a_row.any() and (mark := likely_mark()) and mark.id != token:  # then padding lies beside one
         ends_a_row &= np.array([mark.id in case.shard.ids(start - 1, stop + 1) for start, stop in runs.tolist()])
     follows_end, precedes_bos = _border_on_marks(case, token, runs)
     is_likely = follows_end | precedes_bos | ends_a_row | _is_stated_pad(case, token)
@@ -144,12 +147,12 @@ def _pad_bare_ids(case: Case, token: int, runs: Array) -> Array:
     return np.asarray(is_short & is_likely & ~_fill_sectors(case, runs))
 
 
-def _are_padding(case: Case, token: int, runs: Array) -> Array:
+def _are_padding(case: Case, token: int, runs: Array, likely_mark: _LikelyMark) -> Array:
     has_rows = case.shard.index is not None and case.shard.index.count > 1 and runs[-1, 1] <= case.shard.readable_tokens
-    return _pad_sequences(case, token, runs) if has_rows else _pad_bare_ids(case, token, runs)
+    return _pad_sequences(case, token, runs) if has_rows else _pad_bare_ids(case, token, runs, likely_mark)
 
 
-def _without_padding(case: Case, token: int, spans: list[Span]) -> list[Span]:
+def _without_padding(case: Case, token: int, spans: list[Span], likely_mark: _LikelyMark) -> list[Span]:
     """The first runs are looked at, and the longest of the others. They speak for the rest."""
     if not spans:
         return []
@@ -157,7 +160,7 @@ def _without_padding(case: Case, token: int, spans: list[Span]) -> list[Span]:
     runs, is_seen = np.array(spans, np.int64), np.arange(len(spans)) < most
     sizes, is_padding = np.diff(runs).ravel(), np.zeros(len(spans), bool)
     is_seen[most + np.argsort(-sizes[most:], kind="stable")[: most // 4]] = True
-    is_padding[is_seen] = _are_padding(case, token, runs[is_seen])
+    is_padding[is_seen] = _are_padding(case, token, runs[is_seen], likely_mark)
     if is_padding[is_seen].mean() > 1 / 2:
         is_padding |= ~is_seen & (sizes <= 2 * sizes[is_padding].max())
     return list(compress(spans, ~is_padding))
@@ -238,7 +241,7 @@ def diagnose_runs(case: Case) -> Iterator[Conclusion]:
     if not case.facts.runs:
         return
     profile, extent, fill = case.profile, case.extent, case.conventions.fill_of(case.shard)
-    fillers, filler_ids = [], []
+    fillers, filler_ids, likely_mark = [], [], cache(partial(likely_marks.best, case))
     for token, spans in _by_id(case).items():
         is_zero = token == -case.shard.layout.id_offset
         if not is_zero and profile and profile.is_whitespace(token):
@@ -246,7 +249,7 @@ def diagnose_runs(case: Case) -> Iterator[Conclusion]:
         spans = [span for span in spans if span not in case.shard.gaps and (span.stop < extent or span.size - 1 > fill)]
         if not (suspects := _suspects(case, token, spans)):
             continue
-        spans = case.unclaimed([span for span in _without_padding(case, token, spans) if span in suspects])
+        spans = case.unclaimed([span for span in _without_padding(case, token, spans, likely_mark) if span in suspects])
         if is_zero and (holes := [span for span in spans if not _are_empty_documents(case, span)]):
             holes = [_exact_edges(case, *span) for span in holes]
             yield _zero_filled(case, holes)
