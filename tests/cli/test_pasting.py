@@ -78,3 +78,14 @@ def test_no_repair_is_offered_where_nothing_can_stand_in_for_a_lost_index(cli):
     without_index([[*row, *[0] * (20 + number)] for number, row in enumerate(texts.documents("llama2")[:100])])
     printed = cli("check", ".").out
     assert ("shardlens repair" in printed, "--row-length" in printed) == (False, True)
+
+
+def test_the_offer_for_a_lost_index_and_a_hole_in_cut_data(cli):
+    without_index(rows := padded([row[-300:] for row in texts.documents("llama2")[:100]], 0, 320))
+    patch("a_text_document.bin", 640 * 80 + 100, b"", 10**7)
+    patch("a_text_document.bin", 5120, bytes(4096))
+    printed = " ".join(cli("check", ".").out.split())
+    assert "Download it again, or drop the sequences touched, if its rows have 320 ids of uint16" in printed
+    assert cli("repair", "a_text_document.bin", "-o", "out", "--row-length", "320").status == 0
+    found = read_pair("out")[0]
+    assert ([row for row in found if row not in rows], len(found) > 65) == ([], True)

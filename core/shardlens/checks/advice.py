@@ -59,19 +59,19 @@ def _with_costs_stated(case: Case) -> Case:
 
 def _with_index_needs_stated(case: Case) -> Case:
     """Where the marks can't stand in for the index, a plain repair is refused."""
-    if not rebuilding.is_impossible(case):
+    if (obstacle := rebuilding.obstacle(case)) is None:
         return case
-    remedy, why = rebuilding.likely_remedy(case), rebuilding.why_marks_fail(case)
+    remedy = rebuilding.likely_remedy(case)
 
     def restated(found: Finding) -> Finding:
         if found.action is None or found.action.command != "repair":
             return found
         if remedy:
             action = replace(found.action, options={**found.action.options, remedy.option: str(remedy.value)})
-            return replace(found, action=action, fix=f"Copy the right index. Or, if {remedy.condition}: {action}")
+            return replace(found, action=action, fix=f"{found.advice.rstrip(':')}, if {remedy.condition}: {action}")
         if found.action.options.get("eos") != dict(case.settings.roles).get("eos"):
             return found  # it already asks the user to vouch for the mark
-        advice = f"Copy the right index. It can't be rebuilt without --row-length or --eos: {why}."
+        advice = f"Download or copy it again. A repair needs {obstacle.cure}: {obstacle.why}."
         return replace(found, action=None, fix=advice)
 
     return replace(case, findings=tuple(map(restated, case.findings)))

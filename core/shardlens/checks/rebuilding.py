@@ -11,12 +11,18 @@ from shardlens.checks.frames import LONG_PAD_RUN
 from shardlens.dataset import turns
 from shardlens.dataset.conventions import Conventions
 from shardlens.dataset.streams import Stream
-from shardlens.shards.ragged import true_runs
+from shardlens.shards.ragged import Array, true_runs
 from shardlens.shards.shard import Shard
 
 _DOUBLED_SHARE = 0.7  # of a mark's runs; empty documents make a few
 _COMPARED_SEQUENCES, _COMPARED_TOKENS = 256, 1 << 20  # of a cut index, against the marks
 _FEWEST_PADDED = 4  # rows, whose padding may be equally far apart by chance
+_ONLY_ROWS = "the length of its rows with --row-length"
+
+
+class Obstacle(NamedTuple):
+    why: str
+    cure: str = f"{_ONLY_ROWS}, or its end mark with --eos"
 
 
 class Remedy(NamedTuple):
@@ -54,17 +60,18 @@ def _pad(case: Case, eos: int | None) -> int | None:
     return framing.pad_among(case.unclaimed_windows(case.sample).ids, case.profile, eos)
 
 
-def _why_marks_mislead(case: Case, conventions: Conventions) -> str | None:
+def _why_marks_mislead(case: Case, conventions: Conventions) -> Obstacle | None:
     if _pad(case, conventions.eos) is not None:
-        return "its rows are padded, so the marks don't show where they end"
+        return Obstacle("its rows are padded, so the marks don't show where they end", _ONLY_ROWS)
     if conventions.separator is None or conventions.separator not in case.sample.ids:
-        return "no end marks were found among its ids"
+        return Obstacle("no end marks were found among its ids")
     if "eos" in dict(case.settings.roles):
         return None
     if turns.marks_divide_turns(case.sample.ids, conventions.separator):
-        return "its marks end the turns of conversations, so they don't show where a conversation ends"
+        return Obstacle("its marks end the turns of conversations, so they don't show where a conversation ends")
     if foreign_index.has_several_marks_each(case):
-        return "the old one has fewer sequences than there are marks, so those may divide the turns of conversations"
+        why = "the old one has fewer sequences than there are marks, so those may divide the turns of conversations"
+        return Obstacle(why)
     return None
 
 
@@ -74,12 +81,12 @@ def _agrees_with_index(stream: Stream, shard: Shard) -> bool:
     return np.array_equal(stream.cuts(0, int(offsets[-1])), offsets[1:])
 
 
-def why_marks_fail(case: Case) -> str | None:
+def why_marks_fail(case: Case) -> Obstacle | None:
     shard, conventions = case.shard, by_outermost_marks(case)
-    why = _why_marks_mislead(case, conventions)
-    if not why and shard.index and not _agrees_with_index(Stream((without_index(shard),), conventions), shard):
-        return "its sequences don't end at the marks"
-    return why
+    found = _why_marks_mislead(case, conventions)
+    if not found and shard.index and not _agrees_with_index(Stream((without_index(shard),), conventions), shard):
+        return Obstacle("its sequences don't end at the marks")
+    return found
 
 
 def rows_go_on(shard: Shard) -> bool:
@@ -95,22 +102,33 @@ def has_a_sound_part(case: Case) -> bool:
     return bool(case.shard.index and case.shard.readable_sequences and (case.frame or case.settings.trust_index))
 
 
-def is_impossible(case: Case) -> bool:
+def obstacle(case: Case) -> Obstacle | None:
+    """What makes a repair without further options refuse."""
     shard = case.shard
     if shard.tokens is not None or (shard.row_length and rows_go_on(shard)) or has_a_sound_part(case):
-        return False
-    return why_marks_fail(case) is not None
+        return None
+    return why_marks_fail(case)
+
+
+def _runs_of_padding(case: Case, pad: int, start: int) -> Array:
+    ids = case.shard.ids(start, start + _COMPARED_TOKENS)
+    runs = true_runs(ids == pad)
+    runs = runs[(np.diff(runs).ravel() >= LONG_PAD_RUN) & (runs[:, 0] > 0) & (runs[:, 1] < len(ids))] + start
+    return np.asarray(runs[~case.claimed(runs[:, 0], np.diff(runs).ravel())])
 
 
 def _padded_length(case: Case, pad: int) -> int | None:
-    """Padding starts or stops with its row, or an id further where the neighbour's mark is the same id."""
-    ids = case.shard.ids(0, _COMPARED_TOKENS)
-    runs = true_runs(ids == pad)
-    runs = runs[(np.diff(runs).ravel() >= LONG_PAD_RUN) & (runs[:, 0] > 0) & (runs[:, 1] < len(ids))]
+    """Padding starts or stops with its row, or an id further where the neighbour's mark is the same id.
+
+    It must do so at both ends of the file, or the rows have moved.
+    """
+    starts = {0, max(case.shard.stored_tokens - _COMPARED_TOKENS, 0)}
+    runs = np.unique(np.concatenate([_runs_of_padding(case, pad, start) for start in starts]), axis=0)
     for edges in (runs[:, 1], runs[:, 0]) if len(runs) >= _FEWEST_PADDED else ():
         for length in (np.diff(edges).min() + np.arange(3)).tolist():
-            is_in_step = np.all((edges + 1) % length <= 2) and np.diff(runs).max() <= length
-            if is_in_step and case.shard.stored_tokens % length == 0:
+            offsets = (edges + 1) % length - 1
+            is_in_step = offsets.max() <= 1 and np.ptp(offsets) <= 1 and np.diff(runs).max() <= length
+            if is_in_step and (len(runs) >= 2 * _FEWEST_PADDED or case.shard.stored_tokens % length == 0):
                 return int(length)
     return None
 
@@ -119,7 +137,8 @@ def likely_remedy(case: Case) -> Remedy | None:
     mark = None if case.conventions.separator in case.sample.ids else likely_marks.best(case)
     if (pad := _pad(case, mark.id if mark else case.conventions.eos)) is not None:
         length = _padded_length(case, pad)
-        return Remedy("row_length", length, f"its rows have {length:,} ids, as padding suggests") if length else None
+        condition = f"its rows have {length or 0:,} ids of {case.shard.dtype.name}, as the padding suggests"
+        return Remedy("row_length", length, condition) if length else None
     if mark is None or mark.leads or turns.marks_divide_turns(case.sample.ids, mark.id):
         return None
     return Remedy("eos", mark.id, f"id {mark.id} ends its documents, as it seems to")

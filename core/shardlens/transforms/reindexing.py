@@ -47,15 +47,15 @@ def segments(case: Case, row_length: int | None, notes: list[str]) -> list[parts
     if shard.tokens is not None:
         return _around_damage(case, notes) if shard.index is None else [Indexed(shard, stored)]
     trusted: list[parts.Segment] = [Indexed(shard, stored)] if shard.index else []
-    if not (why := why_marks_fail(case)):
+    if not (obstacle := why_marks_fail(case)):
         conventions = by_outermost_marks(case)
         notes.append(f"Rebuild the index from the end marks (id {conventions.separator}).")
         return [*trusted, Stream((without_index(shard),), conventions)]
     if has_a_sound_part(case):
-        notes.append(f"Keep only the sequences that the index still describes: {why}.")
+        notes.append(f"Keep only the sequences that the index still describes: {obstacle.why}.")
         return trusted
     raise ShardlensError(
-        f"The index of {case.declared.path} can't be rebuilt: {why}.",
-        "Copy the index again. Or give the length of its rows with --row-length, or its end mark with --eos."
+        f"The index of {case.declared.path} can't be rebuilt: {obstacle.why}.",
+        f"Copy the index again. Or give {obstacle.cure}."
         + (" To keep what is left of the index, unproven, add --trust-index." if trusted else ""),
     )
