@@ -1,5 +1,6 @@
 """Once all the findings are known: no repair is offered that would be refused, or without saying what it costs."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain
 
@@ -12,20 +13,27 @@ from shardlens.findings import Action, Finding
 _REFUTED = {"tokenizer-mismatch": "tokenizer", "end-mark-mismatch": "eos", "dtype-mismatch": "source_dtype"}
 
 
+def _with_offers(case: Case, revise: Callable[[Finding, Action], Finding]) -> Case:
+    """Revises the findings that offer a repair."""
+    findings = (
+        revise(found, found.action) if found.action and found.action.command == "repair" else found
+        for found in case.findings
+    )
+    return replace(case, findings=tuple(findings))
+
+
 def _without_refuted_options(case: Case) -> Case:
     """A suggested repair repeats what the user stated, but not what the check has shown to be mistaken."""
     refuted = {option for code, option in _REFUTED.items() if case.has(code)}
     checks = (found.action for found in case.errors if found.action and found.action.command == "check")
     sizes = {name: value for action in checks for name, value in action.options.items() if name == "vocab_size"}
 
-    def corrected(found: Finding) -> Finding:
-        if found.action is None or found.action.command != "repair":
-            return found
-        kept = {name: value for name, value in found.action.options.items() if name not in refuted}
-        action = replace(found.action, options={**kept, **sizes})
+    def corrected(found: Finding, offer: Action) -> Finding:
+        kept = {name: value for name, value in offer.options.items() if name not in refuted}
+        action = replace(offer, options={**kept, **sizes})
         return replace(found, action=action, fix=f"{found.advice} {action}")
 
-    return replace(case, findings=tuple(map(corrected, case.findings)))
+    return _with_offers(case, corrected)
 
 
 def _with_option(action: Action, name: str) -> Action:
@@ -40,21 +48,19 @@ def _with_costs_stated(case: Case) -> Case:
     if not readable or kept >= LEAST_KEPT * readable:
         return case
 
-    def restated(found: Finding) -> Finding:
-        if found.action is None or found.action.command != "repair":
-            return found
+    def restated(found: Finding, offer: Action) -> Finding:
         if kept > 0:
-            action, share = _with_option(found.action, "force"), wording.percent(kept, readable)
+            action, share = _with_option(offer, "force"), wording.percent(kept, readable)
             return replace(
                 found, action=action, fix=f"Download or copy it again. A repair keeps only {share}: {action}"
             )
         if found.code == "bin-trailing-bytes" and case.unplaced:
-            action = _with_option(found.action, "trust_index")
+            action = _with_option(offer, "trust_index")
             advice = "Nothing shows where the extra bytes lie, so copy it again. If you know that they are at the end:"
             return replace(found, action=action, fix=f"{advice} {action}")
         return replace(found, action=None, fix="Download or copy it again: no sequence can be shown to be right.")
 
-    return replace(case, findings=tuple(map(restated, case.findings)))
+    return _with_offers(case, restated)
 
 
 def _with_index_needs_stated(case: Case) -> Case:
@@ -63,18 +69,16 @@ def _with_index_needs_stated(case: Case) -> Case:
         return case
     remedy = rebuilding.likely_remedy(case)
 
-    def restated(found: Finding) -> Finding:
-        if found.action is None or found.action.command != "repair":
-            return found
+    def restated(found: Finding, offer: Action) -> Finding:
         if remedy:
-            action = replace(found.action, options={**found.action.options, remedy.option: str(remedy.value)})
+            action = replace(offer, options={**offer.options, remedy.option: str(remedy.value)})
             return replace(found, action=action, fix=f"{found.advice.rstrip(':')}, if {remedy.condition}: {action}")
-        if found.action.options.get("eos") != dict(case.settings.roles).get("eos"):
+        if offer.options.get("eos") != dict(case.settings.roles).get("eos"):
             return found  # it already asks the user to vouch for the mark
         advice = f"Download or copy it again. A repair needs {obstacle.cure}: {obstacle.why}."
         return replace(found, action=None, fix=advice)
 
-    return replace(case, findings=tuple(map(restated, case.findings)))
+    return _with_offers(case, restated)
 
 
 def revised(case: Case) -> Case:
