@@ -60,38 +60,33 @@ def _pad(case: Case, eos: int | None) -> int | None:
     return framing.pad_among(case.unclaimed_windows(case.sample).ids, case.profile, eos)
 
 
-def _why_marks_mislead(case: Case, conventions: Conventions) -> Obstacle | None:
-    if _pad(case, conventions.eos) is not None:
-        return Obstacle("its rows are padded, so the marks don't show where they end", _ONLY_ROWS)
-    if conventions.separator is None or conventions.separator not in case.sample.ids:
-        return Obstacle("no end marks were found among its ids")
-    if "eos" in dict(case.settings.roles):
-        return None
-    if turns.marks_divide_turns(case.sample.ids, conventions.separator):
-        return Obstacle("its marks end the turns of conversations, so they don't show where a conversation ends")
-    if foreign_index.has_several_marks_each(case):
-        why = "the old one has fewer sequences than there are marks, so those may divide the turns of conversations"
-        return Obstacle(why)
-    return None
-
-
 def _agrees_with_index(stream: Stream, shard: Shard) -> bool:
     offsets = shard.boundaries.offsets(0, min(shard.readable_sequences, _COMPARED_SEQUENCES))
     offsets = np.unique(offsets[offsets <= _COMPARED_TOKENS])
     return np.array_equal(stream.cuts(0, int(offsets[-1])), offsets[1:])
 
 
-def why_marks_fail(case: Case) -> Obstacle | None:
-    shard, conventions = case.shard, by_outermost_marks(case)
-    found = _why_marks_mislead(case, conventions)
-    if not found and shard.index and not _agrees_with_index(Stream((without_index(shard),), conventions), shard):
+def why_marks_fail(case: Case, conventions: Conventions) -> Obstacle | None:
+    if _pad(case, conventions.eos) is not None:
+        return Obstacle("its rows are padded, so the marks don't show where they end", _ONLY_ROWS)
+    if conventions.separator is None or conventions.separator not in case.sample.ids:
+        return Obstacle("no end marks were found among its ids")
+    shard, is_guessed = case.shard, "eos" not in dict(case.settings.roles)
+    if is_guessed and turns.marks_divide_turns(case.sample.ids, conventions.separator):
+        return Obstacle("its marks end the turns of conversations, so they don't show where a conversation ends")
+    if is_guessed and foreign_index.has_several_marks_each(case):
+        why = "the old one has fewer sequences than there are marks, so those may divide the turns of conversations"
+        return Obstacle(why)
+    if shard.index and not _agrees_with_index(Stream((without_index(shard),), conventions), shard):
         return Obstacle("its sequences don't end at the marks")
-    return found
+    return None
 
 
 def rows_go_on(shard: Shard) -> bool:
     """Past a cut in the index. The first rows may be equally long because they were padded as one batch."""
-    length, declared = shard.row_length or 1, shard.declared_sequences or 0
+    length, declared = shard.row_length, shard.declared_sequences or 0
+    if shard.tokens is not None or not length:
+        return False
     if declared > shard.boundaries.count:
         return -(-shard.stored_tokens // length) == declared
     return shard.stored_tokens % length == 0
@@ -105,9 +100,9 @@ def has_a_sound_part(case: Case) -> bool:
 def obstacle(case: Case) -> Obstacle | None:
     """What makes a repair without further options refuse."""
     shard = case.shard
-    if shard.tokens is not None or (shard.row_length and rows_go_on(shard)) or has_a_sound_part(case):
+    if shard.tokens is not None or rows_go_on(shard) or has_a_sound_part(case):
         return None
-    return why_marks_fail(case)
+    return why_marks_fail(case, by_outermost_marks(case))
 
 
 def _runs_of_padding(case: Case, pad: int, start: int) -> Array:
@@ -136,9 +131,10 @@ def _padded_length(case: Case, pad: int) -> int | None:
 def likely_remedy(case: Case) -> Remedy | None:
     mark = None if case.conventions.separator in case.sample.ids else likely_marks.best(case)
     if (pad := _pad(case, mark.id if mark else case.conventions.eos)) is not None:
-        length = _padded_length(case, pad)
-        condition = f"its rows have {length or 0:,} ids of {case.shard.dtype.name}, as the padding suggests"
-        return Remedy("row_length", length, condition) if length else None
+        if (length := _padded_length(case, pad)) is None:
+            return None
+        condition = f"its rows have {length:,} ids of {case.shard.dtype.name}, as the padding suggests"
+        return Remedy("row_length", length, condition)
     if mark is None or mark.leads or turns.marks_divide_turns(case.sample.ids, mark.id):
         return None
     return Remedy("eos", mark.id, f"id {mark.id} ends its documents, as it seems to")

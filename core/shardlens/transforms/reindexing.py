@@ -41,14 +41,14 @@ def segments(case: Case, row_length: int | None, notes: list[str]) -> list[parts
     shard, stored = case.shard, case.conventions.as_stored()
     if row_length and shard.index is not None and shard.tokens is not None:
         raise ShardlensError(f"{shard.path} has an index that says where its rows end.", "Leave --row-length out.")
-    if length := row_length or (shard.row_length if shard.tokens is None and rows_go_on(shard) else None):
+    if length := row_length or (shard.row_length if rows_go_on(shard) else None):
         notes.append(f"Continue the index in rows of {length:,}.")
         return _in_rows(shard, length, stored)
     if shard.tokens is not None:
         return _around_damage(case, notes) if shard.index is None else [Indexed(shard, stored)]
     trusted: list[parts.Segment] = [Indexed(shard, stored)] if shard.index else []
-    if not (obstacle := why_marks_fail(case)):
-        conventions = by_outermost_marks(case)
+    conventions = by_outermost_marks(case)
+    if not (obstacle := why_marks_fail(case, conventions)):
         notes.append(f"Rebuild the index from the end marks (id {conventions.separator}).")
         return [*trusted, Stream((without_index(shard),), conventions)]
     if has_a_sound_part(case):
