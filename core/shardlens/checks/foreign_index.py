@@ -59,13 +59,20 @@ def _boundaries_mean_something(case: Case, mark: Mark) -> bool:
     return repeated >= _MAJORITY and repeated * len(near) >= _FEWEST
 
 
-def _are_rows(lengths: Array, between_marks: Array) -> bool:
-    """The last may be what was left. Recordings have round lengths of their own, being made of frames."""
+def _are_own_lengths(case: Case, mark: Mark, offsets: Array) -> bool:
+    """Of the documents, in any order. Those of recordings are round too, being made of frames."""
+    between_marks = np.diff(np.flatnonzero(case.shard.ids(0, min(offsets[-1], _IDS_READ)) == mark.id))
+    return len(between_marks) >= _ROUND_STEP and Counter(between_marks.tolist()) <= Counter(np.diff(offsets).tolist())
+
+
+def _are_rows(case: Case, mark: Mark, offsets: Array) -> bool:
+    """The last may be what was left."""
+    lengths = np.diff(offsets)
     counts = np.sort(np.unique(lengths, return_counts=True)[1])[-_ROW_LENGTHS:]
-    are_own = len(between_marks) >= _ROUND_STEP and Counter(between_marks.tolist()) <= Counter(lengths.tolist())
-    are_round = len(lengths) > _ROUND_STEP and np.gcd.reduce(np.diff(lengths[:-1])) >= _ROUND_STEP and not are_own
+    are_round = len(lengths) > _ROUND_STEP and np.gcd.reduce(np.diff(lengths[:-1])) >= _ROUND_STEP
     are_batches = np.sum(lengths[1:] == lengths[:-1]) >= _ROWS_SHARE * (len(lengths) - 1)  # each padded to its longest
-    return bool(are_round or are_batches or counts[counts > 1].sum() >= _ROWS_SHARE * (len(lengths) - 1))
+    are_few = counts[counts > 1].sum() >= _ROWS_SHARE * (len(lengths) - 1)
+    return bool(are_batches or are_few or (are_round and not _are_own_lengths(case, mark, offsets)))
 
 
 def _is_missed(case: Case, mark: Mark) -> bool:
@@ -74,8 +81,7 @@ def _is_missed(case: Case, mark: Mark) -> bool:
     places = case.sample.starts[rows] + columns
     if len(places) < _FEWEST or len(first) < _FEWEST or _marks_each(case, mark) < _FEWEST_MARKS_EACH:
         return False
-    between_marks = np.diff(np.flatnonzero(case.shard.ids(0, min(first[-1], _IDS_READ)) == mark.id))
-    if _are_rows(np.diff(first), between_marks) or _boundaries_mean_something(case, mark):
+    if _are_rows(case, mark, first) or _boundaries_mean_something(case, mark):
         return False
     ends = first[1 : 1 + _ENDS_READ].tolist()  # the sampled sequences may be sentences, and end few documents
     if np.mean([mark.id in case.shard.ids(end - 1, end + 1) for end in ends]) > _TINY_SHARD_SHARE:
