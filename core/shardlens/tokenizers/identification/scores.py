@@ -24,10 +24,7 @@ _BYTES_AND_MARKS = 400  # with no id past these, it is a byte-level vocabulary: 
 _MOST_LIFT, _MOST_WEIGHT = 1.0, 0.5  # nats: capped, so that neither can outvote the other features
 _PRIOR_PAIRS = 4  # of weight zero, which damp the mean of a few
 _AMPLE_PAIRS = 60  # a handful of pairs can't give strong odds
-_TELLING_PAIRS, _FEWEST_LISTED = (
-    150,
-    0.005,
-)  # of so many, the true tokenizer lists a share even in a script it never saw
+_TELLING_PAIRS, _FEWEST_LISTED = 150, 0.005  # of so many, the true tokenizer lists a share even in an unseen script
 
 _SOUP_PAIRS, _SOUP_PAIRS_BY_TEXT = 200, 100  # to call ids soup takes more evidence than to name a tokenizer
 _SOUP_ODDS, _SOUP_LIFT, _SOUP_WEIGHT = -4, 0.3, -0.35  # soup is unlikely text, and hardly better than its shuffle
@@ -70,10 +67,14 @@ def _shuffled(values: Array) -> Array:
     return np.random.default_rng(0).permutation(values)
 
 
+def _have_high_id(first: Array, second: Array) -> Array:
+    return np.asarray((first >= _SHARED_IDS) | (second >= _SHARED_IDS))
+
+
 def features(weigh: Callable[[Array, Array], Array], first: Array, second: Array) -> dict[str, float]:
     """The regression's inputs for some distinct pairs. `weigh` gives the pairs' pointwise mutual information."""
     weights, chance = weigh(first, second), weigh(first, _shuffled(second))
-    high = (first >= _SHARED_IDS) | (second >= _SHARED_IDS)
+    high = _have_high_id(first, second)
     return {
         "lift": min(weights.mean() - chance.mean(), _MOST_LIFT),
         "deficit": min(0.0, weights[high].sum()) / (high.sum() + _PRIOR_PAIRS),
@@ -94,7 +95,7 @@ def _share_beyond(profile: Profile, ids: Array) -> float:
 
 def _only_kinds_agree(bigrams: Fingerprint, first: Array, second: Array) -> bool:
     """Code points keep to bands of ids, and so do a vocabulary's scripts. That gives a lift, but no listed pairs."""
-    listed = bigrams.lookup(first, second)[0][(first >= _SHARED_IDS) | (second >= _SHARED_IDS)]
+    listed = bigrams.lookup(first, second)[0][_have_high_id(first, second)]
     return bool(len(listed) >= _TELLING_PAIRS and listed.mean() < _FEWEST_LISTED)
 
 
