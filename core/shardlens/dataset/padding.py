@@ -93,7 +93,7 @@ def may_be_holes(token: int, lengths: Array, id_width: int) -> bool:
 
 
 def observe(shard: Shard, rows: list[Array], profile: Profile | None) -> Padding | None:
-    """From the first rows of a shard."""
+    """From some rows of a shard, and the attention mask of its first."""
 
     def may_pad(token: int) -> bool:
         if profile is None:
