@@ -9,6 +9,7 @@ import pytest
 import shardlens
 from shardlens import ShardlensError, formats
 from support import processes, servers, texts
+from support.hub import Hub
 from support.shards import faults, index_bytes, joined, patch, read_pair
 
 
@@ -145,7 +146,7 @@ def test_the_hub(tmp_path, healthy):
         Path("hub", owner, "set").mkdir(parents=True)
         for name in ("healthy.bin", "healthy.idx"):
             os.link(name, Path("hub", owner, "set", name))
-    with servers.serving(servers.Hub, tmp_path / "hub") as hub:
+    with servers.serving(Hub, tmp_path / "hub") as hub:
         environment = {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path / "hf")}
         found, gated, absent = (
             processes.run("check", f"hf://datasets/{owner}/set", **environment) for owner in ("open", "gated", "nobody")

@@ -10,6 +10,7 @@ import shardlens
 from shardlens import ShardlensError
 from shardlens.formats import text_files
 from support import processes, servers, texts
+from support.hub import WRITE_TOKEN, Hub
 from support.shards import joined, read_jsonl, read_pair, rows_of, shared, write_jsonl
 
 PAIRS = "*.[bi][id][nx]"
@@ -271,7 +272,7 @@ def test_delphi_reads_from_the_hub_and_uploads_to_it(tmp_path, own_tokenizer):
         "--push-to-hub",
         "me/rows",
     ]
-    with servers.serving(servers.Hub, tmp_path / "hub") as hub:
+    with servers.serving(Hub, tmp_path / "hub") as hub:
         environment = {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path / "hf"), "HF_HUB_DISABLE_XET": "1"}
         refused = processes.run(*words, **environment, HF_TOKEN="hf_read_only")
         assert (refused.returncode, "can't be written" in refused.stderr, Path("out").exists()) == (
@@ -280,10 +281,10 @@ def test_delphi_reads_from_the_hub_and_uploads_to_it(tmp_path, own_tokenizer):
             False,
         )
         hub.mode = "fail-commit"
-        failed = processes.run(*words, **environment, HF_TOKEN=servers.WRITE_TOKEN)
+        failed = processes.run(*words, **environment, HF_TOKEN=WRITE_TOKEN)
         assert (failed.returncode, "local result is kept" in failed.stderr) == (2, True)
         hub.mode = ""
-        assert "Already finished" in processes.run(*words, **environment, HF_TOKEN=servers.WRITE_TOKEN).stdout
+        assert "Already finished" in processes.run(*words, **environment, HF_TOKEN=WRITE_TOKEN).stdout
         script = (
             "import datasets, json; print(json.dumps({s: list(d['tokens']) for s, d in "
             "datasets.load_dataset('me/rows').items()}))"
@@ -293,6 +294,4 @@ def test_delphi_reads_from_the_hub_and_uploads_to_it(tmp_path, own_tokenizer):
         split: pq.read_table(f"out/{split}-00000.parquet")["tokens"].to_pylist() for split in ("train", "validation")
     }
     assert "tokenizer.json" in Path("hub/me/rows/README.md").read_text()
-    assert not any(
-        servers.WRITE_TOKEN.encode() in path.read_bytes() for path in Path("out").rglob("*") if path.is_file()
-    )
+    assert not any(WRITE_TOKEN.encode() in path.read_bytes() for path in Path("out").rglob("*") if path.is_file())
