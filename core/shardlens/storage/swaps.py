@@ -1,0 +1,95 @@
+"""Change several files of a folder at one instant, although a rename changes only one.
+
+The old files and the new ones get hard links in `old/` and `new/` of a hidden workplace, where the link
+`current` leads to `old`. Each name in the folder then becomes a link through `current`, so it still gives the
+old bytes. One rename turns `current` to `new`, and the links give way to the files that they lead to.
+"""
+
+import errno
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from shardlens.storage.flushing import flush
+
+HIDDEN = ".shardlens"  # in an output's folder, for all that is not finished
+_NO_LINKS = (errno.EPERM, errno.EACCES, errno.ENOTSUP, errno.ENOSYS, errno.EINVAL, errno.EMLINK, errno.EXDEV)
+
+
+def is_placeholder(path: str | Path) -> bool:
+    """Whether a swap that was cut off left this name, for a file that only its other side has."""
+    return os.path.islink(path) and os.readlink(path).startswith(HIDDEN + "/") and not os.path.exists(path)
+
+
+def _way_through(folder: Path, workplace: Path, name: str) -> str:
+    return str(workplace.relative_to(folder) / "current" / name)
+
+
+def _point(link: Path, target: str, workplace: Path) -> None:
+    os.symlink(target, workplace / "link")
+    os.replace(workplace / "link", link)
+
+
+def _link_both_sides(folder: Path, workplace: Path, arriving: Mapping[str, Path], leaving: Sequence[str]) -> None:
+    for side in ("old", "new"):
+        (workplace / side).mkdir(parents=True)
+    for name in leaving:
+        if (folder / name).is_symlink():
+            os.symlink(folder.absolute() / os.readlink(folder / name), workplace / "old" / name)
+        else:
+            os.link(folder / name, workplace / "old" / name)
+    for name, path in arriving.items():
+        os.link(path, workplace / "new" / name)
+    os.symlink("old", workplace / "current")
+    for made in (workplace / "old", workplace / "new", workplace, workplace.parent, workplace.parent.parent):
+        flush(made)
+
+
+def _one_by_one(folder: Path, arriving: Mapping[str, Path], leaving: Sequence[str]) -> None:
+    """Without links. No old file is left when the first new one comes, so they are never read together."""
+    for name in leaving:
+        (folder / name).unlink()
+    flush(folder)
+    for name, path in arriving.items():
+        os.replace(path, folder / name)
+    flush(folder)
+
+
+def settle(folder: Path, workplace: Path) -> None:
+    """End a swap on the side that readers see, wherever it stopped."""
+    for name in {path.name for side in ("old", "new") for path in (workplace / side).glob("*")}:
+        path, source = folder / name, workplace / "current" / name
+        if path.is_symlink() and os.readlink(path) == _way_through(folder, workplace, name):
+            with suppress(FileNotFoundError):
+                os.replace(source, path)
+            if is_placeholder(path):
+                path.unlink()
+    flush(folder)
+    shutil.rmtree(workplace, ignore_errors=True)
+
+
+def swap(folder: Path, workplace: Path, arriving: Mapping[str, Path], leaving: Sequence[str]) -> None:
+    """`arriving` are flushed files by their final names, and `leaving` all that they replace or that goes with it.
+
+    Both are in the order to follow where the file system has no links.
+    """
+    for name in arriving.keys() & leaving:
+        with suppress(OSError):  # the old file may have been private
+            shutil.copymode(folder / name, arriving[name])
+    try:
+        try:
+            _link_both_sides(folder, workplace, arriving, leaving)
+        except OSError as error:
+            if error.errno not in _NO_LINKS:
+                raise
+            _one_by_one(folder, arriving, leaving)
+            return
+        for name in dict.fromkeys([*leaving, *arriving]):
+            _point(folder / name, _way_through(folder, workplace, name), workplace)
+        flush(folder)
+        _point(workplace / "current", "new", workplace)
+        flush(workplace)
+    finally:
+        settle(folder, workplace)
