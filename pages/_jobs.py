@@ -6,7 +6,7 @@ from typing import Any
 import streamlit as st
 
 from pages import _forms, _state, _widgets
-from shardlens import Job, cancel_job, list_jobs, wording
+from shardlens import Job, JobResult, cancel_job, list_jobs, wording
 from shardlens.arguments import as_list
 from shardlens.commands import jobs
 from shardlens.commands.previews import Preview, preview
@@ -14,10 +14,35 @@ from shardlens.commands.writing import RUN_OPTIONS, Run, job_command, request_fo
 from shardlens.hosting import server
 
 _FIELD_PIXELS = 220  # wide enough for a scheduler's address
+_LIST_PIXELS = 280  # some twelve lines
 _MOST_LINES = 12  # of notes or outputs, so that a job with a thousand files keeps a short card
 _MOST_CARDS = 30  # all are redrawn every second
 _MOST_LINKED = 200  # paths; more would not fit in a URL
 _LEVELS = {"done": "ok", "failed": "error", "cancelled": "warning", "interrupted": "warning"}
+
+
+def _leaving(result: JobResult, replace: str, delete: str) -> None:
+    for title, paths in ((replace, result.replaced), (delete, result.deleted)):
+        if len(paths) > _MOST_LINES:
+            with st.expander(f"{title} {len(paths):,} files", icon=":material/warning:"):
+                st.code("\n".join(map(wording.one_line, paths)), language=None, height=_LIST_PIXELS)
+        else:
+            _widgets.remarks(title, paths, "warning")
+
+
+def _hub_token(key: str | None = None) -> str | None:
+    hint = "Passed to the job, and never stored."
+    return st.text_input(
+        "Hub token", key=key, type="password", placeholder="Your login's", help=hint, width=_FIELD_PIXELS
+    )
+
+
+def _resume(job: Job) -> None:
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        hub_token = _hub_token(f"token {job.id}") if job.request.options.get("push_to_hub") else None
+        if st.button("Resume", f"resume {job.id}", type="primary"):
+            jobs.restart(job, hub_token)
+            st.rerun()
 
 
 def _result(job: Job) -> None:
@@ -37,6 +62,7 @@ def _result(job: Job) -> None:
             _widgets.plain(f"Kept {share} of the readable tokens. Full check of the result: {output.verdict}.")
     if len(outputs) > _MOST_LINES:
         _widgets.notes([f"And {len(outputs) - _MOST_LINES:,} more."])
+    _leaving(job.result, "Replaced", "Deleted")
     if outputs and outputs[0].dtype:
         paths, tokenizer = job.output_paths, job.request.options.get("target") or job.request.options.get("tokenizer")
         with st.container(horizontal=True):
@@ -60,9 +86,8 @@ def card(job: Job) -> None:
             st.progress(job.done / max(job.total, 1), status)
             if st.button("Cancel", f"cancel {job.id}"):
                 cancel_job(job.id)
-        elif job.status != "done" and st.button("Resume", f"resume {job.id}", type="primary"):
-            jobs.start(job.request)
-            st.rerun()
+        elif job.status != "done":
+            _resume(job)
         _result(job)
         with st.expander("Log"):
             _widgets.command(f"Job {job.id} on {job.host}\n{job.log()}")
@@ -91,8 +116,13 @@ def live_cards(only: str | None = None) -> int:
 
 def _show_preview(found: Preview) -> None:
     size = f", about {wording.size(found.estimated_bytes)}" if found.estimated_bytes else ""
-    more = f" and {len(found.outputs) - 1:,} more" if len(found.outputs) > 1 else ""
-    _widgets.banner("note", f"Will write {found.outputs[0]}{more}{size}", "\n".join(found.notes[:_MOST_LINES]))
+    forecast = found.forecast
+    planned = [output for output in forecast.outputs if output.status == "planned"]
+    first, *others = planned or forecast.outputs
+    named = first.path + (f" and {len(others):,} more" if others else "")
+    title = f"Will write {named}{size}" if planned else f"Already finished: {named}"
+    _widgets.banner("note", title, "\n".join(forecast.notes[:_MOST_LINES]))
+    _leaving(forecast, "Will replace", "Will delete")
     shown = {f"Sample {number}": tokens for number, tokens in enumerate(found.after, 1)}
     if found.before and found.after:
         shown = {"First document, before": found.before, "After": found.after[0]}
@@ -104,16 +134,9 @@ def _show_preview(found: Preview) -> None:
 
 def finish_form(name: str, values: Mapping[str, Any], uploads: bool = False) -> None:
     """How to run it, the command line, a preview and the button."""
-    command, hub_token = job_command(name), None
+    command = job_command(name)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        if uploads:
-            hub_token = st.text_input(
-                "Hub token",
-                type="password",
-                placeholder="Your login's",
-                help="Passed to the job, and never stored.",
-                width=_FIELD_PIXELS,
-            )
+        hub_token = _hub_token() if uploads else None
         shown = [option for option in RUN_OPTIONS if option.name not in ("dry_run", "progress")]  # the page does both
         shown.sort(key=lambda option: option.takes is bool)
         run = Run(**{option.name: _forms.field(option, width=_FIELD_PIXELS) for option in shown})

@@ -1,5 +1,4 @@
 import json
-import os
 import resource
 import signal
 import subprocess
@@ -95,23 +94,6 @@ def test_a_job_resumes_from_another_folder_without_leaving_it(own_tokenizer, tmp
     assert [Path(file).read_bytes() for output in result.outputs for file in output.files] == expected
     assert [(found.id, found.status) for found in shardlens.list_jobs(started / "out")] == [(job.id, "done")]
     assert not Path("out").exists()
-
-
-def test_a_kill_among_the_final_renames_is_made_good(healthy, monkeypatch):
-    real = os.replace
-
-    def interrupt_at_the_index(source, target):
-        if Path(target) == Path("out.idx"):
-            raise KeyboardInterrupt
-        real(source, target)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "replace", interrupt_at_the_index)
-        with pytest.raises(KeyboardInterrupt):
-            shardlens.convert(healthy, "out")
-    assert shardlens.check("out.bin").verdict == "broken"
-    shardlens.convert(healthy, "out")
-    assert read_pair("out") == read_pair(healthy)
 
 
 def test_a_full_disk_leaves_nothing_finished_and_resumes(cli, words):

@@ -26,6 +26,10 @@ def print_result(result: JobResult, json: bool) -> None:
         say(*line, indent=2)
         if output.share_kept is not None:
             say(f"Kept {wording.percent(output.share_kept, 1)} of the readable tokens.", indent=2)
+    is_plan = any(output.status == "planned" for output in result.outputs)
+    for done, planned, paths in (("Replaced", "replace", result.replaced), ("Deleted", "delete", result.deleted)):
+        for path in paths:
+            say((f"Would {planned} " if is_plan else f"{done} ", "yellow"), wording.one_line(path), wrap=False)
     for loss in result.losses:
         say(("Lost: ", "yellow"), loss + ".")
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from shardlens import arguments
 from shardlens.arguments import PathLike, as_name
 from shardlens.commands.registry import command
-from shardlens.commands.writing import job_command
+from shardlens.commands.writing import HubToken, job_command
 from shardlens.dataset.passes import no_progress
 from shardlens.jobs import control, state
 from shardlens.jobs.requests import Request
@@ -30,17 +30,24 @@ def cancel_job(job_id: JobId, folder: Folder = None) -> None:
 
 
 @command("jobs resume", "3f2a9c1e", "Resuming")
-def resume_job(job_id: JobId, folder: Folder = None, *, progress: arguments.Progress = no_progress) -> JobResult:
+def resume_job(
+    job_id: JobId, folder: Folder = None, *, hub_token: HubToken = None, progress: arguments.Progress = no_progress
+) -> JobResult:
     """Go on with a job, here in the foreground.
 
-    Its relative paths count from the folder that it was started in.
+    Its relative paths count from the folder that it was started in. Its --overwrite covers only the files
+    that were there when it was started.
     """
-    request = state.find(job_id, as_name(folder)).request
-    return control.run_here(job_command(request.command), request, progress)
+    job = state.find(job_id, as_name(folder))
+    return control.run_here(job_command(job.request.command), job.request, progress, hub_token, job)
 
 
 def start(request: Request, hub_token: str | None = None) -> Job:
     return control.start(job_command(request.command), request, hub_token)
+
+
+def restart(job: Job, hub_token: str | None = None) -> Job:
+    return control.start(job_command(job.request.command), job.request, hub_token, job)
 
 
 def run_queued(folder: str) -> None:

@@ -6,8 +6,9 @@ from shardlens.commands.writing import job_command
 from shardlens.dataset import passes
 from shardlens.dataset.decoding import Token, tokens_of
 from shardlens.errors import system_errors
-from shardlens.jobs import runner
+from shardlens.jobs import sites
 from shardlens.jobs.requests import Request
+from shardlens.jobs.results import JobResult
 from shardlens.shards.batch import Batch
 from shardlens.shards.shard import sentinel_of
 from shardlens.transforms.plan import Plan
@@ -18,8 +19,7 @@ _INDEX_BYTES = 12  # for each sequence: its length and its offset
 
 @dataclass(frozen=True)
 class Preview:
-    outputs: tuple[str, ...]
-    notes: tuple[str, ...]
+    forecast: JobResult
     estimated_bytes: int | None
     before: tuple[Token, ...]  # the first document of a retokenization's source
     after: tuple[tuple[Token, ...], ...]  # the first documents to be written
@@ -45,14 +45,15 @@ def preview(request: Request) -> Preview:
     command = job_command(request.command)
     with passes.pool(request.workers) as pool:
         plan = command.plan(request, pool, quick=True)
-        runner.require_startable(plan, request, pool, request.overwrite)
-    paths = tuple(runner.planned(output).path for output in plan.outputs)
+    found = sites.survey(plan, request)
+    sites.require_allowed(found)
+    forecast = sites.forecast(plan, found)
     share, batch = _first_batch(plan)
     if batch is None:
-        return Preview(paths, tuple(plan.notes), None, (), ())
+        return Preview(forecast, None, (), ())
     dtype, total = plan.outputs[0].dtype, sum(output.size for output in plan.outputs)
     written = len(batch.ids) * dtype.itemsize + _INDEX_BYTES * len(batch.ends) + len(batch.text)
     shown = [row for row, _ in zip(batch.rows, range(_SAMPLES), strict=False)] if plan.tokenizers else []
     after = tuple(tuple(tokens_of(row[:_TOKENS], plan.tokenizers[-1], sentinel_of(dtype))) for row in shown)
     before = _first_document(plan) if len(plan.tokenizers) == 2 else ()
-    return Preview(paths, tuple(plan.notes), written * total // share if share else None, before, after)
+    return Preview(forecast, written * total // share if share else None, before, after)

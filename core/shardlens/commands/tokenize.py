@@ -6,13 +6,13 @@ from typing import Annotated, Any
 
 from shardlens import arguments
 from shardlens.commands.registry import COMMANDS, public, summary_of
-from shardlens.commands.writing import RUN, HowToRun, Run, execute
+from shardlens.commands.writing import RUN, HowToRun, HubToken, Run, execute
 from shardlens.errors import ShardlensError
 from shardlens.jobs.requests import JobCommand, Planner
 from shardlens.jobs.results import JobResult
 from shardlens.options import Option, document, options_of
 from shardlens.transforms.plan import Plan
-from shardlens.transforms.recipes import RECIPES, hub_upload
+from shardlens.transforms.recipes import RECIPES
 
 __all__ = ["RECIPES", "tokenize"]
 
@@ -24,7 +24,7 @@ def tokenize(
     output: Annotated[arguments.PathLike, Option("A prefix or a folder, as the recipe takes it.")],
     tokenizer: arguments.Tokenizer = None,
     *,
-    hub_token: Annotated[str | None, Option("For an upload, in place of your login's. It is never stored.")] = None,
+    hub_token: HubToken = None,
     run: HowToRun = Run(),
     **options: Any,
 ) -> JobResult:
@@ -35,11 +35,7 @@ def tokenize(
     if recipe not in RECIPES:
         raise ShardlensError(f"There is no recipe '{recipe}'.", f"Use one of {', '.join(RECIPES)}.")
     given = {"inputs": inputs, "output": output, "tokenizer": tokenizer, **options}
-    previous = hub_upload.access_token.set(hub_token)
-    try:
-        return execute(f"tokenize {recipe}", given, run)
-    finally:
-        hub_upload.access_token.reset(previous)
+    return execute(f"tokenize {recipe}", given, run, hub_token)
 
 
 def _register(recipe: str, declaration: Any, plan: Callable[[Any], Plan]) -> None:

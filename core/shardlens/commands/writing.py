@@ -11,7 +11,7 @@ from shardlens import arguments
 from shardlens.commands.registry import COMMANDS, Parameters, documented_options, summary_of
 from shardlens.dataset import passes
 from shardlens.errors import ShardlensError, system_errors
-from shardlens.jobs import control, runner
+from shardlens.jobs import control, sites
 from shardlens.jobs.requests import JobCommand, Planner, Request
 from shardlens.jobs.results import JobResult
 from shardlens.options import Option, document, options_of
@@ -32,6 +32,7 @@ RUN_OPTIONS = tuple(options_of(Run))
 document(Run, RUN_OPTIONS)
 RUN = Option("Workers, a cluster, a dry run and the like: see `Run`.", flags=None, name="run")
 HowToRun = Annotated[Run, RUN]
+HubToken = Annotated[str | None, Option("For an upload, in place of your login's. It is never stored.", flags=None)]
 
 
 def job_command(name: str) -> JobCommand:
@@ -45,13 +46,13 @@ def request_for(name: str, given: Mapping[str, Any], run: Run) -> Request:
 
 
 @system_errors()
-def execute(name: str, given: Mapping[str, Any], run: Run) -> JobResult:
+def execute(name: str, given: Mapping[str, Any], run: Run, hub_token: str | None = None) -> JobResult:
     command, request = job_command(name), request_for(name, given, run)
     if not run.dry_run:
-        return control.run_here(command, request, run.progress)
-    with passes.pool(run.workers, run.scheduler) as pool:
+        return control.run_here(command, request, run.progress, hub_token)
+    with passes.pool(run.workers, run.scheduler) as pool, control.uploading_with(hub_token):
         plan = command.plan(request, pool)
-    return JobResult(tuple(map(runner.planned, plan.outputs)), {}, tuple(plan.notes))
+    return sites.forecast(plan, sites.survey(plan, request))
 
 
 def job(

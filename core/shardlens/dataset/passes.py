@@ -3,15 +3,15 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import tee
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from itertools import islice, tee
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from shardlens import wording
-from shardlens.errors import ShardlensError, missing_extra
+from shardlens.dataset.cluster import POLL_SECONDS, Cluster, connected
+from shardlens.errors import ShardlensError
 
 Part = TypeVar("Part", bound="Sized")
 Result = TypeVar("Result")
@@ -19,7 +19,6 @@ Total = TypeVar("Total")
 Progress = Callable[[int, int], None]  # done, total
 _MOST_BY_DEFAULT = 32  # beyond this, threads only add memory
 _MOST_WORKERS = 1024  # more is a slip of the keyboard
-_CONNECT_SECONDS, _WORKER_SECONDS = 5, 20  # workers that were just started take a while to join
 
 
 def no_progress(done: int, total: int) -> None:
@@ -33,61 +32,49 @@ def usable_cores() -> int:
     return min(cores, _MOST_BY_DEFAULT, int(granted) if granted.isdigit() and int(granted) else cores)
 
 
+def _go_on() -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """Called again and again during a wait. Each may raise, to end it."""
+
+    for_a_part: Callable[[], None] = _go_on
+    for_workers: Callable[[], None] = _go_on
+
+
 @dataclass(frozen=True)
 class Pool:
     executor: Executor
-    workers: int
-    client: Any = None  # Dask's, on a cluster
+    threads: int = 1  # on this machine
+    cluster: Cluster | None = None
+    waiting: Waiting = field(default_factory=Waiting)
+
+    @property
+    def workers(self) -> int:
+        return self.cluster.threads() if self.cluster else self.threads
 
     def ordered(self, parts: Iterable[Callable[[], Result]]) -> Iterator[Result]:
         """Results in the order of the parts, with few enough under way that memory stays flat."""
         pending: deque[Future[Result]] = deque()
+        unsent = iter(parts)
         try:
-            for part in parts:
-                pending.append(self.executor.submit(part))
-                if len(pending) > 2 * self.workers:
-                    yield self._result(pending.popleft())
-            while pending:
-                yield self._result(pending.popleft())
+            while True:
+                pending += map(self.executor.submit, islice(unsent, max(0, 2 * self.workers + 1 - len(pending))))
+                if not pending:
+                    return
+                self.waiting.for_a_part()
+                if pending[0].done() or wait([pending[0]], POLL_SECONDS).done:
+                    yield self.cluster.result(pending.popleft()) if self.cluster else pending.popleft().result()
         finally:
             for future in pending:
                 future.cancel()
 
-    def _result(self, future: Future[Result]) -> Result:
-        if self.client is None:
-            return future.result()
-        from concurrent.futures import CancelledError
-
-        from distributed import KilledWorker
-
-        try:
-            return future.result()
-        except (KilledWorker, CancelledError) as error:
-            raise ShardlensError(
-                "The cluster lost its scheduler, or one part killed every worker that tried it.",
-                "Look at the workers' logs and memory limits, then run the same command again: it resumes.",
-                passing=True,
-            ) from error
-
     def require_visible(self, paths: Iterable[str]) -> None:
         """Stop before any work if a worker can't see one of these files."""
-        if self.client is None:
-            return
-        paths = list(paths)
-
-        def unseen() -> list[str]:  # sent by value, so that a worker without shardlens can answer
-            import importlib.util
-            import os
-
-            package = [] if importlib.util.find_spec("shardlens") else ["the shardlens package"]
-            return package + [path for path in paths if not os.path.exists(path)]
-
-        for worker, missing in self.client.run(unseen).items():
-            if missing:
-                raise ShardlensError(
-                    f"The worker at {worker} can't see {missing[0]}.",
-                    "Workers need shardlens installed, and the inputs and outputs on a shared file system.",
-                )
+        if self.cluster:
+            self.cluster.require_visible(list(paths))
 
 
 class Sized(Protocol):
@@ -125,36 +112,14 @@ class Pass(Generic[Part, Result, Total]):
 
 
 @contextmanager
-def _cluster(address: str) -> Iterator[Pool]:
-    try:
-        from distributed import Client
-    except ImportError as error:
-        raise missing_extra("--scheduler", "cluster") from error
-    shown = wording.without_secrets(address)
-    try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise ShardlensError(
-            f"No Dask scheduler answers at {shown}.", "Give the address that `dask scheduler` prints (tcp://HOST:8786)."
-        ) from error
-    with client:
-        try:
-            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
-        except TimeoutError as error:
-            raise ShardlensError(
-                f"The scheduler at {shown} has no workers.", "Start some with `dask worker`."
-            ) from error
-        yield Pool(client.get_executor(pure=False), sum(client.nthreads().values()), client)
-
-
-@contextmanager
-def pool(workers: int | None = None, scheduler: str | None = None) -> Iterator[Pool]:
+def pool(workers: int | None = None, scheduler: str | None = None, waiting: Waiting | None = None) -> Iterator[Pool]:
     """Threads suffice on one machine: NumPy and the tokenizers release the GIL while they work."""
     if workers is not None and not 1 <= workers <= _MOST_WORKERS:
         raise ShardlensError(f"--workers is {workers}.", f"Give a number from 1 to {_MOST_WORKERS:,}.")
+    waiting = waiting or Waiting()
     if scheduler:
-        with _cluster(scheduler) as cluster:
-            yield cluster
+        with connected(scheduler, waiting.for_workers) as cluster:
+            yield Pool(cluster.executor, cluster=cluster, waiting=waiting)
     else:
         with ThreadPoolExecutor(workers or usable_cores()) as threads:
-            yield Pool(threads, workers or usable_cores())
+            yield Pool(threads, workers or usable_cores(), waiting=waiting)

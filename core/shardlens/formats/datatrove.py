@@ -89,5 +89,6 @@ _WRITER = Writer(
     _finish,
     ("uint16", "uint32"),
     ("documents", LOSS_MASK),
+    column_files=((LOSS_MASK, ".ds.loss"),),
 )
 FORMAT = Format(_read, (".ds",), claims=lambda file: file.has_extension(".ds"), sidecars=_SIDECARS, writer=_WRITER)

@@ -97,5 +97,7 @@ def _finish(staged: Staged) -> dict[str, Path]:
     return {".bin": staged.file("ids")}
 
 
-_WRITER = Writer("flat", (".bin",), _finish, ("uint16", "uint32", "int32", "int64", "uint8"))
+_WRITER = Writer(
+    "flat", (".bin",), _finish, ("uint16", "uint32", "int32", "int64", "uint8"), misread_with=(".idx", ".csv.gz")
+)
 FORMAT = Format(_read, (".bin", ".npy"), claims=lambda file: True, writer=_WRITER)

@@ -39,5 +39,7 @@ def _finish(staged: Staged) -> dict[str, Path]:
     return {".bin": staged.file("ids")}
 
 
-_WRITER = Writer("llmc", (".bin",), _finish, tuple(_MAGIC_AND_VERSION), header_bytes=_HEADER_BYTES)
+_WRITER = Writer(
+    "llmc", (".bin",), _finish, tuple(_MAGIC_AND_VERSION), header_bytes=_HEADER_BYTES, misread_with=(".idx",)
+)
 FORMAT = Format(_read, (".bin",), tuple(_DTYPES), writer=_WRITER)

@@ -94,6 +94,8 @@ class Writer:
     holds: tuple[str, ...] = ()  # of "sequences", "documents", "modes", LABELS, LOSS_MASK and "any column"
     header_bytes: int = 0
     label_shard: Callable[[str], str] | None = None  # its name, where labels go into a shard of their own
+    column_files: tuple[tuple[str, str], ...] = ()  # each column that has a file of its own, and its extension
+    misread_with: tuple[str, ...] = ()  # extensions of files that it doesn't write, but that would be read with it
 
     @property
     def data_extension(self) -> str:

@@ -6,8 +6,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,9 +20,12 @@ from shardlens.jobs import runner, state
 from shardlens.jobs.requests import JobCommand, Request
 from shardlens.jobs.results import JobResult
 from shardlens.jobs.state import Job
+from shardlens.storage import claims
+from shardlens.transforms.recipes import hub_upload
 
 TOKEN_VARIABLE = "SHARDLENS_ACCESS_TOKEN"  # the app's, which a job has no use for
 _BEAT_SECONDS = 0.5  # twice for each redraw of the app's cards
+_hub_tokens: dict[str, str | None] = {}  # by the job's folder; in memory only, so that this process can resume it
 
 
 class Cancelled(ShardlensError):
@@ -43,14 +46,24 @@ class _Tracker:
             Path(self.job.folder).mkdir(parents=True, exist_ok=True)
             self._beating.start()
 
+    def announce(self) -> None:
+        """From now on the job is listed, and can be cancelled."""
+        if not self._beating.is_alive():
+            state.register(self.job)
+            self.start()
+
     def _beat(self) -> None:
         while not self._stop.wait(_BEAT_SECONDS):
             with suppress(OSError):  # a full disk is for the job itself to report
                 state.save(replace(self.job, heartbeat=time.time()))
 
     def stop_if_cancelled(self) -> None:
-        if self.job.cancel_file.exists():
+        if self._beating.is_alive() and self.job.cancel_file.exists():
             raise Cancelled
+
+    def wait_for_workers(self) -> None:
+        self.announce()
+        self.stop_if_cancelled()
 
     def advance(self, done: int, total: int) -> None:
         now = time.monotonic()
@@ -81,6 +94,8 @@ def _tracked(job: Job) -> Iterator[_Tracker]:
         tracker.finish(status="cancelled")
         raise
     except BaseException as error:
+        if job.cancel_file.exists():  # while it waited for something that then failed
+            tracker.finish(status="cancelled")
         tracker.finish(status="failed", error=str(error) or type(error).__name__)
         raise
 
@@ -93,58 +108,79 @@ def _require_idle(job: Job) -> None:
         )
 
 
-def _execute(command: JobCommand, tracker: _Tracker, progress: Progress, started: Callable[[], None]) -> JobResult:
+def _execute(command: JobCommand, tracker: _Tracker, progress: Progress, is_delayed: bool) -> JobResult:
     request = command.completed(tracker.job.request)
 
     def advance(done: int, total: int) -> None:
         tracker.advance(done, total)
         progress(done, total)
 
-    with passes.pool(request.workers, request.scheduler) as pool:
+    def started() -> None:
+        tracker.announce()
+        tracker.stop_if_cancelled()
+
+    waiting = passes.Waiting(tracker.stop_if_cancelled, tracker.wait_for_workers)
+    with passes.pool(request.workers, request.scheduler, waiting) as pool:
         plan = command.plan(request, pool)
         tracker.job = replace(tracker.job, status="running", unit=plan.unit)
-        result = runner.run(plan, request, pool, request.overwrite, advance, started)
+        result = runner.run(plan, replace(tracker.job, request=request), pool, advance, started, is_delayed)
     tracker.finish(status="done", result=result, done=tracker.job.total)
     return result
 
 
-def run_here(command: JobCommand, request: Request, progress: Progress) -> JobResult:
-    """A command that is refused at the outset leaves no trace."""
-    job = Job.of(command, request, "running")
+def _job_of(command: JobCommand, request: Request, status: str, resumed: Job | None) -> Job:
+    """A resumed job keeps its age, which limits what its --overwrite covers."""
+    job = Job.of(command, request, status)
     _require_idle(job)
-    with _tracked(job) as tracker:
+    return replace(job, created=resumed.created) if resumed else job
 
-        def started() -> None:
-            state.register(tracker.job)
-            tracker.start()
 
-        return _execute(command, tracker, progress, started)
+def _hub_token(job: Job, given: str | None, resumed: Job | None) -> str | None:
+    _hub_tokens[job.folder] = token = given or (_hub_tokens.get(job.folder) if resumed else None)
+    return token
+
+
+@contextmanager
+def uploading_with(hub_token: str | None) -> Iterator[None]:
+    previous = hub_upload.access_token.set(hub_token)
+    try:
+        yield
+    finally:
+        hub_upload.access_token.reset(previous)
+
+
+def run_here(
+    command: JobCommand, request: Request, progress: Progress, hub_token: str | None = None, resumed: Job | None = None
+) -> JobResult:
+    """A command that is refused at the outset leaves no trace."""
+    job = _job_of(command, request, "running", resumed)
+    with _tracked(job) as tracker, uploading_with(_hub_token(job, hub_token, resumed)):
+        return _execute(command, tracker, progress, is_delayed=resumed is not None)
 
 
 def run_queued(command: JobCommand, job: Job) -> JobResult:
     """In the process that `start` made. Jobs started so run one at a time on each machine."""
-    from filelock import FileLock
-
-    with _tracked(replace(job, status="queued", pid=os.getpid())) as tracker:
+    with _tracked(replace(job, status="queued", pid=os.getpid())) as tracker, ExitStack() as turn:
         tracker.start()
-        turn = FileLock(state.home() / f"queue-{socket.gethostname()}.lock")
-        while not turn.is_locked:
+        while True:
             tracker.stop_if_cancelled()
-            with suppress(TimeoutError):
-                turn.acquire(timeout=_BEAT_SECONDS)
+            with suppress(claims.Busy):
+                turn.enter_context(claims.claimed(state.home(), [f"queue of {socket.gethostname()}"]))
+                break
+            time.sleep(_BEAT_SECONDS)
         tracker.job = replace(tracker.job, status="running")
-        return _execute(command, tracker, passes.no_progress, tracker.stop_if_cancelled)
+        return _execute(command, tracker, passes.no_progress, is_delayed=True)
 
 
-def start(command: JobCommand, request: Request, hub_token: str | None = None) -> Job:
+def start(command: JobCommand, request: Request, hub_token: str | None = None, resumed: Job | None = None) -> Job:
     """In a process of its own, which outlives the page and the server."""
     if state.holds_secrets(request):
         raise ShardlensError(
             "A URL here has a password or signature in it, and those are never stored with a job.",
             "Run the command in a terminal instead.",
         )
-    job = replace(Job.of(command, request, "queued"), pid=None)
-    _require_idle(job)
+    job = replace(_job_of(command, request, "queued", resumed), pid=None)
+    hub_token = _hub_token(job, hub_token, resumed)
     environment = {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
     with system_errors():
         state.register(job)

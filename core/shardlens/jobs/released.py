@@ -40,9 +40,9 @@ def job_id(folder: str, command: str, options: Mapping[str, Any], chosen: Mappin
     return xxhash.xxh3_64_hexdigest(json.dumps([folder, command, named]).encode())[:8]
 
 
-def signature(output: Output, command: str, options: Mapping[str, Any], recorded: Mapping[str, Any]) -> str:
-    """What that release gave this output. `recorded` are the options in the manifest, where there is one."""
-    settings = dict(output.settings)
+def signature(output: Output, command: str, options: Mapping[str, Any], record: Mapping[str, Any]) -> str:
+    """What that release gave this output. `record` is the manifest's content, where there is one."""
+    settings, recorded = dict(output.settings), record.get("options", {})
     ours, theirs = (str(found.get("dataset")).split()[:-1] for found in (settings, recorded))
     if ours and ours == theirs:  # the same Hub dataset and split; the last word was private to `datasets`
         settings["dataset"] = recorded["dataset"]

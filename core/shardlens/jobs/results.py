@@ -40,6 +40,8 @@ class JobResult:
     outputs: tuple[Written, ...]
     counts: Mapping[str, int]
     notes: tuple[str, ...]
+    replaced: tuple[str, ...] = ()  # files that were there before; in a dry run, those that would be
+    deleted: tuple[str, ...] = ()
 
     @property
     def losses(self) -> list[str]:

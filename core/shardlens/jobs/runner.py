@@ -1,105 +1,53 @@
 """Carry out a plan: the same parts and the same code on threads and on a cluster."""
 
-import json
-import uuid
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
-import numpy as np
-
 from shardlens import formats
 from shardlens.checks.case import Settings
 from shardlens.checks.examination import examine
-from shardlens.dataset.passes import Pool, Progress, no_progress
+from shardlens.dataset.passes import Pool, Progress
 from shardlens.errors import ShardlensError
 from shardlens.findings import verdict
-from shardlens.formats.staged import as_stream, from_stream
-from shardlens.jobs import staging
-from shardlens.jobs.requests import Request
+from shardlens.jobs import handover, shortfalls, sites
 from shardlens.jobs.results import JobResult, Written
+from shardlens.jobs.shortfalls import Yield
+from shardlens.jobs.sites import Site
 from shardlens.jobs.staging import Staging
+from shardlens.jobs.state import Job
 from shardlens.shards.batch import Batch
-from shardlens.storage import files, manifest
-from shardlens.storage.local import LocalFile
+from shardlens.storage import claims, swaps
+from shardlens.storage.claims import Claim
 from shardlens.tokenizers.identification.profiles import Profile
-from shardlens.transforms.plan import Output, Plan
+from shardlens.transforms.plan import Plan
 
 _MOST_HASHERS = 8  # more would only wait for the disk
-
-
-def _through_file(work: Callable[[], Batch], folder: Path) -> Path:
-    """On a cluster, so that no ids pass through the scheduler. Each attempt has a file of its own."""
-    batch, path = work(), folder / f"{uuid.uuid4().hex}.npz"
-    described = json.dumps([batch.counts, list(batch.columns)]).encode()
-    fields = b"" if batch.fields is None else as_stream(batch.fields)
-    arrays = [np.frombuffer(content, np.uint8) for content in (described, batch.text, fields)]
-    modes = [] if batch.modes is None else [batch.modes]
-    np.savez(path, *arrays, batch.ids, batch.ends, batch.documents, *batch.columns.values(), *modes, allow_pickle=False)
-    return path
-
-
-def _collected(result: Batch | Path) -> Batch:
-    if isinstance(result, Batch):
-        return result
-    with np.load(result, allow_pickle=False) as stored:
-        described, text, fields, ids, ends, documents, *rest = stored.values()
-    result.unlink()
-    counts, names = json.loads(described.tobytes())
-    modes = rest.pop() if len(rest) > len(names) else None
-    table = from_stream(fields.tobytes()) if len(fields) else None
-    return Batch(
-        ids, ends, documents, dict(zip(names, rest, strict=True)), modes, table, text.tobytes(), Counter(counts)
-    )
 
 
 def _nothing() -> None:
     """Stands in the queue of parts for the end of an output."""
 
 
-def _written(output: Output, record: manifest.Manifest, status: str) -> Written:
-    paths = tuple(str(output.folder / name) for name in record.sizes)
-    name, content = output.writer.name, record.content
-    if not output.writer.dtypes:
-        return Written(paths[-1], status, name, None, content["counts"].get("documents", 0), None, paths)
-    return Written(paths[-1], status, name, record.dtype, content["sequences"], content["tokens"], paths)
-
-
-def planned(output: Output, status: str = "planned") -> Written:
-    path = output.folder / (output.packer.first_volume + output.writer.extensions[-1])
-    return Written(str(path), status, output.writer.name, output.dtype.name, None, None)
-
-
 class _Run:
-    def __init__(self, plan: Plan, request: Request, pool: Pool, overwrite: bool, progress: Progress) -> None:
-        self.plan, self.pool, self.overwrite, self.progress = plan, pool, overwrite, progress
-        self.written: dict[int, list[Written]] = {}
-        self.counts: Counter[str] = Counter()
+    """Outputs appear one by one only if each stands alone and the run replaces nothing. Else all appear at once."""
+
+    def __init__(self, plan: Plan, found: Sequence[Site], claim: Claim, pool: Pool, progress: Progress) -> None:
+        self._plan, self._claim, self._pool, self._progress = plan, claim, pool, progress
+        self._sites = {number: site for number, site in enumerate(found) if not site.finished}
+        self.yields = {n: Yield(s.staging.output, s.finished, s.counts) for n, s in enumerate(found) if s.finished}
         self.notes: list[str] = []
-        every = (Staging(output, request) for output in plan.outputs)
-        self.stagings = {number: staged for number, staged in enumerate(every) if not self._skip(number, staged)}
-        self._total = sum(staged.output.size for staged in self.stagings.values())
+        self.replaced: list[str] = []
+        self.deleted: list[str] = []
+        self._all_at_once = plan.is_one_whole or any(site.leaving for site in found)
+        self._opened: list[int] = []
+        self._waiting: list[int] = []  # assembled, and not yet in place
+        self._total = sum(site.staging.output.size for site in self._sites.values())
         self._done = 0
         self._queue: deque[tuple[int, int, tuple[int, int]]] = deque()  # of each part under way: output, size, end
-
-    def _skip(self, number: int, staged: Staging) -> bool:
-        output = staged.output
-        if self.overwrite:
-            return False
-        if records := staged.finished_records():
-            self.written[number] = [_written(output, record, "finished") for record in records]
-            self.counts.update(records[0].content["counts"])
-            if staged.was_misread(records[0].signature):
-                self.notes.append(
-                    f"An earlier release wrote {self.written[number][0].path}, and it could misread the padding, "
-                    "marks or columns of such an input. To write it again, add --overwrite."
-                )
-        elif staging.is_adopted(output):
-            self.written[number] = [planned(output, "finished")]
-        return number in self.written
 
     def _remaining(self, staged: Staging) -> Iterator[tuple[tuple[int, int], int, Callable[[], Batch]]]:
         """The end, the size and the work of each part past the checkpoint, which may lie inside one."""
@@ -113,39 +61,80 @@ class _Run:
                 yield (number, part.stop), part.size, partial(task.work, rest)
 
     def _parts(self) -> Iterator[Callable[[], Batch | Path | None]]:
-        for number, staged in self.stagings.items():
-            staged.open(self.overwrite)
-            self.pool.require_visible([str(staged.parts_folder)])
+        for number, site in self._sites.items():
+            staged = site.staging
+            self._claim.require_held()
+            self._opened.append(number)
+            staged.open()
+            self._pool.require_visible([str(staged.parts_folder)])
             for end, size, work in takewhile(lambda _, staged=staged: staged.wants_more, self._remaining(staged)):  # type: ignore[misc]
                 self._queue.append((number, size, end))
-                yield partial(_through_file, work, staged.parts_folder) if self.pool.client else work
+                yield partial(handover.through_file, work, staged.parts_folder) if self._pool.cluster else work
             self._queue.append((number, 0, staged.position))
             yield _nothing
 
-    def _published(self, staged: Staging) -> list[Written]:
-        output, assembled = staged.output, staged.assemble(min(self.pool.workers, _MOST_HASHERS))
-        inspections = [
-            output.inspect(staged.assembled / list(record.sizes)[-1], record.content["tokens"], self.pool)
-            for record in assembled
-            if output.inspect
-        ]
-        written = [_written(output, record, "written") for record in staged.publish()]
-        for number, found in enumerate(inspections):
-            written[number] = replace(written[number], verdict=found.verdict, share_kept=found.share_kept)
-            self.notes += found.notes
-        return written
+    def _assembled(self, staged: Staging) -> Yield:
+        output, written = staged.output, []
+        for record in staged.assemble(min(self._pool.workers, _MOST_HASHERS)):
+            item = sites.written(output, record, "written")
+            if output.inspect:
+                found = output.inspect(staged.assembled / list(record.sizes)[-1], record.content["tokens"], self._pool)
+                item = replace(item, verdict=found.verdict, share_kept=found.share_kept)
+                self.notes += found.notes
+            written.append(item)
+        return Yield(output, written, staged.counts)
+
+    def _publish(self, numbers: Sequence[int]) -> None:
+        chosen, folder = [self._sites[number] for number in numbers], self._plan.folder
+        arriving = {name: path for site in chosen for name, path in site.staging.arriving.items()}
+        leaving = list(dict.fromkeys(name for site in chosen for name in site.still_leaving(site.staging.arriving)))
+        self._claim.require_held()
+        swaps.swap(folder, self._claim.swap_place, arriving, leaving)
+        self.replaced += (str(folder / name) for name in sorted(leaving) if name in arriving)
+        self.deleted += (str(folder / name) for name in sorted(leaving) if name not in arriving)
+        for site in chosen:
+            site.staging.discard()
+
+    def _shortfall(self) -> ShardlensError | None:
+        every = list(self.yields.values())
+        if self._plan.is_one_whole:
+            return shortfalls.of_whole(every)
+        replacing = ([self.yields[number]] for number in self._waiting if self._sites[number].leaving)
+        return shortfalls.of_run(every) or next(filter(None, map(shortfalls.of_whole, replacing)), None)
+
+    def _work(self) -> None:
+        for result in self._pool.ordered(self._parts()):
+            number, size, end = self._queue.popleft()
+            staged = self._sites[number].staging
+            self._claim.require_held()
+            if result is None:
+                self.yields[number] = self._assembled(staged)
+                if self._all_at_once or shortfalls.of_whole([self.yields[number]]):
+                    self._waiting.append(number)
+                else:
+                    self._publish([number])
+            elif staged.wants_more:
+                staged.append(handover.collected(result), end)
+            self._done += size
+            self._progress(min(self._done, self._total), self._total)
+
+    def _discard(self, numbers: Sequence[int]) -> None:
+        for number in numbers:
+            self._sites[number].staging.discard()
 
     def execute(self) -> None:
-        for result in self.pool.ordered(self._parts()):
-            number, size, end = self._queue.popleft()
-            staged = self.stagings[number]
-            if result is None:
-                self.written[number] = self._published(staged)
-                self.counts.update(staged.counts)
-            elif staged.wants_more:
-                staged.append(_collected(result), end)
-            self._done += size
-            self.progress(min(self._done, self._total), self._total)
+        try:
+            self._work()
+        except ShardlensError as error:
+            if not error.passing:  # the same command would fail at the same place
+                self._discard([number for number in self._opened if number not in self._waiting])
+            raise
+        if self._waiting and (shortfall := self._shortfall()):
+            at_fault = [number for number in self._waiting if shortfalls.of_whole([self.yields[number]])]
+            self._discard(self._waiting if self._plan.is_one_whole else at_fault)
+            raise shortfall
+        if self._waiting:
+            self._publish(self._waiting)
 
 
 def _checked(written: Written, plan: Plan, pool: Pool, notes: list[str]) -> Written:
@@ -156,43 +145,26 @@ def _checked(written: Written, plan: Plan, pool: Pool, notes: list[str]) -> Writ
     return replace(written, verdict=verdict(case.findings))
 
 
-def _inputs(plan: Plan) -> list[str]:
-    return [file.path for output in plan.outputs for file in output.inputs if isinstance(file, LocalFile)]
-
-
-def _prepared(plan: Plan, request: Request, pool: Pool, overwrite: bool, progress: Progress) -> _Run:
-    pool.require_visible({*_inputs(plan), *(t.spec.location for t in plan.tokenizers if t.spec.location)})
-    taken = [path for output in plan.outputs for path in staging.existing_files(output)]
-    files.require_free(taken, map(Path, _inputs(plan)), overwrite=True)
-    work = _Run(plan, request, pool, overwrite, progress)
-    for staged in work.stagings.values():
-        staged.require_free(overwrite)
-    return work
-
-
-def require_startable(plan: Plan, request: Request, pool: Pool, overwrite: bool) -> None:
-    _prepared(plan, request, pool, overwrite, no_progress)
-
-
 def run(
-    plan: Plan, request: Request, pool: Pool, overwrite: bool, progress: Progress, started: Callable[[], None]
+    plan: Plan, job: Job, pool: Pool, progress: Progress, started: Callable[[], None], is_delayed: bool
 ) -> JobResult:
-    """`started` is called once nothing stands in the way of the work."""
-    work = _prepared(plan, request, pool, overwrite, progress)
-    plan.prepare(overwrite or not work.stagings)  # a finished local result is being uploaded again
-    started()
-    hopeless = False
-    try:
+    """`started` is called once nothing stands in the way of the work. A job `is_delayed` if resumed or queued."""
+    pool.require_visible(sites.local_inputs(plan))
+    found = sites.survey(plan, job.request, job.created if is_delayed else None)
+    sites.require_allowed(found)
+    plan.prepare(job.request.overwrite)
+    names = [name for site in found for name in (site.staging.name, *(path.name for path in site.leaving))]
+    with claims.claimed(plan.folder, names, job.id) as claim:
+        started()
+        for site in found:
+            if site.finished:
+                site.staging.discard_if_ours()
+        work = _Run(plan, found, claim, pool, progress)
         work.execute()
-    except ShardlensError as error:
-        hopeless = not error.passing  # the same command would fail at the same place
-        raise
-    finally:
-        for staged in work.stagings.values():
-            staged.close(discard=hopeless)
-    notes = [*plan.notes, *work.notes, *(note for staged in work.stagings.values() for note in staged.notes)]
-    written = [item for _, items in sorted(work.written.items()) for item in items]
+    notes = [*plan.notes, *(note for site in found for note in (*site.notes, *site.staging.notes)), *work.notes]
+    written = [item for _, done in sorted(work.yields.items()) for item in done.written]
     if plan.check_result:
         written = [_checked(item, plan, pool, notes) if item.status == "written" else item for item in written]
     notes += plan.deliver([Path(file) for item in written for file in item.files])
-    return JobResult(tuple(written), dict(+work.counts), tuple(notes))
+    counts = sum((Counter(done.counts) for done in work.yields.values()), Counter[str]())
+    return JobResult(tuple(written), dict(counts), tuple(notes), tuple(work.replaced), tuple(work.deleted))

@@ -14,11 +14,10 @@ from shardlens import wording
 from shardlens.errors import ShardlensError
 from shardlens.jobs.requests import JobCommand, Request
 from shardlens.jobs.results import JobResult, Written
-from shardlens.storage import files
+from shardlens.storage import claims, files
+from shardlens.storage.swaps import HIDDEN
 
-HIDDEN = ".shardlens"
 VERSION = 1
-_STALE_SECONDS = 30  # without a heartbeat; a shared file system can lag that long
 _LOG_TAIL = 20_000  # characters, a few screens
 ACTIVE = ("queued", "running")
 
@@ -57,6 +56,10 @@ class Job:
     @property
     def is_active(self) -> bool:
         return self.status in ACTIVE
+
+    @property
+    def output_folder(self) -> Path:
+        return Path(self.folder).parents[2]
 
     @property
     def output_paths(self) -> list[str]:
@@ -100,25 +103,23 @@ def holds_secrets(request: Request) -> bool:
 
 
 def save(job: Job) -> None:
-    files.write_json(Path(job.folder, "job.json"), {"version": VERSION, "job": _scrubbed(asdict(job))})
+    content = files.as_json({"version": VERSION, "job": _scrubbed(asdict(job))})
+    files.replace_with(Path(job.folder, "job.json"), content, durable=False)
 
 
 def register(job: Job) -> None:
-    Path(job.folder).mkdir(parents=True, exist_ok=True)
+    (claims.shared_folder(job.output_folder, "jobs") / job.id).mkdir(exist_ok=True)
     job.cancel_file.unlink(missing_ok=True)
     save(job)
     with suppress(OSError):  # a read-only home only keeps the job out of the list
         (home() / "jobs").mkdir(parents=True, exist_ok=True)
-        files.replace_with(home() / "jobs" / job.id, os.fsencode(job.folder))
+        files.replace_with(home() / "jobs" / job.id, os.fsencode(job.folder), durable=False)
 
 
 def _is_dead(job: Job) -> bool:
-    if job.host == socket.gethostname() and job.pid:
-        try:
-            os.kill(job.pid, 0)  # sends nothing; only asks whether the process exists
-        except OSError:
-            return True
-    return time.time() - job.heartbeat > _STALE_SECONDS
+    """Its claim has the last word: it may be paused, in another container, or on a host whose clock is behind."""
+    seems_gone = claims.is_gone(job.host, job.pid, time.time() - job.heartbeat)
+    return seems_gone and not claims.is_at_work(job.output_folder, job.id)
 
 
 def load(folder: Path) -> Job | None:
@@ -129,7 +130,8 @@ def load(folder: Path) -> Job | None:
         found, result = stored["job"], stored["job"]["result"]
         if result:
             outputs = tuple(Written(**{**item, "files": tuple(item["files"])}) for item in result["outputs"])
-            result = JobResult(outputs, result["counts"], tuple(result["notes"]))
+            lists = (tuple(result.get(key, ())) for key in ("notes", "replaced", "deleted"))
+            result = JobResult(outputs, result["counts"], *lists)
         job = Job(**{**found, "folder": str(folder), "request": Request(**found["request"]), "result": result})
     except (OSError, ValueError, LookupError, TypeError):
         return None

@@ -2,34 +2,54 @@
 
 import json
 import os
+import shutil
 import tempfile
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from shardlens.errors import ShardlensError, system_errors
+from shardlens.storage import claims, swaps
+from shardlens.storage.flushing import flush, make_folder
 
 
-def replace_with(path: Path, content: bytes) -> None:
+def replace_with(path: Path, content: bytes, durable: bool = True) -> None:
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
     try:
         temporary.write_bytes(content)
+        with suppress(OSError):  # the old file may have been private
+            shutil.copymode(path, temporary)
+        if durable:
+            flush(temporary)
         os.replace(temporary, path)
+        if durable:
+            flush(path.parent)
     finally:
         temporary.unlink(missing_ok=True)
 
 
-def write_json(path: Path, content: Any) -> None:
-    replace_with(path, json.dumps(content, indent=1, default=str).encode())
+def as_json(content: Any) -> bytes:
+    return json.dumps(content, indent=1, default=str).encode()
 
 
-def require_free(outputs: Iterable[Path], inputs: Iterable[Path], overwrite: bool) -> None:
-    read = {os.path.realpath(path) for path in inputs}
-    taken = [path for path in outputs if os.path.lexists(path)]
+def is_taken(path: Path) -> bool:
+    return os.path.lexists(path) and not swaps.is_placeholder(path)
+
+
+def require_replaceable(taken: Iterable[Path], read: Container[str]) -> None:
+    """`read` holds the inputs' real paths."""
     for path in taken:
         if os.path.realpath(path) in read:
             raise ShardlensError(f"{path} is an input, and inputs are never changed.", "Choose another output.")
+        if path.is_dir():
+            raise ShardlensError(f"{path} is a folder.", "Choose another output.")
+
+
+def require_free(outputs: Iterable[Path], inputs: Iterable[Path], overwrite: bool) -> None:
+    taken = list(filter(is_taken, outputs))
+    require_replaceable(taken, {os.path.realpath(path) for path in inputs})
     if taken and not overwrite:
         raise ShardlensError(f"{taken[0]} already exists.", "Choose another output, or replace it with --overwrite.")
 
@@ -45,8 +65,18 @@ def require_writable(path: Path) -> None:
         raise ShardlensError(f"{path} can't be written: {error.strerror}.", "Write somewhere else.") from error
 
 
-def write_outputs(contents: Mapping[Path, bytes]) -> None:
-    with system_errors():
-        for path, content in contents.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            replace_with(path, content)
+@system_errors()
+def write_outputs(contents: Mapping[Path, bytes], stale: Sequence[Path] = ()) -> None:
+    """Files of one folder, which all change at one instant. The `stale` ones go at that instant too."""
+    paths = [*contents, *stale]
+    folder = paths[0].parent
+    make_folder(folder)
+    if len(paths) == 1:
+        return replace_with(paths[0], contents[paths[0]])
+    with claims.claimed(folder, (path.name for path in paths)) as claim:
+        drafts = {path.name: claim.place / f"draft-{number}" for number, path in enumerate(contents)}
+        for draft, content in zip(drafts.values(), contents.values(), strict=True):
+            draft.write_bytes(content)
+            flush(draft)
+        swaps.swap(folder, claim.swap_place, drafts, [path.name for path in paths if is_taken(path)])
+    return claims.tidy(folder)

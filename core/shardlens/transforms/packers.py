@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Packer:
     """Keeps the sequences as they come, in one volume."""
 
     name: str
+    is_series: ClassVar[bool] = False  # of numbered volumes, whose count is known only at the end
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -33,6 +34,15 @@ class Packer:
     def pattern(self) -> str:
         """Matches the name of every volume that it may write."""
         return re.escape(self.name)
+
+    @property
+    def stems(self) -> tuple[str, ...]:
+        """Each of those names starts with one of these."""
+        return (self.name,)
+
+    @property
+    def sure_volumes(self) -> tuple[str, ...]:
+        return (self.first_volume,)
 
     def pack(self, batch: Batch, volumes: Volumes, state: State, counts: Counter[str]) -> None:
         volumes.append(self.name, batch)
@@ -49,6 +59,7 @@ class Splitter(Packer):
     """Starts a new volume at the document boundary before `max_tokens` would be passed."""
 
     max_tokens: int
+    is_series = True
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -136,6 +147,7 @@ class NumberedRows(RowPacker):
     """`<name>-00000`, `<name>-00001` and so on."""
 
     rows_per_volume: int = 200_000
+    is_series = True
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -169,6 +181,14 @@ class ValidThenTrain(RowPacker):
     @property
     def pattern(self) -> str:
         return "(?:valid_0|train_0)"
+
+    @property
+    def stems(self) -> tuple[str, ...]:
+        return ("valid_0", "train_0")
+
+    @property
+    def sure_volumes(self) -> tuple[str, ...]:
+        return self.stems if self.valid_rows else (self.name,)
 
     def volume_of(self, row: int) -> tuple[str, int | None]:
         return ("valid_0", self.valid_rows - row) if row < self.valid_rows else (self.name, None)

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from shardlens.errors import ShardlensError
 from shardlens.formats import WRITERS
 from shardlens.formats.staged import Carried, Writer
 from shardlens.shards.batch import Batch
-from shardlens.shards.shard import Dtype
+from shardlens.shards.shard import Dtype, Shard
 from shardlens.storage import Source
 from shardlens.storage.local import LocalFile
 from shardlens.tokenizers import Tokenizer
@@ -61,7 +62,9 @@ class Output:
     carried: Carried = field(default_factory=Carried)
     records_documents: bool = True
     text_file: str | None = None
-    adopts_whole_pairs: bool = False  # skip a sound pair that another tool wrote, and redo a broken one
+    supersedes: Sequence[str] = ()  # volumes that an earlier run may have written with this one, and this run doesn't
+    adopts: Callable[[Shard], bool] | None = None  # whether another tool's pair is this output; a broken one is redone
+    may_skip_most: bool = False
     inspect: Callable[[Path, int, Pool], Inspection] | None = None  # a file and its tokens; may forbid publishing it
 
     @property
@@ -73,7 +76,7 @@ class Output:
         of_inputs = sum(member.shard.readable_tokens for member in self.members) + sum(file.size for file in self.texts)
         return of_inputs if self.own_size is None else self.own_size
 
-    @property
+    @cached_property
     def signature(self) -> str:
         """Manifests store this, so the names are fixed. Settings at their defaults are left out, so that a new
         option doesn't disown what was written without it."""
@@ -100,6 +103,17 @@ class Plan:
     check_result: bool = False
     prepare: Callable[[bool], None] = field(default=lambda may_replace: None)  # before the work
     deliver: Callable[[Sequence[Path]], Sequence[str]] = field(default=lambda files: ())  # after it; returns notes
+
+    @property
+    def folder(self) -> Path:
+        """Of all its outputs."""
+        return self.outputs[0].folder
+
+    @property
+    def is_one_whole(self) -> bool:
+        """Whether its outputs are made of the same input, as two splits or two keys are, and so used together."""
+        first, last = self.outputs[0], self.outputs[-1]
+        return first is last or (bool(first.inputs) and first.inputs == last.inputs)
 
 
 def digest(values: object) -> str:

@@ -12,6 +12,7 @@ from shardlens.shards.batch import Batch
 from shardlens.shards.columns import LABEL_DTYPE, LABELS
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Dtype
+from shardlens.storage.flushing import flush
 
 
 class Volumes:
@@ -27,6 +28,7 @@ class Volumes:
         self.folder, self.writer = folder, writer
         self._pattern = Staged(folder, dtype, writer.header_bytes, tokenizer, records_documents, carried or Carried())
         self.names: dict[str, bool] = {}  # in the order begun; True for a label shard
+        self._flushed: dict[str, tuple[int, int]] = {}
 
     def staged(self, name: str) -> Staged:
         dtype = LABEL_DTYPE if self.names.get(name) else self._pattern.dtype
@@ -71,12 +73,19 @@ class Volumes:
         if staged.count("ids") > last:
             self.append(name, Batch(np.zeros(0, staged.dtype), np.array([0]), np.array([1])))
 
-    def sizes(self) -> dict[str, int]:
-        return {file.name: file.stat().st_size for file in self.folder.iterdir()}
+    def flushed_sizes(self) -> dict[str, int]:
+        """After a crash, a file can have its size but not its bytes. So a checkpoint counts only what is flushed."""
+        now = {file.name: file.stat() for file in self.folder.iterdir()}
+        for name, status in now.items():
+            if self._flushed.get(name) != (stamp := (status.st_size, status.st_mtime_ns)):
+                flush(self.folder / name)
+                self._flushed[name] = stamp
+        flush(self.folder)
+        return {name: status.st_size for name, status in now.items()}
 
     def restore(self, names: Mapping[str, bool], sizes: Mapping[str, int]) -> bool:
         """Go back to a checkpoint, unless the files have lost some of what it counts."""
-        now = self.sizes()
+        now = {file.name: file.stat().st_size for file in self.folder.iterdir()}
         if any(now.get(name, -1) < size for name, size in sizes.items()):
             return False
         for name in now:

@@ -161,6 +161,7 @@ def plan_dolly(options: DollyOptions) -> Plan:
             own_size=None if split == "train" else 0,
             records_documents=False,
             text_file=f"{split}.jsonl",
+            supersedes=() if options.dev_num else ("valid_0",),
         )
         for split in (["valid", "train"] if options.dev_num else ["train"])
     ]

@@ -1,8 +1,10 @@
 """Yuan 2.0's `preprocess_data_yuan.py`: a sample on each line, a pair for each file."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated
 
 import numpy as np
 
@@ -11,10 +13,15 @@ from shardlens.errors import ShardlensError
 from shardlens.formats import text_files
 from shardlens.options import Option
 from shardlens.shards.batch import Batch
+from shardlens.shards.shard import Shard
+from shardlens.storage import Source
 from shardlens.tokenizers import Tokenizer
 from shardlens.transforms.packers import Packer
 from shardlens.transforms.plan import Plan
 from shardlens.transforms.recipes import common, minillm
+
+_DTYPE = np.dtype("<i4")
+_COMPARED_SAMPLES = 16  # of each later part; to encode them all would take as long as to write the pair
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,8 +44,31 @@ def _cleaned(line: common.Record) -> str:
     return text.replace("<n>", "\n").replace("▃", "").replace("[SEP]", "<sep>")
 
 
+def _samples(texts: list[str]) -> list[str]:
+    return [text for text in texts if text.strip("\n")]
+
+
 def _encode(tokenizer: Tokenizer, texts: list[str]) -> Batch:
-    return minillm.encode_with_end_mark(tokenizer, [text for text in texts if text.strip("\n")])
+    return minillm.encode_with_end_mark(tokenizer, _samples(texts))
+
+
+def _holds(file: Source, options: YuanOptions, tokenizer: Tokenizer, pair: Shard) -> bool:
+    """Whether a pair has as many samples as the file, and the same ids at its start and at places throughout."""
+    if pair.dtype != _DTYPE:
+        return False
+    seen = 0
+    for records in text_files.records_of(file, options.encoding):
+        samples = _samples(common.parsed(records, _cleaned, options.skip_bad_lines, Counter()))
+        stop = seen + len(samples)
+        if stop > pair.boundaries.count:
+            return False
+        if samples:
+            ours = _encode(tokenizer, samples[-_COMPARED_SAMPLES:] if seen else samples).rows
+            theirs = pair.sequences(stop - len(ours), stop)
+            if not (np.array_equal(ours.lengths, theirs.lengths) and np.array_equal(ours.values, theirs.values)):
+                return False
+        seen = stop
+    return seen == pair.boundaries.count
 
 
 def _chosen(data_idx: str | None, count: int) -> range:
@@ -58,16 +88,25 @@ def plan_yuan(options: YuanOptions) -> Plan:
     files = text_files.find_inputs(options.inputs, (".txt",), options.encoding)
     names = [storage.file_name(file.name) for file in files]
     chosen = _chosen(options.data_idx, len(files))
-    if twice := next((names[number] for number in chosen if names.count(names[number]) > 1), None):
+    uses = Counter(names)
+    if twice := next((names[number] for number in chosen if uses[names[number]] > 1), None):
         raise ShardlensError(
             f"Two input files are called {twice}, so their outputs would collide.", "Rename one of them."
         )
     tokenizer = tokenizers.load(options.spec())
     common.require_role(tokenizer, "eos")
-    pairs: dict[str, Any] = {"dtype": np.dtype("<i4"), "records_documents": False, "adopts_whole_pairs": True}
     outputs = [
         common.output(
-            "yuan", options, tokenizer, Packer(f"{names[n]}_document_context"), [files[n]], _cleaned, _encode, **pairs
+            "yuan",
+            options,
+            tokenizer,
+            Packer(f"{names[n]}_document_context"),
+            [files[n]],
+            _cleaned,
+            _encode,
+            dtype=_DTYPE,
+            records_documents=False,
+            adopts=partial(_holds, files[n], options, tokenizer),
         )
         for n in chosen
     ]

@@ -1,0 +1,102 @@
+"""The files that lie where an output will go, and those that would be misread beside it."""
+
+import os
+import re
+import sys
+from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from shardlens import formats, storage
+from shardlens.errors import ShardlensError
+from shardlens.jobs.provenance import record_of
+from shardlens.shards.columns import LABELS
+from shardlens.storage import files, hash_lists, manifest
+from shardlens.transforms.packers import Packer, Splitter
+from shardlens.transforms.plan import Output
+
+_INDEX_CACHE = re.compile(r"(_(train|valid|test)(_\d+)?)?_indexmap_.*\.npy")  # keyed by the shard's name alone
+
+
+class Listing:
+    """A folder, read once for all the outputs in it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._names = folder, sorted(os.listdir(folder)) if folder.is_dir() else []
+
+    def starting_with(self, *starts: str) -> Iterator[Path]:
+        for start in starts:
+            first, stop = (bisect_left(self._names, edge) for edge in (start, start + chr(sys.maxunicode)))
+            yield from (self.folder / name for name in self._names[first:stop])
+
+
+def _files_of(output: Output, volume: str) -> list[str]:
+    """The names that a volume has, or could have, in the output's format."""
+    writer = output.writer
+    return [*(volume + extension for extension in writer.extensions), manifest.name_for(volume + writer.data_extension)]
+
+
+def surely_written(output: Output) -> set[str]:
+    """A numbered series may go on beyond these."""
+    writer, volumes = output.writer, list(output.packer.sure_volumes)
+    if writer.label_shard and LABELS in output.carried.columns:
+        volumes += map(writer.label_shard, output.packer.sure_volumes)
+    unused = tuple(ending for column, ending in writer.column_files if column not in output.carried.columns)
+    names = {name for volume in volumes for name in _files_of(output, volume) if not name.endswith(unused)}
+    return names | ({output.text_file} if output.text_file else set())
+
+
+def in_the_way(output: Output, listing: Listing) -> list[Path]:
+    """What lies under the output's names, or is always read with them."""
+    writer, packer = output.writer, output.packer
+    names, starts = packer.pattern, list(packer.stems)
+    if writer.label_shard:
+        names = f"(?:{names}|{writer.label_shard(names)}|{re.escape(writer.label_shard(packer.name))})"
+        starts.append(writer.label_shard(packer.name))
+    endings = "|".join(map(re.escape, (*writer.extensions, *writer.misread_with)))
+    pattern = re.compile(rf"{names}(?:{endings})|\.?{names}{re.escape(writer.data_extension + manifest.SUFFIX)}")
+    near = listing.starting_with(*starts, *(f".{start}" for start in starts))
+    found = {path for path in near if pattern.fullmatch(path.name)}
+    return sorted(filter(files.is_taken, found | ({output.folder / output.text_file} if output.text_file else set())))
+
+
+def _read_together(output: Output, volume: str) -> Iterator[str]:
+    """The files of what is stored under a volume's name: with its labels, its pieces and its text."""
+    yield from _files_of(output, volume)
+    if record := record_of(output, volume):
+        yield from record.sizes
+    with suppress(ShardlensError):  # then it is no shard, and nothing goes with it
+        main = output.folder / (volume + output.writer.data_extension)
+        main = main if main.exists() else main.with_suffix(".idx")
+        for file in formats.open_shard(str(main), read_index=False).files if output.writer.dtypes else ():
+            yield from (name := storage.file_name(file.name), manifest.name_for(name))
+
+
+def _cut_otherwise(output: Output, command: str) -> Iterator[str]:
+    """The volumes that the same command wrote under this name, with or without --max-tokens."""
+    name = output.packer.name
+    for volume in {Packer(name).first_volume, Splitter(name, 1).first_volume} - {output.packer.first_volume}:
+        content = record.content if (record := record_of(output, volume)) else {}
+        if (content.get("command"), content.get("options", {}).get("packing", {}).get("name")) == (command, name):
+            yield from map(str, content["volumes"])
+
+
+def _derived(path: Path, listing: Listing) -> Iterator[Path]:
+    """A file's own hash, and the order of samples that a trainer has cached for it."""
+    for other in listing.starting_with(path.stem):
+        is_hash = other.name.startswith(f"{path.name}.") and hash_lists.is_list_name(other.name[len(path.name) :])
+        if is_hash or (path.suffix == ".idx" and _INDEX_CACHE.fullmatch(other.name[len(path.stem) :])):
+            yield other
+
+
+def outdated(output: Output, command: str, taken: list[Path], listing: Listing) -> list[list[Path]]:
+    """What else belongs to the output that is replaced, in groups that go or stay together."""
+    old = [output.packer.first_volume, *output.supersedes] if taken else []
+    groups = [[volume] for volume in old] + [list(_cut_otherwise(output, command))]
+    names = [{name for volume in group for name in _read_together(output, volume)} for group in groups]
+    found = [[path for name in group for path in listing.starting_with(name) if path.name == name] for group in names]
+    return [
+        sorted({path for file in group for path in (file, *_derived(file, listing)) if path.is_file()})
+        for group in (taken, *found)
+    ]

@@ -1,0 +1,97 @@
+"""The manifest that says how an output was made, and whether stored files were made so."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from shardlens import storage
+from shardlens.formats.staged import Staged
+from shardlens.jobs import released
+from shardlens.jobs import state as job_files
+from shardlens.jobs.requests import Request
+from shardlens.storage import manifest
+from shardlens.transforms.plan import Output, describe
+
+
+def record_of(output: Output, volume: str, folder: Path | None = None) -> manifest.Manifest | None:
+    return manifest.if_readable(str((folder or output.folder) / f"{volume}{output.writer.data_extension}"))
+
+
+@dataclass(frozen=True)
+class Provenance:
+    output: Output
+    request: Request
+
+    def manifest_for(
+        self,
+        staged: Staged,
+        made: Mapping[str, Path],
+        volumes: Sequence[str],
+        counts: Counter[str],
+        each: Callable[..., Iterable[str]],
+    ) -> dict[str, Any]:
+        """Of one volume, whose files are `made`. `each` maps the hashing over their blocks."""
+        output, sources = self.output, {name: storage.require(str(path)) for name, path in made.items()}
+        return {
+            "version": manifest.VERSION,
+            "shardlens": metadata.version("shardlens"),
+            "command": self.request.command,
+            "signature": output.signature,
+            "format": output.writer.name,
+            "dtype": staged.dtype.name,
+            "sequences": staged.count("ends"),
+            "tokens": staged.count("ids"),
+            "tokenizer": output.tokenizer,
+            "sources": [describe(file) for file in output.inputs],
+            "options": {**output.settings, "packing": output.packer.settings},
+            "counts": +counts,
+            "volumes": list(volumes),
+            "checksum_block_bytes": manifest.BLOCK_BYTES,
+            "files": {
+                name: {"bytes": file.size, "xxh3_64": manifest.checksums(file, each)} for name, file in sources.items()
+            },
+        }
+
+    def is_ours(self, signature: str | None, record: manifest.Manifest | None = None) -> bool:
+        """Whether the same inputs and options gave a signature, in this release or an earlier one."""
+        output, request = self.output, self.request
+        if signature is None or signature == output.signature:
+            return signature is not None
+        earlier = released.signature(output, request.command, request.options, record.content if record else {})
+        return signature == earlier and (request.command != "export" or self._was_read_alike())
+
+    def was_misread(self, signature: str) -> bool:
+        return signature != self.output.signature and released.misread(self.output, self.request.command)
+
+    def _was_read_alike(self) -> bool:
+        """An export's first signature left out --source-dtype, so only its job file can tell."""
+        options = self.request.options
+        jobs = [
+            job
+            for job in job_files.all_jobs(str(self.output.folder))
+            if job.status != "failed" and Path(job.request.options["output"]).name == Path(options["output"]).name
+        ]
+        earlier = [job for job in jobs if not job.is_active] or jobs  # this run may have replaced its file
+        return options["source_dtype"] in ([job.request.options.get("source_dtype") for job in earlier] or [None])
+
+    def is_foreign(self) -> bool:
+        """Whether a manifest is there, of other inputs or options."""
+        first = record_of(self.output, self.output.packer.first_volume)
+        return first is not None and not self.is_ours(first.signature, first)
+
+    def finished_records(self) -> list[manifest.Manifest] | None:
+        """The manifests of an earlier run with the same inputs and options, if all its files are intact."""
+        output = self.output
+        first = record_of(output, output.packer.first_volume)
+        if first is None or not self.is_ours(first.signature, first):
+            return None
+        records = [record for volume in first.content["volumes"] if (record := record_of(output, volume))]
+        for record in records:
+            for name, expected in record.checksums.items():
+                file = storage.find(str(output.folder / name))
+                if file is None or file.size != record.sizes[name] or manifest.checksums(file) != expected:
+                    return None
+        return records if len(records) == len(first.content["volumes"]) else None

@@ -1,0 +1,176 @@
+"""Survey where a plan will write: what is finished, what would be replaced or deleted, and whether it may be."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from shardlens import formats
+from shardlens.errors import ShardlensError
+from shardlens.jobs import occupants
+from shardlens.jobs.provenance import Provenance, record_of
+from shardlens.jobs.requests import Request
+from shardlens.jobs.results import JobResult, Written
+from shardlens.jobs.staging import Staging
+from shardlens.shards.shard import Shard
+from shardlens.storage import files, manifest
+from shardlens.storage.local import LocalFile
+from shardlens.transforms.plan import Output, Plan
+
+_ADD_OVERWRITE = "Choose another output, or replace it with --overwrite."
+Stamp = tuple[int, int]  # a file's size, and its time in nanoseconds
+
+
+def _stamp(path: Path) -> Stamp:
+    status = path.stat() if path.exists() else path.lstat()
+    return status.st_size, status.st_mtime_ns
+
+
+def written(output: Output, record: manifest.Manifest, status: str) -> Written:
+    paths = tuple(str(output.folder / name) for name in record.sizes)
+    name, content = output.writer.name, record.content
+    if not output.writer.dtypes:
+        return Written(paths[-1], status, name, None, content["counts"].get("documents", 0), None, paths)
+    return Written(paths[-1], status, name, record.dtype, content["sequences"], content["tokens"], paths)
+
+
+def _planned(output: Output) -> Written:
+    path = output.folder / (output.packer.first_volume + output.writer.extensions[-1])
+    return Written(str(path), "planned", output.writer.name, output.dtype.name, None, None)
+
+
+@dataclass(frozen=True)
+class Site:
+    """One output's place, as it was found."""
+
+    staging: Staging
+    finished: Sequence[Written] = ()
+    counts: Mapping[str, int] = field(default_factory=dict)  # of the run that finished it
+    leaving: Mapping[Path, Stamp] = field(default_factory=dict)
+    refusal: ShardlensError | None = None
+    notes: Sequence[str] = ()
+
+    def still_leaving(self, arriving: Iterable[str]) -> list[str]:
+        """The names to give up, with those that make a shard look complete first. Only what was surveyed may go."""
+        output = self.staging.output
+        present = list(filter(files.is_taken, {*self.leaving, *(output.folder / name for name in arriving)}))
+        if newer := [path for path in present if _stamp(path) != self.leaving.get(path)]:
+            raise ShardlensError(
+                f"{min(newer)} was written while this job ran, so nothing was replaced.",
+                "The work is kept. To replace that file, run the command again with --overwrite.",
+                passing=True,
+            )
+        return sorted((path.name for path in present), key=lambda name: not name.endswith(output.writer.extensions[-1]))
+
+
+def _whole_pair(output: Output) -> Shard | None:
+    index = output.folder / f"{output.packer.name}.idx"
+    shard = formats.open_shard(str(index)) if index.exists() else None
+    return shard if shard and shard.is_whole else None
+
+
+def _finished(provenance: Provenance, staging: Staging) -> Site | None:
+    output = provenance.output
+    if records := provenance.finished_records():
+        found = [written(output, record, "finished") for record in records]
+        misread = (
+            f"An earlier release wrote {found[0].path}, and it could misread the padding, "
+            "marks or columns of such an input. To write it again, add --overwrite."
+        )
+        notes = [misread] if provenance.was_misread(records[0].signature) else []
+        return Site(staging, found, records[0].content["counts"], notes=notes)
+    if output.adopts is None or record_of(output, output.packer.name):  # the upstream script writes no manifest
+        return None
+    if (pair := _whole_pair(output)) is None or not output.adopts(pair):
+        return None
+    adopted = replace(_planned(output), status="finished", sequences=pair.boundaries.count, tokens=pair.tokens)
+    return Site(staging, [adopted])
+
+
+def _without_consent(provenance: Provenance, staging: Staging, taken: list[Path]) -> Site:
+    """Where nothing may be replaced that is of any use."""
+    output, site = provenance.output, Site(staging, leaving={path: _stamp(path) for path in taken})
+    data = [path for path in taken if not path.name.endswith(manifest.SUFFIX)]
+    if not data:
+        return site
+    is_foreign = provenance.is_foreign()
+    if output.adopts:
+        is_altered = not is_foreign and record_of(output, output.packer.name) is not None
+        if is_altered or _whole_pair(output) is None:
+            return replace(site, notes=[f"{data[0]} is half-written or damaged, so it is written again."])
+        is_foreign = True
+    made = ", and was made from other inputs or options" if is_foreign else ""
+    return replace(site, refusal=ShardlensError(f"{data[0]} already exists{made}.", _ADD_OVERWRITE))
+
+
+def local_inputs(plan: Plan) -> list[str]:
+    shards = (file.path for output in plan.outputs for file in output.inputs if isinstance(file, LocalFile))
+    return [*dict.fromkeys(shards), *(found.spec.location for found in plan.tokenizers if found.spec.location)]
+
+
+class _Surveyor:
+    def __init__(self, plan: Plan, request: Request, asked: float | None) -> None:
+        self._request, self._asked = request, asked
+        self._listing = occupants.Listing(plan.folder)
+        self._written = {name for output in plan.outputs for name in occupants.surely_written(output)}
+        self._read = {os.path.realpath(path) for path in local_inputs(plan)}
+
+    def _of_others(self, paths: Iterable[Path], output: Output) -> set[Path]:
+        own = occupants.surely_written(output)
+        return {path for path in paths if path.name in self._written and path.name not in own}
+
+    def _with_outdated(self, output: Output, taken: list[Path]) -> dict[Path, Stamp]:
+        groups = occupants.outdated(output, self._request.command, taken, self._listing)
+        unread = (group for group in groups if self._read.isdisjoint(map(os.path.realpath, group)))
+        found = {*taken, *(path for group in unread for path in group)}
+        return {path: _stamp(path) for path in sorted(found - self._of_others(found, output))}
+
+    def site_of(self, output: Output) -> Site:
+        provenance = Provenance(output, self._request)
+        staging, found = Staging(provenance), occupants.in_the_way(output, self._listing)
+        taken = sorted(set(found) - self._of_others(found, output) - set(staging.strays()))
+        files.require_replaceable(taken, self._read)
+        newer: list[Path] = []
+        if self._request.overwrite:
+            leaving = self._with_outdated(output, taken)
+            newer = [path for path, (_, time) in leaving.items() if self._asked and time / 1e9 > self._asked]
+            if not newer:
+                return Site(staging, leaving=leaving)
+        site = _finished(provenance, staging) or _without_consent(provenance, staging, taken)
+        if site.refusal and newer:
+            refusal = ShardlensError(
+                f"{newer[0]} is newer than this job, so the job's --overwrite does not cover it.",
+                "To replace it all the same, run the job's command again.",
+            )
+            return replace(site, refusal=refusal)
+        return replace(site, leaving=self._with_outdated(output, taken)) if site.refusal else site
+
+
+def survey(plan: Plan, request: Request, asked: float | None = None) -> list[Site]:
+    """Changes nothing. For a job that was `asked` for earlier, --overwrite covers only what was there by then."""
+    return list(map(_Surveyor(plan, request, asked).site_of, plan.outputs))
+
+
+def require_allowed(sites: Sequence[Site]) -> None:
+    for site in sites:
+        if site.refusal:
+            raise site.refusal
+
+
+def forecast(plan: Plan, sites: Sequence[Site]) -> JobResult:
+    """What a run would do."""
+    replaced, deleted, notes = list[str](), list[str](), [*plan.notes]
+    for site in sites:
+        output = site.staging.output
+        sure = occupants.surely_written(output)
+        replaced += (str(path) for path in site.leaving if path.name in sure)
+        deleted += (others := [str(path) for path in site.leaving if path.name not in sure])
+        notes += site.notes
+        if site.refusal:
+            notes.append(f"The run would be refused: {site.refusal}")
+        if others and output.packer.is_series:
+            notes.append("An old numbered file is listed as deleted, though the new series may reach its number.")
+    outputs = tuple(item for site in sites for item in site.finished or [_planned(site.staging.output)])
+    counts = sum((Counter(site.counts) for site in sites), Counter[str]())
+    return JobResult(outputs, dict(counts), tuple(dict.fromkeys(notes)), tuple(replaced), tuple(deleted))
