@@ -25,7 +25,7 @@ _MODULES = (  # in the order in which they may claim a file
     "flat",
 )
 FORMATS: tuple[Format, ...] = tuple(import_module(f"{__name__}.{name}").FORMAT for name in _MODULES)
-WRITERS = {format.writer.name: format.writer for format in FORMATS if format.writer}
+WRITERS = {writer.name: writer for format in FORMATS for writer in format.writers}
 EXTENSIONS = tuple(dict.fromkeys(extension for format in FORMATS for extension in format.extensions))
 SIDECARS = {format.extensions[0] + suffix: suffix for format in FORMATS for suffix in format.sidecars}
 

@@ -91,4 +91,4 @@ _WRITER = Writer(
     ("documents", LOSS_MASK),
     column_files=((LOSS_MASK, ".ds.loss"),),
 )
-FORMAT = Format(_read, (".ds",), claims=lambda file: file.has_extension(".ds"), sidecars=_SIDECARS, writer=_WRITER)
+FORMAT = Format(_read, (".ds",), claims=lambda file: file.has_extension(".ds"), sidecars=_SIDECARS, writers=(_WRITER,))

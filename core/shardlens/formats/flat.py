@@ -100,4 +100,4 @@ def _finish(staged: Staged) -> dict[str, Path]:
 _WRITER = Writer(
     "flat", (".bin",), _finish, ("uint16", "uint32", "int32", "int64", "uint8"), misread_with=(".idx", ".csv.gz")
 )
-FORMAT = Format(_read, (".bin", ".npy"), claims=lambda file: True, writer=_WRITER)
+FORMAT = Format(_read, (".bin", ".npy"), claims=lambda file: True, writers=(_WRITER,))

@@ -37,4 +37,4 @@ class Format:
     magics: tuple[bytes, ...] = ()
     claims: Callable[[File], bool] = lambda file: False  # a file that starts with no format's magic
     sidecars: tuple[str, ...] = ()  # what its other files add to the shard's name
-    writer: Writer | None = None
+    writers: tuple[Writer, ...] = ()

@@ -42,4 +42,4 @@ def _finish(staged: Staged) -> dict[str, Path]:
 _WRITER = Writer(
     "llmc", (".bin",), _finish, tuple(_MAGIC_AND_VERSION), header_bytes=_HEADER_BYTES, misread_with=(".idx",)
 )
-FORMAT = Format(_read, (".bin",), tuple(_DTYPES), writer=_WRITER)
+FORMAT = Format(_read, (".bin",), tuple(_DTYPES), writers=(_WRITER,))

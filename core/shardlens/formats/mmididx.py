@@ -5,6 +5,7 @@ import struct
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -53,7 +54,7 @@ def _is_fairseq(index: Source, count: int) -> bool:
 def _layout(fairseq: bool, multimodal: bool, dtype: Dtype, lacks_documents: bool) -> Layout:
     if fairseq:
         refusal = "it has fairseq's index ('buffer is smaller than requested size')"
-        return replace(_LAYOUT, dialect="fairseq", refusal=refusal)
+        return replace(_LAYOUT, dialect="fairseq", rewritten_as="fairseq", refusal=refusal)
     layout = replace(_LAYOUT, dialect="megatron-multimodal" if multimodal else "megatron")
     if dtype.name in ("uint32", "uint64"):
         return replace(layout, refusal=f"it has no dtype code for {dtype.name} ('is not a valid DType')")
@@ -163,20 +164,29 @@ def _read(file: File) -> Shard:
     return replace(shard, columns=(*shard.columns, column), files=(*shard.files, *labels.files))
 
 
-def _finish(staged: Staged) -> dict[str, Path]:
+def _write_sequences(out: BinaryIO, staged: Staged, more_header: bytes = b"") -> None:
+    out.write(_START.pack(MAGIC, 1, pairs.code_of_dtype(staged.dtype), staged.count("ends")) + more_header)
+    for lengths, _ in staged.sequences():
+        if lengths.max() > np.iinfo(_I4).max:
+            raise ShardlensError(
+                f"A sequence of {lengths.max():,} tokens is more than this index can describe.",
+                "Name the end mark with --eos so that it can be cut into documents, or use another format.",
+            )
+        out.write(lengths.astype(_I4).data)
+    for lengths, ends in staged.sequences():
+        out.write(((ends - lengths) * staged.dtype.itemsize).astype(_I8).data)
+
+
+def _finish_fairseq(staged: Staged) -> dict[str, Path]:
+    with staged.file("idx").open("wb") as out:
+        _write_sequences(out, staged)
+    return {".bin": staged.file("ids"), ".idx": staged.file("idx")}
+
+
+def _finish_megatron(staged: Staged) -> dict[str, Path]:
     documents = staged.count("documents") if staged.records_documents else 0
     with staged.file("idx").open("wb") as out:
-        out.write(_START.pack(MAGIC, 1, pairs.code_of_dtype(staged.dtype), staged.count("ends")))
-        out.write(struct.pack("<Q", documents + 1))
-        for lengths, _ in staged.sequences():
-            if lengths.max() > np.iinfo(_I4).max:
-                raise ShardlensError(
-                    f"A sequence of {lengths.max():,} tokens is more than this index can describe.",
-                    "Name the end mark with --eos so that it can be cut into documents, or use another format.",
-                )
-            out.write(lengths.astype(_I4).data)
-        for lengths, ends in staged.sequences():
-            out.write(((ends - lengths) * staged.dtype.itemsize).astype(_I8).data)
+        _write_sequences(out, staged, struct.pack("<Q", documents + 1))
         out.write(bytes(8))
         for ends in staged.chunks("documents") if documents else ():
             out.write(ends.astype(_I8).data)
@@ -185,12 +195,19 @@ def _finish(staged: Staged) -> dict[str, Path]:
     return {".bin": staged.file("ids"), ".idx": staged.file("idx")}
 
 
-_WRITER = Writer(
+_MEGATRON = Writer(
     "megatron",
     (".bin", ".idx"),
-    _finish,
+    _finish_megatron,
     ("uint16", "int32", "int64", "int16", "uint8", "int8"),
     ("sequences", "documents", "modes", LABELS),
     label_shard=_labels_name,
 )
-FORMAT = Format(_read, (".idx", ".bin"), (MAGIC,), partial(pairs.is_cut_magic, MAGIC), writer=_WRITER)
+_FAIRSEQ = replace(
+    _MEGATRON,
+    name="fairseq",
+    finish=_finish_fairseq,
+    dtypes=(*_MEGATRON.dtypes, "uint32"),
+    holds=("sequences", LABELS),
+)
+FORMAT = Format(_read, (".idx", ".bin"), (MAGIC,), partial(pairs.is_cut_magic, MAGIC), writers=(_MEGATRON, _FAIRSEQ))

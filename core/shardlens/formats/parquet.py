@@ -147,4 +147,4 @@ def _finish(staged: Staged) -> dict[str, Path]:
 
 _DTYPES = ("int32", "int64", "uint16", "uint32", "int16", "uint8")
 _WRITER = Writer("parquet", (".parquet",), _finish, _DTYPES, ("sequences", "any column"))
-FORMAT = Format(_read, (".parquet",), (MAGIC,), writer=_WRITER)
+FORMAT = Format(_read, (".parquet",), (MAGIC,), writers=(_WRITER,))

@@ -18,6 +18,7 @@ MAGIC = b"TNTIDX\0\0"
 _START = struct.Struct("<8s5Q")  # magic, version, dtype code, width, sequences, size entries
 _I8 = np.dtype("<i8")
 _LAYOUT = Layout("tntidx", refusal="it has the older TNTIDX index, which Megatron-LM dropped in 2023")
+_FAIRSEQ = replace(_LAYOUT, dialect="fairseq", rewritten_as="fairseq", id_offset=1)
 
 
 def _read_index(index: Source) -> Shard:
@@ -42,7 +43,7 @@ def _read_index(index: Source) -> Shard:
     tokens = starts.at(count) if len(starts) > count else None
     shard = Shard(
         index.name,
-        replace(_LAYOUT, dialect="megatron") if documents else replace(_LAYOUT, dialect="fairseq", id_offset=1),
+        replace(_LAYOUT, dialect="megatron") if documents else _FAIRSEQ,
         (Column(index, dtype),),
         (index,),
         tokens,

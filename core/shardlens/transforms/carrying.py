@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from shardlens.errors import ShardlensError
+from shardlens.formats import WRITERS
 from shardlens.formats.staged import Carried, Writer
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import IGNORED_LABEL, LABEL_DTYPE, LABELS, LOSS_MASK
@@ -67,6 +68,17 @@ def losses(writer: Writer, shards: Sequence[Shard], carried: Carried) -> Iterato
     why = "the inputs don't all have them alike" if "any column" in writer.holds else f"{writer.name} can't hold them"
     if lost:
         yield f"These columns are left out, since {why}: {', '.join(lost)}."
+
+
+def other_dialect(writer: Writer, shards: Sequence[Shard]) -> Iterator[str]:
+    """Two writers can give files of the same names, each of which only its own trainer reads."""
+    indexed = (shard.layout.rewritten_as for shard in shards if shard.files[0].name.lower().endswith(".idx"))
+    for name in sorted(set(indexed) - {writer.name}):
+        if WRITERS[name].extensions == writer.extensions:
+            yield (
+                f"The source's index is in {name}'s dialect, and the output's is in {writer.name}'s: the source's "
+                f"trainer can't read it. For that trainer, use convert with --format {name}."
+            )
 
 
 def needed(shard: Shard, carried: Carried) -> Shard:

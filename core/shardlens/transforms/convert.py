@@ -111,6 +111,7 @@ def plan_convert(
         shards = [member.shard for member in group]
         carried = carrying.carried_by(writer, shards)
         notes += [*_losses(group, writer), *carrying.losses(writer, shards, carried)]
+        notes += carrying.other_dialect(writer, shards)
         written = parse_dtype(dtype) if dtype else default_dtype([shard.dtype for shard in shards], writer)
         outputs.append(
             Output(
