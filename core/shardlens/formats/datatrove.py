@@ -28,7 +28,7 @@ def _with_metadata(shard: Shard, metadata: Source, keep_dtype: bool) -> Shard:
     match = re.match(r"(.*?)(?:\|\d)??(?:\|([24]))?\s*\n\s*(\d{1,18})(?:\s|$)", text)
     if match is None:
         return shard.with_defect(pairs.inconsistent(metadata, "does not hold a tokenizer's name and a token count"))
-    name, id_width, tokens = match[1], match[2], int(match[3])
+    name, id_width, tokens = match[1], match[2] or (2 if match[1] == _NO_NAME else None), int(match[3])
     if id_width and not keep_dtype:
         shard = replace(shard, width_evidence=None).with_ids(dtype=np.dtype(f"<u{id_width}"))
     shard = replace(shard, stated_tokenizer=None if name == _NO_NAME else name)
@@ -77,8 +77,9 @@ def _finish(staged: Staged) -> dict[str, Path]:
         for _, ends in staged.sequences():
             out.write(ends.astype("<u8").data)
     id_width, tokens = staged.dtype.itemsize, staged.count("ids")
-    name = staged.tokenizer or f"{_NO_NAME}|{id_width}"
-    staged.file("metadata").write_text(f"{name}|{id_width}\n{tokens}\n{_for_people(tokens)}", encoding="utf-8")
+    # Readers take a line with no bar for two bytes, and nanotron then gets the tokenizer from its own configuration.
+    first_line = f"{staged.tokenizer or _NO_NAME}|{id_width}" if staged.tokenizer or id_width != 2 else _NO_NAME
+    staged.file("metadata").write_text(f"{first_line}\n{tokens}\n{_for_people(tokens)}", encoding="utf-8")
     kinds = {".ds.loss": column_kind(LOSS_MASK), ".ds.metadata": "metadata", ".ds.index": "index", ".ds": "ids"}
     return {extension: staged.file(kind) for extension, kind in kinds.items() if staged.file(kind).exists()}
 
@@ -88,7 +89,7 @@ _WRITER = Writer(
     (".ds.loss", ".ds.metadata", ".ds.index", ".ds"),
     _finish,
     ("uint16", "uint32"),
-    ("documents", LOSS_MASK),
+    ("documents", "tokenizer", LOSS_MASK),
     column_files=((LOSS_MASK, ".ds.loss"),),
 )
 FORMAT = Format(_read, (".ds",), claims=lambda file: file.has_extension(".ds"), sidecars=_SIDECARS, writers=(_WRITER,))

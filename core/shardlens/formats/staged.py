@@ -91,7 +91,7 @@ class Writer:
     extensions: tuple[str, ...]
     finish: Callable[[Staged], dict[str, Path]]
     dtypes: tuple[str, ...] = ()  # none for text
-    holds: tuple[str, ...] = ()  # of "sequences", "documents", "modes", LABELS, LOSS_MASK and "any column"
+    holds: tuple[str, ...] = ()  # of "sequences", "documents", "modes", "tokenizer", LABELS, LOSS_MASK and "any column"
     header_bytes: int = 0
     label_shard: Callable[[str], str] | None = None  # its name, where labels go into a shard of their own
     column_files: tuple[tuple[str, str], ...] = ()  # each column that has a file of its own, and its extension

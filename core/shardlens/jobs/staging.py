@@ -16,6 +16,7 @@ from shardlens.shards.batch import Batch
 from shardlens.storage import files, manifest
 from shardlens.storage.flushing import flush
 from shardlens.storage.swaps import HIDDEN
+from shardlens.transforms import tokenizer_names
 from shardlens.transforms.volumes import Volumes
 
 VERSION = 2  # of a checkpoint; version 1 counted parts
@@ -37,7 +38,7 @@ class Staging:
         self.counts: Counter[str] = Counter()
         self._packing: dict[str, Any] = {}
         self._renames: list[tuple[str, str]] | None = None
-        name = output.tokenizer["name"] if output.tokenizer else None
+        name = tokenizer_names.in_metadata(output.tokenizer) if "tokenizer" in output.writer.holds else None
         self._volumes = Volumes(
             self._root / "volumes", output.writer, output.dtype, name, output.records_documents, output.carried
         )

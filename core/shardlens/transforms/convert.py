@@ -15,7 +15,7 @@ from shardlens.formats.staged import Carried, Writer
 from shardlens.shards.batch import Batch
 from shardlens.shards.shard import Dtype, parse_dtype, sentinel_of
 from shardlens.tokenizers.identification.ranking import same_text
-from shardlens.transforms import carrying
+from shardlens.transforms import carrying, tokenizer_names
 from shardlens.transforms.inputs import Inputs, recorded_tokenizer
 from shardlens.transforms.packers import Packer, Splitter
 from shardlens.transforms.plan import Output, Plan, Task
@@ -111,7 +111,8 @@ def plan_convert(
         shards = [member.shard for member in group]
         carried = carrying.carried_by(writer, shards)
         notes += [*_losses(group, writer), *carrying.losses(writer, shards, carried)]
-        notes += carrying.other_dialect(writer, shards)
+        tokenizer = recorded_tokenizer(shards[0], group[0].stated)
+        notes += [*carrying.other_dialect(writer, shards), *tokenizer_names.caveats(writer, tokenizer)]
         written = parse_dtype(dtype) if dtype else default_dtype([shard.dtype for shard in shards], writer)
         outputs.append(
             Output(
@@ -122,7 +123,7 @@ def plan_convert(
                 tasks=partial(_tasks, group, written, writer, carried),
                 part_size=PART_TOKENS,
                 settings=inputs.settings(group),
-                tokenizer=recorded_tokenizer(shards[0], group[0].stated),
+                tokenizer=tokenizer,
                 members=group,
                 carried=carried,
             )
