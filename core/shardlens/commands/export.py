@@ -18,7 +18,10 @@ def export(
     output: Annotated[
         arguments.Prefix,
         Option(
-            "A .jsonl or .parquet file.", metavar="FILE", label="Output", placeholder="train.jsonl or train.parquet"
+            "A .jsonl, .parquet or .txt file.",
+            metavar="FILE",
+            label="Output",
+            placeholder="train.jsonl or train.parquet",
         ),
     ],
     tokenizer: arguments.Tokenizer = None,
@@ -30,7 +33,7 @@ def export(
 ) -> Planner:
     """Write the documents as text, without their boundary tokens.
 
-    Each is under the key `text`.
+    Each is under the key `text`; in plain text, a blank line follows each.
     """
     inputs = Inputs(as_list(paths), tokenizers.spec_of(as_name(tokenizer), eos=eos), source_dtype, force)
     return partial(plan_export, inputs, as_name(output))

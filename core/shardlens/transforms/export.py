@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from shardlens import tokenizers
+from shardlens import formats, tokenizers
 from shardlens.dataset import parts
 from shardlens.dataset.decoding import document_texts
 from shardlens.dataset.members import Member
@@ -26,18 +26,25 @@ from shardlens.transforms.plan import Output, Plan, Task
 
 PART_TOKENS = 1 << 20  # some 4 MB of text, held in several forms
 _ROW_GROUP_BYTES = 1 << 25
+_PLAIN_TEXT = (".txt", ".text")
+_OTHER_KINDS = {  # whose readers would choke on JSON lines, or take them for ids
+    *formats.EXTENSIONS,
+    *formats.SIDECARS.values(),
+    *(".gz", ".zst", ".zstd", ".bz2", ".xz", ".zip", ".tar", ".csv", ".tsv", ".arrow", ".npz"),
+} - {".parquet"}
 
 
-def _export_part(part: parts.Part, spec: TokenizerSpec) -> Batch:
+def _export_part(part: parts.Part, spec: TokenizerSpec, plain: bool) -> Batch:
     counts: Counter[str] = Counter()
     texts = document_texts(parts.whole_documents(part), tokenizers.load(spec), part.conventions, counts)
-    lines = "".join(json.dumps({"text": text}, ensure_ascii=False) + "\n" for text in texts)
+    lines = "".join(f"{text}\n\n" if plain else json.dumps({"text": text}, ensure_ascii=False) + "\n" for text in texts)
     counts["documents"] += len(texts)
     return replace(Batch.of(Ragged.of_lists([])), text=lines.encode(), counts=counts)
 
 
-def _tasks(members: Sequence[Member], spec: TokenizerSpec) -> Iterator[Task]:
-    return (Task(segment.parts, partial(_export_part, spec=spec)) for segment in parts.text_segments(members))
+def _tasks(members: Sequence[Member], spec: TokenizerSpec, plain: bool) -> Iterator[Task]:
+    work = partial(_export_part, spec=spec, plain=plain)
+    return (Task(segment.parts, work) for segment in parts.text_segments(members))
 
 
 def _as_lines(extension: str, staged: Staged) -> dict[str, Path]:
@@ -59,28 +66,33 @@ def _as_parquet(extension: str, staged: Staged) -> dict[str, Path]:
 
 def plan_export(inputs: Inputs, output: str, pool: Pool, quick: bool) -> Plan:
     path = plan.local_path(output)
-    if plan.is_folder(output) or path.suffix.lower() in (".gz", ".zst", ".csv"):
-        raise ShardlensError(f"export can't write {output}.", "Name a .jsonl or .parquet file.")
+    if plan.is_folder(output) or path.suffix.lower() in _OTHER_KINDS:
+        raise ShardlensError(
+            f"export writes text, and {output} is not a name for that.",
+            "Name a .jsonl, .parquet or .txt file. To write ids in another layout, use convert.",
+        )
     first, *others = inputs.dataset.members
     inputs.require_healthy([first], pool, quick)
     tokenizer = first.tokenizer
     members = [first, *(replace(member, spec=replace(inputs.spec, name=tokenizer.name)) for member in others)]
     inputs.require_healthy(members[1:], pool, quick)
-    is_parquet = path.suffix.lower() == ".parquet"
+    is_parquet, is_plain = path.suffix.lower() == ".parquet", path.suffix.lower() in _PLAIN_TEXT
     writer = Writer("text", (path.suffix,), partial(_as_parquet if is_parquet else _as_lines, path.suffix))
     notes = inputs.notes
     if first.stated is None:
         notes.append(f"Decoded with {tokenizer.name}, identified from the ids.")
     if tokenizer.engine.lossy:
         notes.append(f"{tokenizer.name} is lossy by nature: the text lacks the spacing or case that it dropped.")
+    if is_plain:
+        notes.append("A blank line follows each document, and may also occur in one. A .jsonl file keeps them apart.")
     written = Output(
         folder=path.parent,
         writer=writer,
         dtype=np.dtype("u1"),
         packer=Packer(path.stem),
-        tasks=partial(_tasks, members, tokenizer.spec),
+        tasks=partial(_tasks, members, tokenizer.spec, is_plain),
         part_size=PART_TOKENS,
-        settings=inputs.settings(members),
+        settings=inputs.settings(members) | ({"plain_text": True} if is_plain else {}),
         members=members,
         tokenizer=plan.describe_tokenizer(tokenizer),
     )
