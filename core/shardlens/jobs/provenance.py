@@ -20,6 +20,16 @@ def record_of(output: Output, volume: str, folder: Path | None = None) -> manife
     return manifest.if_readable(str((folder or output.folder) / f"{volume}{output.writer.data_extension}"))
 
 
+def _with_relative_paths(value: Any, folder: Path) -> Any:
+    """Inputs are described by their `path`, and tokenizers by their `name`."""
+    if not isinstance(value, Mapping):
+        return value
+    return {
+        key: manifest.relative(item, folder) if key in ("path", "name") else _with_relative_paths(item, folder)
+        for key, item in value.items()
+    }
+
+
 @dataclass(frozen=True)
 class Provenance:
     output: Output
@@ -44,9 +54,9 @@ class Provenance:
             "dtype": staged.dtype.name,
             "sequences": staged.count("ends"),
             "tokens": staged.count("ids"),
-            "tokenizer": output.tokenizer,
-            "sources": [describe(file) for file in output.inputs],
-            "options": {**output.settings, "packing": output.packer.settings},
+            "tokenizer": _with_relative_paths(output.tokenizer, output.folder),
+            "sources": [_with_relative_paths(describe(file), output.folder) for file in output.inputs],
+            "options": {**_with_relative_paths(output.settings, output.folder), "packing": output.packer.settings},
             "counts": +counts,
             "volumes": list(volumes),
             "checksum_block_bytes": manifest.BLOCK_BYTES,

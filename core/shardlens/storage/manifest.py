@@ -1,13 +1,15 @@
 """The record that lies beside every shard that shardlens writes."""
 
 import json
+import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import xxhash
 
-from shardlens import storage
+from shardlens import storage, wording
 from shardlens.errors import ShardlensError
 from shardlens.storage import Source
 from shardlens.storage.source import Array
@@ -43,6 +45,22 @@ def name_for(data_name: str) -> str:
     return ("" if data_name.endswith((".bin", ".ds")) else ".") + data_name + SUFFIX
 
 
+def relative(path: str, folder: Path) -> str:
+    """A local path as a manifest in that folder holds it. Manifests get published, so none is absolute."""
+    if not os.path.isabs(path):
+        return path
+    found = os.path.relpath(storage.real_place(path), os.path.realpath(folder))
+    return found if found.startswith("../") else f"./{found}"  # as no Hub id or catalogue name starts
+
+
+def _resolved(name: str, data_path: str) -> str:
+    if not name.startswith(("./", "../")):
+        return name
+    if storage.is_url(data_path):
+        return wording.without_secrets(storage.sibling(data_path, name))
+    return os.path.normpath(storage.sibling(storage.real_place(data_path), name))
+
+
 def read(data_path: str) -> Manifest | None:
     """The manifest beside a data file: `train.bin.shardlens.json` for `train.bin`."""
     source = storage.find_optional(storage.sibling(data_path, name_for(storage.file_name(data_path))))
@@ -52,11 +70,12 @@ def read(data_path: str) -> Manifest | None:
         content = json.loads(source.head(_LARGEST))
         if content["version"] > VERSION:
             raise ShardlensError(f"{source.name} is from a newer shardlens.", "Upgrade shardlens.")
-        tokenizer = content["tokenizer"] or {}
+        if tokenizer := content["tokenizer"] or {}:
+            tokenizer["name"] = _resolved(str(tokenizer["name"]), data_path)
         return Manifest(
             source.name,
             str(content["signature"]),
-            str(tokenizer["name"]) if tokenizer else None,
+            tokenizer.get("name"),
             tokenizer.get("hash"),
             str(content["dtype"]),
             {name: int(file["bytes"]) for name, file in content["files"].items()},

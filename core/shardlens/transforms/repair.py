@@ -233,7 +233,8 @@ def _inspect(cases: Sequence[Case], repeated: int, force: bool, path: Path, toke
     """The whole output, under the same claims as its source. `repeated` tokens went, but their text stays."""
     if not force:
         _require_most_kept(cases, tokens and tokens + repeated)
-    settings = replace(cases[0].settings, quick=False, dtype_given=False, trust_index=False, roles=())
+    stated = cases[0].stated  # the output's manifest leads to the tokenizer only from its final place
+    settings = replace(cases[0].settings, stated=stated, quick=False, dtype_given=False, trust_index=False, roles=())
     result, readable = examined(formats.open_shard(str(path)), pool, settings), sum(map(losses.readable_tokens, cases))
     if result.errors:
         raise ShardlensError(
