@@ -41,4 +41,7 @@ def main() -> None:
         page.run()
 
 
-app = st.App(main, middleware=[Middleware(server.RequireToken)])
+app = st.App(
+    main,
+    middleware=[Middleware(server.UnderBasePath), Middleware(server.KnownHostsOnly), Middleware(server.RequireToken)],
+)

@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 from contextlib import contextmanager
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -17,18 +17,16 @@ expect.set_options(timeout=TIMEOUT)
 
 @contextmanager
 def running_app(*words, port=None):
-    """Yields the URL that it printed."""
-    process = processes.start(
-        "app",
-        "--port",
-        port or servers.free_port(),
-        "--no-browser",
-        *words,
-        stdout=subprocess.PIPE,
-        text=True,
-    )
-    try:
+    """Yields the first URL that it printed."""
+    with app_process("--port", port or servers.free_port(), *words) as process:
         yield next(line.strip() for line in process.stdout if line.startswith("http"))
+
+
+@contextmanager
+def app_process(*words, **options):
+    process = processes.start("app", "--no-browser", *words, stdout=subprocess.PIPE, text=True, **options)
+    try:
+        yield process
     finally:
         process.kill()
         process.communicate()
@@ -41,20 +39,27 @@ def chromium():
         pytest.skip("chromium is not on PATH")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
-            executable_path=path, args=["--disable-background-networking", "--disable-component-update"]
+            executable_path=path,
+            args=[
+                "--disable-background-networking",
+                "--disable-component-update",
+                "--no-proxy-server",
+                "--host-resolver-rules=MAP *.test 127.0.0.1",
+            ],
         )
         yield browser
         browser.close()
 
 
 class Visitor:
-    def __init__(self, browser, url, scheme="light"):
+    def __init__(self, browser, url, scheme="light", signed_in=True):
         self.page = browser.new_context(viewport={"width": 1366, "height": 860}, color_scheme=scheme).new_page()
         self.page.set_default_timeout(TIMEOUT)
-        self.home, self.requests = f"http://{urlsplit(url).netloc}", []
+        self.home, self.requests = url.partition("?")[0].rstrip("/"), []
         self.expects_refusal = False
         self.page.on("request", lambda request: self.requests.append(request.url))
-        self.page.request.get(url)
+        if signed_in:
+            self.page.request.get(url)
 
     def open(self, name="", **params):
         query = {key: value if isinstance(value, list) else str(value) for key, value in params.items()}

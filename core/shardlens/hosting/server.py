@@ -11,11 +11,21 @@ from shardlens import storage, tokenizers
 from shardlens.dataset import discovery
 from shardlens.errors import ShardlensError, system_errors
 from shardlens.hosting.access import RequireToken
+from shardlens.hosting.proxies import KnownHostsOnly, UnderBasePath
 from shardlens.storage import absolute
 from shardlens.tokenizers.catalogue import CATALOGUE
 from shardlens.transforms.plan import describe
 
-__all__ = ["RequireToken", "absolute", "in_background", "listing", "stamp", "tokenizer_names"]
+__all__ = [
+    "KnownHostsOnly",
+    "RequireToken",
+    "UnderBasePath",
+    "absolute",
+    "in_background",
+    "listing",
+    "stamp",
+    "tokenizer_names",
+]
 
 Result = TypeVar("Result")
 _MOST_KEPT = 24  # results; enough for every page of a few tabs
