@@ -1,5 +1,7 @@
 """Carry out a plan: the same parts and the same code on threads and on a cluster."""
 
+import math
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -26,6 +28,7 @@ from shardlens.tokenizers.identification.profiles import Profile
 from shardlens.transforms.plan import Plan
 
 _MOST_HASHERS = 8  # more would only wait for the disk
+_CHECKPOINT_SECONDS = 0.5
 
 
 def _nothing() -> None:
@@ -46,7 +49,7 @@ class _Run:
         self._opened: list[int] = []
         self._waiting: list[int] = []  # assembled, and not yet in place
         self._total = sum(site.staging.output.size for site in self._sites.values())
-        self._done = 0
+        self._done, self._saved = 0, -math.inf
         self._queue: deque[tuple[int, int, tuple[int, int]]] = deque()  # of each part under way: output, size, end
 
     def _remaining(self, staged: Staging) -> Iterator[tuple[tuple[int, int], int, Callable[[], Batch]]]:
@@ -115,6 +118,9 @@ class _Run:
                     self._publish([number])
             elif staged.wants_more:
                 staged.append(handover.collected(result), end)
+                if time.monotonic() - self._saved > _CHECKPOINT_SECONDS:
+                    staged.checkpoint()
+                    self._saved = time.monotonic()
             self._done += size
             self._progress(min(self._done, self._total), self._total)
 

@@ -1,10 +1,8 @@
 """One output on its way to disk, out of sight: its checkpoints, and its files under their final names."""
 
 import json
-import math
 import os
 import shutil
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -20,7 +18,6 @@ from shardlens.transforms import tokenizer_names
 from shardlens.transforms.volumes import Volumes
 
 VERSION = 2  # of a checkpoint; version 1 counted parts
-_CHECKPOINT_SECONDS = 0.5
 
 
 class Staging:
@@ -32,7 +29,6 @@ class Staging:
         self.name = output.packer.name + output.writer.data_extension
         self._root = output.folder / HIDDEN / self.name
         self._state_file = self._root / "state.json"
-        self._saved = -math.inf
         self.position = (0, 0)  # the task, and the place in its input, up to which all is written
         self.notes: list[str] = []
         self.counts: Counter[str] = Counter()
@@ -109,7 +105,7 @@ class Staging:
         shutil.rmtree(self.parts_folder, ignore_errors=True)
         self.parts_folder.mkdir(exist_ok=True)
 
-    def _checkpoint(self) -> None:
+    def checkpoint(self) -> None:
         state = {
             "version": VERSION,
             "signature": self.output.signature,
@@ -121,14 +117,11 @@ class Staging:
             "renames": self._renames,
         }
         files.replace_with(self._state_file, files.as_json(state))
-        self._saved = time.monotonic()
 
     def append(self, batch: Batch, position: tuple[int, int]) -> None:
         self.output.packer.pack(batch, self._volumes, self._packing, self.counts)
         self.counts.update(batch.counts)
         self.position = position
-        if time.monotonic() - self._saved > _CHECKPOINT_SECONDS:
-            self._checkpoint()
 
     def _finish_volume(self, name: str, hashers: ThreadPoolExecutor) -> list[tuple[str, str]]:
         output, staged = self.output, self._volumes.staged(name)
@@ -152,7 +145,7 @@ class Staging:
                 per_volume = [self._finish_volume(name, hashers) for name in list(self._volumes.names)]
             last = [made[-1] for made in per_volume[::-1]]
             self._renames = [rename for made in per_volume for rename in made[:-1]] + last
-            self._checkpoint()
+            self.checkpoint()
         self.assembled.mkdir(exist_ok=True)
         for staged, final in self._renames:
             if (self._volumes.folder / staged).exists():
