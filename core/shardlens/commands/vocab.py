@@ -19,6 +19,7 @@ from shardlens.tokenizers.vocab import diagnosis, training
 from shardlens.tokenizers.vocab.repair import repaired_pieces
 from shardlens.transforms.plan import is_folder, local_path
 
+_READ_WITH_A_TOKENIZER = ("special_tokens_map.json", "added_tokens.json")  # by transformers
 VocabFile = Annotated[PathLike, Option("A vocab.txt.", metavar="FILE", positional=True)]
 
 
@@ -122,7 +123,9 @@ def vocab_train(
     for batch in batches():
         ids = engine.encode(batch, parse_specials=False).values
         tokens, unknown = tokens + len(ids), unknown + int((ids == engine.roles.unk).sum())
-    files.write_outputs({folder / name: content.encode() for name, content in contents.items()})
+    stale = [path for name in _READ_WITH_A_TOKENIZER if overwrite and (path := folder / name).is_file()]
+    files.write_outputs({folder / name: content.encode() for name, content in contents.items()}, stale)
     notes = [f"The alphabet alone needs more than {vocab_size:,} pieces."] if engine.size > vocab_size else []
+    notes += [f"Deleted {path}, which would have been read with the new tokenizer." for path in stale]
     written = tuple(str(folder / name) for name in names)
     return VocabResult(written, engine.size, tuple(notes), round(unknown / max(tokens, 1), 6))
