@@ -2,25 +2,21 @@
 
 import json
 import os
-import shutil
 import tempfile
 import uuid
 from collections.abc import Container, Iterable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from shardlens.errors import ShardlensError, system_errors
 from shardlens.storage import claims, swaps
-from shardlens.storage.flushing import flush, make_folder
+from shardlens.storage.flushing import flush
 
 
 def replace_with(path: Path, content: bytes, durable: bool = True) -> None:
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
     try:
         temporary.write_bytes(content)
-        with suppress(OSError):  # the old file may have been private
-            shutil.copymode(path, temporary)
         if durable:
             flush(temporary)
         os.replace(temporary, path)
@@ -70,13 +66,10 @@ def write_outputs(contents: Mapping[Path, bytes], stale: Sequence[Path] = ()) ->
     """Files of one folder, which all change at one instant. The `stale` ones go at that instant too."""
     paths = [*contents, *stale]
     folder = paths[0].parent
-    make_folder(folder)
-    if len(paths) == 1:
-        return replace_with(paths[0], contents[paths[0]])
     with claims.claimed(folder, (path.name for path in paths)) as claim:
         drafts = {path.name: claim.place / f"draft-{number}" for number, path in enumerate(contents)}
         for draft, content in zip(drafts.values(), contents.values(), strict=True):
             draft.write_bytes(content)
             flush(draft)
         swaps.swap(folder, claim.swap_place, drafts, [path.name for path in paths if is_taken(path)])
-    return claims.tidy(folder)
+    claims.tidy(folder)

@@ -49,8 +49,10 @@ def _link_both_sides(folder: Path, workplace: Path, arriving: Mapping[str, Path]
 
 def _one_by_one(folder: Path, arriving: Mapping[str, Path], leaving: Sequence[str]) -> None:
     """Without links. No old file is left when the first new one comes, so they are never read together."""
+    first = next(iter(arriving))
     for name in leaving:
-        (folder / name).unlink()
+        if name != first:
+            (folder / name).unlink()
     flush(folder)
     for name, path in arriving.items():
         os.replace(path, folder / name)
