@@ -44,6 +44,7 @@ _TRICKY = [
 
 _CHARACTERS = [chr(point) for point in range(0x110000) if not 0xD800 <= point < 0xE000]
 _IN_USE = 0x34000  # the planes beyond hold next to nothing
+_LONG_RUN = 1_200_000  # more than a backtracking stack holds, or than Meta's code encodes at once
 
 
 def in_context(characters: Iterable[str]) -> str:
@@ -61,6 +62,7 @@ def generated_texts() -> Iterator[str]:
         pools = (_TRICKY, _TRICKY, assigned[near : near + 200], assigned[:0x3000])
         yield "".join(rng.choice(rng.choice(pools)) * rng.choice((1, 1, 1, 2, 5)) for _ in range(rng.randrange(30)))
     yield from (piece * length + end for piece in _TRICKY for length in (*range(1, 40), 257, 5000) for end in ("", "x"))
+    yield from (f"x{piece * _LONG_RUN}y" for piece in " \t\n\xa0a1.")
 
 
 def differing(reference: Engine, fast: FastEncoder, texts: list[str]) -> list[str]:

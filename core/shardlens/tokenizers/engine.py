@@ -1,11 +1,13 @@
 """What a tokenizer library has to provide. One subclass per library."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Protocol
 
-from shardlens.shards.ragged import Ragged
+import numpy as np
+
+from shardlens.shards.ragged import Ragged, offsets_of
 from shardlens.tokenizers.catalogue import Roles
 
 
@@ -30,6 +32,28 @@ class Engine(Protocol):
     @cached_property
     def special_pattern(self) -> re.Pattern[str]:
         return re.compile(f"({any_of(self.specials.values())})")
+
+    @cached_property
+    def _reserved_starts(self) -> set[str]:
+        return {spelling[:2] for spelling in self.reserved}
+
+    @cached_property
+    def _reserved_pattern(self) -> re.Pattern[str]:
+        return re.compile(any_of(self.reserved))
+
+    def reserved_in(self, text: str) -> list[str]:
+        """Most texts lack even the start of one, and the pattern for thousands of spellings is slow to build."""
+        return self._reserved_pattern.findall(text) if any(map(text.__contains__, self._reserved_starts)) else []
+
+    def parts(self, text: str) -> list[str]:
+        """A text as the tokenizer's maker cuts it up before any library sees it."""
+        return [text]
+
+    def in_parts(self, texts: Sequence[str], encode: Callable[[Sequence[str]], Ragged]) -> Ragged:
+        """A row for each text, of the ids that `encode` gives its parts."""
+        parts = list(map(self.parts, texts))
+        rows = encode([part for of_text in parts for part in of_text])
+        return Ragged(rows.values, rows.offsets[offsets_of(np.fromiter(map(len, parts), np.int64))])
 
     def piece(self, token: int) -> bytes:
         """The bytes that an id stands for in running text."""

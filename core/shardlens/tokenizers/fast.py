@@ -6,11 +6,11 @@ characters which the two engines' Unicode tables class differently.
 """
 
 import json
-import re
 import sys
 import threading
 import unicodedata
 from collections.abc import Sequence
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from shardlens.shards.ragged import Ragged, offsets_of
-from shardlens.tokenizers.engine import Engine, any_of
+from shardlens.tokenizers.engine import Engine
 
 VERIFIED_FILE = Path(__file__).with_name("verified.json")
 _CHARACTERS_PER_INSTANCE = 1 << 28  # its word cache never shrinks, so start afresh now and then
@@ -34,10 +34,6 @@ class FastEncoder:
         self._disputed = np.zeros(sys.maxunicode + 1, bool)
         for start, stop in disputed:
             self._disputed[start:stop] = True
-        # A spelling that holds a shorter one needs no search of its own.
-        spellings = set(reference.reserved)
-        shortest = [long for long in spellings if not any(other in long for other in spellings - {long})]
-        self._reserved = re.compile(any_of(shortest))
 
     @staticmethod
     def verified_for(reference: Engine) -> "FastEncoder | None":
@@ -52,9 +48,12 @@ class FastEncoder:
                 return True
             if self._disputed.take(np.frombuffer(text.encode("utf-32-le"), "<u4")).any():
                 return True
-        return self._reserved.search(text) is not None
+        return bool(self._reference.reserved_in(text))
 
     def encode(self, texts: Sequence[str], parse_specials: bool) -> Ragged:
+        return self._reference.in_parts(texts, partial(self._encode_parts, parse_specials=parse_specials))
+
+    def _encode_parts(self, texts: Sequence[str], parse_specials: bool) -> Ragged:
         import awkward
 
         with self._building:  # threads share one instance, which encodes for all of them at once

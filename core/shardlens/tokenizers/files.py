@@ -8,7 +8,7 @@ from typing import Any
 
 from shardlens.errors import ShardlensError
 from shardlens.storage import pointers
-from shardlens.tokenizers import word_lists
+from shardlens.tokenizers import ranks, word_lists
 from shardlens.tokenizers.engine import Engine
 from shardlens.tokenizers.huggingface import HuggingFaceEngine
 from shardlens.tokenizers.ranks import RankEngine
@@ -43,15 +43,15 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 def _from_file(path: Path, spec: TokenizerSpec, config: dict[str, Any]) -> Engine:
     content = _read(path)
-    if re.match(rb"\S\S== 0\r?\n\S\S== 1\r?\n", content):
-        return RankEngine(path, content)
+    if re.match(rb"(\xef\xbb\xbf)?\S\S== 0\r?\n\S\S== 1\r?\n", content):
+        return RankEngine(path, content, *ranks.read_lines(content, path))
     if diagnosis.SENTENCEPIECE_START.match(content) and path.suffix.lower() != ".txt":
         added = {int(token): entry["content"] for token, entry in config.get("added_tokens_decoder", {}).items()}
         return SentencePieceEngine(content, added)
     text = content.decode("utf-8-sig")
     if text.lstrip().startswith("{") and path.suffix.lower() != ".txt":
         if '"default_num_special_tokens"' in text[:_HEAD_CHARACTERS]:
-            return RankEngine(path, content)
+            return RankEngine(path, content, *ranks.read_tekken(text))
         if re.search(r'"model"\s*:\s*\{', text):
             return HuggingFaceEngine(text)
         merges = Path(spec.merges or path.with_name("merges.txt"))

@@ -1,97 +1,63 @@
 """The reference engine for rank files and `tekken.json`: tiktoken."""
 
 import base64
+import codecs
 import hashlib
 import json
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from shardlens.errors import ShardlensError
-from shardlens.shards.ragged import Ragged
-from shardlens.tokenizers.catalogue import CATALOGUE, Roles
+from shardlens.shards.ragged import Array, Ragged
 from shardlens.tokenizers.engine import Engine, roles_by_spelling
+from shardlens.tokenizers.rank_schemes import SCHEMES, SPACES_BUT_THE_LAST, Scheme
 
-_SUFFIXES = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
-_LEAD = r"[^\r\n\p{L}\p{N}]?"
-_UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
-_LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
-_SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
-_CL100K = _SUFFIXES + "|" + _LEAD + r"\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|" + _SPACES
-_QWEN2 = _CL100K.replace("{1,3}", "")  # one digit at a time
-_CASED_WORD = f"{_LEAD}{_UPPER}*{_LOWER}+{_SUFFIXES}?|{_LEAD}{_UPPER}+{_LOWER}*{_SUFFIXES}?"
-_O200K = _CASED_WORD + r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|" + _SPACES
-_GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+Ranks = dict[bytes, int]
 
-
-@dataclass(frozen=True)
-class _Scheme:
-    """What a rank file leaves to its maker's code."""
-
-    pattern: str
-    fast_name: str
-    size: int
-    named: dict[int, str]
-    roles: Roles | None = None
-    normalizer: str = "none"
-
-
-def _named(first: int, names: str) -> dict[int, str]:
-    return {token: f"<|{name}|>" for token, name in enumerate(names.split(), first) if name != "-"}
-
-
-_CL100K_NAMED = _named(100257, "endoftext fim_prefix fim_middle fim_suffix") | _named(100276, "endofprompt")
-_LLAMA3 = """begin_of_text end_of_text - - finetune_right_pad_id step_id start_header_id end_header_id
-    eom_id eot_id python_tag image"""
-_LLAMA4 = """begin_of_text end_of_text fim_prefix fim_middle fim_suffix header_start header_end eom eot step
-    - - - - - - python_start python_end finetune_right_pad"""
-_QWEN = "endoftext im_start im_end " + " ".join(f"extra_{number}" for number in range(205))
-_SCHEMES = {  # by the number of ranks
-    50256: _Scheme(_GPT2, "gpt2", 50257, _named(50256, "endoftext")),
-    100256: _Scheme(_CL100K, "gpt4", 100277, _CL100K_NAMED, CATALOGUE["cl100k"].roles),
-    199998: _Scheme(_O200K, "o200k", 200019, _named(199999, "endoftext")),
-    128000: _Scheme(_CL100K, "gpt4", 128256, _named(128000, _LLAMA3), CATALOGUE["llama3"].roles),
-    200000: _Scheme(_O200K, "o200k", 202048, _named(200000, _LLAMA4), CATALOGUE["llama4"].roles),
-    151643: _Scheme(_QWEN2, "qwen2", 151851, _named(151643, _QWEN), CATALOGUE["qwen"].roles, normalizer="NFC"),
-}
+# The same matches. tiktoken keeps a way back for each repetition and fails at a million, so this repeats thousands.
+_SPACES_BY_THE_THOUSAND = r"\s(?:\s{1000})*\s{0,999}(?!\S)"
 _TEKKEN_NAMED = """<unk> <s> </s> [INST] [/INST] [AVAILABLE_TOOLS] [/AVAILABLE_TOOLS] [TOOL_RESULTS]
     [/TOOL_RESULTS] [TOOL_CALLS] [IMG] <pad>"""
 
 
-def _read_tekken(content: bytes) -> tuple[dict[bytes, int], _Scheme]:
-    settings = json.loads(content)
+def read_tekken(text: str) -> tuple[Ranks, Scheme]:
+    settings = json.loads(text)
     size, skip = settings["config"]["default_vocab_size"], settings["config"]["default_num_special_tokens"]
     ranks = {base64.b64decode(p["token_bytes"]): p["rank"] + skip for p in settings["vocab"][: size - skip]}
     listed = {token["rank"]: token["token_str"] for token in settings.get("special_tokens") or ()}
     named = listed or dict(enumerate(_TEKKEN_NAMED.split()))
-    return ranks, _Scheme(settings["config"]["pattern"], "", size, named)
+    return ranks, Scheme(settings["config"]["pattern"], "", size, named)
 
 
-def _read_ranks(content: bytes, path: Path) -> tuple[dict[bytes, int], _Scheme]:
-    words = content.split()
+def read_lines(content: bytes, path: Path) -> tuple[Ranks, Scheme]:
+    words = content.removeprefix(codecs.BOM_UTF8).split()
     ranks = dict(zip(map(base64.b64decode, words[::2]), map(int, words[1::2]), strict=True))
-    if len(ranks) not in _SCHEMES:
+    if len(ranks) not in SCHEMES:
         raise ShardlensError(
             f"{path} is a rank file of an unknown tokenizer, and such files don't say how text is split.",
             "Use the tokenizer.json of the same model.",
         )
-    return ranks, _SCHEMES[len(ranks)]
+    return ranks, SCHEMES[len(ranks)]
 
 
 class RankEngine(Engine):
     library = "tiktoken"
 
-    def __init__(self, path: Path, content: bytes) -> None:
+    def __init__(self, path: Path, content: bytes, ranks: Ranks, scheme: Scheme) -> None:
         from tiktoken import Encoding
 
         self.digest = hashlib.sha256(content).hexdigest()
-        ranks, scheme = _read_tekken(content) if content[:1] == b"{" else _read_ranks(content, path)
-        self._path, self._fast_name = path, scheme.fast_name
+        self.path, self._scheme = path, scheme
         self._pieces = {token: piece for piece, token in ranks.items()}
+        if len(self._pieces) < len(ranks) or any(bytes([byte]) not in ranks for byte in range(256)):
+            raise ShardlensError(  # tiktoken would panic
+                f"{path} gives two pieces one rank, or lacks one of the 256 single bytes.", "Get a sound copy of it."
+            )
         self.size = scheme.size
         others = (token for token in range(self.size) if token not in self._pieces)
         self.specials = {token: scheme.named.get(token, f"<|reserved_{token}|>") for token in others}
@@ -101,20 +67,35 @@ class RankEngine(Engine):
         self.normalizer = scheme.normalizer
         self.pre_tokenizer = f"Split({scheme.pattern})"
         named = {spelling: token for token, spelling in scheme.named.items()}
-        self._encoding = Encoding(path.name, pat_str=scheme.pattern, mergeable_ranks=ranks, special_tokens=named)
+        pattern = scheme.pattern.replace(f"|{SPACES_BUT_THE_LAST}|", f"|{_SPACES_BY_THE_THOUSAND}|")
+        self._encoding = Encoding(path.name, pat_str=pattern, mergeable_ranks=ranks, special_tokens=named)
 
     def piece(self, token: int) -> bytes:
         return self._pieces.get(token) or self.specials[token].encode()
 
+    def parts(self, text: str) -> list[str]:
+        return self._scheme.parts(text)
+
+    def _ids(self, text: str, parse_specials: bool) -> Array:
+        # tiktoken copies the allowed spellings at every call, and there may be thousands.
+        allowed = set(self.reserved_in(text) if parse_specials else ())
+        try:
+            return self._encoding.encode_to_numpy(text, allowed_special=allowed, disallowed_special=()).view(np.int32)
+        except ValueError as error:  # a tekken.json brings a pattern of its own
+            raise ShardlensError(
+                f"tiktoken can't encode a text of {len(text):,} characters with {self.path}: {error}.",
+                "Shorten its longest run of like characters, or use the tokenizer.json of the same model.",
+            ) from error
+
+    def _encode_parts(self, texts: Sequence[str], parse_specials: bool) -> Ragged:
+        return Ragged.of_arrays([self._ids(text, parse_specials) for text in texts])
+
     def encode(self, texts: Sequence[str], parse_specials: bool) -> Ragged:
-        allowed = set(self.reserved if parse_specials else ())
         if self.normalizer == "NFC":
             texts = [unicodedata.normalize("NFC", text) for text in texts]
-        encode = self._encoding.encode_to_numpy
-        rows = [encode(text, allowed_special=allowed, disallowed_special=()) for text in texts]
-        return Ragged.of_arrays([row.view(np.int32) for row in rows])
+        return self.in_parts(texts, partial(self._encode_parts, parse_specials=parse_specials))
 
     def fast(self) -> Any:
         import gigatoken
 
-        return gigatoken.Tokenizer.from_tiktoken(self._path, self._fast_name)
+        return gigatoken.Tokenizer.from_tiktoken(self.path, self._scheme.fast_name)
