@@ -21,6 +21,8 @@ bench: .venv/ready
 
 .venv/ready: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -r requirements.txt
+	grep -v '^gigatoken' requirements.txt | $(BIN)/pip install --quiet -r /dev/stdin
+	grep '^gigatoken' requirements.txt | $(BIN)/pip install --quiet --only-binary :all: -r /dev/stdin \
+		|| echo "Going on without gigatoken: the same ids, more slowly."
 	$(BIN)/python -m compileall -q core
 	touch $@

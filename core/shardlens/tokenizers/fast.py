@@ -2,7 +2,8 @@
 
 It runs only for files whose hash `scripts/verify_fast_engine.py` has put on the list. Even then the
 reference engine gets each document that spells an added token, or that holds one of the recent
-characters which the two engines' Unicode tables class differently.
+characters which the two engines' Unicode tables class differently. gigatoken is
+optional, since some platforms have no wheel of it.
 """
 
 import json
@@ -10,8 +11,8 @@ import sys
 import threading
 import unicodedata
 from collections.abc import Sequence
-from functools import partial
-from importlib import metadata
+from functools import cache, partial
+from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,20 @@ from shardlens.tokenizers.engine import Engine
 
 VERIFIED_FILE = Path(__file__).with_name("verified.json")
 _CHARACTERS_PER_INSTANCE = 1 << 28  # its word cache never shrinks, so start afresh now and then
+
+
+@cache
+def _usable_version() -> str | None:
+    try:
+        import_module("gigatoken")
+        import_module("awkward")
+        return metadata.version("gigatoken")
+    except Exception:  # noqa: BLE001 - a broken binary package fails in many ways, and none may stop the work
+        return None
+
+
+def is_listed(reference: Engine) -> bool:
+    return reference.digest in json.loads(VERIFIED_FILE.read_text())["files"]
 
 
 class FastEncoder:
@@ -38,7 +53,7 @@ class FastEncoder:
     @staticmethod
     def verified_for(reference: Engine) -> "FastEncoder | None":
         verified = json.loads(VERIFIED_FILE.read_text())
-        if verified["gigatoken"] != metadata.version("gigatoken") or reference.digest not in verified["files"]:
+        if reference.digest not in verified["files"] or verified["gigatoken"] != _usable_version():
             return None
         return FastEncoder(reference, verified["files"][reference.digest]["disputed"])
 

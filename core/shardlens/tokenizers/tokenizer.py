@@ -13,7 +13,7 @@ from shardlens.errors import ShardlensError
 from shardlens.shards.ragged import Array, Ragged, offsets_of
 from shardlens.tokenizers.catalogue import Roles
 from shardlens.tokenizers.engine import Engine
-from shardlens.tokenizers.fast import FastEncoder
+from shardlens.tokenizers.fast import FastEncoder, is_listed
 
 _DIGEST_MARGIN, _DIGEST_STRIDE = 1000, 97  # files of one vocabulary differ at its ends, where special tokens lie
 _MOST_DIGITS = 11  # more than any id has; `int` refuses a very long number
@@ -112,6 +112,16 @@ class Tokenizer:
         if self.spec.engine == "transformers":
             return "transformers"
         return "gigatoken" if self._fast else self.engine.library
+
+    @property
+    def speed_notes(self) -> list[str]:
+        """For a plan that encodes in bulk, where installing the fast engine would help."""
+        if self.spec.engine != "auto" or self._fast or not is_listed(self.engine):
+            return []
+        return [
+            f"{self.name} would encode many times faster, with the same ids, under the 'fast' extra. "
+            "In the shardlens checkout, run: pip install '.[fast]'"
+        ]
 
     def encode(self, texts: Sequence[str], parse_specials: bool = False) -> Ragged:
         """The reference engine's ids. Text that spells a special token stays text unless asked."""
