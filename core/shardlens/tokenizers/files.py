@@ -8,7 +8,7 @@ from typing import Any
 
 from shardlens.errors import ShardlensError
 from shardlens.storage import pointers
-from shardlens.tokenizers import ranks, word_lists
+from shardlens.tokenizers import rank_lists, ranks, word_lists
 from shardlens.tokenizers.engine import Engine
 from shardlens.tokenizers.huggingface import HuggingFaceEngine
 from shardlens.tokenizers.ranks import RankEngine
@@ -19,6 +19,7 @@ from shardlens.tokenizers.vocab import diagnosis
 _WHOLE_FILES = ("tokenizer.json", "tokenizer.model", "*.model", "*.tiktoken", "tekken*.json")
 _LISTS = ("vocab.json", "vocab.txt", "dict.txt")
 _HEAD_CHARACTERS, _HEAD_LINES = 2000, 50  # a file's kind shows at its start
+_RANK_LIST_START = re.compile(rb'(\xef\xbb\xbf)?\s*\[\s*\{\s*"(rank|token_bytes|token_str)"')
 
 
 def _read(path: Path) -> bytes:
@@ -43,6 +44,8 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 def _from_file(path: Path, spec: TokenizerSpec, config: dict[str, Any]) -> Engine:
     content = _read(path)
+    if _RANK_LIST_START.match(content):
+        return rank_lists.RankListEngine(path, content, rank_lists.Settings.in_name(spec.name))
     if re.match(rb"(\xef\xbb\xbf)?\S\S== 0\r?\n\S\S== 1\r?\n", content):
         return RankEngine(path, content, *ranks.read_lines(content, path))
     if diagnosis.SENTENCEPIECE_START.match(content) and path.suffix.lower() != ".txt":
@@ -80,7 +83,7 @@ def _from_transformers(folder: Path) -> Engine:
     return HuggingFaceEngine(loaded.backend_tokenizer.to_str())
 
 
-def open_engine(path: Path, spec: TokenizerSpec, config: dict[str, Any]) -> Engine:
+def _open(path: Path, spec: TokenizerSpec, config: dict[str, Any]) -> Engine:
     if spec.engine == "transformers":
         return _from_transformers(path if path.is_dir() else path.parent)
     if not path.is_dir():
@@ -94,3 +97,13 @@ def open_engine(path: Path, spec: TokenizerSpec, config: dict[str, Any]) -> Engi
         f"The folder {path} holds no tokenizer.",
         "It needs a tokenizer.json, a SentencePiece .model, a rank file, a vocab.txt or a dict.txt.",
     )
+
+
+def open_engine(path: Path, spec: TokenizerSpec, config: dict[str, Any]) -> Engine:
+    engine = _open(path, spec, config)
+    if rank_lists.file_in(spec.name) and not isinstance(engine, rank_lists.RankListEngine):
+        raise ShardlensError(
+            f"{path} takes no settings: those are for the JSON list of Megatron's TikTokenizer.",
+            "Name it without the ? and what follows.",
+        )
+    return engine

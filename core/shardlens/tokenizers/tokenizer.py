@@ -1,5 +1,6 @@
 """The one tokenizer interface that the rest of shardlens uses."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,7 @@ import xxhash
 
 from shardlens.errors import ShardlensError
 from shardlens.shards.ragged import Array, Ragged, offsets_of
+from shardlens.tokenizers import rank_lists
 from shardlens.tokenizers.catalogue import Roles
 from shardlens.tokenizers.engine import Engine
 from shardlens.tokenizers.fast import FastEncoder, is_listed
@@ -30,6 +32,12 @@ class TokenizerSpec:
     merges: str | None = None
     lowercase: bool | None = None
     location: str | None = None  # where it was found, for workers with another environment
+
+    def __post_init__(self) -> None:
+        if self.location is None and (file := rank_lists.file_in(self.name)):
+            path = os.path.abspath(os.path.expanduser(file))  # a manifest is read from other folders too
+            object.__setattr__(self, "name", path + self.name.removeprefix(file))
+            object.__setattr__(self, "location", path)
 
 
 @dataclass(frozen=True, eq=False)
