@@ -71,7 +71,7 @@ def application(first_word: str = "") -> typer.Typer:
         if first_word in ("-h", "--help", "--version"):
             function = flags.listed_only(COMMANDS[name])
         else:
-            function = flags.for_typer(COMMANDS[name], _PRINTERS[name], tokenize.ignored_flags(name))
+            function = flags.for_typer(COMMANDS[name], _PRINTERS[name], tokenize.foreign_flags(name))
         group, _, word = name.rpartition(" ")
         if name in groups:
             groups[name].callback(invoke_without_command=True)(function)

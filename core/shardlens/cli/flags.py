@@ -10,6 +10,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from shardlens import ShardlensError
 from shardlens.cli import terminal
 from shardlens.commands.writing import RUN, RUN_OPTIONS, Run
 from shardlens.hosting.server import tokenizer_names
@@ -74,17 +75,20 @@ def listed_only(command: Command) -> Callable[..., None]:
     return function
 
 
-def for_typer(command: Command, printer: Printer, ignored: Sequence[Option] = ()) -> Callable[..., None]:
+def for_typer(command: Command, printer: Printer, foreign: Sequence[Option] = ()) -> Callable[..., None]:
+    """`foreign` are another program's flags. One with a help text is refused for that reason; the rest do nothing."""
     shared = sorted(command.options, key=lambda option: option.advanced)
     if any(option.name == RUN.name for option in shared):
         shared += RUN_OPTIONS
     _, *own = options_of(printer, known=shared)
-    by_name = {option.name: option for option in (*shared, *own, *ignored)}
+    by_name = {option.name: option for option in (*shared, *own, *foreign)}
     typed = [option for option in by_name.values() if option.flags is not None]
 
     def function(context: typer.Context, **given: Any) -> None:
         if context.invoked_subcommand:  # `jobs` is both a command and a group
             return
+        if refused := next((option for option in foreign if option.help and given[option.name]), None):
+            raise ShardlensError(f"{refused.flags} is not supported: {refused.help}.", "Leave it out.")
         given |= {option.name: not given[option.name] for option in typed if option.turns_off}
         raise typer.Exit(printer(lambda **changes: _call(command, given | changes), **_among(own, given)) or 0)
 
