@@ -45,6 +45,11 @@ class TextOptions:
     skip_bad_lines: Annotated[bool, Option("Count malformed lines and go on.")] = False
     bos: arguments.Bos = None
     eos: arguments.Eos = None
+    force: Annotated[
+        bool,
+        Option("Write the rest although most records are skipped.", advanced=True, signed=False),
+        Option(label="Go on although most is skipped"),
+    ] = False
 
     def spec(self) -> TokenizerSpec:
         if not self.tokenizer:
@@ -170,6 +175,7 @@ def output(
         settings={"recipe": recipe, **chosen, **(settings or {})},
         defaults={option.name: option.default for option in signed},
         tokenizer=plan.describe_tokenizer(tokenizer),
+        may_skip_most=options.force,
     )
     return replace(usual, **others)
 
