@@ -3,8 +3,8 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Executor, Future
-from contextlib import contextmanager, suppress
+from concurrent.futures import CancelledError, Future
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from shardlens import wording
@@ -15,19 +15,40 @@ POLL_SECONDS = 0.25  # how soon a new worker gets parts, and a cancellation is s
 _CONNECT_SECONDS, _WORKER_SECONDS = 5, 20  # workers that were just started take a while to join
 
 
+def _lost() -> ShardlensError:
+    return ShardlensError(
+        "The cluster lost its scheduler, or one part killed every worker that tried it.",
+        "Look at the workers' logs and memory limits, then run the same command again: it resumes.",
+        passing=True,
+    )
+
+
 class Cluster:
     def __init__(self, client: Any) -> None:
-        self._client = client
-        self.executor: Executor = client.get_executor(pure=False)
-        self._threads, self._counted = 1, -math.inf
+        self._client, self._executor = client, client.get_executor(pure=False)
+        self._threads, self._counted = 0, -math.inf
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        """A client whose scheduler is gone fails in many ways, according to how far it has closed."""
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, OSError) or self._client.status != "running":
+                raise _lost() from error
+            raise
 
     def threads(self) -> int:
-        """As of now. With no worker left it is 1, so that parts wait at the scheduler for the next."""
+        """As of now."""
         if time.monotonic() - self._counted > POLL_SECONDS:
-            with suppress(OSError):  # a lost scheduler shows in the parts' results
-                self._threads = max(1, sum(self._client.nthreads().values()))
-            self._counted = time.monotonic()
+            with self._asking():
+                self._threads, self._counted = sum(self._client.nthreads().values()), time.monotonic()
         return self._threads
+
+    def submit(self, part: Callable[[], Result]) -> Future[Result]:
+        with self._asking():
+            future: Future[Result] = self._executor.submit(part)
+        return future
 
     def result(self, future: Future[Result]) -> Result:
         from distributed import KilledWorker
@@ -35,11 +56,22 @@ class Cluster:
         try:
             return future.result()
         except (KilledWorker, CancelledError) as error:
-            raise ShardlensError(
-                "The cluster lost its scheduler, or one part killed every worker that tried it.",
-                "Look at the workers' logs and memory limits, then run the same command again: it resumes.",
-                passing=True,
-            ) from error
+            raise _lost() from error
+
+    def await_worker(self, shown: str, meanwhile: Callable[[], None]) -> None:
+        if self.threads():
+            return
+        self.submit(int)  # an adaptive cluster starts no worker until it has a task
+        deadline = time.monotonic() + _WORKER_SECONDS
+        while not self.threads():
+            if time.monotonic() > deadline:
+                raise ShardlensError(
+                    f"The scheduler at {shown} has no workers, after {_WORKER_SECONDS} seconds.",
+                    "Start some with `dask worker`, or wait until they have left the queue.",
+                    passing=True,
+                )
+            meanwhile()
+            time.sleep(POLL_SECONDS)
 
     def require_visible(self, paths: list[str]) -> None:
         def unseen() -> list[str]:  # sent by value, so that a worker without shardlens can answer
@@ -49,29 +81,14 @@ class Cluster:
             package = [] if importlib.util.find_spec("shardlens") else ["the shardlens package"]
             return package + [path for path in paths if not os.path.exists(path)]
 
-        for worker, missing in self._client.run(unseen, on_error="ignore").items():  # one may be leaving
+        with self._asking():
+            answers = self._client.run(unseen, on_error="ignore")  # a worker may be leaving
+        for worker, missing in answers.items():
             if missing:
                 raise ShardlensError(
                     f"The worker at {worker} can't see {missing[0]}.",
                     "Workers need shardlens installed, and the inputs and outputs on a shared file system.",
                 )
-
-
-def _await_worker(client: Any, shown: str, meanwhile: Callable[[], None]) -> None:
-    if client.nthreads():
-        return
-    demand = client.submit(int, pure=False)  # an adaptive cluster starts no worker until it has a task
-    deadline = time.monotonic() + _WORKER_SECONDS
-    while not client.nthreads():
-        if time.monotonic() > deadline:
-            raise ShardlensError(
-                f"The scheduler at {shown} has no workers, after {_WORKER_SECONDS} seconds.",
-                "Start some with `dask worker`, or wait until they have left the queue.",
-                passing=True,
-            )
-        meanwhile()
-        time.sleep(POLL_SECONDS)
-    demand.release()
 
 
 @contextmanager
@@ -89,5 +106,6 @@ def connected(address: str, meanwhile: Callable[[], None]) -> Iterator[Cluster]:
             f"No Dask scheduler answers at {shown}.", "Give the address that `dask scheduler` prints (tcp://HOST:8786)."
         ) from error
     with client:
-        _await_worker(client, shown, meanwhile)
-        yield Cluster(client)
+        cluster = Cluster(client)
+        cluster.await_worker(shown, meanwhile)
+        yield cluster

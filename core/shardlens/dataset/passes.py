@@ -3,12 +3,12 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice, tee
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from shardlens.dataset.cluster import POLL_SECONDS, Cluster, connected
 from shardlens.errors import ShardlensError
@@ -46,14 +46,15 @@ class Waiting:
 
 @dataclass(frozen=True)
 class Pool:
-    executor: Executor
+    submit: Callable[[Callable[[], Any]], Future[Any]]
     threads: int = 1  # on this machine
     cluster: Cluster | None = None
     waiting: Waiting = field(default_factory=Waiting)
 
     @property
     def workers(self) -> int:
-        return self.cluster.threads() if self.cluster else self.threads
+        """With no worker left on a cluster it is 1, so that parts wait at the scheduler for the next."""
+        return max(1, self.cluster.threads()) if self.cluster else self.threads
 
     def ordered(self, parts: Iterable[Callable[[], Result]]) -> Iterator[Result]:
         """Results in the order of the parts, with few enough under way that memory stays flat."""
@@ -61,7 +62,7 @@ class Pool:
         unsent = iter(parts)
         try:
             while True:
-                pending += map(self.executor.submit, islice(unsent, max(0, 2 * self.workers + 1 - len(pending))))
+                pending += map(self.submit, islice(unsent, max(0, 2 * self.workers + 1 - len(pending))))
                 if not pending:
                     return
                 self.waiting.for_a_part()
@@ -119,7 +120,7 @@ def pool(workers: int | None = None, scheduler: str | None = None, waiting: Wait
     waiting = waiting or Waiting()
     if scheduler:
         with connected(scheduler, waiting.for_workers) as cluster:
-            yield Pool(cluster.executor, cluster=cluster, waiting=waiting)
+            yield Pool(cluster.submit, cluster=cluster, waiting=waiting)
     else:
         with ThreadPoolExecutor(workers or usable_cores()) as threads:
-            yield Pool(threads, workers or usable_cores(), waiting=waiting)
+            yield Pool(threads.submit, workers or usable_cores(), waiting=waiting)

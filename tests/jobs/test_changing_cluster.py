@@ -1,0 +1,91 @@
+"""A cluster whose workers come and go."""
+
+import subprocess
+import time
+from pathlib import Path
+from threading import Timer
+
+import pytest
+from distributed import LocalCluster
+
+import shardlens
+from shardlens import Run, ShardlensError
+from shardlens.commands import jobs
+from shardlens.commands.writing import request_for
+from shardlens.transforms import convert
+from support import processes
+from support.shards import read_pair
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    """With no worker yet. The job has some forty parts."""
+    monkeypatch.setattr(convert, "PART_TOKENS", 1000)
+    on_loopback = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    with LocalCluster(n_workers=0, threads_per_worker=1, processes=False, **on_loopback) as started:
+        yield started
+
+
+def resize(cluster, workers):
+    cluster.scale(workers)
+    processes.wait_until(lambda: len(cluster.scheduler.workers) == workers)
+
+
+def test_workers_that_join_later_get_parts(cluster, healthy):
+    calls = []
+
+    def grow(done, total):
+        calls.append(done)
+        if len(calls) == 1:
+            resize(cluster, 4)
+            time.sleep(0.5)
+        elif len(calls) == 3:  # one worker is given three parts at a time
+            processes.wait_until(lambda: len(list(Path("out").rglob("parts/*"))) >= 8, 20)
+
+    resize(cluster, 1)
+    shardlens.convert(healthy, "out/x", run=Run(scheduler=cluster.scheduler_address, progress=grow))
+    assert (len(calls) > 3, read_pair("out/x")) == (True, read_pair(healthy))
+
+
+def test_an_adaptive_cluster_starts_from_no_worker(cluster, healthy):
+    cluster.adapt(minimum=0, maximum=2, interval="100ms", wait_count=50)
+    shardlens.convert(healthy, "out/x", run=Run(scheduler=cluster.scheduler_address))
+    assert read_pair("out/x") == read_pair(healthy)
+
+
+@pytest.mark.parametrize("started_by", ["a terminal", "the app"])
+def test_a_job_that_waits_for_workers_can_be_cancelled(cluster, healthy, started_by):
+    if started_by == "the app":
+        jobs.start(
+            request_for("convert", {"paths": healthy, "output": "out/x"}, Run(scheduler=cluster.scheduler_address))
+        )
+    else:
+        words = ("convert", healthy, "-o", "out/x", "--scheduler", cluster.scheduler_address)
+        process = processes.start(*words, stderr=subprocess.DEVNULL)
+    processes.wait_until(lambda: cluster.scheduler.tasks)
+    (job,) = processes.wait_until(shardlens.list_jobs)
+    shardlens.cancel_job(job.id)
+    processes.wait_until(lambda: not shardlens.list_jobs()[0].is_active)
+    assert [(found.status, found.error) for found in shardlens.list_jobs()] == [("cancelled", None)]
+    assert started_by == "the app" or process.wait() == 2
+
+
+def test_a_job_whose_workers_have_all_left_can_be_cancelled_and_resumed(cluster, healthy):
+    def leave(done, total):
+        if cluster.scheduler.workers:
+            resize(cluster, 0)
+            Timer(2, shardlens.cancel_job, [shardlens.list_jobs()[0].id]).start()
+
+    resize(cluster, 1)
+    with pytest.raises(ShardlensError, match="cancelled"):
+        shardlens.convert(healthy, "out/x", run=Run(scheduler=cluster.scheduler_address, progress=leave))
+    assert "Resumed" in " ".join(shardlens.convert(healthy, "out/x").notes)
+
+
+def test_a_lost_scheduler_is_a_clear_error_and_the_job_resumes(cluster, healthy):
+    resize(cluster, 1)
+    run = Run(scheduler=cluster.scheduler_address, progress=lambda done, total: (cluster.close(), time.sleep(0.3)))
+    with pytest.raises(ShardlensError, match="lost its scheduler"):
+        shardlens.convert(healthy, "out/x", run=run)
+    assert "Resumed" in " ".join(shardlens.convert(healthy, "out/x").notes)
+    assert read_pair("out/x") == read_pair(healthy)
