@@ -26,6 +26,10 @@ def start(*words, **options):
     return subprocess.Popen([*COMMAND, *map(str, words)], **options)
 
 
+def start_python(script):
+    return subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE, text=True)
+
+
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
