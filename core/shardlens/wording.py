@@ -5,7 +5,9 @@ import re
 import shlex
 
 _HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_SECRETS = re.compile(r"(https?://|s3://|tcp://|tls://)(?:[^/@\s]*@)?([^\s?'\"]*)(?:\?[^\s'\"]*)?")
+_SCHEME = r"(?i:https?|s3|tcp|tls)://"
+# A password may hold an @, a path spaces, and a query quotes; only a quote at its end is not the query's.
+_SECRETS = re.compile(rf"({_SCHEME})(?:[^/\s]*@)?((?:(?!{_SCHEME})[^?\n])*)(?:\?\S*[^\s'\"])?")
 
 
 def visible(text: str) -> str:

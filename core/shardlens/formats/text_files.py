@@ -223,7 +223,8 @@ def find_inputs(paths: Sequence[str], extensions: tuple[str, ...], encoding: str
         else:
             names = storage.matching(path) if storage.is_pattern(path) and not os.path.isfile(path) else [path]
         if not names:
-            raise ShardlensError(f"There are no {' or '.join(extensions)} files in {path}.", "Check --input.")
+            message = f"There are no {' or '.join(extensions)} files in {wording.without_secrets(path)}."
+            raise ShardlensError(message, "Check --input.")
         found += map(storage.require, sorted(names))
     if not found:
         raise ShardlensError("No input was given.", "Give a file, a folder or a glob with --input.")

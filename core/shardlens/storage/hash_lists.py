@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from shardlens import storage
 from shardlens.errors import ShardlensError
 from shardlens.storage import Source
+from shardlens.wording import without_secrets
 
 _LARGEST = 1 << 28  # bytes; two million lines
 _BY_DIGITS = {32: "md5", 40: "sha1", 56: "sha224", 64: "sha256", 96: "sha384", 128: "sha512"}
@@ -111,7 +112,8 @@ def read(source: Source) -> HashList:
 def stated(path: str) -> HashList:
     """One that the user named, all of which must be readable."""
     if (source := storage.find(path)) is None:
-        raise ShardlensError(f"There is no list of hashes at {path}.", "Give --checksums a file, such as SHA256SUMS.")
+        message = f"There is no list of hashes at {without_secrets(path)}."
+        raise ShardlensError(message, "Give --checksums a file, such as SHA256SUMS.")
     if (found := read(source)).trouble:
         fix = "Each line needs a hash and a file's name, as sha256sum writes them."
         raise ShardlensError(f"{found.path} {found.trouble}.", fix)
