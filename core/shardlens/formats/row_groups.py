@@ -86,6 +86,9 @@ class _Cursor:
                 self._next = -1
                 message = f"Row group {self._group} of {file.name} can't be decoded."
                 raise Undecodable(message, "Download the file again.") from error
+            except BaseException:  # a failed read ends the batches too, and the next would pass for damage
+                self._next = -1
+                raise
             self._next += 1
         return self._kept[number]
 
