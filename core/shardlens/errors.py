@@ -29,6 +29,18 @@ class NoVerdict(ShardlensError):
     """What is there is not something that shardlens reads, so nothing is said of its health."""
 
 
+class Unfetched(ShardlensError):
+    """A request failed, which says nothing of the data, nor of whether the file is there. `why` is the cause alone."""
+
+    def __init__(self, message: str, fix: str = "", passing: bool = True, why: str = "") -> None:
+        super().__init__(message, fix, passing)
+        self.why = why or message.removesuffix(".")
+
+
+class Refused(Unfetched):
+    """The server will not give this file. Some say so of every file that is not there."""
+
+
 _SYSTEM_FIXES = {
     errno.ENOSPC: "Free some space, then run the same command again: it resumes.",
     errno.EDQUOT: "Free some of your quota, then run the same command again: it resumes.",

@@ -14,8 +14,8 @@ _CODES: dict[Severity, str] = {
         pair-mismatch labels-mismatch idx-inconsistent pointer-overflow doc-index-invalid dtype-mismatch
         byte-swapped misaligned zero-filled noise id-out-of-range ids-wrapped tokenizer-mismatch tokenizer-mixed
         checksum-mismatch text-mode-transfer vocab-is-json vocab-has-scores vocab-wrong-kind vocab-missing-special""",
-    "warning": """double-bos double-eos no-end-marks filler-run duplicate-sequences empty-shard
-        many-empty-sequences many-unknowns boundaries-differ end-mark-mismatch pad-mismatch
+    "warning": """index-unavailable double-bos double-eos no-end-marks filler-run duplicate-sequences
+        empty-shard many-empty-sequences many-unknowns boundaries-differ end-mark-mismatch pad-mismatch
         tokenizer-unavailable vocab-duplicate vocab-blank-line vocab-bom""",
     "note": """reader-incompatible no-index quick-check tokenizer-unknown tokenizer-extended label-shard
         placeholder-ids""",

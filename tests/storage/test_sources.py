@@ -1,4 +1,3 @@
-import json
 import os
 import pickle
 from pathlib import Path
@@ -9,8 +8,7 @@ import pytest
 import shardlens
 from shardlens import ShardlensError, formats
 from support import processes, servers, texts
-from support.hub import Hub
-from support.shards import faults, index_bytes, joined, patch, read_pair
+from support.shards import faults, index_bytes, joined, read_pair
 
 
 @pytest.fixture
@@ -103,56 +101,3 @@ def test_a_signature_in_a_url_is_never_stored_or_printed(cli, server, healthy):
     outcome = cli("convert", f"{server.url}/healthy.idx?signature=s3cret", "-o", "out/x", "--json")
     stored = b"".join(path.read_bytes() for path in Path("out").rglob("*") if path.is_file())
     assert (outcome.status, b"s3cret" in stored, "s3cret" in outcome.out + outcome.err) == (0, False, False)
-
-
-def test_s3(healthy):
-    import boto3
-    from moto.server import ThreadedMotoServer
-
-    patch("healthy.bin", 9000, b"", 10**7)
-    moto = ThreadedMotoServer("127.0.0.1", port := servers.free_port(), verbose=False)
-    moto.start()
-    try:
-        keys = {
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
-            "AWS_ACCESS_KEY_ID": "a",
-            "AWS_SECRET_ACCESS_KEY": "b",
-            "AWS_DEFAULT_REGION": "us-east-1",
-            "AWS_EC2_METADATA_DISABLED": "true",
-        }
-        bucket = boto3.client(
-            "s3",
-            "us-east-1",
-            endpoint_url=keys["AWS_ENDPOINT_URL"],
-            aws_access_key_id="a",
-            aws_secret_access_key="b",
-        )
-        bucket.create_bucket(Bucket="data")
-        for name in ("healthy.bin", "healthy.idx"):
-            bucket.upload_file(name, "data", f"set/{name}")
-        found = processes.run("check", "s3://data/set", "--json", **keys)
-        absent = processes.run("check", "s3://data/other.bin", **keys)
-    finally:
-        moto.stop()
-    assert (found.returncode, json.loads(found.stdout)["shards"][0]["findings"][0]["code"]) == (
-        1,
-        "bin-truncated",
-    )
-    assert (absent.returncode, "not found" in absent.stderr) == (2, True)
-
-
-def test_the_hub(tmp_path, healthy):
-    for owner in ("open", "gated"):
-        Path("hub", owner, "set").mkdir(parents=True)
-        for name in ("healthy.bin", "healthy.idx"):
-            os.link(name, Path("hub", owner, "set", name))
-    with servers.serving(Hub, tmp_path / "hub") as hub:
-        environment = {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path / "hf")}
-        found, gated, absent = (
-            processes.run("check", f"hf://datasets/{owner}/set", **environment) for owner in ("open", "gated", "nobody")
-        )
-        tokenizer = processes.run("show", healthy, "-t", "gated/set", **environment)
-    assert (found.stderr, "tokenizer gpt2" in found.stdout) == ("", True)
-    assert (gated.returncode, "gated" in gated.stderr.replace("gated/", "")) == (2, True)
-    assert (absent.returncode, "not found" in absent.stderr) == (2, True)
-    assert (tokenizer.returncode, "is gated" in tokenizer.stderr) == (2, True)

@@ -1,13 +1,17 @@
-"""Servers on loopback: files with ranges."""
+"""Servers on loopback: files with ranges, and the faults that real servers have."""
 
+import hashlib
 import json
 import re
 import socket
 import threading
-from contextlib import contextmanager
+from collections import Counter
+from contextlib import closing, contextmanager
+from email.utils import formatdate
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 
 def free_port():
@@ -60,10 +64,77 @@ class Files(BaseHTTPRequestHandler):
         self.do_GET()
 
 
+class Meddled:
+    """Before a handler. `server.meddle(request)` may answer in its place, and then returns True."""
+
+    def parse_request(self):
+        if not super().parse_request():
+            return False
+        self.server.asked.append(self.path)
+        self.file_name = unquote(urlsplit(self.path).path).rpartition("/")[2]
+        return not self.server.meddle(self)
+
+    def answer(self, status, body=b"", **headers):
+        self.reply(status, body, **headers)
+        return True
+
+    def hang(self):
+        """Until the client gives up."""
+        self.connection.recv(1)
+        return self.hang_up()
+
+    def hang_up(self):
+        self.close_connection = True
+        return True
+
+
+class Site(Meddled, Files):
+    """With pages for folders, and the `server.validators` that it names among ETag and Last_Modified."""
+
+    def send_file(self, path):
+        known = {
+            "ETag": f'"{hashlib.md5(path.read_bytes()).hexdigest()}"',
+            "Last_Modified": formatdate(path.stat().st_mtime, usegmt=True),
+        }
+        super().send_file(path, **{name: known[name] for name in self.server.validators})
+
+    def do_GET(self):
+        folder = self.server.root / unquote(urlsplit(self.path).path).lstrip("/")
+        if not folder.is_dir():
+            return super().do_GET()
+        names = ["../", "?C=N;O=D", *(quote(path.name) + "/" * path.is_dir() for path in folder.iterdir())]
+        links = "".join(f'<a href="{name}">{name}</a>' for name in names)
+        return self.reply(200, f"<html>{links}</html>".encode(), Content_Type="text/html")
+
+
+class Relay(Meddled, Files):
+    """Passes reads on to the port `server.upstream`."""
+
+    def do_GET(self):
+        with closing(HTTPConnection("127.0.0.1", self.server.upstream)) as upstream:
+            upstream.request(self.command, self.path, headers=dict(self.headers))
+            response = upstream.getresponse()
+            own = ("Server", "Date", "Connection", "Transfer-Encoding")
+            headers = {name.title(): value for name, value in response.getheaders() if name.title() not in own}
+            self.reply(response.status, response.read(), **headers)
+
+
+def first(times, fault, applies=lambda request: True):
+    """A `meddle` under which each distinct request meets the fault so many times, and then succeeds."""
+    seen = Counter()
+
+    def meddle(request):
+        seen[key := (request.path, request.headers.get("Range"))] += 1
+        return applies(request) and seen[key] <= times and fault(request)
+
+    return meddle
+
+
 @contextmanager
 def serving(handler, root):
     server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
     server.root, server.mode, server.sent = Path(root), "", {}
+    server.asked, server.meddle, server.validators = [], lambda request: False, ("ETag", "Last_Modified")
     server.url = f"http://127.0.0.1:{server.server_port}"
     server.handle_error = lambda request, address: None  # clients hang up on purpose
     threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.05}, daemon=True).start()

@@ -30,6 +30,7 @@ class Settings:
     dtype_given: bool = False
     roles: tuple[tuple[str, str], ...] = ()  # overrides, for whichever tokenizer is identified
     trust_index: bool = False  # the user vouches that the data lies where the index says
+    allows_half: bool = False  # ids whose index can't be fetched are looked at alone; nothing may be written from them
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -11,6 +12,7 @@ import xxhash
 
 from shardlens import storage, wording
 from shardlens.checks.case import Case
+from shardlens.errors import Unfetched
 from shardlens.findings import Action, Finding, Severity, finding
 from shardlens.shards.ragged import occurrences
 from shardlens.tokenizers.catalogue import CATALOGUE
@@ -113,6 +115,17 @@ def _gap(absent: list[str], stops_reader: bool, in_series: bool) -> Finding:
     return finding("file-missing", message, advice, severity=severity, missing=absent)
 
 
+def _is_absent(path: str, stem: str) -> bool:
+    """A server may list nothing, so it is asked for the file as well, and must say that there is none."""
+    if not storage.is_url(path):
+        return not storage.starting_with(storage.sibling(path, f"{stem}."))
+    if storage.exists(storage.sibling(path, stem + os.path.splitext(path)[1])) is not False:
+        return False
+    with suppress(Unfetched):
+        return not storage.starting_with(storage.sibling(path, f"{stem}."))
+    return True
+
+
 def _gaps(shards: Sequence[Summary], whole_folder: bool) -> Iterator[tuple[int, Finding]]:
     series: dict[tuple[str, str, str], dict[int, tuple[int, int]]] = defaultdict(dict)
     for place, shard in enumerate(shards):
@@ -129,7 +142,7 @@ def _gaps(shards: Sequence[Summary], whole_folder: bool) -> Iterator[tuple[int, 
             names, previous = [f"{before}{other:0{width}}{after}" for other in lost], number
             path = shards[place].path
             # A shard that was merely not asked for is no gap.
-            if absent := [name for name in names if not storage.starting_with(storage.sibling(path, f"{name}."))]:
+            if absent := [name for name in names if _is_absent(path, name)]:
                 yield place, _gap(absent, stops_reader, shards[place].in_series)
 
 

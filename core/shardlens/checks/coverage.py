@@ -1,10 +1,19 @@
 """What a check of one shard could not look at, and why. `ok` says nothing of these."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from shardlens import storage, wording
 from shardlens.checks.case import Case
 from shardlens.checks.checksums import HashesByFile
+from shardlens.storage import manifest
+
+# Without the shard's own name, so that a report of many shards can say each once.
+_BESIDE = {
+    "/": "the other files in its folder, such as lists of hashes",
+    manifest.SUFFIX: "its manifest, if it has one",
+    "_label_document.idx": "its labels, if it has any",
+    **{suffix: f"its {suffix} file, if it has one" for suffix in (".csv.gz", ".ds.metadata", ".ds.loss")},
+}
 
 
 def _vocabulary(case: Case, unloaded: str | None) -> Iterator[str]:
@@ -24,7 +33,9 @@ def _changes(case: Case, by_file: HashesByFile) -> Iterator[str]:
     unlisted = [name for name, is_listed in names.items() if not is_listed and name not in recorded]
     if len(unlisted) == len(names):
         yield "changes of one valid id into another: no checksum was found"
-        if case.declared.is_bare:
+        if case.declared.has_defect("index-unavailable"):
+            yield "whether the file is complete: no index could be fetched"
+        elif case.declared.is_bare:
             yield "whether the file is complete: nothing records its size"
     elif unlisted:
         yield f"changes to {', '.join(unlisted)} that leave it valid: no checksum was found for that"
@@ -42,6 +53,15 @@ def _other_values(case: Case) -> Iterator[str]:
         yield f"the ids in {', '.join(lists)}: only the column {shard.columns[0].name} was read"
 
 
+def withheld(unanswered: Mapping[str, str]) -> list[str]:
+    """For each file or folder that a server did not give."""
+
+    def what(url: str) -> str:
+        return next((words for end, words in _BESIDE.items() if url.endswith(end)), storage.file_name(url))
+
+    return list(dict.fromkeys(f"{what(url)}: {why}" for url, why in unanswered.items()))
+
+
 def not_checked(case: Case, by_file: HashesByFile, unloaded: str | None) -> Iterator[str]:
     """Each as "what: why". `unloaded` is the tokenizer that the user stated, if it did not load."""
     if not case.facts.tokens:
@@ -53,7 +73,9 @@ def not_checked(case: Case, by_file: HashesByFile, unloaded: str | None) -> Iter
             yield f"{wording.percent(unread, case.extent)} of the ids: a quick check reads a sample"
         yield "repeats: a quick check does not look for them"
     yield from _changes(case, by_file)
-    if case.declared.index is None:
+    if case.declared.has_defect("index-unavailable"):
+        yield "the boundaries of sequences: no index could be fetched"
+    elif case.declared.index is None:
         yield "the boundaries of sequences: there is no index"
     elif not (case.frame or case.errors or case.shard.is_stream or case.shard.layout.decoded):
         yield "whether the index was written for this data: no mark or padding shows where its sequences end"

@@ -161,4 +161,6 @@ def examine(
     except Undecodable as error:
         found = finding("idx-inconsistent", error.message, error.fix)
         return replace(opened, stated=settings.stated).with_finding(found)
+    for file in shard.files:  # a pair that is replaced between the opening of its halves would look broken
+        file.require_unchanged()
     return advice.revised(replace(case, unplaced=tuple(placement.unplaced(case))))

@@ -9,7 +9,7 @@ from shardlens.checks import foreign_index, framing, offsets, reading, restarts,
 from shardlens.checks.case import Case, Settings
 from shardlens.dataset import conventions
 from shardlens.dataset.passes import Span
-from shardlens.errors import ShardlensError
+from shardlens.errors import Refused, ShardlensError, Unfetched
 from shardlens.findings import finding
 from shardlens.shards import sample as sampling
 from shardlens.shards.shard import Shard
@@ -28,6 +28,10 @@ def open_case(shard: Shard, settings: Settings, candidates: Sequence[Profile]) -
     case = Case(shard, shard, settings, candidates, sampling.take(nothing, 1), sampling.edges(nothing))
     case = replace(case, size_explained=shard.data.size == 0 and bool(shard.defects)).with_claims("file-missing", *gaps)
     for defect in shard.defects:
+        if defect.code == "index-unavailable" and not settings.allows_half:
+            message = f"{shard.path} may be half of a pair: {defect.evidence['file']} could not be fetched"
+            fix = f"{defect.fix} If there is no index, download the file; or add --force, except to repair."
+            raise Refused(f"{message}, since {defect.evidence['why']}.", fix)
         if defect.code in _INDEX_FAULTS and shard.stored_tokens:
             how = "keep the whole sequences" if gaps else "write a sound index"
             defect = replace(defect, fix=f"{defect.fix} Or {how}: {case.repair()}", action=case.repair())
@@ -35,6 +39,8 @@ def open_case(shard: Shard, settings: Settings, candidates: Sequence[Profile]) -
         case = case.with_finding(defect, *spans)
     try:
         return replace(case, manifest=manifest.read(shard.data.name))
+    except Unfetched:
+        raise
     except ShardlensError as error:
         return case.with_finding(finding("checksum-mismatch", error.message, error.fix, severity="note"))
 

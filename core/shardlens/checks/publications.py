@@ -6,20 +6,20 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 
-from shardlens import storage
+from shardlens import storage, wording
 from shardlens.dataset import skipping
-from shardlens.errors import ShardlensError
-from shardlens.storage import Source, hash_lists, hub_records
+from shardlens.errors import Refused, ShardlensError, Unfetched
+from shardlens.storage import Source, hash_lists, hub_records, urls, visits
 from shardlens.storage.hash_lists import HashList, Listed
 from shardlens.storage.local import LocalFile
 
 Place = tuple[str, ...]  # the parts of a path
 _HUB = "the Hub's record of the download"
+_HOST_PARTS = 3  # of a URL that is split at its slashes
 _LEVELS_UP = 3  # a release's list lies at its top, above folders such as data/train/
 _NO_SHARD = re.compile(  # a hidden file, such as macOS's ._train.bin, or a checkpoint
     r"\..*|(pytorch_model|adapter_model|diffusion_pytorch_model|model|optimizer|training_args)\b.*\.bin"
@@ -36,12 +36,16 @@ class PublishedHash:
 
 
 def _place(path: str) -> Place:
-    return tuple(storage.absolute(storage.without_query(path)).split("/"))
+    return tuple(urls.address(storage.absolute(path)).split("/"))
 
 
-def _exists(place: Sequence[str]) -> bool:
-    path = "/".join(place)
-    return storage.find_optional(path) is not None if storage.is_url(path) else os.path.lexists(path)
+def _path(place: Sequence[str]) -> str:
+    is_web = urls.is_web("/".join(place))
+    return "/".join(urls.escaped(part) if is_web and depth >= _HOST_PARTS else part for depth, part in enumerate(place))
+
+
+def _exists(place: Sequence[str]) -> bool | None:
+    return storage.exists(_path(place))
 
 
 def _shared_end(a: Sequence[str], b: Sequence[str]) -> int:
@@ -77,8 +81,9 @@ class _Matcher:
         """Whether the entry names a file of the same name nearby, as train/0.bin does beside valid/0.bin."""
         if len(entry.parts) == 1:  # a stated list may lie beside the originals of the files that are checked
             rival = (*self.folder, *entry.parts)
-            return rival != place and self.folder in checked and _exists(rival)
-        ups = range(1, _LEVELS_UP + 2)
+            return rival != place and self.folder in checked and bool(_exists(rival))
+        is_url = storage.is_url(_path(place))
+        ups = range(1, min(_LEVELS_UP + 1, len(place) - _HOST_PARTS if is_url else len(place)) + 1)
         rivals = {(*place[:-up], *entry.parts[-kept:]) for up in ups for kept in (2, len(entry.parts))}
         return _shared_end(entry.parts, place) == 1 and any(rival != place and _exists(rival) for rival in rivals)
 
@@ -111,8 +116,8 @@ class _Matcher:
                 (*ours, *entry.parts[len(theirs) :]) for theirs, ours in roots if entry.parts[: len(theirs)] == theirs
             ]
             places = places or [(*folder, name) for folder in sorted(checked)]
-            if places and not any(map(_exists, places)):
-                yield "/".join(places[0])
+            if places and all(_exists(place) is False for place in places):
+                yield _path(places[0])
 
 
 class Publications:
@@ -122,16 +127,34 @@ class Publications:
         self._checked = {_place(path)[:-1] for path in shard_paths}
         self._stated = [_Matcher(stated, is_stated=True)] if stated else []
         self._lists: dict[Place, list[_Matcher]] = {}
+        self._unfetched: dict[Place, dict[str, Unfetched]] = defaultdict(dict)
+
+    def _list_paths(self, folder: Place) -> list[str]:
+        try:
+            paths = storage.matching(storage.pattern_in(_path(folder)))
+        except Unfetched as error:  # a server need not list its folders
+            self._unfetched[folder][_path(folder) + "/"] = error
+            return []
+        return [path for path in paths if hash_lists.is_list_name(storage.file_name(path))]
+
+    def _read(self, path: str, folder: Place) -> Iterator[HashList]:
+        try:
+            yield hash_lists.read(storage.require(path))
+        except Refused as refusal:
+            self._unfetched[folder][path] = refusal
+        except Unfetched:
+            raise
+        except ShardlensError as error:
+            yield HashList(wording.without_secrets(path), (), f"can't be read: {error.message.removesuffix('.')}")
 
     def _in_folder(self, folder: Place) -> list[_Matcher]:
         if folder not in self._lists:
             stated = [_place(matcher.list.path) for matcher in self._stated]
-            paths = []
-            with suppress(ShardlensError):  # a server need not list its folders
-                paths = storage.starting_with("/".join(folder) + "/")
-            named = [path for path in paths if hash_lists.is_list_name(storage.file_name(path))]
-            read = (_readable(path) for path in named if _place(path) not in stated)
+            paths = (path for path in self._list_paths(folder) if _place(path) not in stated)
+            read = (listed for path in paths for listed in self._read(path, folder))
             self._lists[folder] = [_Matcher(listed, is_stated=False) for listed in read]
+        for path, error in self._unfetched[folder].items():  # for each shard that asks
+            visits.do_without(path, error)
         return self._lists[folder]
 
     def _matchers(self, path: str) -> list[_Matcher]:
@@ -167,16 +190,9 @@ class Publications:
         found: dict[str, str] = {}
         for matcher in (*self._stated, *(matcher for lists in self._lists.values() for matcher in lists if globs)):
             for path in matcher.absent(self._checked):
-                if matcher.is_stated or any(_would_list(pattern, path.split("/")) for pattern in globs):
+                if matcher.is_stated or any(_would_list(pattern, _place(path)) for pattern in globs):
                     found.setdefault(path, storage.file_name(matcher.list.path))
         return found
-
-
-def _readable(path: str) -> HashList:
-    try:
-        return hash_lists.read(storage.require(path))
-    except ShardlensError as error:
-        return HashList(path, (), f"can't be read: {error.message.removesuffix('.')}")
 
 
 def _as_near(path: str, neighbour: str) -> str:

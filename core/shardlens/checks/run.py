@@ -2,8 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -17,8 +16,9 @@ from shardlens.dataset import discovery
 from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.passes import Pool, Progress, usable_cores
 from shardlens.dataset.skipping import Skipped
-from shardlens.errors import ShardlensError
+from shardlens.errors import ShardlensError, Unfetched
 from shardlens.findings import Finding, by_severity, verdict
+from shardlens.formats import pairs
 from shardlens.shards.layout import UNKNOWN
 from shardlens.shards.shard import Shard
 from shardlens.storage import manifest
@@ -50,8 +50,7 @@ class _Checked:
     more: list[Finding] = field(default_factory=list)  # from the comparison with other shards and with lists
 
 
-def _report(case: Case) -> ShardReport:
-    shard = case.declared
+def _report(shard: Shard, tokenizer: str | None, findings: tuple[Finding, ...]) -> ShardReport:
     dtype = None if shard.layout == UNKNOWN and not shard.data.size else shard.dtype.name
     return ShardReport(
         path=shard.path,
@@ -60,12 +59,24 @@ def _report(case: Case) -> ShardReport:
         sequences=shard.declared_sequences,
         documents=shard.documents,
         tokens=shard.tokens,
-        tokenizer=case.identified,
+        tokenizer=tokenizer,
         verdict="ok",
-        findings=case.findings,
+        findings=findings,
         dialect=shard.layout.dialect,
         data_bytes=shard.data.size,
     )
+
+
+def _of_index_alone(error: pairs.DataRefused, ignore: Collection[str]) -> ShardReport:
+    """Without the ids there is no verdict, unless the index shows damage by itself."""
+    index = error.index
+    report = _report(index, None, tuple(found for found in index.defects if found.code not in ignore))
+    report = replace(report, data_bytes=0, not_checked=(f"{index.stem}.bin, and the index against it: {error.why}",))
+    return report if report.findings else replace(report, verdict="unreadable", error=str(error))
+
+
+def _without(report: ShardReport, unanswered: Mapping[str, str]) -> ShardReport:
+    return replace(report, not_checked=tuple(dict.fromkeys([*coverage.withheld(unanswered), *report.not_checked])))
 
 
 def _with_verdict(report: ShardReport, more: Sequence[Finding], ignore: Collection[str]) -> ShardReport:
@@ -90,8 +101,12 @@ def _belonging(shard: Shard) -> set[str]:
 def _file_names(entries: Sequence[discovery.Entry]) -> Iterator[str]:
     for entry in entries:
         yield entry.path
-        with suppress(ShardlensError):  # the check itself reports it
+        try:
             yield from (file.name for file in formats.open_shard(entry.path, read_index=False).files)
+        except Unfetched:  # the check itself reports it, and the list may well be of this pair
+            yield from (storage.sibling(entry.path, pairs.stem_of(entry.path) + end) for end in pairs.FORMAT.extensions)
+        except ShardlensError:
+            continue
 
 
 def _publications(dataset: Dataset, stated: HashList | None) -> Publications:
@@ -126,8 +141,7 @@ def _check_one(
         findings = [unavailable, *(found for found in findings if found.code != unavailable.code)]
         unloaded = unavailable.evidence["tokenizer"]
     return case, replace(
-        _report(case),
-        findings=(*findings, *checksums.mismatches(results, shard, findings)),
+        _report(case.declared, case.identified, (*findings, *checksums.mismatches(results, shard, findings))),
         checksums=tuple(result for _, _, result in results),
         not_checked=tuple(coverage.not_checked(case, by_file, unloaded)),
     )
@@ -152,10 +166,13 @@ def _absent_shards(checked: Sequence[_Checked], absent: dict[str, str]) -> Itera
 def _together(
     checked: Sequence[_Checked], dataset: Dataset, request: Request, published: Publications
 ) -> list[ShardReport]:
-    absent = {} if "file-missing" in request.ignore else published.absent(dataset.found.patterns)
+    with storage.unanswered() as unanswered:
+        absent = {} if "file-missing" in request.ignore else published.absent(dataset.found.patterns)
+        between = list(collection.between([item.summary for item in checked], all(e.listed for e in dataset.entries)))
+    checked[0].report = _without(checked[0].report, unanswered)
     lost = list(_absent_shards(checked, absent))
     lost_stems = {storage.file_name(path).rpartition(".")[0] for path in absent}
-    for place, found in collection.between([item.summary for item in checked], all(e.listed for e in dataset.entries)):
+    for place, found in between:
         if found.code != "file-missing" or not lost_stems.issuperset(found.evidence["missing"]):  # a gap, explained
             checked[place].more.append(found)
     checked[0].more += [checksums.trouble(listed) for listed in published.lists if listed.trouble]
@@ -175,19 +192,25 @@ def check_all(dataset: Dataset, request: Request, pool: Pool, progress: Progress
             progress(number * total + done, len(entries) * total)
 
         try:
-            if isinstance(shard := dataset.open(entry), Skipped):
-                skipped.append(shard)
-                continue
-            used |= _belonging(shard)
-            pool.require_visible(local_paths(shard))
-            case, report = _check_one(shard, request, published, examining, advance)
+            with storage.unanswered() as unanswered:
+                if isinstance(shard := dataset.open(entry), Skipped):
+                    skipped.append(shard)
+                    continue
+                used |= _belonging(shard)
+                pool.require_visible(local_paths(shard))
+                case, report = _check_one(shard, request, published, examining, advance)
             tokens = 0 if entry.is_companion(shard) else shard.tokens or shard.stored_tokens
-            checked.append(_Checked(entry, report, collection.Summary.of(case), tokens))
+            checked.append(_Checked(entry, _without(report, unanswered), collection.Summary.of(case), tokens))
         except ShardlensError as error:
-            if len(entries) == 1:
-                raise
             name = wording.without_secrets(entry.path)
-            report = ShardReport.unopened(name, "unreadable", error=str(error))
+            if isinstance(error, pairs.DataRefused) and discovery.identity(error.index.path) == discovery.identity(
+                name
+            ):
+                report = _of_index_alone(error, request.ignore)
+            elif len(entries) == 1:
+                raise
+            else:
+                report = ShardReport.unopened(name, "unreadable", error=str(error))
             checked.append(_Checked(entry, report, collection.Summary(name)))
     used |= {storage.real_place(listed.path) for listed in published.lists if listed.entries}
     skipped += [item for item in dataset.found.skipped if storage.real_place(item.path) not in used]

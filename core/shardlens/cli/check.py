@@ -1,6 +1,7 @@
 """Print a check's report, and findings."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Annotated
 
 from shardlens import CheckReport, Finding, ShardReport, arguments, wording
@@ -111,10 +112,11 @@ def check(
         terminal.print_json(report)
         terminal.notes(shard.error for shard in report.shards if shard.error)
     elif len(report.shards) == 1:
-        _print_shard(report.shards[0], ())
+        _print_shard(replace(report.shards[0], error=None), ())
         _print_coverage(report, indent=2)
         _print_skipped(report, skipped, indent=2)
         print_findings(report.findings)  # last, so that the command to run is by the prompt
+        terminal.notes(filter(None, [report.shards[0].error]))
     else:
         _print_many(report)
         say()

@@ -61,8 +61,7 @@ def check(
     except ShardlensError as error:
         message = f"{error.message} The ids were not checked against it."
         unavailable = finding("tokenizer-unavailable", message, error.fix, severity="warning", tokenizer=spec.name)
-    request = Request(
-        Settings(stated, vocab_size, quick, dtype is not None, spec.roles), ignored, hash_list, unavailable
-    )
-    with passes.pool(workers, scheduler) as pool:
-        return check_all(Dataset(as_list(paths), spec, as_dtype(dtype)), request, pool, progress)
+    settings = Settings(stated, vocab_size, quick, dtype is not None, spec.roles, allows_half=True)
+    dataset = Dataset(as_list(paths), spec, as_dtype(dtype))
+    with passes.pool(workers, scheduler) as pool, dataset.visit():
+        return check_all(dataset, Request(settings, ignored, hash_list, unavailable), pool, progress)

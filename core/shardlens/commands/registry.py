@@ -1,15 +1,24 @@
 """Every command by name, for the command line and the forms."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar, get_type_hints
 
+from shardlens import storage
 from shardlens.errors import system_errors
 from shardlens.options import Command, Option, document, options_of
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 COMMANDS: dict[str, Command] = {}
+
+
+@contextmanager
+def one_command() -> Iterator[None]:
+    """The system's refusals become `ShardlensError`, and what is learnt of remote files lasts this long."""
+    with system_errors(), storage.visit():
+        yield
 
 
 def summary_of(declaration: Any) -> str:
@@ -28,7 +37,7 @@ def documented_options(function: Callable[..., Any]) -> tuple[Option, ...]:
 def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """Document a function's arguments, and have it raise `ShardlensError` for the system's refusals."""
     documented_options(function)
-    return system_errors()(function)
+    return one_command()(function)
 
 
 def command(
@@ -37,7 +46,7 @@ def command(
     """A public function that is also a command."""
 
     def register(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-        options, guarded = documented_options(function), system_errors()(function)
+        options, guarded = documented_options(function), one_command()(function)
         COMMANDS[name] = Command(name, guarded, options, summary_of(function), example, activity)
         return guarded
 

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -12,14 +13,14 @@ import numpy as np
 import xxhash
 
 from shardlens import formats, storage, wording
-from shardlens.dataset import discovery, parts
+from shardlens.dataset import discovery, parts, skipping
 from shardlens.dataset.arrays import BATCH_TOKENS, Arrays, Track
 from shardlens.dataset.decoding import document_texts
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import spans
 from shardlens.dataset.skipping import Skipped
 from shardlens.dataset.streams import LONGEST_DOCUMENT
-from shardlens.errors import ShardlensError
+from shardlens.errors import ShardlensError, Unfetched
 from shardlens.formats import other_files
 from shardlens.formats.kinds import OtherKind
 from shardlens.shards.batch import Batch
@@ -59,7 +60,12 @@ class Dataset:
 
     @cached_property
     def found(self) -> discovery.Found:
-        return discovery.discover(self._paths)
+        with self.visit():
+            return discovery.discover(self._paths)
+
+    def visit(self) -> AbstractContextManager[None]:
+        """Inside, each of its URLs is used for the file that it names, and lends its credentials to the others."""
+        return storage.visit(discovery.given_paths(self._paths))
 
     @property
     def entries(self) -> list[discovery.Entry]:
@@ -76,17 +82,28 @@ class Dataset:
     def _is_shard(self, entry: discovery.Entry) -> bool:
         try:
             return not other_files.is_bystander(formats.open_shard(entry.path, self._dtype, read_index=False))
+        except Unfetched:
+            raise
         except ShardlensError:
             return False
 
     @cached_property
-    def _numberings(self) -> set[str]:
-        """Those under which there is a real shard."""
-        found: set[str] = set()
+    def _numberings(self) -> dict[str, Unfetched | None]:
+        """Those under which there is a real shard; or may be, with the reason why that is not known."""
+        found: dict[str, Unfetched | None] = {}
         for entry in self.entries:
-            if entry.listed and _numbering(entry.path) not in found and self._is_shard(entry):
-                found.add(_numbering(entry.path))
+            numbering = _numbering(entry.path)
+            try:
+                if entry.listed and found.get(numbering, True) and self._is_shard(entry):
+                    found[numbering] = None
+            except Unfetched as error:
+                found[numbering] = error
         return found
+
+    def _is_numbered_as_shard(self, entry: discovery.Entry) -> bool:
+        if error := self._numberings.get(_numbering(entry.path)):
+            raise error
+        return _numbering(entry.path) in self._numberings
 
     def open(self, entry: discovery.Entry) -> Shard | Skipped:
         """Some other file that lies among the shards is skipped, unless it is numbered as one of them."""
@@ -95,21 +112,29 @@ class Dataset:
         try:
             shard = self._open(entry)
         except OtherKind as error:
-            if not entry.listed or _numbering(entry.path) in self._numberings:
+            if not entry.listed or self._is_numbered_as_shard(entry):
                 raise
             return Skipped.of(entry.path, error.kind)
-        if entry.listed and other_files.is_bystander(shard) and _numbering(entry.path) not in self._numberings:
+        if entry.listed and other_files.is_bystander(shard) and not self._is_numbered_as_shard(entry):
             return Skipped(shard.path, f"{shard.defects[0].evidence['kind']}, not a token shard")
         return shard
 
     @cached_property
+    def _opening(self) -> tuple[list[tuple[discovery.Entry, Shard | Skipped]], dict[str, str]]:
+        with self.visit():
+            entries = self.entries
+            with storage.unanswered() as unanswered:
+                return [(entry, self.open(entry)) for entry in entries], unanswered
+
+    @property
     def _opened(self) -> list[tuple[discovery.Entry, Shard | Skipped]]:
-        return [(entry, self.open(entry)) for entry in self.entries]
+        return self._opening[0]
 
     @property
     def skipped(self) -> list[Skipped]:
-        """What the folders and globs hold besides shards."""
-        return [*(item for _, item in self._opened if isinstance(item, Skipped)), *self.found.skipped]
+        """What the folders and globs hold besides shards, and the indexes and labels that a server withholds."""
+        others = (item for _, item in self._opened if isinstance(item, Skipped))
+        return [*others, *self.found.skipped, *skipping.withheld(self._opening[1])]
 
     @cached_property
     def members(self) -> tuple[Member, ...]:

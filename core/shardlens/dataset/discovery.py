@@ -4,7 +4,7 @@ import glob
 import os
 import re
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -12,9 +12,10 @@ from dataclasses import dataclass, field, replace
 from shardlens import formats, storage, wording
 from shardlens.dataset import skipping
 from shardlens.dataset.skipping import Skipped
-from shardlens.errors import NoVerdict, ShardlensError
+from shardlens.errors import NoVerdict, Refused, ShardlensError
 from shardlens.formats import other_layouts, pairs
 from shardlens.shards.shard import Shard
+from shardlens.storage import urls
 
 _WEIGHT = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
@@ -45,7 +46,7 @@ def _main_file(path: str) -> str:
 
 
 def identity(path: str) -> str:
-    """The same for the files of one shard, through whatever links their folder was reached."""
+    """The same for the files of one shard, through whatever links their folder was reached, and however signed."""
     path = _main_file(path)
     if storage.file_name(path).lower().endswith(pairs.FORMAT.extensions):
         path = storage.sibling(path, pairs.stem_of(path) + ".idx")
@@ -97,22 +98,27 @@ def _is_open(folder: str) -> bool:
     return storage.is_url(folder) or os.access(folder, os.R_OK | os.X_OK)
 
 
+def _may_name_a_file(path: str) -> bool:
+    is_root = re.fullmatch(r"hf://(datasets/|buckets/|spaces/)?[^/]+/[^/]+|\w+://[^/]+", path)  # it has no siblings
+    return bool(storage.file_name(path)) and not is_root and not (storage.is_pattern(path) and storage.is_url(path))
+
+
 def _named(path: str) -> str | None:
     """The file that stands for the shard, if the path names one."""
-    name = storage.file_name(path)
-    is_root = re.fullmatch(r"hf://(datasets/)?[^/]+/[^/]+|\w+://[^/]+", path)  # it has no siblings
-    if not name or is_root or (storage.is_pattern(path) and storage.is_url(path)):
+    if not _may_name_a_file(path):
         return None
-    is_page = path.startswith(("http://", "https://")) and "." not in name  # may be a folder's listing
+    name = storage.file_name(path)
+    is_page = urls.is_web(path) and "." not in name  # may be a folder's listing
     if is_page and (found := _by_prefix(path)):
         return found
-    if storage.find(path) or (storage.dangling(path) and skipping.has_shard_name(path)):
+    look_for = storage.find if skipping.has_shard_name(path) else storage.find_optional  # a prefix may be refused
+    if look_for(path) or (storage.dangling(path) and skipping.has_shard_name(path)):
         return _main_file(path)
     if found := _by_prefix(path):
         return found
     other_half = {".bin": ".idx", ".idx": ".bin"}.get(name[-4:])
     other = storage.sibling(path, name[:-4] + other_half) if other_half else None
-    return other if other and storage.find(other) else None
+    return other if other and storage.find_optional(other) else None
 
 
 def _expand(path: str) -> Found:
@@ -121,12 +127,30 @@ def _expand(path: str) -> Found:
     if named := _named(path):
         return Found([Entry(named)])
     is_pattern, is_folder = storage.is_pattern(path), os.path.isdir(os.path.expanduser(path))
-    found = _listed(path if is_pattern and not is_folder else storage.pattern_for(path.rstrip("/") + "/"))
+    try:
+        found = _listed(path if is_pattern and not is_folder else storage.pattern_in(path))
+    except Refused as refusal:
+        raise _unlisted(path, refusal) from None
     if found.entries:
         return found
     if found.skipped or is_folder or is_pattern:
         raise no_shards(path, found.skipped)
-    raise storage.not_found(path)
+    raise _refusal_of_name(path) or storage.not_found(path)
+
+
+def _refusal_of_name(path: str) -> Refused | None:
+    """Why it can't be said that no file has this name, with or without a shard's extension."""
+    if not storage.is_url(path) or not _may_name_a_file(path):
+        return None
+    names = (storage.file_name(path) + extension for extension in ("", *formats.EXTENSIONS))
+    return next(filter(None, (storage.refusal_of(storage.sibling(path, name)) for name in names)), None)
+
+
+def _unlisted(path: str, refusal: Refused) -> ShardlensError:
+    if _may_name_a_file(path) and (skipping.has_shard_name(path) or urls.is_web(path)):
+        return _refusal_of_name(path) or storage.not_found(path)
+    message = f"{wording.without_secrets(path)} can't be listed: {refusal.why}."
+    return Refused(message, f"Name the shards' files, which may be open to you. {refusal.fix}", why=refusal.why)
 
 
 def no_shards(path: str, skipped: Sequence[Skipped] = ()) -> ShardlensError:
@@ -166,10 +190,26 @@ def _weighted(paths: Sequence[str], folder: str = "") -> list[tuple[str, str | N
     return [(path, None) for path in paths]
 
 
+def given_paths(paths: Sequence[str]) -> list[str]:
+    """Without a blend's weights."""
+    return [path for path, _ in _weighted(paths)]
+
+
+def _variants(paths: Sequence[str]) -> dict[str, int]:
+    """Numbers the queries under which one address is given, since a query may be what chooses the file."""
+    queries: dict[str, dict[str, int]] = defaultdict(dict)
+    numbers = {}
+    for path in filter(urls.is_web, paths):
+        seen = queries[urls.address(path)]
+        numbers[path] = seen.setdefault(urls.split_query(path)[1], len(seen))
+    return numbers
+
+
 def discover(paths: Sequence[str]) -> Found:
-    entries: dict[str, Entry] = {}
+    entries: dict[tuple[str, int], Entry] = {}
     skipped: dict[str, Skipped] = {}
     weighted, patterns = _weighted(paths), []
+    variants = _variants([path for path, _ in weighted])
     for position, (path, weight) in enumerate(weighted):
         try:
             found = _expand(path)
@@ -179,8 +219,9 @@ def discover(paths: Sequence[str]) -> Found:
             found = Found([Entry(path, error=error)])
         for entry in found.entries:
             # A blend may name a shard twice, and that is worth reporting.
-            key = identity(entry.path) + ("" if weight is None else f"#{position}")
-            entries.setdefault(key, replace(entry, weight=float(weight) if weight else None, origin=position))
+            key = identity(entry.path), variants.get(path, 0) if weight is None else position
+            if key not in entries or isinstance(entry.error, Refused):  # the half that was fetched must not hide it
+                entries[key] = replace(entry, weight=float(weight) if weight else None, origin=position)
         skipped |= {storage.real_place(item.path): item for item in found.skipped}
         patterns += found.patterns
     if not entries:

@@ -1,6 +1,7 @@
 """Which files of a folder are worth opening, and why the others are not."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from shardlens import formats, storage, wording
@@ -9,6 +10,7 @@ from shardlens.formats import other_files, other_layouts, side_arrays
 from shardlens.formats.kinds import Kind, Nature
 
 _NEVER_SHARDS = (".json", ".jsonl", ".txt", ".md", ".gz", ".zst", ".py", ".log", ".metadata", ".loss")
+_READ_WITH_IDS = (".index", ".idx", ".loss", ".csv.gz")  # the likelier first
 _OTHER_NAME = "not named as a shard is, and with no shard's header"
 
 
@@ -61,6 +63,16 @@ def other_file(path: str) -> Skipped:
         return Skipped(wording.without_secrets(path), _OTHER_NAME)
     is_packed_shard = kind.nature == Nature.IMPOSTOR and has_shard_name(os.path.splitext(path)[0])  # train.bin.gz
     return Skipped(wording.without_secrets(path), kind.reason, kind.may_hold_ids or is_packed_shard)
+
+
+def withheld(unanswered: Mapping[str, str]) -> list[Skipped]:
+    """Of the files beside a shard that a server did not give, those that would change what is read."""
+    return [
+        Skipped(url, f"it could not be fetched, if it exists: {why}", may_hold_ids=True)
+        for ending in _READ_WITH_IDS
+        for url, why in unanswered.items()
+        if url.endswith(ending)
+    ]
 
 
 def subfolder(path: str) -> Skipped:

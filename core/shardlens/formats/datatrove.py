@@ -60,6 +60,8 @@ def _read(file: File) -> Shard:
         if index.size % 8:
             message = f"{storage.file_name(index.name)} ends in the middle of an entry, after {len(ends):,} documents."
             shard = replace(shard, tokens=None).with_defect(finding("idx-truncated", message, "Copy it again."))
+    elif unavailable := pairs.unavailable_index(file.path, storage.sibling(file.path, f"{shard.data_name}.index")):
+        shard = shard.with_defect(unavailable)
     return _with_metadata(shard, metadata, file.dtype is not None) if metadata else shard
 
 

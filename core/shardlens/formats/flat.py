@@ -87,7 +87,10 @@ def _read(file: File) -> Shard:
         shard = replace(shard, width_evidence=evidence).with_ids(dtype=np.dtype("u1"))
     else:
         shard = width.inferred(shard, dtype)
-    if file.has_extension(".bin") and (why := _why_indexed(file.path, stem, record)):
+    if not file.has_extension(".npy") and (unavailable := pairs.unavailable_index(file.path)):
+        if record is None or f"{stem}.idx" in record.sizes:
+            shard = shard.with_defect(unavailable)
+    elif file.has_extension(".bin") and (why := _why_indexed(file.path, stem, record)):
         defect = pairs.missing(f"{stem}.idx", f"{name} has no index, and {why}")
         return replace(shard, layout=replace(_LAYOUT, rewritten_as="megatron")).with_defect(defect)
     return replace(shard, tokens=shard.stored_tokens, declared_sequences=1)

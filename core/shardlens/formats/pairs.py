@@ -1,12 +1,14 @@
 """What MMIDIDX and TNTIDX share: an `.idx` beside a `.bin`, which Pythia cuts into pieces."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
 from shardlens import storage, wording
+from shardlens.errors import Refused
 from shardlens.findings import Finding, finding
 from shardlens.formats import other_files, other_layouts
 from shardlens.formats.format import File, Format
@@ -14,7 +16,7 @@ from shardlens.formats.kinds import Kind, Nature
 from shardlens.shards.columns import Column
 from shardlens.shards.layout import UNKNOWN, Layout
 from shardlens.shards.shard import Dtype, Shard
-from shardlens.storage import Source
+from shardlens.storage import Source, visits
 from shardlens.storage.derived import InMemory, Joined, Piece
 
 PIECE = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.bin")
@@ -23,6 +25,12 @@ _LIKELY_LAST_PIECES = range(1, 12)  # where they are cut otherwise
 _NAMED_PIECES = 4  # in a message
 _NO_INDEX = Kind("a file that starts with neither MMIDIDX nor TNTIDX", Nature.IMPOSTOR, "Download or copy it again.")
 _DTYPE_CODES = {1: "u1", 2: "i1", 3: "<i2", 4: "<i4", 5: "<i8", 6: "<f8", 7: "<f4", 8: "<u2", 9: "<u4", 10: "<u8"}
+
+
+class DataRefused(Refused):
+    """The index was fetched and the ids were not. `index` is the shard as far as it got."""
+
+    index: Shard
 
 
 def dtype_of_code(code: int) -> Dtype | None:
@@ -41,26 +49,52 @@ def stem_of(path: str) -> str:
 
 
 def index_beside(path: str) -> Source | None:
-    if not (name := storage.file_name(path)).lower().endswith(".bin"):
+    if not storage.file_name(path).lower().endswith(".bin"):
         return None
-    return storage.find_optional(storage.sibling(path, stem_of(path) + (".IDX" if name.endswith(".BIN") else ".idx")))
+    return _if_given(_index_path(path))
+
+
+def _index_path(path: str) -> str:
+    return storage.sibling(path, stem_of(path) + (".IDX" if storage.file_name(path).endswith(".BIN") else ".idx"))
+
+
+def _if_given(path: str) -> Source | None:
+    """For a caller that deals with a refusal itself."""
+    with suppress(Refused):
+        return storage.find(path)
+    return None
+
+
+def unavailable_index(path: str, index: str | None = None) -> Finding | None:
+    """Where the server won't say whether some ids have an index. `index` is its path, unless that ends in `.idx`."""
+    index = index or _index_path(path)
+    if not storage.is_url(path) or (refusal := storage.refusal_of(index)) is None:
+        return None
+    visits.do_without(index, refusal)
+    name = storage.file_name(index)
+    message = (
+        f"{name} could not be fetched: {refusal.why}. If it exists, {storage.file_name(path)} was not checked "
+        "against it, and may be cut short."
+    )
+    advice = f"Give the URL of {name} too, or get access to it."
+    return finding("index-unavailable", message, advice, file=name, why=refusal.why)
 
 
 def missing(name: str, why: str, advice: str = "Download or copy it again.") -> Finding:
     return finding("file-missing", f"{name} is missing: {why}.", advice, missing=[name])
 
 
-def _first_piece_over_http(path: str, stem: str, expected: int) -> list[str]:
-    """Web servers seldom list a folder, so ask for the likely names."""
+def _first_remote_piece(path: str, stem: str, expected: int) -> list[str]:
+    """Web servers seldom list a folder, and some buckets don't, so ask for the likely names."""
     names = (f"{stem}-00000-of-{last:05}.bin" for last in (expected // _PIECE_BYTES, *_LIKELY_LAST_PIECES))
-    return list(islice((name for name in names if storage.find_optional(storage.sibling(path, name))), 1))
+    return list(islice((name for name in names if _if_given(storage.sibling(path, name))), 1))
 
 
 def _pieces(path: str, stem: str, seen: str | None, expected: int) -> list[Source | None]:
     """`of-00020` names the last piece, so there are 21."""
     listed = [seen] if seen else [*map(storage.file_name, storage.starting_with(storage.sibling(path, f"{stem}-")))]
-    if not listed and path.startswith(("http://", "https://")):
-        listed = _first_piece_over_http(path, stem, expected)
+    if not listed and storage.is_url(path):
+        listed = _first_remote_piece(path, stem, expected)
     last = next((match[3] for name in listed if (match := PIECE.fullmatch(name)) and match[1] == stem), None)
     names = [f"{stem}-{number:05}-of-{last}.bin" for number in range(int(last) + 1)] if last else []
     return [storage.find(storage.sibling(path, name)) for name in names]
@@ -68,7 +102,13 @@ def _pieces(path: str, stem: str, seen: str | None, expected: int) -> list[Sourc
 
 def with_data(shard: Shard, path: str) -> Shard:
     """Attach the `.bin`, whole or in pieces, to a shard that holds only its index so far."""
-    shard = _attached(shard, path)
+    try:
+        shard = _attached(shard, path)
+    except Refused as refusal:
+        message = f"The ids of {shard.path} could not be fetched. {refusal.message}"
+        error = DataRefused(message, f"Give the URL of {shard.stem}.bin too. {refusal.fix}", why=refusal.why)
+        error.index = shard
+        raise error from None
     if shard.dtype.kind == "f":  # with a single sequence the pointers say nothing, and the size tells the floats apart
         other = np.dtype("<f8" if shard.width == 4 else "<f4")
         if shard.tokens and shard.data.size == shard.tokens * other.itemsize:
@@ -85,7 +125,7 @@ def _attached(shard: Shard, path: str) -> Shard:
     given_name = storage.file_name(path)
     bin_name = given_name if given_name.lower() == f"{shard.stem}.bin".lower() else f"{shard.stem}.bin"
     bin_path = storage.sibling(path, bin_name)
-    if whole := storage.find(bin_path) or _other_case(path, shard.stem):
+    if whole := _if_given(bin_path) or _other_case(path, shard.stem):
         return replace(shard, files=(*shard.files, whole)).with_ids(data=whole)
     name = wording.without_secrets(bin_path)
     found = _pieces(
@@ -93,6 +133,8 @@ def _attached(shard: Shard, path: str) -> Shard:
     )
     present = [piece for piece in found if piece]
     if not present:
+        if refusal := storage.refusal_of(bin_path):
+            raise refusal
         defect = missing(bin_name, f"{storage.file_name(shard.path)} holds only the lengths, not the ids")
         return shard.with_ids(data=InMemory.of(name, b"")).with_defect(defect)
     return _joined(replace(shard, files=(*shard.files, *present)), name, found, present)

@@ -4,12 +4,13 @@ import glob
 import os
 import re
 
-from shardlens.errors import ShardlensError
-from shardlens.storage import listing, local, remote
+from shardlens.errors import Refused, ShardlensError, Unfetched
+from shardlens.storage import listing, local, remote, remote_listing, urls, visits
 from shardlens.storage.source import Source, StoredArray
+from shardlens.storage.visits import unanswered, visit
 from shardlens.wording import without_secrets
 
-__all__ = ["Source", "StoredArray"]
+__all__ = ["Source", "StoredArray", "unanswered", "visit"]
 
 
 def is_url(path: str) -> bool:
@@ -17,7 +18,7 @@ def is_url(path: str) -> bool:
 
 
 def find(path: str) -> Source | None:
-    """The file at a path or URL, or None where there is none."""
+    """The file at a path or URL, or None where there is none. A failed request raises `Unfetched`."""
     if not is_url(path) and re.match(r"\w+://", path):
         raise ShardlensError(
             f"{without_secrets(path)} has an unknown scheme.", f"Use one of {', '.join(remote.SCHEMES)}"
@@ -26,11 +27,29 @@ def find(path: str) -> Source | None:
 
 
 def find_optional(path: str) -> Source | None:
-    """As `find`, for a sidecar that need not exist: buckets answer 403 for those."""
+    """As `find`, for a sidecar that need not exist: buckets answer 403 for those. `unanswered` hears of it."""
     try:
         return find(path)
-    except remote.Denied:
+    except Refused as refusal:
+        visits.do_without(path, refusal)
         return None
+
+
+def exists(path: str) -> bool | None:
+    """None where the server did not say; `unanswered` hears of it."""
+    try:
+        return find(path) is not None if is_url(path) else os.path.lexists(path)
+    except Unfetched as error:
+        visits.do_without(path, error)
+        return None
+
+
+def refusal_of(path: str) -> Refused | None:
+    try:
+        find(path)
+    except Refused as refusal:
+        return refusal
+    return None
 
 
 def require(path: str) -> Source:
@@ -53,23 +72,15 @@ def not_found(path: str) -> ShardlensError:
     return ShardlensError(f"There is no file or folder at {path}{why}.", "Check the path.")
 
 
-def _split_query(path: str) -> tuple[str, str]:
-    address, mark, query = path.partition("?") if is_url(path) and path.startswith("http") else (path, "", "")
-    return address, mark + query
-
-
-def without_query(path: str) -> str:
-    return _split_query(path)[0]
-
-
 def file_name(path: str) -> str:
-    return _split_query(path)[0].rpartition("/")[2]
+    name = urls.split_name(path)[1]
+    return urls.decoded(name) if urls.is_web(path) else name
 
 
 def sibling(path: str, name: str) -> str:
     """The path of the file called `name` in the same folder."""
-    address, query = _split_query(path)
-    return "".join(address.rpartition("/")[:2]) + name + query
+    folder, own = urls.split_name(path)
+    return folder + (urls.respelled(own, name) if urls.is_web(path) else name) + urls.split_query(path)[1]
 
 
 def absolute(path: str) -> str:
@@ -79,7 +90,7 @@ def absolute(path: str) -> str:
 def real_place(path: str) -> str:
     """With the links among its folders resolved. Its own name stays: in the Hub's cache, equal files share a target."""
     if is_url(path):
-        return path
+        return urls.address(path)
     folder, name = os.path.split(os.path.expanduser(path))
     return os.path.join(os.path.realpath(folder), name)
 
@@ -96,7 +107,7 @@ def joined_pattern(folder: str, path: str) -> str:
 
 
 def is_pattern(path: str) -> bool:
-    return glob.has_magic(_split_query(path)[0])
+    return glob.has_magic(urls.split_query(path)[0])
 
 
 def natural_order(path: str) -> list[str | int]:
@@ -105,7 +116,7 @@ def natural_order(path: str) -> list[str | int]:
 
 
 def files_and_folders(pattern: str) -> tuple[list[str], list[str]]:
-    found = remote.matching(pattern) if is_url(pattern) else listing.matching(pattern)
+    found = remote_listing.matching(pattern) if is_url(pattern) else listing.matching(pattern)
     paths = sorted(found, key=natural_order)
     return [path for path in paths if not found[path]], [path for path in paths if found[path]]
 
@@ -116,8 +127,20 @@ def matching(pattern: str) -> list[str]:
 
 def pattern_for(prefix: str) -> str:
     """The glob for the paths that start so; with a final slash, for those in a folder."""
-    return (_split_query(prefix)[0] if is_url(prefix) else glob.escape(prefix)) + "*"
+    address, query = urls.split_query(prefix)
+    return (address if is_url(prefix) else glob.escape(prefix)) + "*" + query
+
+
+def pattern_in(folder: str) -> str:
+    address, query = urls.split_query(folder)
+    return pattern_for(address.rstrip("/") + "/" + query)
 
 
 def starting_with(prefix: str) -> list[str]:
-    return matching(pattern_for(prefix))
+    """For a look around a shard: where the server refuses a listing, the URLs that the user gave must do."""
+    try:
+        listed = matching(pattern_for(prefix))
+    except Refused as refusal:
+        visits.do_without(sibling(prefix, ""), refusal)
+        listed = []
+    return listed or visits.current().starting_with(prefix)

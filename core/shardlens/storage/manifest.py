@@ -10,7 +10,7 @@ from typing import Any
 import xxhash
 
 from shardlens import storage, wording
-from shardlens.errors import ShardlensError
+from shardlens.errors import ShardlensError, Unfetched
 from shardlens.storage import Source
 from shardlens.storage.source import Array
 
@@ -92,5 +92,7 @@ def if_readable(data_path: str) -> Manifest | None:
     """A damaged manifest must not keep the shard from opening; the check reports it."""
     try:
         return read(data_path)
+    except Unfetched:  # it may hold the dtype and the tokenizer, so the result would depend on the network
+        raise
     except ShardlensError:
         return None

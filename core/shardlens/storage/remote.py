@@ -1,94 +1,47 @@
-"""Files behind a URL, read by range through fsspec with the credentials it already uses."""
+"""Files behind a URL, read by range. Every reply must be of the same file as the first."""
 
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 
 import numpy as np
 
-from shardlens.errors import ShardlensError, missing_extra
+from shardlens.errors import Refused, Unfetched
+from shardlens.storage import borrowing, hub_files, replies, retries, s3, urls, visits, web
+from shardlens.storage.remote_listing import names_in
+from shardlens.storage.replies import Absent, Reply
 from shardlens.storage.source import Array, Source
-from shardlens.wording import without_secrets
 
-SCHEMES = ("hf://", "s3://", "https://", "http://")
+SCHEMES = ("hf://", "s3://", *urls.WEB)
 _BLOCK = 1 << 14  # small reads come in cached blocks, since bisecting an index makes many
-_ATTEMPTS, _PAUSE_SECONDS = 3, 0.3  # outlasts a dropped connection, but not an outage
+_GLANCE = range(64)  # the bytes that are fetched to find a file; they show a web page for what it is
 _SEEKS = 24  # about two seconds of round trips
 
 
-class Denied(ShardlensError):
-    """The server refused access; some say this for a file that does not exist."""
+def _get(url: str, span: range) -> Reply:
+    return (web.get if urls.is_web(url) else s3.get if url.startswith("s3:") else hub_files.get)(url, span)
 
 
-class _Absent(ShardlensError):
-    pass
+def _head(url: str) -> Reply:
+    return (web.head if urls.is_web(url) else s3.head if url.startswith("s3:") else hub_files.head)(url)
 
 
-class _Interrupted(ShardlensError):
-    pass
+def _no_ranges(name: str) -> Unfetched:
+    fix, why = "Download the file and open the local copy.", "the server does not support range requests"
+    return Unfetched(f"The server of {name} does not support range requests.", fix, why=why)
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        error = error.__cause__
-
-
-def _explain(url: str, error: Exception) -> ShardlensError:
-    name, causes = without_secrets(url), list(_causes(error))
-    kinds = {type(cause).__name__ for cause in causes}
-    statuses = {getattr(cause, "status", None) for cause in causes}
-    statuses |= {getattr(getattr(cause, "response", None), "status_code", None) for cause in causes}
-    if isinstance(error, ImportError):
-        return missing_extra("Reading s3:// paths", "s3")
-    if "GatedRepoError" in kinds:
-        fix = "Accept its terms on its Hub page, then run `hf auth login` or set HF_TOKEN."
-        return ShardlensError(f"{name} is in a gated repository.", fix)
-    if kinds & {"RepositoryNotFoundError", "RevisionNotFoundError"}:
-        fix = "Check the name; for a private repository, run `hf auth login` or set HF_TOKEN."
-        return ShardlensError(f"The repository of {name} was not found, or is private.", fix)
-    if statuses & {401, 403} or kinds & {"PermissionError", "NoCredentialsError"}:
-        fix = "Check your credentials (HF_TOKEN for the Hub; AWS_PROFILE or AWS_ACCESS_KEY_ID for S3)."
-        return Denied(f"Access to {name} was denied.", fix)
-    if 404 in statuses or (isinstance(error, FileNotFoundError) and kinds <= {"FileNotFoundError", "ClientError"}):
-        return _Absent(f"{name} was not found (404).", "Check the address.")
-    if "range requests" in str(error):
-        return _no_ranges(name)
-    detail = without_secrets(str(causes[-1]) or type(causes[-1]).__name__).splitlines()[0].rstrip(".")
-    return _Interrupted(
-        f"The connection failed while reading {name}: {detail}.",
-        "This says nothing about the data. Check the network and try again.",
-        passing=True,
-    )
-
-
-def _no_ranges(name: str) -> ShardlensError:
-    return ShardlensError(
-        f"The server of {name} does not support range requests.", "Download the file and open the local copy."
-    )
-
-
-@contextmanager
-def _connected(url: str) -> Iterator[tuple[Any, str]]:
-    import fsspec
-
-    # Proxies are the norm on clusters, and aiohttp ignores them unless told.
-    options = {"client_kwargs": {"trust_env": True}} if url.startswith("http") else {}
-    try:
-        yield fsspec.url_to_fs(url, **options)
-    except ShardlensError:
-        raise
-    except Exception as error:  # each fsspec backend raises its own client's exceptions
-        raise _explain(url, error) from error
+def _etag(reply: Reply) -> str:
+    return reply.headers.get("etag", "").removeprefix("W/").strip('"')
 
 
 @dataclass(frozen=True)
 class RemoteFile(Source):
     url: str = field(repr=False)
-    tags: str  # keeps cached blocks of a replaced file apart
+    tags: str
+    etag: str = ""
+    modified: str = ""
+    seen_in: str = ""  # without an ETag, what one command has cached of a file must not serve the next
 
     @property
     def version(self) -> str:
@@ -104,24 +57,43 @@ class RemoteFile(Source):
             return np.frombuffer(_cached_block(self, block), np.uint8, count, skip)
         return np.frombuffer(self.fetch(offset, count), np.uint8)
 
-    def fetch(self, offset: int, count: int) -> bytes:
-        for attempt in range(1, _ATTEMPTS):
-            try:
-                return self._fetch_once(offset, count)
-            except _Interrupted:
-                time.sleep(_PAUSE_SECONDS * attempt)
-        return self._fetch_once(offset, count)
+    def require_unchanged(self) -> None:
+        if self.size:
+            self.fetch(0, 1)
 
-    def _fetch_once(self, offset: int, count: int) -> bytes:
-        options = {"size": self.size} if self.url.startswith("http") else {}
-        with _connected(self.url) as (system, path), system.open(path, cache_type="none", **options) as file:
-            file.seek(offset)
-            data: bytes = file.read(count)
-            if len(data) < count:
-                raise ConnectionError(f"it closed after {len(data):,} of {count:,} bytes")
-        if len(data) > count:
+    def fetch(self, offset: int, count: int) -> bytes:
+        pieces, stop = [], offset + count
+        while offset < stop:  # a server may send less than the range, if it says so
+            pieces.append(retries.patiently(self.url, partial(self._fetch_once, range(offset, stop))))
+            offset += len(pieces[-1])
+        return b"".join(pieces)
+
+    def _changed(self, how: str) -> Unfetched:
+        message = f"{self.name} changed while it was being read: {how}."
+        return Unfetched(message, "Wait until it is written, then try again.", passing=False, why="it changed")
+
+    def _difference(self, reply: Reply) -> str | None:
+        if reply.status == replies.UNSATISFIABLE or reply.total not in (None, self.size):
+            return "it has another size"
+        if self.etag and _etag(reply):  # then the date is left out, since mirrors differ in it
+            return None if _etag(reply) == self.etag else "it has another ETag"
+        is_same = not self.modified or reply.headers.get("last-modified") in (None, self.modified)
+        return None if is_same else "it has another date"
+
+    def _fetch_once(self, span: range) -> bytes:
+        try:
+            reply = _get(self.url, span)
+        except Absent:
+            raise self._changed("it is no longer there (404)") from None
+        if reply.status == 200 and reply.length == len(span) < self.size:  # a range in all but its status
+            reply = replace(reply, status=replies.PARTIAL)
+        if how := self._difference(reply):
+            raise self._changed(how)
+        if reply.start not in (None, span.start) or (reply.status == 200 and reply.start is None and span.start):
             raise _no_ranges(self.name)
-        return data
+        if not reply.body or len(reply.body) < min(len(span), reply.length or len(span)):
+            raise retries.Setback(f"it closed after {len(reply.body):,} of {len(span):,} bytes")
+        return reply.body
 
 
 @lru_cache(maxsize=1024)
@@ -129,25 +101,53 @@ def _cached_block(file: RemoteFile, block: int) -> bytes:
     return file.fetch(block * _BLOCK, min(_BLOCK, file.size - block * _BLOCK))
 
 
+def _glance(url: str) -> Reply:
+    """By GET, since a signed URL is valid for one method. HEAD only adds what a range can't tell."""
+    reply = _get(url, _GLANCE)
+    if reply.status == replies.UNSATISFIABLE:  # which only an empty file is
+        reply = Reply(200, {"content-length": "0"})
+    if not reply.total or (reply.start is None and reply.length == len(_GLANCE)):
+        with suppress(Refused):
+            return _head(url)
+    return reply
+
+
+def _probe(url: str, blob: str | None = None) -> RemoteFile | None:
+    try:
+        reply = retries.patiently(url, partial(_glance, url))
+    except Absent:
+        return None
+    if reply.total is None or reply.headers.get("content-encoding", "") not in ("", "identity", "aws-chunked"):
+        raise _no_ranges(urls.public(url))
+    etag, modified = reply.headers.get("etag"), reply.headers.get("last-modified")
+    # Stored jobs hash this text.
+    tags = [None, None, blob] if url.startswith("hf:") else [etag, modified if urls.is_web(url) else None, None]
+    seen_in = "" if etag and not etag.startswith("W/") else visits.current().mark
+    return RemoteFile(urls.public(url), reply.total, url, str(tags), _etag(reply), modified or "", seen_in)
+
+
+def _on_the_hub(url: str) -> RemoteFile | None:
+    folder, name = urls.split_name(url)
+    if hub_files.is_repository(url) or (listed := names_in(folder).get(name)) is None or listed.is_folder:
+        return None
+    if (file := visits.remembered(_probe, url, listed.blob)) is None:
+        raise Unfetched(f"{url} changed while it was being read: it is no longer there (404).", "Try again.")
+    return file
+
+
+def _in_a_bucket(url: str) -> RemoteFile | None:
+    try:
+        return visits.remembered(_probe, url)
+    except Refused as refusal:
+        # Where only some folders may be listed, S3 denies access to a file that is not there.
+        with suppress(Unfetched):
+            if (name := urls.split_name(url)[1]) not in names_in(url.removesuffix(name), name):
+                return None
+        raise refusal from None
+
+
 def find(url: str) -> RemoteFile | None:
-    try:
-        with _connected(url) as (system, path):
-            info = system.info(path)
-    except _Absent:
-        return None
-    if info["type"] != "file":
-        return None
-    if info.get("size") is None:
-        raise _no_ranges(without_secrets(url))
-    version = str([info.get(key) for key in ("ETag", "Last-Modified", "blob_id")])
-    return RemoteFile(without_secrets(url), info["size"], url, version)
-
-
-def matching(pattern: str) -> dict[str, bool]:
-    """What a glob matches, and whether each is a folder. Over HTTP these are the links on the folder's page."""
-    try:
-        with _connected(pattern) as (system, path):
-            found = system.glob(path, detail=True)
-            return {system.unstrip_protocol(name): info["type"] != "file" for name, info in found.items()}
-    except (_Absent, Denied):
-        return {}
+    """None only where the server says that there is no such file."""
+    if urls.is_web(url):
+        return borrowing.find(url, partial(visits.remembered, _probe))
+    return _in_a_bucket(url) if url.startswith("s3:") else _on_the_hub(url)

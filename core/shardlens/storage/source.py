@@ -42,6 +42,9 @@ class Source:
     def head(self, count: int) -> bytes:
         return self.read(0, count).tobytes()
 
+    def require_unchanged(self) -> None:
+        """For a source whose reads may come from a cache, and so would not show a change."""
+
     def _read(self, offset: int, count: int) -> Array:
         raise NotImplementedError
 

@@ -1,0 +1,96 @@
+"""Requests to web servers, on fsspec's session. Its own calls hide the status and headers that they get."""
+
+import html
+import re
+from functools import partial
+from typing import Any
+from urllib.parse import urljoin
+
+from shardlens.errors import Refused
+from shardlens.storage import replies, retries, urls
+from shardlens.storage.replies import Listed, Reply
+
+_LINK = re.compile(r"""(?i)<a\s(?:[^>]*?\s)?href=(?:"([^"]*)"|'([^']*)')""")
+_PAGE_START = re.compile(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)")
+_LONGEST_PAGE = 1 << 26  # half a million links
+_FIX = "Check the password in the URL or in ~/.netrc. A signed URL may have expired, and may open one file only."
+
+
+def _system() -> Any:
+    import fsspec
+
+    # Proxies are the norm on clusters, and aiohttp ignores them unless told.
+    return fsspec.filesystem("http", encoded=True, client_kwargs={"trust_env": True, "requote_redirect_url": False})
+
+
+def _is_page(headers: Any) -> bool:
+    return bool(headers.get("content-type", "text/html").startswith("text/html"))
+
+
+async def _exchange(system: Any, method: str, url: str, span: range | None) -> tuple[Reply, str]:
+    import aiohttp
+
+    async def as_spelled(request: Any, send: Any) -> Any:  # a redirect's target too
+        request.url = system.encode_url(urls.sendable(str(request.url)))
+        return await send(request)
+
+    headers = {**system.kwargs.get("headers", {}), "Accept-Encoding": "identity"}
+    options = {
+        **system.kwargs,
+        "headers": headers | ({"Range": replies.range_header(span)} if span else {}),
+        "timeout": aiohttp.ClientTimeout(sock_connect=retries.timeout(), sock_read=retries.timeout()),
+        "middlewares": (as_spelled,),
+    }
+    session = await system.set_session()
+    async with session.request(method, system.encode_url(urls.sendable(url)), **options) as response:
+        # A server without ranges sends the whole file, so only as much is taken as was asked for.
+        wanted = len(span) if span else _LONGEST_PAGE * _is_page(response.headers)
+        chunks = []
+        while response.ok and wanted and (chunk := await response.content.read(wanted)):
+            chunks.append(chunk)
+            wanted -= len(chunk)
+        return Reply.of(response.status, response.headers, b"".join(chunks)), str(response.url)
+
+
+def _request(method: str, url: str, span: range | None = None) -> tuple[Reply, str]:
+    """The reply, and the URL that it came from."""
+    import aiohttp
+    from fsspec.asyn import sync
+
+    system = _system()
+    try:
+        reply, source = sync(system.loop, _exchange, system, method, url, span)
+    except aiohttp.TooManyRedirects:
+        message = f"The server of {urls.public(url)} redirects without end."
+        raise Refused(message, _FIX, why="the server redirects without end") from None
+    except (ValueError, aiohttp.NonHttpUrlClientError) as error:  # a malformed URL, or an untrusted certificate
+        raise retries.hopeless(url, error) from None
+    if replies.is_failure(reply.status):
+        raise replies.failure(url, reply, _FIX)
+    return reply, source
+
+
+def head(url: str) -> Reply:
+    return _request("HEAD", url)[0]
+
+
+def get(url: str, span: range) -> Reply:
+    reply = _request("GET", url, span)[0]
+    is_start = not (reply.start if reply.status == replies.PARTIAL else 0)
+    if is_start and "content-type" in reply.headers and _is_page(reply.headers) and _PAGE_START.match(reply.body):
+        message = f"The server answered with a web page, such as a login or an error, in place of {urls.public(url)}."
+        raise Refused(message, "Give the link that downloads the file.", why="the server answered with a web page")
+    return reply
+
+
+def listing(folder: str) -> dict[str, Listed]:
+    """The links on a folder's page to what lies directly in it, as they are spelled."""
+    reply, source = retries.patiently(folder, partial(_request, "GET", folder))
+    base, found = urls.public(source).rstrip("/") + "/", {}
+    for quotings in _LINK.findall(reply.body.decode(errors="replace")):
+        link = html.unescape("".join(quotings)).partition("#")[0]
+        target = urls.public(urljoin(base, link)) if "[" not in link.partition("//")[2] else ""
+        parent, name = urls.split_name(target.removesuffix("/"))
+        if name and urls.address(parent) == urls.address(base):
+            found[name] = Listed(is_folder=target.endswith("/"))
+    return found
