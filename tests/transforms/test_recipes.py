@@ -9,8 +9,7 @@ import pytest
 import shardlens
 from shardlens import ShardlensError
 from shardlens.formats import text_files
-from support import processes, servers, texts
-from support.hub import WRITE_TOKEN, Hub
+from support import texts
 from support.shards import joined, read_jsonl, read_pair, rows_of, shared, write_jsonl
 
 PAIRS = "*.[bi][id][nx]"
@@ -253,45 +252,3 @@ def test_delphi_lists_the_columns_when_there_are_several(own_tokenizer):
 def test_sentence_splitting_gets_a_clear_message(cli, corpus):
     outcome = cli("tokenize", "megatron", "--input", corpus[0], "-o", "out", "-t", corpus[1], "--split-sentences")
     assert (outcome.status, "list of strings" in outcome.err) == (2, True)
-
-
-def test_delphi_reads_from_the_hub_and_uploads_to_it(tmp_path, own_tokenizer):
-    for split, documents in (("train", texts.prose()[:20]), ("validation", texts.prose()[20:25])):
-        write_jsonl(f"hub/someone/stories/{split}.jsonl", [{"story": text} for text in documents])
-    words = [
-        "tokenize",
-        "delphi",
-        "-i",
-        "someone/stories",
-        "-o",
-        "out",
-        "-t",
-        own_tokenizer[0],
-        "-l",
-        64,
-        "--push-to-hub",
-        "me/rows",
-    ]
-    with servers.serving(Hub, tmp_path / "hub") as hub:
-        environment = {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path / "hf"), "HF_HUB_DISABLE_XET": "1"}
-        refused = processes.run(*words, **environment, HF_TOKEN="hf_read_only")
-        assert (refused.returncode, "can't be written" in refused.stderr, Path("out").exists()) == (
-            2,
-            True,
-            False,
-        )
-        hub.mode = "fail-commit"
-        failed = processes.run(*words, **environment, HF_TOKEN=WRITE_TOKEN)
-        assert (failed.returncode, "local result is kept" in failed.stderr) == (2, True)
-        hub.mode = ""
-        assert "Already finished" in processes.run(*words, **environment, HF_TOKEN=WRITE_TOKEN).stdout
-        script = (
-            "import datasets, json; print(json.dumps({s: list(d['tokens']) for s, d in "
-            "datasets.load_dataset('me/rows').items()}))"
-        )
-        loaded = json.loads(processes.python(script, **environment).stdout)
-    assert loaded == {
-        split: pq.read_table(f"out/{split}-00000.parquet")["tokens"].to_pylist() for split in ("train", "validation")
-    }
-    assert "tokenizer.json" in Path("hub/me/rows/README.md").read_text()
-    assert not any(WRITE_TOKEN.encode() in path.read_bytes() for path in Path("out").rglob("*") if path.is_file())

@@ -15,10 +15,12 @@ from shardlens.errors import ShardlensError, missing_extra
 from shardlens.formats import row_groups, text_files
 from shardlens.options import Option
 from shardlens.storage import Source
+from shardlens.tokenizers import Tokenizer
 from shardlens.transforms import plan
 from shardlens.transforms.packers import NumberedRows
 from shardlens.transforms.plan import Plan
 from shardlens.transforms.recipes import common, hub_upload, minillm
+from shardlens.transforms.recipes.hub_dataset import Rows
 from shardlens.wording import shared_start
 
 _SPLIT_WORDS = {"train": "train|training", "validation": "validation|valid|val|dev", "test": "test|testing|eval"}
@@ -47,7 +49,9 @@ class DelphiOptions(common.TextOptions):
         Option("Upload the result to this dataset.", "--push-to-hub --out-repo-id", "NAME", signed=False),
         Option(label="Upload to", placeholder="you/dataset"),
     ] = None
-    private: Annotated[bool, Option("Make a new Hub dataset private.", label="Upload as private", signed=False)] = False
+    private: Annotated[
+        bool, Option("Upload only to a private dataset; a new one is made so.", label="Upload as private", signed=False)
+    ] = False
 
 
 @dataclass(frozen=True)
@@ -154,6 +158,17 @@ def _text(column: str, plain: bool, record: common.Record) -> str:
     return common.checked_text(record if plain else common.value_of(common.fields(record), column), column)
 
 
+def _upload(name: str, options: DelphiOptions, splits: Sequence[_Split], tokenizer: Tokenizer) -> hub_upload.Upload:
+    if splits[0].revision and name.lower() == options.inputs[0].lower():
+        raise ShardlensError(
+            f"{name} is the input, and an upload would replace its text.", "Upload to another dataset."
+        )
+    is_path = os.path.exists(tokenizer.name)  # the card is published, so it names no folders
+    shown = os.path.basename(tokenizer.name.rstrip("/")) if is_path else tokenizer.name
+    rows = Rows([split.name for split in splits], options.seq_len, shown, tokenizer.size)
+    return hub_upload.Upload(name, options.private, rows, plan.local_path(options.output))
+
+
 def plan_delphi(options: DelphiOptions) -> Plan:
     plan.require_positive(chunk_size=options.chunk_size)
     if options.seq_len < 3:
@@ -184,9 +199,8 @@ def plan_delphi(options: DelphiOptions) -> Plan:
             {"dataset": split.revision},
         )
         outputs.append(replace(output, writer=formats.WRITERS["parquet"], dtype=np.dtype("<i8"), own_size=split.size))
+    local = common.plan_of(outputs, tokenizer)
     if not options.push_to_hub:
-        return common.plan_of(outputs, tokenizer)
-    upload = hub_upload.Upload(
-        options.push_to_hub, options.private, [split.name for split in splits], tokenizer.name, options.seq_len
-    )
-    return replace(common.plan_of(outputs, tokenizer), prepare=upload.prepare, deliver=upload.push)
+        return local
+    upload = _upload(options.push_to_hub, options, splits, tokenizer)
+    return replace(local, notes=[*local.notes, *upload.notes()], prepare=upload.prepare, deliver=upload.push)
