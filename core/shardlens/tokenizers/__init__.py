@@ -10,14 +10,16 @@ from typing import Any
 
 from shardlens.errors import ShardlensError
 from shardlens.tokenizers import catalogue, files, hub, suggestions
-from shardlens.tokenizers.catalogue import Roles
+from shardlens.tokenizers.catalogue import Entry, Roles
 from shardlens.tokenizers.engine import Engine
+from shardlens.tokenizers.snapshots import COMMIT, Snapshot
 from shardlens.tokenizers.tokenizer import Tokenizer, TokenizerSpec
 
 __all__ = ["Roles", "Tokenizer", "TokenizerSpec"]
 
 ENGINES = ("auto", "reference", "transformers")
 _HUB_ID = re.compile(r"\w[\w.-]{0,95}(/\w[\w.-]{0,95})?", re.ASCII)
+_REVISION = re.compile(r"\w[\w.+/-]{0,199}")
 _LONGEST_REASON = 200  # characters: a parser may quote much of the file
 _loading = threading.Lock()  # workers ask for the same tokenizer at the same moment
 
@@ -29,11 +31,23 @@ def installed() -> dict[str, Path]:
     return {folder.name: folder for folder in found if folder.is_dir() and not folder.name.startswith(".")}
 
 
-def _hub_ids(name: str) -> list[str]:
+def _with_revision(name: str) -> tuple[str, str]:
+    """The two parts of NAME@REVISION."""
+    stem, _, revision = name.strip().rpartition("@")
+    if not stem or not _REVISION.fullmatch(revision) or ".." in revision:
+        return name, hub.MAIN
+    return stem, revision.lower() if COMMIT.fullmatch(revision.lower()) else revision
+
+
+def _on_the_hub(name: str) -> list[hub.Wanted]:
+    name, revision = _with_revision(name)
     if entry := catalogue.lookup(name):
-        return [hub_id for hub_id in (entry.hub_id, entry.fallback_hub_id) if hub_id]
+        # Another repository's tags and branches say nothing of this one's, but a commit is in one of them only.
+        stand_in = entry.fallback_hub_id if revision == hub.MAIN or COMMIT.fullmatch(revision) else None
+        return [hub.Wanted(hub_id, revision, has_known_marks=True) for hub_id in (entry.hub_id, stand_in) if hub_id]
     is_file_name = name.lower().endswith((*suggestions.FILE_SUFFIXES, "."))
-    return [name] if _HUB_ID.fullmatch(name) and not is_file_name and not re.search(r"--|\.\.", name) else []
+    is_id = _HUB_ID.fullmatch(name) and not is_file_name and not re.search(r"--|\.\.", name)
+    return [hub.Wanted(name, revision)] if is_id else []
 
 
 def _installed_path(name: str) -> Path | None:
@@ -47,26 +61,32 @@ def _own_path(name: str) -> Path | None:
 
 
 def _with_suggestions(error: ShardlensError, name: str) -> ShardlensError:
-    nearest = [] if isinstance(error, hub.Gated) else suggestions.nearest(name, installed())
-    return ShardlensError(error.message, f"Did you mean {' or '.join(nearest)}? {error.fix}") if nearest else error
+    stem = _with_revision(name)[0] if _on_the_hub(name) else name
+    nearest = [] if isinstance(error, hub.NotMistyped) else suggestions.nearest(stem, installed())
+    offered = " or ".join(other for other in nearest if other != stem)
+    return ShardlensError(error.message, f"Did you mean {offered}? " * bool(offered) + error.fix, error.passing)
 
 
-def locate(name: str, download: bool) -> Path:
+def entry_of(name: str) -> Entry | None:
+    """The catalogue's, for one of its names at any revision. A path with an @ is no such name."""
+    is_local = "@" in name and (_installed_path(name) or _own_path(name))
+    return None if is_local else catalogue.lookup(_with_revision(name)[0])
+
+
+def locate(name: str, download: bool, latest: bool = True) -> Path:
+    """Without `latest`, a whole copy in the cache will do, even if its branch has moved on."""
     if path := _installed_path(name) or _own_path(name):
         return path
-    for hub_id in _hub_ids(name):
-        if folder := hub.cached_folder(hub_id):
-            return folder
-    failures = []
-    for hub_id in _hub_ids(name) if download else ():
-        try:
-            return hub.download(hub_id)
-        except ShardlensError as error:
-            failures.append(error)
-    if failures and (catalogue.lookup(name) or "/" in name):
-        raise _with_suggestions(failures[0], name)
+    choices = _on_the_hub(name)
+    try:
+        if choices and (found := hub.find(choices, ("always" if latest else "if-lacking") if download else "never")):
+            return found.folder
+    except ShardlensError as error:
+        if entry_of(name) or "/" in name or "@" in name or isinstance(error, hub.NotMistyped):
+            raise _with_suggestions(error, name) from error
+    was_asked = download and choices
     absent = ShardlensError(
-        f"The tokenizer '{name}' is not on this machine" + (", nor to be had from the Hub." if failures else "."),
+        f"The tokenizer '{name}' is not on this machine" + (", nor to be had from the Hub." if was_asked else "."),
         f"Give a folder or file that exists, a Hub id, or one of: {', '.join(catalogue.CATALOGUE)}.",
     )
     raise _with_suggestions(absent, name)
@@ -84,6 +104,33 @@ def spec_of(name: str, engine: str = "auto", **roles: str | int | None) -> Token
     return TokenizerSpec(name, engine.lower(), given)
 
 
+def _snapshot(spec: TokenizerSpec) -> Snapshot | None:
+    return Snapshot.at(Path(spec.location)) if spec.location else None
+
+
+def commit_of(tokenizer: Tokenizer) -> str | None:
+    """The commit on the Hub that its files are from. None for a user's own files."""
+    snapshot = _snapshot(tokenizer.spec)
+    return snapshot.commit if snapshot else None
+
+
+def repository_of(tokenizer: Tokenizer) -> str | None:
+    """The repository that has that commit, which for `opt` may be RoBERTa's."""
+    snapshot = _snapshot(tokenizer.spec)
+    return snapshot.repository if snapshot else None
+
+
+def notes_on(tokenizer: Tokenizer) -> list[str]:
+    """What its name doesn't tell someone who writes with it."""
+    notes, entry, repository = [], entry_of(tokenizer.name), repository_of(tokenizer)
+    if entry and repository and repository == entry.fallback_hub_id:
+        notes.append(
+            f"{entry.hub_id} was not to be had, so {entry.name} is read from {repository}, "
+            f"which has the same vocabulary. The marks are {entry.title}'s."
+        )
+    return notes
+
+
 def _configured_roles(engine: Engine, config: dict[str, Any]) -> Roles:
     roles = engine.roles
     if roles == catalogue.CATALOGUE["yuan2"].roles:  # its script overrides its folder's configuration
@@ -98,7 +145,7 @@ def _configured_roles(engine: Engine, config: dict[str, Any]) -> Roles:
 
 def _configured(spec: TokenizerSpec, engine: Engine, config: dict[str, Any]) -> Tokenizer:
     roles, template = _configured_roles(engine, config), engine.template
-    entry = catalogue.lookup(spec.name)
+    entry = catalogue.lookup(_with_revision(spec.name)[0] if _snapshot(spec) else spec.name)
     if entry and entry.base_size <= engine.size <= entry.padded_size:
         roles = replace(entry.roles, pad=entry.roles.pad if roles.pad is None else roles.pad)
         if entry.name == "opt":  # RoBERTa's files may stand in, but OPT opens a text with </s> and adds no more
@@ -130,12 +177,12 @@ def _load(spec: TokenizerSpec, path: Path, stamps: tuple[int, ...]) -> Tokenizer
     return _configured(spec, engine, config)
 
 
-def load(spec: TokenizerSpec | str, download: bool = True) -> Tokenizer:
+def load(spec: TokenizerSpec | str, download: bool = True, latest: bool = True) -> Tokenizer:
     spec = TokenizerSpec(spec) if isinstance(spec, str) else spec
     if spec.engine not in ENGINES:
         raise ShardlensError(f"There is no engine '{spec.engine}'.", f"Use one of {', '.join(ENGINES)}.")
     with _loading:
-        path = Path(spec.location or locate(spec.name, download)).absolute()
+        path = Path(spec.location or locate(spec.name, download, latest)).absolute()
         watched = [path, *path.glob("*token*"), *path.glob("*.txt")]  # so that an edited file is read again
         stamps = tuple(file.stat().st_mtime_ns for file in watched if file.exists())
         return _load(replace(spec, location=str(path)), path, stamps)

@@ -28,7 +28,7 @@ def _recorded_source(dataset: Dataset) -> str:
     names = {record.tokenizer if record else None for record in records}
     if len(names) == 1 and (name := names.pop()):
         hashes = {record.tokenizer_hash for record in records if record} - {None}
-        if hashes - {tokenizers.load(name).engine.digest} and not tokenizers.catalogue.lookup(name):
+        if hashes - {tokenizers.load(name).engine.digest} and not tokenizers.entry_of(name):
             raise ShardlensError(
                 f"The tokenizer {name} has changed since it wrote the source.", "Name the right one with --from."
             )
@@ -84,8 +84,8 @@ def _notes(members: Sequence[Member], source: Tokenizer) -> Iterator[str]:
     if source.engine.lossy:
         yield f"{source.name} is lossy by nature: spacing, case or characters that it dropped can't come back."
     every = [member.conventions for member in members]
-    if any(conventions.separator_leads and conventions.bos == conventions.eos for conventions in every):
-        yield f"Id {source.roles.bos} comes before each document, so it is taken for BOS."
+    if leading := [it.bos for it in every if it.separator_leads and it.bos == it.eos]:
+        yield f"Id {leading[0]} comes before each document, so it is taken for BOS."
     if lost := list(dict.fromkeys(name for member in members for name in carrying.names(member.shard))):
         yield f"These columns are left out, since only the ids can be retokenized: {', '.join(lost)}."
 
@@ -105,8 +105,10 @@ def plan_retokenize(
     if not inputs.spec.name:
         inputs = replace(inputs, spec=replace(inputs.spec, name=_recorded_source(inputs.dataset)))
         notes.append(f"The source is read with {inputs.spec.name}, as its manifest says.")
+    source = tokenizers.load(inputs.spec)  # before the check, so that it goes by the same commit
     inputs.require_healthy(inputs.dataset.members, pool, quick)
-    source, target = tokenizers.load(inputs.spec), tokenizers.load(target_spec)
+    target = tokenizers.load(target_spec)
+    notes += tokenizers.notes_on(target)
     how = Translation(source.spec, target.spec, parse_mappings(map_tokens, source, target), dtype_for(target.size))
     settings = {
         "source_tokenizer": plan.describe_tokenizer(source),

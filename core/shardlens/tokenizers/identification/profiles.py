@@ -75,7 +75,7 @@ def family_of(tokenizer: Tokenizer) -> str | None:
 
 
 def profile_of(spec: TokenizerSpec, download: bool = True) -> Profile:
-    entry = catalogue.lookup(spec.name) or catalogue.BY_HUB_ID.get(spec.name.strip().lower())
+    entry = tokenizers.entry_of(spec.name) or catalogue.BY_HUB_ID.get(spec.name.strip().lower())
     if entry and all(value.isascii() and value.isdigit() for _, value in spec.roles):
         roles = replace(entry.roles, **{role: int(value) for role, value in spec.roles})
         return Profile(entry.name if catalogue.lookup(spec.name) else spec.name, entry.name, entry.size, roles)
@@ -84,7 +84,7 @@ def profile_of(spec: TokenizerSpec, download: bool = True) -> Profile:
         profile = profile_of(replace(spec, roles=tuple(role for role in spec.roles if role[0] != "pad")), download)
         if int(pad) >= profile.size:
             return replace(profile, roles=replace(profile.roles, pad=int(pad)))
-    return Profile.of_tokenizer(tokenizers.load(spec, download))
+    return Profile.of_tokenizer(tokenizers.load(spec, download, latest=False))
 
 
 def installed_profiles() -> list[Profile]:
