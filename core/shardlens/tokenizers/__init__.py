@@ -128,6 +128,8 @@ def notes_on(tokenizer: Tokenizer) -> list[str]:
             f"{entry.hub_id} was not to be had, so {entry.name} is read from {repository}, "
             f"which has the same vocabulary. The marks are {entry.title}'s."
         )
+    if entry and entry.name in catalogue.BASE_MODELS and tokenizer.roles.eos == entry.roles.eos:
+        notes.append(catalogue.about_base_model(entry.name))
     return notes
 
 

@@ -63,9 +63,27 @@ CATALOGUE = {entry.name: entry for entry in (
 )}
 # fmt: on
 
+
+@dataclass(frozen=True)
+class BaseModel:
+    """Where a catalogue name is a tuned model: the one that it was tuned from, with its vocabulary and other marks."""
+
+    hub_ids: tuple[str, ...]
+    roles: Roles
+
+
+BASE_MODELS = {
+    "smollm2": BaseModel(tuple(f"HuggingFaceTB/SmolLM2-{size}" for size in ("135M", "360M", "1.7B")), Roles(0, 0))
+}
+
 # Lower-case Hub ids with a catalogue vocabulary, which `check` can therefore judge offline.
 BY_HUB_ID = {entry.hub_id.lower(): entry for entry in CATALOGUE.values()}
 BY_HUB_ID["facebookai/roberta-base"] = replace(CATALOGUE["opt"], roles=Roles(0, 2, 1, 3))
+BY_HUB_ID |= {
+    hub_id.lower(): replace(CATALOGUE[name], hub_id=hub_id, roles=base.roles)
+    for name, base in BASE_MODELS.items()
+    for hub_id in base.hub_ids
+}
 
 YUAN_SEPARATOR = 77187
 YUAN_ADDED = ("<mask>", "<predict>", "<FIM_SUFFIX>", "<FIM_PREFIX>", "<FIM_MIDDLE>")
@@ -75,6 +93,15 @@ YUAN_SPECIALS = (77185, YUAN_SEPARATOR, 77188, *range(96630, 96638))  # plain pi
 def lookup(name: str) -> Entry | None:
     """The entry for a catalogue name, in any letter case."""
     return CATALOGUE.get(name.strip().lower())
+
+
+def about_base_model(name: str) -> str:
+    """For a name in `BASE_MODELS`."""
+    entry, base = CATALOGUE[name], BASE_MODELS[name]
+    return (
+        f"{name} is the Instruct model, whose end mark is {entry.roles.eos}. "
+        f"The base model's is {base.roles.eos}, and its name is {base.hub_ids[0]}."
+    )
 
 
 def related(first: str, second: str) -> bool:

@@ -45,6 +45,14 @@ class Profile:
             marks += CATALOGUE[self.family].end_marks
         return tuple(mark for mark in dict.fromkeys(marks) if mark is not None)
 
+    def is_base_models_end(self, token: int | None) -> bool:
+        base = catalogue.BASE_MODELS.get(self.family or "")
+        return base is not None and token == base.roles.eos
+
+    def bos_with(self, end_mark: int | None) -> int | None:
+        """A base model's end mark comes with its BOS, even under the name of the tuned model."""
+        return (catalogue.BASE_MODELS[self.label] if self.is_base_models_end(end_mark) else self).roles.bos
+
     def is_text(self, token: int) -> bool:
         if self.tokenizer:
             return 0 <= token < self.size and token not in self.tokenizer.specials
