@@ -18,7 +18,7 @@ _CODES: dict[Severity, str] = {
         empty-shard many-empty-sequences many-unknowns boundaries-differ end-mark-mismatch pad-mismatch
         tokenizer-unavailable vocab-duplicate vocab-blank-line vocab-bom""",
     "note": """reader-incompatible no-index quick-check tokenizer-unknown tokenizer-extended label-shard
-        placeholder-ids""",
+        placeholder-ids base-model-marks""",
 }
 SEVERITIES: dict[str, Severity] = {code: level for level, codes in _CODES.items() for code in codes.split()}
 

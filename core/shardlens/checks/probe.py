@@ -81,6 +81,7 @@ def probe(case: Case) -> Case:
         corrected = step(case)
         case = corrected if corrected.shard is case.shard else _resampled(corrected)
     case = stated_marks.tested(_with_conventions(tokenizer_fit.settle_tokenizer(case)))
+    case = stated_marks.with_base_model_noted(case)
     if case.conventions.are_labels:
         message = "This is a label shard: -100 marks the tokens that are left out of the loss."
         return case.with_finding(finding("label-shard", message))

@@ -11,7 +11,7 @@ from shardlens.dataset import conventions
 from shardlens.dataset.conventions import Conventions
 from shardlens.findings import Finding, finding
 from shardlens.shards.ragged import Array, Ragged, commonest, occurrences
-from shardlens.tokenizers import TokenizerSpec
+from shardlens.tokenizers import TokenizerSpec, catalogue
 from shardlens.tokenizers.identification.profiles import Profile, profile_of
 
 _SOME_SHARE = 0.1  # of the documents; cut ones lack a mark, but with fewer the claim is not about these
@@ -97,6 +97,17 @@ def _untested(case: Case, role: str, spelling: str) -> Finding:
         f"No tokenizer is known that could say which id '{wording.one_line(spelling)}' is, so --{role} was not tested."
     )
     return finding("tokenizer-unavailable", message, f"Name the tokenizer with -t, or give --{role} as an id.")
+
+
+def with_base_model_noted(case: Case) -> Case:
+    """The data is sound, but a trainer that is given the same name would look for another end mark."""
+    stated, found = case.stated, case.conventions
+    if not stated or stated is not case.profile or found.eos == stated.roles.eos:
+        return case
+    if not stated.is_base_models_end(found.eos) or _seen(case, "eos", found) is None:
+        return case
+    message = f"The documents end with id {found.eos}. {catalogue.about_base_model(stated.label)}"
+    return case.with_finding(finding("base-model-marks", message, "Give your trainer the base model's tokenizer."))
 
 
 def tested(case: Case) -> Case:

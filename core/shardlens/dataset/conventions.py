@@ -136,7 +136,7 @@ def _opening_mark(edges: Edges, ids: Array, profile: Profile | None, eos: int | 
             is_mark = len(openers) >= _FEWEST_STARTS_OF_UNKNOWN
         if share >= _USUAL_START and is_mark and token >= 0 and token not in (eos, pad):
             return token
-    return profile.roles.bos if profile else None
+    return profile.bos_with(eos) if profile else None
 
 
 def _with_rows(

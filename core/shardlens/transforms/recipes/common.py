@@ -181,4 +181,10 @@ def output(
 
 
 def plan_of(outputs: Sequence[Output], tokenizer: Tokenizer, notes: Sequence[str] = ()) -> Plan:
-    return Plan(outputs, "bytes", [*notes, *tokenizer.speed_notes], [tokenizer], check_result=True)
+    return Plan(
+        outputs,
+        "bytes",
+        [*notes, *tokenizers.notes_on(tokenizer), *tokenizer.speed_notes],
+        [tokenizer],
+        check_result=True,
+    )
