@@ -4,7 +4,7 @@ from typing import Annotated
 
 from shardlens import arguments
 from shardlens.arguments import PathLike, as_name
-from shardlens.commands.registry import command
+from shardlens.commands.registry import command, one_command
 from shardlens.commands.writing import HubToken, job_command
 from shardlens.dataset.passes import no_progress
 from shardlens.jobs import control, state
@@ -50,6 +50,7 @@ def restart(job: Job, hub_token: str | None = None) -> Job:
     return control.start(job_command(job.request.command), job.request, hub_token, job)
 
 
+@one_command()
 def run_queued(folder: str) -> None:
     job = state.require(folder)
     control.run_queued(job_command(job.request.command), job)

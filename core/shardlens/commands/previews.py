@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from shardlens.commands.registry import one_command
 from shardlens.commands.writing import job_command
 from shardlens.dataset import passes
 from shardlens.dataset.decoding import Token, tokens_of
-from shardlens.errors import system_errors
 from shardlens.jobs import sites
 from shardlens.jobs.requests import Request
 from shardlens.jobs.results import JobResult
@@ -39,7 +39,7 @@ def _first_document(plan: Plan) -> tuple[Token, ...]:
     return tuple(tokens_of(rows[0][:_TOKENS], plan.tokenizers[0], part.conventions.sentinel)) if len(rows) else ()
 
 
-@system_errors()
+@one_command()
 def preview(request: Request) -> Preview:
     """Raises what the job would, as far as a quick check and the first part can tell."""
     command = job_command(request.command)

@@ -179,6 +179,7 @@ def show(
             notes.append(f"{identified}{error} Only the ids are shown.")
     readers = [(reader, Profile.of_tokenizer(reader)) for reader in loaded]
     sequences = tuple(_sequence(dataset, index, readers, offset, max_tokens, with_tokens) for index in chosen)
+    notes += filter(None, [member.shard.withheld])
     return Shown(sequences, _path(dataset), _readable(dataset), tuple(notes))
 
 

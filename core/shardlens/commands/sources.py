@@ -34,7 +34,9 @@ def with_progress(dataset: Dataset, progress: Progress) -> Iterator[tuple[Member
 def tokenizer_if_any(member: Member, notes: list[str]) -> Tokenizer | None:
     if member.stated is None and member.profile:
         notes.append(f"Using {member.profile.name}, identified from the ids.")
-    if member.shard.readable_tokens != member.shard.tokens:
+    if member.shard.withheld:
+        notes.append(member.shard.withheld)
+    elif member.shard.readable_tokens != member.shard.tokens:
         notes.append(
             f"{member.shard.path} is damaged, so only what can be read is counted. See why with shardlens check."
         )

@@ -8,9 +8,9 @@ from numbers import Integral
 from typing import Annotated, Any
 
 from shardlens import arguments
-from shardlens.commands.registry import COMMANDS, Parameters, documented_options, summary_of
+from shardlens.commands.registry import COMMANDS, Parameters, documented_options, one_command, summary_of
 from shardlens.dataset import passes
-from shardlens.errors import ShardlensError, system_errors
+from shardlens.errors import ShardlensError
 from shardlens.jobs import control, sites
 from shardlens.jobs.requests import JobCommand, Planner, Request
 from shardlens.jobs.results import JobResult
@@ -45,7 +45,7 @@ def request_for(name: str, given: Mapping[str, Any], run: Run) -> Request:
     return Request(name, job_command(name).values(given), run.overwrite, run.workers, run.scheduler)
 
 
-@system_errors()
+@one_command()
 def execute(name: str, given: Mapping[str, Any], run: Run, hub_token: str | None = None) -> JobResult:
     command, request = job_command(name), request_for(name, given, run)
     if not run.dry_run:

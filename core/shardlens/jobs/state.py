@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import time
 from contextlib import suppress
@@ -19,6 +20,7 @@ from shardlens.storage.swaps import HIDDEN
 
 VERSION = 1
 _LOG_TAIL = 20_000  # characters, a few screens
+_ADDRESSES = re.compile(r"""\s*([\d.][\d.eE+-]*\s+['"]?.*)?(http|s3:|tcp:|tls:)""", re.DOTALL)  # one, or a blend
 ACTIVE = ("queued", "running")
 
 
@@ -91,11 +93,7 @@ def _scrubbed(value: object) -> object:
         return {key: _scrubbed(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_scrubbed(item) for item in value]
-    return (
-        wording.without_secrets(value)
-        if isinstance(value, str) and value.startswith(("http", "s3:", "tcp:", "tls:"))
-        else value
-    )
+    return wording.without_secrets(value) if isinstance(value, str) and _ADDRESSES.match(value) else value
 
 
 def holds_secrets(request: Request) -> bool:

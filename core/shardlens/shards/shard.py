@@ -172,6 +172,11 @@ class Shard:
         return not self.defects and self.byte_at(self.tokens or 0) == self.data.size
 
     @property
+    def withheld(self) -> str | None:
+        """Why its index could not be fetched, which is no damage."""
+        return next((defect.message for defect in self.defects if defect.code == "index-unavailable"), None)
+
+    @property
     def extra_bytes(self) -> int:
         """Beyond the declared size, or short of it if negative. 0 where no size is declared."""
         return 0 if self.tokens is None else self.data.size - self.byte_at(self.tokens)
