@@ -19,7 +19,7 @@ from shardlens.shards.boundaries import Ends
 from shardlens.shards.columns import Column
 from shardlens.shards.layout import Layout
 from shardlens.shards.shard import Shard, parse_dtype
-from shardlens.storage import Source, StoredArray, manifest
+from shardlens.storage import Source, StoredArray, manifest, visits
 from shardlens.storage.derived import InMemory
 
 _LAYOUT = Layout("flat", rewritten_as="flat", bare=True)
@@ -56,6 +56,11 @@ def _with_dolma_table(shard: Shard, table: Source) -> Shard:
     )
 
 
+def _holds_a_pair(folder: str) -> bool:
+    names = {storage.file_name(found) for found in storage.starting_with(folder)}
+    return any(name.endswith(".idx") and f"{name[:-4]}.bin" in names for name in names)
+
+
 def _why_indexed(path: str, stem: str, record: manifest.Manifest | None) -> str | None:
     """A lone `.bin` is bare ids, unless its name or its neighbours say that it had an index."""
     if dangling := storage.dangling(storage.sibling(path, f"{stem}.idx")):
@@ -69,8 +74,8 @@ def _why_indexed(path: str, stem: str, record: manifest.Manifest | None) -> str 
     if record:
         paired = f"{stem}.idx" in record.sizes
     else:
-        names = {storage.file_name(found) for found in storage.starting_with(storage.sibling(path, ""))}
-        paired = any(name.endswith(".idx") and f"{name[:-4]}.bin" in names for name in names)
+        folder = storage.sibling(path, "")
+        paired = _holds_a_pair(folder) if storage.is_url(path) else visits.remembered(_holds_a_pair, folder)
     return "the shards beside it have one" if paired else None
 
 
