@@ -24,8 +24,12 @@ def visible():
     return {path.name: path.read_bytes() for path in Path("out").iterdir() if path.is_file()}
 
 
+def verdict():
+    return quietly(["check", "out", "--quick"])
+
+
 def quietly(words):
-    with contextlib.redirect_stdout(io.StringIO()):
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
         try:
             main(words)
         except SystemExit as stop:
@@ -66,9 +70,9 @@ def trials(seed, tries, old_words, new_words):
 
     assert quietly(old_words) == 0  # here, so that the forks find everything loaded
     shutil.copytree("out", "kept")
-    old = visible()
+    old, verdicts = visible(), {"old": verdict()}
     status, steps = in_a_fork(new_words)
-    new = visible()
+    new, verdicts["new"] = visible(), verdict()
     assert (status, new == old) == (0, False)
     renames = [number for number, event in enumerate(steps) if event in ("os.rename", "os.remove")]
     choose = random.Random(seed).sample
@@ -77,6 +81,7 @@ def trials(seed, tries, old_words, new_words):
         from_the_old()
         status, found = in_a_fork(new_words, step)[0], visible()
         state = "old" if found == old else "new" if found == new else "neither"
+        assert state not in verdicts or verdict() == verdicts[state], step
         mixed = any(old.get(name) == found[name] != new.get(name) for name in found) and any(
             new.get(name) == found[name] != old.get(name) for name in found
         )

@@ -5,7 +5,7 @@ import os
 import re
 
 from shardlens.errors import Refused, ShardlensError, Unfetched
-from shardlens.storage import listing, local, remote, remote_listing, urls, visits
+from shardlens.storage import listing, local, remote, remote_listing, swaps, urls, visits
 from shardlens.storage.source import Source, StoredArray
 from shardlens.storage.visits import unanswered, visit
 from shardlens.wording import without_secrets
@@ -61,7 +61,7 @@ def require(path: str) -> Source:
 def dangling(path: str) -> str | None:
     """What is wrong, if this is a symbolic link that leads nowhere."""
     place = os.path.expanduser(path)
-    is_dangling = os.path.islink(place) and not os.path.exists(place)
+    is_dangling = os.path.islink(place) and not os.path.exists(place) and not swaps.is_placeholder(place)
     return f"it is a link to {os.readlink(place)}, which is not there" if is_dangling else None
 
 

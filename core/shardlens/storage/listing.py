@@ -4,6 +4,9 @@ import glob
 import os
 import re
 from collections.abc import Iterator
+from itertools import filterfalse
+
+from shardlens.storage import swaps
 
 _ANY_DEPTH = re.compile(r"(?:^|(?<=/))\*\*(?:/+|$)")
 
@@ -37,5 +40,5 @@ def _matches(pattern: str) -> Iterator[str]:
 
 def matching(pattern: str) -> dict[str, bool]:
     """Each path, and whether it is a folder. Hidden names match only where they are spelled out."""
-    found = _matches(os.path.expanduser(pattern))
+    found = filterfalse(swaps.is_placeholder, _matches(os.path.expanduser(pattern)))
     return {f"./{path}" if path.startswith("~") else path: os.path.isdir(path) for path in found}  # ~ would mean home
