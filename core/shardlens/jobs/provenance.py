@@ -13,7 +13,7 @@ from shardlens.jobs import released
 from shardlens.jobs import state as job_files
 from shardlens.jobs.requests import Request
 from shardlens.storage import manifest
-from shardlens.transforms.plan import Output, describe
+from shardlens.transforms.plan import SOURCE_TOKENIZER, Output, describe
 
 
 def record_of(output: Output, volume: str, folder: Path | None = None) -> manifest.Manifest | None:
@@ -28,6 +28,12 @@ def _with_relative_paths(value: Any, folder: Path) -> Any:
         key: manifest.relative(item, folder) if key in ("path", "name") else _with_relative_paths(item, folder)
         for key, item in value.items()
     }
+
+
+def _engines(content: Mapping[str, Any]) -> dict[str, str]:
+    """The fast engine and the reference give the same ids, and a machine may have only the reference."""
+    described = (content.get("tokenizer") or {}, content.get("options", {}).get(SOURCE_TOKENIZER, {}))
+    return {found["hash"]: found["engine"] for found in described if found.get("engine") not in (None, "transformers")}
 
 
 @dataclass(frozen=True)
@@ -67,14 +73,18 @@ class Provenance:
 
     def is_ours(self, signature: str | None, record: manifest.Manifest | None = None) -> bool:
         """Whether the same inputs and options gave a signature, in this release or an earlier one."""
-        output, request = self.output, self.request
-        if signature is None or signature == output.signature:
+        if signature is None or signature == self.output.signature:
             return signature is not None
-        earlier = released.signature(output, request.command, request.options, record.content if record else {})
+        request, content = self.request, record.content if record else {}
+        output = self.output.as_signed(_engines(content) if request.options.get("engine", "auto") == "auto" else {})
+        if signature == output.signature:
+            return True
+        earlier = released.signature(output, request.command, request.options, content)
         return signature == earlier and (request.command != "export" or self._was_read_alike())
 
-    def was_misread(self, signature: str) -> bool:
-        return signature != self.output.signature and released.misread(self.output, self.request.command)
+    def was_misread(self, signature: str, record: manifest.Manifest | None = None) -> bool:
+        current = self.output.as_signed(_engines(record.content) if record else {}).signature
+        return signature != current and released.misread(self.output, self.request.command)
 
     def _was_read_alike(self) -> bool:
         """An export's first signature left out --source-dtype, so only its job file can tell."""

@@ -78,7 +78,7 @@ def _finished(provenance: Provenance, staging: Staging) -> Site | None:
             f"An earlier release wrote {found[0].path}, and it could misread the padding, "
             "marks or columns of such an input. To write it again, add --overwrite."
         )
-        notes = [misread] if provenance.was_misread(records[0].signature) else []
+        notes = [misread] if provenance.was_misread(records[0].signature, records[0]) else []
         return Site(staging, found, records[0].content["counts"], notes=notes)
     if output.adopts is None or record_of(output, output.packer.name):  # the upstream script writes no manifest
         return None

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from shardlens.storage.local import LocalFile
 from shardlens.tokenizers import Tokenizer
 from shardlens.transforms.packers import Packer
 
+SOURCE_TOKENIZER = "source_tokenizer"  # among the settings
 _SIGNATURE_VERSION = 2
 _EXTENSIONS = {extension for writer in WRITERS.values() for extension in writer.extensions}
 _LARGEST_NUMBER = 1 << 62  # sums of it still fit an int64
@@ -76,10 +77,23 @@ class Output:
         of_inputs = sum(member.shard.readable_tokens for member in self.members) + sum(file.size for file in self.texts)
         return of_inputs if self.own_size is None else self.own_size
 
+    def as_signed(self, engines: Mapping[str, str] | None = None) -> "Output":
+        """Without its tokenizers' commits, since their hashes and marks decide the ids. `engines` replaces, by
+        a tokenizer's hash, the engine that is named for it."""
+
+        def signed(tokenizer: Mapping[str, Any]) -> dict[str, Any]:
+            engine = (engines or {}).get(tokenizer.get("hash", ""))
+            kept = {key: value for key, value in tokenizer.items() if key not in ("repository", "commit")}
+            return kept | ({"engine": engine} if engine else {})
+
+        source = {key: signed(value) for key, value in self.settings.items() if key == SOURCE_TOKENIZER}
+        return replace(self, tokenizer=self.tokenizer and signed(self.tokenizer), settings={**self.settings, **source})
+
     @cached_property
     def signature(self) -> str:
         """Manifests store this, so the names are fixed. Settings at their defaults are left out, so that a new
         option doesn't disown what was written without it."""
+        signed = self.as_signed()
         return digest(
             {
                 "version": _SIGNATURE_VERSION,
@@ -87,8 +101,10 @@ class Output:
                 "carried": [*self.carried.columns, *self.carried.fields],
                 "dtype": self.dtype.name,
                 "packing": self.packer.settings,
-                "settings": {name: value for name, value in self.settings.items() if value != self.defaults.get(name)},
-                "tokenizer": self.tokenizer,
+                "settings": {
+                    name: value for name, value in signed.settings.items() if value != self.defaults.get(name)
+                },
+                "tokenizer": signed.tokenizer,
                 "sources": list(map(describe, self.inputs)),
             }
         )
@@ -130,13 +146,14 @@ def describe_tokenizer(tokenizer: Tokenizer) -> dict[str, Any]:
     roles = {
         role: token for role in ("bos", "eos", "pad", "unk") if (token := getattr(tokenizer.roles, role)) is not None
     }
-    name = tokenizers.portable(tokenizer.name)
+    name, commit = tokenizers.portable(tokenizer.name), tokenizers.commit_of(tokenizer)
     return {
         "name": name,
         "hash": tokenizer.engine.digest,
         "engine": tokenizer.bulk_engine,
         "size": tokenizer.size,
         **roles,
+        **({"repository": tokenizers.repository_of(tokenizer), "commit": commit} if commit else {}),
     }
 
 

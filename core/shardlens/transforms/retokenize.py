@@ -1,6 +1,8 @@
 """`retokenize`: the same text and the same structure, under another tokenizer."""
 
+import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -23,10 +25,19 @@ from shardlens.transforms.special_ids import parse_mappings
 PART_TOKENS = 1 << 20  # the fast engine caches words for one call only, so parts should not be small
 
 
+def _at_its_commit(name: str, commits: set[str | None]) -> str:
+    """A repository can change its marks and keep its vocabulary. The catalogue's names have fixed marks."""
+    if len(commits) == 1 and (commit := commits.pop()) and not tokenizers.entry_of(name) and not os.path.isabs(name):
+        with suppress(ShardlensError):
+            return tokenizers.load(f"{name.partition('@')[0]}@{commit}").name
+    return name
+
+
 def _recorded_source(dataset: Dataset) -> str:
     records = [manifest.if_readable(shard.data.name) for shard in dataset.shards]
     names = {record.tokenizer if record else None for record in records}
     if len(names) == 1 and (name := names.pop()):
+        name = _at_its_commit(name, {record.content["tokenizer"].get("commit") for record in records if record})
         hashes = {record.tokenizer_hash for record in records if record} - {None}
         if hashes - {tokenizers.load(name).engine.digest} and not tokenizers.entry_of(name):
             raise ShardlensError(
@@ -108,10 +119,11 @@ def plan_retokenize(
     source = tokenizers.load(inputs.spec)  # before the check, so that it goes by the same commit
     inputs.require_healthy(inputs.dataset.members, pool, quick)
     target = tokenizers.load(target_spec)
-    notes += tokenizers.notes_on(target)
+    notes += [*tokenizers.notes_on(target), *target.speed_notes]
+    notes += carrying.other_dialect(formats.WRITERS["megatron"], inputs.dataset.shards)
     how = Translation(source.spec, target.spec, parse_mappings(map_tokens, source, target), dtype_for(target.size))
     settings = {
-        "source_tokenizer": plan.describe_tokenizer(source),
+        plan.SOURCE_TOKENIZER: plan.describe_tokenizer(source),
         "map_tokens": sorted(how.given.items()),
         "read_as": inputs.dtype,
     }
