@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from shardlens import tokenizers
 from shardlens.checks import foreign_index, framing, offsets, reading, restarts, stated_marks, text_mode, tokenizer_fit
 from shardlens.checks.case import Case, Settings
 from shardlens.dataset import conventions
@@ -48,7 +49,7 @@ def open_case(shard: Shard, settings: Settings, candidates: Sequence[Profile]) -
 def _with_stated_tokenizer(case: Case) -> Case:
     stated, name = case.settings.stated, (case.manifest and case.manifest.tokenizer) or case.shard.stated_tokenizer
     try:
-        if name and not stated:
+        if name and (not stated or tokenizers.refines(name, stated.name)):
             stated = profile_of(TokenizerSpec(name), download=False)
     except ShardlensError:
         message = f"The shard's metadata names the tokenizer {name}, which is not on this machine."

@@ -27,9 +27,10 @@ class Member:
     @cached_property
     def stated(self) -> Profile | None:
         """The tokenizer that the user or the manifest names."""
-        if self.spec.name:
-            return profile_of(self.spec)
         record = manifest.if_readable(self.shard.data.name)
+        if self.spec.name:
+            recorded = record.tokenizer if record and tokenizers.refines(record.tokenizer, self.spec.name) else None
+            return profile_of(replace(self.spec, name=recorded or self.spec.name))
         try:
             return profile_of(TokenizerSpec(record.tokenizer), download=False) if record and record.tokenizer else None
         except ShardlensError:

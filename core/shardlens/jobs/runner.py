@@ -156,9 +156,10 @@ def run(
 ) -> JobResult:
     """`started` is called once nothing stands in the way of the work. A job `is_delayed` if resumed or queued."""
     pool.require_visible(sites.local_inputs(plan))
-    found = sites.survey(plan, job.request, job.created if is_delayed else None)
+    asked = job.created if is_delayed else None
+    found = sites.survey(plan, job.request, asked)
     sites.require_allowed(found)
-    plan.prepare(job.request.overwrite)
+    plan.prepare(job.request.overwrite, asked)
     names = [name for site in found for name in (site.staging.name, *(path.name for path in site.leaving))]
     with claims.claimed(plan.folder, names, job.id) as claim:
         started()

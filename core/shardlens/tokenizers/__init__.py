@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from shardlens.errors import ShardlensError
-from shardlens.tokenizers import catalogue, files, hub, suggestions
+from shardlens.tokenizers import catalogue, files, hub, rank_lists, suggestions
 from shardlens.tokenizers.catalogue import Entry, Roles
 from shardlens.tokenizers.engine import Engine
 from shardlens.tokenizers.snapshots import COMMIT, Snapshot
@@ -96,6 +96,12 @@ def portable(name: str) -> str:
     """The name as it must be given from another working directory."""
     path = _own_path(name)
     return os.path.abspath(path) if path and not _installed_path(name) else name
+
+
+def refines(recorded: str | None, given: str) -> bool:
+    """Whether a manifest names the given file, with the settings that the file itself leaves open."""
+    file = rank_lists.file_in(recorded) if recorded else None
+    return file is not None and os.path.realpath(file) == os.path.realpath(os.path.expanduser(given))
 
 
 def spec_of(name: str, engine: str = "auto", **roles: str | int | None) -> TokenizerSpec:

@@ -117,7 +117,7 @@ class Plan:
     notes: Sequence[str] = ()
     tokenizers: Sequence[Tokenizer] = ()
     check_result: bool = False
-    prepare: Callable[[bool], None] = field(default=lambda may_replace: None)  # before the work
+    prepare: Callable[[bool, float | None], None] = field(default=lambda overwrite, asked: None)  # before the work
     deliver: Callable[[Sequence[Path]], Sequence[str]] = field(default=lambda files: ())  # after it; returns notes
 
     @property

@@ -137,19 +137,20 @@ class Upload:
                 kept = "The local result is kept. " if is_final else ""
                 raise ShardlensError(
                     f"{dataset.name} already has a split {split}: {_named(files)}.",
-                    f"{kept}Replace that split with --overwrite.",
+                    f"{kept}To replace that split, run the command anew with --overwrite.",
                 )
 
-    def prepare(self, overwrite: bool) -> None:
-        """Fail now, and not after hours of work."""
+    def prepare(self, overwrite: bool, asked: float | None) -> None:
+        """Fail now, and not after hours of work. A job that was `asked` for earlier replaces nothing newer."""
         from huggingface_hub import CommitOperationAdd, get_token
 
-        self.overwrite = overwrite
         fix = "Run `hf auth login` or set HF_TOKEN, with a token that may write there."
         if not (access_token.get() or get_token()):
             raise ShardlensError(f"Uploading to {self.repository} needs a Hugging Face token, and there is none.", fix)
         with _hub(f"The dataset {self.repository} can't be written to", fix) as hub:
             dataset = self._read(hub, self._create(hub))
+            changed = hub.dataset_info(dataset.name, timeout=_TIMEOUT).last_modified if asked else None
+            self.overwrite = overwrite and not (asked and changed and changed.timestamp() > asked)
             probe = CommitOperationAdd(hub_card.FILE, b"\n")  # too small to be sent, but refused without write access
             hub.preupload_lfs_files(dataset.name, [probe], repo_type="dataset")
         self._require_replaceable(dataset, self.folder.glob("*.parquet"), is_final=False)
