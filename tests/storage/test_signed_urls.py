@@ -259,3 +259,15 @@ def test_secrets_stay_out_of_everything(cli, site, status):
         said += traceback.format_exception(error)
     stored = [path.read_text(errors="replace") for path in Path().rglob("*") if path.is_file()]
     assert SECRET not in json.dumps([said, stored])
+
+
+def test_a_blend_in_one_string_keeps_its_signatures_out_of_the_job_file(site, healthy):
+    shardlens.convert(f"0.5 healthy 0.5 {site.url}/healthy.idx?{TOKEN}", "out/x")
+    assert not any(SECRET.encode() in path.read_bytes() for path in Path("out").rglob("*") if path.is_file())
+
+
+def test_commands_that_read_say_that_the_index_was_withheld(site, healthy):
+    site.meddle, url = by_signature(), signed(site, "healthy.bin")
+    with pytest.warns(UserWarning, match="healthy.idx"):
+        shardlens.open_dataset(url)
+    assert all("healthy.idx" in " ".join(call(url).notes) for call in (shardlens.show, shardlens.stats))

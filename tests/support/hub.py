@@ -6,6 +6,7 @@ import json
 import re
 import shutil
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from support.servers import Files
@@ -118,7 +119,9 @@ class Hub(Files):
             return self.error(404, "RevisionNotFound")
         if verb in (None, "revision"):
             files = [{"rfilename": str(path.relative_to(folder))} for path in folder.rglob("*") if path.is_file()]
-            return self.reply(200, {"id": name, "sha": revision, "siblings": files, "private": is_private})
+            changed = datetime.fromtimestamp(max(path.stat().st_mtime for path in (folder, *folder.rglob("*"))), UTC)
+            found = {"id": name, "sha": revision, "siblings": files, "private": is_private}
+            return self.reply(200, found | {"lastModified": changed.strftime("%Y-%m-%dT%H:%M:%S.%fZ")})
         if not (target := folder / inner).exists() or (verb == "tree") != target.is_dir():
             return self.error(404, "EntryNotFound", X_Repo_Commit=revision)
         if verb == "tree":

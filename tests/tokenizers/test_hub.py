@@ -194,3 +194,15 @@ def test_roberta_stands_in_only_where_opt_is_not_to_be_had(roberta, server, own_
     assert loaded("opt", "OPT@v1") == [(2, "facebook/opt-125m", own)] * 2
     end_mark("opt@v1")
     assert read_pair("out_text_document")[0][0][0] == 2  # OPT's BOS, which these files don't have
+
+
+def test_the_manifest_records_the_commit_and_retokenize_goes_back_to_it(server, own_tokenizer):
+    first = hub.head(server, NAME)
+    assert end_mark() == TURN_END
+    recorded = json.loads(Path("out_text_document.bin.shardlens.json").read_text())["tokenizer"]
+    assert (recorded["repository"], recorded["commit"]) == (NAME, first)
+    hub.commit(server, NAME, {"README.md": "Only the card is new."})
+    assert "Already finished" in processes.run(*(word for word in WRITE if word != "--overwrite"), NAME).stdout
+    hub.commit(server, NAME, {"tokenizer_config.json": json.dumps({"eos_token": "</s>"})})
+    outcome = processes.run("retokenize", "out_text_document", "-o", "again", "--to", own_tokenizer[0])
+    assert f"{NAME}@{first}" in outcome.stdout, outcome.stderr

@@ -260,3 +260,36 @@ def test_a_result_with_no_rows_deletes_nothing(server, upload):
     hub.commit(server, NAME, {OLD_TRAIN[0]: IDS})
     upload("--overwrite", length=1_000_000, status=2)
     assert remote_files() == {OLD_TRAIN[0]: IDS}
+
+
+_INTERRUPTED = """
+import os, shardlens
+token = os.environ.pop("HF_TOKEN")
+def stop(done, total):
+    raise KeyboardInterrupt
+try:
+    run = shardlens.Run(overwrite=True, progress=stop)
+    options = dict(seq_len=64, push_to_hub="me/rows", hub_token=token, run=run)
+    shardlens.tokenize("delphi", "in/train.jsonl", "out", {tokenizer!r}, **options)
+except KeyboardInterrupt:
+    job = shardlens.list_jobs()[0]
+"""
+
+
+def test_a_resumed_job_has_its_token_although_no_file_holds_it(server, own_tokenizer):
+    outcome = processes.python(_INTERRUPTED.format(tokenizer=str(own_tokenizer[0])) + "shardlens.resume_job(job.id)")
+    assert (outcome.returncode, hub.state(server).commits) == (0, [NAME]), outcome.stderr
+    stored = [path for folder in ("out", ".state") for path in Path(folder).rglob("*") if path.is_file()]
+    assert not any(hub.WRITE_TOKEN.encode() in path.read_bytes() for path in stored)
+
+
+@pytest.mark.parametrize("is_newer", [False, True])
+def test_a_resumed_job_replaces_no_split_that_is_newer(server, own_tokenizer, is_newer):
+    name = "data/train-00000.parquet"
+    hub.commit(server, NAME, {name: IDS})
+    processes.python(_INTERRUPTED.format(tokenizer=str(own_tokenizer[0])))
+    if is_newer:
+        hub.commit(server, NAME, {name: IDS})
+    script = "import os, shardlens as s; s.resume_job(s.list_jobs()[0].id, hub_token=os.environ.pop('HF_TOKEN'))"
+    outcome = processes.python(script)
+    assert ("already has a split" in outcome.stderr, remote_files()[name] == IDS) == (is_newer, is_newer)

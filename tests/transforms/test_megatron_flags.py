@@ -98,7 +98,8 @@ def test_the_manifest_carries_the_flags_to_other_commands_and_folders(run):
     os.chdir("elsewhere")
     expected = [text + "</s>" for text in PLAIN]
     assert _shown(f"../{OUT}") == expected
-    assert shardlens.check(f"../{OUT}").verdict == "ok"
+    assert shardlens.check(f"../{OUT}").verdict == shardlens.check(f"../{OUT}", "../vocab.json").verdict == "ok"
+    assert shardlens.open_dataset(f"../{OUT}", "../vocab.json").text(0) == PLAIN[0]
     shardlens.retokenize(f"../{OUT}", "again", "../vocab.json?specials=20&pattern=v1")
     assert read_pair("again")[0] == by_tiktoken(specials=20, pattern=V1)[:3]
     assert _shown("again") == expected
