@@ -122,7 +122,6 @@ def _show_preview(found: Preview) -> None:
     named = first.path + (f" and {len(others):,} more" if others else "")
     title = f"Will write {named}{size}" if planned else f"Already finished: {named}"
     _widgets.banner("note", title, "\n".join(forecast.notes[:_MOST_LINES]))
-    _leaving(forecast, "Will replace", "Will delete")
     shown = {f"Sample {number}": tokens for number, tokens in enumerate(found.after, 1)}
     if found.before and found.after:
         shown = {"First document, before": found.before, "After": found.after[0]}
@@ -154,7 +153,10 @@ def finish_form(name: str, values: Mapping[str, Any], uploads: bool = False) -> 
     start = st.container()
     paths = [path for option in command.settable if option.is_path for path in as_list(values[option.name] or ())]
     key = (line, server.stamp(paths))
-    _show_preview(_widgets.awaited("Preparing a preview", key, lambda progress: preview(request)))
+    found = _widgets.awaited("Preparing a preview", key, lambda progress: preview(request))
+    _show_preview(found)
+    with start:  # above the button, so that it is read first
+        _leaving(found.forecast, "Will replace", "Will delete")
     if start.button("Start", type="primary", icon=":material/play_arrow:"):
         _state.put({"job": jobs.start(request, hub_token).id})
         st.rerun()

@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl
 import pytest
 from streamlit.testing.v1 import AppTest
 
+import shardlens
 from support import texts
 from support.shards import joined, patch, write_litpkds
 
@@ -105,3 +106,13 @@ def test_the_check_page_says_what_its_verdict_covers(healthy):
     page = shown(path=".", checksums="list")
     assert [it for it in ("healthy.bin matches the md5", "changes to healthy.idx", "Skipped 1") if it not in page] == []
     assert "No verdict: more.db is an SQLite" in shown(path="more.db")
+
+
+def test_a_form_lists_what_it_will_replace_and_delete(healthy):
+    shardlens.convert(healthy, "out")
+    app = rendered("convert", path="healthy", output="out", format="llmc")
+    next(box for box in app.checkbox if box.label.startswith("Replace")).check().run()
+    replaced, deleted = (
+        it.proto.body for it in app.main.get("html") if "sl-remarks" in it.proto.body and "Will" in it.proto.body
+    )
+    assert ("out.bin" in replaced, "out.idx" in replaced, "out.idx" in deleted) == (True, False, True)
