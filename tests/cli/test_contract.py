@@ -45,7 +45,7 @@ FUNCTIONS = {
     ),
     "list_jobs": "folder",
     "cancel_job": "job_id folder",
-    "resume_job": "job_id folder progress",
+    "resume_job": "job_id folder hub_token progress",
     "to_json": "result",
 }
 TYPES = (

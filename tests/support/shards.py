@@ -77,16 +77,17 @@ def read_pair(prefix):
     """The sequences, the document table and the dtype."""
     prefix = str(prefix).removesuffix(".idx")
     index = Path(f"{prefix}.idx").read_bytes()
-    _, code, count, documents = struct.unpack_from("<QBQQ", index, 9)
+    _, code, count, documents = struct.unpack_from("<QBQQ", index + bytes(8), 9)
     dtype = next(name for name, known in CODES.items() if known == code)
-    lengths = np.frombuffer(index, "<i4", count, 34)
-    pointers = np.frombuffer(index, "<i8", count, 34 + 4 * count)
+    header, documents = (26, 0) if len(index) == 26 + 12 * count else (34, documents)  # fairseq's has no table
+    lengths = np.frombuffer(index, "<i4", count, header)
+    pointers = np.frombuffer(index, "<i8", count, header + 4 * count)
     data = Path(f"{prefix}.bin").read_bytes()
     assert len(data) == lengths.sum() * np.dtype(dtype).itemsize
     rows = [
         np.frombuffer(data, dtype, length, pointer).tolist() for length, pointer in zip(lengths, pointers, strict=True)
     ]
-    return rows, np.frombuffer(index, "<i8", documents, 34 + 12 * count).tolist(), dtype
+    return rows, np.frombuffer(index, "<i8", documents, header + 12 * count).tolist(), dtype
 
 
 def write_litpkds(prefix, ids, chunk, fill):
