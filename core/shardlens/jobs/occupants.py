@@ -68,7 +68,7 @@ def _read_together(output: Output, volume: str) -> Iterator[str]:
         yield from record.sizes
     with suppress(ShardlensError):  # then it is no shard, and nothing goes with it
         main = output.folder / (volume + output.writer.data_extension)
-        main = main if main.exists() else main.with_suffix(".idx")
+        main = main if main.exists() or main.suffix != ".bin" else main.with_suffix(".idx")
         for file in formats.open_shard(str(main), read_index=False).files if output.writer.dtypes else ():
             yield from (name := storage.file_name(file.name), manifest.name_for(name))
 

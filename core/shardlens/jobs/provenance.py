@@ -17,7 +17,24 @@ from shardlens.transforms.plan import SOURCE_TOKENIZER, Output, describe
 
 
 def record_of(output: Output, volume: str, folder: Path | None = None) -> manifest.Manifest | None:
-    return manifest.if_readable(str((folder or output.folder) / f"{volume}{output.writer.data_extension}"))
+    """A manifest that was copied or linked under another name describes other files, and is none of this volume's."""
+    name = volume + output.writer.data_extension
+    record = manifest.if_readable(str((folder or output.folder) / name))
+    return record if record and name in record.sizes else None
+
+
+def intact_records(output: Output, volumes: Iterable[str], folder: Path) -> list[manifest.Manifest] | None:
+    """The volumes' manifests, if every file that they list is as it was written."""
+    records = []
+    for volume in volumes:
+        if (record := record_of(output, volume, folder)) is None:
+            return None
+        for name, expected in record.checksums.items():
+            file = storage.find(str(folder / name))
+            if file is None or file.size != record.sizes[name] or manifest.checksums(file) != expected:
+                return None
+        records.append(record)
+    return records
 
 
 def _with_relative_paths(value: Any, folder: Path) -> Any:
@@ -82,9 +99,10 @@ class Provenance:
         earlier = released.signature(output, request.command, request.options, content)
         return signature == earlier and (request.command != "export" or self._was_read_alike())
 
-    def was_misread(self, signature: str, record: manifest.Manifest | None = None) -> bool:
+    def flaw(self, signature: str, record: manifest.Manifest | None = None) -> str | None:
+        """What the release that gave one of our signatures may have got wrong."""
         current = self.output.as_signed(_engines(record.content) if record else {}).signature
-        return signature != current and released.misread(self.output, self.request.command)
+        return None if signature == current else released.flaw(self.output, self.request.command)
 
     def _was_read_alike(self) -> bool:
         """An export's first signature left out --source-dtype, so only its job file can tell."""
@@ -108,10 +126,4 @@ class Provenance:
         first = record_of(output, output.packer.first_volume)
         if first is None or not self.is_ours(first.signature, first):
             return None
-        records = [record for volume in first.content["volumes"] if (record := record_of(output, volume))]
-        for record in records:
-            for name, expected in record.checksums.items():
-                file = storage.find(str(output.folder / name))
-                if file is None or file.size != record.sizes[name] or manifest.checksums(file) != expected:
-                    return None
-        return records if len(records) == len(first.content["volumes"]) else None
+        return intact_records(output, first.content["volumes"], output.folder)

@@ -7,7 +7,8 @@ from typing import Any
 
 import xxhash
 
-from shardlens.transforms.plan import Output, describe, digest
+from shardlens.tokenizers.catalogue import CATALOGUE
+from shardlens.transforms.plan import SOURCE_TOKENIZER, Output, describe, digest
 
 _TEXT = "inputs output tokenizer engine encoding skip_bad_lines bos eos "
 _OPTIONS = {
@@ -51,12 +52,11 @@ def signature(output: Output, command: str, options: Mapping[str, Any], record: 
         settings = {name: value for name, value in settings.items() if name in known or value != output.defaults[name]}
         settings |= {name: options[name] for name in ("merge_file", "template_file") if name in known}
     elif command == "export":
-        del settings["read_as"]
+        settings = {name: value for name, value in settings.items() if name not in ("read_as", "plain_text")}
+    format = "megatron" if (command, output.writer.name) == ("repair", "fairseq") else output.writer.name
     packing = dict(output.packer.settings)
     packer = f"{_PACKERS.get(packing.pop('kind'))}({', '.join(f'{name}={value!r}' for name, value in packing.items())})"
-    return digest(
-        [output.writer.name, output.dtype.name, packer, settings, output.tokenizer, *map(describe, output.inputs)]
-    )
+    return digest([format, output.dtype.name, packer, settings, output.tokenizer, *map(describe, output.inputs)])
 
 
 def position(output: Output, command: str, parts_done: int) -> tuple[int, int]:
@@ -66,7 +66,22 @@ def position(output: Output, command: str, parts_done: int) -> tuple[int, int]:
     return max(islice(ends, parts_done), default=(0, 0))
 
 
-def misread(output: Output, command: str) -> bool:
+def flaw(output: Output, command: str) -> str | None:
+    """What it could get wrong in such an output."""
+    if output.settings.get("plain_text"):
+        return "it put JSON lines into a text file"
+    if (command, output.writer.name) == ("repair", "fairseq"):
+        return "it gave a fairseq pair Megatron's index"
+    used = [found for found in (output.tokenizer, output.settings.get(SOURCE_TOKENIZER)) if found]
+    by_ranks = [found["size"] for found in used if found.get("engine") in ("tiktoken", "gigatoken")]
+    if command not in ("convert", "repair") and set(by_ranks) & {CATALOGUE[name].size for name in ("llama3", "llama4")}:
+        return (
+            "it lacked some of this tokenizer's special tokens, and encoded very long texts otherwise than its makers"
+        )
+    return "it could misread the padding, marks or columns of such an input" if _misread(output, command) else None
+
+
+def _misread(output: Output, command: str) -> bool:
     """Whether it got such an output wrong: it took padding by value, fused cut documents, read all inputs by the
     first one's marks, and dropped a table's other columns."""
     if any(member.shard.table for member in output.members) and (output.carried.columns or output.carried.fields):

@@ -174,4 +174,6 @@ def run(
         written = [_checked(item, plan, pool, notes) if item.status == "written" else item for item in written]
     notes += plan.deliver([Path(file) for item in written for file in item.files])
     counts = sum((Counter(done.counts) for done in work.yields.values()), Counter[str]())
-    return JobResult(tuple(written), dict(counts), tuple(notes), tuple(work.replaced), tuple(work.deleted))
+    return JobResult(
+        tuple(written), dict(counts), tuple(dict.fromkeys(notes)), tuple(work.replaced), tuple(work.deleted)
+    )

@@ -74,18 +74,17 @@ def _finished(provenance: Provenance, staging: Staging) -> Site | None:
     output = provenance.output
     if records := provenance.finished_records():
         found = [written(output, record, "finished") for record in records]
-        misread = (
-            f"An earlier release wrote {found[0].path}, and it could misread the padding, "
-            "marks or columns of such an input. To write it again, add --overwrite."
-        )
-        notes = [misread] if provenance.was_misread(records[0].signature, records[0]) else []
+        notes = []
+        if flaw := provenance.flaw(records[0].signature, records[0]):
+            notes.append(f"An earlier release wrote {found[0].path}, and {flaw}. To write it again, add --overwrite.")
         return Site(staging, found, records[0].content["counts"], notes=notes)
     if output.adopts is None or record_of(output, output.packer.name):  # the upstream script writes no manifest
         return None
     if (pair := _whole_pair(output)) is None or not output.adopts(pair):
         return None
     adopted = replace(_planned(output), status="finished", sequences=pair.boundaries.count, tokens=pair.tokens)
-    return Site(staging, [adopted])
+    note = "A pair without a manifest counts as finished by its number of samples, and the ids of some of them."
+    return Site(staging, [adopted], notes=[note])
 
 
 def _without_consent(provenance: Provenance, staging: Staging, taken: list[Path]) -> Site:

@@ -4,14 +4,15 @@ import json
 import os
 import shutil
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from shardlens.jobs import released
-from shardlens.jobs.provenance import Provenance, record_of
+from shardlens.jobs.provenance import Provenance, intact_records, record_of
 from shardlens.shards.batch import Batch
-from shardlens.storage import files, manifest
+from shardlens.storage import claims, files, manifest
 from shardlens.storage.flushing import flush
 from shardlens.storage.swaps import HIDDEN
 from shardlens.transforms import tokenizer_names
@@ -82,13 +83,27 @@ class Staging:
             return self._volumes.restore(state["volumes"], state["sizes"])
         for path in self.strays():
             os.replace(path, self.assembled / path.name)
-        return not self._moved_out(state)
+        if self._moved_out(state):
+            return False
+        self._gather(state["renames"])
+        # These may be links to files that were published, and have been written to since.
+        return intact_records(self.output, state["volumes"], self.assembled) is not None
+
+    def _gather(self, renames: Iterable[Sequence[str]]) -> None:
+        for staged, final in renames:
+            if (self._volumes.folder / staged).exists():
+                os.replace(self._volumes.folder / staged, self.assembled / final)
+        flush(self.assembled)
+
+    def _make_folders(self) -> None:
+        for path in (self._volumes.folder, self.assembled, self.parts_folder):
+            claims.shared_folder(self.output.folder, self.name, path.name)
 
     def open(self) -> None:
         state = self._saved_state()
-        self._volumes.folder.mkdir(parents=True, exist_ok=True)
+        self._make_folders()
         same = self._provenance.is_ours(state.get("signature"))
-        if same and state["renames"] is None and self._provenance.was_misread(state["signature"]):
+        if same and self._provenance.flaw(state["signature"]) and not self.strays():
             state, same = {}, False
         if same and self._resumes(state):
             if state["version"] == 1:
@@ -103,7 +118,7 @@ class Staging:
             shutil.rmtree(self.assembled, ignore_errors=True)
             self._volumes.restore({}, {})
         shutil.rmtree(self.parts_folder, ignore_errors=True)
-        self.parts_folder.mkdir(exist_ok=True)
+        self._make_folders()
 
     def checkpoint(self) -> None:
         state = {
@@ -146,11 +161,7 @@ class Staging:
             last = [made[-1] for made in per_volume[::-1]]
             self._renames = [rename for made in per_volume for rename in made[:-1]] + last
             self.checkpoint()
-        self.assembled.mkdir(exist_ok=True)
-        for staged, final in self._renames:
-            if (self._volumes.folder / staged).exists():
-                os.replace(self._volumes.folder / staged, self.assembled / final)
-        flush(self.assembled)
+            self._gather(self._renames)
         return [record for name in self._volumes.names if (record := record_of(self.output, name, self.assembled))]
 
     def discard(self) -> None:

@@ -106,7 +106,9 @@ def save(job: Job) -> None:
 
 
 def register(job: Job) -> None:
-    (claims.shared_folder(job.output_folder, "jobs") / job.id).mkdir(exist_ok=True)
+    claims.shared_folder(job.output_folder, "jobs", job.id)
+    if not os.access(job.log_file, os.W_OK):  # another user ran it before
+        job.log_file.unlink(missing_ok=True)
     job.cancel_file.unlink(missing_ok=True)
     save(job)
     with suppress(OSError):  # a read-only home only keeps the job out of the list

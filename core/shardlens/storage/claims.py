@@ -26,6 +26,7 @@ from shardlens.storage.swaps import HIDDEN
 
 STALE_SECONDS = 30  # without a heartbeat; a shared file system can lag that long
 _VERSION = 1
+_READABLE = 0o644  # whatever the umask, or others would not see the claim
 _BEAT_SECONDS = 2
 _ATTEMPTS, _LONGEST_PAUSE = 4, 0.1  # two runs that start at once both step back, and one comes first next time
 
@@ -42,14 +43,15 @@ def is_gone(host: str, pid: int | None, silence: float) -> bool:
     return silence > STALE_SECONDS
 
 
-def shared_folder(folder: Path, name: str) -> Path:
+def shared_folder(folder: Path, *names: str) -> Path:
     """A folder under the hidden one, in which all may work who may write to the output's folder."""
-    make_folder(folder)
-    for path in (folder / HIDDEN, folder / HIDDEN / name):
+    make_folder(path := folder)
+    for name in (HIDDEN, *names):
+        path /= name
         with suppress(FileExistsError):
             path.mkdir()
             with suppress(OSError):
-                path.chmod(folder.stat().st_mode)
+                shutil.copymode(folder, path)
     return path
 
 
@@ -130,16 +132,18 @@ class Claim:
 
     def clear(self) -> None:
         swaps.settle(self.folder, self.swap_place)
-        self.file.unlink(missing_ok=True)
+        with suppress(PermissionError):  # another user's, in a sticky folder, where it does no harm
+            self.file.unlink(missing_ok=True)
         shutil.rmtree(self.place, ignore_errors=True)
 
 
 @contextmanager
 def _announced(folder: Path, names: list[str], job: str | None) -> Iterator[Claim]:
-    claim = Claim(folder, shared_folder(folder, "runs") / uuid.uuid4().hex[:12])
-    claim.place.mkdir(parents=True)
+    claim = Claim(folder, shared_folder(folder, "runs", uuid.uuid4().hex[:12]))
     try:
         with (claim.place / "draft").open("w") as file:
+            with suppress(OSError):
+                os.fchmod(file.fileno(), _READABLE)
             locked = bool(_flock(file.fileno(), fcntl.LOCK_EX))
             json.dump(asdict(Owner(socket.gethostname(), os.getpid(), job, locked, names)), file)
             file.flush()

@@ -35,6 +35,9 @@ def _point(link: Path, target: str, workplace: Path) -> None:
 def _link_both_sides(folder: Path, workplace: Path, arriving: Mapping[str, Path], leaving: Sequence[str]) -> None:
     for side in ("old", "new"):
         (workplace / side).mkdir(parents=True)
+    for made in (workplace, workplace / "old", workplace / "new"):
+        with suppress(OSError):  # so that whoever may write to the folder can settle this
+            shutil.copymode(folder, made)
     for name in leaving:
         if (folder / name).is_symlink():
             os.symlink(folder.absolute() / os.readlink(folder / name), workplace / "old" / name)

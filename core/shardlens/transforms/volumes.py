@@ -84,9 +84,11 @@ class Volumes:
         return {name: status.st_size for name, status in now.items()}
 
     def restore(self, names: Mapping[str, bool], sizes: Mapping[str, int]) -> bool:
-        """Go back to a checkpoint, unless the files have lost some of what it counts."""
+        """Go back to a checkpoint, unless the files have lost some of what it counts, or are not ours to add to."""
         now = {file.name: file.stat().st_size for file in self.folder.iterdir()}
         if any(now.get(name, -1) < size for name, size in sizes.items()):
+            return False
+        if not all(os.access(self.folder / name, os.W_OK) for name in sizes):  # they are another user's
             return False
         for name in now:
             if name in sizes:

@@ -44,7 +44,7 @@ def check_healthy(seed, text_folder=None, large=False):
 def _written(output):
     """The sequences, read without shardlens. A layout with no index gives one."""
     path, dtype = Path(output.path), np.dtype(output.dtype)
-    if output.format == "megatron":
+    if output.format in ("megatron", "fairseq"):
         return read_pair(path)[0]
     ids = np.fromfile(path, dtype, offset=1024 * (output.format == "llmc"))
     ends = np.fromfile(f"{path}.index", "<i8") if output.format == "datatrove" else [len(ids)]
