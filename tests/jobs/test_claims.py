@@ -126,8 +126,19 @@ def test_of_runs_that_start_together_one_writes(healthy):
     assert (shardlens.check("out/x").shards[0].dtype, read_pair("out/x")[0]) == (winner, read_pair(healthy)[0])
 
 
-def test_whoever_may_write_to_the_folder_may_run_jobs_in_it(healthy):
+def test_what_a_woken_run_adds_to_the_staged_files_is_never_published(healthy):
+    def append(done, total):
+        with Path("out/.shardlens/x.bin/volumes/x.ids").open("ab") as staged:
+            staged.write(b"more")
+
+    with pytest.raises(ShardlensError, match="Something else wrote"):
+        shardlens.convert(healthy, "out/x", run=Run(progress=append))
+    assert not list(Path("out").glob("x*"))
+
+
+def test_whoever_may_write_to_the_folder_may_take_over_a_killed_run(healthy):
     Path("out").mkdir()
     Path("out").chmod(0o2777)
-    shardlens.convert(healthy, "out/x")
-    assert {stat.S_IMODE(Path("out/.shardlens", name).stat().st_mode) for name in ("", "jobs", "runs")} == {0o2777}
+    with halted_run():
+        folders = [path for path in Path("out").rglob("*") if path.is_dir()]
+    assert {stat.S_IMODE(path.stat().st_mode) for path in folders} == {0o2777}

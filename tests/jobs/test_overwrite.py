@@ -14,7 +14,7 @@ import pytest
 import shardlens
 from shardlens import Run, ShardlensError
 from support import texts
-from support.shards import faults, joined, read_pair, write_jsonl, write_pair
+from support.shards import faults, joined, patch, read_pair, write_jsonl, write_pair
 
 OVERWRITE = Run(overwrite=True)
 
@@ -41,7 +41,9 @@ def with_labels(prefix, label_prefix):
 
 def with_derived_files():
     shardlens.convert("a", "out/x")
-    Path("out/x.bin.sha256").write_text(hashlib.sha256(Path("out/x.bin").read_bytes()).hexdigest())
+    digest = hashlib.sha256(Path("out/x.bin").read_bytes()).hexdigest()
+    Path("out/x.bin.sha256").write_text(digest)
+    Path("out/SHA256SUMS").write_text(f"{digest}  ./x.bin\n")
     np.save("out/x_train_indexmap_100ns_2048sl_1234s_doc_idx.npy", np.arange(20))
 
 
@@ -137,6 +139,74 @@ def test_a_private_file_stays_private_and_a_linked_one_is_not_written_through():
     assert (read_pair("out/x"), Path("elsewhere.idx").read_bytes()) == (read_pair("b.idx"), linked)
 
 
+def test_a_private_output_stays_private_under_other_names_and_on_its_way():
+    shardlens.convert("a", "out/x")
+    Path("out/x.bin").chmod(0o600)
+    staged = set()
+
+    def look(done, total):
+        staged.add(stat.S_IMODE(Path("out/.shardlens/x.bin").stat().st_mode))
+
+    shardlens.convert("b", "out/x", max_tokens=2000, run=Run(overwrite=True, progress=look))
+    assert ({stat.S_IMODE(os.stat(path).st_mode) for path in contents()}, staged) == ({0o600}, {0o700})
+
+
+def copied(how):
+    shardlens.convert("a", "out/keep")
+    for ending in (".bin", ".idx", ".bin.shardlens.json"):
+        how(Path(f"out/keep{ending}").absolute(), f"out/x{ending}")
+
+
+def beside_a_lone_manifest():
+    shardlens.convert("a", "out/keep")
+    shardlens.convert("a", "out/keep", "parquet")
+    Path("out/keep.parquet").unlink()
+
+
+@pytest.mark.parametrize(
+    ("prepare", "command"),
+    [
+        (lambda: copied(shutil.copy), "convert b -o out/x"),
+        (lambda: copied(os.symlink), "convert b -o out/x"),
+        (beside_a_lone_manifest, "convert b -o out/keep --format parquet"),
+        (lambda: shardlens.convert("a", "out/keep_20240101"), "convert b -o out/keep --max-tokens 9000"),
+        (lambda: shardlens.convert("a", "out/keep", max_tokens=2000), "convert b -o out/keep_00000.idx"),
+    ],
+    ids=["the original of a copy", "a link's target", "another layout", "a date", "the rest of a series"],
+)
+def test_other_shards_are_not_deleted(cli, prepare, command):
+    prepare()
+    assert cli(*command.split(), "--overwrite", "--json").json["deleted"] == []
+
+
+def test_what_stays_and_may_mislead_gets_a_note():
+    shardlens.convert("a", "out/x")
+    Path("out/SHA256SUMS").write_text(f"{'0' * 64}  x.bin\n{'1' * 64}  y.bin\n")
+    result = shardlens.convert("b", "out/x", run=OVERWRITE)
+    assert (result.deleted, "SHA256SUMS has the hash of the old x.bin" in result.notes[0]) == ((), True)
+    assert "out/x of an earlier run stays" in shardlens.convert("b", "out/x", max_tokens=9000).notes[0]
+
+
+def test_a_vocabulary_that_appears_during_the_training_is_kept():
+    def write_there(done, total):
+        Path("vocab.txt").write_text("mine")
+
+    with pytest.raises(ShardlensError, match="already exists"):
+        shardlens.vocab_train("in.txt", ".", vocab_size=200, progress=write_there)
+    assert (Path("vocab.txt").read_text(), Path("tokenizer.json").exists()) == ("mine", False)
+
+
+def test_staged_files_that_were_changed_are_not_published():
+    def write_there(done, total):
+        Path("out/x.idx").touch()
+
+    with pytest.raises(ShardlensError, match="while this job ran"):
+        shardlens.convert("a", "out/x", run=Run(progress=write_there))
+    patch("out/.shardlens/x.bin/assembled/x.bin", 100, bytes(100))
+    shardlens.convert("a", "out/x", run=OVERWRITE)
+    assert read_pair("out/x") == read_pair("a.idx")
+
+
 def mostly_bad_lines():
     Path("in.jsonl").write_text("not JSON\n" * 3 + json.dumps({"text": "One good line."}))
 
@@ -146,6 +216,7 @@ def mostly_bad_lines():
     [
         (MEGATRON, lambda: Path("in.jsonl").write_text("\n\n"), "holds nothing"),
         (MEGATRON, lambda: write_jsonl("in.jsonl", [{"text": ""}]), "no text"),
+        (f"{MEGATRON} --append-eod", lambda: write_jsonl("in.jsonl", [{"text": " "}] * 9), "no text"),
         (f"{MEGATRON} --skip-bad-lines", lambda: write_jsonl("in.jsonl", [{"content": "A"}]), "could not be read"),
         (f"{MEGATRON} --skip-bad-lines", mostly_bad_lines, "of 4 records, 3 could not be read"),
         (
@@ -194,6 +265,7 @@ def test_an_empty_file_among_others_is_let_through_unless_it_would_replace_somet
     for name, text in (("a", ""), ("b", "One.\n"), ("c", "Two.\n")):
         Path(f"texts/{name}.txt").write_text(text)
     assert [output.sequences for output in shardlens.tokenize("yuan", "texts", "out", "own.json").outputs] == [0, 1, 1]
+    assert shardlens.tokenize("yuan", "texts", "out", "own.json", run=OVERWRITE).replaced
     before = contents()
     Path("texts/c.txt").write_text("")
     with pytest.raises(ShardlensError, match="would be empty"):
@@ -219,11 +291,16 @@ def test_a_resumed_job_replaces_what_it_was_told_to_and_only_once():
     assert [output.status for output in shardlens.resume_job(job.id).outputs] == ["finished"]
 
 
-def test_a_resumed_job_leaves_an_output_that_is_newer():
+@pytest.mark.parametrize("how", ["written", "moved in", "written, and the job has no list"])
+def test_a_resumed_job_leaves_an_output_that_is_newer(how):
     job = interrupted_job()
     with pytest.raises(KeyboardInterrupt):
         shardlens.resume_job(job.id, progress=stop)
     write_pair("out/x", texts.documents("gpt2")[60:70])
+    for name in ("out/x.bin", "out/x.idx") if how == "moved in" else ():
+        os.utime(name, (1e9, 1e9))
+    if "no list" in how:  # as one of the first release
+        Path(job.folder, "replaces.json").unlink()
     before = contents()
     with pytest.raises(ShardlensError, match="newer than this job"):
         shardlens.resume_job(job.id)

@@ -107,7 +107,7 @@ def check(
     target = reports.report_place(report_file, overwrite) if report_file else None
     report = call()
     if target:
-        reports.save_report(report, target)
+        reports.save_report(report, target, overwrite)
     if json:
         terminal.print_json(report)
         terminal.notes(shard.error for shard in report.shards if shard.error)

@@ -78,5 +78,5 @@ def parity(
         pair = Vocabularies(*(Tokenizer(TokenizerSpec(name), e, e.roles, e.template) for name, e in engines.items()))
         lines = encodings.lines_of(file, encoding, strip=True)
         tally = encodings.tally(pair, lines, file.size, pool, progress, parse_specials=False)
-    files.write_outputs(outputs)
+    files.write_outputs(outputs, overwrite or is_unchanged)
     return comparison_of(pair, tally, outputs)

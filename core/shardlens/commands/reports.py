@@ -111,8 +111,8 @@ def report_place(path: str, overwrite: bool) -> Path:
     return target
 
 
-def save_report(report: CheckReport, target: Path) -> None:
-    files.write_outputs({target: report_html(report).encode()})
+def save_report(report: CheckReport, target: Path, overwrite: bool) -> None:
+    files.write_outputs({target: report_html(report).encode()}, overwrite)
 
 
 def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:

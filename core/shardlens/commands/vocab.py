@@ -67,7 +67,7 @@ def vocab_repair(
     pieces, changes = repaired_pieces(_vocab_file(path))
     target = local_path(as_name(output)) / "vocab.txt" if is_folder(as_name(output)) else local_path(as_name(output))
     files.require_free([target], [_vocab_file(path)], overwrite)
-    files.write_outputs({target: "".join(f"{piece}\n" for piece in pieces).encode(errors="replace")})
+    files.write_outputs({target: "".join(f"{piece}\n" for piece in pieces).encode(errors="replace")}, overwrite)
     return VocabResult((str(target),), len(pieces), tuple(changes))
 
 
@@ -124,7 +124,7 @@ def vocab_train(
         ids = engine.encode(batch, parse_specials=False).values
         tokens, unknown = tokens + len(ids), unknown + int((ids == engine.roles.unk).sum())
     stale = [path for name in _READ_WITH_A_TOKENIZER if overwrite and (path := folder / name).is_file()]
-    files.write_outputs({folder / name: content.encode() for name, content in contents.items()}, stale)
+    files.write_outputs({folder / name: content.encode() for name, content in contents.items()}, overwrite, stale)
     notes = [f"The alphabet alone needs more than {vocab_size:,} pieces."] if engine.size > vocab_size else []
     notes += [f"Deleted {path}, which would have been read with the new tokenizer." for path in stale]
     written = tuple(str(folder / name) for name in names)

@@ -40,5 +40,5 @@ def sample_shard(name: str) -> str:
     if not (folder / f"{name}.idx").exists() or not (folder / f"{name}.bin").exists():
         with tempfile.TemporaryDirectory() as scratch:
             data, index = _pair(name, Path(scratch))
-        files.write_outputs({folder / f"{name}.bin": data, folder / f"{name}.idx": index})
+        files.write_outputs({folder / f"{name}.bin": data, folder / f"{name}.idx": index}, overwrite=True)
     return str(folder / f"{name}.idx")

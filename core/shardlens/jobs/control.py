@@ -17,6 +17,7 @@ from shardlens.dataset import passes
 from shardlens.dataset.passes import Progress
 from shardlens.errors import ShardlensError, system_errors
 from shardlens.jobs import runner, state
+from shardlens.jobs.consent import Consent
 from shardlens.jobs.requests import JobCommand, Request
 from shardlens.jobs.results import JobResult
 from shardlens.jobs.state import Job
@@ -108,7 +109,7 @@ def _require_idle(job: Job) -> None:
         )
 
 
-def _execute(command: JobCommand, tracker: _Tracker, progress: Progress, is_delayed: bool) -> JobResult:
+def _execute(command: JobCommand, tracker: _Tracker, progress: Progress, consent: Consent) -> JobResult:
     request = command.completed(tracker.job.request)
 
     def advance(done: int, total: int) -> None:
@@ -123,7 +124,7 @@ def _execute(command: JobCommand, tracker: _Tracker, progress: Progress, is_dela
     with passes.pool(request.workers, request.scheduler, waiting) as pool:
         plan = command.plan(request, pool)
         tracker.job = replace(tracker.job, status="running", unit=plan.unit)
-        result = runner.run(plan, replace(tracker.job, request=request), pool, advance, started, is_delayed)
+        result = runner.run(plan, replace(tracker.job, request=request), pool, advance, started, consent)
     tracker.finish(status="done", result=result, done=tracker.job.total)
     return result
 
@@ -155,7 +156,7 @@ def run_here(
     """A command that is refused at the outset leaves no trace."""
     job = _job_of(command, request, "running", resumed)
     with _tracked(job) as tracker, uploading_with(_hub_token(job, hub_token, resumed)):
-        return _execute(command, tracker, progress, is_delayed=resumed is not None)
+        return _execute(command, tracker, progress, Consent.given_earlier(job) if resumed else Consent())
 
 
 def run_queued(command: JobCommand, job: Job) -> JobResult:
@@ -169,7 +170,7 @@ def run_queued(command: JobCommand, job: Job) -> JobResult:
                 break
             time.sleep(_BEAT_SECONDS)
         tracker.job = replace(tracker.job, status="running")
-        return _execute(command, tracker, passes.no_progress, is_delayed=True)
+        return _execute(command, tracker, passes.no_progress, Consent.given_earlier(job))
 
 
 def start(command: JobCommand, request: Request, hub_token: str | None = None, resumed: Job | None = None) -> Job:

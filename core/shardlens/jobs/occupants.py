@@ -73,7 +73,7 @@ def _read_together(output: Output, volume: str) -> Iterator[str]:
             yield from (name := storage.file_name(file.name), manifest.name_for(name))
 
 
-def _cut_otherwise(output: Output, command: str) -> Iterator[str]:
+def cut_otherwise(output: Output, command: str) -> Iterator[str]:
     """The volumes that the same command wrote under this name, with or without --max-tokens."""
     name = output.packer.name
     for volume in {Packer(name).first_volume, Splitter(name, 1).first_volume} - {output.packer.first_volume}:
@@ -82,21 +82,34 @@ def _cut_otherwise(output: Output, command: str) -> Iterator[str]:
             yield from map(str, content["volumes"])
 
 
-def _derived(path: Path, listing: Listing) -> Iterator[Path]:
-    """A file's own hash, and the order of samples that a trainer has cached for it."""
-    for other in listing.starting_with(path.stem):
-        is_hash = other.name.startswith(f"{path.name}.") and hash_lists.is_list_name(other.name[len(path.name) :])
-        if is_hash or (path.suffix == ".idx" and _INDEX_CACHE.fullmatch(other.name[len(path.stem) :])):
-            yield other
+def _cached_orders(path: Path, listing: Listing) -> list[Path]:
+    near = listing.starting_with(f"{path.stem}_") if path.suffix == ".idx" else ()
+    return [other for other in near if _INDEX_CACHE.fullmatch(other.name[len(path.stem) :])]
+
+
+def _old_volumes(output: Output) -> list[str]:
+    """A long series outgrows its five digits, and only its manifest tells such a number from a date."""
+    record = record_of(output, output.packer.first_volume) if output.packer.is_series else None
+    return [*map(str, record.content["volumes"] if record else [output.packer.first_volume]), *output.supersedes]
 
 
 def outdated(output: Output, command: str, taken: list[Path], listing: Listing) -> list[list[Path]]:
     """What else belongs to the output that is replaced, in groups that go or stay together."""
-    old = [output.packer.first_volume, *output.supersedes] if taken else []
-    groups = [[volume] for volume in old] + [list(_cut_otherwise(output, command))]
+    groups = [[volume] for volume in _old_volumes(output) if taken] + [list(cut_otherwise(output, command))]
     names = [{name for volume in group for name in _read_together(output, volume)} for group in groups]
     found = [[path for name in group for path in listing.starting_with(name) if path.name == name] for group in names]
     return [
-        sorted({path for file in group for path in (file, *_derived(file, listing)) if path.is_file()})
+        sorted({path for file in group for path in (file, *_cached_orders(file, listing)) if path.is_file()})
         for group in (taken, *found)
     ]
+
+
+def hash_lists_in(listing: Listing) -> Iterator[tuple[Path, set[str]]]:
+    """Each, with the paths that it covers. A line that can't be read counts as one more."""
+    for path in listing.starting_with(""):
+        with suppress(ShardlensError):
+            if hash_lists.is_list_name(path.name) and (source := storage.find(str(path))):
+                found = hash_lists.read(source)
+                names = {"/".join(entry.parts).removeprefix(f"{listing.folder.name}/") for entry in found.entries}
+                if names:
+                    yield path, names | ({""} if found.trouble else set())

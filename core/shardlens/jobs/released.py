@@ -75,9 +75,7 @@ def flaw(output: Output, command: str) -> str | None:
     used = [found for found in (output.tokenizer, output.settings.get(SOURCE_TOKENIZER)) if found]
     by_ranks = [found["size"] for found in used if found.get("engine") in ("tiktoken", "gigatoken")]
     if command not in ("convert", "repair") and set(by_ranks) & {CATALOGUE[name].size for name in ("llama3", "llama4")}:
-        return (
-            "it lacked some of this tokenizer's special tokens, and encoded very long texts otherwise than its makers"
-        )
+        return "it differed from this tokenizer's makers on some special tokens and on very long texts"
     return "it could misread the padding, marks or columns of such an input" if _misread(output, command) else None
 
 

@@ -16,13 +16,14 @@ from shardlens.dataset.passes import Pool, Progress
 from shardlens.errors import ShardlensError
 from shardlens.findings import verdict
 from shardlens.jobs import handover, shortfalls, sites
+from shardlens.jobs.consent import Consent
 from shardlens.jobs.results import JobResult, Written
 from shardlens.jobs.shortfalls import Yield
 from shardlens.jobs.sites import Site
 from shardlens.jobs.staging import Staging
 from shardlens.jobs.state import Job
 from shardlens.shards.batch import Batch
-from shardlens.storage import claims, swaps
+from shardlens.storage import access, claims, swaps
 from shardlens.storage.claims import Claim
 from shardlens.tokenizers.identification.profiles import Profile
 from shardlens.transforms.plan import Plan
@@ -68,7 +69,7 @@ class _Run:
             staged = site.staging
             self._claim.require_held()
             self._opened.append(number)
-            staged.open()
+            staged.open(private=not access.are_public(site.leaving))
             self._pool.require_visible([str(staged.parts_folder)])
             for end, size, work in takewhile(lambda _, staged=staged: staged.wants_more, self._remaining(staged)):  # type: ignore[misc]
                 self._queue.append((number, size, end))
@@ -91,6 +92,8 @@ class _Run:
         chosen, folder = [self._sites[number] for number in numbers], self._plan.folder
         arriving = {name: path for site in chosen for name, path in site.staging.arriving.items()}
         leaving = list(dict.fromkeys(name for site in chosen for name in site.still_leaving(site.staging.arriving)))
+        for site in chosen:
+            access.hand_down(site.leaving, site.staging.arriving)
         self._claim.require_held()
         swaps.swap(folder, self._claim.swap_place, arriving, leaving)
         self.replaced += (str(folder / name) for name in sorted(leaving) if name in arriving)
@@ -102,7 +105,7 @@ class _Run:
         every = list(self.yields.values())
         if self._plan.is_one_whole:
             return shortfalls.of_whole(every)
-        replacing = ([self.yields[number]] for number in self._waiting if self._sites[number].leaving)
+        replacing = ([self.yields[number]] for number in self._waiting if self._sites[number].replaces_data)
         return shortfalls.of_run(every) or next(filter(None, map(shortfalls.of_whole, replacing)), None)
 
     def _work(self) -> None:
@@ -119,6 +122,7 @@ class _Run:
             elif staged.wants_more:
                 staged.append(handover.collected(result), end)
                 if time.monotonic() - self._saved > _CHECKPOINT_SECONDS:
+                    self._claim.require_held()
                     staged.checkpoint()
                     self._saved = time.monotonic()
             self._done += size
@@ -132,6 +136,7 @@ class _Run:
         try:
             self._work()
         except ShardlensError as error:
+            self._claim.require_held()  # or what is staged is another run's by now
             if not error.passing:  # the same command would fail at the same place
                 self._discard([number for number in self._opened if number not in self._waiting])
             raise
@@ -152,17 +157,17 @@ def _checked(written: Written, plan: Plan, pool: Pool, notes: list[str]) -> Writ
 
 
 def run(
-    plan: Plan, job: Job, pool: Pool, progress: Progress, started: Callable[[], None], is_delayed: bool
+    plan: Plan, job: Job, pool: Pool, progress: Progress, started: Callable[[], None], consent: Consent
 ) -> JobResult:
-    """`started` is called once nothing stands in the way of the work. A job `is_delayed` if resumed or queued."""
+    """`started` is called once nothing stands in the way of the work."""
     pool.require_visible(sites.local_inputs(plan))
-    asked = job.created if is_delayed else None
-    found = sites.survey(plan, job.request, asked)
+    found = sites.survey(plan, job.request, consent)
     sites.require_allowed(found)
-    plan.prepare(job.request.overwrite, asked)
+    plan.prepare(job.request.overwrite, consent.since)
     names = [name for site in found for name in (site.staging.name, *(path.name for path in site.leaving))]
     with claims.claimed(plan.folder, names, job.id) as claim:
         started()
+        consent.keep(job, {path: stamp for site in found for path, stamp in site.leaving.items()})
         for site in found:
             if site.finished:
                 site.staging.discard_if_ours()

@@ -31,7 +31,13 @@ class Yield:
         """Its main file, if that holds nothing; of a numbered series, the first, if none holds anything."""
         main = str(self.output.folder / (self.output.packer.name + self.output.writer.extensions[-1]))
         judged = [item for item in self.written if item.path == main] or self.written
-        return None if any(item.tokens if item.dtype else item.sequences for item in judged) else judged[0]
+        has_content = any(item.tokens if item.dtype else item.sequences for item in judged)
+        return None if has_content and not self.is_blank else judged[0]
+
+    @property
+    def is_blank(self) -> bool:
+        """Its records hold no text, so that it has marks at most."""
+        return 0 < self.counts.get("blank_documents", 0) == self.counts.get("source_documents")
 
 
 def _mostly_lost(yields: Sequence[Yield]) -> tuple[str, str] | None:
@@ -50,12 +56,12 @@ def _mostly_lost(yields: Sequence[Yield]) -> tuple[str, str] | None:
 
 
 def _why_empty(found: Yield) -> tuple[str, str]:
+    if found.is_blank:
+        return "its records hold no text", "Check the input, and the key or column that is read."
     if any(item.tokens for item in found.written):
         return "validation takes every row", "Lower --dev-num."
     if tail := found.counts.get("tail_tokens_dropped"):
         return f"the input's {count(tail, 'token')} don't fill one row", "Give more input, or shorter rows."
-    if found.counts.get("source_documents") and len(found.output.texts):
-        return "its records hold no text", "Check the input, and the key or column that is read."
     return "the input holds nothing for it", "Check the input, and any option that chooses a part of it."
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from shardlens import formats
 from shardlens.errors import ShardlensError
 from shardlens.jobs import occupants
+from shardlens.jobs.consent import Consent, Stamp, stamp_of
 from shardlens.jobs.provenance import Provenance, record_of
 from shardlens.jobs.requests import Request
 from shardlens.jobs.results import JobResult, Written
@@ -19,12 +20,6 @@ from shardlens.storage.local import LocalFile
 from shardlens.transforms.plan import Output, Plan
 
 _ADD_OVERWRITE = "Choose another output, or replace it with --overwrite."
-Stamp = tuple[int, int]  # a file's size, and its time in nanoseconds
-
-
-def _stamp(path: Path) -> Stamp:
-    status = path.stat() if path.exists() else path.lstat()
-    return status.st_size, status.st_mtime_ns
 
 
 def written(output: Output, record: manifest.Manifest, status: str) -> Written:
@@ -52,16 +47,23 @@ class Site:
     notes: Sequence[str] = ()
 
     def still_leaving(self, arriving: Iterable[str]) -> list[str]:
-        """The names to give up, with those that make a shard look complete first. Only what was surveyed may go."""
+        """The names to give up: first those that make a shard look complete, and last the manifests, which tell
+        what goes with them. Only what was surveyed may go."""
         output = self.staging.output
         present = list(filter(files.is_taken, {*self.leaving, *(output.folder / name for name in arriving)}))
-        if newer := [path for path in present if _stamp(path) != self.leaving.get(path)]:
+        if newer := [path for path in present if stamp_of(path) != self.leaving.get(path)]:
             raise ShardlensError(
                 f"{min(newer)} was written while this job ran, so nothing was replaced.",
                 "The work is kept. To replace that file, run the command again with --overwrite.",
                 passing=True,
             )
-        return sorted((path.name for path in present), key=lambda name: not name.endswith(output.writer.extensions[-1]))
+        names, last = sorted((path.name for path in present), reverse=True), output.writer.extensions[-1]
+        return sorted(names, key=lambda name: (not name.endswith(last), name.endswith(manifest.SUFFIX)))
+
+    @property
+    def replaces_data(self) -> bool:
+        extension = self.staging.output.writer.data_extension
+        return any(size for path, (size, _) in self.leaving.items() if path.name.endswith(extension))
 
 
 def _whole_pair(output: Output) -> Shard | None:
@@ -89,7 +91,7 @@ def _finished(provenance: Provenance, staging: Staging) -> Site | None:
 
 def _without_consent(provenance: Provenance, staging: Staging, taken: list[Path]) -> Site:
     """Where nothing may be replaced that is of any use."""
-    output, site = provenance.output, Site(staging, leaving={path: _stamp(path) for path in taken})
+    output, site = provenance.output, Site(staging, leaving={path: stamp_of(path) for path in taken})
     data = [path for path in taken if not path.name.endswith(manifest.SUFFIX)]
     if not data:
         return site
@@ -109,8 +111,8 @@ def local_inputs(plan: Plan) -> list[str]:
 
 
 class _Surveyor:
-    def __init__(self, plan: Plan, request: Request, asked: float | None) -> None:
-        self._request, self._asked = request, asked
+    def __init__(self, plan: Plan, request: Request, consent: Consent) -> None:
+        self._request, self._consent = request, consent
         self._listing = occupants.Listing(plan.folder)
         self._written = {name for output in plan.outputs for name in occupants.surely_written(output)}
         self._read = {os.path.realpath(path) for path in local_inputs(plan)}
@@ -123,7 +125,7 @@ class _Surveyor:
         groups = occupants.outdated(output, self._request.command, taken, self._listing)
         unread = (group for group in groups if self._read.isdisjoint(map(os.path.realpath, group)))
         found = {*taken, *(path for group in unread for path in group)}
-        return {path: _stamp(path) for path in sorted(found - self._of_others(found, output))}
+        return {path: stamp_of(path) for path in sorted(found - self._of_others(found, output))}
 
     def site_of(self, output: Output) -> Site:
         provenance = Provenance(output, self._request)
@@ -133,22 +135,42 @@ class _Surveyor:
         newer: list[Path] = []
         if self._request.overwrite:
             leaving = self._with_outdated(output, taken)
-            newer = [path for path, (_, time) in leaving.items() if self._asked and time / 1e9 > self._asked]
+            newer = [path for path, stamp in leaving.items() if not self._consent.covers(path, stamp)]
             if not newer:
                 return Site(staging, leaving=leaving)
         site = _finished(provenance, staging) or _without_consent(provenance, staging, taken)
         if site.refusal and newer:
             refusal = ShardlensError(
-                f"{newer[0]} is newer than this job, so the job's --overwrite does not cover it.",
+                f"{newer[0]} is newer than this job, or came after it, so its --overwrite does not cover it.",
                 "To replace it all the same, run the job's command again.",
             )
             return replace(site, refusal=refusal)
-        return replace(site, leaving=self._with_outdated(output, taken)) if site.refusal else site
+        if site.refusal:
+            return replace(site, leaving=self._with_outdated(output, taken))
+        other = [] if site.finished else list(occupants.cut_otherwise(output, self._request.command))
+        stays = [
+            f"{output.folder / name} of an earlier run stays, and its folder will hold both." for name in other[:1]
+        ]
+        return replace(site, notes=[*site.notes, *stays])
+
+    def with_hash_lists(self, sites: list[Site]) -> list[Site]:
+        """A list of the old files' hashes would have the new ones called corrupt."""
+        leaving = {path.name for site in sites for path in site.leaving}
+        first = next((number for number, site in enumerate(sites) if site.leaving), 0)
+        site = sites[first]
+        for path, names in occupants.hash_lists_in(self._listing) if leaving else ():
+            if names <= leaving and self._request.overwrite and self._consent.covers(path, stamp_of(path)):
+                site = replace(site, leaving={**site.leaving, path: stamp_of(path)})
+            elif names & leaving:
+                note = f"{path} has the hash of the old {min(names & leaving)}. Update it, or a check will fail."
+                site = replace(site, notes=[*site.notes, note])
+        return [*sites[:first], site, *sites[first + 1 :]]
 
 
-def survey(plan: Plan, request: Request, asked: float | None = None) -> list[Site]:
-    """Changes nothing. For a job that was `asked` for earlier, --overwrite covers only what was there by then."""
-    return list(map(_Surveyor(plan, request, asked).site_of, plan.outputs))
+def survey(plan: Plan, request: Request, consent: Consent | None = None) -> list[Site]:
+    """Changes nothing."""
+    surveyor = _Surveyor(plan, request, consent or Consent())
+    return surveyor.with_hash_lists(list(map(surveyor.site_of, plan.outputs)))
 
 
 def require_allowed(sites: Sequence[Site]) -> None:

@@ -3,9 +3,11 @@
 import json
 import os
 import shutil
+import stat
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -99,9 +101,13 @@ class Staging:
         for path in (self._volumes.folder, self.assembled, self.parts_folder):
             claims.shared_folder(self.output.folder, self.name, path.name)
 
-    def open(self) -> None:
+    def open(self, private: bool) -> None:
+        """`private` keeps others out, as the old output did."""
         state = self._saved_state()
         self._make_folders()
+        if private:
+            with suppress(OSError):
+                self._root.chmod(stat.S_IRWXU)
         same = self._provenance.is_ours(state.get("signature"))
         if same and self._provenance.flaw(state["signature"]) and not self.strays():
             state, same = {}, False

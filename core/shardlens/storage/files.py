@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from shardlens.errors import ShardlensError, system_errors
-from shardlens.storage import claims, swaps
+from shardlens.storage import access, claims, swaps
 from shardlens.storage.flushing import flush
 
 
@@ -62,7 +62,7 @@ def require_writable(path: Path) -> None:
 
 
 @system_errors()
-def write_outputs(contents: Mapping[Path, bytes], stale: Sequence[Path] = ()) -> None:
+def write_outputs(contents: Mapping[Path, bytes], overwrite: bool, stale: Sequence[Path] = ()) -> None:
     """Files of one folder, which all change at one instant. The `stale` ones go at that instant too."""
     paths = [*contents, *stale]
     folder = paths[0].parent
@@ -71,5 +71,7 @@ def write_outputs(contents: Mapping[Path, bytes], stale: Sequence[Path] = ()) ->
         for draft, content in zip(drafts.values(), contents.values(), strict=True):
             draft.write_bytes(content)
             flush(draft)
-        swaps.swap(folder, claim.swap_place, drafts, [path.name for path in paths if is_taken(path)])
+        require_free(paths, (), overwrite)  # again, since the work may have taken long
+        access.hand_down(taken := list(filter(is_taken, paths)), drafts)
+        swaps.swap(folder, claim.swap_place, drafts, [path.name for path in taken])
     claims.tidy(folder)

@@ -80,9 +80,6 @@ def swap(folder: Path, workplace: Path, arriving: Mapping[str, Path], leaving: S
 
     Both are in the order to follow where the file system has no links.
     """
-    for name in arriving.keys() & leaving:
-        with suppress(OSError):  # the old file may have been private
-            shutil.copymode(folder / name, arriving[name])
     try:
         try:
             _link_both_sides(folder, workplace, arriving, leaving)

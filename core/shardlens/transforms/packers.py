@@ -32,7 +32,7 @@ class Packer:
 
     @property
     def pattern(self) -> str:
-        """Matches the name of every volume that it may write."""
+        """Matches the names of the volumes that it may write, up to the 100,000th."""
         return re.escape(self.name)
 
     @property
@@ -71,7 +71,7 @@ class Splitter(Packer):
 
     @property
     def pattern(self) -> str:
-        return re.escape(self.name) + r"_\d{5,}"
+        return re.escape(self.name) + r"_\d{5}"
 
     def _volume(self, number: int) -> str:
         return f"{self.name}_{number:05}"
@@ -159,7 +159,7 @@ class NumberedRows(RowPacker):
 
     @property
     def pattern(self) -> str:
-        return re.escape(self.name) + r"-\d{5,}"
+        return re.escape(self.name) + r"-\d{5}"
 
     def volume_of(self, row: int) -> tuple[str, int | None]:
         number, used = divmod(row, self.rows_per_volume)

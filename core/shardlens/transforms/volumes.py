@@ -1,12 +1,14 @@
 """Append-only staging files for the shards of one output. Their sizes are all a checkpoint needs."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from shardlens.errors import ShardlensError
 from shardlens.formats.staged import Carried, Staged, Writer, as_stream, column_kind
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import LABEL_DTYPE, LABELS
@@ -28,6 +30,7 @@ class Volumes:
         self.folder, self.writer = folder, writer
         self._pattern = Staged(folder, dtype, writer.header_bytes, tokenizer, records_documents, carried or Carried())
         self.names: dict[str, bool] = {}  # in the order begun; True for a label shard
+        self._written: Counter[str] = Counter()  # bytes, by file
         self._flushed: dict[str, tuple[int, int]] = {}
 
     def staged(self, name: str) -> Staged:
@@ -40,11 +43,13 @@ class Volumes:
     def begin(self, name: str, labels: bool = False) -> None:
         if name not in self.names:
             self.names[name] = labels
-            self.staged(name).file("ids").write_bytes(bytes(self.writer.header_bytes))
+            self._write(name, "ids", bytes(self.writer.header_bytes))
 
     def _write(self, name: str, kind: str, content: Array | bytes) -> None:
-        with self.staged(name).file(kind).open("ab") as out:
-            out.write(content if isinstance(content, bytes) else np.ascontiguousarray(content).data)
+        with (path := self.staged(name).file(kind)).open("ab") as out:
+            self._written[path.name] += out.write(
+                content if isinstance(content, bytes) else np.ascontiguousarray(content).data
+            )
 
     def append(self, name: str, batch: Batch) -> None:
         self.begin(name)
@@ -76,6 +81,11 @@ class Volumes:
     def flushed_sizes(self) -> dict[str, int]:
         """After a crash, a file can have its size but not its bytes. So a checkpoint counts only what is flushed."""
         now = {file.name: file.stat() for file in self.folder.iterdir()}
+        if any(name not in now or now[name].st_size != size for name, size in self._written.items()):
+            raise ShardlensError(
+                f"Something else wrote to {self.folder}, such as a run that was paused, so the work is given up.",
+                "Make sure that no other run is left, then run the same command again.",
+            )
         for name, status in now.items():
             if self._flushed.get(name) != (stamp := (status.st_size, status.st_mtime_ns)):
                 flush(self.folder / name)
@@ -95,5 +105,5 @@ class Volumes:
                 os.truncate(self.folder / name, sizes[name])
             else:
                 (self.folder / name).unlink()
-        self.names = dict(names)
+        self.names, self._written = dict(names), Counter(sizes)
         return True

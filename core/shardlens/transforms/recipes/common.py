@@ -126,6 +126,12 @@ def parsed(records: Records, parse: Callable[[Record], Item], skip_bad: bool, co
     return items
 
 
+def _is_blank(item: object) -> bool:
+    if isinstance(item, list):
+        return all(map(_is_blank, item))
+    return isinstance(item, str) and (not item or item.isspace())
+
+
 def _run(
     records: Records,
     parse: Callable[[Record], Item],
@@ -137,6 +143,7 @@ def _run(
     tokenizer, items = tokenizers.load(spec), parsed(records, parse, skip_bad, counts)
     batch = encode(tokenizer, items)
     counts["source_documents"] += len(items)
+    counts["blank_documents"] += sum(map(_is_blank, items))
     counts["unknown_tokens_in_output"] += occurrences(batch.ids, tokenizer.roles.unk)
     return replace(batch, counts=counts + batch.counts)
 

@@ -1,0 +1,49 @@
+"""Which files a job's --overwrite covers: those that were there when it was given, and no others."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from shardlens.jobs.state import Job
+from shardlens.storage import files
+
+_VERSION = 1
+Stamp = tuple[int, int]  # a file's size, and its time in nanoseconds
+
+
+def stamp_of(path: Path) -> Stamp:
+    status = path.stat() if path.exists() else path.lstat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _file(job: Job) -> Path:
+    return Path(job.folder, "replaces.json")
+
+
+@dataclass(frozen=True)
+class Consent:
+    """By default, it is given this moment, for whatever is there."""
+
+    since: float | None = None  # when a job that was resumed or queued was asked for
+    seen: Mapping[str, Stamp] | None = None  # what its first run found; a file that is moved in keeps its old time
+
+    def covers(self, path: Path, stamp: Stamp) -> bool:
+        if self.seen is not None:
+            return self.seen.get(path.name) == stamp
+        return self.since is None or stamp[1] / 1e9 <= self.since
+
+    @staticmethod
+    def given_earlier(job: Job) -> "Consent":
+        try:
+            stored = json.loads(_file(job).read_bytes())
+            if (stored["version"], stored["created"]) == (_VERSION, job.created):
+                return Consent(job.created, {name: (size, time) for name, (size, time) in stored["files"].items()})
+        except (OSError, ValueError, LookupError):
+            pass
+        return Consent(job.created)
+
+    def keep(self, job: Job, found: Mapping[Path, Stamp]) -> None:
+        if job.request.overwrite and self.seen is None:
+            seen = {path.name: stamp for path, stamp in found.items()}
+            files.replace_with(_file(job), files.as_json({"version": _VERSION, "created": job.created, "files": seen}))
