@@ -229,3 +229,9 @@ def test_lost_sectors_at_the_ends_of_many_later_rows_are_no_padding():
         patch("a.bin", 1024 * number + 512, bytes(512))
     assert faults(shardlens.check("a")) == ["zero-filled"]
     assert kept() == [row for number, row in enumerate(rows) if number not in range(150, 198, 4)]
+
+
+@pytest.mark.parametrize("classes", [[6374], [6374, 8178], [6374, 8178, 21104, 1781, 4319]], ids=len)
+def test_the_names_of_classes_are_not_wider_ids(classes):
+    rows = [[1, token] for token in np.random.default_rng(0).choice(classes, 300)]
+    assert "dtype-mismatch" not in faults(shardlens.check(write_pair("x_class_document", rows)))

@@ -67,6 +67,8 @@ def _real_dtype(case: Case) -> Dtype | None:
     other = shard.with_ids(dtype=width.dtype_of_width(found))
     # Any bytes can be read as narrow ids, so narrower needs more evidence than the content alone.
     sized = found in (by_size, by_pointers)
+    if not sized and found > shard.width and not len(_varied(take(other, _WINDOWS)).starts):
+        return None  # short rows that repeat, such as the names of classes, look like wider ids
     needed = _PLAUSIBLE_IDS if found > max(shard.width, 2) else _KNOWN_TEXT
     if case.settings.dtype_given and shard.width > 2 and width.share_like_ids(content, shard.width) < _NEARLY_ALL:
         needed = _PLAUSIBLE_IDS  # as stated, the bytes are no ids at all
