@@ -169,7 +169,7 @@ def cluster():
 
         with Client(address, timeout=90, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=90)
-        yield address, members[1:]
+        yield address, members[1:], members[0]
     finally:
         for member in members:
             member.kill()
@@ -177,7 +177,7 @@ def cluster():
 
 
 def test_a_cluster_gives_the_same_bytes_although_a_worker_dies(cli, words, cluster, healthy):
-    address, workers = cluster
+    address, workers, _ = cluster
     assert shardlens.check(healthy, scheduler=address) == shardlens.check(healthy)
     for command, output, arguments in (
         (shardlens.retokenize, "r", ("opt", "gpt2")),
@@ -195,6 +195,15 @@ def test_a_cluster_gives_the_same_bytes_although_a_worker_dies(cli, words, clust
     workers[0].kill()
     assert process.wait(120) == 0
     assert pair_bytes("out") == pair_bytes("clean")
+
+
+def test_a_killed_scheduler_gives_no_traceback(words, cluster):
+    address, _, scheduler = cluster
+    process = processes.start(*words, "out/x", "--scheduler", address, stderr=subprocess.PIPE, text=True)
+    processes.wait_until(bytes_done)
+    scheduler.kill()
+    printed = process.communicate()[1]
+    assert (process.returncode, "lost its scheduler" in printed, "Traceback" in printed) == (2, True, False), printed
 
 
 def test_a_path_that_the_workers_cannot_see_stops_it_before_any_work(cluster, healthy):

@@ -1,5 +1,6 @@
 """A Dask cluster, whose workers come and go."""
 
+import logging
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -92,6 +93,21 @@ class Cluster:
 
 
 @contextmanager
+def _without_client_log() -> Iterator[None]:
+    """It logs a lost scheduler as a traceback, and the error that is raised says it better."""
+
+    def is_worth_logging(record: logging.LogRecord) -> bool:
+        return record.exc_info is None
+
+    logger = logging.getLogger("distributed.client")
+    logger.addFilter(is_worth_logging)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_worth_logging)
+
+
+@contextmanager
 def connected(address: str, meanwhile: Callable[[], None]) -> Iterator[Cluster]:
     """`meanwhile` is called for as long as the scheduler has no worker."""
     try:
@@ -105,7 +121,7 @@ def connected(address: str, meanwhile: Callable[[], None]) -> Iterator[Cluster]:
         raise ShardlensError(
             f"No Dask scheduler answers at {shown}.", "Give the address that `dask scheduler` prints (tcp://HOST:8786)."
         ) from error
-    with client:
+    with _without_client_log(), client:
         cluster = Cluster(client)
         cluster.await_worker(shown, meanwhile)
         yield cluster

@@ -23,6 +23,7 @@ from shardlens.errors import ShardlensError
 from shardlens.storage import swaps
 from shardlens.storage.flushing import make_folder
 from shardlens.storage.swaps import HIDDEN
+from shardlens.wording import command
 
 STALE_SECONDS = 30  # without a heartbeat; a shared file system can lag that long
 _VERSION = 1
@@ -102,7 +103,7 @@ def is_at_work(folder: Path, job: str) -> bool:
 
 class Busy(ShardlensError):
     def __init__(self, path: Path, owner: Owner) -> None:
-        cancel = f"shardlens jobs cancel {owner.job} --folder {path.parent}" if owner.job else f"process {owner.pid}"
+        cancel = command("jobs", "cancel", owner.job, "--folder", path.parent) if owner.job else f"process {owner.pid}"
         super().__init__(
             f"Another run is writing {path}, on {owner.host}.",
             f"Wait for it, or cancel it: {cancel}\nIf it was killed, its claim lapses within {STALE_SECONDS} seconds.",
