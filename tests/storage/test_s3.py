@@ -171,6 +171,14 @@ def test_the_version_is_what_stored_jobs_hash(s3, keys, content):
     assert (file.size, file.version) == (len(content), f"""['"{hashlib.md5(content).hexdigest()}"', None, None]""")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "gzip"])
+def test_an_object_is_read_as_it_is_stored_whatever_its_encoding(s3, keys, healthy, encoding):
+    body = Path("healthy.bin").read_bytes()
+    s3.client.put_object(Bucket=s3.bucket, Key="set/healthy.bin", Body=body, ContentEncoding=encoding)
+    shardlens.convert(f"{s3.root}/set/healthy", "copy")
+    assert read_pair("copy") == read_pair(healthy)
+
+
 def test_presigned_urls(s3):
     def presigned(name):
         url = s3.client.generate_presigned_url("get_object", {"Bucket": s3.bucket, "Key": f"a b+c/{name}"})

@@ -71,8 +71,17 @@ class Meddled:
         if not super().parse_request():
             return False
         self.server.asked.append(self.path)
+        self.restated = {}
         self.file_name = unquote(urlsplit(self.path).path).rpartition("/")[2]
         return not self.server.meddle(self)
+
+    def restate(self, **headers):
+        """The usual reply gets these headers in place of its own; None leaves one out."""
+        self.restated = headers
+
+    def reply(self, status, body=b"", **headers):
+        stated = {name: value for name, value in (headers | self.restated).items() if value is not None}
+        super().reply(status, body, **stated)
 
     def answer(self, status, body=b"", **headers):
         self.reply(status, body, **headers)

@@ -42,6 +42,10 @@ class Joined(Source):
     def seeks(self) -> int | None:
         return next((piece.source.seeks for piece in self.pieces if piece.source), None)
 
+    @property
+    def shows_changes(self) -> bool:
+        return all(piece.source.shows_changes for piece in self.pieces if piece.source)
+
     def _read(self, offset: int, count: int) -> Array:
         chunks = []
         for piece in self.pieces:

@@ -9,6 +9,9 @@ from shardlens.errors import Refused, Unfetched
 from shardlens.storage import retries, urls
 
 PARTIAL, UNSATISFIABLE = 206, 416
+GLANCE = range(64)  # the bytes that are fetched to find a file; they show a web page for what it is
+DOWNLOAD = "Download the file and open the local copy."
+_SAME_MOMENT = 2  # seconds between two dates that a server writes into one reply
 _PASSING = {408, 429, *range(500, 600)} - {501, 505}  # those two will never change
 
 
@@ -45,6 +48,19 @@ class Reply:
         if "content-range" in self.headers or self.status != 200:
             return self._number("content-range", r"/(\d+)")
         return self.length
+
+    @property
+    def etag(self) -> str:
+        return self.headers.get("etag", "").removeprefix("W/").strip('"')
+
+    @property
+    def modified(self) -> str:
+        return self.headers.get("last-modified", "")
+
+    @property
+    def is_dated_now(self) -> bool:
+        ahead = retries.seconds_until(self.modified, self.headers)
+        return ahead is not None and abs(ahead) <= _SAME_MOMENT
 
 
 @dataclass(frozen=True)

@@ -52,13 +52,16 @@ def _date(text: str) -> datetime | None:
     return date.replace(tzinfo=date.tzinfo or UTC)
 
 
+def seconds_until(text: str, headers: Mapping[str, str]) -> float | None:
+    """A date in a reply counts from the server's own clock, since ours may differ."""
+    date, now = _date(text), _date(headers.get("date", "")) or datetime.now(UTC)
+    return (date - now).total_seconds() if date else None
+
+
 def asked_wait(headers: Mapping[str, str]) -> float:
-    """`Retry-After` in seconds. A date counts from the server's own clock, since ours may differ."""
+    """`Retry-After` in seconds."""
     asked = headers.get("retry-after", "").strip()
-    if asked.replace(".", "", 1).isdecimal():
-        return float(asked)
-    date, now = _date(asked), _date(headers.get("date", "")) or datetime.now(UTC)
-    return (date - now).total_seconds() if date else 0
+    return float(asked) if asked.replace(".", "", 1).isdecimal() else seconds_until(asked, headers) or 0
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:

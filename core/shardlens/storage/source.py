@@ -27,6 +27,11 @@ class Source:
         """Changes when the bytes do, as far as can be told without reading them."""
         return None
 
+    @property
+    def shows_changes(self) -> bool:
+        """False where other bytes of the same size would have the same `version`: a server may tag nothing."""
+        return True
+
     def read(self, offset: int, count: int) -> Array:
         """Up to `count` bytes, as uint8: fewer at the end, none past it."""
         if offset + count > self.size:

@@ -2,13 +2,14 @@
 
 import html
 import re
+from contextlib import suppress
 from functools import partial
 from typing import Any
 from urllib.parse import urljoin
 
 from shardlens.errors import Refused
 from shardlens.storage import replies, retries, urls
-from shardlens.storage.replies import Listed, Reply
+from shardlens.storage.replies import Absent, Listed, Reply
 
 _LINK = re.compile(r"""(?i)<a\s(?:[^>]*?\s)?href=(?:"([^"]*)"|'([^']*)')""")
 _PAGE_START = re.compile(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)")
@@ -44,7 +45,7 @@ async def _exchange(system: Any, method: str, url: str, span: range | None) -> t
     session = await system.set_session()
     async with session.request(method, system.encode_url(urls.sendable(url)), **options) as response:
         # A server without ranges sends the whole file, so only as much is taken as was asked for.
-        wanted = len(span) if span else _LONGEST_PAGE * _is_page(response.headers)
+        wanted = _LONGEST_PAGE * _is_page(response.headers) if span is None else len(span)
         chunks = []
         while response.ok and wanted and (chunk := await response.content.read(wanted)):
             chunks.append(chunk)
@@ -71,7 +72,11 @@ def _request(method: str, url: str, span: range | None = None) -> tuple[Reply, s
 
 
 def head(url: str) -> Reply:
-    return _request("HEAD", url)[0]
+    """The headers of the whole file. Where HEAD doesn't give its size, from a GET whose body is left unread."""
+    with suppress(Refused, Absent):
+        if (reply := _request("HEAD", url)[0]).total:
+            return reply
+    return _request("GET", url, range(0))[0]
 
 
 def get(url: str, span: range) -> Reply:
