@@ -122,7 +122,7 @@ def test_no_failed_request_gives_a_finding_or_a_silent_ok(site, healthy, layout,
     site.meddle = lambda request: requests.setdefault((request.path, request.headers["Range"]))
     (sound,) = shardlens.check(f"{site.url}/{layout}/").shards
     assert sound.verdict == "ok"
-    for failing in list(requests):
+    for failing in [request for request in requests if "no-such-file" not in request[0]]:  # that one should fail
         site.meddle = lambda request, failing=failing: (
             (request.path, request.headers["Range"]) == failing and request.answer(status)
         )

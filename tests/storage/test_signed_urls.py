@@ -108,6 +108,22 @@ def test_one_expired_url_of_two_is_an_error(site, healthy):
         shardlens.check([signed(site, "healthy.bin"), f"{site.url}/healthy.idx?Signature=old"])
 
 
+@pytest.mark.parametrize("unsigned", [403, 404])
+@pytest.mark.parametrize(("fresh", "stale"), [("bin", "idx"), ("idx", "bin")])
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_expired_url_that_gets_404_is_no_missing_file(site, healthy, unsigned, fresh, stale, order):
+    site.meddle = lambda request: by_signature(404 if "?" in request.path else unsigned)(request)
+    both = [signed(site, f"healthy.{fresh}"), f"{site.url}/healthy.{stale}?Signature=old"][::order]
+    with pytest.raises(ShardlensError, match=rf"healthy\.{stale} can't be fetched.*404.*expired"):
+        shardlens.check(both)
+
+
+def test_a_given_file_is_missing_where_a_bad_signature_gets_another_answer(site, healthy):
+    site.meddle = by_signature()
+    Path("healthy.bin").unlink()
+    assert faults(shardlens.check([signed(site, "healthy.bin"), signed(site, "healthy.idx")])) == ["file-missing"]
+
+
 def test_pieces_that_are_signed_one_by_one(site, healthy):
     data, names = Path("healthy.bin").read_bytes(), [f"healthy-{number:05}-of-00019.bin" for number in range(20)]
     Path("healthy.bin").unlink()

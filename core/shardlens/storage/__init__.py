@@ -67,7 +67,8 @@ def dangling(path: str) -> str | None:
 
 def not_found(path: str) -> ShardlensError:
     if is_url(path):
-        return ShardlensError(f"{without_secrets(path)} was not found (404).", "Check the address.")
+        stale = " Some servers say so of a signature that has expired." if urls.split_query(path)[1] else ""
+        return ShardlensError(f"{without_secrets(path)} was not found (404).", f"Check the address.{stale}")
     why = f": {found}" if (found := dangling(path)) else ""
     return ShardlensError(f"There is no file or folder at {path}{why}.", "Check the path.")
 

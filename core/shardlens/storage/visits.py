@@ -29,6 +29,17 @@ class Visit:
         self.by_folder.setdefault(urls.split_name(address)[0] if has_path else address + "/", url)
         self.queries.setdefault(urls.split_query(url)[1], None)
 
+    def lender_to(self, url: str) -> str | None:
+        """The given URL in the nearest folder that holds this one."""
+        address = urls.address(url)
+        folders = (address[: end + 1] for end in reversed(range(len(address))) if address[end] == "/")
+        return next(filter(None, map(self.by_folder.get, folders)), None)
+
+    def signed_beside(self, url: str) -> Iterator[str]:
+        """The given URLs of the same server that have a query."""
+        server = "/".join(urls.address(url).split("/")[:3]) + "/"
+        return (own for at, all_own in self.given.items() if at.startswith(server) for own in all_own if "?" in own)
+
     def starting_with(self, prefix: str) -> list[str]:
         start = urls.address(prefix)
         return [own[0] for at, own in self.given.items() if at.startswith(start) and "/" not in at[len(start) :]]

@@ -12,7 +12,9 @@ from shardlens.storage import replies, retries, urls
 from shardlens.storage.replies import Absent, Listed, Reply
 
 _LINK = re.compile(r"""(?i)<a\s(?:[^>]*?\s)?href=(?:"([^"]*)"|'([^']*)')""")
-_PAGE_START = re.compile(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)")
+# A server may call every file HTML, so the bytes must agree: text that starts with a tag, or with a long blank.
+_MARKUP = re.compile(rb"(\xef\xbb\xbf)?(\s*<[!?a-zA-Z]|\s{60})[^\0-\x08\x0e-\x1f]*")
+_PAGE_TYPES = ("text/html", "application/xhtml+xml")
 _LONGEST_PAGE = 1 << 26  # half a million links
 _FIX = "Check the password in the URL or in ~/.netrc. A signed URL may have expired, and may open one file only."
 
@@ -25,7 +27,7 @@ def _system() -> Any:
 
 
 def _is_page(headers: Any) -> bool:
-    return bool(headers.get("content-type", "text/html").startswith("text/html"))
+    return bool(headers.get("content-type", "text/html").lower().startswith(_PAGE_TYPES))
 
 
 async def _exchange(system: Any, method: str, url: str, span: range | None) -> tuple[Reply, str]:
@@ -81,8 +83,8 @@ def head(url: str) -> Reply:
 
 def get(url: str, span: range) -> Reply:
     reply = _request("GET", url, span)[0]
-    is_start = not (reply.start if reply.status == replies.PARTIAL else 0)
-    if is_start and "content-type" in reply.headers and _is_page(reply.headers) and _PAGE_START.match(reply.body):
+    is_start = reply.status != replies.PARTIAL or not span.start
+    if is_start and "content-type" in reply.headers and _is_page(reply.headers) and _MARKUP.fullmatch(reply.body):
         message = f"The server answered with a web page, such as a login or an error, in place of {urls.public(url)}."
         raise Refused(message, "Give the link that downloads the file.", why="the server answered with a web page")
     return reply
