@@ -151,6 +151,16 @@ def test_nothing_is_written_from_half_a_pair(cli, site, healthy, words):
     assert (outcome.status, "half of a pair" in outcome.err, list(Path().glob("out/x*"))) == (2, True, [])
 
 
+def test_labels_that_may_not_exist_are_not_said_to_be_left_out(site, healthy):
+    site.meddle = by_signature()
+    (note,) = shardlens.convert([signed(site, "healthy.bin"), signed(site, "healthy.idx")], "out/x").notes
+    assert ("not known whether" in note, "healthy_label_document.idx" in note, "Left out" in note) == (
+        True,
+        True,
+        False,
+    )
+
+
 def test_forcing_it_says_what_was_left_out(site, healthy):
     site.meddle = by_signature()
     assert "healthy.idx" in " ".join(shardlens.convert(signed(site, "healthy.bin"), "out/x", force=True).notes)

@@ -132,9 +132,13 @@ class Dataset:
 
     @property
     def skipped(self) -> list[Skipped]:
-        """What the folders and globs hold besides shards, and the indexes and labels that a server withholds."""
-        others = (item for _, item in self._opened if isinstance(item, Skipped))
-        return [*others, *self.found.skipped, *skipping.withheld(self._opening[1])]
+        """What the folders and globs hold besides shards."""
+        return [*(item for _, item in self._opened if isinstance(item, Skipped)), *self.found.skipped]
+
+    @property
+    def withheld(self) -> str | None:
+        """A note on the indexes and labels of which a server would not say whether they exist."""
+        return skipping.withheld(self._opening[1])
 
     @cached_property
     def members(self) -> tuple[Member, ...]:

@@ -129,7 +129,7 @@ def _expand(path: str) -> Found:
     is_pattern, is_folder = storage.is_pattern(path), os.path.isdir(os.path.expanduser(path))
     try:
         found = _listed(path if is_pattern and not is_folder else storage.pattern_in(path))
-    except Refused as refusal:
+    except (Refused, storage.Unlisted) as refusal:
         raise _unlisted(path, refusal) from None
     if found.entries:
         return found
@@ -146,9 +146,11 @@ def _refusal_of_name(path: str) -> Refused | None:
     return next(filter(None, (storage.refusal_of(storage.sibling(path, name)) for name in names)), None)
 
 
-def _unlisted(path: str, refusal: Refused) -> ShardlensError:
+def _unlisted(path: str, refusal: Refused | storage.Unlisted) -> ShardlensError:
     if _may_name_a_file(path) and (skipping.has_shard_name(path) or urls.is_web(path)):
         return _refusal_of_name(path) or storage.not_found(path)
+    if isinstance(refusal, storage.Unlisted):
+        return refusal
     message = f"{wording.without_secrets(path)} can't be listed: {refusal.why}."
     return Refused(message, f"Name the shards' files, which may be open to you. {refusal.fix}", why=refusal.why)
 

@@ -65,14 +65,13 @@ def other_file(path: str) -> Skipped:
     return Skipped(wording.without_secrets(path), kind.reason, kind.may_hold_ids or is_packed_shard)
 
 
-def withheld(unanswered: Mapping[str, str]) -> list[Skipped]:
-    """Of the files beside a shard that a server did not give, those that would change what is read."""
-    return [
-        Skipped(url, f"it could not be fetched, if it exists: {why}", may_hold_ids=True)
-        for ending in _READ_WITH_IDS
-        for url, why in unanswered.items()
-        if url.endswith(ending)
-    ]
+def withheld(unanswered: Mapping[str, str]) -> str | None:
+    """A note on those of the files that a server did not give which would change what is read."""
+    urls = [url for ending in _READ_WITH_IDS for url in unanswered if url.endswith(ending)]
+    if not urls:
+        return None
+    others = f", nor {wording.count(len(urls) - 1, 'other such file')}" if len(urls) > 1 else ""
+    return f"It is not known whether {urls[0]} exists{others}: {unanswered[urls[0]]}. If so, it was not read."
 
 
 def subfolder(path: str) -> Skipped:

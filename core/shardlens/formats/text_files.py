@@ -221,7 +221,8 @@ def find_inputs(paths: Sequence[str], extensions: tuple[str, ...], encoding: str
             names = [os.path.join(root, name) for root, _, files in os.walk(folder) for name in files]
             names = [name for name in names if name.lower().endswith(wanted) and not _is_hidden(name, folder)]
         else:
-            names = storage.matching(path) if storage.is_pattern(path) and not os.path.isfile(path) else [path]
+            is_glob = storage.is_pattern(path) and not os.path.isfile(path)
+            names = storage.files_and_folders(path)[0] if is_glob else [path]
         if not names:
             message = f"There are no {' or '.join(extensions)} files in {wording.without_secrets(path)}."
             raise ShardlensError(message, "Check --input.")

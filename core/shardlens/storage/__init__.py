@@ -3,14 +3,16 @@
 import glob
 import os
 import re
+from contextlib import suppress
 
 from shardlens.errors import Refused, ShardlensError, Unfetched
 from shardlens.storage import listing, local, remote, remote_listing, swaps, urls, visits
+from shardlens.storage.replies import Unlisted
 from shardlens.storage.source import Source, StoredArray
 from shardlens.storage.visits import unanswered, visit
 from shardlens.wording import without_secrets
 
-__all__ = ["Source", "StoredArray", "unanswered", "visit"]
+__all__ = ["Source", "StoredArray", "Unlisted", "unanswered", "visit"]
 
 
 def is_url(path: str) -> bool:
@@ -123,7 +125,10 @@ def files_and_folders(pattern: str) -> tuple[list[str], list[str]]:
 
 
 def matching(pattern: str) -> list[str]:
-    return files_and_folders(pattern)[0]
+    """For a look around, which finds nothing on a server that has no listings."""
+    with suppress(Unlisted):
+        return files_and_folders(pattern)[0]
+    return []
 
 
 def pattern_for(prefix: str) -> str:

@@ -102,6 +102,10 @@ def is_repository(url: str) -> bool:
     return not _parsed(url).path_in_repo
 
 
+def repository_of(url: str) -> str:
+    return str(replace(_parsed(url), path_in_repo="").to_uri())
+
+
 def listing(folder: str) -> dict[str, Listed]:
     from huggingface_hub import constants
 

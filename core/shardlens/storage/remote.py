@@ -8,7 +8,7 @@ from shardlens.errors import Refused, Unfetched
 from shardlens.storage import borrowing, hub_files, replies, retries, urls, visits
 from shardlens.storage.remote_file import RemoteFile, client_of
 from shardlens.storage.remote_listing import names_in
-from shardlens.storage.replies import DOWNLOAD, GLANCE, Absent, Listed, Reply
+from shardlens.storage.replies import DOWNLOAD, GLANCE, Absent, Listed, Reply, Unlisted
 
 SCHEMES = ("hf://", "s3://", *urls.WEB)
 _COMPRESSIONS = {"gzip", "x-gzip", "deflate", "compress", "br", "zstd"}  # uploaders also put a charset in that header
@@ -55,7 +55,13 @@ def _probe(url: str, listed: Listed | None = None) -> RemoteFile | None:
 
 def _on_the_hub(url: str) -> RemoteFile | None:
     folder, name = urls.split_name(url)
-    if hub_files.is_repository(url) or (listed := names_in(folder).get(name)) is None or listed.is_folder:
+    if hub_files.is_repository(url):
+        return None
+    try:
+        listed = names_in(folder).get(name)
+    except Unlisted:  # a mirror may serve the files alone
+        return visits.remembered(_probe, url)
+    if listed is None or listed.is_folder:
         return None
     if (file := visits.remembered(_probe, url, listed)) is None:
         raise Unfetched(f"{url} changed while it was being read: it is no longer there (404).", "Try again.")

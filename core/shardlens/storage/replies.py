@@ -19,6 +19,15 @@ class Absent(Unfetched):
     """The server says that there is no such file."""
 
 
+class Unlisted(Unfetched):
+    """The server has no listing of a folder, which may or may not be there."""
+
+    @staticmethod
+    def of(folder: str, why: str) -> "Unlisted":
+        fix = "Check the address. If it is right, name the files themselves."
+        return Unlisted(f"{urls.public(folder)} can't be listed: {why}.", fix, why=why)
+
+
 @dataclass(frozen=True)
 class Reply:
     status: int

@@ -9,7 +9,7 @@ from urllib.parse import urljoin
 
 from shardlens.errors import Refused
 from shardlens.storage import replies, retries, urls
-from shardlens.storage.replies import Absent, Listed, Reply
+from shardlens.storage.replies import Absent, Listed, Reply, Unlisted
 
 _LINK = re.compile(r"""(?i)<a\s(?:[^>]*?\s)?href=(?:"([^"]*)"|'([^']*)')""")
 # A server may call every file HTML, so the bytes must agree: text that starts with a tag, or with a long blank.
@@ -94,7 +94,9 @@ def listing(folder: str) -> dict[str, Listed]:
     """The links on a folder's page to what lies directly in it, as they are spelled."""
     reply, source = retries.patiently(folder, partial(_request, "GET", folder))
     base, found = urls.public(source).rstrip("/") + "/", {}
-    for quotings in _LINK.findall(reply.body.decode(errors="replace")):
+    if not (links := _LINK.findall(reply.body.decode(errors="replace"))):
+        raise Unlisted.of(folder, "the server's answer for the folder holds no links")
+    for quotings in links:
         link = html.unescape("".join(quotings)).partition("#")[0]
         target = urls.public(urljoin(base, link)) if "[" not in link.partition("//")[2] else ""
         parent, name = urls.split_name(target.removesuffix("/"))

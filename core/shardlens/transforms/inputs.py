@@ -67,6 +67,7 @@ class Inputs:
     def notes(self) -> list[str]:
         unread = [item for item in self.dataset.skipped if item.may_hold_ids]
         notes = [f"Left out {len(unread):,} that may hold data, such as {it.path}: {it.reason}." for it in unread[:1]]
+        notes += filter(None, [self.dataset.withheld])
         if any(member.weight is not None for member in self.dataset.members):
             notes.append("The weights are not applied: every input is written once, in the order given.")
         return notes
