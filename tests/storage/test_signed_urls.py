@@ -297,3 +297,28 @@ def test_commands_that_read_say_that_the_index_was_withheld(site, healthy):
     with pytest.warns(UserWarning, match="healthy.idx"):
         shardlens.open_dataset(url)
     assert all("healthy.idx" in " ".join(call(url).notes) for call in (shardlens.show, shardlens.stats))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_show_and_identify_take_the_url_of_each_file(cli, site, healthy, order):
+    site.meddle, both = by_signature(), [signed(site, "healthy.bin"), signed(site, "healthy.idx")][::order]
+    (sequence,) = cli("show", both[0], "--seq", "3", both[1], "--json").json["sequences"]
+    assert sequence["ids"] == texts.documents("gpt2")[3] == list(shardlens.show(both, seq=3).sequences[0].ids)
+    assert cli("identify", *both, "--json").json["tokenizer"] == shardlens.identify(both).tokenizer == "gpt2"
+
+
+def test_show_takes_no_second_shard(cli, healthy):
+    outcome = cli("show", healthy, write_pair("other", texts.documents("gpt2")[:9]))
+    assert (outcome.status, "2 shards" in outcome.err) == (2, True)
+
+
+def test_show_says_why_it_has_one_sequence(site, healthy):
+    site.meddle = by_signature()
+    with pytest.raises(ShardlensError, match=r"no sequence 3.*healthy\.idx could not be fetched.*403.*URL too"):
+        shardlens.show(signed(site, "healthy.bin"), seq=3)
+
+
+@pytest.mark.parametrize("words", [[], ["vocab"], ["vocab", "check", "a"], ["show", "a", "--offset"]])
+def test_usage_errors_keep_secrets(cli, words):
+    outcome = cli(*words, f"http://me:{SECRET}@127.0.0.1/a.bin?{TOKEN}")
+    assert (outcome.status, "127.0.0.1/a.bin" in outcome.err, SECRET in outcome.err) == (2, True, False)

@@ -3,11 +3,12 @@
 import os
 import sys
 from importlib import metadata
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from shardlens import ShardlensError
+from shardlens import ShardlensError, wording
 from shardlens.cli import check, compare, flags, identify, jobs, search, server, show, stats, terminal, tokenize, vocab
 from shardlens.cli.pipes import quiet_when_closed
 from shardlens.commands.jobs import run_queued
@@ -38,6 +39,18 @@ _PRINTERS: dict[str, flags.Printer] = {
 _GROUPS = {"tokenize": tokenize.HELP, "vocab": vocab.HELP}  # `jobs` is a command as well as a group
 
 
+class _Discreet(TyperGroup):
+    """A usage error quotes what was typed, which may be a signed URL."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except typer.TyperException as error:
+            quoted = error.message.removesuffix(")")  # it closes a list of words, and would pass for part of a query
+            error.message = wording.without_secrets(quoted) + error.message[len(quoted) :]
+            raise
+
+
 def _print_version(wanted: bool) -> None:
     if wanted:
         print(f"shardlens {metadata.version('shardlens')}")
@@ -58,6 +71,7 @@ def _root(
 def application(first_word: str = "") -> typer.Typer:
     """With only the command that is called, if one is: Typer takes a while to build each."""
     app = typer.Typer(
+        cls=_Discreet,
         no_args_is_help=True,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
@@ -76,7 +90,8 @@ def application(first_word: str = "") -> typer.Typer:
         if name in groups:
             groups[name].callback(invoke_without_command=True)(function)
         else:
-            groups.get(group, app).command(word)(function)
+            settings = {"allow_extra_args": name in flags.MORE_PATHS}
+            groups.get(group, app).command(word, context_settings=settings)(function)
     for name, members in groups.items():
         app.add_typer(members, name=name)
     return app

@@ -6,6 +6,7 @@ line has or, under the name of one of the command's options, that option with wh
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Any, TypeVar
 
 import typer
@@ -22,6 +23,9 @@ Printer = Callable[..., int | None]  # gives the exit status
 
 Json = Annotated[bool, Option("Print one JSON object and nothing else.")]
 Strict = Annotated[bool, Option("Count warnings as faults.")]
+
+# Their one argument is released as such, so further paths come as the words that are left over.
+MORE_PATHS = ("show", "identify")
 
 
 def _help(option: Option) -> str:
@@ -82,6 +86,8 @@ def for_typer(command: Command, printer: Printer, foreign: Sequence[Option] = ()
         shared += RUN_OPTIONS
     _, *own = options_of(printer, known=shared)
     by_name = {option.name: option for option in (*shared, *own, *foreign)}
+    if command.name in MORE_PATHS:
+        by_name["path"] = replace(by_name["path"], many=False)
     typed = [option for option in by_name.values() if option.flags is not None]
 
     def function(context: typer.Context, **given: Any) -> None:
@@ -90,6 +96,8 @@ def for_typer(command: Command, printer: Printer, foreign: Sequence[Option] = ()
         if refused := next((option for option in foreign if option.help and given[option.name]), None):
             raise ShardlensError(f"{refused.flags} is not supported: {refused.help}.", "Leave it out.")
         given |= {option.name: not given[option.name] for option in typed if option.turns_off}
+        if context.args:
+            given["path"] = [given["path"], *context.args]
         raise typer.Exit(printer(lambda **changes: _call(command, given | changes), **_among(own, given)) or 0)
 
     parameters = [inspect.signature(function).parameters["context"], *map(_parameter, typed)]

@@ -8,7 +8,7 @@ import numpy as np
 from shardlens import arguments, tokenizers, wording
 from shardlens.arguments import PathLike, Paths, as_list, as_name
 from shardlens.commands.registry import command, public
-from shardlens.commands.sources import open_single
+from shardlens.commands.sources import OneShard, open_single
 from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.decoding import marked_text
 from shardlens.errors import ShardlensError
@@ -99,7 +99,7 @@ def _result(ranked: Ranking, seen: Array, shown: Array, given: list[Profile], sa
 
 @command("identify", "data/train.bin")
 def identify(
-    path: arguments.Shard, candidates: Candidates = (), *, dtype: arguments.Dtype = None, samples: Samples = 0
+    path: OneShard, candidates: Candidates = (), *, dtype: arguments.Dtype = None, samples: Samples = 0
 ) -> Identification:
     """Name the tokenizer that wrote some ids."""
     shard, given = open_single(path, dtype).shards[0], _candidates(candidates)

@@ -11,7 +11,7 @@ from shardlens.arguments import PathLike, Paths, as_list
 from shardlens.commands.identify import FEWEST_PAIRS
 from shardlens.commands.registry import command
 from shardlens.commands.serialization import unlisted
-from shardlens.commands.sources import open_single
+from shardlens.commands.sources import OneShard, open_single
 from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.decoding import Token, marked_text, tokens_of
 from shardlens.errors import ShardlensError
@@ -90,6 +90,11 @@ def _chosen(seq: int | str | slice, dataset: Dataset) -> range:
     if start < 0:
         start += count
     if not 0 <= start < readable:
+        if unindexed := next((shard for shard in dataset.shards if shard.withheld), None):
+            raise ShardlensError(
+                f"There is no sequence {start:,} to show, since the ids were read as one. {unindexed.withheld}",
+                "Give the index's URL too, or move through the ids with --offset.",
+            )
         why = "the data is cut short" if readable < count else "counting from 0"
         raise ShardlensError(
             f"There is no sequence {start:,} to show: {_path(dataset)} has "
@@ -151,7 +156,7 @@ def _sequence(
 
 @command("show", "data/train_0 -t opt -t llama2 --seq 0:2")
 def show(
-    path: arguments.Shard,
+    path: OneShard,
     tokenizer: Annotated[Paths, arguments.TOKENIZER, Option("One or several (default: the identified one).")] = (),
     *,
     seq: Annotated[int | str | slice, Option("Sequence I, or I to J without J.", metavar="I[:J[:STEP]]")] = 0,

@@ -1,22 +1,26 @@
 """The dataset that a reading command works on."""
 
 from collections.abc import Iterator
+from typing import Annotated
 
 from shardlens import tokenizers
-from shardlens.arguments import PathLike, Paths, as_dtype, as_list, as_name
+from shardlens.arguments import SHARD, PathLike, Paths, as_dtype, as_list, as_name
 from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Progress
 from shardlens.errors import ShardlensError
+from shardlens.options import Option
 from shardlens.tokenizers import Tokenizer
+
+OneShard = Annotated[Paths, SHARD, Option(f"{SHARD.help} Where each file is signed, the URL of each.")]
 
 
 def open_all(paths: Paths, tokenizer: PathLike | None, dtype: str | None, eos: int | str | None = None) -> Dataset:
     return Dataset(as_list(paths), tokenizers.spec_of(as_name(tokenizer), eos=eos), as_dtype(dtype)).readable()
 
 
-def open_single(path: PathLike, dtype: str | None = None) -> Dataset:
-    return Dataset.glance(as_name(path), as_dtype(dtype))
+def open_single(path: Paths, dtype: str | None = None) -> Dataset:
+    return Dataset.glance(as_list(path), as_dtype(dtype))
 
 
 def with_progress(dataset: Dataset, progress: Progress) -> Iterator[tuple[Member, Progress]]:
