@@ -18,7 +18,6 @@ TOKENIZER = Option("A catalogue name, Hub id, folder or file.", "-t --tokenizer"
 OUTPUT = Option(flags="-o --output", metavar="PREFIX", kind="prefix", label="Output prefix")
 FOLDER = Option(flags="-o --output", metavar="DIR", kind="folder", label="Output folder")
 
-Shard = Annotated[PathLike, SHARD]
 Shards = Annotated[Paths, SHARD]
 Prefix = Annotated[
     PathLike,

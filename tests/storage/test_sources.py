@@ -101,3 +101,9 @@ def test_a_signature_in_a_url_is_never_stored_or_printed(cli, server, healthy):
     outcome = cli("convert", f"{server.url}/healthy.idx?signature=s3cret", "-o", "out/x", "--json")
     stored = b"".join(path.read_bytes() for path in Path("out").rglob("*") if path.is_file())
     assert (outcome.status, b"s3cret" in stored, "s3cret" in outcome.out + outcome.err) == (0, False, False)
+
+
+def test_finished_is_said_with_a_caveat_where_the_server_shows_no_changes(tmp_path, healthy):
+    with servers.serving(servers.Files, tmp_path) as plain:
+        first, again = (shardlens.convert(f"{plain.url}/healthy.idx", "out/x") for _ in range(2))
+    assert ["whether it has changed" in " ".join(result.notes) for result in (first, again)] == [False, True]

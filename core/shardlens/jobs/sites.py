@@ -79,6 +79,8 @@ def _finished(provenance: Provenance, staging: Staging) -> Site | None:
         notes = []
         if flaw := provenance.flaw(records[0].signature, records[0]):
             notes.append(f"An earlier release wrote {found[0].path}, and {flaw}. To write it again, add --overwrite.")
+        if blind := [file.name for file in output.inputs if not file.shows_changes]:
+            notes.append(f"The server of {blind[0]} doesn't show whether it has changed. If so, add --overwrite.")
         return Site(staging, found, records[0].content["counts"], notes=notes)
     if output.adopts is None or record_of(output, output.packer.name):  # the upstream script writes no manifest
         return None
