@@ -10,7 +10,7 @@ from huggingface_hub import constants
 import shardlens
 from shardlens import ShardlensError, storage
 from support import processes, servers
-from support.hub import Hub
+from support.hub import COMMIT, Hub, state
 from support.shards import faults, patch, read_pair
 
 SET = "hf://datasets/open/set"
@@ -43,6 +43,7 @@ def hub(tmp_path, healthy, monkeypatch):
             shutil.copy(name, Path("hub", owner, "set", name))
     with servers.serving(PagedHub, tmp_path / "hub") as hub, servers.serving(servers.Files, hub.root) as cdn:
         hub.cdn = cdn.url
+        state(hub).refs["open/set", "v1"] = COMMIT
         monkeypatch.setattr(constants, "ENDPOINT", hub.url)
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         template = hub.url + "/{repo_id}/resolve/{revision}/{filename}"
@@ -109,16 +110,19 @@ def test_a_request_that_fails_for_good(hub, monkeypatch, route, fault, words):
 
 @pytest.mark.parametrize("mode", ["", "cdn"])
 def test_a_commit_stops_the_reader_and_shows_in_the_next_command(hub, mode):
-    hub.mode = mode
-    data = shardlens.open_dataset(SET)
-    patch("hub/open/set/healthy.bin", 16384, bytes(16384))
+    """Its repository is its own, since a process keeps the blocks that it has read of a file's version."""
+    hub.mode, name = mode, f"open/changing{mode}"
+    shutil.copytree("hub/open/set", f"hub/{name}")
+    data = shardlens.open_dataset(address := f"hf://datasets/{name}")
+    patch(f"hub/{name}/healthy.bin", 16384, bytes(16384))
     with pytest.raises(ShardlensError, match="changed while"):
         data[100]
-    assert faults(shardlens.check(SET)) == ["zero-filled"]
-    Path("hub/open/set/healthy.bin").unlink()
-    assert faults(shardlens.check(SET)) == ["file-missing"]
+    assert faults(shardlens.check(address)) == ["zero-filled"]
+    Path(f"hub/{name}/healthy.bin").unlink()
+    assert faults(shardlens.check(address)) == ["file-missing"]
 
 
 def test_the_version_is_what_stored_jobs_hash(hub):
-    blob = hashlib.sha1(str(hub.root / "open/set/healthy.bin").encode()).hexdigest()
+    content = Path("healthy.bin").read_bytes()
+    blob = hashlib.sha1(f"blob {len(content)}\0".encode() + content).hexdigest()
     assert storage.require(f"{SET}/healthy.bin").version == f"[None, None, '{blob}']"

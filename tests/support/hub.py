@@ -14,6 +14,7 @@ from support.servers import Files
 COMMIT = "a" * 40  # of a repository that was put on the disk, and has had no commit since
 WRITE_TOKEN = "hf_stand_in_write_token"
 USER = "me"
+HANG = "no answer"
 _ROUTE = re.compile(r"(?:/api)?(?:/datasets|/models)?/([^/]+/[^/]+)(?:/([\w-]+)/([^/]+)/?(.*))?")
 
 
@@ -25,8 +26,9 @@ class State:
     refs: dict = field(default_factory=dict)  # (repository, branch or tag): commit
     commits: list = field(default_factory=list)  # the repository of each
     requests: list = field(default_factory=list)  # "METHOD path"
-    faults: dict = field(default_factory=dict)  # pattern of a request: the status that it gets
+    faults: dict = field(default_factory=dict)  # pattern of a request: the status that it gets, or HANG
     before: dict = field(default_factory=dict)  # pattern of a request: what happens, once, before it is answered
+    knows_commits: bool = True  # a mirror may know only branches
     large_files: dict = field(default_factory=dict)  # by SHA-256
 
 
@@ -101,7 +103,11 @@ class Hub(Files):
         for pattern in [pattern for pattern in known.before if re.search(pattern, request)]:
             known.before.pop(pattern)()
         if status := next((status for pattern, status in known.faults.items() if re.search(pattern, request)), None):
-            self.reply(status, {"error": "a fault"})
+            if status == HANG:
+                self.connection.recv(1)  # until the client gives up
+                self.close_connection = True
+            else:
+                self.reply(status, {"error": "a fault"})
         return bool(status)
 
     def do_GET(self):
@@ -115,7 +121,7 @@ class Hub(Files):
             return self.error(403, "GatedRepo")
         if not (self.server.root / name).is_dir() or (is_private and not self.may_write):
             return self.error(404, "RepoNotFound")
-        if not folder.is_dir():
+        if not folder.is_dir() or (revision in self.path and not state(self.server).knows_commits):
             return self.error(404, "RevisionNotFound")
         if verb in (None, "revision"):
             files = [{"rfilename": str(path.relative_to(folder))} for path in folder.rglob("*") if path.is_file()]
