@@ -236,8 +236,75 @@ def test_a_finished_result_replaces_nothing_without_overwrite(server, upload):
 @pytest.mark.parametrize("moment", ["/preupload/", "/commit/"], ids=["working", "committing"])
 def test_a_split_that_appears_meanwhile_is_kept(server, upload, moment):
     hub.state(server).before[moment] = lambda: hub.commit(server, NAME, {OLD_TRAIN[0]: IDS})
-    assert "local result is kept. Replace that split with --overwrite" in upload(status=2)
+    assert "local result is kept. To replace that split, run the command anew with --overwrite" in upload(status=2)
     assert remote_files() == {OLD_TRAIN[0]: IDS}
+
+
+@pytest.mark.parametrize("moment", ["/preupload/", "/commit/"], ids=["working", "committing"])
+@pytest.mark.parametrize("theirs", OLD_TRAIN, ids=["changed", "added"])
+def test_overwrite_covers_only_what_was_there_at_the_start(server, upload, moment, theirs):
+    hub.commit(server, NAME, {OLD_TRAIN[0]: IDS})
+    newer = {theirs: parquet(tokens=[[1]])}
+    hub.state(server).before[moment] = lambda: hub.commit(server, NAME, newer)
+    assert "changed since this job began" in upload("--overwrite", status=2)
+    assert remote_files() == {OLD_TRAIN[0]: IDS} | newer
+
+
+@pytest.mark.parametrize(
+    ("kept", "gone"),
+    [
+        (["corpus.jsonl", "stuff/notes.txt", "tok/tokenizer.json", "a.bin.shardlens.json"], []),
+        (["rows.parquet"], []),
+        (["training_args.json", "train.bin.shardlens.json"], ["train-01.json"]),
+        (["train/notes.txt"], []),
+    ],
+    ids=lambda names: "".join(names[:1]),
+)
+def test_files_that_are_only_inferred_to_be_the_split_are_kept(server, upload, kept, gone):
+    hub.commit(server, NAME, dict.fromkeys(kept + gone, IDS))
+    assert "--overwrite" in upload(status=2)
+    said = upload("--overwrite")
+    assert ("keeps these files" in said, "deletes" in said) == (True, bool(gone))
+    assert set(remote_files()) == {*kept, "README.md", "data/train-00000.parquet"}
+    assert loaded() == [{"train": local()}]
+
+
+def test_a_cards_wildcard_does_not_make_a_tokenizer_data(server, upload):
+    files = dict.fromkeys(["old/a.json", "old/tokenizer.json", "old/a.bin.shardlens.json"], "{}")
+    hub.commit(server, NAME, files | {"README.md": card(configs=[config(train="old/*")])})
+    upload("--overwrite")
+    assert set(files) - set(remote_files()) == {"old/a.json"}
+
+
+_OWN_CLIENT = """
+import time, huggingface_hub as h, shardlens
+pause, time.sleep = time.sleep, lambda seconds: pause(min(seconds, {pause}))
+kind, refusals = type(h.get_session()), [1] * {refusals}
+def own_hook(request):
+    if "/tree/" in request.url.path and refusals and refusals.pop():
+        kind(trust_env=False).get("http://127.0.0.1:{closed_port}")
+h.set_client_factory(lambda: kind(event_hooks=dict(request=[own_hook]), timeout=None))
+try:
+    shardlens.tokenize("delphi", "in/train.jsonl", "out", {tokenizer!r}, seq_len=64, push_to_hub="me/rows")
+except shardlens.ShardlensError as error:
+    print(error)
+assert (h.get_session().event_hooks["request"], h.get_session().timeout.read, refusals) == ([own_hook], None, [])
+"""
+
+
+@pytest.mark.parametrize(
+    ("silent", "refusals"),
+    [*((it, 0) for it in ("repos/create", "/tree/", "/revision/", "/resolve/", "^PUT", "/commit/")), ("create", 1)],
+)
+def test_silence_ends_an_upload_and_the_programs_client_stays_its_own(server, own_tokenizer, silent, refusals):
+    """After a refused connection, the client makes a new session."""
+    hub.commit(server, NAME, {"README.md": TEXT})
+    hub.state(server).faults[silent] = hub.HANG
+    script = _OWN_CLIENT.format(
+        tokenizer=str(own_tokenizer[0]), refusals=refusals, pause=refusals, closed_port=servers.free_port()
+    )
+    outcome = processes.python(script, SHARDLENS_TIMEOUT="0.5")
+    assert (outcome.returncode, "did not answer in time" in outcome.stdout) == (0, True), outcome
 
 
 def test_another_commit_meanwhile_is_built_upon(server, upload):

@@ -104,6 +104,14 @@ class HubDataset:
         strays = {split: hub_layout.matching([_pattern(split)], self.files) for split in self._rows.splits}
         return {split: sorted({*self._splits.get(split, ()), *files}) for split, files in strays.items()}
 
+    @cached_property
+    def doomed(self) -> set[str]:
+        """Those of them that an upload replaces or deletes. The others stay, outside the split."""
+        default = self._card().default
+        return {
+            file for split, files in self.taken.items() for file in files if hub_layout.is_evident(default, split, file)
+        }
+
     def is_made_of(self, split: str, files: Sequence[str]) -> bool:
         return self._splits.get(split) == self.taken[split] == sorted(files)
 
@@ -142,7 +150,7 @@ class HubDataset:
             raise self._unloadable(f"its card sets `{options[0]}` for reading the files")
 
     def _require_others_untouched(self, new_files: Sequence[str]) -> None:
-        gone = {file for files in self.taken.values() for file in files}
+        gone = self.doomed
         after = self._kept_files(self._card_with_files(), sorted({*self.files, *new_files} - (gone - set(new_files))))
         for config, split in {**self._kept, **after}:
             which = f"its split {split}" + ("" if config == DEFAULT else f" of the configuration {config}")

@@ -26,6 +26,9 @@ _WORDS = {
 }
 _IN_FOLDER_NAME = r"(^|[-._ 0-9/])({})([-._ 0-9][^/]*)?/"
 _IN_FILE_NAME = r"(^|[-._ 0-9/])({})[-._ 0-9][^/]*$"
+_PACKED = r"(\.(gz|zstd?|bz2|xz|lz4|zip))?"
+_TABLE = re.compile(rf"\.(parquet|arrow|jsonl|ndjson|[ct]sv){_PACKED}$", re.IGNORECASE)
+_COMPANION = re.compile(r"(\.shardlens\.json|(^|/)(tokenizer\w*|special_tokens_map|added_tokens|vocab|merges)\.\w+)$")
 
 
 def _hidden_parts(path: str) -> int:
@@ -82,6 +85,19 @@ def patterns_of(config: Config, files: Iterable[str]) -> Splits:
         split: [posixpath.normpath(posixpath.join(folder, pattern)) for pattern in patterns]
         for split, patterns in _inside_folder(config.get("data_files"), inside).items()
     }
+
+
+def is_evident(config: Config, split: str, file: str) -> bool:
+    """Whether a file that `load_dataset` reads for a split is meant as its data. At a loss, it reads anything."""
+    if _COMPANION.search(file):
+        return False
+    if config.get("data_files") is not None:
+        return True
+    words = _WORDS.get(split, re.escape(split))
+    if _TABLE.search(file):
+        return any(re.search(rule.format(words), file) for rule in (_IN_FOLDER_NAME, _IN_FILE_NAME))
+    # Notes, settings and pictures come in the other formats too, so only the bare name will do, as in `train-01.json`.
+    return bool(re.fullmatch(rf"({words})[-_.\d]*(of-\d+)?\.\w+{_PACKED}", posixpath.basename(file)))
 
 
 def files_of(config: Config, files: Sequence[str]) -> Splits:

@@ -1,18 +1,18 @@
 """Upload tokenized splits to the Hub as a dataset, in one commit."""
 
-import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from shardlens import storage, wording
 from shardlens.errors import ShardlensError
-from shardlens.storage import Source, hub_records
+from shardlens.storage import Source, hub_client, hub_records
 from shardlens.storage.hashing import hashing
 from shardlens.transforms.recipes import hub_card
 from shardlens.transforms.recipes.hub_dataset import HubDataset, Rows, place
@@ -20,30 +20,29 @@ from shardlens.transforms.recipes.hub_dataset import HubDataset, Rows, place
 # Set around a call, so that a token is never among a job's arguments, which are stored.
 access_token: ContextVar[str | None] = ContextVar("access_token", default=None)
 _SPLIT_NAME = re.compile(r"(?!all$)\w+(\.\w+)*")  # what `datasets` accepts
-_TIMEOUT = 10  # seconds, for the first request: a dry run must end on a machine with no network
 _CONFLICTS, _ATTEMPTS = (409, 412), 4  # another commit is under way, or has come since the dataset was read
 _MOST_NAMED = 40  # files in a note
+_IF_SILENT = "Check the network, or allow more seconds with SHARDLENS_TIMEOUT."
 
 
 class _Failed(ShardlensError):
     """A request to the Hub, as against a refusal of ours."""
 
 
-def _status(error: Exception) -> int | None:
-    return getattr(getattr(error, "response", None), "status_code", None)
-
-
 @contextmanager
-def _hub(failure: str, fix: str) -> Iterator[Any]:
+def _hub(failure: str, fix: str, fix_if_silent: str = "") -> Iterator[Any]:
     from huggingface_hub import HfApi
 
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    hub_client.silence_logs()
     try:
-        yield HfApi(token=access_token.get())
+        with hub_client.limited_silence():
+            yield HfApi(token=access_token.get())
     except ShardlensError:
         raise
     except Exception as error:  # noqa: BLE001 - the Hub client passes on whatever its HTTP client raises
-        status = _status(error)
+        if hub_client.timed_out(error):
+            raise _Failed(f"{failure} (the Hub did not answer in time).", f"{_IF_SILENT} {fix_if_silent}") from None
+        status = hub_client.status_of(error)
         raise _Failed(f"{failure} ({f'HTTP {status}' if status else type(error).__name__}).", fix) from None
 
 
@@ -68,17 +67,23 @@ def _named(files: Sequence[str]) -> str:
     return wording.one_line(", ".join(files[:_MOST_NAMED]) + more)
 
 
+def _stakes(dataset: HubDataset, files: Iterable[str]) -> set[tuple[str, str, bool]]:
+    """Each file, its content, and whether it would be lost."""
+    return {(file, dataset.files[file].blob_id, file in dataset.doomed) for file in files}
+
+
 @dataclass
 class Upload:
     repository: str
     private: bool
     rows: Rows
     folder: Path  # of the local result
-    overwrite: bool = False  # as `prepare` is told
+    # What --overwrite covers: the stakes that `prepare` saw. None without it.
+    _approved: set[tuple[str, str, bool]] | None = field(default=None, init=False)
 
     def _commit_of(self, hub: Any, name: str) -> str:
         """Creating a repository leaves one that exists as it is, so its visibility must be asked for."""
-        found = hub.dataset_info(name, timeout=_TIMEOUT)
+        found = hub.dataset_info(name)
         if self.private and not found.private:
             raise ShardlensError(
                 f"The dataset {name} exists and is public, so an upload with --private would publish the rows.",
@@ -101,8 +106,10 @@ class Upload:
             start = f"{dataset.name} has a split {split}. With --overwrite, the upload"
             if ours:
                 yield f"{start} replaces these, or deletes those past the new last file: {_named(ours)}."
-            if others := sorted(set(files) - set(ours)):
+            if others := sorted(dataset.doomed.intersection(files) - set(ours)):
                 yield f"{start} deletes {_named(others)}."
+            if left := sorted(set(files) - dataset.doomed):
+                yield f"{start} keeps these files, but they stop loading as that split: {_named(left)}."
         if other := dataset.only_config:
             yield f"The new splits become the default of {dataset.name}; its configuration {other} then needs its name."
         if hub_card.FILE in dataset.files:
@@ -129,14 +136,17 @@ class Upload:
             return [error.message]
 
     def _require_replaceable(self, dataset: HubDataset, local: Iterable[Path], is_final: bool) -> None:
-        """Without --overwrite, a split may only be there already as a copy of ours."""
+        """Unless --overwrite covers it, a split may only be there already as a copy of ours."""
         ours = {place(file.name): file for file in local}
-        for split, files in () if self.overwrite else dataset.taken.items():
+        for split, files in dataset.taken.items():
+            if _stakes(dataset, files) <= (self._approved or set()):
+                continue
             is_short = is_final and len(files) < sum(_is_of(split, file.name) for file in ours.values())
-            if files and (is_short or not all(_is_copy(dataset.files[file], ours.get(file)) for file in files)):
+            if is_short or not all(_is_copy(dataset.files[file], ours.get(file)) for file in files):
                 kept = "The local result is kept. " if is_final else ""
+                changed = "" if self._approved is None else ", which has changed since this job began"
                 raise ShardlensError(
-                    f"{dataset.name} already has a split {split}: {_named(files)}.",
+                    f"{dataset.name} already has a split {split}{changed}: {_named(files)}.",
                     f"{kept}To replace that split, run the command anew with --overwrite.",
                 )
 
@@ -149,8 +159,9 @@ class Upload:
             raise ShardlensError(f"Uploading to {self.repository} needs a Hugging Face token, and there is none.", fix)
         with _hub(f"The dataset {self.repository} can't be written to", fix) as hub:
             dataset = self._read(hub, self._create(hub))
-            changed = hub.dataset_info(dataset.name, timeout=_TIMEOUT).last_modified if asked else None
-            self.overwrite = overwrite and not (asked and changed and changed.timestamp() > asked)
+            changed = hub.dataset_info(dataset.name).last_modified if asked else None
+            holds = overwrite and not (asked and changed and changed.timestamp() > asked)
+            self._approved = _stakes(dataset, chain(*dataset.taken.values())) if holds else None
             probe = CommitOperationAdd(hub_card.FILE, b"\n")  # too small to be sent, but refused without write access
             hub.preupload_lfs_files(dataset.name, [probe], repo_type="dataset")
         self._require_replaceable(dataset, self.folder.glob("*.parquet"), is_final=False)
@@ -171,7 +182,7 @@ class Upload:
         from huggingface_hub import CommitOperationAdd, CommitOperationDelete
 
         places = {place(file.name): file for files in ours.values() for file in files}
-        taken = {file: dataset.files[file] for files in dataset.taken.values() for file in files}
+        taken = {file: dataset.files[file] for file in sorted(dataset.doomed)}
         new = {path: file for path, file in places.items() if not (path in taken and _is_copy(taken[path], file))}
         if not new and all(dataset.is_made_of(it, [place(file.name) for file in ours[it]]) for it in ours):
             return f"The dataset {dataset.name} has these files already, so nothing was uploaded."
@@ -194,7 +205,7 @@ class Upload:
 
         ours, fix = self._by_split(files), "The local result is kept. Run the same command again to retry the upload."
         every = [file for members in ours.values() for file in members]
-        with _hub(f"The upload to {self.repository} failed", fix) as hub:
+        with _hub(f"The upload to {self.repository} failed", fix, fix) as hub:
             name = self._create(hub)
             for _ in range(_ATTEMPTS):
                 dataset = self._read(hub, name, every)
@@ -202,6 +213,6 @@ class Upload:
                 try:
                     return [self._commit(hub, dataset, ours)]
                 except errors.HfHubHTTPError as error:
-                    if _status(error) not in _CONFLICTS:
+                    if hub_client.status_of(error) not in _CONFLICTS:
                         raise
         raise ShardlensError(f"Others kept changing {name} during the upload, so it was not committed.", fix)
