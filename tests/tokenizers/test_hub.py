@@ -3,6 +3,7 @@
 import json
 import shutil
 import socket
+import time
 from pathlib import Path
 
 import pytest
@@ -92,7 +93,7 @@ def test_a_tokenizer_with_no_side_files_works_offline_too(server):
 
 @pytest.mark.parametrize(
     ("request_", "status"),
-    [("special_tokens_map", 403), ("special_tokens_map", 404), ("special_tokens_map", 501), ("/tree/", 403)],
+    [("special_tokens_map", 403), ("special_tokens_map", 501), ("GET .*special_tokens_map", 404)],
 )
 def test_a_failed_request_is_never_taken_for_an_absent_file(server, request_, status):
     move_mark_to_the_map(server)
@@ -104,17 +105,72 @@ def test_a_failed_request_is_never_taken_for_an_absent_file(server, request_, st
     assert end_mark() == TURN_END
 
 
+def test_a_404_is_an_absence_until_the_mirror_mends_and_binds_no_other_program(server):
+    move_mark_to_the_map(server)
+    hub.state(server).faults["special_tokens_map"] = 404
+    assert end_mark() == end_mark(**OFFLINE) == PLAIN_END
+    assert not list(Path("hf").rglob("special_tokens_map.json"))
+    hub.state(server).faults.clear()
+    assert end_mark() == TURN_END
+
+
+def test_a_404_is_a_failure_where_a_cached_listing_has_the_file(server):
+    move_mark_to_the_map(server)
+    processes.python(f"import huggingface_hub as h; h.snapshot_download({NAME!r}, allow_patterns='tokenizer.json')")
+    hub.state(server).faults["special_tokens_map"] = 404
+    assert "HTTP 404 for special_tokens_map.json" in refusal()
+
+
+@pytest.mark.parametrize("knows_commits", [True, False])
+def test_a_mirror_need_only_serve_files(server, knows_commits):
+    move_mark_to_the_map(server)
+    hub.state(server).faults["/api/"], hub.state(server).knows_commits = 404, knows_commits
+    commit = hub.head(server, NAME)
+    expected = [(TURN_END, NAME, commit)]
+    assert loaded(NAME) == loaded(NAME, **OFFLINE) == loaded(f"{NAME}@{commit}", HF_HOME="other") == expected
+    assert f"no branch, tag or commit '{'b' * 40}'" in refusal(f"{NAME}@{'b' * 40}")
+
+
+@pytest.mark.parametrize("moment", ["HEAD .*tokenizer_config", "GET .*/tokenizer.json"])
+def test_a_branch_that_moves_on_a_mirror_without_commits_mixes_nothing(server, moment):
+    hub.state(server).knows_commits = False
+    hub.state(server).before[moment] = lambda: hub.commit(server, NAME, {"tokenizer_config.json": None})
+    assert "be fetched" in refusal()
+    assert loaded(NAME) == [(PLAIN_END, NAME, hub.head(server, NAME))]
+
+
+@pytest.mark.parametrize(("changed", "status"), [("README.md", 0), ("tokenizer_config.json", 2)])
+def test_a_mirror_without_commits_leaves_the_cached_branch_alone(server, changed, status):
+    """For the same tokenizer, and for one that comes only in part."""
+    hub.state(server).knows_commits = False
+    before = loaded(NAME)
+    hub.commit(server, NAME, {changed: '{"eos_token": "</s>"}'})
+    hub.state(server).faults["GET .*tokenizer_config"] = 403
+    assert processes.run(*WRITE, NAME).returncode == status
+    assert loaded(NAME, **OFFLINE) == before
+
+
+def test_a_slow_mirror_gets_the_time_that_is_set(server):
+    hub.state(server).before["/resolve/"] = lambda: time.sleep(5.5)
+    assert "can't be reached" in refusal(HF_HUB_ETAG_TIMEOUT="1")
+    hub.state(server).before["/resolve/"] = lambda: time.sleep(5.5)
+    assert end_mark(HF_HUB_ETAG_TIMEOUT="60") == TURN_END
+
+
 @pytest.mark.parametrize("status", [429, 503])
-def test_a_side_file_that_is_throttled_is_asked_for_again(server, status):
+@pytest.mark.parametrize("request_", ["/resolve/", "tokenizer_config", "GET .*tokenizer_config"])
+def test_a_request_that_is_throttled_is_made_again(server, request_, status):
     faults, seen = hub.state(server).faults, hub.state(server).before
-    faults["tokenizer_config"] = status
-    seen["tokenizer_config"] = lambda: seen.update({"tokenizer_config": faults.clear})
+    faults[request_] = status
+    seen[request_] = lambda: seen.update({request_: faults.clear})
     assert end_mark() == TURN_END
 
 
 def test_all_files_are_of_one_commit_although_the_branch_moves_meanwhile(server):
     first = hub.head(server, NAME)
-    hub.state(server).before["/resolve/"] = lambda: hub.commit(server, NAME, {"tokenizer_config.json": "{}"})
+    hub.state(server).before["/resolve/[0-9a-f]{40}/"] = lambda: hub.commit(
+        server, NAME, {"tokenizer_config.json": "{}"}
+    )
     assert loaded(NAME, NAME) == [(TURN_END, NAME, first)] * 2
 
 
@@ -161,11 +217,16 @@ def test_a_cached_tokenizer_outlives_the_hub(server):
     expected = loaded(NAME)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         assert loaded(NAME, HF_ENDPOINT=f"http://127.0.0.1:{silent.getsockname()[1]}") == expected
-    hub.state(server).faults["."] = 503
+    requests = hub.state(server).requests
+    hub.state(server).faults["/resolve/[0-9a-f]{40}/"] = hub.HANG
     assert loaded(NAME) == expected
-    hub.state(server).requests.clear()
-    assert "HTTP 503" in refusal("opt")
-    assert sum("/models/" in request for request in hub.state(server).requests) == 1
+    hub.state(server).faults["."] = 503
+    requests.clear()
+    assert (loaded(NAME), sum("/resolve/" in request for request in requests)) == (expected, 1)
+    requests.clear()
+    script = "import shardlens.storage.retries as r, shardlens.tokenizers as t; r.sleep = print; t.load('opt')"
+    assert "the Hub answers HTTP 503" in processes.python(script).stderr
+    assert [it for it in requests if "/resolve/" in it] == ["HEAD /facebook/opt-125m/resolve/main/tokenizer.json"] * 8
 
 
 def test_a_pinned_commit_is_read_from_its_first_file_whichever_is_cached(server):

@@ -1,19 +1,17 @@
 """All the tokenizer files of one commit, from the Hugging Face Hub or from its local cache."""
 
 import errno
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from shardlens.errors import ShardlensError
-from shardlens.tokenizers.snapshots import COMMIT, Snapshot, tokenizer_files
+from shardlens.storage import hub_client
+from shardlens.tokenizers.hub_requests import MAIN, Failed, Repository, Tip
+from shardlens.tokenizers.snapshots import COMMIT, Snapshot
 
 # When the Hub is asked: never, only for what the cache lacks, or also where a branch stands today.
 Asking = Literal["never", "if-lacking", "always"]
-MAIN = "main"
-_TIMEOUT, _TIMEOUT_IF_CACHED = 5, 2  # seconds: short, and with no retry, since many machines have no network
 _REFUSALS = (401, 403, 404)
 _HOW_OFFLINE = "copy its files to this machine and pass their folder, or put that folder in SHARDLENS_TOKENIZERS."
 
@@ -50,11 +48,6 @@ class Wanted:
 _settled: dict[tuple[object, ...], Snapshot] = {}  # a process keeps to one commit, however often it loads a name
 
 
-def _status(error: BaseException) -> int | None:
-    status: int | None = getattr(getattr(error, "response", None), "status_code", None)
-    return status or (_status(error.__cause__) if error.__cause__ else None)
-
-
 def _refused(wanted: Wanted) -> _Refused:
     return _Refused(
         f"The Hub has no tokenizer {wanted} that you can read.",
@@ -69,59 +62,74 @@ def _gated(wanted: Wanted) -> _Barred:
     )
 
 
-def _resolve(wanted: Wanted, timeout: float) -> tuple[str, list[str]]:
-    """The commit and its tokenizer's files. They come from its listing, so no failed request passes for an absence."""
-    from huggingface_hub import HfApi, errors
+def _tip(wanted: Wanted, is_hurried: bool) -> Tip:
+    from huggingface_hub import errors
 
     try:
-        found = HfApi().model_info(wanted.repository, revision=wanted.revision, timeout=timeout)
-        if not (names := tokenizer_files([file.rfilename for file in found.siblings or ()])):
-            HfApi().file_exists(wanted.repository, "tokenizer.json")  # raises if gated, which is then the cause to name
-    except errors.GatedRepoError as error:
-        raise _gated(wanted) from error
-    except errors.RevisionNotFoundError as error:
-        raise _Refused(
-            f"{wanted.repository} has no branch, tag or commit '{wanted.revision}'.", "Check what follows the @."
-        ) from error
-    except Exception as error:  # offline mode, and whatever the HTTP client raises
-        if (status := _status(error)) in _REFUSALS:
-            raise _refused(wanted) from error
-        why, fix = (f"answers HTTP {status}", "Try again") if status else ("can't be reached", "Connect once")
+        found = Repository(wanted.repository, is_hurried).tip(wanted.revision)
+    except Failed as failed:
+        if isinstance(failed.error, errors.GatedRepoError):
+            raise _gated(wanted) from failed
+        if isinstance(failed.error, errors.RevisionNotFoundError):
+            raise _Refused(
+                f"{wanted.repository} has no branch, tag or commit '{wanted.revision}'.", "Check what follows the @."
+            ) from failed
+        if failed.status in _REFUSALS or isinstance(failed.error, errors.RepositoryNotFoundError):
+            raise _refused(wanted) from failed
+        is_silent = failed.error and not failed.status
+        why, fix = ("can't be reached", "Connect once") if is_silent else (f"answers {failed.message}", "Try again")
         raise _NoAnswer(
             f"The tokenizer {wanted} is not in the local cache, and the Hub {why}.", f"{fix}, or {_HOW_OFFLINE}", True
-        ) from error
-    if not found.sha or not names:
+        ) from failed
+    if not found:
         raise _refused(wanted)
-    return found.sha, names
+    return found
 
 
-def _download(wanted: Wanted, cached: Snapshot | None, timeout: float) -> Snapshot:
-    from huggingface_hub import HfApi, errors, snapshot_download
-    from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
+def _fill(snapshot: Snapshot, tip: Tip, is_hurried: bool) -> None:
+    repository = Repository(snapshot.repository, is_hurried)
+    tip = repository.pinned(tip)
+    names = repository.files(tip, snapshot.has)
+    snapshot.record_files(names)
+    if lacking := [name for name in names if not snapshot.has(name)]:
+        with snapshot.keeping(tip.revision):
+            for name in lacking:
+                repository.download(tip, name)
+        repository.require_unmoved(tip)
+    if snapshot.lacking:  # a listing that another program cached has it
+        raise Failed(f"HTTP 404 for {snapshot.lacking[0]}")
 
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    commit, names = _resolve(wanted, timeout)
-    fix = f"Try again; or {_HOW_OFFLINE}"
+
+def _unfetched(wanted: Wanted, failure: Failed | OSError) -> NotMistyped:
+    from huggingface_hub import errors
+
+    error, why = (failure.error, failure.message) if isinstance(failure, Failed) else (failure, failure.strerror)
+    if isinstance(error, errors.GatedRepoError):
+        return _gated(wanted)
+    if getattr(error, "errno", None) in (errno.EACCES, errno.EROFS):
+        return _Barred(
+            f"The tokenizer {wanted} can't be saved, since the Hub's cache is read-only.",
+            f"Set HF_HOME to a folder of your own; or {_HOW_OFFLINE}",
+        )
+    return NotMistyped(
+        f"Not all files of the tokenizer {wanted} could be fetched ({why}).", f"Try again; or {_HOW_OFFLINE}", True
+    )
+
+
+def _download(wanted: Wanted, cached: Snapshot | None, usable: Snapshot | None) -> Snapshot:
+    hub_client.silence_logs()
+    tip = _tip(wanted, is_hurried=usable is not None)
+    fetched = Snapshot.of(wanted.repository, tip.commit)
+    # Its absent files are still asked for, since a mirror's 404 may have been a slip.
+    will_do = bool(usable and usable.commit == tip.commit and (wanted.has_known_marks or not usable.lacking))
     try:
-        with disable_progress_bars():  # this call also records the listing, which tells a partial copy from a whole one
-            folder = snapshot_download(wanted.repository, revision=commit, allow_patterns=names)
-        fetched = Snapshot(wanted.repository, commit, Path(folder))
-        lacking = [name for name in names if not fetched.has(name)]
+        _fill(fetched, tip, is_hurried=will_do)
         # Moving the cache's branch hides the weights under the commit before from offline jobs, so it takes a reason.
-        if not lacking and not (cached and fetched.has_same_tokenizer(cached)):
-            HfApi().resolve_revision(wanted.repository, revision=wanted.revision)
-    except errors.GatedRepoError as error:
-        raise _gated(wanted) from error
-    except Exception as error:  # as above, and a cache that can't be written to
-        if getattr(error, "errno", None) in (errno.EACCES, errno.EROFS):
-            raise _Barred(
-                f"The tokenizer {wanted} can't be saved, since the Hub's cache is read-only.",
-                f"Set HF_HOME to a folder of your own; or {_HOW_OFFLINE}",
-            ) from error
-        why = f"HTTP {status}" if (status := _status(error)) else getattr(error, "strerror", None) or "no answer"
-        raise NotMistyped(f"Not all files of the tokenizer {wanted} could be fetched ({why}).", fix, True) from error
-    if lacking:  # the client returns what it has when the listing fails
-        raise NotMistyped(f"{lacking[0]} of the tokenizer {wanted} could not be fetched.", fix, True)
+        if wanted.revision != tip.commit and not (cached and fetched.has_same_tokenizer(cached)):
+            fetched.become(wanted.revision)
+    except (Failed, OSError) as failure:
+        if not will_do:
+            raise _unfetched(wanted, failure) from failure
     return fetched
 
 
@@ -144,7 +152,7 @@ def _first(choices: Sequence[Wanted], asking: Asking) -> Snapshot | None:
         failure: ShardlensError | None = None
         if asking != "never":
             try:
-                return _download(wanted, cached, _TIMEOUT_IF_CACHED if usable else _TIMEOUT)
+                return _download(wanted, cached, usable)
             except (_Refused, _Barred) as error:
                 failure = error
             except _NoAnswer as error:

@@ -2,29 +2,43 @@
 
 import filecmp
 import json
+import os
 import re
-from collections.abc import Collection
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
 COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-_MAIN_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "tekken.json", "vocab.json", "vocab.txt")
+MAIN_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "tekken.json", "vocab.json", "vocab.txt")
 _CONFIG, _MARKS, _MODEL_CONFIG = "tokenizer_config.json", "special_tokens_map.json", "config.json"
 _FOR_TRANSFORMERS = (_MODEL_CONFIG, "added_tokens.json")  # only that engine reads them
 _FOLDER = re.compile(rf".*/models--([^/]+)/snapshots/({COMMIT.pattern})")
+# Our record of each commit's files. The client's `.no_exist` would bind other programs to a mirror's 404 for good.
+_LISTINGS = ".shardlens"
 
 
-def _deciding(listed: Collection[str]) -> list[str]:
+def _deciding(has: Callable[[str], bool]) -> list[str]:
     """The files that the ids and the marks come from, whether the repository has them or not."""
-    main = next((name for name in _MAIN_FILES if name in listed), None)
+    main = next(filter(has, MAIN_FILES), None)
     return [main, *(["merges.txt"] if main == "vocab.json" else []), _CONFIG, _MARKS] if main else []
 
 
-def tokenizer_files(listed: Collection[str]) -> list[str]:
-    """Those to fetch, of all a repository's files. There are none if it has no tokenizer."""
-    deciding = _deciding(listed)
-    return [name for name in (*deciding, *_FOR_TRANSFORMERS) if deciding and name in listed]
+def tokenizer_files(has: Callable[[str], bool]) -> list[str]:
+    """Those to fetch, the main one first. There are none if the repository has no tokenizer."""
+    deciding = _deciding(has)
+    return [deciding[0], *filter(has, (*deciding[1:], *_FOR_TRANSFORMERS))] if deciding else []
+
+
+def _record(path: Path, text: str) -> None:
+    """Other processes read the cache meanwhile."""
+    if not (path.is_file() and path.read_text() == text):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f"{path.name}.{uuid.uuid4().hex}.tmp")
+        draft.write_text(text)
+        os.replace(draft, path)
 
 
 @dataclass(frozen=True)
@@ -39,22 +53,57 @@ class Snapshot:
         return Snapshot(found[1].replace("--", "/"), found[2], folder) if found else None
 
     @staticmethod
+    def of(repository: str, commit: str) -> "Snapshot":
+        """Where it is in the cache, or would be."""
+        from huggingface_hub import constants
+
+        root = Path(constants.HF_HUB_CACHE).expanduser().resolve() / f"models--{repository.replace('/', '--')}"
+        return Snapshot(repository, commit, root / "snapshots" / commit)
+
+    @staticmethod
     def cached(repository: str, revision: str) -> "Snapshot | None":
         from huggingface_hub import try_to_load_from_cache
 
-        paths = (try_to_load_from_cache(repository, name, revision=revision) for name in _MAIN_FILES)
+        paths = (try_to_load_from_cache(repository, name, revision=revision) for name in MAIN_FILES)
         return next((Snapshot.at(Path(path).parent) for path in paths if isinstance(path, str)), None)
 
     def has(self, name: str) -> bool:
         return (self.folder / name).is_file()
 
+    def _branch_file(self, branch: str) -> Path:
+        return self.folder.parents[1] / "refs" / branch
+
+    def become(self, branch: str) -> None:
+        """The commit that the cache has for this branch or tag."""
+        _record(self._branch_file(branch), self.commit)
+
+    @contextmanager
+    def keeping(self, branch: str) -> Iterator[None]:
+        """A download by a branch's name moves the cache's branch, before the other files are there."""
+        file = self._branch_file(branch)
+        before = file.read_text() if file.is_file() else None
+        try:
+            yield
+        finally:
+            if before:
+                _record(file, before)
+
+    @property
+    def _listing_file(self) -> Path:
+        return self.folder.parents[1] / _LISTINGS / self.commit
+
+    def record_files(self, names: Sequence[str]) -> None:
+        """That tells a partial copy from a whole one."""
+        _record(self._listing_file, json.dumps(names))
+
     def _listing(self) -> list[str] | None:
         from huggingface_hub import errors, get_cached_repo_tree
 
-        try:
+        with suppress(errors.CachedRepoTreeNotFoundError):
             return [file.path for file in get_cached_repo_tree(self.repository, revision=self.commit)]
-        except errors.CachedRepoTreeNotFoundError:
-            return None
+        with suppress(OSError, ValueError):
+            return list(json.loads(self._listing_file.read_bytes()))
+        return None
 
     def _is_unrecorded(self, name: str) -> bool:
         """The cache has neither the file, nor a record that the commit has none."""
@@ -63,15 +112,15 @@ class Snapshot:
         return try_to_load_from_cache(self.repository, name, revision=self.commit) is None
 
     def _own_files(self) -> list[str]:
-        return _deciding(list(filter(self.has, _MAIN_FILES)))
+        return _deciding(self.has)
 
     @property
     def lacking(self) -> list[str]:
         """The files that are not here, and that the commit has or may have."""
         if (listed := self._listing()) is not None:
-            return [name for name in _deciding(listed) if name in listed and not self.has(name)]
+            return [name for name in _deciding(listed.__contains__) if name in listed and not self.has(name)]
         own = self._own_files()
-        preferred = takewhile(lambda name: name not in own, _MAIN_FILES)
+        preferred = takewhile(lambda name: name not in own, MAIN_FILES)
         return list(filter(self._is_unrecorded, [*preferred, *own]))
 
     def _names_end_mark(self) -> bool:
@@ -84,11 +133,11 @@ class Snapshot:
     def seems_whole(self) -> bool:
         """A cache that was filled through a mirror doesn't record which files a commit lacks.
 
-        The configuration overrides the map of marks, and a program that took the model's too has asked for everything.
+        The map of marks mostly repeats the configuration, and a program that took the model's has asked for everything.
         """
         if not (lacking := self.lacking):
             return True
-        is_undecided = set(lacking) <= {_MARKS, *_MAIN_FILES} and self._listing() is None
+        is_undecided = set(lacking) <= {_MARKS, *MAIN_FILES} and self._listing() is None
         return is_undecided and (_MARKS not in lacking or self._names_end_mark() or self.has(_MODEL_CONFIG))
 
     def has_same_tokenizer(self, other: "Snapshot") -> bool:

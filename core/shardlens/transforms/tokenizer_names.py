@@ -8,13 +8,13 @@ from typing import Any
 from shardlens import tokenizers
 from shardlens.formats.staged import Writer
 from shardlens.tokenizers import catalogue
+from shardlens.tokenizers.snapshots import MAIN_FILES
 
-_USUAL_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "vocab.json", "vocab.txt")
 _LOADABLE_WITH = ("tokenizer.json", "tokenizer.model", "tokenizer_config.json")
 
 
 def _loadable_folder(path: Path) -> str | None:
-    folder = path.parent if path.name in _USUAL_FILES else path
+    folder = path.parent if path.name in MAIN_FILES else path
     return os.path.abspath(folder) if any(os.path.isfile(folder / name) for name in _LOADABLE_WITH) else None
 
 
