@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from shardlens.errors import ShardlensError
-from shardlens.tokenizers import catalogue, files, hub, rank_lists, suggestions
+from shardlens.tokenizers import catalogue, files, hub, marks, rank_lists, suggestions
 from shardlens.tokenizers.catalogue import Entry, Roles
 from shardlens.tokenizers.engine import Engine
+from shardlens.tokenizers.hub_requests import MAIN
 from shardlens.tokenizers.snapshots import COMMIT, Snapshot
 from shardlens.tokenizers.tokenizer import Tokenizer, TokenizerSpec
 
@@ -35,7 +36,7 @@ def _with_revision(name: str) -> tuple[str, str]:
     """The two parts of NAME@REVISION."""
     stem, _, revision = name.strip().rpartition("@")
     if not stem or not _REVISION.fullmatch(revision) or ".." in revision:
-        return name, hub.MAIN
+        return name, MAIN
     return stem, revision.lower() if COMMIT.fullmatch(revision.lower()) else revision
 
 
@@ -43,7 +44,7 @@ def _on_the_hub(name: str) -> list[hub.Wanted]:
     name, revision = _with_revision(name)
     if entry := catalogue.lookup(name):
         # Another repository's tags and branches say nothing of this one's, but a commit is in one of them only.
-        stand_in = entry.fallback_hub_id if revision == hub.MAIN or COMMIT.fullmatch(revision) else None
+        stand_in = entry.fallback_hub_id if revision == MAIN or COMMIT.fullmatch(revision) else None
         return [hub.Wanted(hub_id, revision, has_known_marks=True) for hub_id in (entry.hub_id, stand_in) if hub_id]
     is_file_name = name.lower().endswith((*suggestions.FILE_SUFFIXES, "."))
     is_id = _HUB_ID.fullmatch(name) and not is_file_name and not re.search(r"--|\.\.", name)
@@ -136,35 +137,28 @@ def notes_on(tokenizer: Tokenizer) -> list[str]:
         )
     if entry and entry.name in catalogue.BASE_MODELS and tokenizer.roles.eos == entry.roles.eos:
         notes.append(catalogue.about_base_model(entry.name))
-    return notes
-
-
-def _configured_roles(engine: Engine, config: dict[str, Any]) -> Roles:
-    roles = engine.roles
-    if roles == catalogue.CATALOGUE["yuan2"].roles:  # its script overrides its folder's configuration
-        return roles
-    for role in ("bos", "eos", "pad"):
-        value = config.get(f"{role}_token")
-        spelling: Any = value.get("content") if isinstance(value, dict) else value
-        if spelling in engine.special_ids:
-            roles = replace(roles, **{role: engine.special_ids[spelling]})
-    return roles
+    return [*notes, *(f"{tokenizer.why_without(role)} Name one with --{role}." for role in tokenizer.unknown_marks)]
 
 
 def _configured(spec: TokenizerSpec, engine: Engine, config: dict[str, Any]) -> Tokenizer:
-    roles, template = _configured_roles(engine, config), engine.template
+    template, unknown = engine.template, dict[str, str]()
     entry = catalogue.lookup(_with_revision(spec.name)[0] if _snapshot(spec) else spec.name)
     if entry and entry.base_size <= engine.size <= entry.padded_size:
-        roles = replace(entry.roles, pad=entry.roles.pad if roles.pad is None else roles.pad)
+        pad = marks.special_pad(engine, config)
+        roles = replace(entry.roles, pad=entry.roles.pad if pad is None else pad)
         if entry.name == "opt":  # RoBERTa's files may stand in, but OPT opens a text with </s> and adds no more
             template = ((2,), ())
-    elif engine.library == "sentencepiece":
-        before = [roles.bos] if config.get("add_bos_token", True) and roles.bos is not None else []
-        after = [roles.eos] if config.get("add_eos_token") and roles.eos is not None else []
-        template = (before, after)
+    else:
+        found = marks.configured(engine, config)
+        engine, roles = found.engine, found.roles
+        unknown = {role: spelling for role, spelling in found.unknown.items() if role not in dict(spec.roles)}
+        if engine.library == "sentencepiece":
+            before = [roles.bos] if config.get("add_bos_token", True) and roles.bos is not None else []
+            after = [roles.eos] if config.get("add_eos_token") and roles.eos is not None else []
+            template = (before, after)
     ignores_clean_up = spec.engine == "transformers" and engine.model == "BPE"  # since transformers 5
     cleans_up = bool(config.get("clean_up_tokenization_spaces")) and not ignores_clean_up
-    tokenizer = Tokenizer(spec, engine, roles, template, cleans_up)
+    tokenizer = Tokenizer(spec, engine, roles, template, cleans_up, unknown)
     overrides = {role: tokenizer.token_id(value) for role, value in spec.roles}
     return replace(tokenizer, roles=replace(roles, **overrides))
 
@@ -173,7 +167,7 @@ def _configured(spec: TokenizerSpec, engine: Engine, config: dict[str, Any]) -> 
 def _load(spec: TokenizerSpec, path: Path, stamps: tuple[int, ...]) -> Tokenizer:
     try:
         config = files.read_config(path if path.is_dir() else path.parent)
-        engine = files.open_engine(path, spec, config)
+        return _configured(spec, files.open_engine(path, spec, config), config)
     except ShardlensError:
         raise
     except Exception as error:  # the tokenizers library raises Exception itself
@@ -182,7 +176,6 @@ def _load(spec: TokenizerSpec, path: Path, stamps: tuple[int, ...]) -> Tokenizer
             f"{path} could not be read as a tokenizer: {reason}.",
             "Give a whole tokenizer.json, SentencePiece .model, rank file or UTF-8 vocab.txt, or its folder.",
         ) from error
-    return _configured(spec, engine, config)
 
 
 def load(spec: TokenizerSpec | str, download: bool = True, latest: bool = True) -> Tokenizer:

@@ -45,6 +45,14 @@ class Engine(Protocol):
         """Most texts lack even the start of one, and the pattern for thousands of spellings is slow to build."""
         return self._reserved_pattern.findall(text) if any(map(text.__contains__, self._reserved_starts)) else []
 
+    def id_of(self, spelling: str) -> int | None:
+        """Of a token as the tokenizer's files spell it."""
+        return self.special_ids.get(spelling)
+
+    def extended(self, added: Mapping[int, Mapping[str, Any]]) -> "Engine":
+        """With the tokens of an `added_tokens_decoder`, if it can give them those ids."""
+        return self
+
     def parts(self, text: str) -> list[str]:
         """A text as the tokenizer's maker cuts it up before any library sees it."""
         return [text]

@@ -33,13 +33,14 @@ def _main_file(folder: Path) -> Path | None:
     return next((file for pattern in (*_WHOLE_FILES, *_LISTS) for file in sorted(folder.glob(pattern))), None)
 
 
+def _settings(path: Path) -> dict[str, Any]:
+    return dict(json.loads(_read(path))) if path.is_file() else {}
+
+
 def read_config(folder: Path) -> dict[str, Any]:
-    """What transformers saves beside a tokenizer."""
-    merged: dict[str, Any] = {}
-    for name in ("special_tokens_map.json", "tokenizer_config.json"):
-        if (folder / name).is_file():
-            merged |= json.loads(_read(folder / name))
-    return merged
+    """What transformers saves beside a tokenizer. There, the map of marks overrides only an older configuration."""
+    marks, config = _settings(folder / "special_tokens_map.json"), _settings(folder / "tokenizer_config.json")
+    return marks | config if "added_tokens_decoder" in config else config | marks
 
 
 def _from_file(path: Path, spec: TokenizerSpec, config: dict[str, Any]) -> Engine:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,7 @@ from shardlens.tokenizers.engine import Engine, roles_by_spelling
 
 _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 _FIRST_SPECIALS = ("<unk>", "<s>", "</s>", "<pad>")  # files converted from SentencePiece may list them as plain pieces
+_TOKEN_SETTINGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 _BATCH_CHARACTERS = 1 << 18  # an Encoding costs over 100 bytes a token
 _UNPRINTABLE = [*range(33), *range(127, 161), 173]
 # Byte-level BPE spells the unprintable bytes with the characters from U+0100 on.
@@ -110,6 +111,24 @@ class HuggingFaceEngine(Engine):
             if token in self.specials:
                 piece[0] = f"\U0010ffff{token}\U0010ffff"
         return self._build(json.dumps(settings), parse_specials=False)
+
+    def id_of(self, spelling: str) -> int | None:
+        token: int | None = self._plain.token_to_id(spelling)
+        return token
+
+    def extended(self, added: Mapping[int, Mapping[str, Any]]) -> Engine:
+        """Like transformers, the library gives each the next free id, whichever one is stated."""
+        from tokenizers import AddedToken
+
+        tokenizer = self._build(self._content, parse_specials=True)
+        for token, settings in sorted(added.items()):
+            if self.id_of(spelling := settings["content"]) is None:
+                tokenizer.add_tokens(
+                    [AddedToken(spelling, **{k: settings[k] for k in _TOKEN_SETTINGS if k in settings})]
+                )
+                if tokenizer.token_to_id(spelling) != token:
+                    return self
+        return HuggingFaceEngine(tokenizer.to_str())
 
     def piece(self, token: int) -> bytes:
         if token in self._added:

@@ -59,6 +59,10 @@ class SentencePieceEngine(Engine):
         piece = self._model.pieces[token]
         return bytes.fromhex(piece.piece[3:5]) if piece.type == BYTE else piece.piece.replace("▁", " ").encode()
 
+    def id_of(self, spelling: str) -> int | None:
+        token: int = self._processor.piece_to_id(spelling)  # the unknown token's, for what is no piece
+        return self.special_ids.get(spelling, token if self._processor.id_to_piece(token) == spelling else None)
+
     def _encode_around_specials(self, text: str) -> list[int]:
         """Each part between special tokens is a text of its own, as transformers 4.33 had it."""
         parts = self.special_pattern.split(text)  # the special tokens are at the odd positions

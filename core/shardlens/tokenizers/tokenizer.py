@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -20,6 +20,7 @@ from shardlens.tokenizers.fast import FastEncoder, is_listed
 _DIGEST_MARGIN, _DIGEST_STRIDE = 1000, 97  # files of one vocabulary differ at its ends, where special tokens lie
 _MOST_DIGITS = 11  # more than any id has; `int` refuses a very long number
 _SHOWN_SPECIALS = 8  # some tokenizers have hundreds
+_TITLES = {"bos": "BOS", "eos": "end mark", "pad": "padding"}
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Tokenizer:
     roles: Roles
     template: tuple[Sequence[int], Sequence[int]]
     cleans_up_spaces: bool = False  # when transformers decodes with it; shardlens's own decodings are exact
+    unknown_marks: Mapping[str, str] = field(default_factory=dict)  # by role: configured spellings that have no id
 
     @property
     def name(self) -> str:
@@ -104,6 +106,20 @@ class Tokenizer:
             f"{self.name} has no token '{text}'.",
             f"Give an id below {self.size:,}, or a token's exact spelling (its special tokens: {known}).",
         )
+
+    def why_without(self, role: str) -> str:
+        return (
+            f"The configuration of {self.name} names {self.unknown_marks[role]!r} as the {_TITLES[role]}, "
+            "but its vocabulary lacks that token, so the id is not known."
+        )
+
+    def require_role(self, role: str) -> int:
+        token: int | None = getattr(self.roles, role)
+        if token is None:
+            has_none = f"This recipe needs the {_TITLES[role]}, and {self.name} has none."
+            why = self.why_without(role) if role in self.unknown_marks else has_none
+            raise ShardlensError(why, f"Name one with --{role}.")
+        return token
 
     def vocabulary_digest(self, size: int) -> str:
         """A hash of the ordinary pieces below `size`, the same in whatever file they came."""

@@ -181,7 +181,7 @@ def plan_delphi(options: DelphiOptions) -> Plan:
     )
     splits = _hub_splits(first, options.splits) if is_name and not os.path.exists(first) else _local_splits(options)
     tokenizer = tokenizers.load(options.spec())
-    bos, _ = common.require_role(tokenizer, "bos"), common.require_role(tokenizer, "eos")
+    bos, _ = tokenizer.require_role("bos"), tokenizer.require_role("eos")
     outputs = []
     for split in splits:
         column = _column(split, options.column)
