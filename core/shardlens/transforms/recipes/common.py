@@ -61,16 +61,6 @@ class BadRecord(Exception):
     """What is wrong with a record, to follow its file and line in a message."""
 
 
-def require_role(tokenizer: Tokenizer, role: str) -> int:
-    token: int | None = getattr(tokenizer.roles, role)
-    if token is None:
-        what = "BOS" if role == "bos" else "end mark"
-        raise ShardlensError(
-            f"This recipe needs the {what}, and {tokenizer.name} has none.", f"Name one with --{role}."
-        )
-    return token
-
-
 def fields(record: Record) -> dict[str, Any]:
     if isinstance(record, dict):
         return record

@@ -145,7 +145,7 @@ def plan_dolly(options: DollyOptions) -> Plan:
     paths = [minillm.script_input(path, "raw.jsonl") for path in options.inputs]
     files = text_files.find_inputs(paths, common.JSON_EXTENSIONS, options.encoding)
     tokenizer, templates = tokenizers.load(options.spec()), _templates(options)
-    common.require_role(tokenizer, "eos")
+    tokenizer.require_role("eos")
     options = replace(options, dev_num=max(options.dev_num, 0))
     outputs = [
         common.output(

@@ -45,7 +45,7 @@ def plan_megatron(options: MegatronOptions) -> Plan:
         )
     files = text_files.find_inputs(options.inputs, common.JSON_EXTENSIONS, options.encoding)
     tokenizer, usage = megatron_tokenizers.build(options)
-    encode = partial(_encode, usage, common.require_role(tokenizer, "eos") if options.append_eod else None)
+    encode = partial(_encode, usage, tokenizer.require_role("eos") if options.append_eod else None)
     path, last = plan.local_path(options.output), os.path.basename(options.output)
     folder, name = {"": (path, "corpus"), ".": (path, "")}.get(last, (path.parent, path.name))
     outputs = [

@@ -137,7 +137,7 @@ def build(options: MegatronOptions) -> tuple[Tokenizer, Usage]:
             "Add the tokens with transformers, save the tokenizer, and give its folder as a HuggingFaceTokenizer.",
         )
     if options.legacy_tokenizer and kind == _LLAMA2:
-        return tokenizer, Usage(False, ([common.require_role(tokenizer, "bos")], ()))
+        return tokenizer, Usage(False, ([tokenizer.require_role("bos")], ()))
     return tokenizer, Usage(
         finds_specials, tokenizer.template if finds_specials and options.special_tokens else ((), ())
     )

@@ -49,7 +49,7 @@ def _document(line: common.Record) -> str:
 
 
 def encode_with_end_mark(tokenizer: Tokenizer, texts: list[str]) -> Batch:
-    return Batch.of(tokenizer.encode_bulk(texts, parse_specials=True).wrap([], [common.require_role(tokenizer, "eos")]))
+    return Batch.of(tokenizer.encode_bulk(texts, parse_specials=True).wrap([], [tokenizer.require_role("eos")]))
 
 
 def plan_minillm(options: MinillmOptions) -> Plan:
@@ -60,7 +60,7 @@ def plan_minillm(options: MinillmOptions) -> Plan:
         [script_input(path, "data.txt") for path in options.inputs], (".txt",), options.encoding
     )
     tokenizer = tokenizers.load(options.spec())
-    common.require_role(tokenizer, "eos")
+    tokenizer.require_role("eos")
     packer = ValidThenTrain("train_0", options.max_length, valid_rows=options.dev_num, train_rows=options.train_num)
     output = common.output(
         "minillm", options, tokenizer, packer, files, _document, encode_with_end_mark, records_documents=False

@@ -94,7 +94,7 @@ def plan_yuan(options: YuanOptions) -> Plan:
             f"Two input files are called {twice}, so their outputs would collide.", "Rename one of them."
         )
     tokenizer = tokenizers.load(options.spec())
-    common.require_role(tokenizer, "eos")
+    tokenizer.require_role("eos")
     outputs = [
         common.output(
             "yuan",
