@@ -51,6 +51,8 @@ def _result(job: Job) -> None:
     _widgets.notes(job.result.notes[:_MOST_LINES])
     for loss in job.result.losses:
         _widgets.plain(f"Lost: {loss}.")
+    for kept in job.result.overlong:
+        _widgets.plain(f"Too long: {kept}.")
     outputs = job.result.outputs
     for output in outputs[:_MOST_LINES]:
         line = f"{'Wrote' if output.status == 'written' else 'Already finished:'} {output.path}"

@@ -90,6 +90,15 @@ def test_nothing_is_replaced_without_overwrite_and_inputs_never(healthy):
         shardlens.convert(healthy, "link/healthy", dtype="int32", run=Run(overwrite=True))
 
 
+def test_a_document_longer_than_a_shard_is_kept_and_not_called_lost(cli):
+    rows = texts.documents("gpt2")[:40]
+    limit = max(map(len, rows)) - 1
+    said = cli("convert", write_pair("a", rows), "-o", "out/x", "--max-tokens", limit).out
+    assert "Too long: 1 document" in said
+    assert "Lost" not in said
+    assert joined([read_pair(str(path))[0] for path in sorted(Path("out").glob("*.idx"))]) == rows
+
+
 def test_overwriting_leaves_no_stale_pieces(healthy):
     shardlens.convert(healthy, "out/x", max_tokens=3000)
     result = shardlens.convert(healthy, "out/x", max_tokens=20_000, run=Run(overwrite=True))

@@ -118,6 +118,18 @@ def test_padded_rows_are_padded_again():
     assert read_pair("out")[0] == expected
 
 
+def test_a_padded_row_that_grows_past_its_length_is_no_loss():
+    years = " ".join(map(str, range(1960, 2020)))  # a token each under OPT, and five under LLaMA
+    rows = texts.encoded("opt", [*(text[:300] for text in texts.prose()[:30]), years])
+    length = max(map(len, rows))
+    source = write_pair("a", [row + [1] * (length - len(row)) for row in rows])
+    result = shardlens.retokenize(source, "out", "llama2", "opt", map_tokens=["<pad>=<s>"])
+    grown = sum(len(row) > length for row in read_pair("out")[0])
+    assert result.counts["rows_longer_than_before"] == grown > 0
+    assert result.losses == []
+    assert "stayed whole" in result.overlong[0]
+
+
 def test_a_token_with_no_counterpart_waits_for_a_mapping():
     source = shared("fixtures", "yuan")
     with pytest.raises(ShardlensError, match="--map-token '<sep>="):

@@ -32,6 +32,8 @@ def print_result(result: JobResult, json: bool) -> None:
             say((f"Would {planned} " if is_plan else f"{done} ", "yellow"), wording.one_line(path), wrap=False)
     for loss in result.losses:
         say(("Lost: ", "yellow"), loss + ".")
+    for kept in result.overlong:
+        say(("Too long: ", "yellow"), kept + ".")
 
 
 def write(call: Call[JobResult], json: Json = False) -> None:

@@ -13,11 +13,13 @@ _LOSSES = {
     "documents_not_round_tripping": ("document", "will not decode back to the same text"),
     "ids_outside_the_vocabulary_dropped": ("id", "outside the vocabulary dropped"),
     "tail_tokens_dropped": ("token", "dropped with the last, partial row"),
-    "rows_longer_than_before": ("padded row", "grew past the row length, and stayed whole"),
     "sequences_dropped": ("sequence", "dropped"),
     "doubled_marks_dropped": ("doubled mark", "dropped"),
     "bad_lines_skipped": ("bad line", "skipped"),
     "long_prompts_skipped": ("sample", "skipped for a long prompt"),
+}
+_OVERLONG = {
+    "rows_longer_than_before": ("padded row", "grew past the row length, and stayed whole"),
     "documents_over_max_tokens": ("document", "longer than --max-tokens, each kept whole in a shard of its own"),
 }
 
@@ -46,5 +48,13 @@ class JobResult:
     @property
     def losses(self) -> list[str]:
         """What did not make it into the output, in words."""
-        lost = ((self.counts.get(key), *words) for key, words in _LOSSES.items())
-        return [f"{count(number, noun)} {what}" for number, noun, what in lost if number]
+        return self._in_words(_LOSSES)
+
+    @property
+    def overlong(self) -> list[str]:
+        """What passed a limit of length and was kept whole, in words."""
+        return self._in_words(_OVERLONG)
+
+    def _in_words(self, phrases: Mapping[str, tuple[str, str]]) -> list[str]:
+        counted = ((self.counts.get(key), *words) for key, words in phrases.items())
+        return [f"{count(number, noun)} {what}" for number, noun, what in counted if number]

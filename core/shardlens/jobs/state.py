@@ -50,10 +50,10 @@ class Job:
 
     @property
     def troubles(self) -> list[str]:
-        """Why it failed, or else what it lost."""
+        """Why it failed, or else what it lost or found too long."""
         if self.error:
             return [self.error]
-        return self.result.losses if self.result else []
+        return self.result.losses + self.result.overlong if self.result else []
 
     @property
     def is_active(self) -> bool:
