@@ -1,7 +1,9 @@
 """A cluster whose workers come and go."""
 
+import logging
 import subprocess
 import time
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from threading import Timer
 
@@ -89,3 +91,18 @@ def test_a_lost_scheduler_is_a_clear_error_and_the_job_resumes(cluster, healthy)
         shardlens.convert(healthy, "out/x", run=run)
     assert "Resumed" in " ".join(shardlens.convert(healthy, "out/x").notes)
     assert read_pair("out/x") == read_pair(healthy)
+
+
+@pytest.mark.parametrize("name", ["distributed.client", "distributed.batched"])
+def test_a_closed_connection_is_not_logged_as_a_traceback_while_a_job_runs(cluster, healthy, monkeypatch, name):
+    """Which of the two meets a killed scheduler first is a matter of timing."""
+    logger, handler = logging.getLogger(name), BufferingHandler(capacity=1000)
+    monkeypatch.setattr(logger, "handlers", [handler])
+
+    def log(*_):
+        logger.error("closed", exc_info=OSError())
+
+    resize(cluster, 1)
+    shardlens.convert(healthy, "out/x", run=Run(scheduler=cluster.scheduler_address, progress=log))
+    log()
+    assert [record.msg for record in handler.buffer].count("closed") == 1

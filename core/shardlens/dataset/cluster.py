@@ -14,6 +14,7 @@ from shardlens.errors import ShardlensError, missing_extra
 Result = TypeVar("Result")
 POLL_SECONDS = 0.25  # how soon a new worker gets parts, and a cancellation is seen
 _CONNECT_SECONDS, _WORKER_SECONDS = 5, 20  # workers that were just started take a while to join
+_CLIENT_LOGGERS = ("distributed.client", "distributed.batched")  # the one that reads, and the one that sends
 
 
 def _lost() -> ShardlensError:
@@ -99,12 +100,14 @@ def _without_client_log() -> Iterator[None]:
     def is_worth_logging(record: logging.LogRecord) -> bool:
         return record.exc_info is None
 
-    logger = logging.getLogger("distributed.client")
-    logger.addFilter(is_worth_logging)
+    loggers = list(map(logging.getLogger, _CLIENT_LOGGERS))
+    for logger in loggers:
+        logger.addFilter(is_worth_logging)
     try:
         yield
     finally:
-        logger.removeFilter(is_worth_logging)
+        for logger in loggers:
+            logger.removeFilter(is_worth_logging)
 
 
 @contextmanager
