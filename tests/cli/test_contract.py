@@ -150,7 +150,7 @@ def test_help_and_check_import_nothing_heavy(healthy):
         "for words in (['--help'], ['--version'], ['check', 'healthy', '-t', 'gpt2']):\n"
         "    try: main(words)\n    except SystemExit: pass\n"
         "print('loaded', [name for name in ('transformers', 'streamlit', 'pandas', "
-        "'tokenizers') if name in sys.modules])"
+        "'tokenizers', 'fsspec', 'asyncio', 'ssl') if name in sys.modules])"
     )
     assert processes.python(script).stdout.endswith("loaded []\n")
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from http.client import responses
 
 from shardlens.errors import Refused, Unfetched
 from shardlens.storage import retries, urls
@@ -90,6 +89,8 @@ def is_failure(status: int) -> bool:
 
 def failure(url: str, reply: Reply, fix: str, code: str = "") -> Exception:
     """For a status that brought no file. `fix` is for a refusal, and `code` is the server's own name for it."""
+    from http.client import responses  # it brings ssl, which a local check should not wait for
+
     name, status = urls.public(url), reply.status
     said = f"{status} {code or responses.get(status, '')}".strip()
     if status in _PASSING:

@@ -7,8 +7,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from glob import escape
 from typing import Any
 
-from fsspec.utils import glob_translate
-
 DEFAULT = "default"  # the configuration that `load_dataset` gives when none is named
 Config = Mapping[str, Any]  # an entry of the card's `configs`
 Splits = dict[str, list[str]]  # the patterns of each, or its files
@@ -38,6 +36,8 @@ def _hidden_parts(path: str) -> int:
 
 def matching(patterns: Sequence[str], files: Iterable[str]) -> list[str]:
     """Only data counts, and what is hidden only if a pattern asks for it."""
+    from fsspec.utils import glob_translate
+
     rules = [
         (re.compile(glob_translate(pattern)), _hidden_parts(pattern)) for pattern in map(posixpath.normpath, patterns)
     ]
