@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -28,22 +28,22 @@ def status_of(error: BaseException) -> int | None:
     return getattr(_response(error), "status_code", None)
 
 
-def timed_out(error: BaseException) -> bool:
-    return any("Timeout" in kind for kind in retries.kinds(error))
+def rate_limit_wait(headers: Mapping[str, str]) -> int:
+    """The seconds until a quota that is used up is renewed, or else 0."""
+    from huggingface_hub.utils import parse_ratelimit_headers  # type: ignore[attr-defined]
+
+    limit = parse_ratelimit_headers(headers)
+    return limit.reset_in_seconds if limit and not limit.remaining else 0
 
 
 def setback_of(error: BaseException) -> retries.Setback | None:
     """For `retries.patiently`, if the Hub's answer is one that may pass."""
-    from huggingface_hub.utils import parse_ratelimit_headers  # type: ignore[attr-defined]
-
     if (response := _response(error)) is None:
         return None
     failure = replies.failure(str(response.url), Reply.of(response.status_code, response.headers), "")
     if not isinstance(failure, retries.Setback):
         return None
-    limit = parse_ratelimit_headers(response.headers)
-    reset = limit.reset_in_seconds if limit and not limit.remaining else 0
-    return retries.Setback(f"HTTP {response.status_code}", wait=failure.wait or reset)
+    return retries.Setback(f"HTTP {response.status_code}", wait=failure.wait or rate_limit_wait(response.headers))
 
 
 @contextmanager

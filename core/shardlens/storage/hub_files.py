@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from shardlens.errors import Unfetched
-from shardlens.storage import replies, retries
+from shardlens.storage import hub_client, replies, retries
 from shardlens.storage.replies import Listed, Reply
 
 _LOGIN = "run `hf auth login` or set HF_TOKEN"
@@ -25,7 +25,6 @@ def _parsed(url: str) -> Any:
 
 def _failure(url: str, response: Any) -> Exception:
     from huggingface_hub import errors, hf_raise_for_status
-    from huggingface_hub.utils import parse_ratelimit_headers  # type: ignore[attr-defined]
 
     reply = Reply.of(response.status_code, response.headers)
     response.read()
@@ -40,8 +39,8 @@ def _failure(url: str, response: Any) -> Exception:
         fix = f"Check the name; for a private repository, {_LOGIN}."
         return Unfetched(f"The repository of {url} was not found, or is private ({reply.status}).", fix)
     except errors.HfHubHTTPError:
-        if (limit := parse_ratelimit_headers(response.headers)) and not limit.remaining:
-            reply = replace(reply, headers={"retry-after": str(limit.reset_in_seconds), **reply.headers})
+        if wait := hub_client.rate_limit_wait(response.headers):
+            reply = replace(reply, headers={"retry-after": str(wait), **reply.headers})
     return replies.failure(url, reply, f"Check your token: {_LOGIN}.")
 
 

@@ -75,6 +75,10 @@ def kinds(error: BaseException) -> set[str]:
     return {kind.__name__ for cause in causes(error) for kind in type(cause).__mro__}
 
 
+def timed_out(error: BaseException) -> bool:
+    return any("Timeout" in kind for kind in kinds(error))
+
+
 def _detail(error: BaseException) -> str:
     first = list(causes(error))[-1]
     return without_secrets(str(first).strip() or type(first).__name__).splitlines()[0].rstrip(".")
@@ -88,7 +92,7 @@ def hopeless(url: str, error: BaseException, fix: str = "Check the address.") ->
 def _as_setback(error: Exception) -> Setback:
     if isinstance(error, Setback):
         return error
-    if any("Timeout" in kind for kind in kinds(error)):
+    if timed_out(error):
         return Setback(f"it timed out, with nothing sent for {timeout():g} s", _SILENT_ATTEMPTS)
     return Setback(_detail(error), _CONNECT_ATTEMPTS if kinds(error) & _NOT_CONNECTED else MOST_ATTEMPTS)
 

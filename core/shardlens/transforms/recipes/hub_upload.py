@@ -12,7 +12,7 @@ from typing import Any
 
 from shardlens import storage, wording
 from shardlens.errors import ShardlensError
-from shardlens.storage import Source, hub_client, hub_records
+from shardlens.storage import Source, hub_client, hub_records, retries
 from shardlens.storage.hashing import hashing
 from shardlens.transforms.recipes import hub_card
 from shardlens.transforms.recipes.hub_dataset import HubDataset, Rows, place
@@ -40,7 +40,7 @@ def _hub(failure: str, fix: str, fix_if_silent: str = "") -> Iterator[Any]:
     except ShardlensError:
         raise
     except Exception as error:  # noqa: BLE001 - the Hub client passes on whatever its HTTP client raises
-        if hub_client.timed_out(error):
+        if retries.timed_out(error):
             raise _Failed(f"{failure} (the Hub did not answer in time).", f"{_IF_SILENT} {fix_if_silent}") from None
         status = hub_client.status_of(error)
         raise _Failed(f"{failure} ({f'HTTP {status}' if status else type(error).__name__}).", fix) from None
