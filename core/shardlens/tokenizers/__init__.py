@@ -51,7 +51,7 @@ def _on_the_hub(name: str) -> list[hub.Wanted]:
     return [hub.Wanted(name, revision)] if is_id else []
 
 
-def _installed_path(name: str) -> Path | None:
+def installed_path(name: str) -> Path | None:
     return {key.lower(): folder for key, folder in installed().items()}.get(name.strip().lower())
 
 
@@ -70,13 +70,13 @@ def _with_suggestions(error: ShardlensError, name: str) -> ShardlensError:
 
 def entry_of(name: str) -> Entry | None:
     """The catalogue's, for one of its names at any revision. A path with an @ is no such name."""
-    is_local = "@" in name and (_installed_path(name) or _own_path(name))
+    is_local = "@" in name and (installed_path(name) or _own_path(name))
     return None if is_local else catalogue.lookup(_with_revision(name)[0])
 
 
 def locate(name: str, download: bool, latest: bool = True) -> Path:
     """Without `latest`, a whole copy in the cache will do, even if its branch has moved on."""
-    if path := _installed_path(name) or _own_path(name):
+    if path := installed_path(name) or _own_path(name):
         return path
     choices = _on_the_hub(name)
     try:
@@ -96,7 +96,7 @@ def locate(name: str, download: bool, latest: bool = True) -> Path:
 def portable(name: str) -> str:
     """The name as it must be given from another working directory."""
     path = _own_path(name)
-    return os.path.abspath(path) if path and not _installed_path(name) else name
+    return os.path.abspath(path) if path and not installed_path(name) else name
 
 
 def refines(recorded: str | None, given: str) -> bool:

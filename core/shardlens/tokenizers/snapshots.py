@@ -2,14 +2,14 @@
 
 import filecmp
 import json
-import os
 import re
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
+
+from shardlens.storage.files import replace_with
 
 COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 MAIN_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "tekken.json", "vocab.json", "vocab.txt")
@@ -36,9 +36,7 @@ def _record(path: Path, text: str) -> None:
     """Other processes read the cache meanwhile."""
     if not (path.is_file() and path.read_text() == text):
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f"{path.name}.{uuid.uuid4().hex}.tmp")
-        draft.write_text(text)
-        os.replace(draft, path)
+        replace_with(path, text.encode(), durable=False)
 
 
 @dataclass(frozen=True)

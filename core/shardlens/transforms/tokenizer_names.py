@@ -22,7 +22,7 @@ def _for_transformers(name: str) -> str | None:
     """A Hub id or a folder. It knows neither the catalogue's names, nor a lone file, nor NAME@REVISION."""
     if os.path.isabs(name):
         return _loadable_folder(Path(name))
-    own = {key.lower(): folder for key, folder in tokenizers.installed().items()}.get(name.strip().lower())
+    own = tokenizers.installed_path(name)
     if own and (folder := _loadable_folder(own)):
         return folder
     repository = name.partition("@")[0]
