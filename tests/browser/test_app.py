@@ -10,17 +10,11 @@ import pytest
 from playwright.sync_api import expect
 
 from support import servers, texts
-from support.browser import Visitor, chromium, running_app
+from support.browser import Visitor, running_app
 from support.shards import joined, patch, read_pair, rows_of, write_pair
 
 pytestmark = pytest.mark.xdist_group("browser")
 HOSTILE = "![x](http://127.0.0.1:9/a.png) <img src=http://127.0.0.1:9/b.png> **bold** [red]x[/red] \x1b[31m $a$ :smile:"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
 
 
 @pytest.fixture(scope="module")

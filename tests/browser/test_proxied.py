@@ -6,17 +6,11 @@ from urllib.parse import urlencode, urlsplit
 import pytest
 
 from support import servers
-from support.browser import Visitor, chromium, running_app
+from support.browser import Visitor, running_app
 from support.proxy import proxying
 
 pytestmark = pytest.mark.xdist_group("browser")
 BASE = "/user/ada@uni.test/app"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
 
 
 @pytest.fixture(scope="module")

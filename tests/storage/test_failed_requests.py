@@ -14,16 +14,10 @@ from shardlens import ShardlensError, storage
 from support import servers, texts
 from support.shards import faults, patch, read_pair, write_pair
 
-
-def half_a_body(request):
-    request.reply(206, b"x", **{"Content-Length": 2})
-    return request.hang_up()
-
-
 FAULTS = {
     **{str(status): lambda request, status=status: request.answer(status) for status in (408, 429, 500, 502, 503)},
     "no-answer": servers.Meddled.hang_up,
-    "half-a-body": half_a_body,
+    "half-a-body": servers.Meddled.half_a_body,
 }
 
 

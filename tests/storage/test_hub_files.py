@@ -10,7 +10,7 @@ from huggingface_hub import constants
 import shardlens
 from shardlens import ShardlensError, storage
 from support import processes, servers
-from support.hub import COMMIT, Hub, state
+from support.hub import COMMIT, Hub, point_client_at, state
 from support.shards import faults, patch, read_pair
 
 SET = "hf://datasets/open/set"
@@ -44,10 +44,7 @@ def hub(tmp_path, healthy, monkeypatch):
     with servers.serving(PagedHub, tmp_path / "hub") as hub, servers.serving(servers.Files, hub.root) as cdn:
         hub.cdn = cdn.url
         state(hub).refs["open/set", "v1"] = COMMIT
-        monkeypatch.setattr(constants, "ENDPOINT", hub.url)
-        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        template = hub.url + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        point_client_at(hub, monkeypatch)
         yield hub
 
 

@@ -4,11 +4,11 @@ import shutil
 from pathlib import Path
 
 import pytest
-from huggingface_hub import constants
 
 import shardlens
 from shardlens import ShardlensError, storage
 from support import servers, texts
+from support.hub import point_client_at
 from support.shards import faults, patch, write_pair
 
 SET = "hf://datasets/open/set"
@@ -39,10 +39,7 @@ def mirror(healthy, tmp_path, monkeypatch):
     for name in ("healthy.bin", "healthy.idx"):
         shutil.copy(name, folder)
     with servers.serving(servers.Site, tmp_path / "mirror") as server:
-        monkeypatch.setattr(constants, "ENDPOINT", server.url)
-        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        point_client_at(server, monkeypatch)
         yield folder
 
 

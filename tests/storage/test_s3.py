@@ -129,11 +129,7 @@ def test_every_request_is_tried_again_after_the_wait_that_is_asked(s3, keys, hea
 
 
 def test_a_dropped_body_is_fetched_again(s3):
-    def drop(request):
-        request.reply(206, b"x", **{"Content-Length": 2})
-        return request.hang_up()
-
-    s3.meddle = servers.first(1, drop, lambda request: not is_listing(request))
+    s3.meddle = servers.first(1, servers.Meddled.half_a_body, lambda request: not is_listing(request))
     assert shardlens.check(f"{s3.root}/set").verdict == "ok"
 
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from urllib.parse import parse_qs, unquote, urlsplit
 
+from huggingface_hub import constants
+
 from support.servers import Files
 
 COMMIT = "a" * 40  # of a repository that was put on the disk, and has had no commit since
@@ -59,6 +61,14 @@ def commit(server, name, files, tag=None):
 
 def environment(server, home):
     return {"HF_ENDPOINT": server.url, "HF_HOME": str(home), "HF_HUB_DISABLE_XET": "1"}
+
+
+def point_client_at(server, monkeypatch):
+    """For this process, whose client has read the environment already."""
+    monkeypatch.setattr(constants, "ENDPOINT", server.url)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
 
 
 def _git_hash(content):

@@ -92,6 +92,10 @@ class Meddled:
         self.connection.recv(1)
         return self.hang_up()
 
+    def half_a_body(self):
+        self.reply(206, b"x", **{"Content-Length": 2})
+        return self.hang_up()
+
     def hang_up(self):
         self.close_connection = True
         return True
