@@ -24,23 +24,27 @@ Prefix = Annotated[
     OUTPUT,
     Option("The output's prefix, or DIR/ for one for each input.", placeholder="out/train, or a folder/"),
 ]
-Tokenizer = Annotated[PathLike | None, TOKENIZER, Option(placeholder="Identify it")]
+Tokenizer = Annotated[PathLike | None, TOKENIZER, Option(placeholder="Identify it", claim="tokenizer")]
 Engine = Annotated[str, Option("What encodes the text.", metavar="E", choices=ENGINES, advanced=True)]
 Role = Annotated[int | str | None, Option(metavar="TOKEN", placeholder="An id or a spelling", advanced=True)]
-Bos = Annotated[Role, Option("The BOS, as an id or a spelling.", label="BOS")]
-Eos = Annotated[Role, Option("The end mark, as an id or a spelling.", label="End mark")]
-Pad = Annotated[Role, Option("The padding, as an id or a spelling.", label="Padding")]
+Bos = Annotated[Role, Option("The BOS, as an id or a spelling.", label="BOS", claim="bos")]
+Eos = Annotated[Role, Option("The end mark, as an id or a spelling.", label="End mark", claim="eos")]
+Pad = Annotated[Role, Option("The padding, as an id or a spelling.", label="Padding", claim="pad")]
+AnyDtype = Annotated[str | None, Option(metavar="D", kind="dtype")]
 Dtype = Annotated[
-    str | None,
-    Option("Read the ids as this type, such as uint32.", metavar="D", kind="dtype"),
-    Option(label="Read ids as", placeholder="As declared"),
+    AnyDtype,
+    Option("Read the ids as this type, such as uint32.", claim="dtype"),
+    Option(label="Read ids as", url="dtype", placeholder="As declared", advanced=True),
 ]
-SourceDtype = Annotated[Dtype, Option("Read the source's ids as this type.", advanced=True)]
-VocabSize = Annotated[int | None, Option("Ids from this one up are faults.", label="Vocabulary size")]
+SourceDtype = Annotated[Dtype, Option("Read the source's ids as this type.")]
+VocabSize = Annotated[
+    int | None, Option("Ids from this one up are faults.", label="Vocabulary size", claim="vocab_size")
+]
 Encoding = Annotated[str, Option("Of the text.", metavar="NAME", advanced=True)]
 Force = Annotated[
     bool,
-    Option("Go on although a source is broken or differs.", label="Go on although a source is broken", advanced=True),
+    Option("Go on although a source is broken or differs.", claim="force"),
+    Option(label="Go on although a source is broken", advanced=True),
 ]
 Overwrite = Annotated[bool, Option("Replace an output that exists.", label="Replace an existing output", url=None)]
 Workers = Annotated[int | None, Option("Threads (default: the cores you may use).", suggested=_POLITE_WORKERS)]

@@ -4,6 +4,8 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from shardlens.phrases import Part, Phrase, joined
+
 
 class ShardlensError(Exception):
     """A command could not do its job. `message` names the cause and `fix` says what to do.
@@ -17,8 +19,12 @@ class ShardlensError(Exception):
         self.message = message
         self.fix = fix
 
+    @property
+    def text(self) -> Phrase:
+        return joined([self.message, self.fix], " ")
+
     def __str__(self) -> str:
-        return f"{self.message} {self.fix}".strip()
+        return f"{self.text}"
 
 
 class Undecodable(ShardlensError):
@@ -61,8 +67,8 @@ def system_errors() -> Iterator[None]:
         raise ShardlensError(f"{where}{error.strerror or error}.", fix, passing=True) from error
 
 
-def missing_extra(what: str, extra: str) -> ShardlensError:
+def missing_extra(what: Part, extra: str) -> ShardlensError:
     return ShardlensError(
-        f"{what} needs the '{extra}' extra, which is not installed.",
+        joined([what, f" needs the '{extra}' extra, which is not installed."]),
         f"In the shardlens checkout, run: pip install '.[{extra}]'",
     )

@@ -1,10 +1,10 @@
 """What a check reports."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from shardlens.wording import as_argument, command
+from shardlens.phrases import Action, joined, parts_of, without_ending
 
 Severity = Literal["error", "warning", "note"]
 Verdict = Literal["ok", "warning", "broken"]
@@ -38,22 +38,6 @@ class Range:
 
 
 @dataclass(frozen=True)
-class Action:
-    """A fix as data: the command's name, its path and its options."""
-
-    command: str
-    path: str
-    options: Mapping[str, str | bool] = field(default_factory=dict)
-
-    def __str__(self) -> str:
-        words = [*self.command.split(), as_argument(self.path)]
-        for name, value in self.options.items():
-            flag = {"output": "-o", "tokenizer": "-t"}.get(name, "--" + name.replace("_", "-"))
-            words += [flag] if isinstance(value, bool) else [flag, as_argument(value) if name == "output" else value]
-        return command(*words)
-
-
-@dataclass(frozen=True)
 class Finding:
     """One cause: what it is, the numbers behind it, where it lies, and what to do."""
 
@@ -68,7 +52,10 @@ class Finding:
     @property
     def advice(self) -> str:
         """The fix without its command."""
-        return self.fix.removesuffix(f" {self.action}") if self.action else self.fix
+        return without_ending(joined(parts_of(self.fix)[:-1]), " ") if self.action else self.fix
+
+    def with_fix(self, advice: str, action: Action | None = None) -> "Finding":
+        return replace(self, fix=joined([advice, action], " ") if action else advice, action=action)
 
 
 def finding(
@@ -81,8 +68,9 @@ def finding(
     severity: Severity | None = None,
     **evidence: Any,
 ) -> Finding:
-    fix = f"{advice} {action}" if action else advice
-    return Finding(code, severity or SEVERITIES[code], message, evidence, tuple(ranges), fix, action)
+    return Finding(code, severity or SEVERITIES[code], message, evidence, tuple(ranges), "", None).with_fix(
+        advice, action
+    )
 
 
 def verdict(findings: Iterable[Finding]) -> Verdict:

@@ -8,10 +8,12 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import chain
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, Unpack, get_args, get_origin
 
 from shardlens.errors import ShardlensError
+from shardlens.phrases import Mention
 from shardlens.wording import as_argument
 
 REQUIRED = inspect.Parameter.empty
@@ -33,6 +35,7 @@ class Option:
     kind: Kind = ""
     choices: tuple[str, ...] = ()
     signed: bool = True  # for a recipe: whether an output that was made with another value is another output
+    claim: str = ""  # what it states of the source, as `check` would call it; it says nothing of another source
     # In a form:
     label: str = ""  # by default from the name
     url: str | None = ""  # the parameter that holds it, by default the name; None where no link may set it
@@ -128,6 +131,11 @@ class Command:
 
     def option(self, name: str) -> Option:
         return next(option for option in self.options if option.name == name)
+
+    def meant_by(self, mention: Mention) -> Option | None:
+        """A message about the source's dtype is not about the dtype to write, whichever of them has that name."""
+        claiming = (option for option in self.options if option.claim == mention.option)
+        return next(chain(claiming, (option for option in self.options if option.name == mention.option)), None)
 
     @property
     def settable(self) -> list[Option]:

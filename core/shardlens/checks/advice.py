@@ -8,7 +8,8 @@ from shardlens import wording
 from shardlens.checks import rebuilding
 from shardlens.checks.case import Case, merged
 from shardlens.checks.losses import LEAST_KEPT, kept_at_most, readable_tokens
-from shardlens.findings import Action, Finding
+from shardlens.findings import Finding
+from shardlens.phrases import Action, without_ending
 
 _REFUTED = {"tokenizer-mismatch": "tokenizer", "end-mark-mismatch": "eos", "dtype-mismatch": "source_dtype"}
 
@@ -31,7 +32,7 @@ def _without_refuted_options(case: Case) -> Case:
     def corrected(found: Finding, offer: Action) -> Finding:
         kept = {name: value for name, value in offer.options.items() if name not in refuted}
         action = replace(offer, options={**kept, **sizes})
-        return replace(found, action=action, fix=f"{found.advice} {action}")
+        return found.with_fix(found.advice, action)
 
     return _with_offers(case, corrected)
 
@@ -51,14 +52,12 @@ def _with_costs_stated(case: Case) -> Case:
     def restated(found: Finding, offer: Action) -> Finding:
         if kept > 0:
             action, share = _with_option(offer, "force"), wording.percent(kept, readable)
-            return replace(
-                found, action=action, fix=f"Download or copy it again. A repair keeps only {share}: {action}"
-            )
+            return found.with_fix(f"Download or copy it again. A repair keeps only {share}:", action)
         if found.code == "bin-trailing-bytes" and case.unplaced:
             action = _with_option(offer, "trust_index")
             advice = "Nothing shows where the extra bytes lie, so copy it again. If you know that they are at the end:"
-            return replace(found, action=action, fix=f"{advice} {action}")
-        return replace(found, action=None, fix="Download or copy it again: no sequence can be shown to be right.")
+            return found.with_fix(advice, action)
+        return found.with_fix("Download or copy it again: no sequence can be shown to be right.")
 
     return _with_offers(case, restated)
 
@@ -72,11 +71,10 @@ def _with_index_needs_stated(case: Case) -> Case:
     def restated(found: Finding, offer: Action) -> Finding:
         if remedy:
             action = replace(offer, options={**offer.options, remedy.option: str(remedy.value)})
-            return replace(found, action=action, fix=f"{found.advice.rstrip(':')}, if {remedy.condition}: {action}")
+            return found.with_fix(without_ending(found.advice, ":") + f", if {remedy.condition}:", action)
         if offer.options.get("eos") != dict(case.settings.roles).get("eos"):
             return found  # it already asks the user to vouch for the mark
-        advice = f"Download or copy it again. A repair needs {obstacle.cure}: {obstacle.why}."
-        return replace(found, action=None, fix=advice)
+        return found.with_fix("Download or copy it again. A repair needs " + obstacle.cure + f": {obstacle.why}.")
 
     return _with_offers(case, restated)
 

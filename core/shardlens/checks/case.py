@@ -12,7 +12,8 @@ from shardlens.checks.frames import Frame
 from shardlens.checks.scan import Facts
 from shardlens.dataset.conventions import Conventions
 from shardlens.dataset.passes import Span
-from shardlens.findings import Action, Finding
+from shardlens.findings import Finding
+from shardlens.phrases import Action
 from shardlens.shards.ragged import Array
 from shardlens.shards.sample import WINDOW, Edges, Sample
 from shardlens.shards.shard import Shard

@@ -13,7 +13,8 @@ import xxhash
 from shardlens import storage, wording
 from shardlens.checks.case import Case
 from shardlens.errors import Unfetched
-from shardlens.findings import Action, Finding, Severity, finding
+from shardlens.findings import Finding, Severity, finding
+from shardlens.phrases import Action
 from shardlens.shards.ragged import occurrences
 from shardlens.tokenizers.catalogue import CATALOGUE
 

@@ -27,6 +27,7 @@ from shardlens.checks.case import Case, Conclusion, Settings
 from shardlens.dataset.passes import Pass, Pool, Progress, Span, no_progress
 from shardlens.errors import Undecodable
 from shardlens.findings import finding
+from shardlens.phrases import phrase
 from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import true_runs
 from shardlens.shards.shard import LARGEST_VOCABULARY, Shard
@@ -94,7 +95,9 @@ def _diagnose_limits(case: Case) -> Iterator[Conclusion]:
     if shard.is_bare and not shard.defects and shard.tokens:
         why = f": {shard.width_evidence}" if shard.width_evidence else ", as given or recorded"
         message = f"There is no index or header, so this is read as bare ids ({shard.dtype.name}{why})."
-        yield Conclusion(finding("no-index", message, "If that is wrong, give --dtype.", dtype=shard.dtype.name))
+        yield Conclusion(
+            finding("no-index", message, phrase("If that is wrong, give {@dtype}."), dtype=shard.dtype.name)
+        )
     if case.settings.quick and case.extent:
         share = case.facts.tokens / case.extent
         unseen = "a bad id, hole or shifted stretch in the rest would be missed, and " if share < 1 else ""
@@ -102,7 +105,9 @@ def _diagnose_limits(case: Case) -> Iterator[Conclusion]:
             f"Quick check: it read the sizes, the index and {wording.percent(share, 1)} of the ids; "
             f"{unseen}repeats and checksums were not looked at."
         )
-        yield Conclusion(finding("quick-check", message, "For those, check without --quick.", share_read=share))
+        yield Conclusion(
+            finding("quick-check", message, phrase("For those, check without {@quick}."), share_read=share)
+        )
 
 
 def _scanned(case: Case, pool: Pool, progress: Progress) -> Case:

@@ -11,7 +11,8 @@ from shardlens.checks.case import Case
 from shardlens.checks.frames import FREQUENT
 from shardlens.checks.likely_marks import Mark
 from shardlens.dataset.passes import Span
-from shardlens.findings import Action, Severity, finding
+from shardlens.findings import Severity, finding
+from shardlens.phrases import Action
 from shardlens.shards.ragged import Array, commonest, frequency
 
 _FEWEST, _MAJORITY = 3, 0.5  # fewer marks or documents can agree by chance

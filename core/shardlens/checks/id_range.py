@@ -9,7 +9,8 @@ from shardlens import wording
 from shardlens.checks.case import Case, Conclusion, merged
 from shardlens.checks.scan import Cluster, Rules, suspects_in
 from shardlens.dataset.passes import Span
-from shardlens.findings import Action, finding
+from shardlens.findings import finding
+from shardlens.phrases import Action, phrase
 from shardlens.shards.columns import IGNORED_LABEL, LOWEST_PLACEHOLDER
 from shardlens.shards.ragged import occurrences
 from shardlens.shards.sample import distinct_per_row
@@ -145,7 +146,9 @@ def diagnose_added_ids(case: Case) -> Iterator[Conclusion]:
         more = max(cluster.largest for cluster in clusters if cluster.largest < LARGEST_VOCABULARY) + 1 - profile.size
         title = CATALOGUE[profile.family].title if profile.family else profile.name
         message = f"The vocabulary is {title} and at least {wording.count(more, 'more id')}."
-        advice = "Give its real size with --vocab-size, or the tokenizer with -t, to have those ids checked."
+        advice = phrase(
+            "Give its real size with {@vocab_size}, or the tokenizer with {@tokenizer}, to have those ids checked."
+        )
         yield Conclusion(finding("tokenizer-extended", message, advice, base=profile.label, extra_ids=more))
 
 
@@ -163,7 +166,7 @@ def _advice(case: Case, clusters: list[Cluster]) -> tuple[str, Action]:
             )
             return advice, case.check_again(vocab_size=str(largest + 1))
     return (
-        "If tokens were added, check with that tokenizer or --vocab-size. If not, drop the sequences touched:",
+        phrase("If tokens were added, check with that tokenizer or {@vocab_size}. If not, drop the sequences touched:"),
         case.repair(),
     )
 

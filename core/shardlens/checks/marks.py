@@ -8,6 +8,7 @@ from shardlens import wording
 from shardlens.checks.case import Case, Conclusion
 from shardlens.dataset.passes import Span
 from shardlens.findings import finding
+from shardlens.phrases import phrase
 from shardlens.shards.ragged import commonest, occurrences, true_runs
 from shardlens.tokenizers.identification.profiles import Profile
 
@@ -86,7 +87,7 @@ def diagnose_missing_marks(case: Case) -> Iterator[Conclusion]:
     if not shard.is_stream and inner_marks >= _FEWEST:
         return  # they divide the turns of conversations, or the documents of a stream in uneven rows
     message = "The documents carry neither BOS nor an end mark, so nothing separates them once a trainer packs them."
-    advice = "Unless your trainer adds the marks, tokenize the text again with --append-eod."
+    advice = phrase("Unless your trainer adds the marks, tokenize the text again with {@append_eod}.")
     yield Conclusion(finding("no-end-marks", message, advice, severity="note" if doubtful else None))
 
 

@@ -12,6 +12,7 @@ from shardlens.dataset import conventions
 from shardlens.dataset.passes import Span
 from shardlens.errors import Refused, ShardlensError, Unfetched
 from shardlens.findings import finding
+from shardlens.phrases import phrase
 from shardlens.shards import sample as sampling
 from shardlens.shards.shard import Shard
 from shardlens.storage import manifest
@@ -31,11 +32,11 @@ def open_case(shard: Shard, settings: Settings, candidates: Sequence[Profile]) -
     for defect in shard.defects:
         if defect.code == "index-unavailable" and not settings.allows_half:
             message = f"{shard.path} may be half of a pair: {defect.evidence['file']} could not be fetched"
-            fix = f"{defect.fix} If there is no index, download the file; or add --force, except to repair."
+            fix = defect.fix + phrase(" If there is no index, download the file; or {+force}, except to repair.")
             raise Refused(f"{message}, since {defect.evidence['why']}.", fix)
         if defect.code in _INDEX_FAULTS and shard.stored_tokens:
             how = "keep the whole sequences" if gaps else "write a sound index"
-            defect = replace(defect, fix=f"{defect.fix} Or {how}: {case.repair()}", action=case.repair())
+            defect = defect.with_fix(defect.fix + f" Or {how}:", case.repair())
         spans = gaps if defect.code in ("file-missing", "bin-truncated") else []
         case = case.with_finding(defect, *spans)
     try:
@@ -53,7 +54,7 @@ def _with_stated_tokenizer(case: Case) -> Case:
             stated = profile_of(TokenizerSpec(name), download=False)
     except ShardlensError:
         message = f"The shard's metadata names the tokenizer {name}, which is not on this machine."
-        advice = "Pass its folder with -t to have the ids checked against it."
+        advice = phrase("Pass its folder with {@tokenizer} to have the ids checked against it.")
         return case.with_finding(finding("tokenizer-unavailable", message, advice, severity="note"))
     return replace(case, stated=stated, profile=stated)
 

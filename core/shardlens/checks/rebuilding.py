@@ -11,18 +11,19 @@ from shardlens.checks.frames import LONG_PAD_RUN
 from shardlens.dataset import turns
 from shardlens.dataset.conventions import Conventions
 from shardlens.dataset.streams import Stream
+from shardlens.phrases import phrase
 from shardlens.shards.ragged import Array, true_runs
 from shardlens.shards.shard import Shard
 
 _DOUBLED_SHARE = 0.7  # of a mark's runs; empty documents make a few
 _COMPARED_SEQUENCES, _COMPARED_TOKENS = 256, 1 << 20  # of a cut index, against the marks
 _FEWEST_PADDED = 4  # rows, whose padding may be equally far apart by chance
-_ONLY_ROWS = "the length of its rows with --row-length"
+_ONLY_ROWS = phrase("the length of its rows with {@row_length}")
 
 
 class Obstacle(NamedTuple):
     why: str
-    cure: str = f"{_ONLY_ROWS}, or its end mark with --eos"
+    cure: str = _ONLY_ROWS + phrase(", or its end mark with {@eos}")
 
 
 class Remedy(NamedTuple):

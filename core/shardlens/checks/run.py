@@ -72,7 +72,7 @@ def _of_index_alone(error: pairs.DataRefused, ignore: Collection[str]) -> ShardR
     index = error.index
     report = _report(index, None, tuple(found for found in index.defects if found.code not in ignore))
     report = replace(report, data_bytes=0, not_checked=(f"{index.stem}.bin, and the index against it: {error.why}",))
-    return report if report.findings else replace(report, verdict="unreadable", error=str(error))
+    return report if report.findings else replace(report, verdict="unreadable", error=error.text)
 
 
 def _without(report: ShardReport, unanswered: Mapping[str, str]) -> ShardReport:
@@ -210,7 +210,7 @@ def check_all(dataset: Dataset, request: Request, pool: Pool, progress: Progress
             elif len(entries) == 1:
                 raise
             else:
-                report = ShardReport.unopened(name, "unreadable", error=str(error))
+                report = ShardReport.unopened(name, "unreadable", error=error.text)
             checked.append(_Checked(entry, report, collection.Summary(name)))
     used |= {storage.real_place(listed.path) for listed in published.lists if listed.entries}
     skipped += [item for item in dataset.found.skipped if storage.real_place(item.path) not in used]

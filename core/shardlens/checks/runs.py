@@ -13,6 +13,7 @@ from shardlens.checks.case import Case, Conclusion, merged
 from shardlens.checks.scan import SHORTEST_HOLE, SHORTEST_RUN
 from shardlens.dataset.passes import Span
 from shardlens.findings import Severity, finding
+from shardlens.phrases import phrase
 from shardlens.shards.ragged import Array, commonest, true_runs
 from shardlens.shards.sample import text_ids
 from shardlens.shards.shard import ROUND_LENGTH
@@ -231,7 +232,7 @@ def _zero_filled(case: Case, spans: list[Span]) -> Conclusion:
 def _filler_run(case: Case, spans: list[Span], ids: list[int]) -> Conclusion:
     longest, named = max(span.size for span in spans), ", ".join(map(str, ids[:_IDS_NAMED]))
     message = f"One id ({named}) is repeated up to {wording.count(longest, 'time')} in a row, at {case.where(spans)}."
-    advice = "Look at it with shardlens show. If it is not meant, drop those sequences:"
+    advice = phrase("Look at it with {$show}. If it is not meant, drop those sequences:")
     action = case.repair(drop_filler=True)
     found = finding("filler-run", message, advice, action, ids=ids[:_IDS_RECORDED], longest=longest)
     return Conclusion(found, spans, claims=spans)

@@ -10,6 +10,7 @@ from shardlens.checks.frames import Frame
 from shardlens.dataset import conventions
 from shardlens.dataset.conventions import Conventions
 from shardlens.findings import Finding, finding
+from shardlens.phrases import Mention, joined, phrase
 from shardlens.shards.ragged import Array, Ragged, commonest, occurrences
 from shardlens.tokenizers import TokenizerSpec, catalogue
 from shardlens.tokenizers.identification.profiles import Profile, profile_of
@@ -80,23 +81,26 @@ def _seen(case: Case, role: str, found: Conventions) -> int | None:
 def _mismatch(case: Case, role: str, token: int, seen: int | None) -> Finding:
     verb, what = ("start", "BOS") if role == "bos" else ("end", "end mark")
     instead = f"they {verb} with id {seen}" if seen is not None else f"they have no {what}"
-    message = f"--{role} says that the documents {verb} with id {token}, but {instead}."
+    message = joined([Mention(role), f" says that the documents {verb} with id {token}, but {instead}."])
     advice = f"If your trainer expects id {token}, tokenize the text again. If the option is mistaken:"
     action = case.check_again(**{role: None if seen is None else str(seen)})
     return finding("end-mark-mismatch", message, advice, action, role=role, stated=token, found=seen)
 
 
 def _wrong_pad(case: Case, token: int, seen: int) -> Finding:
-    message = f"--pad says that the rows are padded with id {token}, but they are padded with id {seen}."
+    message = phrase("{@pad}") + f" says that the rows are padded with id {token}, but they are padded with id {seen}."
     advice = f"A trainer that masks only id {token} would learn the padding. If the option is mistaken:"
     return finding("pad-mismatch", message, advice, case.check_again(pad=str(seen)), stated=token, found=seen)
 
 
 def _untested(case: Case, role: str, spelling: str) -> Finding:
-    message = (
-        f"No tokenizer is known that could say which id '{wording.one_line(spelling)}' is, so --{role} was not tested."
+    message = phrase(
+        "No tokenizer is known that could say which id '{spelling}' is, so {role} was not tested.",
+        spelling=wording.one_line(spelling),
+        role=Mention(role),
     )
-    return finding("tokenizer-unavailable", message, f"Name the tokenizer with -t, or give --{role} as an id.")
+    advice = phrase("Name the tokenizer with {@tokenizer}, or give {role} as an id.", role=Mention(role))
+    return finding("tokenizer-unavailable", message, advice)
 
 
 def with_base_model_noted(case: Case) -> Case:

@@ -11,6 +11,7 @@ from shardlens.dataset.passes import Span
 from shardlens.findings import finding
 from shardlens.formats import audit, width
 from shardlens.formats.format import File
+from shardlens.phrases import phrase
 from shardlens.shards import sample
 from shardlens.shards.shard import Shard
 from shardlens.storage import Source
@@ -77,7 +78,7 @@ def undo(case: Case) -> Case:
     if (extra or not is_sized) and _gained_returns(content, extra if is_sized else None):
         if shard.data.seeks:
             return _beyond_repair(
-                case, "each LF in it became CRLF", "Download it, and `shardlens repair` can undo that."
+                case, "each LF in it became CRLF", phrase("Download it, and {$repair} can undo that.")
             )
         shard = shard.with_ids(data=WithoutReturns.of(shard.data))
         if is_sized and 0 < -shard.extra_bytes <= _MOST_LOST * shard.data.size:

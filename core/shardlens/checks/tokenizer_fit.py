@@ -8,6 +8,7 @@ from shardlens import wording
 from shardlens.checks.case import Case
 from shardlens.dataset.passes import Span
 from shardlens.findings import finding
+from shardlens.phrases import phrase
 from shardlens.shards.ragged import Array, commonest
 from shardlens.tokenizers import catalogue
 from shardlens.tokenizers.identification import scores
@@ -66,7 +67,7 @@ def _with_mismatch(case: Case, stated: Profile, best: Score | None) -> Case:
     if best is None:
         message = f"These ids are not from {stated.name}{origin}: under it they are token soup."
         message += " No known tokenizer fits them."
-        advice = "Find out who wrote the shard, and try their tokenizer with --candidate:"
+        advice: str = phrase("Find out who wrote the shard, and try their tokenizer with {@candidates}:")
         action = case.declared.action("identify")
     else:
         message = f"These ids are from {real}, not from {stated.name}{origin}: under {stated.name} they are token soup."
@@ -115,6 +116,6 @@ def settle_tokenizer(case: Case) -> Case:
         if len(scores.distinct_pairs(ids)[0]) < _FEW_PAIRS:
             why = f"{wording.count(len(ids), 'id')} are too few to tell"
         rest = f"; nothing speaks against {stated.name}" if stated else ", so they were not compared with a vocabulary"
-        advice = "" if stated else "Name the tokenizer with -t, or its size with --vocab-size."
+        advice = "" if stated else phrase("Name the tokenizer with {@tokenizer}, or its size with {@vocab_size}.")
         case = case.with_finding(finding("tokenizer-unknown", f"{why}{rest}.", advice))
     return case

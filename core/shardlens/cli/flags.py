@@ -7,6 +7,7 @@ line has or, under the name of one of the command's options, that option with wh
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, TypeVar
 
 import typer
@@ -16,6 +17,7 @@ from shardlens.cli import terminal
 from shardlens.commands.writing import RUN, RUN_OPTIONS, Run
 from shardlens.hosting.server import tokenizer_names
 from shardlens.options import REQUIRED, Command, Option, options_of
+from shardlens.phrases import Mention, worded
 
 Result = TypeVar("Result")
 Call = Callable[..., Result]  # its keywords take the place of what was typed
@@ -62,12 +64,23 @@ def _among(options: Iterable[Option], values: Mapping[str, Any]) -> dict[str, An
     return {option.name: values[option.name] for option in options if option.name in values}
 
 
+def _as_typed(command: Command, mention: Mention) -> str:
+    option = command.meant_by(mention)
+    return mention.as_flag(option.spellings[0]) if option and not option.positional else str(mention)
+
+
 def _call(command: Command, given: Mapping[str, Any]) -> Any:
     values = command.values(_among(command.settable, given))
     with terminal.progress(command.activity) as progress:
         known = {**given, **values, "progress": progress}
         known[RUN.name] = Run(**_among(RUN_OPTIONS, known))
-        return command.function(**_among(command.options, known))
+        try:
+            return command.function(**_among(command.options, known))
+        except ShardlensError as error:
+            error.message, error.fix = (
+                worded(text, partial(_as_typed, command)) for text in (error.message, error.fix)
+            )
+            raise
 
 
 def listed_only(command: Command) -> Callable[..., None]:

@@ -59,7 +59,7 @@ def check(
     try:
         stated = profile_of(spec) if spec.name else None
     except ShardlensError as error:
-        message = f"{error.message} The ids were not checked against it."
+        message = error.message + " The ids were not checked against it."
         unavailable = finding("tokenizer-unavailable", message, error.fix, severity="warning", tokenizer=spec.name)
     settings = Settings(stated, vocab_size, quick, dtype is not None, spec.roles, allows_half=True)
     dataset = Dataset(as_list(paths), spec, as_dtype(dtype))

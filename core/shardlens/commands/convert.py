@@ -20,7 +20,7 @@ def convert(
     format: Annotated[str, Option("The layout to write.", metavar="F", choices=tuple(formats.WRITERS))] = "megatron",
     *,
     dtype: Annotated[
-        arguments.Dtype,
+        arguments.AnyDtype,
         Option("The type to write (default: the source's).", label="Dtype", url="to_dtype", placeholder="The source's"),
     ] = None,
     max_tokens: Annotated[

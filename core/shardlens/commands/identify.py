@@ -13,6 +13,7 @@ from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.decoding import marked_text
 from shardlens.errors import ShardlensError
 from shardlens.options import Option
+from shardlens.phrases import phrase
 from shardlens.shards import sample
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import LARGEST_VOCABULARY, sentinel_of
@@ -75,7 +76,7 @@ def _result(ranked: Ranking, seen: Array, shown: Array, given: list[Profile], sa
         is_short = ranked.scores[0].pairs < FEWEST_PAIRS
         why = "There are too few ids to tell." if is_short else "No known tokenizer fits these ids."
         return Identification(
-            None, None, tuple(candidates), why, notes=("If it is your own, give it with --candidate.",)
+            None, None, tuple(candidates), why, notes=(phrase("If it is your own, give it with {@candidates}."),)
         )
     name, profile = best.profile.label, by_family.get(best.profile.label, best.profile)
     description = CATALOGUE[name].title if name in CATALOGUE else name
@@ -93,7 +94,7 @@ def _result(ranked: Ranking, seen: Array, shown: Array, given: list[Profile], sa
     try:
         text = _decoded(Profile.of_tokenizer(profile.tokenizer or tokenizers.load(profile.name)), shown)
     except ShardlensError as error:
-        text, notes = None, [*notes, f"There is no sample of the text: {error}"]
+        text, notes = None, [*notes, "There is no sample of the text: " + error.text]
     return Identification(name, text, tuple(candidates), description, ranked.same_ids, extra, tuple(notes))
 
 

@@ -25,6 +25,6 @@ def open_dataset(
     dataset = Dataset(as_list(path), tokenizers.spec_of(name), as_dtype(dtype), column).readable()
     for shard in dataset.shards:
         if not shard.is_whole:
-            damaged = f"{shard.path} is damaged. See why with: {shard.action('check')}"
+            damaged = f"{shard.path} is damaged. {shard.see_why}"
             warnings.warn(shard.withheld or damaged, stacklevel=3)
     return dataset

@@ -28,18 +28,23 @@ def repair(
     eos: arguments.Eos = None,
     source_dtype: Annotated[arguments.SourceDtype, Option(flags="--source-dtype --dtype")] = None,
     row_length: Annotated[
-        int | None, Option("Where the index is lost, cut the ids into rows of this length.", advanced=True)
+        int | None,
+        Option("Where the index is lost, cut the ids into rows of this length.", claim="row_length", advanced=True),
     ] = None,
     trust_index: Annotated[
         bool,
         Option(
             "Keep sequences where the index has them, though nothing shows that they lie there.",
             label="Trust the index",
+            claim="trust_index",
             advanced=True,
         ),
     ] = False,
     force: Annotated[
-        bool, Option("Go on although less than half of the tokens can be kept.", label="Force: keep under half")
+        bool,
+        Option(
+            "Go on although less than half of the tokens can be kept.", label="Force: keep under half", claim="force"
+        ),
     ] = False,
     run: HowToRun = Run(),
 ) -> Planner:

@@ -14,10 +14,10 @@ from shardlens.transforms.retokenize import plan_retokenize
 
 
 class Roles(TypedDict, total=False):
-    bos: Annotated[Role, Option("The source's BOS, as an id or a spelling.", label="Source's BOS")]
-    eos: Annotated[Role, Option("The source's end mark.", label="Source's end mark")]
-    pad: Annotated[Role, Option("The source's padding.", label="Source's padding")]
-    unk: Annotated[Role, Option("The source's unknown token.", label="Source's unknown token")]
+    bos: Annotated[Role, Option("The source's BOS, as an id or a spelling.", label="Source's BOS", claim="bos")]
+    eos: Annotated[Role, Option("The source's end mark.", label="Source's end mark", claim="eos")]
+    pad: Annotated[Role, Option("The source's padding.", label="Source's padding", claim="pad")]
+    unk: Annotated[Role, Option("The source's unknown token.", label="Source's unknown token", claim="unk")]
     target_bos: Annotated[Role, Option("The target's BOS.", "--to-bos", label="Target's BOS")]
     target_eos: Annotated[Role, Option("The target's end mark.", "--to-eos", label="Target's end mark")]
     target_pad: Annotated[Role, Option("The target's padding.", "--to-pad", label="Target's padding")]

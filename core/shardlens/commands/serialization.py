@@ -8,6 +8,7 @@ import numpy as np
 
 from shardlens.commands.registry import documented_options
 from shardlens.options import Option
+from shardlens.phrases import Phrase
 
 
 def unlisted(**options: Any) -> Any:
@@ -23,6 +24,8 @@ def to_json(result: Annotated[Any, Option("What any function here returned.")]) 
         return {str(key): to_json(value) for key, value in result.items()}
     if isinstance(result, list | tuple):
         return [to_json(item) for item in result]
+    if isinstance(result, Phrase):
+        return str(result)
     return result.tolist() if isinstance(result, np.generic | np.ndarray) else result
 
 

@@ -16,6 +16,7 @@ from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.decoding import Token, marked_text, tokens_of
 from shardlens.errors import ShardlensError
 from shardlens.options import Option
+from shardlens.phrases import phrase
 from shardlens.shards.ragged import Array
 from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.catalogue import YUAN_SEPARATOR
@@ -93,13 +94,13 @@ def _chosen(seq: int | str | slice, dataset: Dataset) -> range:
         if unindexed := next((shard for shard in dataset.shards if shard.withheld), None):
             raise ShardlensError(
                 f"There is no sequence {start:,} to show, since the ids were read as one. {unindexed.withheld}",
-                "Give the index's URL too, or move through the ids with --offset.",
+                phrase("Give the index's URL too, or move through the ids with {@offset}."),
             )
         why = "the data is cut short" if readable < count else "counting from 0"
         raise ShardlensError(
             f"There is no sequence {start:,} to show: {_path(dataset)} has "
             f"{wording.count(readable, 'whole sequence')} ({why}).",
-            f"Give 0 to {readable - 1:,}." if readable else f"See why with: {dataset.shards[0].action('check')}",
+            f"Give 0 to {readable - 1:,}." if readable else dataset.shards[0].see_why,
         )
     chosen = range(start, min(stop, readable), step)
     if not 0 < len(chosen) <= _MOST_SEQUENCES:
@@ -169,7 +170,7 @@ def show(
     """Decode sequences, under one tokenizer or several."""
     if offset < 0 or max_tokens < 1:
         raise ShardlensError(
-            "--offset or --max-tokens is out of range.", "Give an offset of 0 or more, and 1 token or more."
+            phrase("{@offset} or {@max_tokens} is out of range."), "Give an offset of 0 or more, and 1 token or more."
         )
     dataset = open_single(path, dtype)
     chosen, member, notes = _chosen(seq, dataset), dataset.members[0], []
@@ -181,7 +182,7 @@ def show(
             notes.append(f"Decoded with {loaded[0].name}, {how}.")
         except ShardlensError as error:
             identified = f"The ids are from {member.profile.name}. " if member.profile else ""
-            notes.append(f"{identified}{error} Only the ids are shown.")
+            notes.append(identified + error.text + " Only the ids are shown.")
     readers = [(reader, Profile.of_tokenizer(reader)) for reader in loaded]
     sequences = tuple(_sequence(dataset, index, readers, offset, max_tokens, with_tokens) for index in chosen)
     notes += filter(None, [member.shard.withheld])

@@ -41,11 +41,9 @@ def tokenizer_if_any(member: Member, notes: list[str]) -> Tokenizer | None:
     if member.shard.withheld:
         notes.append(member.shard.withheld)
     elif member.shard.readable_tokens != member.shard.tokens:
-        notes.append(
-            f"{member.shard.path} is damaged, so only what can be read is counted. See why with shardlens check."
-        )
+        notes.append(f"{member.shard.path} is damaged, so only what can be read is counted. " + member.shard.see_why)
     try:
         return member.tokenizer
     except ShardlensError as error:
-        notes.append(f"{error} Ids are shown without their text.")
+        notes.append(error.text + " Ids are shown without their text.")
         return None

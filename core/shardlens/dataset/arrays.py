@@ -30,7 +30,7 @@ class Track:
         if in_gap or len(found) != stop - start:
             raise ShardlensError(
                 f"{self.shard.path} is damaged: some of its tokens {start:,} to {stop:,} are missing.",
-                f"See why with: {self.shard.action('check')}",
+                self.shard.see_why,
             )
         return found
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from shardlens import wording
 from shardlens.errors import ShardlensError, missing_extra
+from shardlens.phrases import Mention
 
 Result = TypeVar("Result")
 POLL_SECONDS = 0.25  # how soon a new worker gets parts, and a cancellation is seen
@@ -116,7 +117,7 @@ def connected(address: str, meanwhile: Callable[[], None]) -> Iterator[Cluster]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise missing_extra("--scheduler", "cluster") from error
+        raise missing_extra(Mention("scheduler"), "cluster") from error
     shown = wording.without_secrets(address)
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 from shardlens import tokenizers
 from shardlens.dataset.conventions import Conventions, observe
 from shardlens.errors import ShardlensError
+from shardlens.phrases import phrase
 from shardlens.shards import sample
 from shardlens.shards.shard import Shard
 from shardlens.storage import manifest
@@ -53,7 +54,8 @@ class Member:
     def tokenizer(self) -> Tokenizer:
         if self.profile is None:
             raise ShardlensError(
-                f"No known tokenizer fits the ids of {self.shard.path}.", "Name its tokenizer with -t."
+                f"No known tokenizer fits the ids of {self.shard.path}.",
+                phrase("Name its tokenizer with {@tokenizer}."),
             )
         if self.profile.tokenizer:
             return self.profile.tokenizer

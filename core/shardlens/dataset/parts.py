@@ -12,6 +12,7 @@ from shardlens.dataset.indexed import Indexed, IndexedPart
 from shardlens.dataset.members import Member
 from shardlens.dataset.streams import LONGEST_DOCUMENT, Stream, StreamPart
 from shardlens.errors import ShardlensError
+from shardlens.phrases import phrase
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import ATTENTION_MASK
 from shardlens.shards.shard import Shard
@@ -28,7 +29,7 @@ def whole_documents(part: Part) -> Batch:
     if batch.is_open or batch.rows.lengths.max(initial=0) > LONGEST_DOCUMENT:
         raise ShardlensError(
             f"A document is longer than the limit of {LONGEST_DOCUMENT:,} tokens, or the shard has no end marks.",
-            "If another id separates its documents, name it with --eos.",
+            phrase("If another id separates its documents, name it with {@eos}."),
         )
     if isinstance(part, StreamPart):
         batch = part.stream.without_padding(start, batch)

@@ -12,6 +12,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from shardlens.dataset.cluster import POLL_SECONDS, Cluster, connected
 from shardlens.errors import ShardlensError
+from shardlens.phrases import phrase
 
 Part = TypeVar("Part", bound="Sized")
 Result = TypeVar("Result")
@@ -116,7 +117,7 @@ class Pass(Generic[Part, Result, Total]):
 def pool(workers: int | None = None, scheduler: str | None = None, waiting: Waiting | None = None) -> Iterator[Pool]:
     """Threads suffice on one machine: NumPy and the tokenizers release the GIL while they work."""
     if workers is not None and not 1 <= workers <= _MOST_WORKERS:
-        raise ShardlensError(f"--workers is {workers}.", f"Give a number from 1 to {_MOST_WORKERS:,}.")
+        raise ShardlensError(phrase("{@workers}") + f" is {workers}.", f"Give a number from 1 to {_MOST_WORKERS:,}.")
     waiting = waiting or Waiting()
     if scheduler:
         with connected(scheduler, waiting.for_workers) as cluster:

@@ -14,6 +14,7 @@ import numpy as np
 
 from shardlens.formats import offset_tables, wide_text, width
 from shardlens.formats.kinds import Kind, unproven
+from shardlens.phrases import phrase
 from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import Array
 from shardlens.storage import Source
@@ -22,7 +23,7 @@ _NOISE = unproven("random-looking bytes, such as compressed or encrypted data")
 _FLOATS = unproven("floating-point numbers, such as a model's weights")
 _SOUND = unproven("a signal around zero, such as PCM audio")
 _PIXELS = unproven("smoothly changing bytes, such as an image's pixels")
-_BYTES = unproven("single bytes of some kind", "If each byte is an id, give --dtype uint8.")
+_BYTES = unproven("single bytes of some kind", phrase("If each byte is an id, give {@dtype:uint8}."))
 
 _BLOCK = 2048  # values; each block is judged alone, so that damage in some doesn't hide the rest
 _ENOUGH_BLOCKS = 0.25  # a share

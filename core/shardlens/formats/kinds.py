@@ -6,10 +6,11 @@ from enum import Enum, auto
 from shardlens import storage
 from shardlens.errors import NoVerdict
 from shardlens.findings import Finding, finding
+from shardlens.phrases import phrase
 from shardlens.storage import Source
 
 NOT_IDS = "It holds no training ids; look for the dataset's .bin/.idx, .ds, .npy or .parquet files."
-STATE_DTYPE = "If it does hold ids, give their type, as in --dtype uint16."
+STATE_DTYPE = phrase("If it does hold ids, give their type, such as {@dtype:uint16}.")
 
 
 class Nature(Enum):

@@ -9,6 +9,7 @@ from shardlens.errors import ShardlensError
 from shardlens.findings import finding
 from shardlens.formats.format import File, Format
 from shardlens.formats.staged import Staged, Writer
+from shardlens.phrases import phrase
 from shardlens.shards.columns import Column
 from shardlens.shards.layout import Layout
 from shardlens.shards.shard import Shard
@@ -32,7 +33,7 @@ def _read(file: File) -> Shard:
 def _finish(staged: Staged) -> dict[str, Path]:
     if (tokens := staged.count("ids")) > np.iinfo(np.int32).max:
         raise ShardlensError(
-            f"An llm.c header can't count {tokens:,} tokens.", "Split the output with --max-tokens 100000000."
+            f"An llm.c header can't count {tokens:,} tokens.", phrase("Split the output with {@max_tokens:100000000}.")
         )
     with staged.file("ids").open("r+b") as out:
         out.write(_START.pack(*_MAGIC_AND_VERSION[staged.dtype.name], tokens))

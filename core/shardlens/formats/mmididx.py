@@ -14,6 +14,7 @@ from shardlens.errors import ShardlensError
 from shardlens.formats import pairs
 from shardlens.formats.format import File, Format
 from shardlens.formats.staged import Staged, Writer
+from shardlens.phrases import phrase
 from shardlens.shards.boundaries import Lengths, Pointers
 from shardlens.shards.columns import IGNORED_LABEL, LABELS, Column
 from shardlens.shards.layout import Layout
@@ -170,7 +171,7 @@ def _write_sequences(out: BinaryIO, staged: Staged, more_header: bytes = b"") ->
         if lengths.max() > np.iinfo(_I4).max:
             raise ShardlensError(
                 f"A sequence of {lengths.max():,} tokens is more than this index can describe.",
-                "Name the end mark with --eos so that it can be cut into documents, or use another format.",
+                phrase("Name the end mark with {@eos} so that it can be cut into documents, or use another format."),
             )
         out.write(lengths.astype(_I4).data)
     for lengths, ends in staged.sequences():

@@ -11,6 +11,7 @@ from shardlens.findings import Finding
 from shardlens.formats import other_layouts
 from shardlens.formats.format import File, Format
 from shardlens.formats.kinds import Kind, Nature, layout
+from shardlens.phrases import phrase
 from shardlens.shards.layout import UNKNOWN
 from shardlens.shards.shard import Shard
 from shardlens.storage import Source, pointers
@@ -27,7 +28,7 @@ _PICKLE = Kind("a Python pickle", Nature.IMPOSTOR, "shardlens never loads pickle
 _TEXT = Kind(
     "text",
     Nature.IMPOSTOR,
-    "To make a shard from text, use shardlens tokenize. If its bytes are the ids, give --dtype uint8.",
+    phrase("To make a shard from text, use {$tokenize}. If its bytes are the ids, give {@dtype:uint8}."),
 )
 _JSON_IDS = layout("JSON with arrays of numbers", "Save its ids as Parquet or .npy, and check those.")
 _JSON_NUMBERS = re.compile(

@@ -12,6 +12,7 @@ from shardlens.formats.format import File, Format
 from shardlens.formats.kinds import Kind, Nature, layout
 from shardlens.formats.row_groups import ListBoundaries, ListValues, RowGroups, open_file
 from shardlens.formats.staged import Staged, Writer, column_kind
+from shardlens.phrases import phrase
 from shardlens.shards.columns import Column
 from shardlens.shards.layout import Layout
 from shardlens.shards.ragged import Array, offsets_of
@@ -73,7 +74,7 @@ def _shard(file: File) -> Shard:
     if ids is None:
         lacking = f"column of token lists called {file.column}" if file.column else "one column of token lists"
         kind = f"a Parquet table with no {lacking} (it has {', '.join(schema.names)})"
-        advice = "Name the column of ids input_ids or tokens; to make a shard from text, use shardlens tokenize."
+        advice = phrase("Name the column of ids input_ids or tokens; to make a shard from text, use {$tokenize}.")
         if file.column is None and any(str(field.type).endswith(("binary", ">")) for field in schema):  # bytes or lists
             raise layout(kind, advice).refusal(data.name)
         return Shard.unreadable(data.name, Kind(kind, Nature.IMPOSTOR, advice).fault(data), _LAYOUT)

@@ -22,7 +22,7 @@ _CACHE_NAME = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-_COLUMN = Kind("a mask, or an array of positions or lengths", Nature.UNRELATED, f"Give the ids' file. {STATE_DTYPE}")
+_COLUMN = Kind("a mask, or an array of positions or lengths", Nature.UNRELATED, "Give the ids' file. " + STATE_DTYPE)
 _PER_TOKEN_NAME = re.compile(r"(?i)mask|position|token_type|segment|weight")
 _LENGTHS_NAME = re.compile(r"(?is)(.*[._-])?(lengths|(seq|doc)?_?lens)([._-].*)?\.npy")
 _NEARLY_ALL = 0.9

@@ -13,6 +13,7 @@ import numpy as np
 from shardlens import storage, wording
 from shardlens.errors import ShardlensError
 from shardlens.formats import other_files, parquet, row_groups
+from shardlens.phrases import phrase
 from shardlens.storage import Source, manifest
 from shardlens.storage.reader import SourceReader
 
@@ -67,7 +68,7 @@ class Records:
             raise ShardlensError(
                 f"{self.name}, line {self.first_line() + records.index(line):,}, is not "
                 "UTF-8, or not in the encoding given.",
-                "Name the file's encoding with --encoding, such as utf-16, gb18030 or latin-1.",
+                phrase("Name the file's encoding with {@encoding}, such as utf-16, gb18030 or latin-1."),
             ) from None
 
 
@@ -197,7 +198,7 @@ def records_of(source: Source, encoding: str, columns: Sequence[str] = (), size:
     except (OSError, ValueError) as error:  # Arrow's own are among these
         reason = str(error).splitlines()[0].rstrip(".")
         raise ShardlensError(
-            f"{source.name} can't be read to its end: {reason}.", "Copy it again, or check --encoding."
+            f"{source.name} can't be read to its end: {reason}.", phrase("Copy it again, or check {@encoding}.")
         ) from error
 
 
@@ -225,10 +226,10 @@ def find_inputs(paths: Sequence[str], extensions: tuple[str, ...], encoding: str
             names = storage.files_and_folders(path)[0] if is_glob else [path]
         if not names:
             message = f"There are no {' or '.join(extensions)} files in {wording.without_secrets(path)}."
-            raise ShardlensError(message, "Check --input.")
+            raise ShardlensError(message, "Check the path.")
         found += map(storage.require, sorted(names))
     if not found:
-        raise ShardlensError("No input was given.", "Give a file, a folder or a glob with --input.")
+        raise ShardlensError("No input was given.", "Give a file, a folder or a glob.")
     for source in found:
         if (fault := other_files.recognise(source)) and fault.code == "lfs-pointer":
             raise ShardlensError(fault.message, fault.fix)

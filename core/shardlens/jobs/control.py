@@ -21,6 +21,7 @@ from shardlens.jobs.consent import Consent
 from shardlens.jobs.requests import JobCommand, Request
 from shardlens.jobs.results import JobResult
 from shardlens.jobs.state import Job
+from shardlens.phrases import Action, phrase
 from shardlens.storage import claims
 from shardlens.transforms.recipes import hub_upload
 
@@ -97,7 +98,8 @@ def _tracked(job: Job) -> Iterator[_Tracker]:
     except BaseException as error:
         if job.cancel_file.exists():  # while it waited for something that then failed
             tracker.finish(status="cancelled")
-        tracker.finish(status="failed", error=str(error) or type(error).__name__)
+        why = error.text if isinstance(error, ShardlensError) else str(error)
+        tracker.finish(status="failed", error=why or type(error).__name__)
         raise
 
 
@@ -105,7 +107,7 @@ def _require_idle(job: Job) -> None:
     if (running := state.load(Path(job.folder))) and running.is_active:
         raise ShardlensError(
             f"Another run is writing this output: job {job.id}, on {running.host}.",
-            f"Wait for it, or cancel it: shardlens jobs cancel {job.id}",
+            phrase("Wait for it, or cancel it: {cancel}", cancel=Action("jobs cancel", job.id)),
         )
 
 
@@ -201,6 +203,6 @@ def start(command: JobCommand, request: Request, hub_token: str | None = None, r
 
 def cancel(job: Job) -> None:
     if not job.is_active:
-        raise ShardlensError(f"Job {job.id} is not running: it is {job.status}.", "`shardlens jobs` lists them.")
+        raise ShardlensError(f"Job {job.id} is not running: it is {job.status}.", state.SEE_THE_LIST)
     with system_errors():
         job.cancel_file.touch()

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from shardlens.phrases import phrase
 from shardlens.wording import count
 
 _LOSSES = {
@@ -20,7 +21,10 @@ _LOSSES = {
 }
 _OVERLONG = {
     "rows_longer_than_before": ("padded row", "grew past the row length, and stayed whole"),
-    "documents_over_max_tokens": ("document", "longer than --max-tokens, each kept whole in a shard of its own"),
+    "documents_over_max_tokens": (
+        "document",
+        phrase("longer than {@max_tokens}, each kept whole in a shard of its own"),
+    ),
 }
 
 
@@ -57,4 +61,4 @@ class JobResult:
 
     def _in_words(self, phrases: Mapping[str, tuple[str, str]]) -> list[str]:
         counted = ((self.counts.get(key), *words) for key, words in phrases.items())
-        return [f"{count(number, noun)} {what}" for number, noun, what in counted if number]
+        return [f"{count(number, noun)} " + what for number, noun, what in counted if number]

@@ -152,7 +152,7 @@ def _checked(written: Written, plan: Plan, pool: Pool, notes: list[str]) -> Writ
     stated = Profile.of_tokenizer(plan.tokenizers[-1]) if plan.tokenizers else None
     case = examine(formats.open_shard(written.path), Settings(stated, quick=True), (), pool)
     faults = (found for found in case.findings if found.severity != "note")
-    notes += [f"{Path(written.path).name}: {found.code}: {found.message}" for found in faults]
+    notes += [f"{Path(written.path).name}: {found.code}: " + found.message for found in faults]
     return replace(written, verdict=verdict(case.findings))
 
 

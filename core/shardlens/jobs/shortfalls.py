@@ -6,15 +6,16 @@ from dataclasses import dataclass
 
 from shardlens.errors import ShardlensError
 from shardlens.jobs.results import Written
+from shardlens.phrases import phrase
 from shardlens.transforms.plan import Output
 from shardlens.wording import count
 
 _SKIPS = {
     "bad_lines_skipped": (
         "could not be read",
-        "Leave out --skip-bad-lines to see what is wrong with the first: often a key, or the encoding.",
+        phrase("Leave out {@skip_bad_lines} to see what is wrong with the first: often a key, or the encoding."),
     ),
-    "long_prompts_skipped": ("had too long a prompt", "Raise --max-prompt-length, or shorten the template."),
+    "long_prompts_skipped": ("had too long a prompt", phrase("Raise {@max_prompt_length}, or shorten the template.")),
 }
 
 
@@ -46,12 +47,12 @@ def _mostly_lost(yields: Sequence[Yield]) -> tuple[str, str] | None:
     if 2 * skipped > records:
         causes = [f"{counts[key]:,} {why}" for key, (why, _) in _SKIPS.items() if counts[key]]
         fix = _SKIPS[max(_SKIPS, key=counts.__getitem__)][1]
-        keep = " To keep the rest all the same, add --force." if skipped < records else ""
+        keep = phrase(" To keep the rest all the same, {+force}.") if skipped < records else ""
         return f"of {count(records, 'record')}, {' and '.join(causes)}", fix + keep
     outside, ids = counts["ids_outside_the_vocabulary_dropped"], sum(found.output.size for found in yields)
     if 2 * outside > ids:
         why = f"of {count(ids, 'id')}, {outside:,} are outside the source tokenizer's vocabulary"
-        return why, "Run `shardlens identify` on the source, and name that tokenizer."
+        return why, phrase("Look at the source with {$identify}, and name that tokenizer.")
     return None
 
 
@@ -59,7 +60,7 @@ def _why_empty(found: Yield) -> tuple[str, str]:
     if found.is_blank:
         return "its records hold no text", "Check the input, and the key or column that is read."
     if any(item.tokens for item in found.written):
-        return "validation takes every row", "Lower --dev-num."
+        return "validation takes every row", phrase("Lower {@dev_num}.")
     if tail := found.counts.get("tail_tokens_dropped"):
         return f"the input's {count(tail, 'token')} don't fill one row", "Give more input, or shorter rows."
     return "the input holds nothing for it", "Check the input, and any option that chooses a part of it."

@@ -14,12 +14,13 @@ from shardlens.jobs.provenance import Provenance, record_of
 from shardlens.jobs.requests import Request
 from shardlens.jobs.results import JobResult, Written
 from shardlens.jobs.staging import Staging
+from shardlens.phrases import phrase
 from shardlens.shards.shard import Shard
 from shardlens.storage import files, manifest
 from shardlens.storage.local import LocalFile
 from shardlens.transforms.plan import Output, Plan
 
-_ADD_OVERWRITE = "Choose another output, or replace it with --overwrite."
+_ADD_OVERWRITE = phrase("Choose another output, or {+overwrite} to replace it.")
 
 
 def written(output: Output, record: manifest.Manifest, status: str) -> Written:
@@ -54,7 +55,7 @@ class Site:
         if newer := [path for path in present if stamp_of(path) != self.leaving.get(path)]:
             raise ShardlensError(
                 f"{min(newer)} was written while this job ran, so nothing was replaced.",
-                "The work is kept. To replace that file, run the command again with --overwrite.",
+                phrase("The work is kept. To replace that file, {+overwrite} and run it again."),
                 passing=True,
             )
         names, last = sorted((path.name for path in present), reverse=True), output.writer.extensions[-1]
@@ -78,9 +79,13 @@ def _finished(provenance: Provenance, staging: Staging) -> Site | None:
         found = [written(output, record, "finished") for record in records]
         notes = []
         if flaw := provenance.flaw(records[0].signature, records[0]):
-            notes.append(f"An earlier release wrote {found[0].path}, and {flaw}. To write it again, add --overwrite.")
+            notes.append(
+                f"An earlier release wrote {found[0].path}, and {flaw}. " + phrase("To write it again, {+overwrite}.")
+            )
         if blind := [file.name for file in output.inputs if not file.shows_changes]:
-            notes.append(f"The server of {blind[0]} doesn't show whether it has changed. If so, add --overwrite.")
+            notes.append(
+                f"The server of {blind[0]} doesn't show whether it has changed. " + phrase("If so, {+overwrite}.")
+            )
         return Site(staging, found, records[0].content["counts"], notes=notes)
     if output.adopts is None or record_of(output, output.packer.name):  # the upstream script writes no manifest
         return None
@@ -143,7 +148,8 @@ class _Surveyor:
         site = _finished(provenance, staging) or _without_consent(provenance, staging, taken)
         if site.refusal and newer:
             refusal = ShardlensError(
-                f"{newer[0]} is newer than this job, or came after it, so its --overwrite does not cover it.",
+                f"{newer[0]} is newer than this job, or came after it, "
+                + phrase("so its {@overwrite} does not cover it."),
                 "To replace it all the same, run the job's command again.",
             )
             return replace(site, refusal=refusal)
@@ -191,7 +197,7 @@ def forecast(plan: Plan, sites: Sequence[Site]) -> JobResult:
         deleted += (others := [str(path) for path in site.leaving if path.name not in sure])
         notes += site.notes
         if site.refusal:
-            notes.append(f"The run would be refused: {site.refusal}")
+            notes.append("The run would be refused: " + site.refusal.text)
         if others and output.packer.is_series:
             notes.append("An old numbered file is listed as deleted, though the new series may reach its number.")
     outputs = tuple(item for site in sites for item in site.finished or [_planned(site.staging.output)])

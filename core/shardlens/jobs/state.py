@@ -11,10 +11,11 @@ from pathlib import Path
 
 import platformdirs
 
-from shardlens import wording
+from shardlens import phrases, wording
 from shardlens.errors import ShardlensError
 from shardlens.jobs.requests import JobCommand, Request
 from shardlens.jobs.results import JobResult, Written
+from shardlens.phrases import phrase
 from shardlens.storage import claims, files
 from shardlens.storage.swaps import HIDDEN
 
@@ -22,6 +23,7 @@ VERSION = 1
 _LOG_TAIL = 20_000  # characters, a few screens
 _ADDRESSES = re.compile(r"""\s*([\d.][\d.eE+-]*\s+['"]?.*)?(http|s3:|tcp:|tls:)""", re.DOTALL)  # one, or a blend
 ACTIVE = ("queued", "running")
+SEE_THE_LIST = phrase("Look at the list with {$jobs}.")
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,8 @@ def holds_secrets(request: Request) -> bool:
 
 
 def save(job: Job) -> None:
-    content = files.as_json({"version": VERSION, "job": _scrubbed(asdict(job))})
+    texts = phrases.to_stored([job.error, *(job.result.notes if job.result else ())])
+    content = files.as_json({"version": VERSION, "job": _scrubbed(asdict(job)), "phrases": _scrubbed(texts)})
     files.replace_with(Path(job.folder, "job.json"), content, durable=False)
 
 
@@ -128,11 +131,15 @@ def load(folder: Path) -> Job | None:
         if stored["version"] > VERSION:
             raise ShardlensError(f"The job in {folder} is from a newer shardlens.", "Upgrade shardlens.")
         found, result = stored["job"], stored["job"]["result"]
+        known = phrases.from_stored(stored.get("phrases", ()))
         if result:
             outputs = tuple(Written(**{**item, "files": tuple(item["files"])}) for item in result["outputs"])
-            lists = (tuple(result.get(key, ())) for key in ("notes", "replaced", "deleted"))
-            result = JobResult(outputs, result["counts"], *lists)
-        job = Job(**{**found, "folder": str(folder), "request": Request(**found["request"]), "result": result})
+            lists = (tuple(result.get(key, ())) for key in ("replaced", "deleted"))
+            result = JobResult(
+                outputs, result["counts"], tuple(known.get(note, note) for note in result["notes"]), *lists
+            )
+        request, error = Request(**found["request"]), known.get(found["error"], found["error"])
+        job = Job(**{**found, "folder": str(folder), "request": request, "error": error, "result": result})
     except (OSError, ValueError, LookupError, TypeError):
         return None
     return replace(job, status="interrupted") if job.is_active and _is_dead(job) else job
@@ -140,7 +147,7 @@ def load(folder: Path) -> Job | None:
 
 def require(folder: str) -> Job:
     if (job := load(Path(folder))) is None:
-        raise ShardlensError(f"There is no job in {folder}.", "`shardlens jobs` lists them.")
+        raise ShardlensError(f"There is no job in {folder}.", SEE_THE_LIST)
     return job
 
 
@@ -157,4 +164,4 @@ def find(job_id: str, output_folder: str | None = None) -> Job:
     for job in all_jobs(output_folder):
         if job.id == job_id.strip().lower():
             return job
-    raise ShardlensError(f"There is no job {job_id}.", "`shardlens jobs` lists them.")
+    raise ShardlensError(f"There is no job {job_id}.", SEE_THE_LIST)

@@ -8,7 +8,8 @@ import numpy as np
 
 from shardlens import storage
 from shardlens.errors import ShardlensError
-from shardlens.findings import Action, Finding, Range
+from shardlens.findings import Finding, Range
+from shardlens.phrases import Action, Phrase, phrase
 from shardlens.shards.boundaries import Boundaries, Grouped, Rows
 from shardlens.shards.columns import IGNORED_LABEL, LABELS, LOSS_MASK, Column, Table
 from shardlens.shards.columns import Dtype as Dtype
@@ -235,3 +236,7 @@ class Shard:
             name = f"{suffix}/{self.stem}"
             options = {"output": name if storage.is_url(self.path) else storage.sibling(self.path, name), **options}
         return Action(command, self.path, options)
+
+    @property
+    def see_why(self) -> Phrase:
+        return phrase("To see why: {check}", check=self.action("check"))

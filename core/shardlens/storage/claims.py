@@ -20,10 +20,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from shardlens.errors import ShardlensError
+from shardlens.phrases import Action, phrase
 from shardlens.storage import swaps
 from shardlens.storage.flushing import make_folder
 from shardlens.storage.swaps import HIDDEN
-from shardlens.wording import command
 
 STALE_SECONDS = 30  # without a heartbeat; a shared file system can lag that long
 _VERSION = 1
@@ -103,10 +103,11 @@ def is_at_work(folder: Path, job: str) -> bool:
 
 class Busy(ShardlensError):
     def __init__(self, path: Path, owner: Owner) -> None:
-        cancel = command("jobs", "cancel", owner.job, "--folder", path.parent) if owner.job else f"process {owner.pid}"
+        cancel = Action("jobs cancel", owner.job, {"folder": str(path.parent)}) if owner.job else f"process {owner.pid}"
         super().__init__(
             f"Another run is writing {path}, on {owner.host}.",
-            f"Wait for it, or cancel it: {cancel}\nIf it was killed, its claim lapses within {STALE_SECONDS} seconds.",
+            phrase("Wait for it, or cancel it: {cancel}", cancel=cancel)
+            + f"\nIf it was killed, its claim lapses within {STALE_SECONDS} seconds.",
         )
 
 

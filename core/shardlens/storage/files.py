@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from shardlens.errors import ShardlensError, system_errors
+from shardlens.phrases import phrase
 from shardlens.storage import access, claims, swaps
 from shardlens.storage.flushing import flush
 
@@ -47,7 +48,9 @@ def require_free(outputs: Iterable[Path], inputs: Iterable[Path], overwrite: boo
     taken = list(filter(is_taken, outputs))
     require_replaceable(taken, {os.path.realpath(path) for path in inputs})
     if taken and not overwrite:
-        raise ShardlensError(f"{taken[0]} already exists.", "Choose another output, or replace it with --overwrite.")
+        raise ShardlensError(
+            f"{taken[0]} already exists.", phrase("Choose another output, or {+overwrite} to replace it.")
+        )
 
 
 def require_writable(path: Path) -> None:

@@ -14,7 +14,7 @@ from shardlens.tokenizers.catalogue import Entry, Roles
 from shardlens.tokenizers.engine import Engine
 from shardlens.tokenizers.hub_requests import MAIN
 from shardlens.tokenizers.snapshots import COMMIT, Snapshot
-from shardlens.tokenizers.tokenizer import Tokenizer, TokenizerSpec
+from shardlens.tokenizers.tokenizer import Tokenizer, TokenizerSpec, how_to_name
 
 __all__ = ["Roles", "Tokenizer", "TokenizerSpec"]
 
@@ -137,7 +137,7 @@ def notes_on(tokenizer: Tokenizer) -> list[str]:
         )
     if entry and entry.name in catalogue.BASE_MODELS and tokenizer.roles.eos == entry.roles.eos:
         notes.append(catalogue.about_base_model(entry.name))
-    return [*notes, *(f"{tokenizer.why_without(role)} Name one with --{role}." for role in tokenizer.unknown_marks)]
+    return [*notes, *(f"{tokenizer.why_without(role)} " + how_to_name(role) for role in tokenizer.unknown_marks)]
 
 
 def _configured(spec: TokenizerSpec, engine: Engine, config: dict[str, Any]) -> Tokenizer:

@@ -13,6 +13,7 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlencode
 
 from shardlens.errors import ShardlensError
+from shardlens.phrases import phrase
 from shardlens.tokenizers.rank_schemes import LEAD, LOWER, SPACES, UPPER, Scheme
 from shardlens.tokenizers.ranks import RankEngine
 
@@ -39,21 +40,25 @@ class Settings:
 
     def __post_init__(self) -> None:
         if self.pattern not in PATTERNS:
-            raise ShardlensError(f"--tiktoken-pattern is '{self.pattern}'.", f"Use one of {', '.join(PATTERNS)}.")
+            raise ShardlensError(
+                phrase("{@tiktoken_pattern}") + f" is '{self.pattern}'.", f"Use one of {', '.join(PATTERNS)}."
+            )
         if not (least := max(len(self.token), len(_NEEDED_TOKENS))) <= self.specials <= _MOST_SPECIALS:
             raise ShardlensError(
-                f"--tiktoken-num-special-tokens is {self.specials:,}.", f"Give from {least} to {_MOST_SPECIALS:,}."
+                phrase("{@tiktoken_num_special_tokens}") + f" is {self.specials:,}.",
+                f"Give from {least} to {_MOST_SPECIALS:,}.",
             )
         if self.size is not None and self.size < self.specials + _BYTES:
             raise ShardlensError(
-                f"--vocab-size {self.size} has no room for {self.specials:,} special tokens and the {_BYTES} bytes.",
-                "Raise it, or lower --tiktoken-num-special-tokens.",
+                phrase("{@vocab_size}")
+                + f" is {self.size}, which has no room for {self.specials:,} special tokens and the {_BYTES} bytes.",
+                phrase("Raise it, or lower {@tiktoken_num_special_tokens}."),
             )
         counts = Counter(self.spellings)
         if "" in counts or len(counts) < self.specials or not all(map(counts.get, _NEEDED_TOKENS)):
             raise ShardlensError(
-                "--tiktoken-special-tokens (or --tokenizer-special-tokens) has an empty or repeated token, "
-                f"or lacks one of {' '.join(_NEEDED_TOKENS)}.",
+                phrase("{@tiktoken_special_tokens} has an empty or repeated token, ")
+                + f"or lacks one of {' '.join(_NEEDED_TOKENS)}.",
                 "List each token once, in the order of their ids.",
             )
 
@@ -99,7 +104,8 @@ class RankListEngine(RankEngine):
         size = settings.size or min(_USUAL_SIZE, first + len(entries))
         if size > first + len(entries):
             raise ShardlensError(
-                f"--vocab-size is {size:,}, but {path} has {len(entries):,} pieces, after {first:,} special tokens.",
+                phrase("{@vocab_size}")
+                + f" is {size:,}, but {path} has {len(entries):,} pieces, after {first:,} special tokens.",
                 f"Give the size that the model has, which is at most {first + len(entries):,}.",
             )
         ranks = {_piece(path, rank, entry): first + rank for rank, entry in enumerate(entries[: size - first])}

@@ -11,6 +11,7 @@ import numpy as np
 import xxhash
 
 from shardlens.errors import ShardlensError
+from shardlens.phrases import Mention, Phrase, phrase
 from shardlens.shards.ragged import Array, Ragged, offsets_of
 from shardlens.tokenizers import rank_lists
 from shardlens.tokenizers.catalogue import Roles
@@ -21,6 +22,10 @@ _DIGEST_MARGIN, _DIGEST_STRIDE = 1000, 97  # files of one vocabulary differ at i
 _MOST_DIGITS = 11  # more than any id has; `int` refuses a very long number
 _SHOWN_SPECIALS = 8  # some tokenizers have hundreds
 _TITLES = {"bos": "BOS", "eos": "end mark", "pad": "padding"}
+
+
+def how_to_name(role: str) -> Phrase:
+    return phrase("Name one with {role}.", role=Mention(role))
 
 
 @dataclass(frozen=True)
@@ -118,7 +123,7 @@ class Tokenizer:
         if token is None:
             has_none = f"This recipe needs the {_TITLES[role]}, and {self.name} has none."
             why = self.why_without(role) if role in self.unknown_marks else has_none
-            raise ShardlensError(why, f"Name one with --{role}.")
+            raise ShardlensError(why, how_to_name(role))
         return token
 
     def vocabulary_digest(self, size: int) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from shardlens.errors import ShardlensError
 from shardlens.formats import WRITERS
 from shardlens.formats.staged import Carried, Writer
+from shardlens.phrases import Mention, phrase
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import IGNORED_LABEL, LABEL_DTYPE, LABELS, LOSS_MASK
 from shardlens.shards.shard import Dtype, Shard
@@ -50,7 +51,7 @@ def carried_by(writer: Writer, shards: Sequence[Shard]) -> Carried:
     if shards[0].modes and "modes" not in writer.holds:
         raise ShardlensError(
             f"{writer.name} can't mark which sequences are images, so they would be taken for ids.",
-            "Use --format megatron.",
+            phrase("Use {@format:megatron}."),
         )
     if "any column" in writer.holds:
         return _all_in_common(shards)
@@ -77,8 +78,8 @@ def other_dialect(writer: Writer, shards: Sequence[Shard]) -> Iterator[str]:
         if WRITERS[name].extensions == writer.extensions:
             yield (
                 f"The source's index is in {name}'s dialect, and the output's is in {writer.name}'s: the source's "
-                f"trainer can't read it. For that trainer, use convert with --format {name}."
-            )
+                "trainer can't read it. "
+            ) + phrase("For that trainer, use {$convert} with {format}.", format=Mention("format", name))
 
 
 def needed(shard: Shard, carried: Carried) -> Shard:

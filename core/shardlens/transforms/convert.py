@@ -12,6 +12,7 @@ from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pool
 from shardlens.errors import ShardlensError
 from shardlens.formats.staged import Carried, Writer
+from shardlens.phrases import phrase
 from shardlens.shards.batch import Batch
 from shardlens.shards.shard import Dtype, parse_dtype, sentinel_of
 from shardlens.tokenizers.identification.ranking import same_text
@@ -34,7 +35,7 @@ def stored_as(batch: Batch, dtype: Dtype, sentinel: int | None) -> Batch:
     if low < limits.min or high > limits.max - (sentinel is not None):
         raise ShardlensError(
             f"The id {low if low < limits.min else high} does not fit {dtype.name}, and would silently become another.",
-            "Choose a wider --dtype, or a format that has one.",
+            "Write a wider dtype, or a format that has one.",
         )
     stored = plain.astype(dtype)
     stored[is_sentinel] = sentinel_of(dtype)
@@ -67,7 +68,7 @@ def _require_one_tokenizer(group: Sequence[Member]) -> None:
         if not same_text(known[0][1], profile):
             raise ShardlensError(
                 f"{known[0][0].path} is from {known[0][1].label}, but {shard.path} from {profile.label}.",
-                "Retokenize one of them first, or merge them anyway with --force.",
+                phrase("Retokenize one of them first, or {+force} to merge them anyway."),
             )
 
 
@@ -83,7 +84,10 @@ def _losses(group: Sequence[Member], writer: Writer) -> Iterator[str]:
         yield f"{writer.name} holds only the boundaries of {held[0]}; the source has both sequences and documents."
     if held and any(member.shard.index is None and member.conventions.separator is None for member in group):
         yield (
-            "No end mark is known for an input without an index, so it became one document. Name one with --eos or -t."
+            phrase(
+                "No end mark is known for an input without an index, so it became one document. "
+                "Name one with {@eos} or {@tokenizer}."
+            )
         )
     if fill := sum(member.conventions.fill_of(member.shard) for member in group):
         yield f"The {fill:,} ids that fill up the last file are kept, like all others. To drop them, use repair."

@@ -15,6 +15,7 @@ from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pool
 from shardlens.errors import ShardlensError
+from shardlens.phrases import phrase
 from shardlens.shards.shard import Shard, parse_dtype
 from shardlens.storage import manifest
 from shardlens.tokenizers import TokenizerSpec
@@ -43,8 +44,8 @@ class Inputs:
             case = examined(shard, pool, Settings(stated, quick=quick or storage.is_url(shard.path)))
             if errors := [found for found in case.findings if found.severity == "error"]:
                 raise ShardlensError(
-                    f"{shard.path} is broken ({errors[0].code}): {errors[0].message}",
-                    f"{errors[0].fix}\nTo use it as it is, add --force.",
+                    f"{shard.path} is broken ({errors[0].code}): " + errors[0].message,
+                    errors[0].fix + phrase("\nTo use it as it is, {+force}."),
                 )
 
     def by_output(self, output: str) -> list[tuple[Path, str, list[Member]]]:

@@ -16,6 +16,7 @@ from shardlens.dataset.passes import Pool
 from shardlens.errors import ShardlensError
 from shardlens.formats import WRITERS
 from shardlens.formats.staged import Carried, Writer
+from shardlens.phrases import Mention, joined, phrase
 from shardlens.shards.batch import Batch
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.storage import Source
@@ -160,7 +161,8 @@ def describe_tokenizer(tokenizer: Tokenizer) -> dict[str, Any]:
 def local_path(output: str) -> Path:
     if not output.strip() or storage.is_url(output) or "\0" in output:
         raise ShardlensError(
-            "The output must be a path on this machine.", "Give one with -o, and upload the result afterwards."
+            "The output must be a path on this machine.",
+            phrase("Give one with {@output}, and upload the result afterwards."),
         )
     path = Path(os.path.expanduser(output))
     return path.absolute() if str(path).startswith("~") else path  # `Path` drops the ./ that kept it from meaning home
@@ -179,4 +181,4 @@ def prefix(output: str) -> tuple[Path, str]:
 def require_positive(**options: int | None) -> None:
     for name, value in options.items():
         if value is not None and not 0 < value < _LARGEST_NUMBER:
-            raise ShardlensError(f"--{name.replace('_', '-')} is {value}.", "Give a positive number.")
+            raise ShardlensError(joined([Mention(name), f" is {value}."]), "Give a positive number.")

@@ -10,6 +10,7 @@ from shardlens.dataset.conventions import Conventions
 from shardlens.dataset.indexed import Indexed
 from shardlens.dataset.streams import Stream
 from shardlens.errors import ShardlensError
+from shardlens.phrases import phrase
 from shardlens.shards.boundaries import Rows
 from shardlens.shards.shard import Shard
 
@@ -30,7 +31,10 @@ def _around_damage(case: Case, notes: list[str]) -> list[parts.Segment]:
     if (case.claims or case.has("bin-truncated")) and conventions.separator not in case.sample.ids:
         if mark := likely_marks.best(case):
             token, leads = mark.id, mark.leads
-            notes.append(f"No end mark is known, so id {token} is taken to divide the documents. If not, give --eos.")
+            notes.append(
+                f"No end mark is known, so id {token} is taken to divide the documents. "
+                + phrase("If not, give {@eos}.")
+            )
             conventions = Conventions(None if leads else token, separator=token, separator_leads=leads)
         elif case.claims:
             notes.append("No end mark was found, so the ids on both sides of what is dropped are joined.")
@@ -40,7 +44,9 @@ def _around_damage(case: Case, notes: list[str]) -> list[parts.Segment]:
 def segments(case: Case, row_length: int | None, notes: list[str]) -> list[parts.Segment]:
     shard, stored = case.shard, case.conventions.as_stored()
     if row_length and shard.index is not None and shard.tokens is not None:
-        raise ShardlensError(f"{shard.path} has an index that says where its rows end.", "Leave --row-length out.")
+        raise ShardlensError(
+            f"{shard.path} has an index that says where its rows end.", phrase("Leave {@row_length} out.")
+        )
     if length := row_length or (shard.row_length if rows_go_on(shard) else None):
         notes.append(f"Continue the index in rows of {length:,}.")
         return _in_rows(shard, length, stored)
@@ -56,6 +62,8 @@ def segments(case: Case, row_length: int | None, notes: list[str]) -> list[parts
         return trusted
     raise ShardlensError(
         f"The index of {case.declared.path} can't be rebuilt: {obstacle.why}.",
-        f"Copy the index again. Or give {obstacle.cure}."
-        + (" To keep what is left of the index, unproven, add --trust-index." if trusted else ""),
+        "Copy the index again. Or give "
+        + obstacle.cure
+        + "."
+        + (phrase(" To keep what is left of the index, unproven, {+trust_index}.") if trusted else ""),
     )

@@ -20,6 +20,7 @@ from shardlens.dataset.streams import Stream
 from shardlens.errors import ShardlensError
 from shardlens.findings import verdict
 from shardlens.formats.staged import Carried, Writer
+from shardlens.phrases import phrase
 from shardlens.shards.shard import Dtype
 from shardlens.tokenizers.identification.profiles import profile_of
 from shardlens.transforms import carrying, convert, plan, reindexing, repeats
@@ -59,7 +60,7 @@ def _refuse_hopeless(case: Case) -> None:
     for found in case.findings:
         no_data = found.severity == "error" and not case.shard.stored_tokens
         if found.code in _HOPELESS or no_data:
-            raise ShardlensError(f"{case.declared.path} can't be repaired ({found.code}): {found.message}", found.fix)
+            raise ShardlensError(f"{case.declared.path} can't be repaired ({found.code}): " + found.message, found.fix)
 
 
 def _refuse_altered(case: Case, published: Publications, pool: Pool) -> None:
@@ -67,7 +68,7 @@ def _refuse_altered(case: Case, published: Publications, pool: Pool) -> None:
     if not case.errors and (altered := checksums.differing(case.declared, published, pool.workers)):
         raise ShardlensError(
             f"{case.declared.path} can't be repaired (checksum-mismatch): {altered[0].message}",
-            f"{altered[0].fix}\nTo use it as it is, add --force.",
+            altered[0].fix + phrase("\nTo use it as it is, {+force}."),
         )
 
 
@@ -180,8 +181,10 @@ class _Repair:
             yield "No mark shows where the missing bytes were, so they are taken to be the file's last."
         if self.case.has("bin-truncated") and isinstance(last, Stream) and self.drops.markless:
             mark = last.conventions.separator
-            missing = "No end mark is known (see --eos)" if mark is None else f"The mark (id {mark}) was not found"
-            yield f"{missing}, so the last document may be unfinished."
+            missing = (
+                phrase("No end mark is known (see {@eos})") if mark is None else f"The mark (id {mark}) was not found"
+            )
+            yield missing + ", so the last document may be unfinished."
         if shard.tokens is None and isinstance(last, Stream):
             cut = "before each mark, which is a BOS" if last.conventions.separator_leads else "after each mark"
             yield (
@@ -219,13 +222,13 @@ def _require_most_kept(cases: Sequence[Case], kept: int) -> None:
         return
     name = cases[0].declared.path
     faults = [found for case in cases for found in case.findings if found.severity != "note"]
-    cause = f" ({faults[0].code}): {faults[0].message}" if faults else "."
+    cause = f" ({faults[0].code}): " + faults[0].message if faults else "."
     if kept <= 0:
         advice = losses.first_resort(faults)
-        raise ShardlensError(f"No sequence of {name} can be shown to be whole and right{cause}", advice)
+        raise ShardlensError(f"No sequence of {name} can be shown to be whole and right" + cause, advice)
     raise ShardlensError(
-        f"A repair would keep only {wording.percent(kept, readable)} of the readable tokens of {name}{cause}",
-        f"{losses.first_resort(faults)}\nTo keep that part all the same, add --force.",
+        f"A repair would keep only {wording.percent(kept, readable)} of the readable tokens of {name}" + cause,
+        losses.first_resort(faults) + phrase("\nTo keep that part all the same, {+force}."),
     )
 
 
@@ -242,7 +245,7 @@ def _inspect(cases: Sequence[Case], repeated: int, force: bool, path: Path, toke
             f"so nothing was written: {result.errors[0].message}",
             "It has more damage than can be placed. Download or copy it again.",
         )
-    notes = [f"{path.name}: {found.code}: {found.message}" for found in result.findings if found.severity != "note"]
+    notes = [f"{path.name}: {found.code}: " + found.message for found in result.findings if found.severity != "note"]
     return Inspection(verdict(result.findings), min(tokens / readable, 1) if readable else 1, notes)
 
 
@@ -299,7 +302,8 @@ def plan_repair(inputs: Inputs, output: str, wishes: Wishes, pool: Pool, quick: 
     stated, members = profile_of(inputs.spec) if inputs.spec.name else None, inputs.dataset.members
     if not inputs.dataset.is_single and not plan.is_folder(output):
         raise ShardlensError(
-            f"There are {len(members):,} shards to repair.", "Name one, or give a folder as the output: -o DIR/"
+            f"There are {len(members):,} shards to repair.",
+            phrase("Name one, or give a folder as the output: {@output:DIR/}"),
         )
     settings = Settings(
         stated, wishes.vocab_size, quick, inputs.dtype is not None, inputs.spec.roles, wishes.trust_index
@@ -317,7 +321,7 @@ def plan_repair(inputs: Inputs, output: str, wishes: Wishes, pool: Pool, quick: 
         for member, repair in zip(group, repairs, strict=True):
             lost = carrying.losses(repair.writer, [member.shard], repair.drops.carried)
             steps = [*repair.steps, *repair.caveats(), *lost]
-            notes += [f"{member.shard.stem}: {step}" if len(members) > 1 else step for step in steps]
+            notes += [f"{member.shard.stem}: " + step if len(members) > 1 else step for step in steps]
     if members[0].shard.layout.series and pieces > len({member.shard.layout.series for member in members}):
         notes.append("A document that ran on into a file that is damaged, or written apart, becomes two.")
     return Plan(outputs, "tokens", notes)

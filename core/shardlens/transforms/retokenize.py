@@ -12,6 +12,7 @@ from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pool
 from shardlens.errors import ShardlensError
+from shardlens.phrases import Mention, phrase
 from shardlens.shards.shard import Shard, dtype_for
 from shardlens.storage import manifest
 from shardlens.tokenizers import Tokenizer, TokenizerSpec
@@ -41,14 +42,15 @@ def _recorded_source(dataset: Dataset) -> str:
         hashes = {record.tokenizer_hash for record in records if record} - {None}
         if hashes - {tokenizers.load(name).engine.digest} and not tokenizers.entry_of(name):
             raise ShardlensError(
-                f"The tokenizer {name} has changed since it wrote the source.", "Name the right one with --from."
+                f"The tokenizer {name} has changed since it wrote the source.",
+                phrase("Name the right one with {@source}."),
             )
         return name
     profile = dataset.readable().members[0].profile
     hint = (
-        f"The ids look like {profile.label}'s: add --from {profile.label}"
+        phrase("The ids look like {name}'s: give {source}", name=profile.label, source=Mention("source", profile.label))
         if profile
-        else "Name its tokenizer with --from."
+        else phrase("Name its tokenizer with {@source}.")
     )
     raise ShardlensError("The source has no manifest that names its tokenizer, and retokenize never guesses.", hint)
 
@@ -76,14 +78,16 @@ def _packer(name: str, group: Sequence[Member], target: Tokenizer, keep_last: bo
     if len(lengths) > 1:
         raise ShardlensError(
             "The sources are not all cut alike (rows of one length, or a sequence for each document).",
-            "Give -o DIR/ for one output for each source.",
+            phrase("Give {@output:DIR/} for one output for each source."),
         )
     length = next(iter(lengths), group[0].shard.row_length if group[0].conventions.packed else None)
     if length is None:
         return Packer(name)
     rows = max(group, key=lambda member: member.shard.boundaries.count).conventions
     if rows.row_bos and target.roles.bos is None:
-        raise ShardlensError(f"Every row starts with BOS, and {target.name} has none.", "Name one with --to-bos.")
+        raise ShardlensError(
+            f"Every row starts with BOS, and {target.name} has none.", phrase("Name one with {@target_bos}.")
+        )
     return RowPacker(name, length, target.roles.bos if rows.row_bos else None, rows.row_overlap, keep_last)
 
 

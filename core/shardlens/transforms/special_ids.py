@@ -7,6 +7,7 @@ import numpy as np
 
 from shardlens.dataset.conventions import Conventions
 from shardlens.errors import ShardlensError
+from shardlens.phrases import Mention, joined, phrase
 from shardlens.shards.ragged import Array, Ragged
 from shardlens.tokenizers import Tokenizer
 
@@ -19,7 +20,9 @@ def parse_mappings(given: Sequence[str], source: Tokenizer, target: Tokenizer) -
     for text in given:
         cut = next((len(name) for name in source.specials.values() if text.startswith(name + "=")), text.find("=", 1))
         if cut < 0:
-            raise ShardlensError(f"--map-token {text} has no '='.", "Write it as A=B, or as A= to drop the token.")
+            raise ShardlensError(
+                joined([Mention("map_tokens", text), " has no '='."]), "Write it as A=B, or as A= to drop the token."
+            )
         old, new = text[:cut], text[cut + 1 :]
         token = int(old) if old.isdecimal() and old.isascii() and len(old) < 10 else source.token_id(old)
         mapped[token] = target.token_id(new) if new else DROPPED
@@ -64,7 +67,11 @@ class SpecialMap:
                 raise ShardlensError(
                     f"The source uses the special token {name} (id {token}), which has "
                     f"no counterpart in {target.name}.",
-                    f"Say what it becomes with --map-token '{name}=TOKEN', or drop it with --map-token '{name}='.",
+                    phrase(
+                        "Say what it becomes with {mapped}, or drop it with {dropped}.",
+                        mapped=Mention("map_tokens", f"{name}=TOKEN"),
+                        dropped=Mention("map_tokens", f"{name}="),
+                    ),
                 )
         mapped: Array = np.array([self.table[token] for token in distinct.tolist()], np.int64)[which]
         if self.ambiguous:

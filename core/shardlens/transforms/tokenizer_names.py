@@ -7,6 +7,7 @@ from typing import Any
 
 from shardlens import tokenizers
 from shardlens.formats.staged import Writer
+from shardlens.phrases import phrase
 from shardlens.tokenizers import catalogue
 from shardlens.tokenizers.snapshots import MAIN_FILES
 
@@ -39,8 +40,10 @@ def caveats(writer: Writer, tokenizer: Mapping[str, Any] | None) -> Iterator[str
     if "tokenizer" not in writer.holds:
         return
     if tokenizer is None or (name := in_metadata(tokenizer)) is None:
-        yield "The metadata names no tokenizer, and nanotron looks for one there. Name it with -t."
+        yield phrase("The metadata names no tokenizer, and nanotron looks for one there. Name it with {@tokenizer}.")
     elif _for_transformers(tokenizer["name"]) is None:
-        yield f"nanotron can't load the tokenizer {name}. For that trainer, give -t a Hub id or a model's folder."
+        yield f"nanotron can't load the tokenizer {name}. " + phrase(
+            "For that trainer, give {@tokenizer} a Hub id or a model's folder."
+        )
     elif "@" in tokenizer["name"] and not os.path.isabs(name):
         yield f"The metadata has no place for a revision, so nanotron will load the newest of {name}."

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from shardlens.errors import ShardlensError
+from shardlens.phrases import Mention, phrase
 from shardlens.storage import Source
 from shardlens.tokenizers.engine import any_of
 from shardlens.tokenizers.sentence_piece import BPE, NORMAL, UNIGRAM, USER_DEFINED, parse_model
@@ -36,14 +37,17 @@ def train(file: Source, parts: Iterable[Sequence[str]], vocab_size: int, threads
             minloglevel=2,
         )
     except (RuntimeError, ValueError) as error:
-        problem, fix = f"SentencePiece could not train on {file.name}: {error}", "Check --vocab-size and the file."
+        problem, fix = (
+            f"SentencePiece could not train on {file.name}: {error}",
+            phrase("Check {@vocab_size} and the file."),
+        )
         if match := re.search(r"<= (\d+)", str(error)):
             largest = f"the largest size that works is {match[1]}"
             problem = f"{file.name} is too small for a vocabulary of {vocab_size}; {largest}."
-            fix = f"Give --vocab-size {match[1]}, or more text."
+            fix = phrase("Give {size}, or more text.", size=Mention("vocab_size", match[1]))
         elif match := re.search(r"required_chars\. \d+ vs (\d+)", str(error)):
             problem = f"The characters of {file.name} alone need more than {vocab_size} pieces."
-            fix = f"Give a --vocab-size above {match[1]}."
+            fix = phrase("Give a {@vocab_size} above {size}.", size=match[1])
         raise ShardlensError(problem, fix) from error
     return model.getvalue()
 

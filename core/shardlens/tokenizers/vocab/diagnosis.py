@@ -9,7 +9,8 @@ from pathlib import Path
 
 from shardlens import wording
 from shardlens.errors import ShardlensError, system_errors
-from shardlens.findings import Action, Finding, finding
+from shardlens.findings import Finding, finding
+from shardlens.phrases import Action, phrase
 from shardlens.storage import pointers
 
 SPECIALS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
@@ -71,7 +72,7 @@ def _json_pieces(text: str) -> tuple[list[str], str] | None:
 def _wrong_kind(path: Path, kind: str) -> Vocabulary:
     reason = "no list of pieces can make BERT split text as it does"
     message = f"{path.name} is {kind}, not a WordPiece vocabulary; {reason}."
-    advice = "Load it with the tokenizer it belongs to, or train a WordPiece vocabulary: shardlens vocab train"
+    advice = phrase("Load it with the tokenizer it belongs to, or train a WordPiece vocabulary with {$vocab train}.")
     return Vocabulary([], [finding("vocab-wrong-kind", message, advice, kind=kind)])
 
 

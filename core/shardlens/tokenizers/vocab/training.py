@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from shardlens.errors import ShardlensError
+from shardlens.phrases import phrase
 from shardlens.tokenizers.vocab.diagnosis import SPECIALS
 
 _LARGEST_SIZE = 10_000_000  # far above any published vocabulary, so more is a typing error
@@ -29,7 +30,10 @@ def train(batches: Callable[[], Iterator[Sequence[str]]], settings: Settings) ->
     if not size_in_range or settings.limit_alphabet < 1 or settings.min_frequency < 0:
         raise ShardlensError(
             "A size is out of range.",
-            f"--vocab-size must be 6 to {_LARGEST_SIZE:,}, --limit-alphabet 1 or more, --min-frequency 0 or more.",
+            phrase(
+                "{@vocab_size} must be 6 to {largest}, {@limit_alphabet} 1 or more, {@min_frequency} 0 or more.",
+                largest=f"{_LARGEST_SIZE:,}",
+            ),
         )
     options = {
         "lowercase": settings.lowercase,

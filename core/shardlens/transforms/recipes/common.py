@@ -12,6 +12,7 @@ from shardlens.errors import ShardlensError
 from shardlens.formats import text_files
 from shardlens.formats.text_files import Records
 from shardlens.options import Option, options_of
+from shardlens.phrases import phrase
 from shardlens.shards.batch import Batch
 from shardlens.shards.ragged import occurrences
 from shardlens.shards.shard import dtype_for
@@ -53,7 +54,7 @@ class TextOptions:
 
     def spec(self) -> TokenizerSpec:
         if not self.tokenizer:
-            raise ShardlensError("No tokenizer was given.", "Name one with -t.")
+            raise ShardlensError("No tokenizer was given.", phrase("Name one with {@tokenizer}."))
         return tokenizers.spec_of(self.tokenizer, self.engine, bos=self.bos, eos=self.eos)
 
 
@@ -110,7 +111,7 @@ def parsed(records: Records, parse: Callable[[Record], Item], skip_bad: bool, co
             if not skip_bad:
                 raise ShardlensError(
                     f"{records.name}, line {records.first_line() + number:,}, {problem}.",
-                    "Mend that line, or have such lines counted and left out with --skip-bad-lines.",
+                    phrase("Mend that line, or have such lines counted and left out with {@skip_bad_lines}."),
                 ) from None
             counts["bad_lines_skipped"] += 1
     return items

@@ -14,6 +14,7 @@ from shardlens import formats, storage, tokenizers
 from shardlens.errors import ShardlensError, missing_extra
 from shardlens.formats import row_groups, text_files
 from shardlens.options import Option
+from shardlens.phrases import phrase
 from shardlens.storage import Source
 from shardlens.tokenizers import Tokenizer
 from shardlens.transforms import plan
@@ -99,7 +100,7 @@ def _local_splits(options: DelphiOptions) -> list[_Split]:
     ):
         raise ShardlensError(
             f"{stray[0].name} is named for no split, while other inputs are.",
-            "Rename it, or choose splits with --split.",
+            phrase("Rename it, or choose splits with {@splits}."),
         )
     return [
         _Split(
@@ -150,7 +151,7 @@ def _column(split: _Split, wanted: str | None) -> str:
         return wanted or split.columns[0]
     problem = f"has no column '{wanted}'" if wanted else "has several columns" if split.columns else "is empty"
     raise ShardlensError(
-        f"The split {split.name} {problem}: {', '.join(split.columns)}.", "Choose the text with --column."
+        f"The split {split.name} {problem}: {', '.join(split.columns)}.", phrase("Choose the text with {@column}.")
     )
 
 
@@ -173,7 +174,8 @@ def plan_delphi(options: DelphiOptions) -> Plan:
     plan.require_positive(chunk_size=options.chunk_size)
     if options.seq_len < 3:
         raise ShardlensError(
-            f"--seq-len is {options.seq_len}.", "A row needs 3 ids at least: BOS, the repeated id and a new one."
+            phrase("{@seq_len}") + f" is {options.seq_len}.",
+            "A row needs 3 ids at least: BOS, the repeated id and a new one.",
         )
     first = options.inputs[0] if options.inputs else ""
     is_name = re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", first) and not re.search(

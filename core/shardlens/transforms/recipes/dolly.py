@@ -15,6 +15,7 @@ from shardlens.errors import ShardlensError
 from shardlens.formats import text_files
 from shardlens.formats.text_files import Records
 from shardlens.options import Option
+from shardlens.phrases import phrase
 from shardlens.shards.batch import Batch
 from shardlens.shards.ragged import Ragged
 from shardlens.shards.shard import dtype_for, sentinel_of
@@ -165,8 +166,8 @@ def plan_dolly(options: DollyOptions) -> Plan:
         )
         for split in (["valid", "train"] if options.dev_num else ["train"])
     ]
-    own = (
+    own = phrase(
         "The prompts use shardlens's own wording. For a model trained with MiniLLM's, "
-        "give its templates with --template-file."
+        "give its templates with {@template_file}."
     )
     return common.plan_of(outputs, tokenizer, [own] if set(templates) & set(_DEFAULT_TEMPLATES) else [])

@@ -12,6 +12,7 @@ from typing import Any
 
 from shardlens import storage, wording
 from shardlens.errors import ShardlensError
+from shardlens.phrases import phrase
 from shardlens.storage import Source, hub_client, hub_records, retries
 from shardlens.storage.hashing import hashing
 from shardlens.transforms.recipes import hub_card
@@ -86,7 +87,8 @@ class Upload:
         found = hub.dataset_info(name)
         if self.private and not found.private:
             raise ShardlensError(
-                f"The dataset {name} exists and is public, so an upload with --private would publish the rows.",
+                f"The dataset {name} exists and is public, "
+                + phrase("so an upload with {@private} would publish the rows."),
                 "Make it private in its settings on the Hub, or upload to a new name.",
             )
         return str(found.sha)
@@ -103,13 +105,13 @@ class Upload:
     def _losses(self, dataset: HubDataset) -> Iterator[str]:
         for split, files in dataset.taken.items():
             ours = [file for file in files if _is_of(split, file.removeprefix(place("")))]
-            start = f"{dataset.name} has a split {split}. With --overwrite, the upload"
+            start = f"{dataset.name} has a split {split}. " + phrase("With {@overwrite}, the upload")
             if ours:
-                yield f"{start} replaces these, or deletes those past the new last file: {_named(ours)}."
+                yield start + f" replaces these, or deletes those past the new last file: {_named(ours)}."
             if others := sorted(dataset.doomed.intersection(files) - set(ours)):
-                yield f"{start} deletes {_named(others)}."
+                yield start + f" deletes {_named(others)}."
             if left := sorted(set(files) - dataset.doomed):
-                yield f"{start} keeps these files, but they stop loading as that split: {_named(left)}."
+                yield start + f" keeps these files, but they stop loading as that split: {_named(left)}."
         if other := dataset.only_config:
             yield f"The new splits become the default of {dataset.name}; its configuration {other} then needs its name."
         if hub_card.FILE in dataset.files:
@@ -147,7 +149,7 @@ class Upload:
                 changed = "" if self._approved is None else ", which has changed since this job began"
                 raise ShardlensError(
                     f"{dataset.name} already has a split {split}{changed}: {_named(files)}.",
-                    f"{kept}To replace that split, run the command anew with --overwrite.",
+                    kept + phrase("To replace that split, {+overwrite} and start it anew."),
                 )
 
     def prepare(self, overwrite: bool, asked: float | None) -> None:
@@ -174,7 +176,7 @@ class Upload:
             if not any(pq.read_metadata(file).num_rows for file in members):
                 raise ShardlensError(
                     f"The split {split} has no full row, and a dataset with an empty split would not load.",
-                    "Lower --seq-len, or choose the other splits with --split.",
+                    phrase("Lower {@seq_len}, or choose the other splits with {@splits}."),
                 )
         return found
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from shardlens.errors import ShardlensError
 from shardlens.formats import text_files
+from shardlens.phrases import phrase
 from shardlens.shards.batch import Batch
 from shardlens.shards.ragged import Ragged, offsets_of
 from shardlens.shards.shard import dtype_for
@@ -40,7 +41,7 @@ def _encode(usage: Usage, eod: int | None, tokenizer: Tokenizer, documents: list
 def plan_megatron(options: MegatronOptions) -> Plan:
     if options.split_sentences:
         raise ShardlensError(
-            "--split-sentences needs NLTK's sentence splitter, which shardlens doesn't include.",
+            phrase("{@split_sentences} needs NLTK's sentence splitter, which shardlens doesn't include."),
             "Split the text beforehand and give each document as a list of strings: each becomes a sequence.",
         )
     files = text_files.find_inputs(options.inputs, common.JSON_EXTENSIONS, options.encoding)

@@ -7,6 +7,7 @@ from typing import Annotated
 from shardlens import arguments, tokenizers
 from shardlens.errors import ShardlensError
 from shardlens.options import Option
+from shardlens.phrases import Mention, joined, phrase
 from shardlens.tokenizers import Tokenizer, TokenizerSpec, rank_lists
 from shardlens.tokenizers.rank_lists import RankListEngine, Settings
 from shardlens.transforms.recipes import common
@@ -76,11 +77,12 @@ def _kind(options: MegatronOptions) -> str:
     if kind not in _TYPES:
         reason = f": {_REFUSED_TYPES[kind]}" if kind in _REFUSED_TYPES else ""
         raise ShardlensError(
-            f"--tokenizer-type {options.tokenizer_type} is not supported{reason}.", f"Use one of {', '.join(_TYPES)}."
+            joined([Mention("tokenizer_type", options.tokenizer_type), f" is not supported{reason}."]),
+            f"Use one of {', '.join(_TYPES)}.",
         )
     if options.legacy_tokenizer and kind in _ADDED_BY_LEGACY:
         raise ShardlensError(
-            f"--legacy-tokenizer is not supported with {options.tokenizer_type}: "
+            phrase("{@legacy_tokenizer}") + f" is not supported with {options.tokenizer_type}: "
             f"it adds tokens such as {_ADDED_BY_LEGACY[kind]}, whose ids the tokenizer's file doesn't have.",
             "Leave it out to use the file's own tokens.",
         )
@@ -91,7 +93,7 @@ def _size(options: MegatronOptions) -> int | None:
     try:
         return int(options.vocab_size or 0) or None
     except ValueError:
-        raise ShardlensError(f"--vocab-size is '{options.vocab_size}'.", "Give a whole number.") from None
+        raise ShardlensError(phrase("{@vocab_size}") + f" is '{options.vocab_size}'.", "Give a whole number.") from None
 
 
 def _tiktokenizer(options: MegatronOptions, spec: TokenizerSpec) -> tuple[Tokenizer, Usage]:
@@ -101,14 +103,15 @@ def _tiktokenizer(options: MegatronOptions, spec: TokenizerSpec) -> tuple[Tokeni
     if not isinstance(plain.engine, RankListEngine):
         if settings != Settings() or size not in (None, plain.size):
             raise ShardlensError(
-                f"--vocab-size and the --tiktoken flags are for a JSON list of ranks, which {plain.name} is not.",
+                phrase("{@vocab_size}")
+                + f" and the tiktoken options are for a JSON list of ranks, which {plain.name} is not.",
                 f"Leave them out: it has its own pattern and special tokens, and {plain.size:,} ids.",
             )
         return tokenizers.load(spec), Usage(parse_specials=False)
     settings = replace(settings, size=size)
     if settings != Settings():
         if rank_lists.file_in(spec.name):
-            raise ShardlensError(f"{spec.name} has settings, and flags give others.", "Give them in one way.")
+            raise ShardlensError(f"{spec.name} has settings, and options give others.", "Give them in one way.")
         spec = replace(spec, name=settings.name_with(str(plain.engine.path)))
     # The script reads no configuration beside the file.
     tokenizer = tokenizers.load(replace(spec, roles=(("eos", "</s>"), *spec.roles)))
@@ -126,14 +129,14 @@ def build(options: MegatronOptions) -> tuple[Tokenizer, Usage]:
     if isinstance(tokenizer.engine, RankListEngine):
         raise ShardlensError(
             f"{tokenizer.name} is a TikTokenizer's vocabulary, not one for {options.tokenizer_type}.",
-            "Add --tokenizer-type TikTokenizer.",
+            phrase("Give {@tokenizer_type:TikTokenizer}."),
         )
     finds_specials = kind == _HUGGING_FACE if options.legacy_tokenizer else kind in _THROUGH_TRANSFORMERS
     found = tokenizer.engine.special_ids if finds_specials else {}
     if added := [token for token in options.tiktoken_special_tokens if token not in found]:
         raise ShardlensError(
-            "--tokenizer-special-tokens (or --tiktoken-special-tokens) is not supported with "
-            f"{options.tokenizer_type}: it would add {added[0]} to {tokenizer.name}, whose files would not say so.",
+            phrase("{@tiktoken_special_tokens} is not supported with ")
+            + f"{options.tokenizer_type}: it would add {added[0]} to {tokenizer.name}, whose files would not say so.",
             "Add the tokens with transformers, save the tokenizer, and give its folder as a HuggingFaceTokenizer.",
         )
     if options.legacy_tokenizer and kind == _LLAMA2:

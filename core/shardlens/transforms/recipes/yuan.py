@@ -12,6 +12,7 @@ from shardlens import storage, tokenizers
 from shardlens.errors import ShardlensError
 from shardlens.formats import text_files
 from shardlens.options import Option
+from shardlens.phrases import Mention, joined
 from shardlens.shards.batch import Batch
 from shardlens.shards.shard import Shard
 from shardlens.storage import Source
@@ -78,7 +79,7 @@ def _chosen(data_idx: str | None, count: int) -> range:
     chosen = range(int(match[1]), int(match[2] or int(match[1]) + 1)) if match else range(0)
     if not chosen or chosen.stop > count:
         raise ShardlensError(
-            f"--data-idx {data_idx} does not choose among the {count:,} input files.",
+            joined([Mention("data_idx", data_idx), f" does not choose among the {count:,} input files."]),
             f"Give one number from 0 to {count - 1}, or a range whose end is left out: 0-{count} is all of them.",
         )
     return chosen
