@@ -236,7 +236,7 @@ def test_a_finished_result_replaces_nothing_without_overwrite(server, upload):
 @pytest.mark.parametrize("moment", ["/preupload/", "/commit/"], ids=["working", "committing"])
 def test_a_split_that_appears_meanwhile_is_kept(server, upload, moment):
     hub.state(server).before[moment] = lambda: hub.commit(server, NAME, {OLD_TRAIN[0]: IDS})
-    assert "local result is kept. To replace that split, run the command anew with --overwrite" in upload(status=2)
+    assert "local result is kept. To replace that split, add --overwrite and start it anew" in upload(status=2)
     assert remote_files() == {OLD_TRAIN[0]: IDS}
 
 

@@ -1,7 +1,7 @@
 """A shard as a member of a dataset: its weight, and what a sample says of its tokenizer and conventions."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from shardlens import tokenizers
 from shardlens.dataset.conventions import Conventions, observe
@@ -10,6 +10,7 @@ from shardlens.phrases import phrase
 from shardlens.shards import sample
 from shardlens.shards.shard import Shard
 from shardlens.storage import manifest
+from shardlens.storage.memory import remembering
 from shardlens.tokenizers import Tokenizer, TokenizerSpec
 from shardlens.tokenizers.identification import ranking
 from shardlens.tokenizers.identification.profiles import Profile, installed_profiles, profile_of
@@ -63,7 +64,7 @@ class Member:
         return loaded if loaded.roles == self.profile.roles else replace(loaded, roles=self.profile.roles)
 
 
-@lru_cache(maxsize=32)  # a page asks again at every click
+@remembering(32)  # a page asks again at every click
 def _observe(shard: Shard, spec: TokenizerSpec, profile: Profile | None) -> tuple[Profile | None, Conventions]:
     windows = sample.take(shard, _WINDOWS)
     if profile is None:

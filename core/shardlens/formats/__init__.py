@@ -1,6 +1,5 @@
 """Open any layout as a `Shard`. The content decides the format."""
 
-from functools import lru_cache
 from importlib import import_module
 
 from shardlens import storage, wording
@@ -10,6 +9,7 @@ from shardlens.formats.format import LONGEST_MAGIC, File, Format
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.storage import Source
 from shardlens.storage.derived import Joined
+from shardlens.storage.memory import remembering
 
 _MODULES = (  # in the order in which they may claim a file
     "mmididx",
@@ -63,7 +63,7 @@ def open_shard(path: str, dtype: Dtype | None = None, column: str | None = None,
     return shard if dtype is None or shard.layout.decoded else shard.with_ids(dtype=dtype)
 
 
-@lru_cache(maxsize=32)
+@remembering(32)
 def _audited(path: str, dtype: Dtype | None, column: str | None, unread: Shard) -> Shard:
     return open_shard(path, dtype, column)
 

@@ -8,7 +8,6 @@ each of those has a test of its own.
 import math
 import re
 from collections import Counter
-from functools import lru_cache
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from shardlens.phrases import phrase
 from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import Array
 from shardlens.storage import Source
+from shardlens.storage.memory import remembering
 
 _NOISE = unproven("random-looking bytes, such as compressed or encrypted data")
 _FLOATS = unproven("floating-point numbers, such as a model's weights")
@@ -190,7 +190,7 @@ def _wide_text(source: Source, content: Array) -> Kind | None:
     return unproven(f"{encoding} text") if encoding else None
 
 
-@lru_cache(maxsize=256)  # a page opens a shard again at every click
+@remembering(256)  # a page opens a shard again at every click
 def evidence_of_bytes(source: Source) -> str | None:
     """Why the ids are a byte each; None where they are wider. Raises `NoVerdict` where nothing shows them to be ids."""
     content = width.sample_of(source, 0, source.size)

@@ -5,12 +5,12 @@ import os
 import stat
 import weakref
 from dataclasses import dataclass, fields, is_dataclass, replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from shardlens.errors import ShardlensError, system_errors
+from shardlens.storage.memory import remembering
 from shardlens.storage.source import Array, Source
 
 _SMALL_READ = 1 << 20  # below this, opening the file is much of the cost
@@ -22,6 +22,7 @@ _HELD_FILES = 128  # well inside the usual limit of 1,024 descriptors
 class LocalFile(Source):
     path: str  # absolute, for workers that run in another folder
     modified: int
+    generation: tuple[int, int]  # its inode and that one's time of change, which no copying tool can keep
 
     @property
     def version(self) -> int:
@@ -46,7 +47,7 @@ class LocalFile(Source):
 class _Descriptor:
     """Closed once no thread uses it."""
 
-    def __init__(self, path: str, size: int, modified: int) -> None:
+    def __init__(self, path: str, size: int, modified: int, generation: tuple[int, int]) -> None:
         with system_errors():
             self.number = os.open(path, os.O_RDONLY)
         weakref.finalize(self, os.close, self.number)
@@ -54,14 +55,14 @@ class _Descriptor:
         self.is_same_file = (now.st_size, now.st_mtime_ns) == (size, modified)
 
 
-_descriptor = lru_cache(maxsize=_HELD_FILES)(_Descriptor)
+_descriptor = remembering(_HELD_FILES)(_Descriptor)
 
 
 class _HeldFile(LocalFile):
     def _read(self, offset: int, count: int) -> Array:
         if _SMALL_READ <= count <= _LARGEST_COPY:
             return super()._read(offset, count)
-        descriptor = _descriptor(self.path, self.size, self.modified)
+        descriptor = _descriptor(self.path, self.size, self.modified, self.generation)
         if descriptor.is_same_file and count > _LARGEST_COPY:
             return self._mapped(descriptor.number, offset, count)
         if not descriptor.is_same_file or len(data := os.pread(descriptor.number, count, offset)) < count:
@@ -81,7 +82,7 @@ class _HeldFile(LocalFile):
 def held_open(value: Any) -> Any:
     """A copy of a shard, or of anything else made of files, for many small reads: opening would cost the most."""
     if isinstance(value, LocalFile):
-        return _HeldFile(value.name, value.size, value.path, value.modified)
+        return _HeldFile(value.name, value.size, value.path, value.modified, value.generation)
     if isinstance(value, tuple) and value and is_dataclass(value[0]):
         return tuple(map(held_open, value))
     if is_dataclass(value) and not isinstance(value, type):
@@ -96,4 +97,6 @@ def find(name: str) -> LocalFile | None:
             status = os.stat(path)
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return None
-    return LocalFile(name, status.st_size, path, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None
+    if not stat.S_ISREG(status.st_mode):
+        return None
+    return LocalFile(name, status.st_size, path, status.st_mtime_ns, (status.st_ino, status.st_ctime_ns))

@@ -2,13 +2,14 @@
 
 import time
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
 from shardlens.errors import Unfetched
 from shardlens.storage import hub_files, replies, retries, s3, urls, web
+from shardlens.storage.memory import remembering
 from shardlens.storage.replies import DOWNLOAD, GLANCE, Absent, Reply
 from shardlens.storage.source import Array, Source
 
@@ -148,6 +149,6 @@ class RemoteFile(Source):
         return Unfetched(message, f"If it is being written, wait. If not, the server errs. {DOWNLOAD}", False, why)
 
 
-@lru_cache(maxsize=1024)
+@remembering(1024)
 def _cached_block(file: RemoteFile, block: int) -> bytes:
     return file.fetch(block * _BLOCK, min(_BLOCK, file.size - block * _BLOCK))

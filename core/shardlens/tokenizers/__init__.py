@@ -4,11 +4,11 @@ import os
 import re
 import threading
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from shardlens.errors import ShardlensError
+from shardlens.storage.memory import remembering
 from shardlens.tokenizers import catalogue, files, hub, marks, rank_lists, suggestions
 from shardlens.tokenizers.catalogue import Entry, Roles
 from shardlens.tokenizers.engine import Engine
@@ -19,6 +19,7 @@ from shardlens.tokenizers.tokenizer import Tokenizer, TokenizerSpec, how_to_name
 __all__ = ["Roles", "Tokenizer", "TokenizerSpec"]
 
 ENGINES = ("auto", "reference", "transformers")
+FOLDER_VARIABLE = "SHARDLENS_TOKENIZERS"
 _HUB_ID = re.compile(r"\w[\w.-]{0,95}(/\w[\w.-]{0,95})?", re.ASCII)
 _REVISION = re.compile(r"\w[\w.+/-]{0,199}")
 _LONGEST_REASON = 200  # characters: a parser may quote much of the file
@@ -27,7 +28,7 @@ _loading = threading.Lock()  # workers ask for the same tokenizer at the same mo
 
 def installed() -> dict[str, Path]:
     """The tokenizers in SHARDLENS_TOKENIZERS, by name."""
-    root = Path(os.path.expanduser(os.environ.get("SHARDLENS_TOKENIZERS") or os.devnull))
+    root = Path(os.path.expanduser(os.environ.get(FOLDER_VARIABLE) or os.devnull))
     found = sorted(root.iterdir()) if root.is_dir() else []
     return {folder.name: folder for folder in found if folder.is_dir() and not folder.name.startswith(".")}
 
@@ -163,7 +164,7 @@ def _configured(spec: TokenizerSpec, engine: Engine, config: dict[str, Any]) -> 
     return replace(tokenizer, roles=replace(roles, **overrides))
 
 
-@lru_cache(maxsize=8)
+@remembering(8)
 def _load(spec: TokenizerSpec, path: Path, stamps: tuple[int, ...]) -> Tokenizer:
     try:
         config = files.read_config(path if path.is_dir() else path.parent)
@@ -185,5 +186,5 @@ def load(spec: TokenizerSpec | str, download: bool = True, latest: bool = True) 
     with _loading:
         path = Path(spec.location or locate(spec.name, download, latest)).absolute()
         watched = [path, *path.glob("*token*"), *path.glob("*.txt")]  # so that an edited file is read again
-        stamps = tuple(file.stat().st_mtime_ns for file in watched if file.exists())
+        stamps = tuple(file.stat().st_ctime_ns for file in watched if file.exists())
         return _load(replace(spec, location=str(path)), path, stamps)

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from shardlens.errors import ShardlensError
 from shardlens.phrases import phrase
 from shardlens.storage import Source, hub_client, hub_records, retries
 from shardlens.storage.hashing import hashing
+from shardlens.storage.memory import remembering
 from shardlens.transforms.recipes import hub_card
 from shardlens.transforms.recipes.hub_dataset import HubDataset, Rows, place
 
@@ -47,7 +47,7 @@ def _hub(failure: str, fix: str, fix_if_silent: str = "") -> Iterator[Any]:
         raise _Failed(f"{failure} ({f'HTTP {status}' if status else type(error).__name__}).", fix) from None
 
 
-@lru_cache(maxsize=4096)  # the files are compared before the work and after it
+@remembering(4096)  # the files are compared before the work and after it
 def _has_hash(file: Source, expected: str) -> bool:
     with hashing({file: hub_records.algorithms(expected, file.size)}, 1) as running:
         return expected in running.digests()[file].values()
