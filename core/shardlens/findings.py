@@ -82,3 +82,17 @@ def by_severity(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     return tuple(
         sorted(findings, key=lambda found: (list(_CODES).index(found.severity), list(SEVERITIES).index(found.code)))
     )
+
+
+def plan_of(findings: Iterable[Finding]) -> tuple[Action, ...]:
+    """The commands that mend all the errors, in order: one repair for all that it mends, then the others.
+
+    There are none if any error needs something else, such as a new download.
+    """
+    offers = [found.action for found in findings if found.severity == "error"]
+    writing = [offer for offer in offers if offer and offer.output]
+    if len(writing) < len(offers):
+        return ()
+    repairs = [offer for offer in writing if offer.command == "repair"]
+    options = {name: value for repair in repairs for name, value in repair.options.items()}
+    return (*(replace(repair, options=options) for repair in repairs[:1]), *(it for it in writing if it not in repairs))

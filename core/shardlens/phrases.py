@@ -47,6 +47,10 @@ class Action:
     path: str = ""
     options: Mapping[str, str | bool] = field(default_factory=dict)
 
+    @property
+    def output(self) -> str:
+        return str(self.options.get("output", ""))
+
     def __str__(self) -> str:
         words = [*self.command.split(), *filter(None, [as_argument(self.path)])]
         for name, value in self.options.items():

@@ -1,4 +1,4 @@
-"""Once all the findings are known: no repair is offered that would be refused, or without saying what it costs."""
+"""Once all the findings are known: nothing is offered that would be refused, or without saying what it costs."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,7 +8,7 @@ from shardlens import wording
 from shardlens.checks import rebuilding
 from shardlens.checks.case import Case, merged
 from shardlens.checks.losses import LEAST_KEPT, kept_at_most, readable_tokens
-from shardlens.findings import Finding
+from shardlens.findings import Finding, plan_of
 from shardlens.phrases import Action, without_ending
 
 _REFUTED = {"tokenizer-mismatch": "tokenizer", "end-mark-mismatch": "eos", "dtype-mismatch": "source_dtype"}
@@ -27,11 +27,14 @@ def _without_refuted_options(case: Case) -> Case:
     """A suggested repair repeats what the user stated, but not what the check has shown to be mistaken."""
     refuted = {option for code, option in _REFUTED.items() if case.has(code)}
     checks = (found.action for found in case.errors if found.action and found.action.command == "check")
-    sizes = {name: value for action in checks for name, value in action.options.items() if name == "vocab_size"}
+    corrections = {name: value for action in checks for name, value in action.options.items() if name == "vocab_size"}
+
+    if "tokenizer" in refuted and not case.settings.stated and case.profile:  # or the metadata would have its way
+        corrections["tokenizer"] = case.profile.name
 
     def corrected(found: Finding, offer: Action) -> Finding:
         kept = {name: value for name, value in offer.options.items() if name not in refuted}
-        action = replace(offer, options={**kept, **sizes})
+        action = replace(offer, options={**kept, **corrections})
         return found.with_fix(found.advice, action)
 
     return _with_offers(case, corrected)
@@ -79,7 +82,22 @@ def _with_index_needs_stated(case: Case) -> Case:
     return _with_offers(case, restated)
 
 
+def _with_steps_in_order(case: Case) -> Case:
+    """Only a sound shard can be retokenized, so that comes after the repair, and works on its output."""
+
+    def restated(found: Finding) -> Finding:
+        others = [other for other in case.errors if other is not found]
+        if found.action is None or found.action.command != "retokenize" or not others:
+            return found
+        keep = f"Train with {found.evidence['tokenizer']}, or convert"
+        if not (first := plan_of(others)):
+            return found.with_fix(f"{keep} the shard once its other faults are mended.")
+        return found.with_fix(f"{keep} what the repair saves:", replace(found.action, path=first[-1].output))
+
+    return replace(case, findings=tuple(map(restated, case.findings)))
+
+
 def revised(case: Case) -> Case:
-    if not any(found.action and found.action.command == "repair" for found in case.findings):
-        return case
-    return _with_index_needs_stated(_with_costs_stated(_without_refuted_options(case)))
+    if any(found.action and found.action.command == "repair" for found in case.findings):
+        case = _with_index_needs_stated(_with_costs_stated(_without_refuted_options(case)))
+    return _with_steps_in_order(case)
