@@ -19,6 +19,7 @@ from shardlens.shards.sample import WINDOW, Edges, Sample
 from shardlens.shards.shard import Shard
 from shardlens.storage.manifest import Manifest
 from shardlens.tokenizers.identification.profiles import Profile
+from shardlens.tokenizers.identification.ranking import Ranking
 
 _MOST_RANGES, _MOST_COSTLY_RANGES = 1000, 20  # of a finding; each takes reads of the index, which may be remote
 
@@ -58,6 +59,7 @@ class Case:
     stated: Profile | None = None  # by the user, or else by the shard's metadata
     profile: Profile | None = None  # the tokenizer that the ids are taken to be from
     identified: str | None = None
+    ranking: Ranking | None = None  # of all the candidates
     conventions: Conventions = field(default_factory=Conventions)
     frame: Frame = field(default_factory=Frame)
     facts: Facts = field(default_factory=Facts)

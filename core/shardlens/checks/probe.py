@@ -74,7 +74,8 @@ def _with_conventions(case: Case) -> Case:
     return replace(case, profile=profile, conventions=found)
 
 
-def probe(case: Case) -> Case:
+def as_written(case: Case) -> Case:
+    """With the shard read as it was written, whatever it declares, and with the tokenizer that wrote it."""
     case = text_mode.undo(_with_stated_tokenizer(case))
     if not case.extent:
         return case
@@ -82,7 +83,13 @@ def probe(case: Case) -> Case:
     for step in (reading.settle_width, restarts.undo, offsets.realign, reading.settle_byte_order):
         corrected = step(case)
         case = corrected if corrected.shard is case.shard else _resampled(corrected)
-    case = stated_marks.tested(_with_conventions(tokenizer_fit.settle_tokenizer(case)))
+    return tokenizer_fit.settle_tokenizer(case)
+
+
+def probe(case: Case) -> Case:
+    if not (case := as_written(case)).extent:
+        return case
+    case = stated_marks.tested(_with_conventions(case))
     case = stated_marks.with_base_model_noted(case)
     if case.conventions.are_labels:
         message = "This is a label shard: -100 marks the tokens that are left out of the loss."

@@ -104,7 +104,7 @@ def settle_tokenizer(case: Case) -> Case:
     if best and stated and same_text(stated, best.profile) and stated.family is None:
         best = replace(best, profile=stated)
     found = best.profile if best else None
-    case = replace(case, profile=stated or found, identified=found.label if found else None)
+    case = replace(case, profile=stated or found, identified=found.label if found else None, ranking=ranked)
     if wrapped := _wrapped_tokenizer(case, best, ids):
         case = _with_wrapped(case, wrapped)
         if stated and not same_text(stated, wrapped) and _contradicts(stated, best, ids):

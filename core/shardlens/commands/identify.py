@@ -1,16 +1,21 @@
 """`identify`."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
 
 from shardlens import arguments, tokenizers, wording
-from shardlens.arguments import PathLike, Paths, as_list, as_name
-from shardlens.commands.registry import command, public
-from shardlens.commands.sources import OneShard, open_single
+from shardlens.arguments import PathLike, Paths, as_dtype, as_list, as_name
+from shardlens.checks.case import Settings
+from shardlens.checks.misreadings import probed
+from shardlens.commands.registry import command, one_command, public
+from shardlens.commands.sources import OneShard, first_shard, glanced_at, open_single
 from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.decoding import marked_text
+from shardlens.dataset.members import Member
 from shardlens.errors import ShardlensError
 from shardlens.options import Option
 from shardlens.phrases import phrase
@@ -25,10 +30,14 @@ from shardlens.tokenizers.identification.ranking import Ranking
 
 LONGEST_PASTE = 1_000_000  # characters; a few thousand are enough to tell
 FEWEST_PAIRS = 60  # of neighbouring ids; with fewer, a low score says nothing
-_SAMPLED_WINDOWS = 1024  # enough to meet the ids that were added to a vocabulary
 _MOST_STRAYS = 2  # so few ids beyond the vocabulary are damage, not added tokens
 
-Candidates = Annotated[Paths, arguments.TOKENIZER, Option("Also try this tokenizer.", "--candidate -t --tokenizer")]
+Candidates = Annotated[
+    Paths,
+    arguments.TOKENIZER,
+    Option("Also try this tokenizer.", "--candidate -t --tokenizer"),
+    Option(label="Your own candidates", url="candidate", placeholder="A folder, a file or a Hub id"),
+]
 Samples = Annotated[int, Option("So many of the best candidates get a decoding too.", flags=None)]
 DECODED_WITH = replace(arguments.TOKENIZER, help="The tokenizer that printed the text.", flags="--decoded-with")
 
@@ -50,6 +59,7 @@ class Identification:
     same_ids: tuple[str, ...] = ()
     extra_ids: int = 0
     notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()  # the notes on faults that had to be seen through
 
     @property
     def headline(self) -> str:
@@ -104,15 +114,28 @@ def identify(
 ) -> Identification:
     """Name the tokenizer that wrote some ids."""
     shard, given = open_single(path, dtype).shards[0], _candidates(candidates)
-    windows = ranking.usable(sample.take(shard, _SAMPLED_WINDOWS), shard.width)
+    case, faults = probed(shard, Settings(dtype_given=dtype is not None, allows_half=True), given)
+    windows = ranking.usable(case.sample, case.shard.width)
+    ranked = case.ranking or ranking.identify(windows, given, False)
+    if ranked.best and case.identified not in (None, ranked.best.profile.label) and case.has("ids-wrapped"):
+        wrapped = replace(ranked.best, profile=profile_of(TokenizerSpec(case.identified or "")), wrapped=True)
+        ranked = Ranking(wrapped, ranked.scores, (), ())
     shown = windows.ids[: sample.WINDOW] if len(windows.starts) else np.zeros(0, np.int64)
-    return _result(ranking.identify(windows, given, shard.width == 2), windows.ids, shown, given, samples)
+    found = _result(ranked, windows.ids, shown, given, samples)
+    warnings = tuple(f"{fault.message} " + shard.see_why for fault in faults if fault.code != "ids-wrapped")
+    return replace(found, notes=(*warnings, *found.notes), warnings=warnings)
 
 
-def likely_tokenizer(path: str) -> str | None:
-    """For a form's default: the name in the first shard's manifest, or the identified one."""
-    profile = open_single(Dataset([path]).entries[0].path).members[0].profile
-    return profile.name if profile else None
+@one_command()
+def likely_tokenizer(paths: Sequence[str], stated: str = "", dtype: str | None = None) -> str | None:
+    """For a form's default: that of the first shard, as the user or its manifest says, unless the ids refute it."""
+    if (shard := first_shard(Dataset(paths, _dtype=as_dtype(dtype), _whole_index=False))) is None:
+        return None
+    for name in dict.fromkeys([stated, ""]):
+        with suppress(ShardlensError):
+            profile = glanced_at(Member(shard, TokenizerSpec(name)), dtype)[0].profile
+            return profile.name if profile else None
+    return None
 
 
 @public

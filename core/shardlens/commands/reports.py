@@ -5,8 +5,9 @@ import html
 import io
 import json
 import os
+import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from shardlens.storage import file_name, files
 from shardlens.wording import count, visible
 
 _MOST_NAMED, _MOST_OMISSIONS = 3, 6  # so that a summary of many shards stays a few lines
+_GRAVITY = ("broken", "unreadable", "warning", "ok")
 _STYLE = """:root{color-scheme:light dark}
 body{font:15px/1.5 system-ui,sans-serif;max-width:60rem;margin:2rem auto;padding:0 1rem}
 h2,p,pre,li{overflow-wrap:anywhere}pre{white-space:pre-wrap;background:#8882;padding:.6rem}
@@ -56,7 +58,7 @@ def omissions(shards: Sequence[ShardReport]) -> list[str]:
     """What was not checked, once for all the shards that it holds for."""
     lines = Counter(line for shard in shards for line in shard.not_checked if facts(shard) or len(shards) == 1)
     shown = lines.most_common(_MOST_OMISSIONS if len(shards) > 1 else None)
-    more = [f"{len(lines) - len(shown):,} more, which --json lists"] if len(shown) < len(lines) else []
+    more = [f"{len(lines) - len(shown):,} more, which the JSON lists"] if len(shown) < len(lines) else []
     return [line if number == len(shards) else f"{line} ({count(number, 'shard')})" for line, number in shown] + more
 
 
@@ -76,21 +78,57 @@ def _text(value: object) -> str:
     return html.escape(visible(str(value)))
 
 
-def report_html(report: CheckReport) -> str:
-    body = [f"<h1>shardlens check: {report.verdict}</h1><p>shardlens {metadata.version('shardlens')}</p>"]
-    for shard in report.shards:
-        listed = " · ".join(f"{name}: {_text(value)}" for name, value in facts(shard).items())
-        body.append(
-            f"<h2>{_text(shard.path)}: {shard.verdict}</h2><p>{_text(shard.error) if shard.error else listed}</p>"
+def worst_first(shards: Iterable[ShardReport]) -> list[ShardReport]:
+    return sorted(shards, key=lambda shard: _GRAVITY.index(shard.verdict))
+
+
+def fault_codes(shard: ShardReport) -> str:
+    return ", ".join(found.code for found in shard.findings if found.severity != "note")
+
+
+def tally(report: CheckReport) -> str:
+    """How many shards got each verdict."""
+    words = "{broken:,} broken, {warning:,} with warnings, {ok:,} healthy"
+    words += ", {unreadable:,} with no verdict" if report.totals["unreadable"] else ""
+    return f"{count(len(report.shards), 'shard')}: {words.format(**report.totals)}"
+
+
+def _facts_line(shard: ShardReport) -> str:
+    return shard.error or " · ".join(f"{name}: {value}" for name, value in facts(shard).items())
+
+
+def _shard_html(shard: ShardReport) -> Iterator[str]:
+    yield f"<h2>{_text(shard.path)}: {shard.verdict}</h2><p>{_text(_facts_line(shard))}</p>"
+    for found in shard.findings:
+        fix = f"<pre>{_text(found.fix)}</pre>" if found.fix else ""
+        yield (
+            f'<section class="{found.severity}"><h3>{found.severity}: {found.code}</h3>'
+            f"<p>{_text(found.message)}</p>{fix}</section>"
         )
-        for found in shard.findings:
-            fix = f"<pre>{_text(found.fix)}</pre>" if found.fix else ""
-            body.append(
-                f'<section class="{found.severity}"><h3>{found.severity}: {found.code}</h3>'
-                f"<p>{_text(found.message)}</p>{fix}</section>"
-            )
-        body.append(_list("Published hashes", (line for _, line in verification([shard])), unfolded=True))
-        body.append(_list("Not checked", shard.not_checked, unfolded=True))
+    yield _list("Published hashes", (line for _, line in verification([shard])), unfolded=True)
+    yield _list("Not checked", shard.not_checked, unfolded=True)
+
+
+def _shards_html(report: CheckReport) -> Iterator[str]:
+    """Of several, those with faults come first, and the healthy ones are folded away."""
+    if len(report.shards) == 1:
+        yield from _shard_html(report.shards[0])
+        return
+    faulty = [shard for shard in worst_first(report.shards) if shard.verdict != "ok"]
+    healthy = [shard for shard in report.shards if shard.verdict == "ok"]
+    yield f"<p>{tally(report)}.</p>"
+    yield _list("Faults", (f"{it.path}: {fault_codes(it) or 'no verdict'}" for it in faulty), unfolded=True)
+    yield from (part for shard in faulty for part in _shard_html(shard))
+    if healthy:
+        inner = "".join(part for shard in healthy for part in _shard_html(shard))
+        yield f"<details><summary>{count(len(healthy), 'healthy shard')}</summary>{inner}</details>"
+
+
+def report_html(report: CheckReport, checked: float | None = None) -> str:
+    """`checked` is the time of the check, if that is not now."""
+    when = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(checked))
+    body = [f"<h1>shardlens check: {report.verdict}</h1><p>shardlens {metadata.version('shardlens')}, {when}</p>"]
+    body += _shards_html(report)
     skipped = (f"{item.path}: {item.reason}" for item in report.skipped)
     body.append(_list(skipped_summary(report), skipped, any(item.may_hold_ids for item in report.skipped)))
     body.append(f"<details><summary>JSON</summary><pre>{_text(json.dumps(to_json(report), indent=1))}</pre></details>")

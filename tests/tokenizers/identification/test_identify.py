@@ -64,3 +64,16 @@ def test_garbage_of_other_pairs_is_recovered(real, printer):
 
 def test_the_fingerprints_stay_under_ten_megabytes():
     assert 0 < sum(file.stat().st_size for file in fingerprint.DATA.iterdir()) < 10_000_000
+
+
+@pytest.mark.parametrize("name", ["gpt2", "neox", "t5"])
+@pytest.mark.parametrize(
+    ("declared", "stored"), [("uint16", "<i4"), ("int32", "<u2"), ("uint16", ">u2"), ("int32", ">i4")]
+)
+def test_ids_of_another_width_or_byte_order_get_the_answer_of_a_check(name, declared, stored):
+    write_pair("a", rows := texts.documents(name)[:80], declared)
+    np.array(joined(rows), stored).tofile("a.bin")
+    found = shardlens.identify("a")
+    assert found.tokenizer == shardlens.check("a").shards[0].tokenizer == name
+    assert "misread" in found.warnings[0]
+    assert texts.prose()[0].split()[1] in found.text
