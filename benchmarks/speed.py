@@ -205,16 +205,14 @@ class Bench:
     def app(self) -> Iterator[Row]:
         """Not processes: the calls behind the pages, in a server that has read the index."""
         import shardlens
-        from shardlens.commands import stats
+        from shardlens.commands.lengths import length_distributions
 
         views: dict[str, Callable[[str, int], object]] = {
             "first verdict": lambda path, turn: shardlens.check(path, quick=True),
             "next sequence": lambda path, turn: shardlens.show(
                 path, ["opt", "llama2"], seq=turn * 40, with_tokens=True
             ),
-            "length plot": lambda path, turn: [
-                stats.length_distributions(path, of) for of in ("sequences", "documents")
-            ],
+            "length plot": lambda path, turn: [length_distributions(path, of) for of in ("sequences", "documents")],
         }
         paths = [self.large("20GB", 20_480_000_000, packed=True), self.large("1MB", 1e6, packed=True)]
         for name, view in views.items():

@@ -1,6 +1,7 @@
 """How often each id occurs in a shard."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -55,11 +56,15 @@ class Frequencies:
     def unused(self, size: int) -> Array:
         return np.setdiff1d(np.arange(size), np.flatnonzero(self.counts))
 
-    def bytes_per_token(self) -> float | None:
+    def bytes_per_token(self, pads: Mapping[int, int]) -> float | None:
+        """`pads` counts the uses of ids as padding, which may be text elsewhere."""
         if self.tokenizer is None:
             return None
         known = min(len(self.counts), self.tokenizer.size)
-        counts = self.counts[:known] * ~self.tokenizer.is_special[:known]
+        counts = self.counts[:known].copy()
+        for pad, number in pads.items():
+            counts[pad : pad + 1] -= number
+        counts *= ~self.tokenizer.is_special[:known]
         return round(float(counts @ self.tokenizer.piece_lengths[:known] / counts.sum()), 3) if counts.any() else None
 
     def rank_curve(self, points: int = 400) -> tuple[Array, Array]:
@@ -67,6 +72,9 @@ class Frequencies:
         order = self.by_rank
         ranks = np.unique(np.geomspace(1, max(len(order), 1), points).round().astype(int))[: len(order)]
         return ranks, order[ranks - 1]
+
+
+NOTHING = Frequencies(np.zeros(0, np.int64), None, None)
 
 
 def _added(first: Array, second: Array) -> Array:
@@ -86,15 +94,21 @@ def _count_part(shard: Shard, sentinel: int | None, span: Span) -> Frequencies:
     return Frequencies(counts, low, high)
 
 
-def _merged(total: Frequencies, part: Frequencies) -> Frequencies:
+def merged(total: Frequencies, part: Frequencies) -> Frequencies:
     extremes = [token for token in (total.min_id, total.max_id, part.min_id, part.max_id) if token is not None]
-    return Frequencies(_added(total.counts, part.counts), min(extremes), max(extremes), total.tokenizer)
+    low, high = min(extremes, default=None), max(extremes, default=None)
+    return Frequencies(_added(total.counts, part.counts), low, high, total.tokenizer or part.tokenizer)
 
 
 def count(member: Member, tokenizer: Tokenizer | None, pool: Pool, progress: Progress) -> Frequencies:
-    shard, empty = member.shard, Frequencies(np.zeros(0, np.int64), None, None, tokenizer)
-    counting = Pass(partial(_count_part, shard, member.conventions.sentinel), _merged, empty)
-    return counting.run(spans(shard.readable_tokens, _PART_TOKENS), shard.readable_tokens, pool, progress)
+    shard, empty = member.shard, replace(NOTHING, tokenizer=tokenizer)
+    counting = Pass(partial(_count_part, shard, member.conventions.sentinel), merged, empty)
+    present = (
+        Span(first + start, first + stop)
+        for first, last in shard.present_spans
+        for start, stop in spans(last - first, _PART_TOKENS)
+    )
+    return counting.run(present, shard.readable_tokens, pool, progress)
 
 
 def shifts(first: Frequencies, second: Frequencies, top: int) -> tuple[TokenShift, ...]:

@@ -1,27 +1,23 @@
-"""How long a shard's sequences and documents are, in memory that doesn't grow with their number."""
+"""Distributions of lengths, in memory that doesn't grow with their number, and what training makes of them."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import lru_cache, partial, reduce
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shardlens.dataset.members import Member
-from shardlens.dataset.passes import Pass, Pool, Progress, Span, no_progress, spans
-from shardlens.dataset.streams import Stream
 from shardlens.shards.boundaries import CHUNK, Boundaries
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Shard
+from shardlens.storage.memory import remembering
 
 PERCENTILES = (1, 5, 25, 50, 75, 95, 99)
 _EXTREMES = 5
-_SAMPLED_PARTS, _SAMPLED_TOKENS = 8, 1 << 17  # about a thousand documents
-_PART_TOKENS = 1 << 22
 
 
 @dataclass(frozen=True)
 class Place:
     length: int
+    path: str
     sequence: int
     offset: int
 
@@ -38,6 +34,10 @@ class Distribution:
     def count(self) -> int:
         return int(self.counts.sum())
 
+    @property
+    def tokens(self) -> int:
+        return int(self.values @ self.counts)
+
     def percentile(self, percent: float) -> int | float:
         """As `numpy.percentile` gives it."""
         rank = percent / 100 * (self.count - 1)
@@ -48,7 +48,7 @@ class Distribution:
     def summary(self) -> dict[str, int | float | None]:
         if not self.count:
             return dict.fromkeys(("min", "median", "max", "mean"))
-        mean = round(float(self.values @ self.counts) / self.count, 2)
+        mean = round(self.tokens / self.count, 2)
         others = {f"p{percent}": self.percentile(percent) for percent in PERCENTILES if percent != 50}
         return {
             "min": int(self.values[0]),
@@ -77,80 +77,73 @@ def bin_edges(distributions: Iterable[Distribution], logarithmic: bool, bins: in
     return np.arange(low, high + step, step)
 
 
-class _Tally:
-    def __init__(self) -> None:
+def _summed(values: Iterable[Array], counts: Iterable[Array]) -> tuple[Array, Array]:
+    distinct, which = np.unique(np.concatenate(list(values)), return_inverse=True)
+    return distinct, np.bincount(which, np.concatenate(list(counts))).astype(np.int64)
+
+
+def together(parts: Sequence[Distribution]) -> Distribution:
+    shortest = sorted((place for part in parts for place in part.shortest), key=lambda place: place.length)
+    longest = sorted((place for part in parts for place in part.longest), key=lambda place: -place.length)
+    values, counts = _summed((part.values for part in parts), (part.counts for part in parts))
+    sampled = any(part.sampled for part in parts)
+    return Distribution(values, counts, tuple(shortest[:_EXTREMES]), tuple(longest[:_EXTREMES]), sampled)
+
+
+class Tally:
+    """Of one shard. What is not all there is left out."""
+
+    def __init__(self, shard: Shard) -> None:
+        self.shard = shard
         self.values = self.counts = np.zeros(0, np.int64)
         self.extremes = np.zeros((0, 2), np.int64)  # rows of length and start
-        self.end = 0
 
-    def add(self, offsets: Array) -> "_Tally":
-        """The token offsets of some neighbours: one more than there are lengths."""
-        lengths = np.diff(offsets)
+    def add(self, starts: Array, stops: Array, lengths: Array) -> None:
+        """Where some lie in the file, and how long they are without what is no part of them."""
+        if not (present := self.shard.are_present(starts, stops)).all():
+            starts, lengths = starts[present], lengths[present]
         distinct, number = np.unique(lengths, return_counts=True)
-        self.values, which = np.unique(np.append(self.values, distinct), return_inverse=True)
-        self.counts = np.bincount(which, np.append(self.counts, number)).astype(np.int64)
+        self.values, self.counts = _summed((self.values, distinct), (self.counts, number))
         chosen = np.arange(len(lengths))
         if len(lengths) > 2 * _EXTREMES:
             low, high = distinct[np.searchsorted(np.cumsum(number), [_EXTREMES, len(lengths) - _EXTREMES + 1])]
             masks = (lengths < low, lengths == low, lengths == high, lengths > high)
             chosen = np.unique(np.concatenate([np.flatnonzero(mask)[:_EXTREMES] for mask in masks]))
-        self.extremes = np.concatenate([self.extremes, np.column_stack([lengths[chosen], offsets[chosen]])])
-        return self
+        self.extremes = np.concatenate([self.extremes, np.column_stack([lengths[chosen], starts[chosen]])])
 
-    def extend(self, ends: Array) -> "_Tally":
-        """The ends of those that follow on from the last."""
-        offsets = np.append(self.end, ends)
-        self.end = offsets[-1]
-        return self.add(offsets)
+    def add_neighbours(self, offsets: Array) -> None:
+        self.add(offsets[:-1], offsets[1:], np.diff(offsets))
 
-    def _places(self, index: Boundaries, order: Array) -> Iterator[Place]:
+    def _places(self, order: Array) -> Iterator[Place]:
+        index = self.shard.boundaries
         for length, start in self.extremes[np.argsort(order, kind="stable")[:_EXTREMES]].tolist():
             sequence = min(index.ended_by(start), index.count - 1)
             if length == 0 and sequence and index.offset(sequence - 1) == start:
                 sequence -= 1
-            yield Place(length, sequence, start - index.offset(sequence))
+            yield Place(length, self.shard.path, sequence, start - index.offset(sequence))
 
-    def distribution(self, shard: Shard, sampled: bool = False) -> Distribution:
-        lengths = self.extremes[:, 0]
-        shortest, longest = (tuple(self._places(shard.boundaries, order)) for order in (lengths, -lengths))
+    def distribution(self, sampled: bool = False) -> Distribution:
+        shortest, longest = (tuple(self._places(sign * self.extremes[:, 0])) for sign in (1, -1))
         return Distribution(self.values, self.counts, shortest, longest, sampled)
 
 
-def _of_index(shard: Shard, index: Boundaries) -> Distribution:
-    return reduce(_Tally.add, (offsets for _, offsets in index.chunks()), _Tally()).distribution(shard)
+def of_index(shard: Shard, index: Boundaries) -> Distribution:
+    tally = Tally(shard)
+    for _, offsets in index.chunks(index.ended_by(shard.stored_tokens)):
+        tally.add_neighbours(offsets)
+    return tally.distribution()
 
 
-@lru_cache(maxsize=32)
+@remembering(32)
 def of_sequences(shard: Shard) -> Distribution:
-    """As the index declares them."""
-    index, row = shard.boundaries, shard.row_length
-    if row and index.count > CHUNK:  # equal rows need no second reading
-        ends = _Tally().add(index.offsets(0, _EXTREMES)).add(index.offsets(index.count - 1, index.count))
-        ends.counts += (ends.values == row) * (index.count - ends.counts.sum())
-        return ends.distribution(shard)
-    return _of_index(shard, index)
-
-
-def _stored_cuts(stream: Stream, span: Span) -> Array:
-    return stream.stored(stream.cuts(*span))
-
-
-def of_documents(member: Member, sampled: bool, pool: Pool, progress: Progress = no_progress) -> Distribution:
-    """From the index or, in packed rows and bare files, between the marks. Only those can be sampled."""
-    shard, conventions = member.shard, member.conventions
-    if not conventions.packed or conventions.separator is None:
-        grouped = shard.documents not in (None, shard.boundaries.count)
-        return _of_index(shard, shard.document_boundaries) if grouped else of_sequences(shard)
-    stream = Stream((shard,), conventions)
-    cuts, reads = partial(_stored_cuts, stream), min(_SAMPLED_PARTS, shard.data.seeks or _SAMPLED_PARTS)
-    if sampled and stream.length > reads * _SAMPLED_TOKENS:
-        starts = np.linspace(0, stream.length - _SAMPLED_TOKENS, reads).astype(np.int64).tolist()
-        parts = [Span(start, start + _SAMPLED_TOKENS) for start in starts]
-        return Pass(cuts, _Tally.add, _Tally()).run(parts, stream.length, pool).distribution(shard, sampled=True)
-    tally = Pass(cuts, _Tally.extend, _Tally()).run(
-        spans(stream.length - 1, _PART_TOKENS), stream.length, pool, progress
-    )
-    return tally.extend(np.array([shard.readable_tokens - conventions.fill_of(shard)])).distribution(shard)
+    index, row, count = shard.boundaries, shard.row_length, shard.readable_sequences
+    if not row or count <= CHUNK or shard.gaps:
+        return of_index(shard, index)
+    tally = Tally(shard)  # equal rows need no second reading
+    for first, stop in ((0, _EXTREMES), (count - 1, count)):
+        tally.add_neighbours(index.offsets(first, stop))
+    tally.counts += (tally.values == row) * (count - tally.counts.sum())
+    return tally.distribution()
 
 
 @dataclass(frozen=True)
@@ -160,22 +153,21 @@ class Training:
     seq_len: int
     batch_size: int
     steps_packed: int  # an epoch, with the documents joined end to end
-    steps_padded: int  # with one document in each row
-    padding_share: float  # of those rows' slots
-    truncated_share: float  # of the tokens
-    truncated_documents: int
+    # The rest are None where the documents could not be told apart.
+    steps_padded: int | None = None  # with one document in each row
+    padding_share: float | None = None  # of those rows' slots
+    truncated_share: float | None = None  # of the tokens
+    truncated_documents: int | None = None
 
 
-def training(documents: Distribution, seq_len: int, batch_size: int) -> Training:
-    tokens, kept = (
-        int(documents.values @ documents.counts),
-        int(np.minimum(documents.values, seq_len) @ documents.counts),
-    )
-    slots = documents.count * seq_len
-    return Training(
-        seq_len=seq_len,
-        batch_size=batch_size,
-        steps_packed=tokens // (seq_len * batch_size),
+def training(documents: Distribution | None, tokens: int, seq_len: int, batch_size: int) -> Training:
+    """`tokens` are those of the documents, without padding."""
+    packed = Training(seq_len, batch_size, tokens // (seq_len * batch_size))
+    if documents is None:
+        return packed
+    kept, slots = int(np.minimum(documents.values, seq_len) @ documents.counts), documents.count * seq_len
+    return replace(
+        packed,
         steps_padded=documents.count // batch_size,
         padding_share=round(1 - kept / slots, 4) if slots else 0.0,
         truncated_share=round(1 - kept / tokens, 4) if tokens else 0.0,

@@ -10,9 +10,11 @@ _COUNTS = ("sequences", "documents", "tokens", "min_id", "max_id", "distinct_ids
 _LENGTHS = ("min", "p5", "median", "mean", "p95", "max")
 
 
-def _print_shard(shard: ShardStats) -> None:
-    say((wording.one_line(shard.path), "bold"), wrap=False)
+def _print_shard(title: str, shard: ShardStats) -> None:
+    say((wording.one_line(title), "bold"), wrap=False)
     counts = {name.replace("_", " "): getattr(shard, name) for name in _COUNTS}
+    counts["readable tokens"] = None if shard.readable_tokens == shard.tokens else shard.readable_tokens
+    counts["padding"] = shard.padding_tokens or None
     say(", ".join(f"{name} {count:,}" for name, count in counts.items() if count is not None))
     say()
     lengths = {"sequences": shard.lengths, "documents": shard.document_lengths}
@@ -24,11 +26,13 @@ def _print_shard(shard: ShardStats) -> None:
             terminal.table([title, "id", "count", "share"], rows)
     if plan := shard.training:
         say()
-        say(
-            f"At {plan.seq_len:,} tokens by {plan.batch_size:,}: {plan.steps_packed:,} steps an epoch if packed. "
-            f"With a document in each row: {plan.steps_padded:,} steps, {plan.padding_share:.1%} padding, "
-            f"and {plan.truncated_share:.1%} of the tokens cut off."
-        )
+        steps = f"At {plan.seq_len:,} tokens by {plan.batch_size:,}: {plan.steps_packed:,} steps an epoch if packed."
+        if plan.steps_padded is not None:
+            steps += (
+                f" With a document in each row: {plan.steps_padded:,} steps, {plan.padding_share:.1%} padding, "
+                f"and {plan.truncated_share:.1%} of the tokens cut off."
+            )
+        say(steps)
     say()
 
 
@@ -39,7 +43,9 @@ def stats(call: Call[Stats], top: int = 10, json: Json = False) -> None:
         terminal.print_json(found)
         return
     for shard in found.shards:
-        _print_shard(shard)
+        _print_shard(shard.path, shard)
+    if len(found.shards) > 1:
+        _print_shard(f"All {len(found.shards):,} shards", found.total)
     if found.differences:
         rows = ([d.text and f'"{d.text}"', str(d.id), d.per_million_a, d.per_million_b] for d in found.differences)
         terminal.table(["differs most", "id", "per million, first", "second"], rows)

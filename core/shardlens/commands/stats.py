@@ -1,39 +1,37 @@
-"""`stats`, and the length distributions."""
+"""`stats`."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
 
 from shardlens import arguments
-from shardlens.analysis import frequencies, lengths
+from shardlens.analysis import documents, frequencies, lengths
+from shardlens.analysis.documents import Documents
 from shardlens.analysis.frequencies import Frequencies, TokenCount, TokenShift
-from shardlens.analysis.lengths import Distribution, Training, bin_edges, training
-from shardlens.arguments import Paths
+from shardlens.analysis.lengths import Training
+from shardlens.commands.lengths import measured_documents
 from shardlens.commands.registry import command
 from shardlens.commands.serialization import unlisted
-from shardlens.commands.sources import open_all, tokenizer_if_any, with_progress
+from shardlens.commands.sources import open_all, tokenizer_if_any, warnings_on, with_progress
 from shardlens.dataset import passes
 from shardlens.dataset.members import Member
-from shardlens.dataset.passes import Pool, Progress, no_progress
-from shardlens.errors import system_errors
+from shardlens.dataset.passes import no_progress
 from shardlens.options import Option
 from shardlens.transforms.plan import require_positive
 
-__all__ = [
-    "Distribution",
-    "ShardStats",
-    "Stats",
-    "TokenCount",
-    "bin_edges",
-    "length_distributions",
-    "stats",
-    "training",
-]
+__all__ = ["Frequencies", "ShardStats", "Stats", "TokenCount", "stats"]
+
+_MOST_DETAILED = 4  # shards that keep a count for every id, for a chart; of a thousand, that would take gigabytes
+_NO_LENGTHS = dict.fromkeys(("min", "median", "max", "mean"))
 
 
 @dataclass(frozen=True)
 class ShardStats:
+    """The first three counts are as declared. All else is of what can be read."""
+
     path: str
     sequences: int | None
     documents: int | None  # as recorded; `document_lengths` goes by the end marks where this is None
@@ -50,8 +48,20 @@ class ShardStats:
     least_frequent: tuple[TokenCount, ...]
     special_tokens: tuple[TokenCount, ...]
     training: Training | None
-    frequencies: Frequencies = unlisted()
-    document_distribution: Distribution = unlisted()
+    readable_tokens: int
+    padding_tokens: int
+    vocabulary_size: int | None
+    document_basis: str  # how the documents were told apart, or why they have no lengths
+    frequencies: Frequencies | None = unlisted()
+    measured: Documents = unlisted()
+
+    def trained_at(self, seq_len: int, batch_size: int) -> Training:
+        return lengths.training(self.measured.lengths, self.measured.tokens, seq_len, batch_size)
+
+    def never_used(self) -> list[TokenCount]:
+        found = self.frequencies
+        ids = found.unused(self.vocabulary_size or 0).tolist() if found else []
+        return [TokenCount(token, found.text(token), 0, 0.0) for token in ids if found]
 
 
 @dataclass(frozen=True)
@@ -59,34 +69,52 @@ class Stats:
     shards: tuple[ShardStats, ...]
     differences: tuple[TokenShift, ...]  # between two shards of one tokenizer
     notes: tuple[str, ...]
+    total: ShardStats  # of all the shards
+    warnings: tuple[str, ...]  # the notes that put the figures in doubt
 
 
-def _shard_stats(member: Member, top: int, pool: Pool, progress: Progress, notes: list[str]) -> ShardStats:
-    shard, profile = member.shard, member.profile
-    found = frequencies.count(member, tokenizer_if_any(member, notes), pool, progress)
-    documents, order = lengths.of_documents(member, False, pool), found.by_rank
-    roles = vars(profile.roles).values() if profile else ()
-    marks = found.tokenizer.specials if found.tokenizer else roles
+def _sum(counts: Sequence[int | None]) -> int | None:
+    return None if None in counts else sum(filter(None, counts))
+
+
+def _summary(members: Sequence[Member], found: Frequencies, measured: Sequence[Documents], top: int) -> ShardStats:
+    """Of shards of several tokenizers, an id means nothing, so `found` is then empty."""
+    shards, order, whole = [member.shard for member in members], found.by_rank, documents.together(measured)
+    profile = next(filter(None, (member.profile for member in members)), None) if _are_alike(members) else None
+    size = found.tokenizer.size if found.tokenizer else profile.size if profile else None
+    marks = found.tokenizer.specials if found.tokenizer else vars(profile.roles).values() if profile else ()
+    pads = Counter[int]()
+    for member, own in zip(members, measured, strict=True):
+        pads.update({} if member.conventions.pad is None else {member.conventions.pad: own.padding})
     return ShardStats(
-        path=shard.path,
-        sequences=shard.declared_sequences,
-        documents=shard.documents,
-        tokens=shard.tokens,
+        path=shards[0].path,
+        sequences=_sum([shard.declared_sequences for shard in shards]),
+        documents=_sum([shard.documents for shard in shards]),
+        tokens=_sum([shard.tokens for shard in shards]),
         min_id=found.min_id,
         max_id=found.max_id,
-        lengths=lengths.of_sequences(shard).summary(),
-        document_lengths=documents.summary(),
+        lengths=lengths.together(list(map(lengths.of_sequences, shards))).summary(),
+        document_lengths=whole.lengths.summary() if whole.lengths else dict(_NO_LENGTHS),
         tokenizer=profile.label if profile else None,
         distinct_ids=len(order),
-        unused_ids=len(found.unused(profile.size)) if profile else None,
-        bytes_per_token=found.bytes_per_token(),
+        unused_ids=len(found.unused(size)) if size else None,
+        bytes_per_token=found.bytes_per_token(pads),
         most_frequent=found.listed(order[:top]),
         least_frequent=found.listed(order[::-1][:top]),
         special_tokens=found.listed(order[np.isin(order, [t for t in marks if t is not None])]),
         training=None,
+        readable_tokens=sum(stop - start for shard in shards for start, stop in shard.present_spans),
+        padding_tokens=whole.padding,
+        vocabulary_size=size,
+        document_basis=whole.basis,
         frequencies=found,
-        document_distribution=documents,
+        measured=whole,
     )
+
+
+def _are_alike(members: Sequence[Member]) -> bool:
+    """One that is too short to be identified speaks against none."""
+    return len({member.profile.label for member in members if member.profile}) <= 1
 
 
 @command("stats", "data/train_0 --seq-len 2048 --batch-size 32", "Counting")
@@ -94,44 +122,36 @@ def stats(
     paths: arguments.Shards,
     tokenizer: arguments.Tokenizer = None,
     *,
-    top: Annotated[int, Option("Tokens in each list.")] = 20,
-    seq_len: Annotated[int | None, Option("Work out an epoch's steps and waste for this length.")] = None,
-    batch_size: Annotated[int, Option("Sequences in a step.")] = 1,
+    top: Annotated[int, Option("Tokens in each list.", label="Tokens in each list", suggested=200, advanced=True)] = 20,
+    seq_len: Annotated[
+        int | None,
+        Option("Work out an epoch's steps and waste for this length."),
+        Option(label="Sequence length", suggested=2048),
+    ] = None,
+    batch_size: Annotated[int, Option("Sequences in a step.", url="batch", suggested=32)] = 1,
     eos: arguments.Eos = None,
     dtype: arguments.Dtype = None,
     workers: arguments.Workers = None,
     progress: arguments.Progress = no_progress,
 ) -> Stats:
-    """Count tokens and measure lengths; with two shards, also how they differ."""
+    """Count tokens and measure lengths, for each shard and in total; with two shards, also how they differ."""
     require_positive(top=top, seq_len=seq_len, batch_size=batch_size)
-    dataset, notes = open_all(paths, tokenizer, dtype, eos), list[str]()
+    dataset, notes, shards = open_all(paths, tokenizer, dtype, eos), list[str](), list[ShardStats]()
+    members, summed = dataset.members, frequencies.NOTHING
     with passes.pool(workers) as pool:
-        shards = [_shard_stats(member, top, pool, own, notes) for member, own in with_progress(dataset, progress)]
+        measured = measured_documents(dataset, dtype, False, pool, passes.stage(progress, 0, 2))
+        for (member, own), found in zip(with_progress(dataset, passes.stage(progress, 1, 2)), measured, strict=True):
+            counted = frequencies.count(member, tokenizer_if_any(member, notes), pool, own)
+            shard, summed = _summary([member], counted, [found], top), frequencies.merged(summed, counted)
+            shards.append(shard if len(members) <= _MOST_DETAILED else replace(shard, frequencies=None))
+    if not _are_alike(members):
+        summed = replace(frequencies.NOTHING, min_id=summed.min_id, max_id=summed.max_id)
+        notes.append("The shards are from different tokenizers, so the total has no figures for single tokens.")
+    total = shards[0] if len(shards) == 1 else replace(_summary(members, summed, measured, top), path=str(dataset))
     if seq_len:
-        shards = [replace(s, training=training(s.document_distribution, seq_len, batch_size)) for s in shards]
-    comparable = len(shards) == 2 and shards[0].tokenizer == shards[1].tokenizer
-    shifts = frequencies.shifts(shards[0].frequencies, shards[1].frequencies, top) if comparable else ()
-    return Stats(tuple(shards), shifts, tuple(dict.fromkeys(notes)))
-
-
-@dataclass(frozen=True)
-class ShardLengths:
-    path: str
-    row_length: int | None
-    distribution: Distribution
-
-
-@system_errors()
-def length_distributions(
-    paths: Paths, of: str, sampled: bool = True, progress: Progress = no_progress
-) -> list[ShardLengths]:
-    """Of "sequences" or "documents". Documents that only end marks delimit are sampled unless told otherwise."""
-    found = []
-    with passes.pool() as pool:
-        for member, own in with_progress(open_all(paths, None, None), progress):
-            shard = member.shard
-            measured = (
-                lengths.of_sequences(shard) if of == "sequences" else lengths.of_documents(member, sampled, pool, own)
-            )
-            found.append(ShardLengths(shard.path, shard.row_length, measured))
-    return found
+        *shards, total = (replace(it, training=it.trained_at(seq_len, batch_size)) for it in (*shards, total))
+    pair = [shard.frequencies for shard in shards if shard.frequencies and shard.tokenizer == shards[0].tokenizer]
+    shifts = frequencies.shifts(pair[0], pair[1], top) if len(pair) == len(shards) == 2 else ()
+    warnings = warnings_on(dataset, dtype)
+    notes += (found.basis for found in measured if found.lengths is None)
+    return Stats(tuple(shards), shifts, tuple(dict.fromkeys([*warnings, *notes])), total, warnings)

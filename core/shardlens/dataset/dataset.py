@@ -136,9 +136,11 @@ class Dataset:
         return [*(item for _, item in self._opened if isinstance(item, Skipped)), *self.found.skipped]
 
     @property
-    def withheld(self) -> str | None:
-        """A note on the indexes and labels of which a server would not say whether they exist."""
-        return skipping.withheld(self._opening[1])
+    def left_out(self) -> list[str]:
+        """Notes on what may be data and is not read, and on indexes and labels that a server kept quiet about."""
+        unread = [item for item in self.skipped if item.may_hold_ids]
+        notes = [f"Left out {len(unread):,} that may hold data, such as {it.path}: {it.reason}." for it in unread[:1]]
+        return [*notes, *filter(None, [skipping.withheld(self._opening[1])])]
 
     @cached_property
     def members(self) -> tuple[Member, ...]:

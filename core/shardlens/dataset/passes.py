@@ -26,6 +26,11 @@ def no_progress(done: int, total: int) -> None:
     pass
 
 
+def stage(progress: Progress, number: int, of: int) -> Progress:
+    """For one of several equal stages of the work, counted from 0."""
+    return lambda done, total: progress(number * total + done, of * total)
+
+
 def usable_cores() -> int:
     """The cores that this process may use, which on a shared machine is not all of them."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -51,6 +56,7 @@ class Pool:
     threads: int = 1  # on this machine
     cluster: Cluster | None = None
     waiting: Waiting = field(default_factory=Waiting)
+    planning: Progress = no_progress  # for the check of each source, which comes before a plan's own work
 
     @property
     def workers(self) -> int:

@@ -60,10 +60,14 @@ class Stream:
         row = shard.row_length or shard.boundaries.offset(1)
         return np.asarray(position + (position // (row - self._lead) + 1) * self._lead)
 
-    def stored(self, position: Array) -> Array:
-        """For a stream of one shard: where its positions lie in the file."""
-        in_file = self._in_file(self.shards[0], position - self._first)
+    def stored(self, position: Array, number: int = 0) -> Array:
+        """Where positions that lie in one of its shards lie in that one's file."""
+        in_file = self._in_file(self.shards[number], position - self._starts[number])
         return np.where(position < self._first, int(self.conventions.row_bos), in_file)
+
+    def shard_at(self, position: Array) -> Array:
+        """The number of the shard that holds each."""
+        return np.asarray(np.searchsorted(self._starts[1:-1], position, side="right"))
 
     def _pieces(self, start: int, stop: int) -> Iterator[tuple[Shard, int, int]]:
         for number in range(max(0, bisect_right(self._starts, start) - 1), len(self.shards)):
@@ -91,10 +95,10 @@ class Stream:
                 found[column.name].append(column.read(low, high))
         return {name: np.concatenate(pieces) for name, pieces in found.items()}
 
-    def without_padding(self, start: int, batch: Batch) -> Batch:
-        """For the documents that were read from a position on."""
+    def padding(self, start: int, stop: int) -> Array:
+        """True for the ids that only fill a row up."""
         conventions, found = self.conventions, [np.zeros(self._first if start == 0 else 0, bool)]
-        for shard, low, high in self._pieces(start, start + len(batch.ids)):
+        for shard, low, high in self._pieces(start, stop):
             found.append(is_padding := np.zeros(high - low, bool))
             if shard.row_length and shard.row_length <= _LONGEST_PADDED_ROW:
                 body, eos = shard.row_length - self._lead, None if conventions.separator_leads else conventions.eos
@@ -102,7 +106,12 @@ class Stream:
                 rows = padding.in_packed_rows(shard, first, stop, conventions.usual_pads, eos)
                 known = rows[:, self._lead :].ravel()[low - first * body : high - first * body]
                 is_padding[: len(known)] = known
-        return batch.keep_tokens(~np.concatenate(found)) if any(map(np.any, found)) else batch
+        return np.concatenate(found)
+
+    def without_padding(self, start: int, batch: Batch) -> Batch:
+        """For the documents that were read from a position on."""
+        is_padding = self.padding(start, start + len(batch.ids))
+        return batch.keep_tokens(~is_padding) if is_padding.any() else batch
 
     def cuts(self, start: int, stop: int) -> Array:
         """The positions after `start`, up to and including `stop`, where a new document begins."""

@@ -182,6 +182,19 @@ class Shard:
         """Beyond the declared size, or short of it if negative. 0 where no size is declared."""
         return 0 if self.tokens is None else self.data.size - self.byte_at(self.tokens)
 
+    def are_present(self, starts: Array, stops: Array) -> Array:
+        """Which ranges of tokens are all there."""
+        present = stops <= self.stored_tokens
+        for first, last in self.gaps:
+            present &= (stops <= first) | (starts >= last)
+        return np.asarray(present)
+
+    @property
+    def present_spans(self) -> list[tuple[int, int]]:
+        """The readable tokens, without the gaps."""
+        edges = [min(edge, self.readable_tokens) for gap in sorted(self.gaps) for edge in gap]
+        return list(zip([0, *edges[1::2]], [*edges[::2], self.readable_tokens], strict=True))
+
     def on_sector_edges(self, positions: Array) -> Array:
         return np.asarray((positions * self.width + self.header_bytes) % SECTOR_BYTES == 0)
 

@@ -66,9 +66,7 @@ class Inputs:
 
     @property
     def notes(self) -> list[str]:
-        unread = [item for item in self.dataset.skipped if item.may_hold_ids]
-        notes = [f"Left out {len(unread):,} that may hold data, such as {it.path}: {it.reason}." for it in unread[:1]]
-        notes += filter(None, [self.dataset.withheld])
+        notes = self.dataset.left_out
         if any(member.weight is not None for member in self.dataset.members):
             notes.append("The weights are not applied: every input is written once, in the order given.")
         return notes
@@ -76,7 +74,7 @@ class Inputs:
 
 def examined(shard: Shard, pool: Pool, settings: Settings) -> Case:
     pool.require_visible(local_paths(shard))
-    return examine(shard, settings, installed_profiles(), pool)
+    return examine(shard, settings, installed_profiles(), pool, pool.planning)
 
 
 def recorded_tokenizer(shard: Shard, stated: Profile | None) -> dict[str, str] | None:

@@ -1,0 +1,180 @@
+"""How long a dataset's documents are, by its conventions: from the index, between the marks, or without padding."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from shardlens.analysis import lengths
+from shardlens.analysis.lengths import Distribution, Tally
+from shardlens.dataset import parts
+from shardlens.dataset.conventions import Conventions
+from shardlens.dataset.indexed import Indexed, IndexedPart
+from shardlens.dataset.members import Member
+from shardlens.dataset.passes import Pass, Pool, Progress, Span, spans
+from shardlens.dataset.streams import Stream
+from shardlens.phrases import phrase
+from shardlens.shards.columns import ATTENTION_MASK
+from shardlens.shards.ragged import Array
+from shardlens.shards.shard import Shard
+from shardlens.tokenizers import Tokenizer
+
+_SAMPLED_PARTS, _SAMPLED_TOKENS = 8, 1 << 17  # about a thousand documents
+_PART_TOKENS = 1 << 22
+_NAME_THE_MARK = phrase("Name it with {@eos}, or the tokenizer with {@tokenizer}.")
+
+
+@dataclass(frozen=True)
+class Documents:
+    lengths: Distribution | None  # None where they can't be told apart
+    basis: str  # how they were told apart, or why they could not be
+    tokens: int  # in them
+    padding: int = 0  # the tokens that only fill rows up
+    mark: int | None = None  # where that is all that tells them apart
+
+
+def together(every: Sequence[Documents]) -> Documents:
+    """With no lengths unless all have them, since those of a part would pass for those of the whole."""
+    known = [found.lengths for found in every if found.lengths]
+    tokens, padding = sum(found.tokens for found in every), sum(found.padding for found in every)
+    if len(known) < len(every):
+        return Documents(None, next(found.basis for found in every if not found.lengths), tokens, padding)
+    bases = {found.basis for found in every}
+    basis = bases.pop() if len(bases) == 1 else "The shards mark their documents in different ways."
+    return Documents(lengths.together(known), basis, tokens, padding)
+
+
+def _sampled_starts(shard: Shard, length: int, size: int) -> list[int] | None:
+    """Of parts of a size, unless they would cover the whole length."""
+    reads = min(_SAMPLED_PARTS, shard.data.seeks or _SAMPLED_PARTS)
+    return np.linspace(0, length - size, reads).astype(np.int64).tolist() if length > reads * size else None
+
+
+def _cuts_and_padding(stream: Stream, span: Span) -> tuple[Span, Array, Array]:
+    """The cuts, and the padding that comes before each of them and before the span's end."""
+    cuts, padding = stream.cuts(*span), np.flatnonzero(stream.padding(*span)) + span.start
+    return span, cuts, np.searchsorted(padding, np.append(cuts, span.stop))
+
+
+class _Marked:
+    """The documents of a stream so far. Each counts for the shard in which it starts."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.stream, self.tallies = stream, list(map(Tally, stream.shards))
+        self.padding = np.zeros(len(stream.shards), np.int64)
+        self.cuts = self._read = 0
+        self._start: int | None = 0  # of the document that is open; None after a jump
+        self._padded = 0  # of that one, so far
+
+    def absorb(self, found: tuple[Span, Array, Array]) -> "_Marked":
+        span, cuts, padded = found
+        if span.start != self._read:
+            self._start = None
+        within = np.diff(padded, prepend=-self._padded)
+        if self._start is None:
+            self._add(cuts, within[1:-1])
+        else:
+            self._add(np.append(self._start, cuts), within[:-1])
+        self._start = int(cuts[-1]) if len(cuts) else self._start
+        self.cuts, self._read, self._padded = self.cuts + len(cuts), span.stop, int(within[-1])
+        return self
+
+    def close(self) -> None:
+        """The end of the stream ends a document too, unless the file was cut there."""
+        last = self.stream.shards[-1]
+        if self._start is not None and self._read == self.stream.length and last.extra_bytes >= 0:
+            self._add(np.array([self._start, self._read]), np.array([self._padded]))
+
+    def _add(self, edges: Array, padding: Array) -> None:
+        starts, sizes = edges[:-1], np.diff(edges)
+        owners = self.stream.shard_at(starts)
+        self.padding += np.bincount(owners, padding, len(self.tallies)).astype(np.int64)
+        for number in np.unique(owners).tolist():
+            tally, own = self.tallies[number], (owners == number) & (sizes > padding)
+            stored = self.stream.stored(starts[own], number)
+            tally.add(stored, np.minimum(stored + sizes[own], tally.shard.readable_tokens), (sizes - padding)[own])
+
+
+def _between_marks(stream: Stream, sampled: bool, pool: Pool, progress: Progress) -> Iterator[Documents]:
+    mark, marked = stream.conventions.separator, _Marked(stream)
+    starts = _sampled_starts(stream.shards[0], stream.length, _SAMPLED_TOKENS) if sampled else None
+    if mark is not None:
+        read = [Span(at, at + _SAMPLED_TOKENS) for at in starts] if starts else spans(stream.length, _PART_TOKENS)
+        Pass(partial(_cuts_and_padding, stream), _Marked.absorb, marked).run(read, stream.length, pool, progress)
+        marked.close()
+    lacking = "no end mark is known" if mark is None else f"the end mark (id {mark}) never occurs"
+    lacking += " in a sample" if starts and mark is not None else ""
+    for tally, padding in zip(marked.tallies, marked.padding.tolist(), strict=True):
+        if marked.cuts:
+            found = tally.distribution(starts is not None)
+            yield Documents(found, f"The documents lie between the end marks (id {mark}).", found.tokens, padding, mark)
+        else:
+            why = f"There are no document lengths: no index tells the documents apart, and {lacking}. "
+            present = sum(stop - start for start, stop in tally.shard.present_spans)
+            yield Documents(None, why + _NAME_THE_MARK, present, mark=mark)
+
+
+def _unpadded(tokenizer: Tokenizer | None, part: IndexedPart) -> tuple[Array, Array]:
+    """Where the documents lie, and the padding in each."""
+    start, batch = part.located()
+    conventions = part.conventions.for_batch(batch, tokenizer) if tokenizer else part.conventions
+    is_padding = conventions.padding.positions(batch, conventions.eos) if conventions.padding else np.zeros(0, bool)
+    edges = np.append(0, batch.document_ends)
+    return edges + start, np.diff(np.searchsorted(np.flatnonzero(is_padding), edges))
+
+
+def _without_padding(member: Member, sampled: bool, pool: Pool, progress: Progress) -> Documents:
+    shard, conventions = member.shard.with_columns([ATTENTION_MASK]), member.conventions
+    tally, count = Tally(shard), shard.document_boundaries.ended_by(shard.stored_tokens)
+    each = max(1, count * _SAMPLED_TOKENS // max(shard.readable_tokens, 1))
+    starts = _sampled_starts(shard, count, each) if sampled else None
+    read = Indexed(shard, conventions).parts(_PART_TOKENS)
+
+    def merge(total: int, found: tuple[Array, Array]) -> int:
+        edges, padding = found
+        tally.add(edges[:-1], edges[1:], np.diff(edges) - padding)
+        return total + int(padding.sum())
+
+    chosen = [IndexedPart(shard, conventions, start, start + each) for start in starts] if starts else read
+    work = partial(_unpadded, member.profile.loaded() if member.profile and not conventions.padding else None)
+    padding, found = (
+        Pass(work, merge, 0).run(chosen, shard.readable_tokens, pool, progress),
+        tally.distribution(bool(starts)),
+    )
+    basis = "The documents are as the index has them" + (", without their padding." if padding else ".")
+    return Documents(found, basis, found.tokens, padding)
+
+
+def _by_index(member: Member, sampled: bool, pool: Pool, progress: Progress) -> Documents:
+    shard, conventions = member.shard, member.conventions
+    if conventions.padding or conventions.truncated or shard.column(ATTENTION_MASK):
+        return _without_padding(member, sampled, pool, progress)
+    grouped = shard.documents not in (None, shard.boundaries.count)
+    found = lengths.of_index(shard, shard.document_boundaries) if grouped else lengths.of_sequences(shard)
+    return Documents(found, "The documents are as the index has them.", found.tokens)
+
+
+def _runs(members: Sequence[Member]) -> Iterator[tuple[Conventions, Sequence[Member]]]:
+    """The files of a series together. Any other shard has the same figures in company as alone."""
+    first = 0
+    for leader, shards in parts.joined(members):
+        group, first = members[first : first + len(shards)], first + len(shards)
+        for run in [group] if leader.conventions.packed and leader.shard.layout.series else ([it] for it in group):
+            yield leader.conventions, run
+
+
+def measure(members: Sequence[Member], sampled: bool, pool: Pool, progress: Progress) -> list[Documents]:
+    """For each member. `sampled` applies where the ids must be read."""
+    found, before, total = list[Documents](), 0, sum(member.shard.readable_tokens for member in members)
+
+    def advance(done: int, _: int) -> None:
+        progress(before + done, total)
+
+    for conventions, run in _runs(members):
+        if conventions.packed:
+            found += _between_marks(Stream(tuple(it.shard for it in run), conventions), sampled, pool, advance)
+        else:
+            found.append(_by_index(run[0], sampled, pool, advance))
+        before += sum(member.shard.readable_tokens for member in run)
+    return found

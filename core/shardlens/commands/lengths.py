@@ -1,0 +1,102 @@
+"""The distributions of lengths: a part of `stats` that takes a sample where `stats` reads everything."""
+
+from dataclasses import dataclass, replace
+
+from shardlens.analysis import documents, lengths
+from shardlens.analysis.documents import Documents
+from shardlens.analysis.lengths import Distribution, bin_edges
+from shardlens.arguments import PathLike, Paths
+from shardlens.checks import likely_marks
+from shardlens.commands.registry import one_command
+from shardlens.commands.sources import glanced_at, open_all, warnings_on
+from shardlens.dataset import passes
+from shardlens.dataset.dataset import Dataset
+from shardlens.dataset.members import Member
+from shardlens.dataset.passes import Pool, Progress, no_progress
+from shardlens.phrases import Mention, phrase
+from shardlens.wording import percent
+
+__all__ = ["Distribution", "Lengths", "bin_edges", "length_distributions", "measured_documents"]
+
+_USUAL_AT_MOST = 1 << 12  # tokens, as a mean; above it, the marks may be chance ones
+_MORE_FREQUENT = 4  # times, which a true mark is than one that occurs by chance
+_LONGEST_MEAN = 1 << 21  # tokens: twice a long novel
+
+
+def _doubted(member: Member, found: Documents, dtype: str | None) -> Documents:
+    """Under an unusual end mark, the usual one may still occur now and then."""
+    mean = found.lengths.tokens / found.lengths.count if found.lengths and found.lengths.count else None
+    is_stated = "eos" in dict(member.spec.roles)
+    if not member.conventions.packed or (mean and (mean < _USUAL_AT_MOST or is_stated)):
+        return found
+    case = glanced_at(member, dtype)[0]
+    other = likely_marks.best(case) if case.extent else None
+    if (
+        other
+        and other.id != found.mark
+        and (case.sample.ids == other.id).mean() * (mean or _LONGEST_MEAN) > _MORE_FREQUENT
+    ):
+        why = phrase(
+            "There are no document lengths: id {id} seems to divide the documents, and is not the end mark. "
+            "If it does, give {mark}.",
+            id=str(other.id),
+            mark=Mention("eos", str(other.id)),
+        )
+    elif mean and mean > _LONGEST_MEAN:
+        why = f"There are no document lengths: id {found.mark} is too rare to be the end mark. " + phrase(
+            "Name the real one with {@eos}."
+        )
+    else:
+        return found
+    return replace(found, lengths=None, basis=why)
+
+
+def measured_documents(
+    dataset: Dataset, dtype: str | None, sampled: bool, pool: Pool, progress: Progress
+) -> list[Documents]:
+    every = documents.measure(dataset.members, sampled, pool, progress)
+    return [_doubted(member, found, dtype) for member, found in zip(dataset.members, every, strict=True)]
+
+
+@dataclass(frozen=True)
+class Lengths:
+    paths: list[str]
+    shards: list[Distribution | None]  # None where the `reasons` say why
+    total: Distribution | None
+    rows_are_alike: bool  # so that their lengths say nothing
+    reasons: tuple[str, ...]
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+@one_command()
+def length_distributions(
+    paths: Paths,
+    of: str,
+    sampled: bool = True,
+    *,
+    tokenizer: PathLike | None = None,
+    eos: int | str | None = None,
+    dtype: str | None = None,
+    workers: int | None = None,
+    progress: Progress = no_progress,
+) -> Lengths:
+    """Of "sequences" or "documents"."""
+    dataset = open_all(paths, tokenizer, dtype, eos)
+    if of == "sequences":
+        every = [Documents(found, "", found.tokens) for found in map(lengths.of_sequences, dataset.shards)]
+    else:
+        with passes.pool(workers) as pool:
+            every = measured_documents(dataset, dtype, sampled, pool, progress)
+    total = documents.together(every)
+    share = percent(total.padding, total.padding + total.tokens)
+    padded = [f"Padding makes up {share} of the tokens that were read."] if total.padding else []
+    return Lengths(
+        paths=[shard.path for shard in dataset.shards],
+        shards=[found.lengths for found in every],
+        total=total.lengths,
+        rows_are_alike=all(shard.is_stream for shard in dataset.shards),
+        reasons=tuple(dict.fromkeys(found.basis for found in every if not found.lengths)),
+        notes=(*dict.fromkeys(found.basis for found in every if found.lengths and found.basis), *padded),
+        warnings=warnings_on(dataset, dtype),
+    )

@@ -1,0 +1,129 @@
+"""The figures of `stats` follow from a dataset's conventions, or there are none."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import shardlens
+from shardlens.analysis import documents as measuring
+from shardlens.commands.lengths import length_distributions
+from support import texts
+from support.shards import joined, padded, rows_of, write_litpkds, write_pair
+from tokenizers import Tokenizer
+
+
+@pytest.fixture(autouse=True)
+def _small_parts(monkeypatch):
+    monkeypatch.setattr(measuring, "_PART_TOKENS", 1111)
+    monkeypatch.setattr(measuring, "_SAMPLED_TOKENS", 2000)
+
+
+def short(name="gpt2", count=150):
+    return [row for row in texts.documents(name) if len(row) < 700][:count]
+
+
+def figures(documents):
+    lengths = list(map(len, documents))
+    return {"min": min(lengths), "median": np.median(lengths), "max": max(lengths), "mean": round(np.mean(lengths), 2)}
+
+
+def measured(found):
+    return {key: found.document_lengths[key] for key in ("min", "median", "max", "mean")}
+
+
+def bare(rows):
+    np.array(joined(rows), "<u2").tofile("data/a.bin")
+
+
+def filled_up(rows):
+    *full, last = rows_of(rows, 2048, keep_last=True)
+    write_pair("data/a", [*full, last + [50256] * (2048 - len(last))])
+
+
+def with_a_repeated_id(rows):
+    stream = joined(rows)
+    write_pair("data/a", [stream[start : start + 65] for start in range(0, len(stream) - 1, 64)])
+
+
+WRITERS = {
+    "packed": lambda rows: write_pair("data/a", rows_of(rows, 64, keep_last=True)),
+    "bare": bare,
+    "filled up": filled_up,
+    "overlapping": with_a_repeated_id,
+    "padded with !": lambda rows: write_pair("data/a", padded(rows, 0, 700)),
+    "padded with the end mark": lambda rows: write_pair("data/a", padded(rows, 50256, 700)),
+    "padded on the left": lambda rows: write_pair("data/a", padded(rows, 50257, 700, left=True)),
+    "a series": lambda rows: write_litpkds("data/a", joined(rows), 5000, fill=50256),
+}
+
+
+@pytest.mark.parametrize("layout", WRITERS)
+def test_documents_are_as_long_as_they_were_before_packing_or_padding(layout):
+    Path("data").mkdir()
+    WRITERS[layout](rows := short())
+    total = shardlens.stats("data", "gpt2", seq_len=700).total
+    assert measured(total) == figures(rows)
+    assert total.training.padding_share == pytest.approx(1 - len(joined(rows)) / (700 * len(rows)), abs=1e-4)
+    sample = length_distributions("data", "documents").total
+    assert sample.sampled
+    assert 5 < sample.count < len(rows)
+    assert set(sample.values.tolist()) <= set(map(len, rows))
+    longest = length_distributions("data", "documents", sampled=False).total.longest[0]
+    shown = shardlens.show(longest.path, "gpt2", seq=longest.sequence, offset=longest.offset, read_on=True)
+    assert " ".join(map(str, max(rows, key=len)[:5])) in " ".join(map(str, shown.sequences[0].ids))
+
+
+def test_padding_is_no_text_although_its_id_is(healthy):
+    plain, filled = (write_pair(name, rows) for name, rows in (("a", short()), ("b", padded(short(), 0, 700))))
+    first, second = shardlens.stats([plain, filled]).shards
+    assert (second.bytes_per_token, second.padding_tokens) == (first.bytes_per_token, 150 * 700 - first.tokens)
+
+
+@pytest.mark.parametrize("strays", [0, 2])
+def test_an_unusual_end_mark_gives_no_lengths_until_it_is_named(cli, strays):
+    rows = [[*row[:-1], 50_257] for row in short()]
+    for row in rows[40::60][:strays]:
+        row[7] = 50_256
+    write_pair("a", rows_of(rows, 64, keep_last=True))
+    found = shardlens.stats("a", seq_len=64).total
+    assert set(found.document_lengths.values()) == {None}
+    assert (found.training.steps_packed, found.training.padding_share) == (len(joined(rows)) // 64, None)
+    assert "--eos 50257" in cli("stats", "a", "--seq-len", 64).err
+    assert measured(shardlens.stats("a", eos=50_257).total) == figures(rows)
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_what_is_missing_from_a_cut_shard_is_not_counted(packed):
+    rows = short()
+    write_pair("a", rows_of(rows, 64) if packed else rows)
+    os.truncate("a.bin", 2 * (kept := len(joined(rows[:50])) + 9))
+    found = shardlens.stats("a")
+    assert (measured(found.total), found.total.readable_tokens) == (figures(rows[:50]), kept)
+    assert found.total.lengths["max"] == (64 if packed else figures(rows[:50])["max"])
+    assert "is damaged" in found.warnings[0]
+
+
+def test_the_total_of_a_folder_is_that_of_its_documents_in_one_shard(cli):
+    for number in range(6):
+        write_pair(f"data/part_{number}", short()[25 * number : 25 * number + 25])
+    Path("data/more.db").write_bytes(b"SQLite format 3\0" + bytes(99))
+    found, whole = (cli("stats", path, "--seq-len", 128, "--json").json for path in ("data", write_pair("a", short())))
+    assert found["total"] | {"path": ""} == whole["shards"][0] | {"path": ""}
+    assert (len(found["shards"]), "more.db" in found["warnings"][0]) == (6, True)
+    assert "All 6 shards" in cli("stats", "data").out
+
+
+def test_ids_of_two_tokenizers_are_not_added_up():
+    found = shardlens.stats([write_pair(name, short(name)) for name in ("gpt2", "neox")])
+    assert (found.total.most_frequent, found.total.unused_ids, found.total.sequences) == ((), None, 300)
+
+
+@pytest.mark.parametrize("name", ["gpt2", "neox", "t5"])
+def test_unused_ids_are_counted_over_the_vocabulary_alone(name):
+    size = Tokenizer.from_file(texts.hub_file(name)).get_vocab_size()
+    rows = [*short(name), [size + 7, *short(name)[0]]]
+    found = shardlens.stats(write_pair("a", rows), name).total
+    unused = set(range(size)) - set(joined(rows))
+    assert (found.unused_ids, {token.id for token in found.never_used()}) == (len(unused), unused)
