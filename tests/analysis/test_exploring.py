@@ -1,5 +1,7 @@
 """`stats` and `search`."""
 
+import os
+import re
 from collections import Counter
 
 import numpy as np
@@ -81,3 +83,52 @@ def test_documents_in_packed_rows_lie_between_the_end_marks():
 def test_two_shards_differ_where_their_texts_do(healthy):
     code = write_pair("code", texts.encoded("gpt2", texts.code()))
     assert " self" in [shift.text for shift in shardlens.stats([healthy, code]).differences]
+
+
+@pytest.mark.parametrize("name", ["t5", "bert-uncased", "llama2", "gpt2"])
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("query", [" the ", " the", "the ", " of the ", " "])
+def test_spaces_at_the_ends_of_a_query_count(name, packed, query):
+    words = ["the", "other", "of", "theme", "bathe", "cat", "runs"]
+    rng = np.random.default_rng(1)
+    documents = [" ".join(rng.choice(words, 30)) for _ in range(40)]
+    rows = texts.encoded(name, documents)
+    write_pair("a", rows_of(rows, 16, keep_last=True) if packed else rows)
+    expected = sum(len(re.findall(f"(?={query})", text)) for text in documents)
+    assert shardlens.search("a", query, name).count == expected
+
+
+def test_a_query_that_the_tokenizer_changes_is_shown_as_it_was_counted():
+    path = write_pair("a", texts.documents("bert-uncased")[:40])
+    assert "writes this text as “the ”" in " ".join(shardlens.search(path, "The\n").notes)
+
+
+@pytest.mark.parametrize(("stored", "tokenizer", "words"), [("<u2", "t5", "not from t5"), (">u2", "gpt2", "order")])
+def test_a_count_of_misread_ids_comes_with_a_warning(cli, healthy, stored, tokenizer, words):
+    texts.reference(tokenizer)
+    np.array(joined(read_pair(healthy)[0]), stored).tofile("healthy.bin")
+    assert words in cli("search", healthy, "exception", "-t", tokenizer).err
+    assert words in shardlens.stats(healthy, tokenizer).warnings[0]
+
+
+def test_reading_on_leaves_out_what_each_packed_row_starts_with():
+    stream = joined(rows := texts.documents("opt")[:30])
+    write_pair("a", [[2, *stream[start : start + 32]] for start in range(0, len(stream) - 32, 31)])
+    shown = shardlens.show("a", "opt", seq=3, offset=-999, max_tokens=2 * len(rows[0]), read_on=True).sequences[0]
+    assert shown.decodings[0].text.startswith(f"</s>{texts.prose()[0]}")
+
+
+def test_reading_on_stops_at_the_end_of_an_indexed_document():
+    first, second = texts.documents("gpt2")[:2]
+    write_pair("a", [first[:9], first[9:20], first[20:], second], documents=[0, 3, 4])
+    assert shardlens.show("a", "gpt2", seq=1, offset=-999, read_on=True).sequences[0].ids == tuple(first)
+
+
+def test_a_file_that_is_replaced_with_its_size_and_time_is_read_anew(healthy):
+    rows, before = read_pair(healthy)[0], os.stat(healthy)
+    assert shardlens.stats(healthy).total.lengths["max"] == max(map(len, rows))
+    stream, times = joined(rows), os.stat("healthy.bin").st_mtime_ns
+    write_pair("healthy", [stream[:-119], *([token] for token in stream[-119:])])
+    os.utime(healthy, ns=(0, before.st_mtime_ns))
+    os.utime("healthy.bin", ns=(0, times))
+    assert shardlens.stats(healthy).total.lengths["max"] == len(stream) - 119

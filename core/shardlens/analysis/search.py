@@ -5,7 +5,7 @@ occurrence covers a chosen byte of the text, so the scan looks for those, then w
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -33,6 +33,8 @@ class Pattern:
     lengths: Array  # by id
     anchors: Array  # the placements that cover the chosen byte
     is_anchor: Array  # by id
+    # Where the text starts with a space, and the tokenizer puts one of its own after each of these ids:
+    space_follows: Array | None = None
 
     def fits(self, ids: Array, offsets: Array) -> Array:
         keys = ids * (2 * _BIAS) + offsets + _BIAS
@@ -70,14 +72,26 @@ def of_ids(ids: Sequence[int], sample: Array) -> Pattern:
     )
 
 
-def of_text(text: str, tokenizer: Tokenizer, sample: Array) -> Pattern:
+def _written(text: str, tokenizer: Tokenizer) -> bytes:
+    return tokenizer.decode_bytes(tokenizer.encode([text], parse_specials=True))[0]
+
+
+def as_written(text: str, tokenizer: Tokenizer) -> bytes:
+    """As the tokenizer normalizes it inside a document. At the ends of a text, some would drop its spaces."""
     _require_size(len(text.encode(errors="replace")))
-    encoded = tokenizer.encode([text.encode(errors="replace").decode()], parse_specials=True)
+    text = text.encode(errors="replace").decode()
+    core = text.strip()
+    before, _, after = text.partition(core) if core else (text, "", "")
+    first, last = (_written(f"a{spaces}a", tokenizer)[1:-1] if spaces else b"" for spaces in (before, after))
+    return first + _written(core, tokenizer) + last
+
+
+def of_text(text: str, tokenizer: Tokenizer, sample: Array) -> Pattern:
+    wanted, encoded = as_written(text, tokenizer), tokenizer.encode([text.encode(errors="replace").decode()], True)
     if tokenizer.roles.unk in encoded.values and tokenizer.spelling(tokenizer.roles.unk or 0) not in text:
         raise ShardlensError(
             f"{tokenizer.name} can't spell this text, so no shard of it can hold it.", "Search for another part of it."
         )
-    wanted = tokenizer.decode_bytes(encoded)[0]  # as the tokenizer normalizes it
     _require_size(len(wanted))
     spelled, placed = set(encoded.values.tolist()), []
     starts: dict[int, list[int]] = {}
@@ -91,11 +105,14 @@ def of_text(text: str, tokenizer: Tokenizer, sample: Array) -> Pattern:
         while (inside := piece.find(wanted[0], inside + 1)) > 0:
             if wanted.startswith(piece[inside : inside + len(wanted)]):
                 placed.append((token, -inside))
-    return _pattern(len(wanted), placed, tokenizer.piece_lengths, sample)
+    pattern = _pattern(len(wanted), placed, tokenizer.piece_lengths, sample)
+    if not (tokenizer.engine.adds_space and wanted.startswith(b" ")):
+        return pattern
+    return replace(pattern, space_follows=np.array([t for t in tokenizer.specials if t != tokenizer.roles.unk]))
 
 
-def _walk(pattern: Pattern, ids: Array, places: Array, edges: Array, step: int) -> tuple[Array, Array]:
-    """Take in tokens on one side until the text is covered. Gives who got there, and their last places."""
+def _walk(pattern: Pattern, ids: Array, places: Array, edges: Array, step: int) -> tuple[Array, Array, Array]:
+    """Take in tokens on one side until the text is covered. Gives who got there, their last places and edges."""
     alive = np.ones(len(places), bool)
     places, edges = places.copy(), edges.copy()
     active = np.flatnonzero(edges < pattern.size if step > 0 else edges > 0)
@@ -108,13 +125,13 @@ def _walk(pattern: Pattern, ids: Array, places: Array, edges: Array, step: int) 
         alive[active[~fits]] = False
         edges[active] += step * lengths
         active = active[fits & (edges[active] < pattern.size if step > 0 else edges[active] > 0)]
-    return alive, places
+    return alive, places, edges
 
 
 def _find_in_part(stream: Stream, pattern: Pattern, span: Span) -> Array:
     """Rows of (first token, last token + 1), as positions in the file."""
     start, stop = span
-    low = max(0, start - pattern.size)
+    low = max(0, start - pattern.size - 1)
     ids = stream.ids(low, stop + pattern.size)
     found = []
     for first in range(start - low, stop - low, _CHUNK_TOKENS):
@@ -125,20 +142,25 @@ def _find_in_part(stream: Stream, pattern: Pattern, span: Span) -> Array:
     begin, end = np.searchsorted(pattern.anchors, keys), np.searchsorted(pattern.anchors, keys + 2 * _BIAS)
     places, anchors = np.repeat(places, end - begin), pattern.anchors[positions_of(begin, end - begin)]
     offsets = anchors % (2 * _BIAS) - _BIAS
-    alive, last = _walk(pattern, ids, places, offsets + pattern.lengths[anchors // (2 * _BIAS)], 1)
-    whole, first_places = _walk(pattern, ids, places[alive], offsets[alive], -1)
-    matches = stream.stored(np.column_stack([first_places, last[alive]])[whole] + low)
+    alive, last, _ = _walk(pattern, ids, places, offsets + pattern.lengths[anchors // (2 * _BIAS)], 1)
+    whole, firsts, edges = _walk(pattern, ids, places[alive], offsets[alive], -1)
+    on_a_space = np.zeros(len(firsts), bool)  # that the tokenizer may have put there
+    if pattern.space_follows is not None:
+        on_a_space = edges == 0
+        opens = np.isin(ids.take(firsts - 1, mode="clip"), pattern.space_follows) | (firsts + low == 0)
+        whole &= ~(on_a_space & opens)
+    matches = stream.stored(np.column_stack([firsts, last[alive]])[whole] + low)
     matches[:, 1] += 1
-    matches = matches[np.argsort(matches[:, 0], kind="stable")]
+    order = np.argsort(matches[:, 0], kind="stable")
+    matches, on_a_space = matches[order], on_a_space[whole][order]
     shard = stream.shards[0]
     if not stream.conventions.packed and len(matches):
         index = shard.boundaries
         offsets = index.offsets(
             index.ended_by(matches[0, 0]), min(index.ended_by(matches[:, 1].max()) + 1, index.count)
         )
-        matches = matches[
-            np.searchsorted(offsets, matches[:, 0], side="right") == np.searchsorted(offsets, matches[:, 1])
-        ]
+        is_inside = np.searchsorted(offsets, matches[:, 0], side="right") == np.searchsorted(offsets, matches[:, 1])
+        matches = matches[is_inside & ~(on_a_space & np.isin(matches[:, 0], offsets))]
         if (text := shard.text_mask(low, stop + pattern.size)) is not None:
             matches = matches[text[matches[:, 0] - low]]
     return np.asarray(matches[matches[:, 0] < shard.readable_tokens])

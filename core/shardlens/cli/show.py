@@ -19,7 +19,7 @@ def _heading(decoding: Decoding) -> str:
 
 def _print_sequence(sequence: ShownSequence) -> None:
     title = f"Sequence {sequence.index:,}: {wording.count(sequence.length, 'token')}"
-    if len(sequence.ids) < sequence.length:
+    if len(sequence.ids) != sequence.length or sequence.offset:
         stop = sequence.offset + len(sequence.ids)
         title += f", showing {sequence.offset:,} to {stop:,} (see --offset, --max-tokens)"
     if sequence.masked:

@@ -9,7 +9,7 @@ from shardlens import arguments
 from shardlens.analysis import search as searching
 from shardlens.commands.registry import command
 from shardlens.commands.serialization import unlisted
-from shardlens.commands.sources import open_all, tokenizer_if_any, with_progress
+from shardlens.commands.sources import open_all, tokenizer_if_any, warnings_on, with_progress
 from shardlens.dataset import passes
 from shardlens.dataset.decoding import marked_text
 from shardlens.dataset.members import Member
@@ -19,7 +19,7 @@ from shardlens.options import Option
 from shardlens.shards import sample
 from shardlens.shards.ragged import Array
 from shardlens.tokenizers import Tokenizer
-from shardlens.wording import shared_start
+from shardlens.wording import one_line, shared_start
 
 _CONTEXT = 14  # tokens on each side of a match, which about fills a line
 _SAMPLED_WINDOWS = 256  # enough to tell which tokens are rare, and so quick to look for
@@ -34,6 +34,7 @@ class Match:
     path: str
     tokens: int
     parts: tuple[str, str, str] = unlisted()  # the context before, at and after it
+    tokenizer: str | None = unlisted()  # that it was decoded with
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Matches:
     count: int  # of all matches, however few are listed
     matches: tuple[Match, ...]
     notes: tuple[str, ...]
+    warnings: tuple[str, ...] = ()  # the notes that put the count in doubt
 
 
 def _match(member: Member, start: int, stop: int, tokenizer: Tokenizer | None) -> Match:
@@ -57,14 +59,19 @@ def _match(member: Member, start: int, stop: int, tokenizer: Tokenizer | None) -
     before, through, whole = text_until(start - low), text_until(stop - low), text_until(None)
     left, right = (len(shared_start([text, whole])) for text in (before, through))
     parts = (whole[:left], whole[left:right], whole[right:])
-    return Match(sequence, start - first, whole, shard.path, stop - start, parts)
+    return Match(sequence, start - first, whole, shard.path, stop - start, parts, tokenizer.name if tokenizer else None)
 
 
-def _pattern(query: str | Sequence[int], member: Member) -> searching.Pattern:
+def _pattern(query: str | Sequence[int], member: Member, notes: list[str]) -> searching.Pattern:
     seen = sample.take(member.shard, _SAMPLED_WINDOWS).ids
-    if isinstance(query, str):
-        return searching.of_text(query, member.tokenizer, seen)
-    return searching.of_ids(list(map(int, query)), seen)
+    if not isinstance(query, str):
+        return searching.of_ids(list(map(int, query)), seen)
+    tokenizer = member.tokenizer
+    if (written := searching.as_written(query, tokenizer).decode(errors="replace")) != query:
+        notes.append(f"{tokenizer.name} writes this text as “{one_line(written)}”, so that is what was counted.")
+    elif tokenizer.engine.lossy and any(map(str.isspace, query)):
+        notes.append(f"{tokenizer.name} does not keep the spacing, so a space here matches any break between words.")
+    return searching.of_text(query, tokenizer, seen)
 
 
 @command("search", 'data/ "the quick brown fox"', "Searching")
@@ -73,7 +80,9 @@ def search(
     query: Annotated[str | Sequence[int], Option("A text, or a run of ids.", flags=None)],
     tokenizer: arguments.Tokenizer = None,
     *,
-    limit: Annotated[int, Option("Matches to list; all are counted.")] = 20,
+    limit: Annotated[
+        int, Option("Matches to list; all are counted.", label="Matches to list", suggested=100, advanced=True)
+    ] = 20,
     dtype: arguments.Dtype = None,
     workers: arguments.Workers = None,
     progress: arguments.Progress = no_progress,
@@ -95,9 +104,10 @@ def search(
             sequel = [after] if after and after.layout.follows(member.shard.layout) else []
             reader, name = tokenizer_if_any(member, notes), member.profile.name if member.profile else None
             if name not in patterns:
-                patterns[name] = _pattern(query, member)
+                patterns[name] = _pattern(query, member, notes)
             count += searching.find(member, sequel, patterns[name], pool, own, partial(list_some, member, reader))
-    return Matches(count, tuple(listed), tuple(dict.fromkeys(notes)))
+    warnings = warnings_on(dataset, dtype)
+    return Matches(count, tuple(listed), tuple(dict.fromkeys([*warnings, *notes])), warnings)
 
 
 def parse_ids(text: str) -> list[int]:

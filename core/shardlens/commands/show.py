@@ -1,19 +1,20 @@
 """`show`."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
 
 from shardlens import arguments, tokenizers, wording
-from shardlens.arguments import PathLike, Paths, as_list
+from shardlens.arguments import Paths, as_list
 from shardlens.commands.identify import FEWEST_PAIRS
-from shardlens.commands.registry import command
+from shardlens.commands.registry import command, one_command
 from shardlens.commands.serialization import unlisted
 from shardlens.commands.sources import OneShard, open_single
 from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.decoding import Token, marked_text, tokens_of
+from shardlens.dataset.members import Member
 from shardlens.errors import ShardlensError
 from shardlens.options import Option
 from shardlens.phrases import phrase
@@ -23,11 +24,12 @@ from shardlens.tokenizers.catalogue import YUAN_SEPARATOR
 from shardlens.tokenizers.identification import scores
 from shardlens.tokenizers.identification.profiles import Profile
 
-__all__ = ["Decoding", "Shown", "ShownSequence", "Token", "extent", "locate", "show"]
+__all__ = ["MOST_COLOURED", "Decoding", "Shown", "ShownSequence", "Token", "locate", "readable_sequences", "show"]
 
 MOST_TOKENS = 1 << 21  # of a sequence; a bare file is one sequence, however large
 _MOST_SEQUENCES = 100_000  # all are held in memory at once
-_MOST_COLOURED = 20_000  # tokens; a browser draws no more at a usable speed
+MOST_COLOURED = 20_000  # tokens; a browser draws no more at a usable speed
+_SCREENFUL = 2000  # tokens that a page starts with
 _JUDGED_TOKENS = 2048  # more don't change the answer
 _MOST_FOREIGN = 0.2  # the share of ids outside the vocabulary, beyond which it can't be the right one
 _SOUP_SCORE = -4  # log-odds: about 50 to 1 against
@@ -51,6 +53,7 @@ class ShownSequence:
     response_at: int | None = None  # the position in `ids` of the mark between instruction and response
     masked: tuple[int, ...] = ()  # positions in `ids` that are left out of the loss
     is_text: bool = True
+    reach: tuple[int, int] = unlisted(default=(0, 0))  # the offsets between which it can be read on
 
 
 @dataclass(frozen=True)
@@ -120,15 +123,48 @@ def _reads_as_language(profile: Profile, ids: Array) -> bool | None:
     return False if score.pairs >= FEWEST_PAIRS and score.value < _SOUP_SCORE else None
 
 
-def _sequence(
-    dataset: Dataset, index: int, readers: list[tuple[Tokenizer, Profile]], offset: int, most: int, coloured: bool
-) -> ShownSequence:
+def _reach(member: Member, row: int) -> list[int]:
+    """The tokens that a sequence's text goes on in: its document's or, in packed rows, all."""
+    shard = member.shard
+    if member.conventions.packed:
+        return [0, shard.readable_tokens]
+    first, end = shard.boundaries.span(row)
+    documents = shard.document_boundaries
+    low, high = documents.span(min(documents.ended_by(first), documents.count - 1)) if first < end else (first, end)
+    return [min(low, first), min(max(high, end), shard.readable_tokens)]
+
+
+def _in_text(member: Member, places: Array) -> Array:
+    """False for the BOS and the repeated id that packed rows may start with, which would interrupt the text."""
+    conventions, length = member.conventions, member.shard.row_length
+    if not (conventions.packed and length):
+        return np.ones(len(places), bool)
+    return np.asarray((places < length) | (places % length >= conventions.row_bos + conventions.row_overlap))
+
+
+@dataclass(frozen=True)
+class _Window:
+    offset: int
+    most: int
+    reads_on: bool
+    coloured: bool
+
+
+def _tokens(ids: Array, kept: Array, tokenizer: Tokenizer, sentinel: int | None, masked: Array | None) -> list[Token]:
+    """Of the ids at some positions."""
+    tokens = tokens_of(ids[kept], tokenizer, sentinel, None if masked is None else masked[kept])
+    return [replace(token, position=int(kept[token.position])) for token in tokens]
+
+
+def _sequence(dataset: Dataset, index: int, readers: list[tuple[Tokenizer, Profile]], window: _Window) -> ShownSequence:
     number, row = dataset.sequences.locate(index)
     member = dataset.members[number]
     shard, sentinel = member.shard, member.conventions.sentinel
-    first, end = shard.boundaries.span(row)
-    start = min(first + offset, end)
-    ids = shard.ids(start, min(start + most, end))
+    (first, end), reach = shard.boundaries.span(row), _reach(member, row)
+    low, high = reach if window.reads_on else (first, end)
+    start = min(max(first + window.offset, low), high)
+    ids = shard.ids(start, min(start + window.most, high))
+    kept = np.flatnonzero(_in_text(member, start + np.arange(len(ids))) | (not window.reads_on))
     masked, is_text = shard.masked(start, start + len(ids)), not (shard.modes and shard.modes.at(row))
     is_yuan = member.profile is not None and member.profile.family == "yuan2"
     divider = YUAN_SEPARATOR if is_yuan and sentinel is None else sentinel
@@ -136,9 +172,9 @@ def _sequence(
     decodings = tuple(
         Decoding(
             tokenizer.name,
-            marked_text(ids, tokenizer, sentinel),
+            marked_text(ids[kept], tokenizer, sentinel),
             _reads_as_language(profile, ids) if is_text else None,
-            tuple(tokens_of(ids[:_MOST_COLOURED], tokenizer, sentinel, masked)) if coloured else (),
+            tuple(_tokens(ids, kept[:MOST_COLOURED], tokenizer, sentinel, masked)) if window.coloured else (),
         )
         for tokenizer, profile in readers
     )
@@ -152,23 +188,39 @@ def _sequence(
         response_at=int(marks[0]) if len(marks) else None,
         masked=hidden,
         is_text=is_text,
+        reach=(reach[0] - first, reach[1] - first),
     )
 
 
 @command("show", "data/train_0 -t opt -t llama2 --seq 0:2")
 def show(
     path: OneShard,
-    tokenizer: Annotated[Paths, arguments.TOKENIZER, Option("One or several (default: the identified one).")] = (),
+    tokenizer: Annotated[
+        Paths,
+        arguments.TOKENIZER,
+        Option("One or several (default: the identified one).", label="Tokenizers", url="with"),
+    ] = (),
     *,
-    seq: Annotated[int | str | slice, Option("Sequence I, or I to J without J.", metavar="I[:J[:STEP]]")] = 0,
-    offset: Annotated[int, Option("Start so many tokens into each.")] = 0,
-    max_tokens: Annotated[int, Option("Show at most so many of each.")] = MOST_TOKENS,
+    seq: Annotated[
+        int | str | slice, Option("Sequence I, or I to J without J.", metavar="I[:J[:STEP]]", label="Go to sequence")
+    ] = 0,
+    offset: Annotated[
+        int, Option("Start so many tokens into each.", label="Start at token", minimum=-(10**12), advanced=True)
+    ] = 0,
+    max_tokens: Annotated[
+        int, Option("Show at most so many of each.", label="Tokens to show", suggested=_SCREENFUL, advanced=True)
+    ] = MOST_TOKENS,
+    read_on: Annotated[
+        bool,
+        Option("Go on past the sequence, through packed rows or to the end of its document."),
+        Option(label="Read on past the sequence"),
+    ] = False,
     dtype: arguments.Dtype = None,
     engine: arguments.Engine = "auto",
     with_tokens: Annotated[bool, Option("Also give each decoding token by token.", flags=None)] = False,
 ) -> Shown:
     """Decode sequences, under one tokenizer or several."""
-    if offset < 0 or max_tokens < 1:
+    if (offset < 0 and not read_on) or max_tokens < 1:
         raise ShardlensError(
             phrase("{@offset} or {@max_tokens} is out of range."), "Give an offset of 0 or more, and 1 token or more."
         )
@@ -184,22 +236,19 @@ def show(
             identified = f"The ids are from {member.profile.name}. " if member.profile else ""
             notes.append(identified + error.text + " Only the ids are shown.")
     readers = [(reader, Profile.of_tokenizer(reader)) for reader in loaded]
-    sequences = tuple(_sequence(dataset, index, readers, offset, max_tokens, with_tokens) for index in chosen)
+    window = _Window(offset, max_tokens, read_on, with_tokens)
+    sequences = tuple(_sequence(dataset, index, readers, window) for index in chosen)
     notes += filter(None, [member.shard.withheld])
     return Shown(sequences, _path(dataset), _readable(dataset), tuple(notes))
 
 
-def extent(path: PathLike, sequence: int, dtype: str | None = None) -> tuple[int, int]:
-    """How many sequences can be read, and the length of one (0 if it is not among them)."""
-    dataset = open_single(path, dtype)
-    if sequence >= _readable(dataset):
-        return _readable(dataset), 0
-    number, row = dataset.sequences.locate(sequence)
-    start, stop = dataset.shards[number].boundaries.span(row)
-    return _readable(dataset), stop - start
+@one_command()
+def readable_sequences(path: Paths, dtype: str | None = None) -> int:
+    return _readable(open_single(path, dtype))
 
 
-def locate(path: PathLike, byte: int, dtype: str | None = None) -> tuple[int, int]:
+@one_command()
+def locate(path: Paths, byte: int, dtype: str | None = None) -> tuple[int, int]:
     """The sequence that holds a byte of the data, and the offset in it; the last whole one past the end."""
     shard = open_single(path, dtype).shards[0]
     token = max(0, byte - shard.header_bytes) // shard.width
