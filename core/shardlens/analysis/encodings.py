@@ -33,6 +33,7 @@ _PROBES = ("one two", " one", "one  two", "one\n\ttwo", "one  12345", "One ﬁne
 class Texts(NamedTuple):
     size: int
     read: Callable[[], Sequence[str]]
+    file: str = ""  # whose lines they are
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Example:
     pieces_a: tuple[str, ...]
     pieces_b: tuple[str, ...]
     text: str
+    file: str = ""
 
     @property
     def spans(self) -> tuple[str, str]:
@@ -56,7 +58,8 @@ class Example:
 
 @dataclass
 class Tally:
-    seen: int = 0  # blank lines too, for the line numbers
+    seen: int = 0  # of the last file, blank lines too, for the line numbers
+    file: str = ""
     counts: Counter[str] = field(default_factory=Counter)
     causes: Counter[str] = field(default_factory=Counter)
     examples: list[Example] = field(default_factory=list)
@@ -64,10 +67,13 @@ class Tally:
     losses: dict[str, list[Loss]] = field(default_factory=lambda: {"a": [], "b": []})
 
     def absorb(self, other: "Tally") -> "Tally":
+        self.seen, self.file = self.seen if other.file == self.file else 0, other.file
         for example in other.examples:
             if sum(known.cause == example.cause for known in self.examples) < _EXAMPLES_PER_CAUSE:
-                self.examples.append(replace(example, line=example.line + self.seen))
-        self.losses = {side: round_trips.merged(self.losses[side], other.losses[side], self.seen) for side in "ab"}
+                self.examples.append(replace(example, line=example.line + self.seen, file=self.file))
+        for side, losses in other.losses.items():
+            placed = [replace(loss, line=loss.line + self.seen, file=self.file) for loss in losses]
+            self.losses[side] = round_trips.merged(self.losses[side], placed)
         self.seen += other.seen
         self.counts.update(other.counts)
         self.causes.update(other.causes)
@@ -130,7 +136,9 @@ def _tally(pair: Vocabularies, scores: Sequence[float] | None, parse_specials: b
     texts = [every[number - 1] for number in numbers]
     a, b = pair.a.encode(texts, parse_specials), pair.b.encode(texts, parse_specials)
     tally = Tally(
-        len(every), token_counts=list(zip(a.lengths[:_CHARTED].tolist(), b.lengths[:_CHARTED].tolist(), strict=True))
+        len(every),
+        part.file,
+        token_counts=list(zip(a.lengths[:_CHARTED].tolist(), b.lengths[:_CHARTED].tolist(), strict=True)),
     )
     identical = _equal_rows(a, b)
     tally.counts.update(lines=len(texts), identical=int(identical.sum()), bytes=len("".join(texts).encode()))
@@ -174,13 +182,21 @@ def _lines(records: text_files.Records, strip: bool) -> list[str]:
     return [line.strip() for line in lines] if strip else lines
 
 
-def lines_of(file: Source, encoding: str, strip: bool) -> Iterator[Texts]:
-    return (Texts(records.size, partial(_lines, records, strip)) for records in text_files.records_of(file, encoding))
+def lines_of(files: Sequence[Source], encoding: str, strip: bool) -> Iterator[Texts]:
+    for file in files:
+        for records in text_files.records_of(file, encoding):
+            yield Texts(records.size, partial(_lines, records, strip), file.name)
 
 
-def documents_of(dataset: Dataset, tokenizer: Tokenizer) -> Iterator[Texts]:
-    def read(part: parts.Part) -> list[str]:
+def documents_of(dataset: Dataset, fallback: Tokenizer) -> Iterator[Texts]:
+    """Each shard's are decoded with its own tokenizer, where that is known."""
+
+    def read(tokenizer: Tokenizer, part: parts.Part) -> list[str]:
         return document_texts(parts.whole_documents(part), tokenizer, part.conventions, Counter())
 
-    for segment in parts.text_segments(dataset.members):
-        yield from (Texts(part.size, partial(read, part)) for part in segment.parts(_PART_TOKENS))
+    members = [it if it.profile else replace(it, spec=fallback.spec) for it in dataset.members]
+    by_path = {member.shard.path: member for member in members}
+    for segment in parts.text_segments(members):
+        first = by_path[segment.shards[0].path]
+        for part in segment.parts(_PART_TOKENS):
+            yield Texts(part.size, partial(read, first.tokenizer, part), first.shard.path)

@@ -6,7 +6,7 @@ from shardlens import Comparison, wording
 from shardlens.cli import terminal
 from shardlens.cli.flags import Call, Json
 from shardlens.cli.terminal import say
-from shardlens.commands.compare import Example
+from shardlens.commands.compare import Example, Loss
 
 # As much as fits a screen; --json has it all.
 _EXAMPLES, _CHARACTERS, _TOKENS = 3, 60, 12
@@ -17,6 +17,10 @@ def _print_example(title: str, example: Example) -> None:
     spans = replace(example, pieces_a=example.pieces_a[:_TOKENS], pieces_b=example.pieces_b[:_TOKENS]).spans
     for side, span, ids in zip("AB", spans, (example.a, example.b), strict=True):
         say(f"{side}  {wording.one_line(span)}  {list(ids[:_TOKENS])}", indent=4)
+
+
+def _place(found: Example | Loss) -> str:
+    return f"line {found.line:,}" + (f" of {wording.one_line(found.file)}" if found.file else "")
 
 
 def _print_encodings(found: Comparison) -> None:
@@ -34,12 +38,12 @@ def _print_encodings(found: Comparison) -> None:
         say()
         say((f"{cause}: {wording.count(count, 'line')}", "yellow"))
         for example in [example for example in found.examples if example.cause == cause][:_EXAMPLES]:
-            _print_example(f"line {example.line:,}", example)
+            _print_example(_place(example), example)
     for side in "ab":
         for loss in found.round_trip_causes.get(side, ()):
             say()
             say((f"round trip under {side.upper()}, {loss.cause}: {wording.count(loss.lines, 'line')}", "yellow"))
-            say(f"line {loss.line:,}", indent=2)
+            say(_place(loss), indent=2)
             for title, excerpt in (("in ", loss.text), ("out", loss.decoded)):
                 say(f'{title}  "{wording.one_line(excerpt)}"', indent=4)
 

@@ -1,18 +1,19 @@
 """`compare`."""
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
-from shardlens import arguments, formats, storage, tokenizers
+from shardlens import arguments, storage, tokenizers
 from shardlens.analysis import encodings
 from shardlens.analysis.encodings import Example as Example
 from shardlens.analysis.encodings import Tally, Texts
 from shardlens.arguments import PathLike, as_name
 from shardlens.commands.registry import command
 from shardlens.commands.serialization import unlisted
-from shardlens.dataset import passes
+from shardlens.dataset import passes, skipping
 from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.decoding import Token, tokens_of
 from shardlens.dataset.passes import no_progress
@@ -20,7 +21,7 @@ from shardlens.formats import text_files
 from shardlens.options import Option
 from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.comparison import differences
-from shardlens.tokenizers.comparison.round_trips import Loss
+from shardlens.tokenizers.comparison.round_trips import Loss as Loss
 from shardlens.tokenizers.comparison.vocabularies import Side, Vocabularies
 
 
@@ -72,7 +73,7 @@ def comparison_of(
         causes=dict((+tally.causes).most_common()),
         tokens_per_byte={side: round(counts[f"tokens_{side}"] / max(counts["bytes"], 1), 4) for side in "ab"},
         round_trip_losses={side: sum(loss.lines for loss in tally.losses[side]) for side in "ab"},
-        examples=tuple(sorted(tally.examples, key=lambda example: example.line)),
+        examples=tuple(sorted(tally.examples, key=lambda example: (example.file, example.line))),
         files=tuple(map(str, written)),
         token_counts=tuple(tally.token_counts),
         vocabularies=pair,
@@ -82,26 +83,43 @@ def comparison_of(
     )
 
 
+def _holds_shards(path: str) -> bool:
+    """Also where there is no such file, as for a prefix or a blend."""
+    is_folder = os.path.isdir(os.path.expanduser(path))
+    if storage.find(path):
+        return skipping.may_be_shard(path)
+    names = storage.matching(path if storage.is_pattern(path) and not is_folder else storage.pattern_in(path))
+    return any(map(skipping.may_be_shard, names)) or not (names or is_folder)
+
+
 def _texts_of(path: str, fallback: Tokenizer, encoding: str) -> tuple[Iterable[Texts], int]:
-    file = storage.find(path)
-    if file and not formats.by_magic(file) and not path.lower().endswith(formats.EXTENSIONS):
-        text_files.find_inputs([path], (), encoding)
-        return encodings.lines_of(file, encoding, strip=False), file.size
-    dataset = Dataset([path]).single()
-    if dataset.members[0].profile is None:
-        dataset = Dataset([path], fallback.spec)
-    return encodings.documents_of(dataset, dataset.members[0].tokenizer), dataset.tokens
+    if _holds_shards(path):
+        dataset = Dataset([path]).readable()
+        return encodings.documents_of(dataset, fallback), dataset.tokens
+    files = text_files.find_inputs([path], (".txt",), encoding)
+    return encodings.lines_of(files, encoding, strip=False), sum(file.size for file in files)
 
 
 @command("compare", "opt llama2 --input sample.txt", "Comparing")
 def compare(
-    a: Annotated[PathLike, Option("The tokenizer that wrote a shard.", metavar="A", positional=True)],
-    b: Annotated[PathLike, Option("The one to read it with.", metavar="B", positional=True)],
-    input: Annotated[PathLike | None, Option("Encode each line, or each document of a shard.", metavar="FILE")] = None,
+    a: Annotated[
+        PathLike,
+        Option("The tokenizer that wrote a shard.", metavar="A", positional=True, kind="tokenizer", suggested="opt"),
+    ],
+    b: Annotated[
+        PathLike, Option("The one to read it with.", metavar="B", positional=True, kind="tokenizer", suggested="llama2")
+    ],
+    input: Annotated[
+        PathLike | None,
+        Option("Encode each line of these text files, or each document of these shards.", metavar="FILE"),
+        Option(kind="input", label="Text files or shards", placeholder="A file, prefix, folder or glob"),
+    ] = None,
     *,
     text: Annotated[str | None, Option("Encode this text.", metavar="TEXT")] = None,
-    engine_a: Annotated[arguments.Engine, Option("What encodes for A.")] = "reference",
-    engine_b: Annotated[arguments.Engine, Option("What encodes for B.", "--engine-b --engine")] = "reference",
+    engine_a: Annotated[arguments.Engine, Option("What encodes for A.", label="Engine for A")] = "reference",
+    engine_b: Annotated[
+        arguments.Engine, Option("What encodes for B.", "--engine-b --engine", label="Engine for B")
+    ] = "reference",
     encoding: arguments.Encoding = "utf-8",
     workers: arguments.Workers = None,
     progress: arguments.Progress = no_progress,

@@ -20,6 +20,7 @@ from shardlens.tokenizers.comparison.vocabularies import Vocabularies
 from shardlens.tokenizers.huggingface import HuggingFaceEngine
 from shardlens.tokenizers.sentence_piece import SentencePieceEngine
 from shardlens.transforms.plan import require_positive
+from shardlens.wording import without_secrets
 
 _LARGEST_SIZE = 2**31 - 1  # SentencePiece takes an int32
 
@@ -28,7 +29,8 @@ _LARGEST_SIZE = 2**31 - 1  # SentencePiece takes an int32
 def parity(
     input_file: Annotated[
         PathLike,
-        Option("Text, one sample on each line.", "--input-file -i", "FILE", kind="input", label="Text", url="input"),
+        Option("A text file, a folder of them or a glob; one sample on each line.", "--input-file -i", "FILE"),
+        Option(kind="input", label="Text", url="input"),
     ],
     *,
     model: Annotated[
@@ -53,9 +55,10 @@ def parity(
     They are A and B in the result. Each line is stripped first.
     """
     require_positive(vocab_size=vocab_size)
-    file = text_files.find_inputs([as_name(input_file)], (), encoding)[0]
+    texts = text_files.find_inputs([as_name(input_file)], (".txt",), encoding)
+    size = sum(file.size for file in texts)
     model_path, json_path = (Path(as_name(model_prefix) + extension).expanduser() for extension in (".model", ".json"))
-    read = [Path(as_name(path)) for path in (input_file, model) if path]
+    read = [Path(as_name(path)).expanduser() for path in (*(file.name for file in texts), model) if path]
     with passes.pool(workers) as pool:
         if model:
             engine = tokenizers.load(as_name(model)).engine
@@ -64,8 +67,10 @@ def parity(
             content, outputs = engine.content, {}
         else:
             files.require_free([model_path, json_path], read, overwrite)
-            batches = (read() for _, read in encodings.lines_of(file, encoding, strip=True))
-            content = conversion.train(file, batches, min(vocab_size, _LARGEST_SIZE), pool.workers)
+            batches = (part.read() for part in encodings.lines_of(texts, encoding, strip=True))
+            content = conversion.train(
+                without_secrets(as_name(input_file)), size, batches, min(vocab_size, _LARGEST_SIZE), pool.workers
+            )
             outputs = {model_path: content}
         converted = conversion.to_tokenizer_json(content)
         outputs[json_path] = converted.encode()
@@ -76,7 +81,7 @@ def parity(
             "tokenizers": HuggingFaceEngine(converted),
         }
         pair = Vocabularies(*(Tokenizer(TokenizerSpec(name), e, e.roles, e.template) for name, e in engines.items()))
-        lines = encodings.lines_of(file, encoding, strip=True)
-        tally = encodings.tally(pair, lines, file.size, pool, progress, parse_specials=False)
+        lines = encodings.lines_of(texts, encoding, strip=True)
+        tally = encodings.tally(pair, lines, size, pool, progress, parse_specials=False)
     files.write_outputs(outputs, overwrite or is_unchanged)
     return comparison_of(pair, tally, outputs)

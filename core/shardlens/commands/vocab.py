@@ -20,7 +20,11 @@ from shardlens.tokenizers.vocab.repair import repaired_pieces
 from shardlens.transforms.plan import is_folder, local_path
 
 _READ_WITH_A_TOKENIZER = ("special_tokens_map.json", "added_tokens.json")  # by transformers
-VocabFile = Annotated[PathLike, Option("A vocab.txt.", metavar="FILE", positional=True)]
+VocabFile = Annotated[
+    PathLike,
+    Option("A vocab.txt.", metavar="FILE", positional=True, kind="input"),
+    Option(label="vocab.txt", url="file", placeholder="The file that your loader stumbles over"),
+]
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,11 @@ def vocab_check(path: VocabFile) -> VocabReport:
 @command("vocab repair", "vocab.txt -o fixed/vocab.txt")
 def vocab_repair(
     path: VocabFile,
-    output: Annotated[PathLike, arguments.OUTPUT, Option("The vocab.txt to write.", metavar="FILE")],
+    output: Annotated[
+        PathLike,
+        arguments.OUTPUT,
+        Option("The vocab.txt to write.", metavar="FILE", label="Write the repaired file to"),
+    ],
     *,
     overwrite: arguments.Overwrite = False,
 ) -> VocabResult:
@@ -110,7 +118,7 @@ def vocab_train(
 
     def batches() -> Iterator[Sequence[str]]:
         nonlocal done
-        for share, read in (part for source in sources for part in lines_of(source, encoding, strip=True)):
+        for share, read, _ in lines_of(sources, encoding, strip=True):
             done += share
             progress(min(done, total), total)
             yield read()

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,7 @@ import shardlens
 from shardlens import ShardlensError
 from shardlens.tokenizers.comparison import differences, parity
 from support import texts
-from support.shards import shared
+from support.shards import shared, write_pair
 from tokenizers import Tokenizer
 
 
@@ -149,3 +150,20 @@ def test_a_small_file_gets_the_largest_size_that_works():
         shardlens.parity("small.txt")
     size = int(refusal.value.message.split()[-1].rstrip("."))
     assert shardlens.parity("small.txt", vocab_size=size).a.size == size
+
+
+@pytest.mark.parametrize("given", ["texts", "texts/*.txt"])
+def test_every_file_of_a_folder_or_glob_is_read_and_named(given):
+    Path("texts").mkdir()
+    Path("texts/a.txt").write_text("\n".join(" ".join(re.findall("[a-z]+", text)) for text in texts.prose()[:57]))
+    Path("texts/b.txt").write_text("one\ntwo\nthree\nsnow ☃")
+    assert shardlens.parity(given, vocab_size=500).lines == 61
+    found = shardlens.compare("gpt2", "t5", given)
+    assert (found.lines, [(it.file, it.line) for it in found.round_trip_causes["b"]]) == (61, [("texts/b.txt", 4)])
+
+
+def test_every_shard_of_a_glob_is_decoded_with_its_own_tokenizer():
+    for name in ("gpt2", "neox"):
+        write_pair(f"data/{name}", texts.documents(name)[:30])
+    found, once = (shardlens.compare("gpt2", "opt", given) for given in ("data/*.bin", "data/gpt2"))
+    assert (found.lines, found.tokens_per_byte) == (60, once.tokens_per_byte)

@@ -99,7 +99,7 @@ def test_the_configured_clean_up_of_spaces_is_as_transformers_does_it(cli):
     saved("a"), saved("b", config={"clean_up_tokenization_spaces": True})
     reference = PreTrainedTokenizerFast.from_pretrained("b")
     back = reference.decode(reference.encode("one , two"))
-    loss = {"cause": "clean-up of spaces", "lines": 1, "line": 1, "text": "one , two", "decoded": back}
+    loss = {"cause": "clean-up of spaces", "lines": 1, "line": 1, "text": "one , two", "decoded": back, "file": ""}
     assert cli("compare", "a", "b", "--text", "one , two", "--json").json["round_trip_causes"] == {"a": [], "b": [loss]}
     assert 'out  "one, two"' in cli("compare", "a", "b", "--text", "one , two").out
 

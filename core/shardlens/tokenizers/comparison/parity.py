@@ -8,7 +8,6 @@ from typing import Any
 
 from shardlens.errors import ShardlensError
 from shardlens.phrases import Mention, phrase
-from shardlens.storage import Source
 from shardlens.tokenizers.engine import any_of
 from shardlens.tokenizers.sentence_piece import BPE, NORMAL, UNIGRAM, USER_DEFINED, parse_model
 
@@ -17,14 +16,14 @@ _LONGEST_LINE = 1 << 16  # bytes: the trainer skips longer lines, by default fro
 _HOPELESS = 200  # nats below the lowest score, so that any other split wins
 
 
-def train(file: Source, parts: Iterable[Sequence[str]], vocab_size: int, threads: int) -> bytes:
+def train(name: str, size: int, parts: Iterable[Sequence[str]], vocab_size: int, threads: int) -> bytes:
     """On the whole of a small file, and on evenly spread lines of a large one."""
     from sentencepiece import SentencePieceTrainer
 
-    every = math.ceil(file.size / _TRAINING_BYTES)
+    every = math.ceil(size / _TRAINING_BYTES)
     lines = [line for part in parts for line in [*filter(None, part)][::every]]
     if not lines:
-        raise ShardlensError(f"{file.name} holds no text.", "Give a file with one sample on each line.")
+        raise ShardlensError(f"{name} holds no text.", "Give a file with one sample on each line.")
     model = io.BytesIO()
     try:
         SentencePieceTrainer.train(
@@ -38,15 +37,15 @@ def train(file: Source, parts: Iterable[Sequence[str]], vocab_size: int, threads
         )
     except (RuntimeError, ValueError) as error:
         problem, fix = (
-            f"SentencePiece could not train on {file.name}: {error}",
+            f"SentencePiece could not train on {name}: {error}",
             phrase("Check {@vocab_size} and the file."),
         )
         if match := re.search(r"<= (\d+)", str(error)):
             largest = f"the largest size that works is {match[1]}"
-            problem = f"{file.name} is too small for a vocabulary of {vocab_size}; {largest}."
+            problem = f"{name} is too small for a vocabulary of {vocab_size}; {largest}."
             fix = phrase("Give {size}, or more text.", size=Mention("vocab_size", match[1]))
         elif match := re.search(r"required_chars\. \d+ vs (\d+)", str(error)):
-            problem = f"The characters of {file.name} alone need more than {vocab_size} pieces."
+            problem = f"The characters of {name} alone need more than {vocab_size} pieces."
             fix = phrase("Give a {@vocab_size} above {size}.", size=match[1])
         raise ShardlensError(problem, fix) from error
     return model.getvalue()

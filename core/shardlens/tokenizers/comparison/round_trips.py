@@ -23,6 +23,7 @@ class Loss:
     line: int
     text: str
     decoded: str
+    file: str = ""
 
 
 def _cleaned_up(text: str) -> str:
@@ -76,10 +77,10 @@ def losses(texts: Sequence[str], numbers: Sequence[int], encoded: Ragged, tokeni
     ]
 
 
-def merged(earlier: Sequence[Loss], later: Sequence[Loss], lines_before: int) -> list[Loss]:
+def merged(earlier: Sequence[Loss], later: Sequence[Loss]) -> list[Loss]:
     """The commonest cause first."""
     by_cause = {loss.cause: loss for loss in earlier}
     for loss in later:
-        first = by_cause.get(loss.cause) or replace(loss, lines=0, line=loss.line + lines_before)
+        first = by_cause.get(loss.cause) or replace(loss, lines=0)
         by_cause[loss.cause] = replace(first, lines=first.lines + loss.lines)
     return sorted(by_cause.values(), key=lambda loss: (-loss.lines, loss.line))
