@@ -9,7 +9,7 @@ from shardlens.commands.compare import Comparison, compare
 from shardlens.commands.convert import convert
 from shardlens.commands.export import export
 from shardlens.commands.identify import Identification, identify, identify_text
-from shardlens.commands.jobs import cancel_job, list_jobs, resume_job
+from shardlens.commands.jobs import cancel_job, list_jobs, remove_job, resume_job
 from shardlens.commands.open_dataset import open_dataset
 from shardlens.commands.parity import parity
 from shardlens.commands.repair import repair
@@ -53,6 +53,7 @@ __all__ = [
     "list_jobs",
     "open_dataset",
     "parity",
+    "remove_job",
     "repair",
     "resume_job",
     "retokenize",

@@ -45,6 +45,11 @@ def size(amount: float) -> str:
     return f"{amount:,.1f} TB"
 
 
+def duration(seconds: float) -> str:
+    minutes, hours = seconds / 60, seconds / 3600
+    return f"{seconds:.0f} s" if minutes < 2 else f"{minutes:.0f} min" if hours < 2 else f"{hours:,.1f} h"
+
+
 def _escaped(character: str) -> str:
     if character.isprintable():
         return "\\" + character if character in "'\\" else character

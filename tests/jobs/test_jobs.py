@@ -3,12 +3,15 @@ import resource
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 import shardlens
 from shardlens import Run, ShardlensError
+from shardlens.commands import jobs
+from shardlens.commands.writing import request_for
 from support import processes, servers, texts
 from support.shards import read_pair, write_jsonl, write_pair
 
@@ -215,3 +218,33 @@ def test_a_path_that_the_workers_cannot_see_stops_it_before_any_work(cluster, he
 def test_an_unreachable_scheduler(cli, healthy):
     outcome = cli("convert", healthy, "-o", "out/x", "--scheduler", f"tcp://127.0.0.1:{servers.free_port()}")
     assert (outcome.status, "No Dask scheduler" in outcome.err, Path("out").exists()) == (2, True, False)
+
+
+def test_a_job_that_is_started_from_two_threads_runs_once(healthy):
+    request = request_for("convert", {"paths": [healthy], "output": "out/x"}, shardlens.Run())
+    with ThreadPoolExecutor(4) as threads:
+        started = list(threads.map(jobs.start, [request] * 4))
+    processes.wait_until(lambda: shardlens.list_jobs()[0].status == "done")
+    assert len({job.created for job in started}) == 1
+
+
+def test_removing_a_job_keeps_its_output_and_the_others(cli, healthy):
+    for output in ("out/x", "out/y"):
+        shardlens.convert(healthy, output)
+    newer, older = shardlens.list_jobs()
+    assert cli("jobs", "remove", older.id).status == 0
+    assert [[job.id for job in shardlens.list_jobs(folder)] for folder in (None, "out")] == [[newer.id]] * 2
+    assert shardlens.convert(healthy, "out/x").outputs[0].status == "finished"
+    Path("out/y.bin").unlink()
+    assert "out/y.idx is gone" in cli("jobs").out
+
+
+def test_a_job_at_work_is_not_removed(healthy):
+    def remove(done, total):
+        with pytest.raises(shardlens.ShardlensError, match="Another run"):
+            shardlens.remove_job(shardlens.list_jobs()[0].id)
+        tried.append(done)
+
+    tried = []
+    shardlens.convert(healthy, "out", run=shardlens.Run(progress=remove))
+    assert (bool(tried), shardlens.list_jobs()[0].status) == (True, "done")

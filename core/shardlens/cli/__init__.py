@@ -34,6 +34,7 @@ _PRINTERS: dict[str, flags.Printer] = {
     "vocab train": vocab.write,
     "jobs": jobs.listing,
     "jobs cancel": jobs.cancel,
+    "jobs remove": jobs.remove,
     "jobs resume": jobs.write,
 }
 _GROUPS = {"tokenize": tokenize.HELP, "vocab": vocab.HELP}  # `jobs` is a command as well as a group

@@ -17,21 +17,19 @@ def print_result(result: JobResult, json: bool) -> None:
         say(note)
     for output in result.outputs:
         say(f"{_STATUS[output.status]} ", (wording.one_line(output.path), "bold"), wrap=False)
-        sizes = {"sequence" if output.dtype else "document": output.sequences, "token": output.tokens}
-        counts = [wording.count(number, noun) for noun, number in sizes.items() if number is not None]
-        line: list[terminal.Part] = [", ".join(filter(None, [*counts, output.dtype]))]
+        line: list[terminal.Part] = [output.sizes or output.dtype or ""]
         if output.verdict:
             extent = "quick" if output.share_kept is None else "full"
             line += [f", {extent} check: ", (output.verdict, STYLES[output.verdict])]
         say(*line, indent=2)
         if output.share_kept is not None:
-            say(f"Kept {wording.percent(output.share_kept, 1)} of the readable tokens.", indent=2)
+            say(output.kept, indent=2)
     is_plan = any(output.status == "planned" for output in result.outputs)
     for done, planned, paths in (("Replaced", "replace", result.replaced), ("Deleted", "delete", result.deleted)):
         for path in paths:
             say((f"Would {planned} " if is_plan else f"{done} ", "yellow"), wording.one_line(path), wrap=False)
     for loss in result.losses:
-        say(("Lost: ", "yellow"), loss + ".")
+        say(("Would lose: " if is_plan else "Lost: ", "yellow"), loss + ".")
     for kept in result.overlong:
         say(("Too long: ", "yellow"), kept + ".")
 
@@ -51,10 +49,17 @@ def listing(call: Call[list[Job]], json: Json = False) -> None:
         share = f" {wording.percent(job.done, job.total)}" if job.total and job.status != "done" else ""
         say((job.id, "bold"), f"  {job.status}{share}, on {job.host}")
         say(job.command_line, indent=2, wrap=False)
-        for line in job.troubles:
+        outputs = job.result.outputs if job.result else ()
+        fates = [f"{output.path} {fate}." for output in outputs if (fate := job.fate_of(output))]
+        for line in (*job.troubles, *fates[:1]):
             say(line, indent=2)
 
 
 def cancel(call: Call[None], job_id: str) -> None:
     call()
     say(f"Asked it to stop. To go on later: shardlens jobs resume {job_id}")
+
+
+def remove(call: Call[None], job_id: str) -> None:
+    call()
+    say(f"Removed job {job_id}.")

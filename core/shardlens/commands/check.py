@@ -26,13 +26,19 @@ def check(
     paths: arguments.Shards,
     tokenizer: Annotated[arguments.Tokenizer, Option(label="Meant for tokenizer")] = None,
     *,
-    quick: Annotated[bool, Option("Read the sizes, the index and a sample only.", label="Quick check only")] = False,
-    vocab_size: arguments.VocabSize = None,
-    ignore: Annotated[Iterable[str], Option("Leave out the findings with this code.", metavar="CODE")] = (),
+    quick: Annotated[
+        bool, Option("Read the sizes, the index and a sample only.", label="Quick check only", advanced=True)
+    ] = False,
+    vocab_size: Annotated[arguments.VocabSize, Option(advanced=True)] = None,
+    ignore: Annotated[
+        Iterable[str],
+        Option("Leave out the findings with this code.", metavar="CODE"),
+        Option(label="Findings to ignore", placeholder="Their codes", claim="ignore", advanced=True),
+    ] = (),
     checksums: Annotated[
         arguments.PathLike | None,
         Option("Also verify the published hashes in this list.", metavar="FILE", kind="input"),
-        Option(label="List of published hashes", placeholder="Such as SHA256SUMS"),
+        Option(label="List of published hashes", placeholder="Such as SHA256SUMS", claim="checksums", advanced=True),
     ] = None,
     dtype: arguments.Dtype = None,
     bos: arguments.Bos = None,

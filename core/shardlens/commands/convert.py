@@ -17,7 +17,9 @@ from shardlens.transforms.plan import require_positive
 def convert(
     paths: arguments.Shards,
     output: Annotated[arguments.Prefix, Option(label="Output")],
-    format: Annotated[str, Option("The layout to write.", metavar="F", choices=tuple(formats.WRITERS))] = "megatron",
+    format: Annotated[
+        str, Option("The layout to write.", metavar="F", choices=tuple(formats.WRITERS), label="Write as")
+    ] = "megatron",
     *,
     dtype: Annotated[
         arguments.AnyDtype,

@@ -1,5 +1,6 @@
-"""`jobs`: list, start, cancel and resume conversions."""
+"""`jobs`: list, start, cancel, resume and remove conversions."""
 
+from pathlib import Path
 from typing import Annotated
 
 from shardlens import arguments
@@ -14,7 +15,11 @@ from shardlens.jobs.state import Job
 from shardlens.options import Option
 
 JobId = Annotated[str, Option("As `shardlens jobs` lists it.", metavar="ID", positional=True)]
-Folder = Annotated[PathLike | None, Option("Look in this output folder, at anyone's jobs.", metavar="DIR")]
+Folder = Annotated[
+    PathLike | None,
+    Option("Look in this output folder, at anyone's jobs.", metavar="DIR", kind="input"),
+    Option(label="Output folder", placeholder="None: your own jobs, wherever they write"),
+]
 
 
 @command("jobs", "")
@@ -29,6 +34,12 @@ def cancel_job(job_id: JobId, folder: Folder = None) -> None:
     control.cancel(state.find(job_id, as_name(folder)))
 
 
+@command("jobs remove", "3f2a9c1e")
+def remove_job(job_id: JobId, folder: Folder = None) -> None:
+    """Take a job that has ended off the list, with its log. What it wrote stays, and so does unfinished work."""
+    control.remove(state.find(job_id, as_name(folder)))
+
+
 @command("jobs resume", "3f2a9c1e", "Resuming")
 def resume_job(
     job_id: JobId, folder: Folder = None, *, hub_token: HubToken = None, progress: arguments.Progress = no_progress
@@ -40,6 +51,17 @@ def resume_job(
     """
     job = state.find(job_id, as_name(folder))
     return control.run_here(job_command(job.request.command), job.request, progress, hub_token, job)
+
+
+def pasteable(request: Request) -> str:
+    return job_command(request.command).line_for_any_shell(request)
+
+
+def next_output(job: Job) -> str:
+    """Where to retokenize a repair's result to: beside its folder, as a check suggests."""
+    first = Path(job.output_paths[0])
+    folder = first.parent.parent if first.parent.name == "repaired" else first.parent
+    return f"{folder / 'retokenized'}/{first.stem if len(job.output_paths) == 1 else ''}"
 
 
 def start(request: Request, hub_token: str | None = None) -> Job:

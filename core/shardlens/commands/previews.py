@@ -1,12 +1,13 @@
 """What a job will do, before it starts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shardlens.commands.registry import one_command
 from shardlens.commands.writing import job_command
 from shardlens.dataset import passes
 from shardlens.dataset.decoding import Token, tokens_of
-from shardlens.jobs import sites
+from shardlens.dataset.passes import Progress, no_progress
+from shardlens.jobs import forecasts, sites
 from shardlens.jobs.requests import Request
 from shardlens.jobs.results import JobResult
 from shardlens.shards.batch import Batch
@@ -40,14 +41,14 @@ def _first_document(plan: Plan) -> tuple[Token, ...]:
 
 
 @one_command()
-def preview(request: Request) -> Preview:
-    """Raises what the job would, as far as a quick check and the first part can tell."""
+def preview(request: Request, progress: Progress = no_progress) -> Preview:
+    """Raises what the job would, as far as its plan and the first part can tell."""
     command = job_command(request.command)
     with passes.pool(request.workers) as pool:
-        plan = command.plan(request, pool, quick=True)
-    found = sites.survey(plan, request)
-    sites.require_allowed(found)
-    forecast = sites.forecast(plan, found)
+        plan = command.plan(request, replace(pool, planning=passes.stage(progress, 0, 2)), quick=True)
+        found = sites.survey(plan, request)
+        sites.require_allowed(found)
+        forecast = forecasts.forecast(plan, found, pool, passes.stage(progress, 1, 2))
     share, batch = _first_batch(plan)
     if batch is None:
         return Preview(forecast, None, (), ())
@@ -56,4 +57,5 @@ def preview(request: Request) -> Preview:
     shown = [row for row, _ in zip(batch.rows, range(_SAMPLES), strict=False)] if plan.tokenizers else []
     after = tuple(tuple(tokens_of(row[:_TOKENS], plan.tokenizers[-1], sentinel_of(dtype))) for row in shown)
     before = _first_document(plan) if len(plan.tokenizers) == 2 else ()
-    return Preview(forecast, written * total // share if share else None, before, after)
+    is_counted = forecast.outputs[0].tokens is not None  # then an estimate could only contradict it
+    return Preview(forecast, written * total // share if share and not is_counted else None, before, after)

@@ -12,6 +12,7 @@ from shardlens.commands.registry import COMMANDS, Parameters, documented_options
 from shardlens.dataset import passes
 from shardlens.errors import ShardlensError
 from shardlens.jobs import control, sites
+from shardlens.jobs.forecasts import forecast
 from shardlens.jobs.requests import JobCommand, Planner, Request
 from shardlens.jobs.results import JobResult
 from shardlens.options import Option, document, options_of
@@ -29,6 +30,7 @@ class Run:
 
 
 RUN_OPTIONS = tuple(options_of(Run))
+OVERWRITE = RUN_OPTIONS[0]
 document(Run, RUN_OPTIONS)
 RUN = Option("Workers, a cluster, a dry run and the like: see `Run`.", flags=None, name="run")
 HowToRun = Annotated[Run, RUN]
@@ -52,7 +54,7 @@ def execute(name: str, given: Mapping[str, Any], run: Run, hub_token: str | None
         return control.run_here(command, request, run.progress, hub_token)
     with passes.pool(run.workers, run.scheduler) as pool, control.uploading_with(hub_token):
         plan = command.plan(request, pool)
-    return sites.forecast(plan, sites.survey(plan, request))
+        return forecast(plan, sites.survey(plan, request), pool, run.progress)
 
 
 def job(

@@ -1,11 +1,12 @@
 """Make what was typed in one folder mean the same from any other. The working folder is never ours to change."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from shardlens import storage, tokenizers
 from shardlens.dataset import discovery
-from shardlens.options import Option
+from shardlens.options import Command, Option
 from shardlens.tokenizers import catalogue
 
 
@@ -20,7 +21,7 @@ def _tokenizer(folder: str, name: str) -> str:
     return name if is_known else _file_or_name(folder, name)
 
 
-def anchored(option: Option, value: Any, folder: str) -> Any:
+def _anchored(option: Option, value: Any, folder: str) -> Any:
     anchor = {"input": _file_or_name, "tokenizer": _tokenizer, "prefix": storage.joined, "folder": storage.joined}.get(
         option.kind
     )
@@ -29,3 +30,7 @@ def anchored(option: Option, value: Any, folder: str) -> Any:
     if value and anchor:
         return tuple(anchor(folder, item) for item in value) if option.many else anchor(folder, value)
     return value
+
+
+def anchored(command: Command, given: Mapping[str, Any], folder: str) -> dict[str, Any]:
+    return {name: _anchored(command.option(name), value, folder) for name, value in command.values(given).items()}

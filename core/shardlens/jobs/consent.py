@@ -7,14 +7,9 @@ from pathlib import Path
 
 from shardlens.jobs.state import Job
 from shardlens.storage import files
+from shardlens.storage.files import Stamp
 
 _VERSION = 1
-Stamp = tuple[int, int]  # a file's size, and its time in nanoseconds
-
-
-def stamp_of(path: Path) -> Stamp:
-    status = path.stat() if path.exists() else path.lstat()
-    return status.st_size, status.st_mtime_ns
 
 
 def _file(job: Job) -> Path:

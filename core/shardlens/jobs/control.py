@@ -28,6 +28,7 @@ from shardlens.transforms.recipes import hub_upload
 TOKEN_VARIABLE = "SHARDLENS_ACCESS_TOKEN"  # the app's, which a job has no use for
 _BEAT_SECONDS = 0.5  # twice for each redraw of the app's cards
 _hub_tokens: dict[str, str | None] = {}  # by the job's folder; in memory only, so that this process can resume it
+_starting = threading.Lock()
 
 
 class Cancelled(ShardlensError):
@@ -127,7 +128,8 @@ def _execute(command: JobCommand, tracker: _Tracker, progress: Progress, consent
         plan = command.plan(request, pool)
         tracker.job = replace(tracker.job, status="running", unit=plan.unit)
         result = runner.run(plan, replace(tracker.job, request=request), pool, advance, started, consent)
-    tracker.finish(status="done", result=result, done=tracker.job.total)
+    tracker.job = tracker.job.with_result(result)
+    tracker.finish()
     return result
 
 
@@ -176,7 +178,13 @@ def run_queued(command: JobCommand, job: Job) -> JobResult:
 
 
 def start(command: JobCommand, request: Request, hub_token: str | None = None, resumed: Job | None = None) -> Job:
-    """In a process of its own, which outlives the page and the server."""
+    """In a process of its own, which outlives the page and the server. Asked twice, it gives the one that runs."""
+    with _starting:
+        running = state.load(Path(Job.of(command, request, "queued").folder))
+        return running if running and running.is_active else _spawned(command, request, hub_token, resumed)
+
+
+def _spawned(command: JobCommand, request: Request, hub_token: str | None, resumed: Job | None) -> Job:
     if state.holds_secrets(request):
         raise ShardlensError(
             "A URL here has a password or signature in it, and those are never stored with a job.",
@@ -206,3 +214,9 @@ def cancel(job: Job) -> None:
         raise ShardlensError(f"Job {job.id} is not running: it is {job.status}.", state.SEE_THE_LIST)
     with system_errors():
         job.cancel_file.touch()
+
+
+def remove(job: Job) -> None:
+    _require_idle(job)
+    with system_errors():
+        state.unregister(job)

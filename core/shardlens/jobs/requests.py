@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from shardlens import wording
+from shardlens import tokenizers, wording
 from shardlens.dataset.passes import Pool
 from shardlens.jobs import released
 from shardlens.jobs.anchoring import anchored
@@ -38,10 +38,11 @@ class JobCommand(Command):
         return replace(request, options=self.values(request.options))
 
     def plan(self, request: Request, pool: Pool, quick: bool = False) -> Plan:
-        values, folder = self.values(request.options), request.working_folder
-        if not os.path.samefile(folder, os.curdir):  # else paths are reported as they were typed
-            values = {name: anchored(self.option(name), value, folder) for name, value in values.items()}
-        return self.planner(**values)(pool, quick)
+        is_here = os.path.samefile(request.working_folder, os.curdir)  # then paths are reported as they were typed
+        return self.planner(**self.values((request if is_here else self._anchored(request)).options))(pool, quick)
+
+    def _anchored(self, request: Request) -> Request:
+        return replace(request, options=anchored(self, request.options, request.working_folder))
 
     def _chosen(self, request: Request) -> dict[str, Any]:
         values = self.values(request.options)
@@ -67,3 +68,10 @@ class JobCommand(Command):
         if request.overwrite:
             words.append("--overwrite")
         return wording.command(*self.name.split(), *words)
+
+    def line_for_any_shell(self, request: Request) -> str:
+        """With whole paths, and with the folder of tokenizers if a name means one in there."""
+        names = (request.options.get(option.name) for option in self.settable if option.kind == "tokenizer")
+        folders = [found.absolute().parent for name in names if name and (found := tokenizers.installed_path(name))]
+        setting = f"{tokenizers.FOLDER_VARIABLE}={wording.quoted(str(folders[0]))} " if folders else ""
+        return setting + self.command_line(self._anchored(request))

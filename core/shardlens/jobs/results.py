@@ -1,10 +1,10 @@
 """What a command that writes hands back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from shardlens.phrases import phrase
-from shardlens.wording import count
+from shardlens.wording import count, percent
 
 _LOSSES = {
     "unknown_tokens_in_source": ("unknown token", "in the source: that text was already lost"),
@@ -40,6 +40,26 @@ class Written:
     verdict: str | None = None  # of a check, where one was made: a full one after a repair, else a quick one
     share_kept: float | None = None  # by a repair, of the readable tokens
 
+    @property
+    def sizes(self) -> str:
+        return _sizes([self])
+
+    @property
+    def kept(self) -> str:
+        verb = "Would keep" if self.status == "planned" else "Kept"
+        return "" if self.share_kept is None else f"{verb} {percent(self.share_kept, 1)} of the readable tokens."
+
+
+def _sizes(outputs: Sequence[Written]) -> str:
+    """As far as they are known."""
+    if not outputs or any(output.sequences is None for output in outputs):
+        return ""
+    rows, tokens = (sum(getattr(output, name) or 0 for output in outputs) for name in ("sequences", "tokens"))
+    if outputs[0].dtype is None:
+        return count(rows, "document")
+    dtypes = dict.fromkeys(output.dtype or "" for output in outputs)
+    return ", ".join([count(rows, "sequence"), count(tokens, "token"), *dtypes])
+
 
 @dataclass(frozen=True)
 class JobResult:
@@ -48,6 +68,10 @@ class JobResult:
     notes: tuple[str, ...]
     replaced: tuple[str, ...] = ()  # files that were there before; in a dry run, those that would be
     deleted: tuple[str, ...] = ()
+
+    @property
+    def planned_sizes(self) -> str:
+        return _sizes([output for output in self.outputs if output.status == "planned"])
 
     @property
     def losses(self) -> list[str]:

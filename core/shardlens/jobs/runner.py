@@ -81,9 +81,11 @@ class _Run:
         output, written = staged.output, []
         for record in staged.assemble(min(self._pool.workers, _MOST_HASHERS)):
             item = sites.written(output, record, "written")
+            if output.share_kept:
+                item = replace(item, share_kept=output.share_kept(record.content["tokens"]))
             if output.inspect:
-                found = output.inspect(staged.assembled / list(record.sizes)[-1], record.content["tokens"], self._pool)
-                item = replace(item, verdict=found.verdict, share_kept=found.share_kept)
+                found = output.inspect(staged.assembled / list(record.sizes)[-1], self._pool)
+                item = replace(item, verdict=found.verdict)
                 self.notes += found.notes
             written.append(item)
         return Yield(output, written, staged.counts)

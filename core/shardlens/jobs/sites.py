@@ -1,7 +1,6 @@
 """Survey where a plan will write: what is finished, what would be replaced or deleted, and whether it may be."""
 
 import os
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,14 +8,15 @@ from pathlib import Path
 from shardlens import formats
 from shardlens.errors import ShardlensError
 from shardlens.jobs import occupants
-from shardlens.jobs.consent import Consent, Stamp, stamp_of
+from shardlens.jobs.consent import Consent
 from shardlens.jobs.provenance import Provenance, record_of
 from shardlens.jobs.requests import Request
-from shardlens.jobs.results import JobResult, Written
+from shardlens.jobs.results import Written
 from shardlens.jobs.staging import Staging
 from shardlens.phrases import phrase
 from shardlens.shards.shard import Shard
 from shardlens.storage import files, manifest
+from shardlens.storage.files import Stamp, stamp_of
 from shardlens.storage.local import LocalFile
 from shardlens.transforms.plan import Output, Plan
 
@@ -31,7 +31,7 @@ def written(output: Output, record: manifest.Manifest, status: str) -> Written:
     return Written(paths[-1], status, name, record.dtype, content["sequences"], content["tokens"], paths)
 
 
-def _planned(output: Output) -> Written:
+def planned(output: Output) -> Written:
     path = output.folder / (output.packer.first_volume + output.writer.extensions[-1])
     return Written(str(path), "planned", output.writer.name, output.dtype.name, None, None)
 
@@ -91,7 +91,7 @@ def _finished(provenance: Provenance, staging: Staging) -> Site | None:
         return None
     if (pair := _whole_pair(output)) is None or not output.adopts(pair):
         return None
-    adopted = replace(_planned(output), status="finished", sequences=pair.boundaries.count, tokens=pair.tokens)
+    adopted = replace(planned(output), status="finished", sequences=pair.boundaries.count, tokens=pair.tokens)
     note = "A pair without a manifest counts as finished by its number of samples, and the ids of some of them."
     return Site(staging, [adopted], notes=[note])
 
@@ -175,31 +175,25 @@ class _Surveyor:
         return [*sites[:first], site, *sites[first + 1 :]]
 
 
+def _unwritable(plan: Plan) -> ShardlensError | None:
+    """Raised where there is no such folder, and so nothing to survey."""
+    try:
+        files.require_writable(Path(planned(plan.outputs[0]).path))
+    except ShardlensError as error:
+        if not os.path.isdir(plan.folder):
+            raise
+        return error
+    return None
+
+
 def survey(plan: Plan, request: Request, consent: Consent | None = None) -> list[Site]:
     """Changes nothing."""
-    surveyor = _Surveyor(plan, request, consent or Consent())
-    return surveyor.with_hash_lists(list(map(surveyor.site_of, plan.outputs)))
+    refusal, surveyor = _unwritable(plan), _Surveyor(plan, request, consent or Consent())
+    found = surveyor.with_hash_lists(list(map(surveyor.site_of, plan.outputs)))
+    return [replace(site, refusal=refusal) if refusal and not site.finished else site for site in found]
 
 
 def require_allowed(sites: Sequence[Site]) -> None:
     for site in sites:
         if site.refusal:
             raise site.refusal
-
-
-def forecast(plan: Plan, sites: Sequence[Site]) -> JobResult:
-    """What a run would do."""
-    replaced, deleted, notes = list[str](), list[str](), [*plan.notes]
-    for site in sites:
-        output = site.staging.output
-        sure = occupants.surely_written(output)
-        replaced += (str(path) for path in site.leaving if path.name in sure)
-        deleted += (others := [str(path) for path in site.leaving if path.name not in sure])
-        notes += site.notes
-        if site.refusal:
-            notes.append("The run would be refused: " + site.refusal.text)
-        if others and output.packer.is_series:
-            notes.append("An old numbered file is listed as deleted, though the new series may reach its number.")
-    outputs = tuple(item for site in sites for item in site.finished or [_planned(site.staging.output)])
-    counts = sum((Counter(site.counts) for site in sites), Counter[str]())
-    return JobResult(outputs, dict(counts), tuple(dict.fromkeys(notes)), tuple(replaced), tuple(deleted))

@@ -3,10 +3,12 @@
 import json
 import os
 import re
+import shutil
 import socket
 import time
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import platformdirs
@@ -43,6 +45,7 @@ class Job:
     rate: float = 0.0  # units a second
     error: str | None = None
     result: JobResult | None = None
+    left: Mapping[str, Sequence[int]] = field(default_factory=dict, repr=False)  # the stamp of each file that it wrote
 
     @staticmethod
     def of(command: JobCommand, request: Request, status: str) -> "Job":
@@ -72,6 +75,22 @@ class Job:
             os.path.join(self.request.working_folder, output.path)
             for output in (self.result.outputs if self.result else ())
         ]
+
+    def _place(self, name: str) -> Path:
+        return Path(self.request.working_folder, name)
+
+    def with_result(self, result: JobResult) -> "Job":
+        names = (name for output in result.outputs for name in output.files)
+        left = {name: files.stamp_of(place) for name in names if (place := self._place(name)).exists()}
+        return replace(self, status="done", result=result, done=self.total, left=left)
+
+    def fate_of(self, output: Written) -> str:
+        """Empty while it is as the job left it. A job of an earlier release can only tell whether it is there."""
+        places = {name: self._place(name) for name in output.files or [output.path]}
+        if not all(map(os.path.exists, places.values())):
+            return "is gone"
+        is_same = all(tuple(self.left[name]) == files.stamp_of(places[name]) for name in places if name in self.left)
+        return "" if is_same else "has changed since"
 
     @property
     def cancel_file(self) -> Path:
@@ -104,7 +123,10 @@ def holds_secrets(request: Request) -> bool:
 
 def save(job: Job) -> None:
     texts = phrases.to_stored([job.error, *(job.result.notes if job.result else ())])
-    content = files.as_json({"version": VERSION, "job": _scrubbed(asdict(job)), "phrases": _scrubbed(texts)})
+    fields = asdict(job)  # what is newer than the format's version stands beside them, where no release trips over it
+    content = files.as_json(
+        _scrubbed({"version": VERSION, "left": fields.pop("left"), "phrases": texts, "job": fields})
+    )
     files.replace_with(Path(job.folder, "job.json"), content, durable=False)
 
 
@@ -117,6 +139,15 @@ def register(job: Job) -> None:
     with suppress(OSError):  # a read-only home only keeps the job out of the list
         (home() / "jobs").mkdir(parents=True, exist_ok=True)
         files.replace_with(home() / "jobs" / job.id, os.fsencode(job.folder), durable=False)
+
+
+def unregister(job: Job) -> None:
+    shutil.rmtree(job.folder)
+    with suppress(OSError):
+        (home() / "jobs" / job.id).unlink()
+    with suppress(OSError):  # only if it was the last
+        Path(job.folder).parent.rmdir()
+    claims.tidy(job.output_folder)
 
 
 def _is_dead(job: Job) -> bool:
@@ -140,6 +171,7 @@ def load(folder: Path) -> Job | None:
             )
         request, error = Request(**found["request"]), known.get(found["error"], found["error"])
         job = Job(**{**found, "folder": str(folder), "request": request, "error": error, "result": result})
+        job = replace(job, left=stored.get("left", {}))
     except (OSError, ValueError, LookupError, TypeError):
         return None
     return replace(job, status="interrupted") if job.is_active and _is_dead(job) else job

@@ -13,6 +13,13 @@ from shardlens.phrases import phrase
 from shardlens.storage import access, claims, swaps
 from shardlens.storage.flushing import flush
 
+Stamp = tuple[int, int]  # a file's size, and its time in nanoseconds
+
+
+def stamp_of(path: Path) -> Stamp:
+    status = path.stat() if path.exists() else path.lstat()
+    return status.st_size, status.st_mtime_ns
+
 
 def replace_with(path: Path, content: bytes, durable: bool = True) -> None:
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")

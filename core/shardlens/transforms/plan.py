@@ -41,7 +41,6 @@ class Task:
 @dataclass(frozen=True)
 class Inspection:
     verdict: str
-    share_kept: float
     notes: Sequence[str]
 
 
@@ -67,7 +66,8 @@ class Output:
     supersedes: Sequence[str] = ()  # volumes that an earlier run may have written with this one, and this run doesn't
     adopts: Callable[[Shard], bool] | None = None  # whether another tool's pair is this output; a broken one is redone
     may_skip_most: bool = False
-    inspect: Callable[[Path, int, Pool], Inspection] | None = None  # a file and its tokens; may forbid publishing it
+    share_kept: Callable[[int], float] | None = None  # where only the work shows it: of its tokens; may refuse them
+    inspect: Callable[[Path, Pool], Inspection] | None = None  # of a file; may forbid publishing it
 
     @property
     def inputs(self) -> list[Source]:
@@ -118,6 +118,7 @@ class Plan:
     notes: Sequence[str] = ()
     tokenizers: Sequence[Tokenizer] = ()
     check_result: bool = False
+    is_exact: bool = True  # False where the run's own check of the sources may change it
     prepare: Callable[[bool, float | None], None] = field(default=lambda overwrite, asked: None)  # before the work
     deliver: Callable[[Sequence[Path]], Sequence[str]] = field(default=lambda files: ())  # after it; returns notes
 

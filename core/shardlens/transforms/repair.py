@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from shardlens import formats, wording
+from shardlens import formats, storage, wording
 from shardlens.checks import checksums, id_range, losses, scan
 from shardlens.checks.case import Case, Settings, merged
 from shardlens.checks.publications import Publications
@@ -18,7 +18,7 @@ from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pool, Span
 from shardlens.dataset.streams import Stream
 from shardlens.errors import ShardlensError
-from shardlens.findings import verdict
+from shardlens.findings import plan_of, verdict
 from shardlens.formats.staged import Carried, Writer
 from shardlens.phrases import phrase
 from shardlens.shards.shard import Dtype
@@ -57,6 +57,12 @@ class Wishes:
 
 
 def _refuse_hopeless(case: Case) -> None:
+    if case.has("tokenizer-mismatch") and len(steps := plan_of(case.findings)) > 1:
+        mismatch = next(found for found in case.findings if found.code == "tokenizer-mismatch")
+        raise ShardlensError(
+            f"A repair alone won't mend {case.declared.path} (tokenizer-mismatch): {mismatch.message}",
+            phrase("First save what is sound: {first}\nThen convert that: {then}", first=steps[0], then=steps[1]),
+        )
     for found in case.findings:
         no_data = found.severity == "error" and not case.shard.stored_tokens
         if found.code in _HOPELESS or no_data:
@@ -232,13 +238,19 @@ def _require_most_kept(cases: Sequence[Case], kept: int) -> None:
     )
 
 
-def _inspect(cases: Sequence[Case], repeated: int, force: bool, path: Path, tokens: int, pool: Pool) -> Inspection:
-    """The whole output, under the same claims as its source. `repeated` tokens went, but their text stays."""
+def _share_kept(cases: Sequence[Case], repeated: int, force: bool, tokens: int) -> float:
+    """`repeated` tokens went, but their text stays."""
     if not force:
         _require_most_kept(cases, tokens and tokens + repeated)
+    readable = sum(map(losses.readable_tokens, cases))
+    return min(tokens / readable, 1) if readable else 1
+
+
+def _inspect(cases: Sequence[Case], path: Path, pool: Pool) -> Inspection:
+    """The whole output, under the same claims as its source."""
     stated = cases[0].stated  # the output's manifest leads to the tokenizer only from its final place
     settings = replace(cases[0].settings, stated=stated, quick=False, dtype_given=False, trust_index=False, roles=())
-    result, readable = examined(formats.open_shard(str(path)), pool, settings), sum(map(losses.readable_tokens, cases))
+    result = examined(formats.open_shard(str(path)), pool, settings)
     if result.errors:
         raise ShardlensError(
             f"What could be saved of {cases[0].declared.path} was still broken ({result.errors[0].code}), "
@@ -246,7 +258,7 @@ def _inspect(cases: Sequence[Case], repeated: int, force: bool, path: Path, toke
             "It has more damage than can be placed. Download or copy it again.",
         )
     notes = [f"{path.name}: {found.code}: " + found.message for found in result.findings if found.severity != "note"]
-    return Inspection(verdict(result.findings), min(tokens / readable, 1) if readable else 1, notes)
+    return Inspection(verdict(result.findings), notes)
 
 
 def _runs_on(earlier: _Repair, repair: _Repair) -> bool:
@@ -293,7 +305,8 @@ def _output(
         own_size=sum(repair.size for repair in repairs),
         carried=first.drops.carried,
         records_documents=not shard.omits_documents,
-        inspect=partial(_inspect, cases, sum(repair.repeats.tokens for repair in joined), force),
+        share_kept=partial(_share_kept, cases, sum(repair.repeats.tokens for repair in joined), force),
+        inspect=partial(_inspect, cases),
     )
 
 
@@ -305,6 +318,8 @@ def plan_repair(inputs: Inputs, output: str, wishes: Wishes, pool: Pool, quick: 
             f"There are {len(members):,} shards to repair.",
             phrase("Name one, or give a folder as the output: {@output:DIR/}"),
         )
+    # What is dropped follows from a full check, so a preview makes one too, unless that would be a download.
+    quick = quick and any(storage.is_url(member.shard.path) for member in members)
     settings = Settings(
         stated, wishes.vocab_size, quick, inputs.dtype is not None, inputs.spec.roles, wishes.trust_index
     )
@@ -324,4 +339,6 @@ def plan_repair(inputs: Inputs, output: str, wishes: Wishes, pool: Pool, quick: 
             notes += [f"{member.shard.stem}: " + step if len(members) > 1 else step for step in steps]
     if members[0].shard.layout.series and pieces > len({member.shard.layout.series for member in members}):
         notes.append("A document that ran on into a file that is damaged, or written apart, becomes two.")
-    return Plan(outputs, "tokens", notes)
+    if quick:
+        notes.append("Only a sample of the remote files was read for this. The job reads all, and may drop more.")
+    return Plan(outputs, "tokens", notes, is_exact=not quick)

@@ -1,0 +1,70 @@
+"""What is foretold is what happens: a repair's counts, and the steps that a check advises."""
+
+import os
+import shlex
+from pathlib import Path
+
+import pytest
+
+import shardlens
+from shardlens import Run, ShardlensError
+from shardlens.commands.previews import preview
+from shardlens.commands.writing import request_for
+from support import texts
+from support.generated.damage import damage
+from support.generated.healthy import healthy as generated
+from support.generated.trials import RAW_LAYOUTS
+from support.shards import faults, joined, patch, read_pair, write_pair
+
+
+def outcome(run):
+    try:
+        result = run()
+    except ShardlensError as error:
+        return error.message
+    return [(it.sequences, it.tokens, it.share_kept) for it in result.outputs], result.losses
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_preview_and_the_dry_run_of_a_repair_have_the_job_s_counts(tmp_path, seed):
+    dataset = generated(seed, tmp_path, None, RAW_LAYOUTS)
+    damage(dataset, seed)
+    options = {"paths": dataset.path, "output": "out/x", "drop_duplicates": seed % 2 == 0, **dataset.options}
+    previewed = outcome(lambda: preview(request_for("repair", options, Run())).forecast)
+    assert outcome(lambda: shardlens.repair(**options, run=Run(dry_run=True))) == previewed
+    assert not Path("out").exists()
+    assert outcome(lambda: shardlens.repair(**options)) == previewed
+
+
+def cut(rows):
+    os.truncate("a.bin", 2 * len(joined(rows[:70])) + 10)
+
+
+def holed(rows):
+    patch("a.bin", 8192, bytes(4096))
+
+
+@pytest.mark.parametrize("fault", [cut, holed])
+@pytest.mark.parametrize("stated_by", ["the user", "its manifest"])
+def test_the_advised_commands_end_in_a_healthy_shard_when_run_in_order(cli, fault, stated_by):
+    texts.reference("gpt2")
+    write_pair("source", rows := texts.documents("t5")[:100])
+    shardlens.convert("source", "a", tokenizer="gpt2" if stated_by == "its manifest" else None, force=True)
+    fault(rows)
+    stated = ["-t", "gpt2"] if stated_by == "the user" else []
+    lines = [line.strip() for line in cli("check", "a", *stated).out.splitlines() if line.strip().startswith("shardl")]
+    assert [cli(*shlex.split(line)[1:]).status for line in lines] == [0, 0]
+    assert faults(shardlens.check("retokenized/a", "gpt2")) == []
+    assert len(read_pair("retokenized/a")[0]) >= 70
+
+
+def test_a_repair_under_the_refuted_tokenizer_gives_both_steps(cli):
+    write_pair("a", rows := texts.documents("t5")[:100])
+    cut(rows)
+    refusal = cli("repair", "a", "-o", "out", "-t", "gpt2").err
+    assert refusal.index("repair a.idx -o repaired/a") < refusal.index("retokenize repaired/a")
+
+
+def test_a_dry_run_says_that_the_output_can_not_be_written(healthy):
+    with pytest.raises(ShardlensError, match="can't be written"):
+        shardlens.convert(healthy, healthy / "out", run=Run(dry_run=True))
