@@ -1,4 +1,4 @@
-"""Navigation. Each page is a file in pages/."""
+"""Navigation. Each page is a file in pages/, listed in pages/_links.py."""
 
 import sys
 from pathlib import Path
@@ -10,33 +10,17 @@ from shardlens.hosting import server
 
 sys.path.insert(0, str(Path(__file__).parent))  # the pages share modules, whatever the working folder
 
-_PAGES = {
-    "Diagnose": {"check": "health_and_safety", "identify": "fingerprint", "repair": "build"},
-    "Explore": {"decode": "translate", "lengths": "bar_chart", "tokens": "tag", "search": "search"},
-    "Write": {"retokenize": "swap_horiz", "convert": "sync_alt", "tokenize": "text_fields", "jobs": "schedule"},
-    "Tokenizers": {"compare": "compare", "parity": "balance", "vocabulary": "menu_book"},
-}
-
 
 def main() -> None:
-    from pages import _state, _widgets
+    from pages import _links, _messages, _state, _widgets
 
     st.set_page_config(page_icon=str(Path(__file__).parent / "pages" / "icon.svg"), layout="wide")
-    groups = {
-        group: [
-            st.Page(
-                Path(__file__).parent / "pages" / f"{name}.py",
-                title=name.title(),
-                icon=f":material/{icon}:",
-                default=name == "check",
-            )
-            for name, icon in pages.items()
-        ]
-        for group, pages in _PAGES.items()
-    }
-    page = st.navigation(groups, expanded=True)
-    _state.enter(page.title)
+    pages = [st.Page(_links.file_of(name), title=name.title(), default=name == "check") for name in _links.PAGES]
+    page = st.navigation(pages, position="hidden")
+    _state.enter(page.title.lower())
+    _messages.about.set(None)
     _widgets.add_styles()
+    _links.sidebar(page.title.lower())
     with _widgets.errors():
         page.run()
 

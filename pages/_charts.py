@@ -9,7 +9,8 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from shardlens import ShardReport
-from shardlens.commands.stats import Distribution, ShardStats, bin_edges
+from shardlens.commands.lengths import Distribution, bin_edges
+from shardlens.commands.stats import Frequencies
 from shardlens.wording import one_line
 
 _COLOURS = ("#1f8fb0", "#e08a1e", "#8d6cd1", "#3fa56b", "#d1588f")
@@ -17,7 +18,6 @@ _PATTERNS = ("", "/", ".", "x", "\\")
 _DASHES = ("solid", "dash", "dot", "dashdot")
 _SOUND = "rgba(33,160,90,.45)"
 _SEVERITY = {"error": ("#dc3737", "x"), "warning": ("#d98e04", "triangle-up")}
-_MOST_SERIES = 12  # more can't be told apart
 _MOST_RANGES = 300  # of one finding; more would overlap
 _THINNEST = 1 / 400  # of the map: a few pixels
 _FEWEST_SLOTS = 12  # so that a lone bar doesn't fill the page
@@ -73,7 +73,6 @@ def health_map(shard: ShardReport) -> go.Figure:
 
 
 def histogram(named: Sequence[tuple[str, Distribution]], unit: str, log_lengths: bool, log_counts: bool) -> go.Figure:
-    named = named[:_MOST_SERIES]
     edges = bin_edges([found for _, found in named], log_lengths)
     spans = [f"{low:,}" if high - low == 1 else f"{low:,} to {high - 1:,}" for low, high in pairwise(edges.tolist())]
     figure, several = go.Figure(), len(named) > 1
@@ -100,11 +99,11 @@ def histogram(named: Sequence[tuple[str, Distribution]], unit: str, log_lengths:
     )
 
 
-def rank_frequency(named: Sequence[tuple[str, ShardStats]]) -> go.Figure:
+def rank_frequency(named: Sequence[tuple[str, Frequencies]]) -> go.Figure:
     figure = go.Figure()
-    for (name, shard), colour, dash in zip(named[:_MOST_SERIES], cycle(_COLOURS), cycle(_DASHES), strict=False):
-        ranks, ids = shard.frequencies.rank_curve()
-        tokens = shard.frequencies.listed(ids)
+    for (name, frequencies), colour, dash in zip(named, cycle(_COLOURS), cycle(_DASHES), strict=False):
+        ranks, ids = frequencies.rank_curve()
+        tokens = frequencies.listed(ids)
         labels = [f"{_label(token.text or '')} (id {token.id}): {token.count:,}" for token in tokens]
         figure.add_scatter(
             x=ranks,

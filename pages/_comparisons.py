@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import streamlit as st
 
 from pages import _widgets
 from pages._widgets import columns_of
 from shardlens import Comparison
-from shardlens.commands.compare import Example
+from shardlens.commands.compare import Example, Loss
+from shardlens.wording import short_names
 
 
 def encodings(found: Comparison) -> None:
@@ -26,9 +28,14 @@ def encodings(found: Comparison) -> None:
         causes = "; ".join(f"{cause} {count:,}" for cause, count in found.causes.items())
         st.caption(f"Differences by cause: {causes}")
         _widgets.table(
-            "examples", columns_of(examples, "line", "cause") | _spans(examples) | columns_of(examples, "text")
+            "examples",
+            _places(examples) | columns_of(examples, "cause") | _spans(examples) | columns_of(examples, "text"),
         )
     round_trips(found, numbered=True)
+
+
+def _places(found: Sequence[Example | Loss], title: str = "line") -> dict[str, list[Any]]:
+    return {"file": short_names([one.file for one in found]), **columns_of(found, line=title)}
 
 
 def _spans(examples: Sequence[Example]) -> dict[str, list[str]]:
@@ -52,6 +59,6 @@ def round_trips(found: Comparison, numbered: bool = False) -> None:
     if not losses:
         return
     st.markdown("**Changed by encoding and decoding**")
-    counts = columns_of(losses, "lines", line="first line") if numbered else {}
+    counts = columns_of(losses, "lines") | _places(losses, "first line") if numbered else {}
     excerpts = {title: _spaced(texts) for title, texts in columns_of(losses, "text", decoded="comes back as").items()}
     _widgets.table("round-trips", {"under": sides} | columns_of(losses, "cause") | counts | excerpts)

@@ -6,14 +6,12 @@ from typing import Any
 
 import streamlit as st
 
-from pages import _inputs, _state
+from pages import _inputs, _messages, _state, _widgets
+from shardlens.commands.writing import OVERWRITE
+from shardlens.hosting.calls import Call, unquoted
 from shardlens.options import REQUIRED, Command, Option
 
 _ROW = 5  # narrow fields that fit side by side on a laptop
-
-
-def _url(option: Option) -> str:
-    return option.url or option.name
 
 
 def _words(text: str) -> list[str]:
@@ -23,16 +21,16 @@ def _words(text: str) -> list[str]:
 
 def field(option: Option, **widget: Any) -> Any:
     """Gives the option's value, or None where the field is empty."""
-    label, url = option.title, _url(option)
+    label, url = option.title, _state.name_of(option)
     usual = option.suggested or (None if option.default is REQUIRED else option.default)
     if option.takes is bool:
-        if option.url is None:
-            return st.checkbox(label)
         return not _inputs.switch(label, url) if option.default else _inputs.switch(label, url, help=option.help)
     if option.kind == "input":
         hint = option.placeholder or option.help.removesuffix(".")
-        return _inputs.path(label, url, shards_only=False, placeholder=hint) or None
+        return (_inputs.paths if option.many else _inputs.path)(label, url, False, hint) or None
     widget |= {"help": option.help, "placeholder": option.placeholder or None}
+    if option.kind == "tokenizer" and option.many:
+        return _inputs.tokenizers(label, url, usual or (), **widget)
     if option.kind == "tokenizer":
         return _inputs.tokenizer(
             label, url, usual or "", help=option.help, placeholder=option.placeholder or "Choose one"
@@ -43,7 +41,9 @@ def field(option: Option, **widget: Any) -> Any:
     if option.takes is int:
         return _inputs.number(label, url, usual, option.minimum, **widget)
     if option.url is None:
-        return st.text_input(label, **widget).strip() or None
+        return st.text_input(label, on_change=_state.catch_up, **widget).strip() or None
+    if option.is_output:  # a link's suggestion is for that link's source only, unlike what is typed
+        return unquoted(_inputs.text(label, url, _state.get("suggested") or usual or "", **widget).strip()) or None
     if option.many:
         return _words(_inputs.text(label, url, " ".join(usual or ()), **widget)) or None
     return _inputs.text(label, url, usual or "", **widget) or None
@@ -84,16 +84,42 @@ def fields(command: Command, first: Mapping[str, object] | None = None, **given:
 
     `first` names the fields to begin with, each with a value to suggest or None.
     """
+    _messages.about.set(command)
     leading = [replace(command.option(name), suggested=value) for name, value in (first or {}).items()]
-    others = [option for option in command.settable if option.name not in {*given, *(first or ())}]
+    others = [option for option in command.settable if option.name not in {*given, *(first or ()), "overwrite"}]
     shown = [option for option in (*leading, *others) if not option.hidden]
     values = given | _grid([option for option in shown if not option.advanced])
     if advanced := [option for option in shown if option.advanced]:
-        with st.expander("More options", expanded=any(_state.get(_url(option)) for option in advanced)):
+        is_set = any(_state.get(_state.name_of(option)) for option in advanced if option.name != "offset")
+        with st.expander(_messages.FOLD, expanded=is_set, type="compact"):
             values |= _grid(advanced)
     return values
 
 
-def lacking(command: Command, values: Mapping[str, Any]) -> list[str]:
-    """The labels of the fields that must still be filled in."""
-    return [option.title for option in command.settable if option.default is REQUIRED and not values[option.name]]
+def source(command: Command, label: str, beside: str = "tokenizer", more: str = "") -> dict[str, Any]:
+    """The first row of a page that reads shards. With none chosen, the page ends with the samples."""
+    _messages.about.set(command)
+    left, right = st.columns([3, 1])
+    with left:
+        paths = _inputs.paths(label, more=more)
+    with right:
+        values = {command.settable[0].name: paths, beside: field(command.option(beside))}
+    _inputs.require_shard(paths)
+    return values
+
+
+def overwrite(command: Command, values: Mapping[str, Any]) -> bool:
+    """No link can give this consent, and it lapses when the files that it was given for change."""
+    places = [values.get(option.name) for option in command.settable if option.is_path]
+    return st.checkbox(
+        OVERWRITE.title, key=_state.key_of(f"overwrite {command.name} {places}"), on_change=_state.catch_up
+    )
+
+
+def completed(command: Command, values: Mapping[str, Any], purpose: str) -> Call:
+    """The page ends here while a field must still be filled in."""
+    required = (option for option in command.settable if option.default is REQUIRED)
+    if lacking := [option.title for option in required if not values[option.name]]:
+        _widgets.banner("note", f"To {purpose}, fill in: {', '.join(lacking)}.")
+        st.stop()
+    return Call.of(command, values)

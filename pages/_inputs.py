@@ -9,12 +9,14 @@ import streamlit as st
 
 from pages import _state, _widgets
 from shardlens.arguments import TOKENIZER
+from shardlens.commands.sources import choose_shard
 from shardlens.hosting import server
+from shardlens.hosting.calls import unquoted
 from shardlens.hosting.samples import SAMPLES, sample_shard
-from shardlens.wording import one_line
+from shardlens.wording import one_line, short_names, without_secrets
 
 DTYPES = ("uint16", "int32", "uint32", "int64", "uint8")
-_VIEW = ("seq", "offset", "dtype", "shard", "output", "checksums")  # these mean nothing for another shard
+_MOST_FIELDS = 6  # a job may have hundreds of outputs
 
 
 def text(label: str, name: str, default: str = "", **options: Any) -> str:
@@ -53,23 +55,29 @@ def tokenizer(label: str = "Tokenizer", name: str = "t", default: str = "", **op
     options = {"placeholder": "Identify it", "help": TOKENIZER.help, "accept_new_options": True, **options}
     names = _tokenizer_names([value] if value else [])
     found: str | None = _state.bound(st.selectbox, label, name, value, options=names, index=None, **options)
-    return found
+    return found and unquoted(found)
 
 
 def tokenizers(label: str, name: str, default: Sequence[str] = (), **options: Any) -> list[str]:
-    values = list(dict.fromkeys(st.query_params.get_all(name) or default))
+    values = list(dict.fromkeys(_state.get_all(name) or default))
     options |= {"options": _tokenizer_names(values), "accept_new_options": True}
-    return list(_state.bound(st.multiselect, label, name, values, **options))
+    return list(map(unquoted, _state.bound(st.multiselect, label, name, values, **options)))
 
 
-def _choose(name: str, path: str, position: int | None) -> None:
-    known = st.query_params.get_all(name)
-    paths = [path] if position is None else [*known[:position], *filter(None, [path.strip()]), *known[position + 1 :]]
-    is_main_shard = name == "path" and not position
-    _state.put({name: [path for path in paths if path], **dict.fromkeys(_VIEW if is_main_shard else ())})
+def _replace(name: str, paths: Sequence[str], **more: object) -> None:
+    """What was said of a source goes with it. What was typed before there was one, or of the output, stays."""
+    known = _state.get_all(name)
+    outdated = (_state.PLACES if list(paths) != known else set()) | (set() if {*known} <= {*paths} else _state.CLAIMS)
+    _state.put({**dict.fromkeys(outdated if name == "path" else ()), name: list(paths), **more})
 
 
-def _browser(name: str, current: str, position: int | None, shards_only: bool) -> None:
+def _choose(name: str, path: str, position: int) -> None:
+    _state.catch_up()
+    known = _state.get_all(name)
+    _replace(name, [*known[:position], *filter(None, [unquoted(path.strip())]), *known[position + 1 :]])
+
+
+def _browser(name: str, current: str, position: int, shards_only: bool) -> None:
     key = f"browse {name} {position}"
     found = server.listing(st.session_state.get(key) or current, shards_only)
     _widgets.plain(found.folder, "sl-faint")
@@ -81,6 +89,7 @@ def _browser(name: str, current: str, position: int | None, shards_only: bool) -
     }
 
     def picked() -> None:
+        _state.catch_up()
         path, st.session_state[f"{key} pick"] = st.session_state[f"{key} pick"], None
         if path in found.folders:
             st.session_state[key] = path
@@ -98,43 +107,59 @@ def _browser(name: str, current: str, position: int | None, shards_only: bool) -
     )
     with st.container(horizontal=True):
         go_up = partial(st.session_state.update, {key: os.path.dirname(found.folder)})
-        st.button("Up", f"{key} up", icon=":material/arrow_upward:", on_click=go_up)
-        st.button("Use this folder", f"{key} use", on_click=_choose, args=(name, found.folder, position))
+        _state.button("Up", f"{key} up", go_up, icon=":material/arrow_upward:")
+        _state.button("Use this folder", f"{key} use", partial(_choose, name, found.folder, position))
 
 
-def path(
-    label: str = "Shard",
-    name: str = "path",
-    position: int | None = None,
-    shards_only: bool = True,
-    placeholder: str = "",
-) -> str:
-    """A field with a browser of the server's folders beside it. `position` picks one of several paths."""
-    known, key = st.query_params.get_all(name), f"{st.session_state['page']}:{name}:{position}"
-    st.session_state[key] = current = known[position or 0] if len(known) > (position or 0) else ""
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        hint = placeholder or "A file, prefix, folder, glob or URL"
-        st.text_input(
-            label, key=key, placeholder=hint, on_change=lambda: _choose(name, st.session_state[key].strip(), position)
-        )
-        with st.popover("Browse", icon=":material/folder_open:"), st.container(width=420), _widgets.errors():
-            _browser(name, current, position, shards_only)
+def _path_field(label: str, name: str, position: int, shards_only: bool, placeholder: str) -> None:
+    known, key = _state.get_all(name), _state.key_of(f"{name}:{position}")
+    st.session_state[key] = current = known[position] if position < len(known) else ""
+    hint = placeholder or "A file, prefix, folder, glob or URL"
+    st.text_input(label, key=key, placeholder=hint, on_change=lambda: _choose(name, st.session_state[key], position))
+    with st.popover("Browse", icon=":material/folder_open:"), st.container(width=420), _widgets.errors():
+        _browser(name, unquoted(current), position, shards_only)
     if shards_only:
         _state.recent("paths", current)
-    return current
 
 
-def paths(label: str, more: str, name: str = "path") -> list[str]:
+def path(label: str, name: str, shards_only: bool = False, placeholder: str = "") -> str:
+    """A field with a browser of the server's folders beside it."""
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        _path_field(label, name, 0, shards_only, placeholder)
+    return unquoted(next(iter(_state.get_all(name)), ""))
+
+
+def paths(label: str, name: str = "path", shards_only: bool = True, placeholder: str = "", more: str = "") -> list[str]:
     """A field for each path, and a button for one more. Emptying a field takes it away."""
-    known, key = st.query_params.get_all(name), f"{st.session_state['page']}:{name}:fields"
-    fields = max(len(known), 1, min(st.session_state.get(key, 0), len(known) + 1))
+    known, key = _state.get_all(name), _state.key_of(f"{name}:one more")
+    if len(known) > _MOST_FIELDS:
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            st.text_input(label, f"{known[0]} and {len(known) - 1:,} more", disabled=True)
+            _state.button("Clear", then=partial(_replace, name, []))
+        return list(map(unquoted, known))
+
+    def one_more() -> None:
+        st.session_state[key] = _state.get_all(name)
+
+    fields = len(known) + (not known or st.session_state.get(key) == known)
     for position in range(fields):
-        path(f"{label} {position + 1}" if position else label, name, position)
-    if fields == len(known):
-        st.button(
-            more, type="tertiary", icon=":material/add:", on_click=partial(st.session_state.update, {key: fields + 1})
-        )
-    return known
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            _path_field(f"{label} {position + 1}" if position else label, name, position, shards_only, placeholder)
+            if position == len(known) - 1 == fields - 1:
+                _state.button("Add", f"{key} add", one_more, help=more or None, type="tertiary", icon=":material/add:")
+    return list(map(unquoted, known))
+
+
+def one_shard(paths: Sequence[str]) -> Sequence[str]:
+    """The paths that open it. Where there are several, a field picks one."""
+    found = choose_shard(paths, _state.get("shard"))
+    if found.shards:
+        names = dict(zip(found.shards, short_names(list(map(without_secrets, found.shards))), strict=True))
+        options: dict[str, Any] = {"options": found.shards, "format_func": lambda shard: one_line(names[shard])}
+        options |= {"index": None, "placeholder": "All of them, as one"} if found.is_series else {}
+        label, places = f"One of its {len(names):,} shards", ("seq", "offset", "mark", "marked")
+        _state.bound(st.selectbox, label, "shard", found.chosen, places, width=420, **options)
+    return found.paths
 
 
 def require_shard(chosen: object) -> None:
@@ -144,8 +169,8 @@ def require_shard(chosen: object) -> None:
     st.subheader("No shard at hand? Try a sample", anchor=False)
     for column, (name, (meaning, claimed)) in zip(st.columns(len(SAMPLES)), SAMPLES.items(), strict=True):
         with column.container(border=True, height="stretch"):
-            if st.button(name.replace("-", " ").capitalize(), width="stretch"):
-                _state.put({"path": sample_shard(name), "t": claimed, **dict.fromkeys(_VIEW)})
+            if _state.button(name.replace("-", " ").capitalize(), width="stretch"):
+                _replace("path", [sample_shard(name)], **dict.fromkeys(_state.CLAIMS) | {"t": claimed})
                 st.rerun()
             st.caption(meaning)
     st.stop()

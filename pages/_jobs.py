@@ -1,164 +1,147 @@
-"""The end of every form that writes, and a job's card."""
+"""A job's card."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import streamlit as st
 
-from pages import _forms, _state, _widgets
-from shardlens import Job, JobResult, cancel_job, list_jobs, wording
-from shardlens.arguments import as_list
+from pages import _links, _messages, _state, _widgets
+from shardlens import Job, JobResult, cancel_job, remove_job, wording
 from shardlens.commands import jobs
-from shardlens.commands.previews import Preview, preview
-from shardlens.commands.writing import RUN_OPTIONS, Run, job_command, request_for
-from shardlens.hosting import server
+from shardlens.commands.writing import job_command
+from shardlens.hosting.calls import Call
 
-_FIELD_PIXELS = 220  # wide enough for a scheduler's address
+FIELD_PIXELS = 220  # wide enough for a scheduler's address
+MOST_LINES = 12  # of notes or outputs, so that a job with a thousand files keeps a short card
 _LIST_PIXELS = 280  # some twelve lines
-_MOST_LINES = 12  # of notes or outputs, so that a job with a thousand files keeps a short card
-_MOST_CARDS = 30  # all are redrawn every second
 _MOST_LINKED = 200  # paths; more would not fit in a URL
+_BUSY_SECONDS, _IDLE_SECONDS = 1, 5  # between redraws
 _LEVELS = {"done": "ok", "failed": "error", "cancelled": "warning", "interrupted": "warning"}
 
 
-def _leaving(result: JobResult, replace: str, delete: str) -> None:
+def leaving(result: JobResult, replace: str, delete: str) -> None:
     for title, paths in ((replace, result.replaced), (delete, result.deleted)):
-        if len(paths) > _MOST_LINES:
+        if len(paths) > MOST_LINES:
             with st.expander(f"{title} {len(paths):,} files", icon=":material/warning:"):
                 st.code("\n".join(map(wording.one_line, paths)), language=None, height=_LIST_PIXELS)
         else:
             _widgets.remarks(title, paths, "warning")
 
 
-def _hub_token(key: str | None = None) -> str | None:
+def hub_token(key: str | None = None) -> str | None:
     hint = "Passed to the job, and never stored."
     return st.text_input(
-        "Hub token", key=key, type="password", placeholder="Your login's", help=hint, width=_FIELD_PIXELS
+        "Hub token",
+        key=key,
+        type="password",
+        placeholder="Your login's",
+        help=hint,
+        on_change=_state.catch_up,
+        width=FIELD_PIXELS,
     )
 
 
-def _resume(job: Job) -> None:
+def _outputs(result: JobResult, fates: Sequence[str]) -> None:
+    def line(number: int) -> str:
+        output = result.outputs[number]
+        checked = f"Full check of the result: {output.verdict}." if output.kept else ""
+        return " ".join(filter(None, [output.path, output.sizes and f"({output.sizes})", output.kept, checked]))
+
+    titles = {"written": "Wrote", "finished": "Was finished", "is gone": "Gone", "has changed since": "Changed since"}
+    for state, title in titles.items():
+        numbers = [number for number, fate in enumerate(fates) if (fate or result.outputs[number].status) == state]
+        lines = [result.outputs[number].path if fates[number] else line(number) for number in numbers[:MOST_LINES]]
+        more = [f"And {len(numbers) - MOST_LINES:,} more."] * (len(numbers) > MOST_LINES)
+        _widgets.remarks(title, [*lines, *more], "warning" if state in fates else "ok")
+
+
+def _next_steps(job: Job) -> None:
+    values = Call.of(job_command(job.request.command), job.request.options, job.request.working_folder).values
+    tokenizer = values.get("target") or values.get("tokenizer")
+    source = {"path": job.output_paths[:_MOST_LINKED], "t": tokenizer}
+    then = _state.get("then") if job.request.command == "repair" else ""
+    if then:
+        _links.link("Next: Retokenize…", "retokenize", {**source, "to": then, "suggested": jobs.next_output(job)}, True)
+    size = values["vocab_size"] if job.request.command == "repair" else None
+    _links.link("Check the result", "check", {**source, "vocab_size": size}, primary=not then)
+    _links.link("Decode it", "decode", {**source, "with": tokenizer})
+
+
+def _controls(job: Job, has_shards: bool) -> None:
+    """Those that end or remove a job stand apart, where the second half of a double click can't land on them."""
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        hub_token = _hub_token(f"token {job.id}") if job.request.options.get("push_to_hub") else None
-        if st.button("Resume", f"resume {job.id}", type="primary"):
-            jobs.restart(job, hub_token)
-            st.rerun()
-
-
-def _result(job: Job) -> None:
-    if job.result is None:
-        return
-    _widgets.notes(job.result.notes[:_MOST_LINES])
-    for loss in job.result.losses:
-        _widgets.plain(f"Lost: {loss}.")
-    for kept in job.result.overlong:
-        _widgets.plain(f"Too long: {kept}.")
-    outputs = job.result.outputs
-    for output in outputs[:_MOST_LINES]:
-        line = f"{'Wrote' if output.status == 'written' else 'Already finished:'} {output.path}"
-        if output.tokens is not None:
-            line += f" ({output.sequences:,} sequences, {output.tokens:,} tokens, {output.dtype})"
-        _widgets.plain(line)
-        if output.share_kept is not None:
-            share = wording.percent(output.share_kept, 1)
-            _widgets.plain(f"Kept {share} of the readable tokens. Full check of the result: {output.verdict}.")
-    if len(outputs) > _MOST_LINES:
-        _widgets.notes([f"And {len(outputs) - _MOST_LINES:,} more."])
-    _leaving(job.result, "Replaced", "Deleted")
-    if outputs and outputs[0].dtype:
-        paths, tokenizer = job.output_paths, job.request.options.get("target") or job.request.options.get("tokenizer")
-        with st.container(horizontal=True):
-            if st.button("Check the result", f"check {job.id}", type="primary"):
-                _state.go("check", {"path": paths[:_MOST_LINKED], "t": tokenizer})
-            if st.button("Decode it", f"decode {job.id}"):
-                _state.go("decode", {"path": paths[0], "t": tokenizer, "with": tokenizer})
-
-
-def card(job: Job) -> None:
-    with st.container(border=True), _widgets.errors():
-        title = f"{job.request.command.capitalize()}: {job.status}"
-        _widgets.banner(_LEVELS.get(job.status, "note"), title, job.error or "")
-        _widgets.command(job.command_line)
         if job.is_active:
             status = wording.percent(job.done, job.total) if job.total else "Starting"
             if job.rate:
-                status += (
-                    f", {job.rate / 1e6:,.1f}M {job.unit} a second, {(job.total - job.done) / job.rate:,.0f} s left"
-                )
+                left = wording.duration((job.total - job.done) / job.rate)
+                status += f", {job.rate / 1e6:,.1f}M {job.unit} a second, {left} left"
             st.progress(job.done / max(job.total, 1), status)
             if st.button("Cancel", f"cancel {job.id}"):
-                cancel_job(job.id)
-        elif job.status != "done":
-            _resume(job)
-        _result(job)
-        with st.expander("Log"):
-            _widgets.command(f"Job {job.id} on {job.host}\n{job.log()}")
+                cancel_job(job.id, job.output_folder)
+            return
+        if job.status != "done":
+            token = hub_token(f"token {job.id}") if job.request.options.get("push_to_hub") else None
+            if st.button("Resume", f"resume {job.id}", type="primary"):
+                jobs.restart(job, token)
+                st.rerun()
+        elif has_shards:
+            _next_steps(job)
+        st.space("stretch")
+        removal("Remove", [job], f"remove {job.id}")
 
 
-def live_cards(only: str | None = None) -> int:
-    """Redrawn every second for as long as any job is active. Gives the number of jobs."""
-
-    def chosen() -> list[Job]:
-        return [job for job in list_jobs() if only in (None, job.id)]
-
-    found = chosen()
-    watching = any(job.is_active for job in found)
-
-    @st.fragment(run_every=1 if watching else None)
-    def cards() -> None:
-        now = chosen()
-        if watching and not any(job.is_active for job in now):
+def removal(label: str, ended: Sequence[Job], key: str) -> None:
+    with st.popover(label, icon=":material/delete:", type="tertiary", key=f"{key} {len(ended)}"):
+        st.caption("Only the entry and its log go. Outputs stay, and so does unfinished work.")
+        if st.button(f"Remove {wording.count(len(ended), 'job')} from the list", f"{key} confirm"):
+            for job in ended:
+                remove_job(job.id, job.output_folder)
             st.rerun()
-        for job in now[:_MOST_CARDS]:
-            card(job)
+
+
+def _headline(job: Job, fates: Sequence[str]) -> tuple[str, str]:
+    title, outputs = f"{job.request.command.capitalize()}: {job.status}", job.result.outputs if job.result else ()
+    if fate := next(filter(None, fates), ""):
+        return "warning", f"{title}, but {'its' if all(fates) else 'some'} output {fate}"
+    if outputs and not any(output.tokens if output.dtype else output.sequences for output in outputs):
+        return "warning", f"{title}, but the result is empty"
+    if any(output.verdict not in (None, "ok") for output in outputs):
+        return "warning", f"{title}, with findings"
+    return _LEVELS.get(job.status, "note"), title
+
+
+def card(job: Job) -> None:
+    with st.container(border=True, key=f"job-{job.id}"), _widgets.errors():
+        _messages.about.set(job_command(job.request.command))
+        fates = list(map(job.fate_of, job.result.outputs)) if job.result else []
+        _widgets.banner(*_headline(job, fates), job.error or "")
+        ended = "" if job.is_active else f", {job.status} {_widgets.clock(job.heartbeat)}"
+        _widgets.notes([f"Started {_widgets.clock(job.created)} on {job.host}{ended}."])
+        _widgets.command(jobs.pasteable(job.request))
+        if result := job.result:
+            _widgets.notes(result.notes[:MOST_LINES])
+            _outputs(result, fates)
+            _widgets.remarks("Lost", result.losses, "warning")
+            _widgets.remarks("Too long", result.overlong, "note")
+            leaving(result, "Replaced", "Deleted")
+        _controls(job, bool(result and result.outputs and result.outputs[0].dtype and "is gone" not in fates))
+        with st.expander("Log", type="compact"):
+            _widgets.command(f"Job {job.id}\n{job.log()}")
+
+
+def live_cards(chosen: Callable[[], Sequence[Job]]) -> None:
+    """Redrawn as the jobs and their outputs change. The whole page is, when one of them starts or ends."""
+
+    def statuses(found: Sequence[Job]) -> list[tuple[str, bool]]:
+        return [(job.id, job.is_active) for job in found]
+
+    first = statuses(chosen())
+
+    @st.fragment(run_every=_BUSY_SECONDS if any(is_active for _, is_active in first) else _IDLE_SECONDS)
+    def cards() -> None:
+        with _widgets.errors():
+            if statuses(now := chosen()) != first:
+                st.rerun()
+            for job in now:
+                card(job)
 
     cards()
-    return len(found)
-
-
-def _show_preview(found: Preview) -> None:
-    size = f", about {wording.size(found.estimated_bytes)}" if found.estimated_bytes else ""
-    forecast = found.forecast
-    planned = [output for output in forecast.outputs if output.status == "planned"]
-    first, *others = planned or forecast.outputs
-    named = first.path + (f" and {len(others):,} more" if others else "")
-    title = f"Will write {named}{size}" if planned else f"Already finished: {named}"
-    _widgets.banner("note", title, "\n".join(forecast.notes[:_MOST_LINES]))
-    shown = {f"Sample {number}": tokens for number, tokens in enumerate(found.after, 1)}
-    if found.before and found.after:
-        shown = {"First document, before": found.before, "After": found.after[0]}
-    for column, (title, tokens) in zip(st.columns(len(shown)), shown.items(), strict=True) if shown else ():
-        with column:
-            st.caption(title)
-            _widgets.passage(tokens)
-
-
-def finish_form(name: str, values: Mapping[str, Any], uploads: bool = False) -> None:
-    """How to run it, the command line, a preview and the button."""
-    command = job_command(name)
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        hub_token = _hub_token() if uploads else None
-        shown = [option for option in RUN_OPTIONS if option.name not in ("dry_run", "progress")]  # the page does both
-        shown.sort(key=lambda option: option.takes is bool)
-        run = Run(**{option.name: _forms.field(option, width=_FIELD_PIXELS) for option in shown})
-    if lacking := _forms.lacking(command, values):
-        _widgets.banner("note", f"To see a preview, fill in: {', '.join(lacking)}.")
-        return
-    request = request_for(name, values, run)
-    job_id, line = command.job_id(request), command.command_line(request)
-    if _state.get("job") == job_id and live_cards(job_id):
-        if st.button("Back to the preview", type="tertiary"):
-            _state.put({"job": None})
-            st.rerun()
-        return
-    _widgets.command(line)
-    start = st.container()
-    paths = [path for option in command.settable if option.is_path for path in as_list(values[option.name] or ())]
-    key = (line, server.stamp(paths))
-    found = _widgets.awaited("Preparing a preview", key, lambda progress: preview(request))
-    _show_preview(found)
-    with start:  # above the button, so that it is read first
-        _leaving(found.forecast, "Will replace", "Will delete")
-    if start.button("Start", type="primary", icon=":material/play_arrow:"):
-        _state.put({"job": jobs.start(request, hub_token).id})
-        st.rerun()

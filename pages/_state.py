@@ -1,72 +1,99 @@
-"""The URL holds each view's state. The shard and the tokenizers also follow the user between pages."""
+"""The URL holds all that a page shows. Each change is one step in the browser's history."""
 
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 import streamlit as st
 
+from shardlens.commands.registry import COMMANDS
+from shardlens.options import Option
+
 Value = TypeVar("Value")
-_FOLLOWS = ("path", "t", "with", "dtype")
+Params = dict[str, list[str]]
+_RENAMED = {"source_dtype": "dtype"}  # in links that an earlier release made
 _MOST_RECENT = 8  # more would crowd the lists that they lead
+_MOST_UNDER_WAY = 8  # URLs that the browser may not have heard of yet
 _MOST_DIGITS = 15  # a browser's numbers are exact up to here
-_LEAD_IN = 32  # tokens, so that a place is read in its context
 
 
-def enter(page: str) -> None:
-    """Streamlit empties the URL at each change of page."""
-    if st.session_state.get("page", page) != page:
-        for name, values in st.session_state.get("following", {}).items():
-            if name not in st.query_params and values:
-                st.query_params[name] = values
-    st.session_state["page"] = page
-    _carry()
+def name_of(option: Option) -> str:
+    return option.url or option.name
 
 
-def _carry() -> None:
-    st.session_state["following"] = {name: st.query_params.get_all(name) for name in _FOLLOWS}
+# What says nothing of another source: the claims about this one, and the places and steps that follow from it.
+CLAIMS = {name_of(option) for command in COMMANDS.values() for option in command.settable if option.claim}
+PLACES = {"shard", "seq", "offset", "mark", "marked", "with", "suggested", "then", "job", "full"}
+
+
+def params() -> Params:
+    return {_RENAMED.get(name, name): st.query_params.get_all(name) for name in st.query_params}
+
+
+def get_all(name: str) -> list[str]:
+    return params().get(name, [])
 
 
 def get(name: str, default: str = "") -> str:
-    return st.query_params.get(name, default)
+    return (get_all(name) or [default])[-1]
 
 
 def number(name: str, default: int = 0) -> int:
-    text = get(name)
-    return int(text) if text.isascii() and text.isdigit() and len(text) <= _MOST_DIGITS else default
+    digits = get(name).removeprefix("-")
+    return int(get(name)) if digits.isascii() and digits.isdigit() and len(digits) <= _MOST_DIGITS else default
 
 
-def _as_params(changes: Mapping[str, object]) -> dict[str, str | list[str]]:
-    given = {name: value for name, value in changes.items() if value is not False and value not in (None, "", [])}
-    switches = {name: "1" for name, value in given.items() if value is True}
-    return {name: value if isinstance(value, list) else str(value) for name, value in given.items()} | switches
+def as_params(values: Mapping[str, object]) -> Params:
+    def texts(value: object) -> list[str]:
+        return ["1"] if value is True else list(map(str, value if isinstance(value, list | tuple) else [value]))
+
+    given = {name: value for name, value in values.items() if value is not False and value not in (None, "", [], ())}
+    return {name: texts(value) for name, value in given.items()}
+
+
+def enter(page: str) -> None:
+    """A run that no control began is at the URL that the user wants, even one that was left a moment ago."""
+    if not st.session_state.pop("by a control", False):
+        st.session_state["trail"] = []
+    st.session_state["page"] = page
+
+
+def catch_up() -> None:
+    """Every control calls this first. Over a slow line, a click right after typing still comes from the URL before."""
+    st.session_state["by a control"] = True
+    trail = st.session_state.get("trail", [])
+    if params() in trail[:-1] and params() != trail[-1]:
+        st.query_params.from_dict(trail[-1])
 
 
 def put(changes: Mapping[str, object]) -> None:
-    params = _as_params(changes)
-    for name in changes.keys() - params.keys():
-        st.query_params.pop(name, None)
-    st.query_params.update(params)
-    _carry()
+    """All at once, since the browser would remember each state on the way."""
+    catch_up()
+    before, after = params(), as_params({**params(), **changes})
+    st.session_state["trail"] = [*st.session_state.get("trail", [])[-_MOST_UNDER_WAY:], before, after]
+    st.query_params.from_dict(after)
+
+
+def button(label: str, key: str | None = None, then: Callable[[], object] = lambda: None, **options: Any) -> bool:
+    def pressed() -> None:
+        catch_up()
+        then()
+
+    return st.button(label, key, on_click=pressed, **options)
+
+
+def key_of(name: str) -> str:
+    return f"{st.session_state['page']}:{name}"
 
 
 def bound(
     widget: Callable[..., Value], label: str, name: str, value: object, resets: Sequence[str] = (), **options: Any
 ) -> Value:
     """A widget that shows `value`, read from the URL, and writes its changes back there."""
-    key = f"{st.session_state['page']}:{name}"
+    key = key_of(name)
     st.session_state[key] = value
     return widget(
         label, key=key, on_change=lambda: put({name: st.session_state[key], **dict.fromkeys(resets)}), **options
     )
-
-
-def go(page: str, changes: Mapping[str, object]) -> None:
-    st.switch_page(Path(__file__).with_name(f"{page}.py"), query_params=_as_params(changes))
-
-
-def decode_at(path: str, sequence: int, offset: int, changes: Mapping[str, object]) -> None:
-    go("decode", {"path": path, "seq": sequence, "offset": max(0, offset - _LEAD_IN), **changes})
 
 
 def recent(kind: str, used: str | None = None) -> list[str]:

@@ -1,26 +1,28 @@
 """Showing results. Most of Streamlit's elements render Markdown, so untrusted text goes through here."""
 
 import html
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import datetime, timedelta, timezone
+from itertools import groupby
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
-from pages import _state
+from pages import _links, _messages, _state
 from shardlens import Finding, ShardlensError
 from shardlens.commands.reports import as_csv
 from shardlens.commands.show import Token
 from shardlens.errors import NoVerdict
-from shardlens.hosting import server
+from shardlens.phrases import Action, Phrase, joined, without_ending
 from shardlens.wording import one_line, visible
 
-Result = TypeVar("Result")
 SIGNS = {"ok": "✓", "warning": "!", "broken": "✕", "error": "✕", "refusal": "✕", "note": "i", "unreadable": "?"}
 VERDICTS = {"ok": "Healthy", "warning": "Usable, with warnings", "unreadable": "No verdict", "broken": "Broken"}
-GLANCE = 0.3  # seconds: work that ends within them gets no bar, and a bar moves that often
+_ROW_PIXELS, _HEADER_PIXELS = 35, 38  # of a table, as Streamlit draws it
 
 
 def add_styles() -> None:
@@ -28,7 +30,15 @@ def add_styles() -> None:
 
 
 def escaped(text: object) -> str:
-    return html.escape(visible(str(text)))
+    return html.escape(visible(_messages.said(text) if isinstance(text, Phrase) else str(text)))
+
+
+def clock(moment: float) -> str:
+    """In the browser's time zone, with the day unless it is today."""
+    offset = st.context.timezone_offset
+    zone = None if offset is None else timezone(timedelta(minutes=-offset))
+    then = datetime.fromtimestamp(moment, zone)
+    return then.strftime("%H:%M:%S" if then.date() == datetime.now(zone).date() else "%Y-%m-%d %H:%M")
 
 
 def plain(text: str, style: str = "") -> None:
@@ -38,6 +48,13 @@ def plain(text: str, style: str = "") -> None:
 def notes(lines: Sequence[str]) -> None:
     for line in lines:
         plain(line, "sl-faint")
+
+
+def remarks_on(found: Any) -> None:
+    """A result's warnings, and then its other notes."""
+    for warning in found.warnings:
+        banner("warning", "Read this with care", warning)
+    notes([note for note in found.notes if note not in found.warnings])
 
 
 def remarks(title: str, lines: Sequence[str], level: str) -> None:
@@ -50,7 +67,14 @@ def remarks(title: str, lines: Sequence[str], level: str) -> None:
 def header(title: str, purpose: str) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
         st.header(title, anchor=False, width="content")
-        st.caption(purpose, width="content")
+        st.caption(purpose)
+        end = st.container(horizontal=True, vertical_alignment="center", width="content", key="header-end")
+    st.session_state["header end"] = end
+
+
+def header_end() -> DeltaGenerator:
+    end: DeltaGenerator = st.session_state["header end"]
+    return end
 
 
 def banner(level: str, title: str, detail: str = "") -> None:
@@ -59,6 +83,7 @@ def banner(level: str, title: str, detail: str = "") -> None:
         f'<div class="sl-banner sl-{level}" role="status"><span class="sl-sign">{SIGNS[level]}</span>'
         f"<div><b>{escaped(title)}</b>{more}</div></div>"
     )
+    _messages.offer(joined([title, detail]))
 
 
 @contextmanager
@@ -66,7 +91,7 @@ def errors() -> Iterator[None]:
     try:
         yield
     except NoVerdict as error:
-        banner("unreadable", f"No verdict: {error.message}", error.fix)
+        banner("unreadable", "No verdict: " + error.message, error.fix)
     except ShardlensError as error:
         banner("refusal", error.message, error.fix)
 
@@ -87,24 +112,27 @@ def badge(level: str, words: str) -> str:
     return f'<span class="sl-badge sl-{level}">{SIGNS[level]} {words}</span>'
 
 
-def finding(found: Finding, key: str) -> None:
+def step(action: Action, then: Sequence[Action] = (), primary: bool = False, is_due: bool = True) -> None:
+    """Its command line, and a link to its page unless it must wait for another step."""
+    line, end = st.columns([6, 1], vertical_alignment="center")
+    with line:
+        command(str(action))
+    with end:
+        if is_due:
+            _links.to_action(action, then, primary)
+        else:
+            st.caption("After step 1")
+
+
+def finding(found: Finding, is_planned: bool = False) -> None:
+    """One that `is_planned` for elsewhere on the page has no step of its own."""
     with st.container(border=True):
-        advice = f'<div class="sl-plain sl-faint">{escaped(found.advice)}</div>' if found.advice else ""
+        words = without_ending(found.advice, ":") + "." if is_planned else found.advice
+        advice = f'<div class="sl-plain sl-faint">{escaped(words)}</div>' if found.advice else ""
         title = f"{badge(found.severity, found.severity)} <b>{escaped(found.code)}</b>"
         st.html(f'<div class="sl-finding">{title}<div class="sl-plain">{escaped(found.message)}</div>{advice}</div>')
-        if action := found.action:
-            line, button = st.columns([6, 1], vertical_alignment="center")
-            with line:
-                command(str(action))
-            label = action.command.split()[-1].title() + "…"
-            if button.button(
-                label, key=key, type="primary" if found.severity == "error" else "secondary", width="stretch"
-            ):
-                params = {"t" if name == "tokenizer" else name: value for name, value in action.options.items()}
-                if action.command.startswith("vocab"):
-                    _state.go("vocabulary", {"file": action.path, **params})
-                else:
-                    _state.go(action.command, {"path": action.path, **params})
+        if found.action and not is_planned:
+            step(found.action, primary=found.severity == "error")
 
 
 def _span(token: Token) -> str:
@@ -119,12 +147,18 @@ def token_html(tokens: Sequence[Token]) -> str:
     return "".join(map(_span, tokens))
 
 
-def passage(tokens: Sequence[Token], coloured: bool = True) -> None:
-    if coloured:
-        st.html(f'<div class="sl-passage sl-tokens">{token_html(tokens)}</div>')
-    else:
-        spans = (escaped(token.text) if token.kind == "text" and not token.masked else _span(token) for token in tokens)
-        st.html(f'<div class="sl-passage">{"".join(spans)}</div>')
+def passage(tokens: Sequence[Token], coloured: bool = True, marked: range = range(0)) -> None:
+    """`marked` are positions."""
+
+    def drawn(token: Token) -> str:
+        return _span(token) if coloured or token.kind != "text" or token.masked else escaped(token.text)
+
+    def is_marked(token: Token) -> bool:
+        return token.position < marked.stop and marked.start < token.position + len(token.ids) and bool(marked)
+
+    runs = ((inside, "".join(map(drawn, run))) for inside, run in groupby(tokens, is_marked))
+    content = "".join(f"<mark>{run}</mark>" if inside else run for inside, run in runs)
+    st.html(f'<div class="sl-passage{" sl-tokens" * coloured}">{content}</div>')
 
 
 def download(label: str, file: str, content: Callable[[], str | bytes], **options: Any) -> None:
@@ -144,8 +178,8 @@ def columns_of(rows: Sequence[object], *same: str, **titled: str) -> dict[str, l
     return {title: [getattr(row, name) for row in rows] for name, title in titles.items()}
 
 
-def table(name: str, columns: Mapping[str, Sequence[Any]], selectable: bool = False, **options: Any) -> int | None:
-    """With a download beside it. Gives the row that was clicked, if any."""
+def table(name: str, columns: Mapping[str, Sequence[Any]], rows_in_view: int | None = None, **options: Any) -> None:
+    """With a download beside it."""
     shown = {
         title: pd.array([one_line(v) if isinstance(v, str) else v for v in values]) for title, values in columns.items()
     }
@@ -154,24 +188,27 @@ def table(name: str, columns: Mapping[str, Sequence[Any]], selectable: bool = Fa
         for title in shown
         if shown[title].dtype.kind in "if" and title.partition(" ")[0] != "id"
     }
-    if selectable:
-        options |= {"on_select": "rerun", "selection_mode": "single-row"}
-    event: Any = st.dataframe(
-        pd.DataFrame(shown), hide_index=True, key=f"table {name}", column_config=numbers, placeholder="–", **options
-    )
+    if rows_in_view:
+        options["height"] = min(len(next(iter(shown.values()))), rows_in_view) * _ROW_PIXELS + _HEADER_PIXELS
+    options.setdefault("key", f"table {name}")
+    st.dataframe(pd.DataFrame(shown), hide_index=True, column_config=numbers, placeholder="–", **options)
     download_csv(name, columns)
-    return event.selection.rows[0] if selectable and event.selection.rows else None
 
 
-def awaited(
-    label: str, key: Hashable, work: Callable[..., Result], meanwhile: Callable[[], None] = lambda: None
-) -> Result:
-    """Long work runs in the background, and outlives a reload. It is given `progress`, which moves a bar."""
-    task = server.in_background(key, work)
-    if not task.wait(GLANCE):
-        bar = st.empty()
-        while not task.wait(GLANCE):
-            bar.progress(min(task.share, 1.0), f"{label} {task.share:.0%}")
-            meanwhile()
-        bar.empty()
-    return task.result()
+def chooser(
+    name: str, title: str, columns: Mapping[str, Sequence[Any]], values: Sequence[str], **options: Any
+) -> int | None:
+    """A table with a row for each value, of which the URL holds the ticked one under `name`. Gives its row."""
+    row = values.index(_state.get(name)) if _state.get(name) in values else None
+    key = _state.key_of(f"{title} {hash(tuple(values))}")
+
+    shown = [] if row is None else [row]
+
+    def ticked() -> None:
+        _state.catch_up()
+        if (rows := st.session_state[key]["selection"]["rows"]) != shown:  # the table also echoes what it was given
+            _state.put({name: [values[number] for number in rows]})
+
+    st.session_state[key] = {"selection": {"rows": shown}}
+    table(title, columns, key=key, on_select=ticked, selection_mode="single-row", **options)
+    return row

@@ -3,11 +3,11 @@ from functools import partial
 
 import streamlit as st
 
-from pages import _charts, _comparisons, _inputs, _state, _widgets
+from pages import _charts, _comparisons, _forms, _inputs, _results, _state, _widgets
 from shardlens.commands.compare import aligned_tokens
 from shardlens.commands.registry import COMMANDS
 from shardlens.commands.show import Token
-from shardlens.hosting import server
+from shardlens.hosting.calls import Call
 
 _EXAMPLE = "The  quick brown fox weighs 12,345 g. 敏捷的狐狸"
 _MOST_TYPED = 4000  # characters; the text is kept in the URL
@@ -23,14 +23,15 @@ def box(ours: list[Token], theirs: list[Token], same: bool) -> str:
 
 
 _widgets.header("Compare", "Can a shard written with A be read with B?")
-chosen = {}
-for column, side, default in zip(st.columns(2), "ab", ("opt", "llama2"), strict=True):
+command, chosen = COMMANDS["compare"], {}
+for column, side in zip(st.columns(2), "ab", strict=True):
     with column:
-        chosen[side] = _inputs.tokenizer(side.upper(), side, default) or default
+        chosen[side] = _forms.field(command.option(side))
         is_auto = _inputs.switch("As AutoTokenizer loads it", f"auto_{side}")
         chosen[f"engine_{side}"] = "transformers" if is_auto else "reference"
-compare, key = partial(COMMANDS["compare"].function, **chosen), ("compare", *chosen.values())
-found = _widgets.awaited("Loading the tokenizers", key, compare)
+values = _forms.fields(command, **chosen, input=None, text=None)
+reading = _results.Reading(call := Call.of(command, values))
+found = _results.awaited("Loading the tokenizers", reading.start())
 level = _LEVELS.get(found.relation, "error")
 _widgets.banner("warning" if found.caveat and level == "ok" else level, found.vocabularies.answer, found.caveat)
 _widgets.facts({title: found.vocabulary[name] for name, title in _COUNTS.items()})
@@ -38,6 +39,8 @@ _widgets.facts({title: found.vocabulary[name] for name, title in _COUNTS.items()
 view = _inputs.choice(
     "Show", "show", ["Text", "A file or shard", "Vocabulary", "Settings"], label_visibility="collapsed"
 )
+if view != "A file or shard":
+    reading.show_time()
 if view == "Text":
     text = _state.get("text", _EXAMPLE)[:_MOST_TYPED]
     text = _state.bound(st.text_area, "Text", "text", text, max_chars=_MOST_TYPED, height=80)
@@ -49,12 +52,12 @@ if view == "Text":
     st.caption(
         f"A above ({above:,} tokens), B below ({below:,}). Dashed boxes mark where they cut differently; ␣ is a space."
     )
-    _comparisons.round_trips(_widgets.awaited("Encoding:", (key, "text", text), partial(compare, text=text)))
+    _comparisons.round_trips(_results.awaited("Encoding", reading.start(partial(call.run, text=text), text)))
     if found.probes:
         _comparisons.probes(found)
 elif view == "A file or shard":
-    if source := _inputs.path("Each line of a text file, or each document of a shard", "input", shards_only=False):
-        tallied = _widgets.awaited("Encoding:", (key, source, server.stamp([source])), partial(compare, input=source))
+    if source := _forms.field(command.option("input")):
+        tallied = _results.read(Call.of(command, {**values, "input": source}), "Encoding")
         _comparisons.encodings(tallied)
         st.markdown("**Tokens under A and under B**")
         _charts.show(_charts.token_counts(tallied.token_counts, chosen["a"], chosen["b"]), 340)

@@ -1,102 +1,114 @@
 import random
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import streamlit as st
 
-import shardlens
-from pages import _inputs, _state, _widgets
+from pages import _forms, _inputs, _results, _state, _widgets
 from shardlens.commands.identify import likely_tokenizer
-from shardlens.commands.show import Decoding, ShownSequence, extent
+from shardlens.commands.registry import COMMANDS
+from shardlens.commands.show import MOST_COLOURED, Decoding, ShownSequence, readable_sequences
+from shardlens.hosting.calls import Call
 
-_WINDOW = 2000  # tokens on screen; a browser slows down well before a million
-
-
-def move(sequence: int, offset: int = 0) -> None:
-    _state.put({"seq": sequence, "offset": offset})
+_WITHIN_A_SEQUENCE = ("offset", "mark", "marked")
 
 
-def move_button(label: str, sequence: int, offset: int = 0, **options: Any) -> None:
-    st.button(label, on_click=move, args=(sequence, offset), **options)
+def move_button(label: str, changes: dict[str, object], **options: Any) -> None:
+    _state.button(label, then=partial(_state.put, changes), **options)
 
 
-def show_side(path: str, tokenizer: str | None, dtype: str | None, title: str) -> None:
+def to_sequence(number: int) -> dict[str, object]:
+    return {"seq": number, **dict.fromkeys(_WITHIN_A_SEQUENCE)}
+
+
+def show_side(paths: Sequence[str], tokenizer: str | None, dtype: str | None, title: str) -> ShownSequence | None:
     with _widgets.errors():
-        shown = shardlens.show(
-            path, tokenizer or (), seq=index, offset=offset, max_tokens=_WINDOW, dtype=dtype, with_tokens=True
-        )
-        sequence = shown.sequences[0]
+        shown = call.run(path=paths, tokenizer=tokenizer or (), dtype=dtype, max_tokens=window, with_tokens=True)
+        sequence: ShownSequence = shown.sequences[0]
         if sequence.decodings and sequence.is_text:
-            show_decoding(sequence, sequence.decodings[0], title)
+            show_decoding(sequence, sequence.decodings[0], title, is_marked=paths == call.values["path"])
         else:
             _widgets.plain(" ".join(map(str, sequence.ids)), "sl-passage")
         _widgets.notes(shown.notes if sequence.is_text else ["This sequence holds an image or other data, not text."])
+        return sequence
+    return None
 
 
-def show_decoding(sequence: ShownSequence, decoding: Decoding, title: str) -> None:
+def show_decoding(sequence: ShownSequence, decoding: Decoding, title: str, is_marked: bool) -> None:
     level, words = ("ok", "reads as language") if decoding.reads_as_language else ("error", "token soup")
     if decoding.reads_as_language is None:
         level, words = "note", "can't tell"
     st.html(f"<b>{_widgets.escaped(title + decoding.tokenizer)}</b> &nbsp;{_widgets.badge(level, words)}")
-    cut = sequence.response_at
+    cut, first = sequence.response_at, _state.number("mark") - sequence.offset
+    marked = range(first, first + _state.number("marked") * is_marked)
     if cut is None:
-        _widgets.passage(decoding.tokens, coloured)
+        _widgets.passage(decoding.tokens, coloured, marked)
         return
     for name, tokens in (
         ("Instruction", [t for t in decoding.tokens if t.position < cut]),
         ("Response", [t for t in decoding.tokens if t.position > cut]),
     ):
         st.caption(name)
-        _widgets.passage(tokens, coloured)
+        _widgets.passage(tokens, coloured, marked)
+
+
+def show_place(sequence: ShownSequence) -> None:
+    low, high = sequence.reach if call.values["read_on"] else (0, sequence.length)
+    start, stop = sequence.offset, sequence.offset + len(sequence.ids)
+    part = "" if (start, stop) == (0, sequence.length) else f", showing {start:,} to {stop:,}"
+    place = f"Sequence {index:,} of {count:,} readable: {sequence.length:,} tokens{part}."
+    st.caption(f"{place} Hover over a token for its id.", width="content")
+    if (start, stop) != (low, high):
+        move_button("Earlier tokens", {"offset": max(low, start - window)}, type="tertiary", disabled=start <= low)
+        move_button("Later tokens", {"offset": stop}, type="tertiary", disabled=stop >= high)
 
 
 _widgets.header("Decode", "Read a sequence under several tokenizers, or two shards side by side.")
+command = COMMANDS["show"]
 left, right = st.columns([3, 2])
 with left:
-    path = _inputs.path()
-_inputs.require_shard(path)
+    given = _inputs.paths("Shard", more="Where each file of a pair is signed, the other's URL")
+_inputs.require_shard(given)
+paths = _inputs.one_shard(given)
 with right:
-    usual = [name for name in dict.fromkeys([likely_tokenizer(path), _state.get("t")]) if name]
-    default = (
-        ["opt", "llama2"] if set(usual) <= {"opt", "llama2"} else list(dict.fromkeys([*usual, "opt", "llama2"]))[:2]
-    )
-    names = _inputs.tokenizers("Tokenizers", "with", default)
-with st.expander("A second shard, or another dtype", expanded=bool(_state.get("other") or _state.get("dtype"))):
-    left, middle, right = st.columns([4, 2, 2])
+    stated = _state.get("t")
+    usual = [name for name in dict.fromkeys([likely_tokenizer(paths, stated, _state.get("dtype")), stated]) if name]
+    default = ["opt", "llama2"] if set(usual) <= {"opt", "llama2"} else [*dict.fromkeys([*usual, "opt", "llama2"])][:2]
+    names = _inputs.tokenizers(command.option("tokenizer").title, "with", default)
+index, read_on = max(_state.number("seq"), 0), bool(_state.get("read_on"))
+values = _forms.fields(command, path=paths, tokenizer=names, seq=index, read_on=read_on)
+with st.expander("A second shard", expanded=bool(_state.get("other")), type="compact"):
+    left, right = st.columns([3, 2])
     with left:
-        other = _inputs.path("Second shard", "other")
-    with middle:
-        other_tokenizer = _inputs.tokenizer("Its tokenizer", "other_t")
+        other = _inputs.path("Second shard", "other", shards_only=True)
     with right:
-        dtype = _inputs.select("Read the first shard's ids as", "dtype", _inputs.DTYPES, placeholder="As declared")
+        other_tokenizer = _inputs.tokenizer("Its tokenizer", "other_t")
+call = Call.of(command, {**values, "offset": values["offset"] if read_on else max(values["offset"] or 0, 0)})
+_results.Reading(call).show_time()
 
-count, length = extent(path, _state.number("seq"), dtype)
-index, offset = _state.number("seq"), _state.number("offset")
-with st.container(horizontal=True, vertical_alignment="bottom"):
-    move_button("Previous", min(index, count) - 1, icon=":material/chevron_left:", disabled=index <= 0)
-    _inputs.number("Go to sequence", "seq", 0, 0, resets=["offset"], width=170)
-    move_button("Next", index + 1, icon=":material/chevron_right:", icon_position="right", disabled=index + 1 >= count)
-    st.button(
-        "Random",
-        icon=":material/shuffle:",
-        on_click=lambda: move(random.randrange(count)) if count > 1 else move(0, random.randrange(max(length, 1))),
-    )
-    st.space("stretch")
-    coloured = _inputs.choice("View", "view", ["Tokens", "Text"], label_visibility="collapsed") == "Tokens"
-with st.container(horizontal=True, vertical_alignment="center"):
-    is_cut = length > _WINDOW or offset > 0
-    window = f", showing {offset:,} to {min(offset + _WINDOW, length):,}" if is_cut else ""
-    place = f"Sequence {index:,} of {count:,} readable: {length:,} tokens{window}."
-    st.caption(f"{place} Hover over a token for its id.", width="content")
-    if is_cut:
-        move_button("Earlier tokens", index, max(0, offset - _WINDOW), type="tertiary", disabled=offset == 0)
-        move_button("Later tokens", index, offset + _WINDOW, type="tertiary", disabled=offset + _WINDOW >= length)
-
-sides: list[tuple[str, str | None, str | None, str]] = [(path, name, dtype, "") for name in names]
+paths, dtype, window = call.values["path"], call.values["dtype"], min(call.values["max_tokens"], MOST_COLOURED)
+count = readable_sequences(paths, dtype)
+sides = [(paths, name, dtype, "") for name in call.values["tokenizer"]]
 if other:
-    sides = [
-        (path, names[0] if st.query_params.get_all("with") else _state.get("t"), dtype, "First shard, "),
-        (other, other_tokenizer, None, "Second shard, "),
-    ]
+    first = names[0] if _state.get("with") else usual[0] if usual else None
+    sides = [(paths, first, dtype, "First shard, "), ([other], other_tokenizer, None, "Second shard, ")]
+with st.container(horizontal=True, vertical_alignment="bottom"):
+    move_button("Previous", to_sequence(min(index, count) - 1), icon=":material/chevron_left:", disabled=index <= 0)
+    _inputs.number(command.option("seq").title, "seq", 0, 0, resets=_WITHIN_A_SEQUENCE, width=170)
+    onward = {"icon": ":material/chevron_right:", "icon_position": "right", "disabled": index + 1 >= count}
+    move_button("Next", to_sequence(index + 1), **onward)
+    at_random = st.container(width="content")
+    st.space("stretch")
+    _forms.field(command.option("read_on"))
+    coloured = _inputs.choice("View", "view", ["Tokens", "Text"], label_visibility="collapsed") == "Tokens"
+place, shown = st.container(horizontal=True, vertical_alignment="center"), []
 for column, side in zip(st.columns(len(sides)), sides, strict=True):
     with column:
-        show_side(*side)
+        shown.append(show_side(*side))
+if sequence := next((found for found, side in zip(shown, sides, strict=True) if found and side[0] == paths), None):
+    with place:
+        show_place(sequence)
+with at_random:
+    within = {"offset": random.randrange(sequence.length)} if count == 1 and sequence and sequence.length else {}
+    move_button("Random", to_sequence(random.randrange(max(count, 1))) | within, icon=":material/shuffle:")

@@ -2,56 +2,68 @@ from functools import partial
 
 import streamlit as st
 
-from pages import _charts, _inputs, _state, _widgets
+from pages import _charts, _forms, _inputs, _links, _results, _state, _widgets
 from shardlens import wording
-from shardlens.commands.stats import length_distributions
-from shardlens.hosting import server
+from shardlens.commands.lengths import Distribution, Lengths, length_distributions
+from shardlens.commands.registry import COMMANDS
+from shardlens.hosting.calls import Call
 
-_EXTREMES = 3  # buttons that fit in half the page
+_EXTREMES = 3  # links that fit in half the page
+_MOST_OVERLAID = 5  # as many as there are colours; of more, the chart shows the total
+_FIGURES = ("min", "p1", "p5", "p25", "median", "p75", "p95", "p99", "max", "mean")
+
+
+def measure(of: str, sampled: bool) -> partial[Lengths]:
+    options = {name: call.values[name] for name in ("tokenizer", "eos", "dtype", "workers")}
+    return partial(length_distributions, call.values["paths"], of, sampled, **options)
+
+
+def show_extremes(every: list[Distribution]) -> None:
+    for column, title in zip(st.columns(2), ("shortest", "longest"), strict=True):
+        column.caption(f"Decode the {title}")
+        places = [place for distribution in every for place in getattr(distribution, title)]
+        with column.container(horizontal=True):
+            for place in sorted(places, key=lambda place: place.length, reverse=title == "longest")[:_EXTREMES]:
+                values = _links.to_decode(place.path, place.sequence, place.offset) | {"read_on": kind == "documents"}
+                _links.link(wording.count(place.length, "token"), "decode", values, help=f"Sequence {place.sequence:,}")
+
 
 _widgets.header("Lengths", "How long are the sequences and the documents?")
-paths = _inputs.paths("Shard", "Overlay another")
-_inputs.require_shard(paths)
-stamp = (*paths, server.stamp(paths))
-sequences = _widgets.awaited(
-    "Reading the index", ("sequences", stamp), partial(length_distributions, paths, "sequences")
-)
-uniform = all(shard.row_length or shard.distribution.count == 1 for shard in sequences)
+command = COMMANDS["stats"]
+source = _forms.source(command, "Shard", more="Overlay another")
+call = Call.of(command, _forms.fields(command, **source, top=None, seq_len=None, batch_size=None))
+reading = _results.Reading(call)
+task = reading.start(measure("sequences", False), "sequences")
+reading.show_time()
+found = _results.awaited("Reading the index", task)
 
 with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
-    kinds = ["Documents", "Sequences"] if uniform else ["Sequences", "Documents"]
+    kinds = ["Documents", "Sequences"] if found.rows_are_alike else ["Sequences", "Documents"]
     kind = _inputs.choice("Of", "of", kinds, label_visibility="collapsed").lower()
     log_lengths, log_counts = _inputs.switch("Log lengths", "log_x"), _inputs.switch("Log counts", "log_y")
-shards, sampled = sequences, not _state.get("exact")
+    exactness = st.container(width="content")
 if kind == "documents":
-    measure = partial(length_distributions, paths, kind, sampled)
-    shards = _widgets.awaited("Finding the end marks:", ("documents", stamp, sampled), measure)
-    if uniform:
-        st.caption("The sequences say nothing about length here, so these are the documents between the end marks.")
-if any(shard.distribution.sampled for shard in shards) or not sampled:
-    _inputs.switch("Read every token, not just a sample", "exact")
+    sampled = not _state.get("exact")
+    found = _results.awaited("Finding the documents", reading.start(measure(kind, sampled), kind, sampled))
+    if not sampled or any(shard is None or shard.sampled for shard in found.shards):
+        with exactness:
+            _inputs.switch("Read every token, not just a sample", "exact")
+_widgets.remarks_on(found)
+for reason in found.reasons:
+    _widgets.banner("unreadable", "No figures" if not any(found.shards) else "No figures for some shards", reason)
 
-names = wording.short_names([shard.path for shard in shards])
-named = [(name, shard.distribution) for name, shard in zip(names, shards, strict=True)]
-_charts.show(_charts.histogram(named, kind, log_lengths, log_counts), 320)
-summaries = [shard.distribution.summary() for shard in shards]
-counted = f"{kind} sampled" if any(shard.distribution.sampled for shard in shards) else kind
-columns = {
-    key: [summary.get(key) for summary in summaries]
-    for key in ("min", "p1", "p5", "p25", "median", "p75", "p95", "p99", "max", "mean")
-}
-_widgets.table("percentiles", {"shard": names, counted: [shard.distribution.count for shard in shards], **columns})
-
-for column, title in zip(st.columns(2), ("shortest", "longest"), strict=True):
-    column.caption(f"Decode the {title}")
-    places = sorted(
-        ((place, shard.path) for shard in shards for place in getattr(shard.distribution, title)),
-        key=lambda item: item[0].length,
-        reverse=title == "longest",
-    )
-    with column.container(horizontal=True):
-        for number, (place, path) in enumerate(places[:_EXTREMES]):
-            if st.button(
-                wording.count(place.length, "token"), f"{title} {number}", help=f"Sequence {place.sequence:,}"
-            ):
-                _state.go("decode", {"path": path, "seq": place.sequence, "offset": place.offset})
+rows = list(zip(wording.short_names(found.paths), found.shards, strict=True))
+known = [(name, shard) for name, shard in rows if shard]
+if not known:
+    st.stop()
+total = [(f"All {len(rows):,} shards", found.total)] if found.total and len(rows) > 1 else []
+charted = total if total and len(rows) > _MOST_OVERLAID else known[:_MOST_OVERLAID]
+_charts.show(_charts.histogram(charted, kind, log_lengths, log_counts), 320)
+if len(charted) < len(known) and charted is not total:
+    st.caption(f"The chart has the first {len(charted)} of the shards.")
+names, every = [name for name, _ in (*total, *rows)], [shard for _, shard in (*total, *rows)]
+summaries = [shard.summary() if shard else dict.fromkeys(_FIGURES) for shard in every]
+counted = f"{kind} sampled" if any(shard.sampled for _, shard in known) else kind
+figures = {key: [summary.get(key) for summary in summaries] for key in _FIGURES}
+_widgets.table("percentiles", {"shard": names, counted: [shard and shard.count for shard in every], **figures})
+show_extremes([shard for _, shard in known])

@@ -1,7 +1,9 @@
-from pages import _forms, _inputs, _jobs, _widgets
+from pages import _forms, _inputs, _previews, _state, _widgets
 from shardlens.commands.registry import COMMANDS
 
 _widgets.header("Repair", "Write what can be saved as a new, healthy shard. The original is not touched.")
-path = _inputs.path()
-_inputs.require_shard(path)
-_jobs.finish_form("repair", _forms.fields(COMMANDS["repair"], paths=[path]))
+paths = _inputs.paths("Shard", more="Repair several, into a folder")
+_inputs.require_shard(paths)
+if then := _state.get("then"):
+    _widgets.notes([f"Step 1 of 2. When it is done, this page leads on to retokenizing the result for {then}."])
+_previews.finish_form("repair", _forms.fields(COMMANDS["repair"], paths=paths))

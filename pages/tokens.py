@@ -3,37 +3,75 @@ from functools import partial
 
 import streamlit as st
 
-import shardlens
-from pages import _charts, _inputs, _widgets
+from pages import _charts, _forms, _inputs, _results, _widgets
 from pages._widgets import columns_of
 from shardlens import wording
-from shardlens.commands.stats import TokenCount, training
-from shardlens.hosting import server
+from shardlens.commands.registry import COMMANDS
+from shardlens.commands.sources import choose_shard
+from shardlens.commands.stats import ShardStats, TokenCount
+from shardlens.hosting.calls import Call
 
-_LISTED = 200  # tokens in each table, which scrolls
+_ROWS_IN_VIEW = 6
 _LISTS = {"Most frequent": "most_frequent", "Least frequent": "least_frequent", "Special": "special_tokens"}
 
 
-def token_table(name: str, tokens: Sequence[TokenCount]) -> None:
-    texts = [token.text and f"“{token.text}”" for token in tokens]
-    rates = [round(1e6 * token.share, 1) for token in tokens]
-    _widgets.table(name, {"token": texts, **columns_of(tokens, "id", "count"), "per million": rates})
+def percents(shares: Sequence[float | None]) -> list[str | None]:
+    return [None if share is None else f"{share:.1%}" for share in shares]
+
+
+def show_tokens(name: str, tokens: Sequence[TokenCount], counted: bool = True) -> None:
+    texts = {"token": [token.text and f"“{token.text}”" for token in tokens], **columns_of(tokens, "id")}
+    counts = {**columns_of(tokens, "count"), "per million": [round(1e6 * token.share, 1) for token in tokens]}
+    _widgets.table(name, texts | counts if counted else texts)
+
+
+def show_unused(name: str, shard: ShardStats) -> None:
+    if shard.vocabulary_size is None:
+        _widgets.notes(["Without one known tokenizer there is no vocabulary to count against."])
+        return
+    if shard.frequencies is None:
+        alone = partial(call.run, paths=choose_shard(call.values["paths"], shard.path).paths)
+        shard = _results.awaited("Counting tokens", reading.start(alone, shard.path)).total
+    _widgets.notes([f"{shard.unused_ids:,} of the {shard.vocabulary_size:,} ids of {shard.tokenizer} never occur."])
+    show_tokens(name, shard.never_used(), counted=False)
+
+
+def show_training() -> None:
+    with st.container(horizontal=True):
+        sizes = [_forms.field(command.option(name), width=180) or 1 for name in ("seq_len", "batch_size")]
+    plans = [shard.trained_at(*sizes) for shard in rows]
+    steps = columns_of(plans, steps_packed="steps an epoch, packed", steps_padded="steps, a document a row")
+    waste = columns_of(plans, padding_share="padding then", truncated_share="tokens cut off then")
+    _widgets.table("training", {"shard": names, **steps, **{title: percents(it) for title, it in waste.items()}})
+    _widgets.notes([found.total.document_basis] if found.total.measured.lengths else [])
 
 
 _widgets.header("Tokens", "Which tokens does a shard use, and what would training make of it?")
-left, right = st.columns([3, 1])
-with left:
-    paths = _inputs.paths("Shard", "Compare with another")
-with right:
-    tokenizer = _inputs.tokenizer()
-_inputs.require_shard(paths)
-count = partial(shardlens.stats, paths, tokenizer, top=_LISTED)
-found = _widgets.awaited("Counting tokens:", ("stats", *paths, tokenizer, server.stamp(paths)), count)
-_widgets.notes(found.notes)
-shards, names = found.shards, wording.short_names([shard.path for shard in found.shards])
-titles = {"distinct_ids": "ids used", "unused_ids": "never used", "bytes_per_token": "bytes per token"}
-_widgets.table("overview", {"shard": names, **columns_of(shards, "tokenizer", "tokens", **titles)})
-_charts.show(_charts.rank_frequency(list(zip(names, shards, strict=True))), 280)
+command = COMMANDS["stats"]
+source = _forms.source(command, "Shard", more="Compare with another")
+call = Call.of(command, _forms.fields(command, **source, seq_len=None, batch_size=None))
+reading = _results.Reading(call)
+task = reading.start()
+reading.show_time()
+found = _results.awaited("Counting tokens", task)
+_widgets.remarks_on(found)
+
+rows, names = list(found.shards), wording.short_names([shard.path for shard in found.shards])
+if len(rows) > 1:
+    rows, names = [found.total, *rows], [f"All {len(rows):,} shards", *names]
+titles = {"readable_tokens": "tokens", "distinct_ids": "ids used", "unused_ids": "never used"}
+columns = {"shard": names, **columns_of(rows, "tokenizer", **titles, bytes_per_token="bytes per token")}
+if found.total.padding_tokens:
+    columns["padding"] = percents([shard.padding_tokens / max(shard.readable_tokens, 1) for shard in rows])
+chosen = None
+if len(rows) > 1:
+    paths = ["all", *(shard.path for shard in found.shards)]
+    chosen = _widgets.chooser("shard", "overview", columns, paths, rows_in_view=_ROWS_IN_VIEW)
+else:
+    _widgets.table("overview", columns)
+detailed = [(name, shard) for name, shard in zip(names, rows, strict=True) if shard.frequencies and shard.distinct_ids]
+if detailed:
+    _charts.show(_charts.rank_frequency([(name, it.frequencies) for name, it in detailed if it.frequencies]), 280)
 
 views = [*_LISTS, "Never used", *(["Differences"] if found.differences else []), "Training"]
 view = _inputs.choice("Show", "show", views, label_visibility="collapsed")
@@ -41,22 +79,13 @@ if view == "Differences":
     rates = {"per_million_a": "per million, first", "per_million_b": "per million, second"}
     _widgets.table("differences", columns_of(found.differences, text="token", id="id", **rates))
 elif view == "Training":
-    with st.container(horizontal=True):
-        seq_len = _inputs.number("Sequence length", "seq_len", 2048, width=180)
-        batch_size = _inputs.number("Batch size", "batch", 32, width=180)
-    plans = [training(shard.document_distribution, seq_len or 1, batch_size or 1) for shard in shards]
-    steps = columns_of(plans, steps_packed="steps an epoch, packed", steps_padded="steps, a document a row")
-    waste = {
-        "padding then": [f"{plan.padding_share:.1%}" for plan in plans],
-        "tokens cut off then": [f"{plan.truncated_share:.1%}" for plan in plans],
-    }
-    _widgets.table("training", {"shard": names, **steps, **waste})
+    show_training()
 else:
-    for number, (column, shard) in enumerate(zip(st.columns(min(len(shards), 2)), shards, strict=False)):
+    listed = [1, 2] if chosen is None and len(found.shards) == 2 else [chosen or 0]
+    for number, column in zip(listed, st.columns(len(listed)), strict=True):
         with column:
-            _widgets.notes([names[number]] if len(shards) > 1 else [])
+            _widgets.notes([f"{names[number]}. Tick a row above for another."] if len(rows) > 1 else [])
             if view == "Never used":
-                ids = shard.frequencies.unused(shard.distinct_ids + (shard.unused_ids or 0)).tolist()
-                _widgets.table(f"unused-{number}", {"token": list(map(shard.frequencies.text, ids)), "id": ids})
+                show_unused(f"unused-{number}", rows[number])
             else:
-                token_table(f"{view.split()[0].lower()}-{number}", getattr(shard, _LISTS[view]))
+                show_tokens(f"{view.split()[0].lower()}-{number}", getattr(rows[number], _LISTS[view]))

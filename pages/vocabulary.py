@@ -1,46 +1,36 @@
-from functools import partial
+from collections.abc import Mapping
+from typing import Any
 
-import streamlit as st
-
-import shardlens
-from pages import _forms, _inputs, _widgets
-from shardlens import VocabResult
+from pages import _forms, _inputs, _results, _widgets
 from shardlens.commands.registry import COMMANDS
+from shardlens.hosting.calls import Call
+from shardlens.options import Command
 
 
-def show_written(result: VocabResult) -> None:
+def write(command: Command, values: Mapping[str, Any], button: str) -> None:
+    call = _forms.completed(command, {**values, "overwrite": _forms.overwrite(command, values)}, "go on")
+    result = _results.written(call, button, "Working")
     _widgets.banner("ok", f"Wrote {result.summary}", "\n".join([*result.files, *result.notes]))
 
 
 def check_and_repair() -> None:
-    file = _inputs.path("vocab.txt", "file", shards_only=False, placeholder="The file that your loader stumbles over")
-    if not file:
+    if not (file := _forms.fields(COMMANDS["vocab check"])["path"]):
         hint = "KeyError: '[UNK]', although grep finds [UNK] in the file? This is the place."
         _widgets.banner("note", "Choose a vocabulary file.", hint)
         return
-    report = shardlens.vocab_check(file)
+    report = _results.read(Call.of(COMMANDS["vocab check"], {"path": file}), "Reading")
     _widgets.banner(report.verdict, _widgets.VERDICTS[report.verdict], f"{report.pieces:,} pieces")
-    for number, found in enumerate(report.findings):
-        _widgets.finding(found, f"fix {number}")
-    if action := next((found.action for found in report.findings if found.action), None):
-        with st.container(horizontal=True, vertical_alignment="bottom"):
-            output = _inputs.text("Write the repaired file to", "output", str(action.options["output"]))
-            overwrite = st.checkbox("Replace it")
-            wanted = st.button("Write it", type="primary")
-        if wanted:
-            show_written(shardlens.vocab_repair(file, output, overwrite=overwrite))
-
-
-def train() -> None:
-    command = COMMANDS["vocab train"]
-    values = _forms.fields(command)
-    if st.button("Train", type="primary", icon=":material/play_arrow:", disabled=bool(_forms.lacking(command, values))):
-        call = partial(shardlens.vocab_train, **command.values(values))
-        show_written(_widgets.awaited("Training:", object(), call))
+    actions = [found.action for found in report.findings if found.action]
+    for found in report.findings:
+        _widgets.finding(found, is_planned=bool(found.action))
+    if actions:
+        command = COMMANDS["vocab repair"]
+        write(command, _forms.fields(command, {"output": actions[0].output}, path=file), "Write it")
 
 
 _widgets.header("Vocabulary", "Check, repair or train a WordPiece vocab.txt.")
-if _inputs.choice("Task", "task", ["Check and repair", "Train"], label_visibility="collapsed") == "Train":
-    train()
+tasks = ["Check and repair", "Train"]
+if _inputs.choice("Task", "task", tasks, resets=["output"], label_visibility="collapsed") == "Train":
+    write(COMMANDS["vocab train"], _forms.fields(COMMANDS["vocab train"]), "Train")
 else:
     check_and_repair()

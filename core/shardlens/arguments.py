@@ -13,7 +13,14 @@ PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]
 _POLITE_WORKERS = min(passes.usable_cores(), 4)  # the app often runs on a login node, which is shared
 
-SHARD = Option("A shard's file or prefix, a folder, a glob or a URL.", metavar="PATH", positional=True, kind="shards")
+SHARD = Option(
+    "A shard's file or prefix, a folder, a glob or a URL.",
+    metavar="PATH",
+    positional=True,
+    kind="shards",
+    label="Source",
+    url="path",
+)
 TOKENIZER = Option("A catalogue name, Hub id, folder or file.", "-t --tokenizer", "T", kind="tokenizer", url="t")
 OUTPUT = Option(flags="-o --output", metavar="PREFIX", kind="prefix", label="Output prefix")
 FOLDER = Option(flags="-o --output", metavar="DIR", kind="folder", label="Output folder")
@@ -47,11 +54,13 @@ Force = Annotated[
     Option(label="Go on although a source is broken", advanced=True),
 ]
 Overwrite = Annotated[bool, Option("Replace an output that exists.", label="Replace an existing output", url=None)]
-Workers = Annotated[int | None, Option("Threads (default: the cores you may use).", suggested=_POLITE_WORKERS)]
+Workers = Annotated[
+    int | None, Option("Threads (default: the cores you may use).", suggested=_POLITE_WORKERS, advanced=True)
+]
 Scheduler = Annotated[
     str | None,
     Option("Run on the Dask cluster at this address.", metavar="ADDRESS"),
-    Option(label="Dask scheduler", url=None, placeholder="tcp://HOST:8786"),
+    Option(label="Dask scheduler", url=None, placeholder="tcp://HOST:8786", advanced=True),
 ]
 Progress = Annotated[passes.Progress, Option("Called with the work done and the total, as it goes.", flags=None)]
 

@@ -66,6 +66,10 @@ class Option:
         return self.kind in ("shards", "input", "prefix", "folder")
 
     @property
+    def is_output(self) -> bool:
+        return self.kind in ("prefix", "folder")
+
+    @property
     def turns_off(self) -> bool:
         """Whether its flag means False. A pair such as --lowercase/--no-lowercase can say either."""
         return self.default is True and "/" not in self.spellings[0]

@@ -9,6 +9,10 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 import shardlens
+from shardlens.commands.registry import COMMANDS
+from shardlens.commands.tokenize import RECIPES
+from shardlens.commands.writing import RUN_OPTIONS
+from shardlens.jobs.requests import JobCommand
 from support import texts
 from support.shards import joined, patch, write_litpkds
 
@@ -64,6 +68,7 @@ def test_no_state_gives_an_exception_or_a_needless_error(page, healthy):
             "path=healthy&vocab_size=60000&drop_empty=1",
             "repair healthy -o out --vocab-size 60000 --drop-empty",
         ),
+        ("convert", "path=healthy&source_dtype=uint16", "convert healthy -o out --source-dtype uint16"),
         (
             "retokenize",
             "path=healthy&to=opt&from=gpt2&map=,%3D+a%3Db&keep_last_row=1&target_eos=2",
@@ -85,7 +90,7 @@ def test_no_state_gives_an_exception_or_a_needless_error(page, healthy):
 )
 def test_a_link_fills_in_a_form_but_cannot_overwrite_or_pick_a_cluster(healthy, page, link, words):
     app = rendered(page, **dict(parse_qsl(link)), output="out", workers="1", overwrite="1", scheduler="nowhere")
-    assert app.code[0].value == f"shardlens {words} --workers 1"
+    assert app.code[0].value.replace(f"{Path.cwd()}/", "") == f"shardlens {words} --workers 1"
 
 
 def test_the_switches_that_keep_text_as_it_is_reach_the_training():
@@ -105,7 +110,7 @@ def test_the_check_page_says_what_its_verdict_covers(healthy):
     Path("more.db").write_bytes(b"SQLite format 3\0" + bytes(99))
     page = shown(path=".", checksums="list")
     assert [it for it in ("healthy.bin matches the md5", "changes to healthy.idx", "Skipped 1") if it not in page] == []
-    assert "No verdict: more.db is an SQLite" in shown(path="more.db")
+    assert f"No verdict: {Path.cwd()}/more.db is an SQLite" in shown(path="more.db")
 
 
 def test_a_form_lists_what_it_will_replace_and_delete(healthy):
@@ -116,3 +121,36 @@ def test_a_form_lists_what_it_will_replace_and_delete(healthy):
         it.proto.body for it in app.main.get("html") if "sl-remarks" in it.proto.body and "Will" in it.proto.body
     )
     assert ("out.bin" in replaced, "out.idx" in replaced, "out.idx" in deleted) == (True, False, True)
+
+
+VIEWS = {
+    "check": [("check", {})],
+    "identify": [("identify", {})],
+    "repair": [("repair", {})],
+    "show": [("decode", {"with": "gpt2"})],
+    "search": [("search", {})],
+    "stats": [("tokens", {"show": "Training"})],
+    "retokenize": [("retokenize", {})],
+    "convert": [("convert", {})],
+    "export": [("convert", {"format": "text"})],
+    "jobs": [("jobs", {})],
+    "compare": [("compare", {"b": "gpt2", "show": show}) for show in ("Text", "A file or shard")],
+    "parity": [("parity", {})],
+    "vocab check": [("vocabulary", {})],
+    "vocab repair": [("vocabulary", {"file": "vocab.txt"})],
+    "vocab train": [("vocabulary", {"task": "Train"})],
+    **{f"tokenize {recipe}": [("tokenize", {"recipe": recipe})] for recipe in RECIPES},
+}
+AS_BUTTONS = {"app", "jobs cancel", "jobs resume", "jobs remove"}
+OWN_LABELS = {"engine_a": "As AutoTokenizer loads it", "engine_b": "As AutoTokenizer loads it"}
+CONTROLS = ("text_input", "text_area", "number_input", "checkbox", "selectbox", "multiselect", "button_group")
+
+
+@pytest.mark.parametrize("name", sorted(set(COMMANDS) - AS_BUTTONS))
+def test_each_option_of_a_command_has_a_control_on_its_page(healthy, name):
+    Path("vocab.txt").write_text("[PAD]\nthe\n")
+    apps = [rendered(page, path="healthy", **params) for page, params in VIEWS[name]]
+    labels = {control.label for app in apps for kind in CONTROLS for control in app.main.get(kind)}
+    options = [*COMMANDS[name].settable, *(RUN_OPTIONS[:3] if isinstance(COMMANDS[name], JobCommand) else ())]
+    wanted = {OWN_LABELS.get(it.name, it.title) for it in options if not it.hidden and it.kind != "shards"}
+    assert wanted - labels == set()

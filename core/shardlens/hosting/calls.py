@@ -1,0 +1,68 @@
+"""A command with the values from a form: all that a page's result depends on, beside the files themselves."""
+
+import os
+import shlex
+from collections.abc import Hashable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from shardlens.arguments import as_list
+from shardlens.commands.registry import one_command
+from shardlens.hosting.stamps import stamp
+from shardlens.jobs.anchoring import anchored
+from shardlens.options import Command, Option
+
+_QUOTES = ("''", '""', "``", "‘’", "“”")
+_NO_PART_OF_A_RESULT = ("workers", "overwrite")
+
+
+def unquoted(path: str) -> str:
+    """As a shell, a script or a file manager had it, unless a file really has that name."""
+    if os.path.lexists(os.path.expanduser(path)):
+        return path
+    is_quoted = len(path) > 1 and path[0] + path[-1] in _QUOTES
+    with suppress(ValueError):  # a lone quote is part of a name
+        words = shlex.split(path)
+        if len(words) == 1 and ((is_quoted and path[0] == "'") or "\\ " in path):
+            return words[0]
+    return path[1:-1].strip() if is_quoted and path[0] not in path[1:-1] else path
+
+
+@dataclass(frozen=True)
+class Call:
+    command: Command
+    values: Mapping[str, Any]  # with whole paths, so that what is shown of them holds in any folder
+
+    @staticmethod
+    def of(command: Command, given: Mapping[str, Any], folder: str | None = None) -> "Call":
+        return Call(command, anchored(command, given, folder or os.getcwd()))
+
+    def _files(self, outputs: bool) -> dict[Option, list[str]]:
+        naming = (it for it in self.command.settable if it.is_path or it.kind == "tokenizer")
+        return {it: as_list(self.values[it.name]) for it in naming if self.values[it.name] and it.is_output == outputs}
+
+    @property
+    def paths(self) -> list[str]:
+        """Of the data that it reads, or else of its tokenizers."""
+        read = self._files(outputs=False)
+        data = [path for option, paths in read.items() if option.is_path for path in paths]
+        return data or [name for names in read.values() for name in names]
+
+    @property
+    def is_local(self) -> bool:
+        return not any("://" in path for path in self.paths)  # also inside a blend
+
+    @property
+    def key(self) -> Hashable:
+        return self.command.name, *(item for item in self.values.items() if item[0] not in _NO_PART_OF_A_RESULT)
+
+    @one_command()
+    def stamp(self, outputs: bool = False) -> Hashable:
+        """Of the files that it reads, or of the place where it writes."""
+        return tuple(stamp(option, paths) for option, paths in self._files(outputs).items())
+
+    def run(self, **more: Any) -> Any:
+        """`progress` is passed on only to a command that takes it."""
+        taken = {name: value for name, value in more.items() if any(it.name == name for it in self.command.options)}
+        return self.command.function(**{**self.values, **taken})

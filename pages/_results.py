@@ -1,0 +1,104 @@
+"""A result holds for a command's values and for its files as they are now. When either changes, so does the page."""
+
+import time
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+import streamlit as st
+
+from pages import _state, _widgets
+from shardlens import ShardlensError
+from shardlens.hosting import background
+from shardlens.hosting.background import Background
+from shardlens.hosting.calls import Call
+
+Result = TypeVar("Result")
+GLANCE = 0.3  # seconds: work that ends within them gets no bar, and a bar moves that often
+_LOOK_EVERY, _MOST_LOOKING = 3, 0.02  # seconds; and the share of the time, since the file system may be shared
+
+
+def awaited(label: str, task: Background[Result], meanwhile: Callable[[], None] = lambda: None) -> Result:
+    """While the bar shows, the style sheet hides what is left of an earlier result."""
+    if not task.wait(GLANCE):
+        bar = st.empty()
+        while not task.wait(GLANCE):
+            share, value = (f" {task.share:.0%}", f' value="{task.share}"') if task.share else ("", "")
+            bar.html(f'<label class="sl-awaiting">{label}…{share}<progress{value}></progress></label>')
+            meanwhile()
+        bar.empty()
+    return task.result()
+
+
+class Reading:
+    """The files of a call, as they are at this run of the page."""
+
+    def __init__(self, call: Call, with_outputs: bool = False) -> None:
+        self.call, self._with_outputs, began = call, with_outputs, time.monotonic()
+        self.stamp = self._stamp_now()
+        self._interval = max(_LOOK_EVERY, round((time.monotonic() - began) / _MOST_LOOKING))
+        self._tasks: list[Background[Any]] = []
+        self._is_watching = False
+
+    def _stamp_now(self) -> Hashable:
+        return self.call.stamp(), self._with_outputs and self.call.stamp(outputs=True)
+
+    def start(self, work: Callable[..., Any] | None = None, *variant: Hashable) -> Background[Any]:
+        """The call itself or, with the `variant` that tells it from others, some work on the same values."""
+        key = (self.call.key, self.stamp, variant)
+        self._tasks.append(task := background.started(key, work or self.call.run, self.call.paths))
+        return task
+
+    def _watch(self) -> None:
+        """What was quick is read again unasked. Anything else is only marked, since a login node is shared."""
+        if not self._is_watching:  # its first call is a part of the run that took the stamp
+            self._is_watching = True
+            return
+        with suppress(ShardlensError):
+            if self._stamp_now() == self.stamp:
+                return
+        if all(task.is_quick for task in self._tasks):
+            st.rerun()
+        st.html(f'<span class="sl-outdated">{_widgets.badge("warning", "The files have changed since")}</span>')
+
+    def show_time(self, again: str = "Read again") -> None:
+        """In the page's header: when the files were read, and a button to read them afresh."""
+        with _widgets.header_end():
+            st.caption(
+                f"As of {_widgets.clock(min((it.began for it in self._tasks), default=time.time()))}", width="content"
+            )
+            if self.call.is_local:  # a server is asked only when the page is drawn
+                st.fragment(self._watch, run_every=self._interval)()
+            _state.button(again, then=partial(background.forget, self.call.paths), icon=":material/refresh:")
+
+
+def read(call: Call, label: str, work: Callable[..., Any] | None = None, *variant: Hashable) -> Any:
+    """For a page with one result."""
+    reading = Reading(call)
+    task = reading.start(work, *variant)
+    reading.show_time()
+    return awaited(label, task)
+
+
+def written(call: Call, button: str, label: str) -> Any:
+    """For a command that writes and is no job. It runs only when the button is pressed, and its result stays for as
+    long as the values and the files do. Without one, the page ends here."""
+    key = (call.key, call.stamp())
+
+    def work(**more: Any) -> tuple[Any, Hashable]:
+        return call.run(**more), call.stamp(outputs=True)
+
+    task, outcome = background.known(key), None
+    if task and task.wait(0) and not task.failed:
+        outcome = task.result()
+    holds = outcome is not None and outcome[1] == call.stamp(outputs=True)
+    if _state.button(button, type="primary", icon=":material/play_arrow:") and (not holds or call.values["overwrite"]):
+        task = background.started(key, work, again=True)
+    elif task is None or (outcome and not holds):
+        gone = "What it wrote before is gone, or has changed since." if outcome else ""
+        _widgets.banner("note", f"Nothing is written until you press {button}.", gone)
+        st.stop()
+    result = awaited(label, task)[0]
+    _widgets.notes([f"Run at {_widgets.clock(task.began)}."])
+    return result
