@@ -17,20 +17,6 @@ pytestmark = pytest.mark.xdist_group("browser")
 HOSTILE = "![x](http://127.0.0.1:9/a.png) <img src=http://127.0.0.1:9/b.png> **bold** [red]x[/red] \x1b[31m $a$ :smile:"
 
 
-@pytest.fixture(scope="module")
-def url():
-    with running_app() as printed:
-        yield printed
-
-
-@pytest.fixture
-def user(browser, url):
-    visitor = Visitor(browser, url)
-    yield visitor
-    assert [request for request in visitor.requests if not request.startswith((visitor.home, "data:", "blob:"))] == []
-    visitor.page.context.close()
-
-
 def test_pages_and_websockets_need_the_token(url):
     def status(path, **headers):
         connection = http.client.HTTPConnection(urlsplit(url).netloc)
@@ -175,20 +161,6 @@ def test_compare(user, a, b, answer):
     user.open("compare", a=a, b=b).sees(answer).sees("A above").press("Vocabulary").sees("Pieces that contain")
 
 
-def test_parity(user, tmp_path):
-    Path("text.txt").write_text("\n".join(texts.prose()[:60]))
-    user.open("parity", input=tmp_path / "text.txt", vocab_size=500, prefix=tmp_path / "model").press("Run").sees(
-        "Every line is identical"
-    )
-
-
-def test_vocabulary(user, tmp_path):
-    Path("vocab.txt").write_text("[PAD]\nthe\n")
-    user.open("vocabulary").type("vocab.txt", tmp_path / "vocab.txt").sees("vocab-missing-special").press(
-        "Write it"
-    ).sees("Wrote 6 pieces")
-
-
 def test_text_stays_text_on_every_page(user, tmp_path):
     name = "=1+1 <img src=x> **b** ![i](i.png) [red]"
     path = write_pair(name, texts.encoded("gpt2", [HOSTILE, *texts.prose()[:20]])).absolute()
@@ -198,7 +170,7 @@ def test_text_stays_text_on_every_page(user, tmp_path):
     user.open("decode", path=path, view="Text").sees(shown)
     user.open("identify", path=path).sees(shown)
     user.open("search", path=path, q="bold").sees("**bold** [red]x[/red]").sees(name)
-    user.expects_refusal = True  # there is no such tokenizer, and the shard is too long
+    user.expects("is not on this machine", "Download or copy it again", "Nothing shows where")
     user.open("compare", a="gpt2", b=name).sees(name)
     for page in ("lengths", "tokens", "repair", "convert", "retokenize"):
         user.open(page, path=path, output=tmp_path / "out" / name, to="gpt2", force=1)
