@@ -12,7 +12,7 @@ from shardlens.arguments import PathLike, Paths, as_dtype, as_list, as_name
 from shardlens.checks.case import Settings
 from shardlens.checks.misreadings import probed
 from shardlens.commands.registry import command, one_command, public
-from shardlens.commands.sources import OneShard, first_shard, glanced_at, open_single
+from shardlens.commands.sources import OneShard, first_shard, open_single, written_with
 from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.decoding import marked_text
 from shardlens.dataset.members import Member
@@ -133,7 +133,7 @@ def likely_tokenizer(paths: Sequence[str], stated: str = "", dtype: str | None =
         return None
     for name in dict.fromkeys([stated, ""]):
         with suppress(ShardlensError):
-            profile = glanced_at(Member(shard, TokenizerSpec(name)), dtype)[0].profile
+            profile = written_with(Member(shard, TokenizerSpec(name)), dtype)
             return profile.name if profile else None
     return None
 

@@ -99,9 +99,15 @@ def glanced_at(member: Member, dtype: str | None) -> tuple[Case, list[Finding]]:
     return probed(member.shard, settings, installed_profiles())
 
 
-@remembering(1024)  # Lengths asks twice, and Search with each query
-def _misreadings(member: Member, stated: Profile | None, dtype: str | None) -> list[tuple[str, str]]:
-    return [(found.code, found.message) for found in glanced_at(member, dtype)[1]]
+@remembering(1024)  # pages ask at every click
+def _outcome(member: Member, stated: Profile | None, dtype: str | None) -> tuple[Profile | None, list[Finding]]:
+    case, faults = glanced_at(member, dtype)
+    return case.profile, faults
+
+
+def written_with(member: Member, dtype: str | None) -> Profile | None:
+    """The stated tokenizer unless the ids refute it, and otherwise the identified one."""
+    return _outcome(member, member.stated, dtype)[0]
 
 
 def _troubles(member: Member, dtype: str | None) -> Iterator[tuple[str, str]]:
@@ -110,7 +116,7 @@ def _troubles(member: Member, dtype: str | None) -> Iterator[tuple[str, str]]:
         yield "withheld", shard.withheld
     elif shard.gaps or shard.extra_bytes < 0 or (shard.defects and shard.tokens is None):
         yield "damaged", f"{shard.path} is damaged, so only what can be read is counted."
-    yield from _misreadings(member, member.stated, dtype)
+    yield from ((found.code, found.message) for found in _outcome(member, member.stated, dtype)[1])
 
 
 def warnings_on(dataset: Dataset, dtype: str | None) -> tuple[str, ...]:
