@@ -1,6 +1,6 @@
 """Once all the findings are known: nothing is offered that would be refused, or without saying what it costs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -82,22 +82,23 @@ def _with_index_needs_stated(case: Case) -> Case:
     return _with_offers(case, restated)
 
 
-def _with_steps_in_order(case: Case) -> Case:
+def in_order(findings: Sequence[Finding]) -> tuple[Finding, ...]:
     """Only a sound shard can be retokenized, so that comes after the repair, and works on its output."""
+    faults = [it for it in findings if it.severity == "error" and not (it.action and it.action.command == "retokenize")]
+    saved = next((step.output for step in plan_of(faults)), None)
 
     def restated(found: Finding) -> Finding:
-        others = [other for other in case.errors if other is not found]
-        if found.action is None or found.action.command != "retokenize" or not others:
+        if not faults or found.action is None or found.action.command != "retokenize" or found.action.path == saved:
             return found
-        keep = f"Train with {found.evidence['tokenizer']}, or convert"
-        if not (first := plan_of(others)):
-            return found.with_fix(f"{keep} the shard once its other faults are mended.")
-        return found.with_fix(f"{keep} what the repair saves:", replace(found.action, path=first[-1].output))
+        if saved is None:
+            return found.with_fix(without_ending(found.advice, ":") + " once its other faults are mended.")
+        advice = without_ending(found.advice, ":") + " once it is repaired:"
+        return found.with_fix(advice, replace(found.action, path=saved))
 
-    return replace(case, findings=tuple(map(restated, case.findings)))
+    return tuple(map(restated, findings))
 
 
 def revised(case: Case) -> Case:
     if any(found.action and found.action.command == "repair" for found in case.findings):
         case = _with_index_needs_stated(_with_costs_stated(_without_refuted_options(case)))
-    return _with_steps_in_order(case)
+    return replace(case, findings=in_order(case.findings))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from shardlens import formats, storage, wording
-from shardlens.checks import checksums, collection, coverage
+from shardlens.checks import advice, checksums, collection, coverage
 from shardlens.checks.case import Case, Settings
 from shardlens.checks.examination import examine
 from shardlens.checks.publications import Publications
@@ -84,7 +84,7 @@ def _with_verdict(report: ShardReport, more: Sequence[Finding], ignore: Collecti
         return report
     codes = {found.code for found in report.findings}
     new = (found for found in more if found.code not in codes or found.code == "file-missing")
-    kept = by_severity(found for found in (*report.findings, *new) if found.code not in ignore)
+    kept = advice.in_order(by_severity(found for found in (*report.findings, *new) if found.code not in ignore))
     return replace(report, findings=kept, verdict=verdict(kept))
 
 

@@ -4,7 +4,6 @@ import threading
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from shardlens.shards.boundaries import Boundaries
 from shardlens.shards.ragged import Array, offsets_of
 from shardlens.shards.shard import Dtype
 from shardlens.storage import Source
+from shardlens.storage.memory import remembering
 from shardlens.storage.reader import SourceReader
 
 _BATCH_TOKENS = 1 << 20
@@ -120,7 +120,7 @@ class _Cursor:
             number += 1
 
 
-_cursor = lru_cache(maxsize=_KEPT_CURSORS)(_Cursor)
+_cursor = remembering(_KEPT_CURSORS)(_Cursor)
 
 
 @dataclass(frozen=True)
