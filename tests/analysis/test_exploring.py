@@ -10,7 +10,7 @@ import pytest
 import shardlens
 from shardlens.analysis import search
 from support import texts
-from support.shards import joined, read_pair, rows_of, shared, write_pair
+from support.shards import joined, read_pair, rows_of, shared, write_litpkds, write_pair
 
 EXTRA = ["function", "a function, malfunctions", "(function)\nfunction", *texts.OTHER_LANGUAGES]
 
@@ -132,3 +132,9 @@ def test_a_file_that_is_replaced_with_its_size_and_time_is_read_anew(healthy):
     os.utime(healthy, ns=(0, before.st_mtime_ns))
     os.utime("healthy.bin", ns=(0, times))
     assert shardlens.stats(healthy).total.lengths["max"] == len(stream) - 119
+
+
+def test_a_space_at_the_start_of_a_later_file_of_a_series_is_the_text_s_own():
+    stream = joined(texts.encoded("t5", ["the cat and the dog and the bird"] * 300))
+    write_litpkds("data/a", stream, 101, fill=1)
+    assert shardlens.search("data", " the", "t5").count == 600

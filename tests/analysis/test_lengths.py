@@ -67,8 +67,8 @@ def test_documents_are_as_long_as_they_were_before_packing_or_padding(layout):
     assert measured(total) == figures(rows)
     assert total.training.padding_share == pytest.approx(1 - len(joined(rows)) / (700 * len(rows)), abs=1e-4)
     sample = length_distributions("data", "documents").total
-    assert sample.sampled
-    assert 5 < sample.count < len(rows)
+    assert sample.sampled == (layout != "a series")  # whose files are small
+    assert sample.count == pytest.approx(len(rows), rel=0.3)
     assert set(sample.values.tolist()) <= set(map(len, rows))
     longest = length_distributions("data", "documents", sampled=False).total.longest[0]
     shown = shardlens.show(longest.path, "gpt2", seq=longest.sequence, offset=longest.offset, read_on=True)
@@ -127,3 +127,20 @@ def test_unused_ids_are_counted_over_the_vocabulary_alone(name):
     found = shardlens.stats(write_pair("a", rows), name).total
     unused = set(range(size)) - set(joined(rows))
     assert (found.unused_ids, {token.id for token in found.never_used()}) == (len(unused), unused)
+
+
+def test_a_sampled_shard_counts_in_the_total_by_its_size():
+    write_pair("data/a", rows_of([row[:19] + row[-1:] for row in short()], 64))
+    write_pair("data/b", rows_of(rows := short() * 20, 64))
+    total = length_distributions("data", "documents").total
+    assert total.summary()["mean"] == pytest.approx((len(joined(rows)) + 20 * 150) / (21 * 150), rel=0.15)
+
+
+def test_one_misread_shard_among_many_is_named():
+    for number in range(6):
+        write_pair(f"data/part_{number}", short("neox" if number == 4 else "gpt2")[25 * number : 25 * number + 25])
+    np.fromfile("data/part_2.bin", "<u2").astype(">u2").tofile("data/part_2.bin")
+    assert [warning.split()[-1] for warning in shardlens.stats("data", "gpt2").warnings] == [
+        "data/part_2.idx",
+        "data/part_4.idx",
+    ]

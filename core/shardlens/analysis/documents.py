@@ -1,7 +1,7 @@
 """How long a dataset's documents are, by its conventions: from the index, between the marks, or without padding."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -12,7 +12,7 @@ from shardlens.dataset import parts
 from shardlens.dataset.conventions import Conventions
 from shardlens.dataset.indexed import Indexed, IndexedPart
 from shardlens.dataset.members import Member
-from shardlens.dataset.passes import Pass, Pool, Progress, Span, spans
+from shardlens.dataset.passes import Pass, Pool, Progress, Span
 from shardlens.dataset.streams import Stream
 from shardlens.phrases import phrase
 from shardlens.shards.columns import ATTENTION_MASK
@@ -45,6 +45,15 @@ def together(every: Sequence[Documents]) -> Documents:
     return Documents(lengths.together(known), basis, tokens, padding)
 
 
+def _found(tally: Tally, padding: int, whole: int | None, basis: str, mark: int | None = None) -> Documents:
+    """`whole` is given where only a sample of so many tokens was read."""
+    found = tally.distribution()
+    if whole is not None and found.count:
+        scale = max(whole / (found.tokens + padding), 1)
+        found, padding = replace(found, counts=found.counts * scale), round(padding * scale)
+    return Documents(replace(found, sampled=whole is not None), basis, found.tokens, padding, mark)
+
+
 def _sampled_starts(shard: Shard, length: int, size: int) -> list[int] | None:
     """Of parts of a size, unless they would cover the whole length."""
     reads = min(_SAMPLED_PARTS, shard.data.seeks or _SAMPLED_PARTS)
@@ -53,7 +62,8 @@ def _sampled_starts(shard: Shard, length: int, size: int) -> list[int] | None:
 
 def _cuts_and_padding(stream: Stream, span: Span) -> tuple[Span, Array, Array]:
     """The cuts, and the padding that comes before each of them and before the span's end."""
-    cuts, padding = stream.cuts(*span), np.flatnonzero(stream.padding(*span)) + span.start
+    has_rows = any(shard.row_length for shard in stream.shards)
+    cuts, padding = stream.cuts(*span), np.flatnonzero(stream.padding(*span) if has_rows else False) + span.start
     return span, cuts, np.searchsorted(padding, np.append(cuts, span.stop))
 
 
@@ -96,22 +106,29 @@ class _Marked:
             tally.add(stored, np.minimum(stored + sizes[own], tally.shard.readable_tokens), (sizes - padding)[own])
 
 
+def _sample_of(stream: Stream, number: int) -> list[Span] | None:
+    """Of one of its shards, unless that is small enough to be read whole."""
+    first, stop = stream.span_of(number)
+    starts = _sampled_starts(stream.shards[number], stop - first, _SAMPLED_TOKENS)
+    return [Span(first + start, first + start + _SAMPLED_TOKENS) for start in starts] if starts else None
+
+
 def _between_marks(stream: Stream, sampled: bool, pool: Pool, progress: Progress) -> Iterator[Documents]:
-    mark, marked = stream.conventions.separator, _Marked(stream)
-    starts = _sampled_starts(stream.shards[0], stream.length, _SAMPLED_TOKENS) if sampled else None
+    mark, marked, numbers = stream.conventions.separator, _Marked(stream), range(len(stream.shards))
+    samples = [_sample_of(stream, number) if sampled else None for number in numbers]
     if mark is not None:
-        read = [Span(at, at + _SAMPLED_TOKENS) for at in starts] if starts else spans(stream.length, _PART_TOKENS)
+        read = (span for number in numbers for span in samples[number] or stream.span_of(number).parts(_PART_TOKENS))
         Pass(partial(_cuts_and_padding, stream), _Marked.absorb, marked).run(read, stream.length, pool, progress)
         marked.close()
     lacking = "no end mark is known" if mark is None else f"the end mark (id {mark}) never occurs"
-    lacking += " in a sample" if starts and mark is not None else ""
-    for tally, padding in zip(marked.tallies, marked.padding.tolist(), strict=True):
+    lacking += " in a sample" if any(samples) and mark is not None else ""
+    for number, tally in enumerate(marked.tallies):
         if marked.cuts:
-            found = tally.distribution(starts is not None)
-            yield Documents(found, f"The documents lie between the end marks (id {mark}).", found.tokens, padding, mark)
+            basis, whole = f"The documents lie between the end marks (id {mark}).", stream.span_of(number).size
+            yield _found(tally, int(marked.padding[number]), whole if samples[number] else None, basis, mark)
         else:
             why = f"There are no document lengths: no index tells the documents apart, and {lacking}. "
-            present = sum(stop - start for start, stop in tally.shard.present_spans)
+            present = tally.shard.present_tokens
             yield Documents(None, why + _NAME_THE_MARK, present, mark=mark)
 
 
@@ -138,12 +155,9 @@ def _without_padding(member: Member, sampled: bool, pool: Pool, progress: Progre
 
     chosen = [IndexedPart(shard, conventions, start, start + each) for start in starts] if starts else read
     work = partial(_unpadded, member.profile.loaded() if member.profile and not conventions.padding else None)
-    padding, found = (
-        Pass(work, merge, 0).run(chosen, shard.readable_tokens, pool, progress),
-        tally.distribution(bool(starts)),
-    )
+    padding = Pass(work, merge, 0).run(chosen, shard.readable_tokens, pool, progress)
     basis = "The documents are as the index has them" + (", without their padding." if padding else ".")
-    return Documents(found, basis, found.tokens, padding)
+    return _found(tally, padding, shard.present_tokens if starts else None, basis)
 
 
 def _by_index(member: Member, sampled: bool, pool: Pool, progress: Progress) -> Documents:

@@ -103,11 +103,7 @@ def merged(total: Frequencies, part: Frequencies) -> Frequencies:
 def count(member: Member, tokenizer: Tokenizer | None, pool: Pool, progress: Progress) -> Frequencies:
     shard, empty = member.shard, replace(NOTHING, tokenizer=tokenizer)
     counting = Pass(partial(_count_part, shard, member.conventions.sentinel), merged, empty)
-    present = (
-        Span(first + start, first + stop)
-        for first, last in shard.present_spans
-        for start, stop in spans(last - first, _PART_TOKENS)
-    )
+    present = (part for span in shard.present_spans for part in Span(*span).parts(_PART_TOKENS))
     return counting.run(present, shard.readable_tokens, pool, progress)
 
 

@@ -25,23 +25,24 @@ class Place:
 @dataclass(frozen=True, eq=False)
 class Distribution:
     values: Array  # the distinct lengths, ascending
-    counts: Array
+    counts: Array  # of a sample, scaled up to the whole, so that shards of any sizes can be added
     shortest: tuple[Place, ...]
     longest: tuple[Place, ...]
     sampled: bool = False
 
     @property
     def count(self) -> int:
-        return int(self.counts.sum())
+        return int(self.counts.sum().round())
 
     @property
     def tokens(self) -> int:
-        return int(self.values @ self.counts)
+        return int(np.round(self.values @ self.counts))
 
     def percentile(self, percent: float) -> int | float:
         """As `numpy.percentile` gives it."""
         rank = percent / 100 * (self.count - 1)
-        low, high = self.values[np.searchsorted(np.cumsum(self.counts), [np.floor(rank), np.ceil(rank)], side="right")]
+        places = np.searchsorted(np.cumsum(self.counts), [np.floor(rank), np.ceil(rank)], side="right")
+        low, high = self.values.take(places, mode="clip")
         value = float(low + (high - low) * (rank % 1))
         return int(value) if value.is_integer() else round(value, 2)
 
@@ -79,7 +80,8 @@ def bin_edges(distributions: Iterable[Distribution], logarithmic: bool, bins: in
 
 def _summed(values: Iterable[Array], counts: Iterable[Array]) -> tuple[Array, Array]:
     distinct, which = np.unique(np.concatenate(list(values)), return_inverse=True)
-    return distinct, np.bincount(which, np.concatenate(list(counts))).astype(np.int64)
+    weights = np.concatenate(list(counts))
+    return distinct, np.bincount(which, weights).astype(weights.dtype)
 
 
 def together(parts: Sequence[Distribution]) -> Distribution:
@@ -122,9 +124,9 @@ class Tally:
                 sequence -= 1
             yield Place(length, self.shard.path, sequence, start - index.offset(sequence))
 
-    def distribution(self, sampled: bool = False) -> Distribution:
+    def distribution(self) -> Distribution:
         shortest, longest = (tuple(self._places(sign * self.extremes[:, 0])) for sign in (1, -1))
-        return Distribution(self.values, self.counts, shortest, longest, sampled)
+        return Distribution(self.values, self.counts, shortest, longest)
 
 
 def of_index(shard: Shard, index: Boundaries) -> Distribution:

@@ -128,8 +128,8 @@ def _walk(pattern: Pattern, ids: Array, places: Array, edges: Array, step: int) 
     return alive, places, edges
 
 
-def _find_in_part(stream: Stream, pattern: Pattern, span: Span) -> Array:
-    """Rows of (first token, last token + 1), as positions in the file."""
+def _find_in_part(stream: Stream, pattern: Pattern, before: int | None, span: Span) -> Array:
+    """Rows of (first token, last token + 1), as positions in the file. `before` is the id before the stream."""
     start, stop = span
     low = max(0, start - pattern.size - 1)
     ids = stream.ids(low, stop + pattern.size)
@@ -147,7 +147,8 @@ def _find_in_part(stream: Stream, pattern: Pattern, span: Span) -> Array:
     on_a_space = np.zeros(len(firsts), bool)  # that the tokenizer may have put there
     if pattern.space_follows is not None:
         on_a_space = edges == 0
-        opens = np.isin(ids.take(firsts - 1, mode="clip"), pattern.space_follows) | (firsts + low == 0)
+        opens = np.isin(ids.take(firsts - 1, mode="clip"), pattern.space_follows)
+        opens[firsts + low == 0] = before is None or before in pattern.space_follows
         whole &= ~(on_a_space & opens)
     matches = stream.stored(np.column_stack([firsts, last[alive]])[whole] + low)
     matches[:, 1] += 1
@@ -168,7 +169,7 @@ def _find_in_part(stream: Stream, pattern: Pattern, span: Span) -> Array:
 
 def find(
     member: Member,
-    sequel: Sequence[Shard],
+    neighbours: tuple[Shard | None, Shard | None],
     pattern: Pattern,
     pool: Pool,
     progress: Progress,
@@ -176,15 +177,18 @@ def find(
 ) -> int:
     """Count the matches that start in a member, and hand `found` those of each part, in order.
 
-    They cross sequences only in packed rows, and may end in the `sequel`: the next file of a series.
+    They cross sequences only in packed rows, and may end in the next file of a series.
     """
 
     def merge(count: int, matches: Array) -> int:
         found(matches)
         return count + len(matches)
 
-    stream = Stream((member.shard, *sequel), member.conventions)
+    shard, (earlier, later), before = member.shard, neighbours, None
+    if earlier and shard.layout.follows(earlier.layout) and earlier.readable_tokens:
+        before = int(earlier.ids(earlier.readable_tokens - 1, earlier.readable_tokens)[0])
+    stream = Stream((shard, later) if later and later.layout.follows(shard.layout) else (shard,), member.conventions)
     own = min(stream.length, member.shard.readable_tokens)
     reach = min(stream.length, own + pattern.size)
-    searching = Pass(partial(_find_in_part, stream, pattern), merge, 0)
+    searching = Pass(partial(_find_in_part, stream, pattern, before), merge, 0)
     return searching.run(spans(reach, _PART_TOKENS), own, pool, progress)

@@ -11,8 +11,9 @@ from shardlens import arguments, tokenizers, wording
 from shardlens.arguments import PathLike, Paths, as_dtype, as_list, as_name
 from shardlens.checks.case import Settings
 from shardlens.checks.misreadings import probed
+from shardlens.commands.doubts import written_with
 from shardlens.commands.registry import command, one_command, public
-from shardlens.commands.sources import OneShard, first_shard, open_single, written_with
+from shardlens.commands.sources import OneShard, first_shard, open_single
 from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.decoding import marked_text
 from shardlens.dataset.members import Member
@@ -30,6 +31,7 @@ from shardlens.tokenizers.identification.ranking import Ranking
 
 LONGEST_PASTE = 1_000_000  # characters; a few thousand are enough to tell
 FEWEST_PAIRS = 60  # of neighbouring ids; with fewer, a low score says nothing
+_COMMON = ("opt", "llama2")
 _MOST_STRAYS = 2  # so few ids beyond the vocabulary are damage, not added tokens
 
 Candidates = Annotated[
@@ -122,7 +124,7 @@ def identify(
         ranked = Ranking(wrapped, ranked.scores, (), ())
     shown = windows.ids[: sample.WINDOW] if len(windows.starts) else np.zeros(0, np.int64)
     found = _result(ranked, windows.ids, shown, given, samples)
-    warnings = tuple(f"{fault.message} " + shard.see_why for fault in faults if fault.code != "ids-wrapped")
+    warnings = tuple(fault.message + " " + shard.see_why for fault in faults if fault.code != "ids-wrapped")
     return replace(found, notes=(*warnings, *found.notes), warnings=warnings)
 
 
@@ -136,6 +138,12 @@ def likely_tokenizer(paths: Sequence[str], stated: str = "", dtype: str | None =
             profile = written_with(Member(shard, TokenizerSpec(name)), dtype)
             return profile.name if profile else None
     return None
+
+
+def usual_readers(paths: Sequence[str], stated: str, dtype: str | None) -> list[str]:
+    """Two tokenizers to decode with, of which the shard's own and the stated one come first."""
+    usual = list(filter(None, [likely_tokenizer(paths, stated, dtype), stated]))
+    return list(_COMMON) if set(usual) <= set(_COMMON) else list(dict.fromkeys([*usual, *_COMMON]))[:2]
 
 
 @public

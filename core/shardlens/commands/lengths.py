@@ -7,8 +7,9 @@ from shardlens.analysis.documents import Documents
 from shardlens.analysis.lengths import Distribution, bin_edges
 from shardlens.arguments import PathLike, Paths
 from shardlens.checks import likely_marks
+from shardlens.commands.doubts import glanced_at, warnings_on
 from shardlens.commands.registry import one_command
-from shardlens.commands.sources import glanced_at, open_all, warnings_on
+from shardlens.commands.sources import open_all
 from shardlens.dataset import passes
 from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.members import Member
@@ -90,7 +91,7 @@ def length_distributions(
             every = measured_documents(dataset, dtype, sampled, pool, progress)
     total = documents.together(every)
     share = percent(total.padding, total.padding + total.tokens)
-    padded = [f"Padding makes up {share} of the tokens that were read."] if total.padding else []
+    padded = [f"Padding makes up {share} of the tokens."] if total.padding else []
     return Lengths(
         paths=[shard.path for shard in dataset.shards],
         shards=[found.lengths for found in every],

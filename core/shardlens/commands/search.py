@@ -7,9 +7,10 @@ from typing import Annotated
 
 from shardlens import arguments
 from shardlens.analysis import search as searching
+from shardlens.commands.doubts import warnings_on
 from shardlens.commands.registry import command
 from shardlens.commands.serialization import unlisted
-from shardlens.commands.sources import open_all, tokenizer_if_any, warnings_on, with_progress
+from shardlens.commands.sources import open_all, tokenizer_if_any, with_progress
 from shardlens.dataset import passes
 from shardlens.dataset.decoding import marked_text
 from shardlens.dataset.members import Member
@@ -100,12 +101,14 @@ def search(
             on_match(listed[-1])
 
     with passes.pool(workers) as pool:
-        for (member, own), after in zip(with_progress(dataset, progress), [*dataset.shards[1:], None], strict=True):
-            sequel = [after] if after and after.layout.follows(member.shard.layout) else []
+        every = [None, *dataset.shards, None]
+        for (member, own), around in zip(
+            with_progress(dataset, progress), zip(every, every[2:], strict=False), strict=True
+        ):
             reader, name = tokenizer_if_any(member, notes), member.profile.name if member.profile else None
             if name not in patterns:
                 patterns[name] = _pattern(query, member, notes)
-            count += searching.find(member, sequel, patterns[name], pool, own, partial(list_some, member, reader))
+            count += searching.find(member, around, patterns[name], pool, own, partial(list_some, member, reader))
     warnings = warnings_on(dataset, dtype)
     return Matches(count, tuple(listed), tuple(dict.fromkeys([*warnings, *notes])), warnings)
 

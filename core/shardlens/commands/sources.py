@@ -1,27 +1,21 @@
-"""The dataset that a reading command works on, and what its results must be read with."""
+"""The dataset that a reading command works on."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
 
-from shardlens import tokenizers, wording
+from shardlens import tokenizers
 from shardlens.arguments import SHARD, PathLike, Paths, as_dtype, as_list, as_name
-from shardlens.checks.case import Case, Settings
-from shardlens.checks.misreadings import probed
 from shardlens.commands.registry import one_command
 from shardlens.dataset import discovery
 from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Progress
 from shardlens.errors import ShardlensError
-from shardlens.findings import Finding
 from shardlens.options import Option
 from shardlens.shards.shard import Shard
-from shardlens.storage.memory import remembering
 from shardlens.tokenizers import Tokenizer
-from shardlens.tokenizers.identification.profiles import Profile, installed_profiles
 
 OneShard = Annotated[Paths, SHARD, Option(f"{SHARD.help} Where each file is signed, the URL of each.")]
 
@@ -91,42 +85,3 @@ def tokenizer_if_any(member: Member, notes: list[str]) -> Tokenizer | None:
     except ShardlensError as error:
         notes.append(error.text + " Ids are shown without their text.")
         return None
-
-
-def glanced_at(member: Member, dtype: str | None) -> tuple[Case, list[Finding]]:
-    stated = member.stated if member.spec.name else None
-    settings = Settings(stated, quick=True, dtype_given=dtype is not None, allows_half=True)
-    return probed(member.shard, settings, installed_profiles())
-
-
-@remembering(1024)  # pages ask at every click
-def _outcome(member: Member, stated: Profile | None, dtype: str | None) -> tuple[Profile | None, list[Finding]]:
-    case, faults = glanced_at(member, dtype)
-    return case.profile, faults
-
-
-def written_with(member: Member, dtype: str | None) -> Profile | None:
-    """The stated tokenizer unless the ids refute it, and otherwise the identified one."""
-    return _outcome(member, member.stated, dtype)[0]
-
-
-def _troubles(member: Member, dtype: str | None) -> Iterator[tuple[str, str]]:
-    shard = member.shard
-    if shard.withheld:
-        yield "withheld", shard.withheld
-    elif shard.gaps or shard.extra_bytes < 0 or (shard.defects and shard.tokens is None):
-        yield "damaged", f"{shard.path} is damaged, so only what can be read is counted."
-    yield from ((found.code, found.message) for found in _outcome(member, member.stated, dtype)[1])
-
-
-def warnings_on(dataset: Dataset, dtype: str | None) -> tuple[str, ...]:
-    """Why a count may not be what it seems. Each cause is told once, of the first shard that has it."""
-    by_cause: dict[str, list[tuple[Shard, str]]] = defaultdict(list)
-    for member in dataset.members:
-        for cause, message in _troubles(member, dtype):
-            by_cause[cause].append((member.shard, message))
-    warnings = []
-    for (shard, message), *others in by_cause.values():
-        likewise = f" Likewise {wording.count(len(others), 'more shard')}." if others else ""
-        warnings.append(f"{message}{likewise} " + shard.see_why)
-    return (*warnings, *dataset.left_out)

@@ -11,11 +11,12 @@ from shardlens import arguments
 from shardlens.analysis import documents, frequencies, lengths
 from shardlens.analysis.documents import Documents
 from shardlens.analysis.frequencies import Frequencies, TokenCount, TokenShift
-from shardlens.analysis.lengths import Training
+from shardlens.analysis.lengths import Distribution, Training
+from shardlens.commands.doubts import warnings_on
 from shardlens.commands.lengths import measured_documents
 from shardlens.commands.registry import command
 from shardlens.commands.serialization import unlisted
-from shardlens.commands.sources import open_all, tokenizer_if_any, warnings_on, with_progress
+from shardlens.commands.sources import open_all, tokenizer_if_any, with_progress
 from shardlens.dataset import passes
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import no_progress
@@ -77,7 +78,9 @@ def _sum(counts: Sequence[int | None]) -> int | None:
     return None if None in counts else sum(filter(None, counts))
 
 
-def _summary(members: Sequence[Member], found: Frequencies, measured: Sequence[Documents], top: int) -> ShardStats:
+def _summary(
+    members: Sequence[Member], found: Frequencies, measured: Sequence[Documents], rows: Distribution, top: int
+) -> ShardStats:
     """Of shards of several tokenizers, an id means nothing, so `found` is then empty."""
     shards, order, whole = [member.shard for member in members], found.by_rank, documents.together(measured)
     profile = next(filter(None, (member.profile for member in members)), None) if _are_alike(members) else None
@@ -93,7 +96,7 @@ def _summary(members: Sequence[Member], found: Frequencies, measured: Sequence[D
         tokens=_sum([shard.tokens for shard in shards]),
         min_id=found.min_id,
         max_id=found.max_id,
-        lengths=lengths.together(list(map(lengths.of_sequences, shards))).summary(),
+        lengths=rows.summary(),
         document_lengths=whole.lengths.summary() if whole.lengths else dict(_NO_LENGTHS),
         tokenizer=profile.label if profile else None,
         distinct_ids=len(order),
@@ -103,7 +106,7 @@ def _summary(members: Sequence[Member], found: Frequencies, measured: Sequence[D
         least_frequent=found.listed(order[::-1][:top]),
         special_tokens=found.listed(order[np.isin(order, [t for t in marks if t is not None])]),
         training=None,
-        readable_tokens=sum(stop - start for shard in shards for start, stop in shard.present_spans),
+        readable_tokens=sum(shard.present_tokens for shard in shards),
         padding_tokens=whole.padding,
         vocabulary_size=size,
         document_basis=whole.basis,
@@ -137,17 +140,20 @@ def stats(
     """Count tokens and measure lengths, for each shard and in total; with two shards, also how they differ."""
     require_positive(top=top, seq_len=seq_len, batch_size=batch_size)
     dataset, notes, shards = open_all(paths, tokenizer, dtype, eos), list[str](), list[ShardStats]()
-    members, summed = dataset.members, frequencies.NOTHING
+    members, summed, rows = dataset.members, frequencies.NOTHING, list[Distribution]()
     with passes.pool(workers) as pool:
         measured = measured_documents(dataset, dtype, False, pool, passes.stage(progress, 0, 2))
         for (member, own), found in zip(with_progress(dataset, passes.stage(progress, 1, 2)), measured, strict=True):
             counted = frequencies.count(member, tokenizer_if_any(member, notes), pool, own)
-            shard, summed = _summary([member], counted, [found], top), frequencies.merged(summed, counted)
+            rows.append(lengths.of_sequences(member.shard))
+            shard, summed = _summary([member], counted, [found], rows[-1], top), frequencies.merged(summed, counted)
             shards.append(shard if len(members) <= _MOST_DETAILED else replace(shard, frequencies=None))
     if not _are_alike(members):
         summed = replace(frequencies.NOTHING, min_id=summed.min_id, max_id=summed.max_id)
         notes.append("The shards are from different tokenizers, so the total has no figures for single tokens.")
-    total = shards[0] if len(shards) == 1 else replace(_summary(members, summed, measured, top), path=str(dataset))
+    total = shards[0]
+    if len(shards) > 1:
+        total = replace(_summary(members, summed, measured, lengths.together(rows), top), path=str(dataset))
     if seq_len:
         *shards, total = (replace(it, training=it.trained_at(seq_len, batch_size)) for it in (*shards, total))
     pair = [shard.frequencies for shard in shards if shard.frequencies and shard.tokenizer == shards[0].tokenizer]

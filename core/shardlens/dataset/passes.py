@@ -98,9 +98,12 @@ class Span(NamedTuple):
     def size(self) -> int:
         return self.stop - self.start
 
+    def parts(self, size: int) -> Iterator["Span"]:
+        return (Span(start, min(start + size, self.stop)) for start in range(self.start, self.stop, size))
+
 
 def spans(length: int, size: int) -> Iterator[Span]:
-    return (Span(start, min(start + size, length)) for start in range(0, length, size))
+    return Span(0, length).parts(size)
 
 
 @dataclass(frozen=True)

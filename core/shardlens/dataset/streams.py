@@ -65,6 +65,10 @@ class Stream:
         in_file = self._in_file(self.shards[number], position - self._starts[number])
         return np.where(position < self._first, int(self.conventions.row_bos), in_file)
 
+    def span_of(self, number: int) -> Span:
+        """The positions that lie in one of its shards."""
+        return Span(self._starts[number] if number else 0, self._starts[number + 1])
+
     def shard_at(self, position: Array) -> Array:
         """The number of the shard that holds each."""
         return np.asarray(np.searchsorted(self._starts[1:-1], position, side="right"))

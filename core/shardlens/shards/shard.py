@@ -195,6 +195,10 @@ class Shard:
         edges = [min(edge, self.readable_tokens) for gap in sorted(self.gaps) for edge in gap]
         return list(zip([0, *edges[1::2]], [*edges[::2], self.readable_tokens], strict=True))
 
+    @property
+    def present_tokens(self) -> int:
+        return sum(stop - start for start, stop in self.present_spans)
+
     def on_sector_edges(self, positions: Array) -> Array:
         return np.asarray((positions * self.width + self.header_bytes) % SECTOR_BYTES == 0)
 
