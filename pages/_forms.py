@@ -90,7 +90,7 @@ def fields(command: Command, first: Mapping[str, object] | None = None, **given:
     shown = [option for option in (*leading, *others) if not option.hidden]
     values = given | _grid([option for option in shown if not option.advanced])
     if advanced := [option for option in shown if option.advanced]:
-        is_set = any(_state.get(_state.name_of(option)) for option in advanced if option.name != "offset")
+        is_set = any(_state.get(_state.name_of(option)) for option in advanced)
         with st.expander(_messages.FOLD, expanded=is_set, type="compact"):
             values |= _grid(advanced)
     return values

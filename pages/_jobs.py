@@ -60,7 +60,9 @@ def _next_steps(job: Job) -> None:
     source = {"path": job.output_paths[:_MOST_LINKED], "t": tokenizer}
     then = _state.get("then") if job.request.command == "repair" else ""
     if then:
-        _links.link("Next: Retokenize…", "retokenize", {**source, "to": then, "suggested": jobs.next_output(job)}, True)
+        _links.link(
+            "Next: Retokenize…", "retokenize", {**source, "to": then, "suggested": _state.get("then_output")}, True
+        )
     size = values["vocab_size"] if job.request.command == "repair" else None
     _links.link("Check the result", "check", {**source, "vocab_size": size}, primary=not then)
     _links.link("Decode it", "decode", {**source, "with": tokenizer})

@@ -26,7 +26,7 @@ GROUPS = {
     "What is in it?": {
         "decode": Page("translate", ("show",)),
         "search": Page("search", ("search",)),
-        "lengths": Page("bar_chart", ()),
+        "lengths": Page("bar_chart", ("stats",)),
         "tokens": Page("tag", ("stats",)),
     },
     "Make new shards": {
@@ -42,7 +42,7 @@ GROUPS = {
     },
 }
 PAGES = {name: page for group in GROUPS.values() for name, page in group.items()}
-_CARRIED = ("path", "shard", "t", "dtype", "bos", "eos", "pad", "vocab_size", "checksums", "ignore", "with")
+_CARRIED = {"path", "shard", "with", *(_state.name_of(option) for option in COMMANDS["check"].settable if option.claim)}
 _LEAD_IN = 32  # tokens, so that a place is read in its context
 
 
@@ -100,5 +100,6 @@ def to_action(action: Action, then: Sequence[Action] = (), primary: bool = False
     names = {flag: _state.name_of(option) for option in others for flag in option.spellings} | {"-o": "suggested"}
     values = {names[flag_of(name)]: value for name, value in action.options.items()}
     if action.command == "repair":
-        values["then"] = next((step.options["to"] for step in then if "to" in step.options), _state.get("to"))
+        after = then[0].options if then else {name: _state.get(name) for name in ("to", "output")}
+        values |= {"then": after["to"], "then_output": after["output"]} if after.get("to") else {}
     link(label_of(action), page_of(action.command) or "", {_state.name_of(first): action.path, **values}, primary)

@@ -18,7 +18,7 @@ about: ContextVar[Command | None] = ContextVar("about", default=None)  # the com
 def _control(mention: Mention) -> str:
     own = about.get()
     if option := own and own.meant_by(mention):
-        is_here = _links.page_of(own.name) == st.session_state["page"] or own.name == "stats"
+        is_here = own.name.split()[0] in _links.PAGES[st.session_state["page"]].commands
         where = f" under {FOLD}" * option.advanced if is_here else f" on {_page(own.name)}"
     elif option := next((option for option in RUN_OPTIONS if option.name == mention.option), None):
         where = ""

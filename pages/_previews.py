@@ -6,7 +6,7 @@ from typing import Any
 
 import streamlit as st
 
-from pages import _forms, _jobs, _results, _state, _widgets
+from pages import _forms, _inputs, _jobs, _results, _state, _widgets
 from shardlens import Job, list_jobs, wording
 from shardlens.commands import jobs
 from shardlens.commands.previews import Preview, preview
@@ -56,9 +56,12 @@ def finish_form(name: str, values: Mapping[str, Any], uploads: bool = False) -> 
         return
     _widgets.command(line)
     start, reading = st.container(), _results.Reading(call, with_outputs=True)
-    task = reading.start(partial(preview, request), run.overwrite)
+    in_full = bool(_state.get("exact_plan"))
+    task = reading.start(partial(preview, request, in_full), run.overwrite, in_full)
     reading.show_time()
     _show(found := _results.awaited("Working out the plan", task))
+    if in_full or not found.is_exact:
+        _inputs.switch("Read every byte now, for the exact counts", "exact_plan")
     with start:
         _jobs.leaving(found.forecast, "Will replace", "Will delete")  # above the button, so that it is read first
         if _state.button("Start", f"start {line}", type="primary", icon=":material/play_arrow:"):  # only what was shown

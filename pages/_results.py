@@ -84,21 +84,17 @@ def read(call: Call, label: str, work: Callable[..., Any] | None = None, *varian
 def written(call: Call, button: str, label: str) -> Any:
     """For a command that writes and is no job. It runs only when the button is pressed, and its result stays for as
     long as the values and the files do. Without one, the page ends here."""
-    key = (call.key, call.stamp())
-
-    def work(**more: Any) -> tuple[Any, Hashable]:
-        return call.run(**more), call.stamp(outputs=True)
-
-    task, outcome = background.known(key), None
-    if task and task.wait(0) and not task.failed:
-        outcome = task.result()
-    holds = outcome is not None and outcome[1] == call.stamp(outputs=True)
-    if _state.button(button, type="primary", icon=":material/play_arrow:") and (not holds or call.values["overwrite"]):
-        task = background.started(key, work, again=True)
+    task = background.known(call.key)
+    outcome = task.result() if task and task.wait(0) and not task.failed else None
+    holds = outcome is not None and outcome.holds_for(call)
+    is_done = holds and outcome is not None and not outcome.error and not call.values["overwrite"]
+    if _state.button(button, type="primary", icon=":material/play_arrow:") and not is_done:
+        task = background.started(call.key, call.outcome, again=True)
     elif task is None or (outcome and not holds):
-        gone = "What it wrote before is gone, or has changed since." if outcome else ""
-        _widgets.banner("note", f"Nothing is written until you press {button}.", gone)
+        why = "Its files have changed since the last run." if outcome and not outcome.error else ""
+        _widgets.banner("note", f"Nothing is written until you press {button}.", why)
         st.stop()
-    result = awaited(label, task)[0]
+    if (outcome := awaited(label, task)).error:
+        raise outcome.error
     _widgets.notes([f"Run at {_widgets.clock(task.began)}."])
-    return result
+    return outcome.result

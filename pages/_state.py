@@ -22,7 +22,20 @@ def name_of(option: Option) -> str:
 
 # What says nothing of another source: the claims about this one, and the places and steps that follow from it.
 CLAIMS = {name_of(option) for command in COMMANDS.values() for option in command.settable if option.claim}
-PLACES = {"shard", "seq", "offset", "mark", "marked", "with", "suggested", "then", "job", "full"}
+PLACES = {
+    "shard",
+    "seq",
+    "offset",
+    "mark",
+    "marked",
+    "with",
+    "suggested",
+    "then",
+    "then_output",
+    "exact_plan",
+    "job",
+    "full",
+}
 
 
 def params() -> Params:

@@ -6,7 +6,7 @@ from typing import Any
 import streamlit as st
 
 from pages import _forms, _inputs, _results, _state, _widgets
-from shardlens.commands.identify import likely_tokenizer
+from shardlens.commands.identify import likely_tokenizer, usual_readers
 from shardlens.commands.registry import COMMANDS
 from shardlens.commands.show import MOST_COLOURED, Decoding, ShownSequence, readable_sequences
 from shardlens.hosting.calls import Call
@@ -72,37 +72,38 @@ with left:
 _inputs.require_shard(given)
 paths = _inputs.one_shard(given)
 with right:
-    stated = _state.get("t")
-    usual = [name for name in dict.fromkeys([likely_tokenizer(paths, stated, _state.get("dtype")), stated]) if name]
-    default = ["opt", "llama2"] if set(usual) <= {"opt", "llama2"} else [*dict.fromkeys([*usual, "opt", "llama2"])][:2]
-    names = _inputs.tokenizers(command.option("tokenizer").title, "with", default)
+    stated = _state.get("t"), _state.get("dtype")
+    names = _inputs.tokenizers(command.option("tokenizer").title, "with", usual_readers(paths, *stated))
 index, read_on = max(_state.number("seq"), 0), bool(_state.get("read_on"))
-values = _forms.fields(command, path=paths, tokenizer=names, seq=index, read_on=read_on)
+offset = _state.number("offset") if read_on else max(_state.number("offset"), 0)
+values = _forms.fields(command, path=paths, tokenizer=names, seq=index, offset=offset, read_on=read_on)
 with st.expander("A second shard", expanded=bool(_state.get("other")), type="compact"):
     left, right = st.columns([3, 2])
     with left:
         other = _inputs.path("Second shard", "other", shards_only=True)
     with right:
         other_tokenizer = _inputs.tokenizer("Its tokenizer", "other_t")
-call = Call.of(command, {**values, "offset": values["offset"] if read_on else max(values["offset"] or 0, 0)})
+call = Call.of(command, values)
 _results.Reading(call).show_time()
 
 paths, dtype, window = call.values["path"], call.values["dtype"], min(call.values["max_tokens"], MOST_COLOURED)
 count = readable_sequences(paths, dtype)
 sides = [(paths, name, dtype, "") for name in call.values["tokenizer"]]
 if other:
-    first = names[0] if _state.get("with") else usual[0] if usual else None
+    first = names[0] if _state.get("with") else likely_tokenizer(paths, *stated)
     sides = [(paths, first, dtype, "First shard, "), ([other], other_tokenizer, None, "Second shard, ")]
 with st.container(horizontal=True, vertical_alignment="bottom"):
     move_button("Previous", to_sequence(min(index, count) - 1), icon=":material/chevron_left:", disabled=index <= 0)
-    _inputs.number(command.option("seq").title, "seq", 0, 0, resets=_WITHIN_A_SEQUENCE, width=170)
+    _inputs.number(command.option("seq").title, "seq", 0, 0, resets=_WITHIN_A_SEQUENCE, width=130)
     onward = {"icon": ":material/chevron_right:", "icon_position": "right", "disabled": index + 1 >= count}
     move_button("Next", to_sequence(index + 1), **onward)
     at_random = st.container(width="content")
+    _forms.field(command.option("offset"), width=130)
     st.space("stretch")
-    _forms.field(command.option("read_on"))
     coloured = _inputs.choice("View", "view", ["Tokens", "Text"], label_visibility="collapsed") == "Tokens"
-place, shown = st.container(horizontal=True, vertical_alignment="center"), []
+with st.container(horizontal=True, vertical_alignment="center"):
+    place, shown = st.container(horizontal=True, vertical_alignment="center"), []
+    _forms.field(command.option("read_on"))
 for column, side in zip(st.columns(len(sides)), sides, strict=True):
     with column:
         shown.append(show_side(*side))

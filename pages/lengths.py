@@ -63,7 +63,7 @@ if len(charted) < len(known) and charted is not total:
     st.caption(f"The chart has the first {len(charted)} of the shards.")
 names, every = [name for name, _ in (*total, *rows)], [shard for _, shard in (*total, *rows)]
 summaries = [shard.summary() if shard else dict.fromkeys(_FIGURES) for shard in every]
-counted = f"{kind} sampled" if any(shard.sampled for _, shard in known) else kind
+counted = f"{kind}, estimated" if any(shard.sampled for _, shard in known) else kind
 figures = {key: [summary.get(key) for summary in summaries] for key in _FIGURES}
 _widgets.table("percentiles", {"shard": names, counted: [shard and shard.count for shard in every], **figures})
 show_extremes([shard for _, shard in known])

@@ -28,11 +28,11 @@ def cut_and_foreign():
     return path
 
 
-def follow_the_plan(user):
+def follow_the_plan(user, output="retokenized/a"):
     user.sees("Step 1 of 2").sees("70 sequences").press("Start").sees("Repair: done").press("Next: Retokenize")
     user.sees("--from t5").press("Start").sees("Retokenize: done").press("Check the result").sees("Healthy")
     assert "t=gpt2" in user.page.url
-    assert len(read_pair("retokenized/a")[0]) == 70
+    assert len(read_pair(output)[0]) == 70
 
 
 def test_two_faults_have_one_plan_that_ends_in_a_healthy_shard(user, cut_and_foreign):
@@ -45,7 +45,8 @@ def test_a_page_that_can_not_begin_leads_into_the_same_plan(user, cut_and_foreig
     user.expects("A repair alone", "bin-truncated").open(path=cut_and_foreign, t="gpt2").go(page)
     if page == "Retokenize":
         user.pick("To", "gpt2")
-    follow_the_plan(user.type("Output prefix", Path("elsewhere").absolute()).press("Repair…"))
+    user.type("Output prefix", Path("elsewhere").absolute()).press("Repair…")
+    follow_the_plan(user, "elsewhere" if page == "Retokenize" else "retokenized/a")
 
 
 @pytest.mark.parametrize("path", ["{0}/train_1", "{0}", "{0}/*.bin", "0.5 {0}/train_0 0.5 {0}/train_1"])

@@ -100,7 +100,7 @@ def test_parity_writes_only_on_run_and_shows_no_result_for_other_inputs(user, tw
     assert (Path("model.model").stat().st_ino, Path("model.model").read_bytes()) == written
     user.press("Run").sees("lines60")
     assert Path("model.model").read_bytes() != written[1]
-    user.back().sees("has changed since").sees_no("lines60")
+    user.back().sees("have changed since").sees_no("lines60")
 
 
 def test_a_click_right_after_typing_goes_by_what_was_typed_on_a_slow_line(user, two_texts, tmp_path):
@@ -116,7 +116,8 @@ def test_a_click_right_after_typing_goes_by_what_was_typed_on_a_slow_line(user, 
 
 
 def test_what_vocabulary_wrote_stays_on_the_page(user, two_texts):
-    user.open("vocabulary", task="Train", input=two_texts, vocab_size=300).type("Output folder", Path("out").absolute())
+    user.open("vocabulary", task="Train", input=two_texts.parent, vocab_size=300)
+    user.type("Output folder", Path("out").absolute())
     user.main.get_by_test_id("stButton").get_by_text("Train").dblclick()
     user.sees("Wrote 300 pieces").tick("Replace an existing output").sees("Wrote 300 pieces")
     user.page.reload()

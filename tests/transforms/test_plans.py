@@ -10,6 +10,7 @@ import shardlens
 from shardlens import Run, ShardlensError
 from shardlens.commands.previews import preview
 from shardlens.commands.writing import request_for
+from shardlens.transforms import repair
 from support import texts
 from support.generated.damage import damage
 from support.generated.healthy import healthy as generated
@@ -68,3 +69,20 @@ def test_a_repair_under_the_refuted_tokenizer_gives_both_steps(cli):
 def test_a_dry_run_says_that_the_output_can_not_be_written(healthy):
     with pytest.raises(ShardlensError, match="can't be written"):
         shardlens.convert(healthy, healthy / "out", run=Run(dry_run=True))
+
+
+def test_a_cut_shard_among_others_of_another_tokenizer_has_the_same_plan(cli):
+    for name in "bc":
+        write_pair(name, texts.documents("gpt2")[:60] if name == "b" else texts.documents("gpt2")[60:120])
+    write_pair("a", rows := texts.documents("t5")[:100])
+    cut(rows)
+    lines = [line.strip() for line in cli("check", ".").out.splitlines() if line.strip().startswith("shardlens")]
+    assert [cli(*shlex.split(line)[1:]).status for line in lines] == [0, 0]
+    assert faults(shardlens.check("retokenized/a", "gpt2")) == []
+
+
+def test_the_preview_of_a_large_repair_has_counts_only_when_asked(healthy, monkeypatch):
+    monkeypatch.setattr(repair, "_LARGEST_PREVIEWED", 1000)
+    request = request_for("repair", {"paths": healthy, "output": "out"}, Run())
+    found = [preview(request, in_full) for in_full in (False, True)]
+    assert [(it.is_exact, it.forecast.outputs[0].sequences) for it in found] == [(False, None), (True, 120)]

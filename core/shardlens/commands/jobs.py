@@ -1,6 +1,5 @@
 """`jobs`: list, start, cancel, resume and remove conversions."""
 
-from pathlib import Path
 from typing import Annotated
 
 from shardlens import arguments
@@ -55,13 +54,6 @@ def resume_job(
 
 def pasteable(request: Request) -> str:
     return job_command(request.command).line_for_any_shell(request)
-
-
-def next_output(job: Job) -> str:
-    """Where to retokenize a repair's result to: beside its folder, as a check suggests."""
-    first = Path(job.output_paths[0])
-    folder = first.parent.parent if first.parent.name == "repaired" else first.parent
-    return f"{folder / 'retokenized'}/{first.stem if len(job.output_paths) == 1 else ''}"
 
 
 def start(request: Request, hub_token: str | None = None) -> Job:

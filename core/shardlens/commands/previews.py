@@ -21,6 +21,7 @@ _INDEX_BYTES = 12  # for each sequence: its length and its offset
 @dataclass(frozen=True)
 class Preview:
     forecast: JobResult
+    is_exact: bool  # if not, one `in_full` may differ
     estimated_bytes: int | None
     before: tuple[Token, ...]  # the first document of a retokenization's source
     after: tuple[tuple[Token, ...], ...]  # the first documents to be written
@@ -41,21 +42,23 @@ def _first_document(plan: Plan) -> tuple[Token, ...]:
 
 
 @one_command()
-def preview(request: Request, progress: Progress = no_progress) -> Preview:
-    """Raises what the job would, as far as its plan and the first part can tell."""
+def preview(request: Request, in_full: bool = False, progress: Progress = no_progress) -> Preview:
+    """Raises what the job would, as far as its plan and the first part can tell. `in_full` checks every byte."""
     command = job_command(request.command)
     with passes.pool(request.workers) as pool:
-        plan = command.plan(request, replace(pool, planning=passes.stage(progress, 0, 2)), quick=True)
+        plan = command.plan(request, replace(pool, planning=passes.stage(progress, 0, 2)), quick=not in_full)
         found = sites.survey(plan, request)
         sites.require_allowed(found)
         forecast = forecasts.forecast(plan, found, pool, passes.stage(progress, 1, 2))
     share, batch = _first_batch(plan)
     if batch is None:
-        return Preview(forecast, None, (), ())
+        return Preview(forecast, plan.is_exact, None, (), ())
     dtype, total = plan.outputs[0].dtype, sum(output.size for output in plan.outputs)
     written = len(batch.ids) * dtype.itemsize + _INDEX_BYTES * len(batch.ends) + len(batch.text)
     shown = [row for row, _ in zip(batch.rows, range(_SAMPLES), strict=False)] if plan.tokenizers else []
     after = tuple(tuple(tokens_of(row[:_TOKENS], plan.tokenizers[-1], sentinel_of(dtype))) for row in shown)
     before = _first_document(plan) if len(plan.tokenizers) == 2 else ()
     is_counted = forecast.outputs[0].tokens is not None  # then an estimate could only contradict it
-    return Preview(forecast, written * total // share if share and not is_counted else None, before, after)
+    return Preview(
+        forecast, plan.is_exact, written * total // share if share and not is_counted else None, before, after
+    )

@@ -204,9 +204,7 @@ def show(
     seq: Annotated[
         int | str | slice, Option("Sequence I, or I to J without J.", metavar="I[:J[:STEP]]", label="Go to sequence")
     ] = 0,
-    offset: Annotated[
-        int, Option("Start so many tokens into each.", label="Start at token", minimum=-(10**12), advanced=True)
-    ] = 0,
+    offset: Annotated[int, Option("Start so many tokens into each.", label="Start at token", minimum=-(10**12))] = 0,
     max_tokens: Annotated[
         int, Option("Show at most so many of each.", label="Tokens to show", suggested=_SCREENFUL, advanced=True)
     ] = MOST_TOKENS,

@@ -9,6 +9,8 @@ from typing import Any
 
 from shardlens.arguments import as_list
 from shardlens.commands.registry import one_command
+from shardlens.dataset.passes import Progress
+from shardlens.errors import ShardlensError
 from shardlens.hosting.stamps import stamp
 from shardlens.jobs.anchoring import anchored
 from shardlens.options import Command, Option
@@ -66,3 +68,25 @@ class Call:
         """`progress` is passed on only to a command that takes it."""
         taken = {name: value for name, value in more.items() if any(it.name == name for it in self.command.options)}
         return self.command.function(**{**self.values, **taken})
+
+    def outcome(self, progress: Progress) -> "Outcome":
+        """Of a run that writes. The stamps are taken after it, since its output may lie among its inputs."""
+        result, refusal = None, None
+        try:
+            result = self.run(progress=progress)
+        except ShardlensError as error:
+            refusal = error
+        return Outcome(result, refusal, self.values["overwrite"], (self.stamp(), self.stamp(outputs=True)))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: Any
+    error: ShardlensError | None
+    overwrite: bool
+    stamps: Hashable
+
+    def holds_for(self, call: Call) -> bool:
+        """A refusal may be for the lack of consent, which a result doesn't depend on."""
+        is_asked_alike = self.error is None or self.overwrite == call.values["overwrite"]
+        return is_asked_alike and self.stamps == (call.stamp(), call.stamp(outputs=True))

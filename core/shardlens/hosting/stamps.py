@@ -12,7 +12,7 @@ from shardlens import formats, storage, tokenizers
 from shardlens.dataset import discovery
 from shardlens.errors import Refused, ShardlensError, Unfetched
 from shardlens.options import Option
-from shardlens.storage import Source, files, hash_lists
+from shardlens.storage import Source, hash_lists
 from shardlens.storage.local import LocalFile
 from shardlens.storage.remote_file import RemoteFile
 from shardlens.transforms.plan import is_folder, local_path, prefix
@@ -76,7 +76,7 @@ def _of_tokenizer(name: str) -> Iterator[object]:
 def _of_output(output: str, is_a_folder: bool) -> Iterator[object]:
     folder, stem = (local_path(output), "") if is_a_folder or is_folder(output) else prefix(output)
     yield _local(storage.starting_with(os.path.join(folder, stem)))
-    files.require_writable(folder / f"{stem}.bin")
+    yield os.access(next(it for it in (folder, *folder.parents) if os.path.lexists(it)), os.W_OK)
 
 
 def _states(option: Option, paths: Sequence[str]) -> Iterator[object]:

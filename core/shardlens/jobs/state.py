@@ -86,11 +86,11 @@ class Job:
 
     def fate_of(self, output: Written) -> str:
         """Empty while it is as the job left it. A job of an earlier release can only tell whether it is there."""
-        places = {name: self._place(name) for name in output.files or [output.path]}
-        if not all(map(os.path.exists, places.values())):
+        try:
+            now = {name: files.stamp_of(self._place(name)) for name in output.files or [output.path]}
+        except OSError:
             return "is gone"
-        is_same = all(tuple(self.left[name]) == files.stamp_of(places[name]) for name in places if name in self.left)
-        return "" if is_same else "has changed since"
+        return "" if all(tuple(self.left.get(name, now[name])) == now[name] for name in now) else "has changed since"
 
     @property
     def cancel_file(self) -> Path:

@@ -31,6 +31,7 @@ from shardlens.transforms.plan import Inspection, Output, Plan, Task
 from shardlens.transforms.repeats import Repeats
 
 PART_TOKENS = 1 << 21  # dropping takes a 64-bit position for each id
+_LARGEST_PREVIEWED = 1 << 30  # bytes, which take some ten seconds
 _MOSTLY_CLOSED = 0.9  # where more of the sequences end with the mark, each is a document
 _RECORDED_RANGES = 1000  # in the manifest
 _REPEATS_MISSED_BY_ROWS = 2  # with so many times more repeats among the documents, it is they that were copied
@@ -318,8 +319,9 @@ def plan_repair(inputs: Inputs, output: str, wishes: Wishes, pool: Pool, quick: 
             f"There are {len(members):,} shards to repair.",
             phrase("Name one, or give a folder as the output: {@output:DIR/}"),
         )
-    # What is dropped follows from a full check, so a preview makes one too, unless that would be a download.
-    quick = quick and any(storage.is_url(member.shard.path) for member in members)
+    # What is dropped follows from a full check, so a preview makes one too, unless that would take long.
+    is_remote = any(storage.is_url(member.shard.path) for member in members)
+    quick = quick and (is_remote or sum(member.shard.data.size for member in members) > _LARGEST_PREVIEWED)
     settings = Settings(
         stated, wishes.vocab_size, quick, inputs.dtype is not None, inputs.spec.roles, wishes.trust_index
     )
@@ -340,5 +342,5 @@ def plan_repair(inputs: Inputs, output: str, wishes: Wishes, pool: Pool, quick: 
     if members[0].shard.layout.series and pieces > len({member.shard.layout.series for member in members}):
         notes.append("A document that ran on into a file that is damaged, or written apart, becomes two.")
     if quick:
-        notes.append("Only a sample of the remote files was read for this. The job reads all, and may drop more.")
+        notes.append("Only a sample was read for this preview. The job reads all, and may drop more.")
     return Plan(outputs, "tokens", notes, is_exact=not quick)
