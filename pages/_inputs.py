@@ -150,7 +150,7 @@ def paths(label: str, name: str = "path", shards_only: bool = True, placeholder:
     return list(map(unquoted, known))
 
 
-def one_shard(paths: Sequence[str]) -> Sequence[str]:
+def one_shard(paths: Sequence[str], with_sequel: bool = False) -> Sequence[str]:
     """The paths that open it. Where there are several, a field picks one."""
     found = choose_shard(paths, _state.get("shard"))
     if found.shards:
@@ -159,7 +159,7 @@ def one_shard(paths: Sequence[str]) -> Sequence[str]:
         options |= {"index": None, "placeholder": "All of them, as one"} if found.is_series else {}
         label, places = f"One of its {len(names):,} shards", ("seq", "offset", "mark", "marked")
         _state.bound(st.selectbox, label, "shard", found.chosen, places, width=420, **options)
-    return found.paths
+    return [*found.paths, *(found.sequel if with_sequel else ())]
 
 
 def require_shard(chosen: object) -> None:

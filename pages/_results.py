@@ -1,5 +1,6 @@
 """A result holds for a command's values and for its files as they are now. When either changes, so does the page."""
 
+import itertools
 import time
 from collections.abc import Callable, Hashable
 from contextlib import suppress
@@ -31,6 +32,19 @@ def awaited(label: str, task: Background[Result], meanwhile: Callable[[], None] 
     return task.result()
 
 
+def _every(seconds: float, look: Callable[[], None]) -> None:
+    """From now on, while the page is open."""
+    calls = itertools.count()
+
+    @st.fragment(run_every=seconds)
+    def watch() -> None:
+        if next(calls):  # the first is a part of the run that has just looked
+            with suppress(ShardlensError):
+                look()
+
+    watch()
+
+
 class Reading:
     """The files of a call, as they are at this run of the page."""
 
@@ -39,7 +53,6 @@ class Reading:
         self.stamp = self._stamp_now()
         self._interval = max(_LOOK_EVERY, round((time.monotonic() - began) / _MOST_LOOKING))
         self._tasks: list[Background[Any]] = []
-        self._is_watching = False
 
     def _stamp_now(self) -> Hashable:
         return self.call.stamp(), self._with_outputs and self.call.stamp(outputs=True)
@@ -52,12 +65,8 @@ class Reading:
 
     def _watch(self) -> None:
         """What was quick is read again unasked. Anything else is only marked, since a login node is shared."""
-        if not self._is_watching:  # its first call is a part of the run that took the stamp
-            self._is_watching = True
+        if self._stamp_now() == self.stamp:
             return
-        with suppress(ShardlensError):
-            if self._stamp_now() == self.stamp:
-                return
         if all(task.is_quick for task in self._tasks):
             st.rerun()
         st.html(f'<span class="sl-outdated">{_widgets.badge("warning", "The files have changed since")}</span>')
@@ -69,7 +78,7 @@ class Reading:
                 f"As of {_widgets.clock(min((it.began for it in self._tasks), default=time.time()))}", width="content"
             )
             if self.call.is_local:  # a server is asked only when the page is drawn
-                st.fragment(self._watch, run_every=self._interval)()
+                _every(self._interval, self._watch)
             _state.button(again, then=partial(background.forget, self.call.paths), icon=":material/refresh:")
 
 
@@ -94,7 +103,10 @@ def written(call: Call, button: str, label: str) -> Any:
         why = "Its files have changed since the last run." if outcome and not outcome.error else ""
         _widgets.banner("note", f"Nothing is written until you press {button}.", why)
         st.stop()
-    if (outcome := awaited(label, task)).error:
+    outcome = awaited(label, task)
+    if call.is_local:
+        _every(_LOOK_EVERY, lambda: None if outcome.holds_for(call) else st.rerun())
+    if outcome.error:
         raise outcome.error
     _widgets.notes([f"Run at {_widgets.clock(task.began)}."])
     return outcome.result

@@ -50,10 +50,14 @@ def notes(lines: Sequence[str]) -> None:
         plain(line, "sl-faint")
 
 
+def warnings(lines: Sequence[str]) -> None:
+    for line in lines:
+        banner("warning", "Read this with care", line)
+
+
 def remarks_on(found: Any) -> None:
     """A result's warnings, and then its other notes."""
-    for warning in found.warnings:
-        banner("warning", "Read this with care", warning)
+    warnings(found.warnings)
     notes([note for note in found.notes if note not in found.warnings])
 
 

@@ -58,6 +58,7 @@ if view == "Text":
 elif view == "A file or shard":
     if source := _forms.field(command.option("input")):
         tallied = _results.read(Call.of(command, {**values, "input": source}), "Encoding")
+        _widgets.warnings(tallied.warnings)
         _comparisons.encodings(tallied)
         st.markdown("**Tokens under A and under B**")
         _charts.show(_charts.token_counts(tallied.token_counts, chosen["a"], chosen["b"]), 340)

@@ -57,6 +57,8 @@ def show_place(sequence: ShownSequence) -> None:
     low, high = sequence.reach if call.values["read_on"] else (0, sequence.length)
     start, stop = sequence.offset, sequence.offset + len(sequence.ids)
     part = "" if (start, stop) == (0, sequence.length) else f", showing {start:,} to {stop:,}"
+    if start < 0:
+        part = f", showing {stop - start:,} from {-start:,} before it"
     place = f"Sequence {index:,} of {count:,} readable: {sequence.length:,} tokens{part}."
     st.caption(f"{place} Hover over a token for its id.", width="content")
     if (start, stop) != (low, high):
@@ -70,7 +72,7 @@ left, right = st.columns([3, 2])
 with left:
     given = _inputs.paths("Shard", more="Where each file of a pair is signed, the other's URL")
 _inputs.require_shard(given)
-paths = _inputs.one_shard(given)
+paths = _inputs.one_shard(given, with_sequel=bool(_state.get("read_on")))
 with right:
     stated = _state.get("t"), _state.get("dtype")
     names = _inputs.tokenizers(command.option("tokenizer").title, "with", usual_readers(paths, *stated))

@@ -30,7 +30,7 @@ def check_and_repair() -> None:
 
 _widgets.header("Vocabulary", "Check, repair or train a WordPiece vocab.txt.")
 tasks = ["Check and repair", "Train"]
-if _inputs.choice("Task", "task", tasks, resets=["output"], label_visibility="collapsed") == "Train":
+if _inputs.choice("Task", "task", tasks, label_visibility="collapsed") == "Train":
     write(COMMANDS["vocab train"], _forms.fields(COMMANDS["vocab train"]), "Train")
 else:
     check_and_repair()

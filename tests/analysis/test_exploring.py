@@ -138,3 +138,15 @@ def test_a_space_at_the_start_of_a_later_file_of_a_series_is_the_text_s_own():
     stream = joined(texts.encoded("t5", ["the cat and the dog and the bird"] * 300))
     write_litpkds("data/a", stream, 101, fill=1)
     assert shardlens.search("data", " the", "t5").count == 600
+
+
+def test_a_match_crosses_the_sentences_of_a_document():
+    first, second = texts.documents("gpt2")[:2]
+    write_pair("a", [first[:9], first[9:], second], documents=[0, 2, 3])
+    assert [match.sequence for match in shardlens.search("a", first[5:15]).matches] == [0]
+
+
+def test_reading_on_crosses_the_files_of_a_series():
+    write_litpkds("data/a", stream := joined(texts.documents("gpt2")[:30]), 1000, fill=50256)
+    shown = shardlens.show("data", "gpt2", seq=2, offset=-5, max_tokens=1010, read_on=True)
+    assert shown.sequences[0].ids == tuple(stream[1995:3005])

@@ -47,7 +47,27 @@ def with_a_repeated_id(rows):
     write_pair("data/a", [stream[start : start + 65] for start in range(0, len(stream) - 1, 64)])
 
 
+def best_fit(documents):
+    rows = [[]]
+    for document in documents:
+        if row := next((row for row in rows if row and len(row) + len(document) <= 1024), None):
+            row += document
+        else:
+            rows.append(list(document))
+    return rows[1:]
+
+
+def merged(rows):
+    write_pair("data/a", [*rows_of(rows[:90], 128, keep_last=True), *rows_of(rows[90:], 128, keep_last=True)])
+
+
 WRITERS = {
+    "best fit": lambda rows: write_pair("data/a", best_fit(rows)),
+    "best fit, padded": lambda rows: write_pair("data/a", padded(best_fit(rows), 0, 1024)),
+    "two packed ones merged": merged,
+    "bare, padded with !": lambda rows: bare(padded(rows, 0, 700)),
+    "bare, padded with the end mark": lambda rows: bare(padded(rows, 50256, 700)),
+    "bare, padded on the left": lambda rows: bare(padded(rows, 50257, 700, left=True)),
     "packed": lambda rows: write_pair("data/a", rows_of(rows, 64, keep_last=True)),
     "bare": bare,
     "filled up": filled_up,
@@ -73,6 +93,9 @@ def test_documents_are_as_long_as_they_were_before_packing_or_padding(layout):
     longest = length_distributions("data", "documents", sampled=False).total.longest[0]
     shown = shardlens.show(longest.path, "gpt2", seq=longest.sequence, offset=longest.offset, read_on=True)
     assert " ".join(map(str, max(rows, key=len)[:5])) in " ".join(map(str, shown.sequences[0].ids))
+    decoded = [texts.prose()[texts.documents("gpt2").index(row)] for row in rows]
+    for query in ("!", " of the"):
+        assert shardlens.search("data", query, "gpt2").count == sum(text.count(query) for text in decoded)
 
 
 def test_padding_is_no_text_although_its_id_is(healthy):
@@ -144,3 +167,28 @@ def test_one_misread_shard_among_many_is_named():
         "data/part_2.idx",
         "data/part_4.idx",
     ]
+
+
+def test_conversations_are_not_cut_at_their_turns():
+    rows = [joined(short()[start : start + 1 + start % 4]) for start in range(60)]
+    found = shardlens.stats(write_pair("a", padded(rows, 0, 2816))).total
+    assert (measured(found), "several end marks" in found.document_basis) == (figures(rows), True)
+
+
+def test_a_chance_mark_makes_no_documents():
+    stream = joined(row[:-1] for row in short())
+    write_pair("a", rows_of([stream[:9999], [50256], stream[9999:]], 64))
+    assert "too rare" in shardlens.stats("a").total.document_basis
+
+
+def test_a_tiny_shard_has_its_neighbours_tokenizer_and_a_foreign_one_has_not(own_tokenizer):
+    write_pair("data/a", short()), write_pair("data/b", [short()[0][:5]]), write_pair("data/deeper/c", short())
+    found = shardlens.stats("data")
+    assert (found.total.tokenizer, "1 subfolder" in found.notes[-1]) == ("gpt2", True)
+    alone = shardlens.search("data/a", "exception").count
+    write_pair("data/own", own_tokenizer[1](texts.prose()[:60]))
+    assert (shardlens.stats("data").total.unused_ids, (found := shardlens.search("data", "exception")).count) == (
+        None,
+        alone,
+    )
+    assert "data/own" in found.warnings[0]

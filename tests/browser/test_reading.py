@@ -100,7 +100,8 @@ def test_parity_writes_only_on_run_and_shows_no_result_for_other_inputs(user, tw
     assert (Path("model.model").stat().st_ino, Path("model.model").read_bytes()) == written
     user.press("Run").sees("lines60")
     assert Path("model.model").read_bytes() != written[1]
-    user.back().sees("have changed since").sees_no("lines60")
+    Path("model.json").unlink()
+    user.sees("have changed since").sees_no("lines60")
 
 
 def test_a_click_right_after_typing_goes_by_what_was_typed_on_a_slow_line(user, two_texts, tmp_path):

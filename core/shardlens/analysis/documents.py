@@ -9,7 +9,7 @@ import numpy as np
 from shardlens.analysis import lengths
 from shardlens.analysis.lengths import Distribution, Tally
 from shardlens.dataset import parts
-from shardlens.dataset.conventions import Conventions
+from shardlens.dataset.contents import Contents
 from shardlens.dataset.indexed import Indexed, IndexedPart
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pass, Pool, Progress, Span
@@ -22,6 +22,7 @@ from shardlens.tokenizers import Tokenizer
 
 _SAMPLED_PARTS, _SAMPLED_TOKENS = 8, 1 << 17  # about a thousand documents
 _PART_TOKENS = 1 << 22
+_INNER_MARKS = " Many hold several end marks, which are taken for those of turns."
 _NAME_THE_MARK = phrase("Name it with {@eos}, or the tokenizer with {@tokenizer}.")
 
 
@@ -60,10 +61,9 @@ def _sampled_starts(shard: Shard, length: int, size: int) -> list[int] | None:
     return np.linspace(0, length - size, reads).astype(np.int64).tolist() if length > reads * size else None
 
 
-def _cuts_and_padding(stream: Stream, span: Span) -> tuple[Span, Array, Array]:
+def _cuts_and_padding(stream: Stream, contents: Contents, span: Span) -> tuple[Span, Array, Array]:
     """The cuts, and the padding that comes before each of them and before the span's end."""
-    has_rows = any(shard.row_length for shard in stream.shards)
-    cuts, padding = stream.cuts(*span), np.flatnonzero(stream.padding(*span) if has_rows else False) + span.start
+    cuts, padding = stream.cuts(*span), contents.padding(stream, *span)
     return span, cuts, np.searchsorted(padding, np.append(cuts, span.stop))
 
 
@@ -93,7 +93,8 @@ class _Marked:
     def close(self) -> None:
         """The end of the stream ends a document too, unless the file was cut there."""
         last = self.stream.shards[-1]
-        if self._start is not None and self._read == self.stream.length and last.extra_bytes >= 0:
+        is_cut = last.extra_bytes < 0 or last.extra_bytes % last.width
+        if self._start is not None and self._read == self.stream.length and not is_cut:
             self._add(np.array([self._start, self._read]), np.array([self._padded]))
 
     def _add(self, edges: Array, padding: Array) -> None:
@@ -113,12 +114,16 @@ def _sample_of(stream: Stream, number: int) -> list[Span] | None:
     return [Span(first + start, first + start + _SAMPLED_TOKENS) for start in starts] if starts else None
 
 
-def _between_marks(stream: Stream, sampled: bool, pool: Pool, progress: Progress) -> Iterator[Documents]:
+def _between_marks(
+    stream: Stream, contents: Contents, sampled: bool, pool: Pool, progress: Progress
+) -> Iterator[Documents]:
     mark, marked, numbers = stream.conventions.separator, _Marked(stream), range(len(stream.shards))
     samples = [_sample_of(stream, number) if sampled else None for number in numbers]
     if mark is not None:
         read = (span for number in numbers for span in samples[number] or stream.span_of(number).parts(_PART_TOKENS))
-        Pass(partial(_cuts_and_padding, stream), _Marked.absorb, marked).run(read, stream.length, pool, progress)
+        Pass(partial(_cuts_and_padding, stream, contents), _Marked.absorb, marked).run(
+            read, stream.length, pool, progress
+        )
         marked.close()
     lacking = "no end mark is known" if mark is None else f"the end mark (id {mark}) never occurs"
     lacking += " in a sample" if any(samples) and mark is not None else ""
@@ -169,13 +174,13 @@ def _by_index(member: Member, sampled: bool, pool: Pool, progress: Progress) -> 
     return Documents(found, "The documents are as the index has them.", found.tokens)
 
 
-def _runs(members: Sequence[Member]) -> Iterator[tuple[Conventions, Sequence[Member]]]:
-    """The files of a series together. Any other shard has the same figures in company as alone."""
+def _runs(members: Sequence[Member]) -> Iterator[tuple[Member, Sequence[Member]]]:
+    """The files of a series together, with the member whose conventions hold for them."""
     first = 0
     for leader, shards in parts.joined(members):
         group, first = members[first : first + len(shards)], first + len(shards)
         for run in [group] if leader.conventions.packed and leader.shard.layout.series else ([it] for it in group):
-            yield leader.conventions, run
+            yield leader, run
 
 
 def measure(members: Sequence[Member], sampled: bool, pool: Pool, progress: Progress) -> list[Documents]:
@@ -185,10 +190,12 @@ def measure(members: Sequence[Member], sampled: bool, pool: Pool, progress: Prog
     def advance(done: int, _: int) -> None:
         progress(before + done, total)
 
-    for conventions, run in _runs(members):
-        if conventions.packed:
-            found += _between_marks(Stream(tuple(it.shard for it in run), conventions), sampled, pool, advance)
+    for leader, run in _runs(members):
+        if leader.contents.by_marks:
+            stream = Stream(tuple(member.shard for member in run), leader.conventions)
+            found += _between_marks(stream, leader.contents, sampled, pool, advance)
         else:
-            found.append(_by_index(run[0], sampled, pool, advance))
+            whole = _by_index(leader, sampled, pool, advance)
+            found.append(replace(whole, basis=whole.basis + _INNER_MARKS * leader.contents.has_inner_marks))
         before += sum(member.shard.readable_tokens for member in run)
     return found

@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 
+from shardlens.dataset.contents import Contents
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pass, Pool, Progress, Span, spans
 from shardlens.dataset.streams import Stream
@@ -35,6 +36,7 @@ class Pattern:
     is_anchor: Array  # by id
     # Where the text starts with a space, and the tokenizer puts one of its own after each of these ids:
     space_follows: Array | None = None
+    is_text: bool = False  # which padding is not, whatever its id
 
     def fits(self, ids: Array, offsets: Array) -> Array:
         keys = ids * (2 * _BIAS) + offsets + _BIAS
@@ -105,7 +107,8 @@ def of_text(text: str, tokenizer: Tokenizer, sample: Array) -> Pattern:
         while (inside := piece.find(wanted[0], inside + 1)) > 0:
             if wanted.startswith(piece[inside : inside + len(wanted)]):
                 placed.append((token, -inside))
-    pattern = _pattern(len(wanted), placed, tokenizer.piece_lengths, sample)
+    is_text = spelled.isdisjoint(tokenizer.specials)
+    pattern = replace(_pattern(len(wanted), placed, tokenizer.piece_lengths, sample), is_text=is_text)
     if not (tokenizer.engine.adds_space and wanted.startswith(b" ")):
         return pattern
     return replace(pattern, space_follows=np.array([t for t in tokenizer.specials if t != tokenizer.roles.unk]))
@@ -128,7 +131,7 @@ def _walk(pattern: Pattern, ids: Array, places: Array, edges: Array, step: int) 
     return alive, places, edges
 
 
-def _find_in_part(stream: Stream, pattern: Pattern, before: int | None, span: Span) -> Array:
+def _find_in_part(stream: Stream, contents: Contents, pattern: Pattern, before: int | None, span: Span) -> Array:
     """Rows of (first token, last token + 1), as positions in the file. `before` is the id before the stream."""
     start, stop = span
     low = max(0, start - pattern.size - 1)
@@ -143,20 +146,24 @@ def _find_in_part(stream: Stream, pattern: Pattern, before: int | None, span: Sp
     places, anchors = np.repeat(places, end - begin), pattern.anchors[positions_of(begin, end - begin)]
     offsets = anchors % (2 * _BIAS) - _BIAS
     alive, last, _ = _walk(pattern, ids, places, offsets + pattern.lengths[anchors // (2 * _BIAS)], 1)
-    whole, firsts, edges = _walk(pattern, ids, places[alive], offsets[alive], -1)
+    whole, firsts, cut_at = _walk(pattern, ids, places[alive], offsets[alive], -1)
     on_a_space = np.zeros(len(firsts), bool)  # that the tokenizer may have put there
     if pattern.space_follows is not None:
-        on_a_space = edges == 0
+        on_a_space = cut_at == 0
         opens = np.isin(ids.take(firsts - 1, mode="clip"), pattern.space_follows)
         opens[firsts + low == 0] = before is None or before in pattern.space_follows
         whole &= ~(on_a_space & opens)
-    matches = stream.stored(np.column_stack([firsts, last[alive]])[whole] + low)
+    edges = np.column_stack([firsts, last[alive]])
+    pads = [pad for pad in (contents.filler, stream.conventions.pad, 0) if pad is not None]
+    if pattern.is_text and np.isin(ids[edges[whole]], pads).any():
+        whole &= ~np.isin(edges + low, contents.padding(stream, low, min(low + len(ids), stream.length))).any(axis=1)
+    matches = stream.stored(edges[whole] + low)
     matches[:, 1] += 1
     order = np.argsort(matches[:, 0], kind="stable")
     matches, on_a_space = matches[order], on_a_space[whole][order]
     shard = stream.shards[0]
-    if not stream.conventions.packed and len(matches):
-        index = shard.boundaries
+    if not contents.by_marks and len(matches):
+        index = shard.document_boundaries
         offsets = index.offsets(
             index.ended_by(matches[0, 0]), min(index.ended_by(matches[:, 1].max()) + 1, index.count)
         )
@@ -177,7 +184,7 @@ def find(
 ) -> int:
     """Count the matches that start in a member, and hand `found` those of each part, in order.
 
-    They cross sequences only in packed rows, and may end in the next file of a series.
+    They never cross documents, and may end in the next file of a series.
     """
 
     def merge(count: int, matches: Array) -> int:
@@ -190,5 +197,5 @@ def find(
     stream = Stream((shard, later) if later and later.layout.follows(shard.layout) else (shard,), member.conventions)
     own = min(stream.length, member.shard.readable_tokens)
     reach = min(stream.length, own + pattern.size)
-    searching = Pass(partial(_find_in_part, stream, pattern, before), merge, 0)
+    searching = Pass(partial(_find_in_part, stream, member.contents, pattern, before), merge, 0)
     return searching.run(spans(reach, _PART_TOKENS), own, pool, progress)

@@ -50,6 +50,7 @@ def _print_encodings(found: Comparison) -> None:
 
 def compare(call: Call[Comparison], input: str | None = None, text: str | None = None, json: Json = False) -> None:
     found = call()
+    terminal.notes(found.warnings)
     if json:
         terminal.print_json(found)
         return

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -11,8 +11,10 @@ from shardlens.analysis import encodings
 from shardlens.analysis.encodings import Example as Example
 from shardlens.analysis.encodings import Tally, Texts
 from shardlens.arguments import PathLike, as_name
+from shardlens.commands.doubts import warnings_on
 from shardlens.commands.registry import command
 from shardlens.commands.serialization import unlisted
+from shardlens.commands.sources import first_shard
 from shardlens.dataset import passes, skipping
 from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.decoding import Token, tokens_of
@@ -46,6 +48,7 @@ class Comparison:
     round_trip_causes: dict[str, tuple[Loss, ...]] = field(default_factory=dict)  # for "a" and "b"
     probes: tuple[Example, ...] = ()  # short texts of shardlens's own that the two encode differently
     caveat: str = ""  # the end of `answer`, where they encode text differently for more than their vocabularies
+    warnings: tuple[str, ...] = ()  # on shards that were the input
 
 
 def _caveat(pair: Vocabularies, tally: Tally, probes: Sequence[Example]) -> str:
@@ -85,19 +88,24 @@ def comparison_of(
 
 def _holds_shards(path: str) -> bool:
     """Also where there is no such file, as for a prefix or a blend."""
-    is_folder = os.path.isdir(os.path.expanduser(path))
     if storage.find(path):
         return skipping.may_be_shard(path)
-    names = storage.matching(path if storage.is_pattern(path) and not is_folder else storage.pattern_in(path))
-    return any(map(skipping.may_be_shard, names)) or not (names or is_folder)
+    is_glob = storage.is_pattern(path) and not os.path.isdir(os.path.expanduser(path))
+    names = storage.matching(path if is_glob else storage.pattern_in(path))
+    if not any(map(skipping.may_be_shard, names)):
+        return not names and not is_glob and not os.path.isdir(os.path.expanduser(path))
+    return first_shard(Dataset([path])) is not None
 
 
-def _texts_of(path: str, fallback: Tokenizer, encoding: str) -> tuple[Iterable[Texts], int]:
-    if _holds_shards(path):
-        dataset = Dataset([path]).readable()
-        return encodings.documents_of(dataset, fallback), dataset.tokens
-    files = text_files.find_inputs([path], (".txt",), encoding)
-    return encodings.lines_of(files, encoding, strip=False), sum(file.size for file in files)
+def _texts_of(path: str, fallback: Tokenizer, encoding: str) -> tuple[Iterable[Texts], int, Sequence[str]]:
+    """With their size, and the warnings on them."""
+    if not _holds_shards(path):
+        files = text_files.find_inputs([path], (".txt",), encoding)
+        return encodings.lines_of(files, encoding, strip=False), sum(file.size for file in files), ()
+    dataset = Dataset([path]).readable()
+    unknown = [member.shard.path for member in dataset.members if member.profile is None]
+    guessed = [f"No known tokenizer fits {it}, so it was decoded with {fallback.name}." for it in unknown[:1]]
+    return encodings.documents_of(dataset, fallback), dataset.tokens, (*warnings_on(dataset, None), *guessed)
 
 
 @command("compare", "opt llama2 --input sample.txt", "Comparing")
@@ -129,10 +137,12 @@ def compare(
         *(tokenizers.load(tokenizers.spec_of(as_name(t), e)) for t, e in ((a, engine_a), (b, engine_b)))
     )
     typed = (text or "").encode(errors="replace").decode()
-    texts, total = _texts_of(as_name(input), pair.a, encoding) if input else ([Texts(1, lambda: [typed])], 1)
+    texts, total, warnings = (
+        _texts_of(as_name(input), pair.a, encoding) if input else ([Texts(1, lambda: [typed])], 1, ())
+    )
     with passes.pool(workers) as pool:
         tally = encodings.tally(pair, texts, total, pool, progress, parse_specials=True)
-    return comparison_of(pair, tally, probes=encodings.probe(pair))
+    return replace(comparison_of(pair, tally, probes=encodings.probe(pair)), warnings=tuple(warnings))
 
 
 def aligned_tokens(comparison: Comparison, text: str) -> list[tuple[list[Token], list[Token], bool]]:

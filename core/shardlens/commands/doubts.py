@@ -51,7 +51,7 @@ def _troubles(dataset: Dataset, dtype: str | None) -> Iterator[tuple[str, Shard,
         shard = member.shard
         if shard.withheld:
             yield "withheld", shard, shard.withheld
-        elif shard.gaps or shard.extra_bytes < 0 or (shard.defects and shard.tokens is None):
+        elif not shard.is_whole:
             yield "damaged", shard, f"{shard.path} is damaged, so only what can be read is counted."
         example = examples.setdefault(_look(member) if len(dataset.members) > 1 else None, member)
         yield from ((found.code, shard, found.message) for found in _outcome(example, example.stated, dtype)[1])
@@ -67,3 +67,9 @@ def warnings_on(dataset: Dataset, dtype: str | None) -> tuple[str, ...]:
         likewise = f" The same seems to hold for {wording.count(len(others), 'more shard')}." if others else ""
         warnings.append(message + f"{likewise} " + shard.see_why)
     return (*warnings, *dataset.left_out)
+
+
+def not_entered(dataset: Dataset) -> list[str]:
+    folders = [item.path for item in dataset.skipped if item.is_folder and not item.may_hold_ids]
+    counted = wording.count(len(folders), "subfolder")
+    return [f"Skipped {counted}, such as {it}. To include them, end the path in /**" for it in folders[:1]]

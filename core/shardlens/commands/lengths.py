@@ -7,9 +7,9 @@ from shardlens.analysis.documents import Documents
 from shardlens.analysis.lengths import Distribution, bin_edges
 from shardlens.arguments import PathLike, Paths
 from shardlens.checks import likely_marks
-from shardlens.commands.doubts import glanced_at, warnings_on
+from shardlens.commands.doubts import glanced_at, not_entered, warnings_on
 from shardlens.commands.registry import one_command
-from shardlens.commands.sources import open_all
+from shardlens.commands.sources import open_all, readers
 from shardlens.dataset import passes
 from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.members import Member
@@ -21,6 +21,7 @@ __all__ = ["Distribution", "Lengths", "bin_edges", "length_distributions", "meas
 
 _USUAL_AT_MOST = 1 << 12  # tokens, as a mean; above it, the marks may be chance ones
 _MORE_FREQUENT = 4  # times, which a true mark is than one that occurs by chance
+_CHANCE_MARKS = 3  # so few say nothing, unless one ends the file
 _LONGEST_MEAN = 1 << 21  # tokens: twice a long novel
 
 
@@ -28,9 +29,11 @@ def _doubted(member: Member, found: Documents, dtype: str | None) -> Documents:
     """Under an unusual end mark, the usual one may still occur now and then."""
     mean = found.lengths.tokens / found.lengths.count if found.lengths and found.lengths.count else None
     is_stated = "eos" in dict(member.spec.roles)
-    if not member.conventions.packed or (mean and (mean < _USUAL_AT_MOST or is_stated)):
+    if not member.contents.by_marks or (mean and (mean < _USUAL_AT_MOST or is_stated)):
         return found
     case = glanced_at(member, dtype)[0]
+    is_open = found.mark not in member.shard.ids(member.shard.readable_tokens - 1, member.shard.readable_tokens)
+    is_open &= not member.conventions.separator_leads and not member.shard.layout.series
     other = likely_marks.best(case) if case.extent else None
     if (
         other
@@ -43,7 +46,7 @@ def _doubted(member: Member, found: Documents, dtype: str | None) -> Documents:
             id=str(other.id),
             mark=Mention("eos", str(other.id)),
         )
-    elif mean and mean > _LONGEST_MEAN:
+    elif mean and (mean > _LONGEST_MEAN or (is_open and found.lengths and found.lengths.count <= _CHANCE_MARKS)):
         why = f"There are no document lengths: id {found.mark} is too rare to be the end mark. " + phrase(
             "Name the real one with {@eos}."
         )
@@ -55,8 +58,8 @@ def _doubted(member: Member, found: Documents, dtype: str | None) -> Documents:
 def measured_documents(
     dataset: Dataset, dtype: str | None, sampled: bool, pool: Pool, progress: Progress
 ) -> list[Documents]:
-    every = documents.measure(dataset.members, sampled, pool, progress)
-    return [_doubted(member, found, dtype) for member, found in zip(dataset.members, every, strict=True)]
+    every = documents.measure(members := readers(dataset), sampled, pool, progress)
+    return [_doubted(member, found, dtype) for member, found in zip(members, every, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,10 @@ def length_distributions(
         total=total.lengths,
         rows_are_alike=all(shard.is_stream for shard in dataset.shards),
         reasons=tuple(dict.fromkeys(found.basis for found in every if not found.lengths)),
-        notes=(*dict.fromkeys(found.basis for found in every if found.lengths and found.basis), *padded),
+        notes=(
+            *dict.fromkeys(found.basis for found in every if found.lengths and found.basis),
+            *padded,
+            *not_entered(dataset),
+        ),
         warnings=warnings_on(dataset, dtype),
     )

@@ -7,16 +7,17 @@ from typing import Annotated
 
 from shardlens import arguments
 from shardlens.analysis import search as searching
-from shardlens.commands.doubts import warnings_on
+from shardlens.commands.doubts import not_entered, warnings_on
 from shardlens.commands.registry import command
 from shardlens.commands.serialization import unlisted
-from shardlens.commands.sources import open_all, tokenizer_if_any, with_progress
+from shardlens.commands.sources import open_all, readers, tokenizer_if_any, with_progress
 from shardlens.dataset import passes
 from shardlens.dataset.decoding import marked_text
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import no_progress
 from shardlens.errors import ShardlensError
 from shardlens.options import Option
+from shardlens.phrases import phrase
 from shardlens.shards import sample
 from shardlens.shards.ragged import Array
 from shardlens.tokenizers import Tokenizer
@@ -49,8 +50,8 @@ class Matches:
 def _match(member: Member, start: int, stop: int, tokenizer: Tokenizer | None) -> Match:
     shard, sentinel = member.shard, member.conventions.sentinel
     sequence = shard.boundaries.ended_by(start)
-    first, end = shard.boundaries.span(sequence)
-    low, high = (0, shard.readable_tokens) if member.conventions.packed else (first, end)
+    first = shard.boundaries.offset(sequence)
+    low, high = member.reach(sequence)
     low = max(low, start - _CONTEXT)
     ids = shard.ids(low, min(high, stop + _CONTEXT))
 
@@ -93,7 +94,7 @@ def search(
 ) -> Matches:
     """Find a text, however it was tokenized, or a run of ids."""
     dataset, notes, listed, count = open_all(paths, tokenizer, dtype), list[str](), list[Match](), 0
-    patterns: dict[str | None, searching.Pattern] = {}
+    patterns, unsearched = dict[str | None, searching.Pattern](), list[str]()
 
     def list_some(member: Member, reader: Tokenizer | None, matches: Array) -> None:
         for start, stop in matches[: max(0, limit - len(listed))].tolist():
@@ -103,13 +104,18 @@ def search(
     with passes.pool(workers) as pool:
         every = [None, *dataset.shards, None]
         for (member, own), around in zip(
-            with_progress(dataset, progress), zip(every, every[2:], strict=False), strict=True
+            with_progress(readers(dataset), progress), zip(every, every[2:], strict=False), strict=True
         ):
             reader, name = tokenizer_if_any(member, notes), member.profile.name if member.profile else None
+            if isinstance(query, str) and member.profile is None and any(it.profile for it in dataset.members):
+                unsearched.append(member.shard.path)
+                continue
             if name not in patterns:
                 patterns[name] = _pattern(query, member, notes)
             count += searching.find(member, around, patterns[name], pool, own, partial(list_some, member, reader))
-    warnings = warnings_on(dataset, dtype)
+    unknown = [f"Left out {len(unsearched):,} that no known tokenizer fits, such as {it}. " for it in unsearched[:1]]
+    warnings = (*warnings_on(dataset, dtype), *(it + phrase("Name one with {@tokenizer}.") for it in unknown))
+    notes += not_entered(dataset)
     return Matches(count, tuple(listed), tuple(dict.fromkeys([*warnings, *notes])), warnings)
 
 

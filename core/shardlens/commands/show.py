@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -15,6 +16,7 @@ from shardlens.commands.sources import OneShard, open_single
 from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.decoding import Token, marked_text, tokens_of
 from shardlens.dataset.members import Member
+from shardlens.dataset.streams import Stream
 from shardlens.errors import ShardlensError
 from shardlens.options import Option
 from shardlens.phrases import phrase
@@ -123,15 +125,8 @@ def _reads_as_language(profile: Profile, ids: Array) -> bool | None:
     return False if score.pairs >= FEWEST_PAIRS and score.value < _SOUP_SCORE else None
 
 
-def _reach(member: Member, row: int) -> list[int]:
-    """The tokens that a sequence's text goes on in: its document's or, in packed rows, all."""
-    shard = member.shard
-    if member.conventions.packed:
-        return [0, shard.readable_tokens]
-    first, end = shard.boundaries.span(row)
-    documents = shard.document_boundaries
-    low, high = documents.span(min(documents.ended_by(first), documents.count - 1)) if first < end else (first, end)
-    return [min(low, first), min(max(high, end), shard.readable_tokens)]
+def _in_series(series: Stream, before: int, start: int, stop: int) -> Array:
+    return series.ids(before + start, before + stop)
 
 
 def _in_text(member: Member, places: Array) -> Array:
@@ -160,10 +155,16 @@ def _sequence(dataset: Dataset, index: int, readers: list[tuple[Tokenizer, Profi
     number, row = dataset.sequences.locate(index)
     member = dataset.members[number]
     shard, sentinel = member.shard, member.conventions.sentinel
-    (first, end), reach = shard.boundaries.span(row), _reach(member, row)
+    (first, end), reach = shard.boundaries.span(row), member.reach(row)
+    read = shard.ids
+    if shard.layout.series and member.conventions.packed:
+        series = Stream(tuple(dataset.shards), member.conventions.as_stored())
+        before = series.span_of(number).start
+        reach = (-before, max(series.length - before, end))
+        read = partial(_in_series, series, before) if window.reads_on else read
     low, high = reach if window.reads_on else (first, end)
     start = min(max(first + window.offset, low), high)
-    ids = shard.ids(start, min(start + window.most, high))
+    ids = read(start, min(start + window.most, high))
     kept = np.flatnonzero(_in_text(member, start + np.arange(len(ids))) | (not window.reads_on))
     masked, is_text = shard.masked(start, start + len(ids)), not (shard.modes and shard.modes.at(row))
     is_yuan = member.profile is not None and member.profile.family == "yuan2"

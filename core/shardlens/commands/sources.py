@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from shardlens import tokenizers
@@ -17,11 +17,24 @@ from shardlens.options import Option
 from shardlens.shards.shard import Shard
 from shardlens.tokenizers import Tokenizer
 
+_TELLING = 1024  # ids, from which a known tokenizer is all but always named
 OneShard = Annotated[Paths, SHARD, Option(f"{SHARD.help} Where each file is signed, the URL of each.")]
 
 
 def open_all(paths: Paths, tokenizer: PathLike | None, dtype: str | None, eos: int | str | None = None) -> Dataset:
     return Dataset(as_list(paths), tokenizers.spec_of(as_name(tokenizer), eos=eos), as_dtype(dtype)).readable()
+
+
+def readers(dataset: Dataset) -> list[Member]:
+    """Its members. One that is too short to be identified has the tokenizer of all the others."""
+    names = {member.profile.name for member in dataset.members if member.profile}
+    name = names.pop() if len(names) == 1 else ""
+    return [
+        replace(it, spec=replace(it.spec, name=name))
+        if it.profile is None and it.shard.readable_tokens < _TELLING
+        else it
+        for it in dataset.members
+    ]
 
 
 def open_single(path: Paths, dtype: str | None = None) -> Dataset:
@@ -36,6 +49,7 @@ class Choice:
     chosen: str | None  # None for a series as a whole
     is_series: bool
     paths: Sequence[str]  # that open it
+    sequel: Sequence[str] = ()
 
 
 @one_command()
@@ -52,7 +66,8 @@ def choose_shard(paths: Sequence[str], wanted: str) -> Choice:
     key = key if key in entries else discovery.identity(first.path if first else shards[0])
     chosen = entries.get(key, dataset.entries[0]).path
     named = [path for path in discovery.given_paths(paths) if discovery.identity(path) == key]  # each may be signed
-    return Choice(shards, chosen, is_series, named or [chosen])
+    sequel = shards[shards.index(chosen) + 1 :][:1] if is_series else []  # its documents go on there
+    return Choice(shards, chosen, is_series, named or [chosen], sequel)
 
 
 def first_shard(dataset: Dataset) -> Shard | None:
@@ -65,14 +80,14 @@ def first_shard(dataset: Dataset) -> Shard | None:
     return None
 
 
-def with_progress(dataset: Dataset, progress: Progress) -> Iterator[tuple[Member, Progress]]:
+def with_progress(members: Sequence[Member], progress: Progress) -> Iterator[tuple[Member, Progress]]:
     """Each member, with its share of one progress bar."""
-    before, total = 0, sum(shard.readable_tokens for shard in dataset.shards)
+    before, total = 0, sum(member.shard.readable_tokens for member in members)
 
     def advance(done: int, _: int) -> None:
         progress(before + done, total)
 
-    for member in dataset.members:
+    for member in members:
         yield member, advance
         before += member.shard.readable_tokens
 

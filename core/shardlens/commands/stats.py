@@ -12,11 +12,11 @@ from shardlens.analysis import documents, frequencies, lengths
 from shardlens.analysis.documents import Documents
 from shardlens.analysis.frequencies import Frequencies, TokenCount, TokenShift
 from shardlens.analysis.lengths import Distribution, Training
-from shardlens.commands.doubts import warnings_on
+from shardlens.commands.doubts import not_entered, warnings_on
 from shardlens.commands.lengths import measured_documents
 from shardlens.commands.registry import command
 from shardlens.commands.serialization import unlisted
-from shardlens.commands.sources import open_all, tokenizer_if_any, with_progress
+from shardlens.commands.sources import open_all, readers, tokenizer_if_any, with_progress
 from shardlens.dataset import passes
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import no_progress
@@ -42,7 +42,7 @@ class ShardStats:
     lengths: dict[str, int | float | None]
     document_lengths: dict[str, int | float | None]
     tokenizer: str | None
-    distinct_ids: int
+    distinct_ids: int | None  # None in the total of several tokenizers
     unused_ids: int | None
     bytes_per_token: float | None
     most_frequent: tuple[TokenCount, ...]
@@ -83,7 +83,7 @@ def _summary(
 ) -> ShardStats:
     """Of shards of several tokenizers, an id means nothing, so `found` is then empty."""
     shards, order, whole = [member.shard for member in members], found.by_rank, documents.together(measured)
-    profile = next(filter(None, (member.profile for member in members)), None) if _are_alike(members) else None
+    profile = members[0].profile if _are_alike(members) else None
     size = found.tokenizer.size if found.tokenizer else profile.size if profile else None
     marks = found.tokenizer.specials if found.tokenizer else vars(profile.roles).values() if profile else ()
     pads = Counter[int]()
@@ -99,7 +99,7 @@ def _summary(
         lengths=rows.summary(),
         document_lengths=whole.lengths.summary() if whole.lengths else dict(_NO_LENGTHS),
         tokenizer=profile.label if profile else None,
-        distinct_ids=len(order),
+        distinct_ids=len(order) if _are_alike(members) else None,
         unused_ids=len(found.unused(size)) if size else None,
         bytes_per_token=found.bytes_per_token(pads),
         most_frequent=found.listed(order[:top]),
@@ -116,8 +116,7 @@ def _summary(
 
 
 def _are_alike(members: Sequence[Member]) -> bool:
-    """One that is too short to be identified speaks against none."""
-    return len({member.profile.label for member in members if member.profile}) <= 1
+    return len({member.profile and member.profile.label for member in members}) == 1
 
 
 @command("stats", "data/train_0 --seq-len 2048 --batch-size 32", "Counting")
@@ -140,17 +139,19 @@ def stats(
     """Count tokens and measure lengths, for each shard and in total; with two shards, also how they differ."""
     require_positive(top=top, seq_len=seq_len, batch_size=batch_size)
     dataset, notes, shards = open_all(paths, tokenizer, dtype, eos), list[str](), list[ShardStats]()
-    members, summed, rows = dataset.members, frequencies.NOTHING, list[Distribution]()
+    members, summed, rows = readers(dataset), frequencies.NOTHING, list[Distribution]()
     with passes.pool(workers) as pool:
         measured = measured_documents(dataset, dtype, False, pool, passes.stage(progress, 0, 2))
-        for (member, own), found in zip(with_progress(dataset, passes.stage(progress, 1, 2)), measured, strict=True):
+        for (member, own), found in zip(with_progress(members, passes.stage(progress, 1, 2)), measured, strict=True):
             counted = frequencies.count(member, tokenizer_if_any(member, notes), pool, own)
             rows.append(lengths.of_sequences(member.shard))
             shard, summed = _summary([member], counted, [found], rows[-1], top), frequencies.merged(summed, counted)
             shards.append(shard if len(members) <= _MOST_DETAILED else replace(shard, frequencies=None))
     if not _are_alike(members):
         summed = replace(frequencies.NOTHING, min_id=summed.min_id, max_id=summed.max_id)
-        notes.append("The shards are from different tokenizers, so the total has no figures for single tokens.")
+        notes.append(
+            "The shards are not known to be from one tokenizer, so the total has no figures for single tokens."
+        )
     total = shards[0]
     if len(shards) > 1:
         total = replace(_summary(members, summed, measured, lengths.together(rows), top), path=str(dataset))
@@ -159,5 +160,6 @@ def stats(
     pair = [shard.frequencies for shard in shards if shard.frequencies and shard.tokenizer == shards[0].tokenizer]
     shifts = frequencies.shifts(pair[0], pair[1], top) if len(pair) == len(shards) == 2 else ()
     warnings = warnings_on(dataset, dtype)
+    notes += not_entered(dataset)
     notes += (found.basis for found in measured if found.lengths is None)
     return Stats(tuple(shards), shifts, tuple(dict.fromkeys([*warnings, *notes])), total, warnings)

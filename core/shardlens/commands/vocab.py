@@ -66,7 +66,7 @@ def vocab_repair(
     output: Annotated[
         PathLike,
         arguments.OUTPUT,
-        Option("The vocab.txt to write.", metavar="FILE", label="Write the repaired file to"),
+        Option("The vocab.txt to write.", metavar="FILE", label="Write the repaired file to", url="repaired"),
     ],
     *,
     overwrite: arguments.Overwrite = False,

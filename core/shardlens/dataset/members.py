@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from shardlens import tokenizers
+from shardlens.dataset import contents
+from shardlens.dataset.contents import Contents
 from shardlens.dataset.conventions import Conventions, observe
 from shardlens.errors import ShardlensError
 from shardlens.phrases import phrase
@@ -50,6 +52,19 @@ class Member:
     @property
     def conventions(self) -> Conventions:
         return self._observed[1]
+
+    @cached_property
+    def contents(self) -> Contents:
+        return contents.observe(self.shard, self.conventions, self.profile)
+
+    def reach(self, sequence: int) -> tuple[int, int]:
+        """The tokens that a sequence's text may go on in: its document's or, where only marks end those, all."""
+        shard, documents = self.shard, self.shard.document_boundaries
+        if self.contents.by_marks:
+            return 0, shard.readable_tokens
+        first, end = shard.boundaries.span(sequence)
+        low, high = documents.span(min(documents.ended_by(first), documents.count - 1)) if first < end else (first, end)
+        return min(low, first), min(max(high, end), shard.readable_tokens)
 
     @cached_property
     def tokenizer(self) -> Tokenizer:

@@ -13,7 +13,7 @@ from shardlens.storage.source import SECTOR_BYTES
 from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.identification.profiles import Profile
 
-_SHORTEST_RUN = 3  # two in a row may be a doubled mark
+SHORTEST_RUN = 3  # two in a row may be a doubled mark
 _SHORTEST_RUN_OF_MARKS = 8  # amid packed rows, where empty documents make shorter ones
 _FEWEST_LENGTHS = 3
 _PADDED_SHARE, _FEWEST_PADDED = 0.2, 2  # of the rows; fewer may be holes, or the last row of a packed shard
@@ -78,7 +78,7 @@ def _by_runs(rows: Ragged, may_pad: Callable[[int], bool], run: int, fewest: flo
 def _repeats_anywhere(rows: Ragged, token: int) -> bool:
     """Spaces and silence make runs now and then at the end of a row. Padding does so always, or was all moved alike."""
     runs = true_runs(rows.values == token)
-    runs = runs[np.diff(runs).ravel() >= _SHORTEST_RUN]
+    runs = runs[np.diff(runs).ravel() >= SHORTEST_RUN]
     after = np.maximum(np.searchsorted(rows.offsets, runs), 1)
     distances = np.column_stack(
         [rows.offsets[after] - runs, runs - rows.offsets[after - 1]]
@@ -103,7 +103,7 @@ def observe(shard: Shard, rows: list[Array], profile: Profile | None) -> Padding
     if not any(map(len, rows)):
         return None
     joined = Ragged.of_arrays(rows)
-    by_runs = _by_runs(joined, may_pad, _SHORTEST_RUN, max(_FEWEST_PADDED, _PADDED_SHARE * len(rows)))
+    by_runs = _by_runs(joined, may_pad, SHORTEST_RUN, max(_FEWEST_PADDED, _PADDED_SHARE * len(rows)))
     if mask := shard.column(ATTENTION_MASK):
         first = shard.sequences(0, len(rows))
         if found := _by_mask(replace(Batch.of(first), columns={ATTENTION_MASK: mask.read(0, len(first.values))})):
@@ -118,7 +118,7 @@ def of_few_rows(batch: Batch, rows_are_documents: bool, tokenizer: Tokenizer) ->
         return token == 0 or token in tokenizer.specials or token >= tokenizer.size
 
     by_runs = rows_are_documents and len(batch.ids)
-    return _by_mask(batch) or (_by_runs(batch.rows, may_pad, _SHORTEST_RUN, 1) if by_runs else None)
+    return _by_mask(batch) or (_by_runs(batch.rows, may_pad, SHORTEST_RUN, 1) if by_runs else None)
 
 
 def in_packed_rows(shard: Shard, first: int, stop: int, pads: Sequence[int], eos: int | None) -> Array:
@@ -134,7 +134,7 @@ def in_packed_rows(shard: Shard, first: int, stop: int, pads: Sequence[int], eos
     if not mask:  # amid the rows, a run in mid-document may be text
         is_last_row = np.arange(first, stop) == shard.boundaries.count - 1
         ends_text = is_last_row | is_closed | ((last == eos) & (runs >= _SHORTEST_RUN_OF_MARKS))
-        runs *= ends_text & (runs >= _SHORTEST_RUN) & np.isin(last, pads)
+        runs *= ends_text & (runs >= SHORTEST_RUN) & np.isin(last, pads)
     starts = length - runs + ((last == eos) & ~is_closed)  # the first of the run is the end mark
     found = np.zeros(rows.shape, bool)
     found[runs > 0] = np.arange(length) >= starts[runs > 0, None]
