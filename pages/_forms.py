@@ -8,15 +8,11 @@ import streamlit as st
 
 from pages import _inputs, _messages, _state, _widgets
 from shardlens.commands.writing import OVERWRITE
-from shardlens.hosting.calls import Call, unquoted
+from shardlens.hosting.calls import Call
+from shardlens.hosting.pasting import as_words, unquoted, words_in
 from shardlens.options import REQUIRED, Command, Option
 
 _ROW = 5  # narrow fields that fit side by side on a laptop
-
-
-def _words(text: str) -> list[str]:
-    """Separated by spaces or commas, though a token in A=B may itself be a comma."""
-    return text.split() if "=" in text else text.replace(",", " ").split()
 
 
 def field(option: Option, **widget: Any) -> Any:
@@ -45,7 +41,7 @@ def field(option: Option, **widget: Any) -> Any:
     if option.is_output:  # a link's suggestion is for that link's source only, unlike what is typed
         return unquoted(_inputs.text(label, url, _state.get("suggested") or usual or "", **widget).strip()) or None
     if option.many:
-        return _words(_inputs.text(label, url, " ".join(usual or ()), **widget)) or None
+        return words_in(_inputs.text(label, url, as_words(usual or ()), **widget)) or None
     return _inputs.text(label, url, usual or "", **widget) or None
 
 
@@ -109,11 +105,10 @@ def source(command: Command, label: str, beside: str = "tokenizer", more: str = 
 
 
 def overwrite(command: Command, values: Mapping[str, Any]) -> bool:
-    """No link can give this consent, and it lapses when the files that it was given for change."""
-    places = [values.get(option.name) for option in command.settable if option.is_path]
-    return st.checkbox(
-        OVERWRITE.title, key=_state.key_of(f"overwrite {command.name} {places}"), on_change=_state.catch_up
-    )
+    """No link can give this consent. It lapses with the files that it was given for, and once a job has used it."""
+    files = [values.get(option.name) for option in command.settable if option.is_path or option.name == "format"]
+    key = _state.key_of(f"overwrite {command.name} {files} {st.session_state.get('jobs started', 0)}")
+    return st.checkbox(OVERWRITE.title, key=key, on_change=_state.catch_up)
 
 
 def completed(command: Command, values: Mapping[str, Any], purpose: str) -> Call:
@@ -123,3 +118,14 @@ def completed(command: Command, values: Mapping[str, Any], purpose: str) -> Call
         _widgets.banner("note", f"To {purpose}, fill in: {', '.join(lacking)}.")
         st.stop()
     return Call.of(command, values)
+
+
+def filled_in(call: Call) -> dict[str, object]:
+    """What a link needs to give a form these values."""
+    name, _, recipe = call.command.name.partition(" ")
+    values: dict[str, object] = {"recipe": recipe, "format": "text" if name == "export" else None}
+    for option in call.command.settable:
+        if (value := call.values[option.name]) != option.default:
+            is_words = option.many and not option.is_path
+            values[_state.name_of(option)] = True if option.takes is bool else as_words(value) if is_words else value
+    return values

@@ -11,7 +11,7 @@ from pages import _state, _widgets
 from shardlens.arguments import TOKENIZER
 from shardlens.commands.sources import choose_shard
 from shardlens.hosting import server
-from shardlens.hosting.calls import unquoted
+from shardlens.hosting.pasting import paths_in, unquoted
 from shardlens.hosting.samples import SAMPLES, sample_shard
 from shardlens.wording import one_line, short_names, without_secrets
 
@@ -74,7 +74,7 @@ def _replace(name: str, paths: Sequence[str], **more: object) -> None:
 def _choose(name: str, path: str, position: int) -> None:
     _state.catch_up()
     known = _state.get_all(name)
-    _replace(name, [*known[:position], *filter(None, [unquoted(path.strip())]), *known[position + 1 :]])
+    _replace(name, [*known[:position], *paths_in(path), *known[position + 1 :]])
 
 
 def _browser(name: str, current: str, position: int, shards_only: bool) -> None:

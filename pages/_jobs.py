@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import streamlit as st
 
-from pages import _links, _messages, _state, _widgets
+from pages import _forms, _links, _messages, _state, _widgets
 from shardlens import Job, JobResult, cancel_job, remove_job, wording
 from shardlens.commands import jobs
 from shardlens.commands.writing import job_command
@@ -54,17 +54,17 @@ def _outputs(result: JobResult, fates: Sequence[str]) -> None:
         _widgets.remarks(title, [*lines, *more], "warning" if state in fates else "ok")
 
 
+def _call(job: Job) -> Call:
+    return Call.of(job_command(job.request.command), job.request.options, job.request.working_folder)
+
+
 def _next_steps(job: Job) -> None:
-    values = Call.of(job_command(job.request.command), job.request.options, job.request.working_folder).values
-    tokenizer = values.get("target") or values.get("tokenizer")
-    source = {"path": job.output_paths[:_MOST_LINKED], "t": tokenizer}
-    then = _state.get("then") if job.request.command == "repair" else ""
-    if then:
-        _links.link(
-            "Next: Retokenize…", "retokenize", {**source, "to": then, "suggested": _state.get("then_output")}, True
-        )
-    size = values["vocab_size"] if job.request.command == "repair" else None
-    _links.link("Check the result", "check", {**source, "vocab_size": size}, primary=not then)
+    claims = _call(job).claims_on_output
+    source = {"path": job.output_paths[:_MOST_LINKED], "t": (tokenizer := claims.pop("tokenizer", None)), **claims}
+    if then := _state.get("then") if job.request.command == "repair" else "":
+        onward = {**source, "to": then, "suggested": _state.get("then_output")}
+        _links.link("Next: Retokenize…", "retokenize", onward, primary=True)
+    _links.link("Check the result", "check", source, primary=not then)
     _links.link("Decode it", "decode", {**source, "with": tokenizer})
 
 
@@ -85,6 +85,8 @@ def _controls(job: Job, has_shards: bool) -> None:
             if st.button("Resume", f"resume {job.id}", type="primary"):
                 jobs.restart(job, token)
                 st.rerun()
+            if (page := _links.page_of(job.request.command)) and page != st.session_state["page"]:
+                _links.link("Open its form", page, _forms.filled_in(_call(job)))
         elif has_shards:
             _next_steps(job)
         st.space("stretch")

@@ -91,7 +91,8 @@ def switch_to(page: str, values: Mapping[str, object]) -> None:
 
 
 def label_of(action: Action) -> str:
-    return f"{(page_of(action.command) or '').title()}…"
+    page = page_of(action.command) or ""
+    return "Use these options" if page == st.session_state["page"] else f"{page.title()}…"
 
 
 def to_action(action: Action, then: Sequence[Action] = (), primary: bool = False) -> None:
@@ -100,6 +101,7 @@ def to_action(action: Action, then: Sequence[Action] = (), primary: bool = False
     names = {flag: _state.name_of(option) for option in others for flag in option.spellings} | {"-o": "suggested"}
     values = {names[flag_of(name)]: value for name, value in action.options.items()}
     if action.command == "repair":
+        is_whole = len(_state.get_all("path")) == 1  # or the other sources would be left behind
         after = then[0].options if then else {name: _state.get(name) for name in ("to", "output")}
-        values |= {"then": after["to"], "then_output": after["output"]} if after.get("to") else {}
+        values |= {"then": after["to"], "then_output": after["output"]} if after.get("to") and is_whole else {}
     link(label_of(action), page_of(action.command) or "", {_state.name_of(first): action.path, **values}, primary)

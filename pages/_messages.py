@@ -40,7 +40,11 @@ def said(text: str) -> str:
     def step(action: Action) -> str:
         if not action.path:
             return _page(action.command)
-        return f"press “{_links.label_of(action)}” below." if action in actions[:1] else "that page then leads on."
+        return (
+            f"press “{_links.label_of(action)}” below."
+            if action in actions[:1]
+            else "a link appears when the first is done."
+        )
 
     return phrases.worded(text, _control, step)
 

@@ -64,6 +64,8 @@ def finish_form(name: str, values: Mapping[str, Any], uploads: bool = False) -> 
         _inputs.switch("Read every byte now, for the exact counts", "exact_plan")
     with start:
         _jobs.leaving(found.forecast, "Will replace", "Will delete")  # above the button, so that it is read first
-        if _state.button("Start", f"start {line}", type="primary", icon=":material/play_arrow:"):  # only what was shown
+        key = f"start {line} {found.forecast.replaced} {found.forecast.deleted}"  # a press counts for what was shown
+        if _state.button("Start", key, type="primary", icon=":material/play_arrow:"):
+            st.session_state["jobs started"] = st.session_state.get("jobs started", 0) + 1
             _state.put({"job": jobs.start(request, hub_token).id})
             st.rerun()

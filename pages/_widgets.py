@@ -16,7 +16,8 @@ from pages import _links, _messages, _state
 from shardlens import Finding, ShardlensError
 from shardlens.commands.reports import as_csv
 from shardlens.commands.show import Token
-from shardlens.errors import NoVerdict
+from shardlens.errors import NoVerdict, system_errors
+from shardlens.hosting.pasting import line_of
 from shardlens.phrases import Action, Phrase, joined, without_ending
 from shardlens.wording import one_line, visible
 
@@ -93,7 +94,8 @@ def banner(level: str, title: str, detail: str = "") -> None:
 @contextmanager
 def errors() -> Iterator[None]:
     try:
-        yield
+        with system_errors():
+            yield
     except NoVerdict as error:
         banner("unreadable", "No verdict: " + error.message, error.fix)
     except ShardlensError as error:
@@ -118,9 +120,9 @@ def badge(level: str, words: str) -> str:
 
 def step(action: Action, then: Sequence[Action] = (), primary: bool = False, is_due: bool = True) -> None:
     """Its command line, and a link to its page unless it must wait for another step."""
-    line, end = st.columns([6, 1], vertical_alignment="center")
+    line, end = st.columns([5, 1], vertical_alignment="center")
     with line:
-        command(str(action))
+        command(line_of(action))
     with end:
         if is_due:
             _links.to_action(action, then, primary)

@@ -28,11 +28,11 @@ def cut_and_foreign():
     return path
 
 
-def follow_the_plan(user, output="retokenized/a"):
+def follow_the_plan(user, was_typed=False):
     user.sees("Step 1 of 2").sees("70 sequences").press("Start").sees("Repair: done").press("Next: Retokenize")
     user.sees("--from t5").press("Start").sees("Retokenize: done").press("Check the result").sees("Healthy")
     assert "t=gpt2" in user.page.url
-    assert len(read_pair(output)[0]) == 70
+    assert len(read_pair("elsewhere" if was_typed else "retokenized/a")[0]) == 70
 
 
 def test_two_faults_have_one_plan_that_ends_in_a_healthy_shard(user, cut_and_foreign):
@@ -45,8 +45,23 @@ def test_a_page_that_can_not_begin_leads_into_the_same_plan(user, cut_and_foreig
     user.expects("A repair alone", "bin-truncated").open(path=cut_and_foreign, t="gpt2").go(page)
     if page == "Retokenize":
         user.pick("To", "gpt2")
-    user.type("Output prefix", Path("elsewhere").absolute()).press("Repair…")
-    follow_the_plan(user, "elsewhere" if page == "Retokenize" else "retokenized/a")
+    user.type("Output prefix", Path("elsewhere").absolute())
+    follow_the_plan(user.press("Repair…" if page == "Retokenize" else "Use these options"), page == "Retokenize")
+    assert Path("elsewhere.idx").exists()
+
+
+def test_the_plan_keeps_a_stated_end_mark_and_all_of_a_folder(user):
+    rows = [[*row[:-1], 50_000] for row in texts.documents("neox")[:150]]
+    for number in range(3):
+        write_pair(f"data/s{number}", rows[50 * number : 50 * number + 50])
+    os.truncate("data/s1.bin", 2 * len(joined(rows[50:90])) + 4)
+    user.expects("bin-truncated").open(
+        "retokenize", path=Path("data").absolute(), to="gpt2", eos=50_000, output=f"{Path.cwd()}/out/"
+    )
+    user.press("Repair…").press("Start").sees("Repair: done").press("Next: Retokenize").press("Start")
+    user.sees("Retokenize: done").press("Check the result").sees("3 shards: 0 broken, 0 with warnings")
+    written = joined(read_pair(f"out/s{number}")[0] for number in range(3))
+    assert (len(written), {row[-1] for row in written}) == (140, {50_256})
 
 
 @pytest.mark.parametrize("path", ["{0}/train_1", "{0}", "{0}/*.bin", "0.5 {0}/train_0 0.5 {0}/train_1"])

@@ -13,7 +13,7 @@ import shardlens
 from shardlens.commands.writing import Run, job_command, request_for
 from shardlens.jobs import state
 from support import processes, texts
-from support.shards import read_pair, write_pair
+from support.shards import read_pair, write_jsonl, write_pair
 
 pytestmark = pytest.mark.xdist_group("browser")
 REPLACE = "Replace an existing output"
@@ -44,6 +44,27 @@ def test_a_suggested_output_goes_with_its_source(user, healthy):
 def test_an_output_that_can_not_be_written_is_refused_in_the_preview(user, healthy):
     user.expects("can't be written").open("convert", path=healthy, output=healthy / "out")
     user.sees("can't be written").sees_no("Will write")
+
+
+def test_an_output_that_the_system_refuses_is_no_exception(user, healthy, tmp_path):
+    user.expects("too long").open("convert", path=healthy, output=tmp_path / ("x" * 300)).sees("too long")
+
+
+def test_start_replaces_only_what_the_preview_listed(user, healthy, tmp_path):
+    user.open("convert", path=healthy, output=tmp_path / "out").tick(REPLACE).sees("--overwrite").sees("Will write")
+    write_pair("out", rows := texts.documents("gpt2")[:3])
+    user.press("Start").sees("Will replace")
+    assert (read_pair("out")[0], shardlens.list_jobs(".")) == (rows, [])
+    expect(user.press("Start").sees("Convert: done").field(REPLACE)).not_to_be_checked()
+
+
+def test_a_job_that_stopped_leads_to_its_form(user, tmp_path):
+    write_jsonl("in.jsonl", [{"my key": text} for text in texts.prose()[:9]])
+    options = {"inputs": ["in.jsonl"], "output": "out/x", "tokenizer": "gpt2", "json_keys": ["my key"]}
+    request = request_for("tokenize megatron", options | {"special_tokens": False}, Run())
+    state.register(state.Job.of(job_command("tokenize megatron"), request, "failed"))
+    line = user.open("jobs", folder=tmp_path / "out").main.get_by_test_id("stCode").first.inner_text()
+    user.press("Open its form").sees("Will write").sees(line)
 
 
 def runs_in(folder):

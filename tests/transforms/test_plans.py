@@ -63,7 +63,7 @@ def test_a_repair_under_the_refuted_tokenizer_gives_both_steps(cli):
     write_pair("a", rows := texts.documents("t5")[:100])
     cut(rows)
     refusal = cli("repair", "a", "-o", "out", "-t", "gpt2").err
-    assert refusal.index("repair a.idx -o repaired/a") < refusal.index("retokenize repaired/a")
+    assert refusal.index("repair a.idx -o out") < refusal.index("retokenize out")
 
 
 def test_a_dry_run_says_that_the_output_can_not_be_written(healthy):
@@ -86,3 +86,15 @@ def test_the_preview_of_a_large_repair_has_counts_only_when_asked(healthy, monke
     request = request_for("repair", {"paths": healthy, "output": "out"}, Run())
     found = [preview(request, in_full) for in_full in (False, True)]
     assert [(it.is_exact, it.forecast.outputs[0].sequences) for it in found] == [(False, None), (True, 120)]
+
+
+def test_a_wrong_source_tokenizer_is_corrected_and_nothing_else(cli):
+    write_pair("a", texts.documents("neox")[:60])
+    refusal = cli("retokenize", "a", "-o", "out", "--from", "gpt2", "--to", "t5").err
+    assert ("Give --from neox." in refusal, "shardlens retokenize" in refusal) == (True, False)
+
+
+def test_an_advised_retokenization_keeps_a_stated_end_mark():
+    write_pair("a", [[*row[:-1], 50_000] for row in texts.documents("neox")[:60]])
+    (found,) = [it for it in shardlens.check("a", "t5", eos=50_000).findings if it.code == "tokenizer-mismatch"]
+    assert found.action.options["eos"] == "50000"

@@ -12,6 +12,7 @@ from shardlens.findings import Finding, plan_of
 from shardlens.phrases import Action, without_ending
 
 _REFUTED = {"tokenizer-mismatch": "tokenizer", "end-mark-mismatch": "eos", "dtype-mismatch": "source_dtype"}
+_WRONG_MARKS = ("end-mark-mismatch", "pad-mismatch")
 
 
 def _with_offers(case: Case, revise: Callable[[Finding, Action], Finding]) -> Case:
@@ -82,6 +83,19 @@ def _with_index_needs_stated(case: Case) -> Case:
     return _with_offers(case, restated)
 
 
+def _with_marks_restated(case: Case) -> Case:
+    """A retokenization that wasn't told of an unusual mark would take it for text."""
+    refuted = {found.evidence.get("role", "pad") for found in case.findings if found.code in _WRONG_MARKS}
+    claims = {role: token for role, token in case.settings.roles if role not in refuted}
+
+    def restated(found: Finding) -> Finding:
+        if found.action is None or found.action.command != "retokenize":
+            return found
+        return found.with_fix(found.advice, replace(found.action, options={**found.action.options, **claims}))
+
+    return replace(case, findings=tuple(map(restated, case.findings)))
+
+
 def in_order(findings: Sequence[Finding]) -> tuple[Finding, ...]:
     """Only a sound shard can be retokenized, so that comes after the repair, and works on its output."""
     faults = [it for it in findings if it.severity == "error" and not (it.action and it.action.command == "retokenize")]
@@ -101,4 +115,4 @@ def in_order(findings: Sequence[Finding]) -> tuple[Finding, ...]:
 def revised(case: Case) -> Case:
     if any(found.action and found.action.command == "repair" for found in case.findings):
         case = _with_index_needs_stated(_with_costs_stated(_without_refuted_options(case)))
-    return replace(case, findings=in_order(case.findings))
+    return replace(case, findings=in_order(_with_marks_restated(case).findings))

@@ -10,6 +10,7 @@ from shardlens.checks.id_range import stated_limit
 from shardlens.dataset.passes import Span
 from shardlens.findings import finding
 from shardlens.formats import width
+from shardlens.phrases import phrase
 from shardlens.shards.boundaries import Rescaled
 from shardlens.shards.columns import LOWEST_PLACEHOLDER
 from shardlens.shards.ragged import Array
@@ -101,7 +102,10 @@ def settle_width(case: Case) -> Case:
     )
     advice, action = "The ids are intact; write them under the right dtype:", case.repair()
     if case.settings.dtype_given:
-        advice, action = "The option is mistaken:", case.check_again(dtype=None if shard.index else real.name)
+        advice, action = (
+            phrase("What was given with {@dtype} is mistaken:"),
+            case.check_again(dtype=None if shard.index else real.name),
+        )
     evidence: dict[str, Any] = {"declared": shard.dtype.name, "real": real.name, "real_width": real.itemsize}
     found = finding("dtype-mismatch", message, advice, action, **evidence)
     return case.with_finding(found, Span(0, case.extent))

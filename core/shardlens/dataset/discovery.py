@@ -158,6 +158,8 @@ def _unlisted(path: str, refusal: Refused | storage.Unlisted) -> ShardlensError:
 def no_shards(path: str, skipped: Sequence[Skipped] = ()) -> ShardlensError:
     """Names the layout of whatever is there instead."""
     shown, is_folder = wording.without_secrets(path), os.path.isdir(os.path.expanduser(path))
+    if is_folder:
+        storage.require_listable(path)
     if is_folder and (kind := other_layouts.of_folder(path)):
         return kind.refusal(shown)
     message, fix = f"There are no shards in {shown}", f"shardlens looks for {', '.join(formats.EXTENSIONS)} files."

@@ -219,6 +219,7 @@ def find_inputs(paths: Sequence[str], extensions: tuple[str, ...], encoding: str
     found: list[Source] = []
     for path in paths:
         if os.path.isdir(folder := os.path.expanduser(path)):
+            storage.require_listable(folder)
             names = [os.path.join(root, name) for root, _, files in os.walk(folder) for name in files]
             names = [name for name in names if name.lower().endswith(wanted) and not _is_hidden(name, folder)]
         else:

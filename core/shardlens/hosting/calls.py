@@ -1,9 +1,7 @@
 """A command with the values from a form: all that a page's result depends on, beside the files themselves."""
 
 import os
-import shlex
 from collections.abc import Hashable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,20 +13,8 @@ from shardlens.hosting.stamps import stamp
 from shardlens.jobs.anchoring import anchored
 from shardlens.options import Command, Option
 
-_QUOTES = ("''", '""', "``", "‘’", "“”")
+_ROLES = ("bos", "eos", "pad")
 _NO_PART_OF_A_RESULT = ("workers", "overwrite")
-
-
-def unquoted(path: str) -> str:
-    """As a shell, a script or a file manager had it, unless a file really has that name."""
-    if os.path.lexists(os.path.expanduser(path)):
-        return path
-    is_quoted = len(path) > 1 and path[0] + path[-1] in _QUOTES
-    with suppress(ValueError):  # a lone quote is part of a name
-        words = shlex.split(path)
-        if len(words) == 1 and ((is_quoted and path[0] == "'") or "\\ " in path):
-            return words[0]
-    return path[1:-1].strip() if is_quoted and path[0] not in path[1:-1] else path
 
 
 @dataclass(frozen=True)
@@ -50,6 +36,16 @@ class Call:
         read = self._files(outputs=False)
         data = [path for option, paths in read.items() if option.is_path for path in paths]
         return data or [name for names in read.values() for name in names]
+
+    @property
+    def claims_on_output(self) -> dict[str, Any]:
+        """As `check` takes them. The ids keep their tokenizer and marks, unless the call has a target."""
+        if "target" in self.values:
+            return {"tokenizer": self.values["target"]} | {role: self.values[f"target_{role}"] for role in _ROLES}
+        kept = ("tokenizer", "vocab_size", *_ROLES)
+        return {
+            it.name: self.values[it.name] for it in self.command.settable if it.name in kept and (it.claim or it.kind)
+        }
 
     @property
     def is_local(self) -> bool:

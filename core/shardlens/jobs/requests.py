@@ -70,8 +70,6 @@ class JobCommand(Command):
         return wording.command(*self.name.split(), *words)
 
     def line_for_any_shell(self, request: Request) -> str:
-        """With whole paths, and with the folder of tokenizers if a name means one in there."""
+        """With whole paths, and what the names of its tokenizers need."""
         names = (request.options.get(option.name) for option in self.settable if option.kind == "tokenizer")
-        folders = [found.absolute().parent for name in names if name and (found := tokenizers.installed_path(name))]
-        setting = f"{tokenizers.FOLDER_VARIABLE}={wording.quoted(str(folders[0]))} " if folders else ""
-        return setting + self.command_line(self._anchored(request))
+        return tokenizers.setting_for(filter(None, names)) + self.command_line(self._anchored(request))

@@ -5,7 +5,7 @@ import os
 import re
 from contextlib import suppress
 
-from shardlens.errors import Refused, ShardlensError, Unfetched
+from shardlens.errors import Refused, ShardlensError, Unfetched, system_errors
 from shardlens.storage import listing, local, remote, remote_listing, swaps, urls, visits
 from shardlens.storage.replies import Unlisted
 from shardlens.storage.source import Source, StoredArray
@@ -58,6 +58,12 @@ def require(path: str) -> Source:
     if (source := find(path)) is None:
         raise not_found(path)
     return source
+
+
+def require_listable(folder: str) -> None:
+    """A glob finds nothing in a folder that may not be read, and doesn't say so."""
+    with system_errors(), os.scandir(os.path.expanduser(folder)):
+        pass
 
 
 def dangling(path: str) -> str | None:

@@ -114,7 +114,7 @@ def stated(path: str) -> HashList:
     """One that the user named, all of which must be readable."""
     if (source := storage.find(path)) is None:
         message = f"There is no list of hashes at {without_secrets(path)}."
-        raise ShardlensError(message, phrase("Give {@checksums} a file, such as SHA256SUMS."))
+        raise ShardlensError(message, phrase("Give a file, such as SHA256SUMS, with {@checksums}."))
     if (found := read(source)).trouble:
         fix = "Each line needs a hash and a file's name, as sha256sum writes them."
         raise ShardlensError(f"{found.path} {found.trouble}.", fix)

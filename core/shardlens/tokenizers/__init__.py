@@ -3,6 +3,7 @@
 import os
 import re
 import threading
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from shardlens.tokenizers.engine import Engine
 from shardlens.tokenizers.hub_requests import MAIN
 from shardlens.tokenizers.snapshots import COMMIT, Snapshot
 from shardlens.tokenizers.tokenizer import Tokenizer, TokenizerSpec, how_to_name
+from shardlens.wording import quoted
 
 __all__ = ["Roles", "Tokenizer", "TokenizerSpec"]
 
@@ -54,6 +56,12 @@ def _on_the_hub(name: str) -> list[hub.Wanted]:
 
 def installed_path(name: str) -> Path | None:
     return {key.lower(): folder for key, folder in installed().items()}.get(name.strip().lower())
+
+
+def setting_for(names: Iterable[str]) -> str:
+    """What to put before a command line, so that these names mean the same in another shell."""
+    folders = [found.absolute().parent for name in names if (found := installed_path(name))]
+    return f"{FOLDER_VARIABLE}={quoted(str(folders[0]))} " if folders else ""
 
 
 def _own_path(name: str) -> Path | None:

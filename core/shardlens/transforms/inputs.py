@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,8 @@ from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pool
 from shardlens.errors import ShardlensError
-from shardlens.phrases import phrase
+from shardlens.findings import Finding
+from shardlens.phrases import Action, Mention, phrase
 from shardlens.shards.shard import Shard, parse_dtype
 from shardlens.storage import manifest
 from shardlens.tokenizers import TokenizerSpec
@@ -42,11 +43,26 @@ class Inputs:
         for member in () if self.force else members:
             shard, stated = member.shard, member.stated if member.spec.name else None
             case = examined(shard, pool, Settings(stated, quick=quick or storage.is_url(shard.path)))
-            if errors := [found for found in case.findings if found.severity == "error"]:
-                raise ShardlensError(
-                    f"{shard.path} is broken ({errors[0].code}): " + errors[0].message,
-                    errors[0].fix + phrase("\nTo use it as it is, {+force}."),
-                )
+            if case.errors:
+                raise self._refusal(shard, case.errors[0])
+
+    def for_all(self, action: Action, shard: Shard) -> Action:
+        """What a check offers for one shard, for all that the path holds, so that none is left behind."""
+        if len(self.paths) > 1 or len(self.dataset.members) == 1 or not action.output:
+            return action
+        folder = action.output.removesuffix(shard.stem)
+        return replace(action, path=self.paths[0], options={**action.options, "output": folder})
+
+    def _refusal(self, shard: Shard, fault: Finding) -> ShardlensError:
+        or_force = phrase("\nTo use it as it is, {+force}.")
+        if fault.code == "tokenizer-mismatch" and self.spec.name and (real := fault.evidence["tokenizer"]):
+            advice = phrase("Give {real}.", real=Mention("tokenizer", real))
+            return ShardlensError(f"{shard.path} is misread ({fault.code}): " + fault.message, advice + or_force)
+        if fault.action and fault.action.command == "repair":
+            stated = {role: token for role, token in self.spec.roles if role == "eos"}
+            offer = replace(fault.action, options={**fault.action.options, **stated})
+            fault = fault.with_fix(fault.advice, self.for_all(offer, shard))
+        return ShardlensError(f"{shard.path} is broken ({fault.code}): " + fault.message, fault.fix + or_force)
 
     def by_output(self, output: str) -> list[tuple[Path, str, list[Member]]]:
         """One output for a prefix; for a folder, one for each input, under its own name."""

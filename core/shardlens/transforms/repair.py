@@ -57,13 +57,21 @@ class Wishes:
     force: bool
 
 
+def _refuse_other_tokenizer(case: Case, inputs: Inputs, output: str) -> None:
+    """Where there is something to repair too, or may be in another shard, that comes first."""
+    mismatch, steps = next((it for it in case.errors if it.code == "tokenizer-mismatch"), None), plan_of(case.errors)
+    if mismatch is None or not steps or (len(steps) == 1 and len(inputs.dataset.members) == 1):
+        return
+    first = steps[0] if len(steps) > 1 else case.declared.action("repair", tokenizer=mismatch.evidence["tokenizer"])
+    first = inputs.for_all(replace(first, options={**first.options, "output": output}), case.declared)
+    then = replace(inputs.for_all(steps[-1], case.declared), path=output)
+    raise ShardlensError(
+        f"A repair alone won't mend {case.declared.path} (tokenizer-mismatch): {mismatch.message}",
+        phrase("First save what is sound: {first}\nThen retokenize that: {then}", first=first, then=then),
+    )
+
+
 def _refuse_hopeless(case: Case) -> None:
-    if case.has("tokenizer-mismatch") and len(steps := plan_of(case.findings)) > 1:
-        mismatch = next(found for found in case.findings if found.code == "tokenizer-mismatch")
-        raise ShardlensError(
-            f"A repair alone won't mend {case.declared.path} (tokenizer-mismatch): {mismatch.message}",
-            phrase("First save what is sound: {first}\nThen convert that: {then}", first=steps[0], then=steps[1]),
-        )
     for found in case.findings:
         no_data = found.severity == "error" and not case.shard.stored_tokens
         if found.code in _HOPELESS or no_data:
@@ -184,14 +192,16 @@ class _Repair:
     def caveats(self) -> Iterator[str]:
         """What the steps had to assume. The steps' own words identify a job that is to be resumed."""
         shard, last = self.case.shard, self.segments[-1]
+        if shard.index and (missing := shard.index.count - shard.readable_sequences) > 0:
+            yield f"{missing:,} of the index's {shard.index.count:,} sequences are not in the file, and can't be saved."
         if shard.extra_bytes < 0 and not self.case.frame:
             yield "No mark shows where the missing bytes were, so they are taken to be the file's last."
         if self.case.has("bin-truncated") and isinstance(last, Stream) and self.drops.markless:
             mark = last.conventions.separator
-            missing = (
+            lacking = (
                 phrase("No end mark is known (see {@eos})") if mark is None else f"The mark (id {mark}) was not found"
             )
-            yield missing + ", so the last document may be unfinished."
+            yield lacking + ", so the last document may be unfinished."
         if shard.tokens is None and isinstance(last, Stream):
             cut = "before each mark, which is a BOS" if last.conventions.separator_leads else "after each mark"
             yield (
@@ -317,7 +327,7 @@ def plan_repair(inputs: Inputs, output: str, wishes: Wishes, pool: Pool, quick: 
     if not inputs.dataset.is_single and not plan.is_folder(output):
         raise ShardlensError(
             f"There are {len(members):,} shards to repair.",
-            phrase("Name one, or give a folder as the output: {@output:DIR/}"),
+            phrase("Name one, or give a folder, which ends in a slash, with {@output}."),
         )
     # What is dropped follows from a full check, so a preview makes one too, unless that would take long.
     is_remote = any(storage.is_url(member.shard.path) for member in members)
@@ -329,6 +339,8 @@ def plan_repair(inputs: Inputs, output: str, wishes: Wishes, pool: Pool, quick: 
     outputs, notes, pieces = [], inputs.notes, 0
     for folder, stem, group in inputs.by_output(output):
         cases = [examined(member.shard, pool, settings) for member in group]
+        for case in cases:
+            _refuse_other_tokenizer(case, inputs, output)
         for case in () if quick or wishes.force else cases:
             _refuse_altered(case, published, pool)
         repairs = [_repair_of(case, wishes) for case in cases]

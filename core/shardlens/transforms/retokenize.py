@@ -78,7 +78,7 @@ def _packer(name: str, group: Sequence[Member], target: Tokenizer, keep_last: bo
     if len(lengths) > 1:
         raise ShardlensError(
             "The sources are not all cut alike (rows of one length, or a sequence for each document).",
-            phrase("Give {@output:DIR/} for one output for each source."),
+            phrase("For one output for each source, give a folder, which ends in a slash, with {@output}."),
         )
     length = next(iter(lengths), group[0].shard.row_length if group[0].conventions.packed else None)
     if length is None:

@@ -43,7 +43,7 @@ def caveats(writer: Writer, tokenizer: Mapping[str, Any] | None) -> Iterator[str
         yield phrase("The metadata names no tokenizer, and nanotron looks for one there. Name it with {@tokenizer}.")
     elif _for_transformers(tokenizer["name"]) is None:
         yield f"nanotron can't load the tokenizer {name}. " + phrase(
-            "For that trainer, give {@tokenizer} a Hub id or a model's folder."
+            "For that trainer, give a Hub id or a model's folder with {@tokenizer}."
         )
     elif "@" in tokenizer["name"] and not os.path.isabs(name):
         yield f"The metadata has no place for a revision, so nanotron will load the newest of {name}."
