@@ -44,7 +44,7 @@ def _outputs(result: JobResult, fates: Sequence[str]) -> None:
     def line(number: int) -> str:
         output = result.outputs[number]
         checked = f"Full check of the result: {output.verdict}." if output.kept else ""
-        return " ".join(filter(None, [output.path, output.sizes and f"({output.sizes})", output.kept, checked]))
+        return " ".join(filter(None, [output.path, output.sizes and f"({output.sizes}).", output.kept, checked]))
 
     titles = {"written": "Wrote", "finished": "Was finished", "is gone": "Gone", "has changed since": "Changed since"}
     for state, title in titles.items():

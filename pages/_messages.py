@@ -49,6 +49,6 @@ def said(text: str) -> str:
     return phrases.worded(text, _control, step)
 
 
-def offer(text: str) -> None:
+def offer(text: str, primary: bool) -> None:
     if actions := phrases.actions_in(text):
-        _links.to_action(actions[0], actions[1:])
+        _links.to_action(actions[0], actions[1:], primary)

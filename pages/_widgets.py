@@ -18,7 +18,7 @@ from shardlens.commands.reports import as_csv
 from shardlens.commands.show import Token
 from shardlens.errors import NoVerdict, system_errors
 from shardlens.hosting.pasting import line_of
-from shardlens.phrases import Action, Phrase, joined, without_ending
+from shardlens.phrases import Action, Phrase, actions_in, joined, without_ending
 from shardlens.wording import one_line, visible
 
 SIGNS = {"ok": "✓", "warning": "!", "broken": "✕", "error": "✕", "refusal": "✕", "note": "i", "unreadable": "?"}
@@ -47,13 +47,14 @@ def plain(text: str, style: str = "") -> None:
 
 
 def notes(lines: Sequence[str]) -> None:
-    for line in lines:
-        plain(line, "sl-faint")
+    if lines:
+        plain(joined(lines, "\n"), "sl-faint")
 
 
 def warnings(lines: Sequence[str]) -> None:
-    for line in lines:
-        banner("warning", "Read this with care", line)
+    """Neighbours that lead to the same page share a banner, and its link."""
+    for _, same in groupby(lines, actions_in):
+        banner("warning", "Read this with care", joined(same, "\n"))
 
 
 def remarks_on(found: Any) -> None:
@@ -88,7 +89,7 @@ def banner(level: str, title: str, detail: str = "") -> None:
         f'<div class="sl-banner sl-{level}" role="status"><span class="sl-sign">{SIGNS[level]}</span>'
         f"<div><b>{escaped(title)}</b>{more}</div></div>"
     )
-    _messages.offer(joined([title, detail]))
+    _messages.offer(joined([title, detail]), primary=level == "refusal")
 
 
 @contextmanager

@@ -96,11 +96,11 @@ if other:
     sides = [(paths, first, dtype, "First shard, "), ([other], other_tokenizer, None, "Second shard, ")]
 with st.container(horizontal=True, vertical_alignment="bottom"):
     move_button("Previous", to_sequence(min(index, count) - 1), icon=":material/chevron_left:", disabled=index <= 0)
-    _inputs.number(command.option("seq").title, "seq", 0, 0, resets=_WITHIN_A_SEQUENCE, width=130)
+    _inputs.number(command.option("seq").title, "seq", 0, 0, resets=_WITHIN_A_SEQUENCE, width=160)
     onward = {"icon": ":material/chevron_right:", "icon_position": "right", "disabled": index + 1 >= count}
     move_button("Next", to_sequence(index + 1), **onward)
     at_random = st.container(width="content")
-    _forms.field(command.option("offset"), width=130)
+    _forms.field(command.option("offset"), width=160)
     st.space("stretch")
     coloured = _inputs.choice("View", "view", ["Tokens", "Text"], label_visibility="collapsed") == "Tokens"
 with st.container(horizontal=True, vertical_alignment="center"):
