@@ -45,6 +45,7 @@ FUNCTIONS = {
     ),
     "list_jobs": "folder",
     "cancel_job": "job_id folder",
+    "remove_job": "job_id folder",
     "resume_job": "job_id folder hub_token progress",
     "to_json": "result",
 }

@@ -44,7 +44,7 @@ def stats(call: Call[Stats], top: int = 10, json: Json = False) -> None:
         return
     for shard in found.shards:
         _print_shard(shard.path, shard)
-    if len(found.shards) > 1:
+    if found.total and len(found.shards) > 1:
         _print_shard(f"All {len(found.shards):,} shards", found.total)
     if found.differences:
         rows = ([d.text and f'"{d.text}"', str(d.id), d.per_million_a, d.per_million_b] for d in found.differences)

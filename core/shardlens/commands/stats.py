@@ -70,8 +70,8 @@ class Stats:
     shards: tuple[ShardStats, ...]
     differences: tuple[TokenShift, ...]  # between two shards of one tokenizer
     notes: tuple[str, ...]
-    total: ShardStats  # of all the shards
-    warnings: tuple[str, ...]  # the notes that put the figures in doubt
+    total: ShardStats | None = None  # of all the shards; `stats` always gives it
+    warnings: tuple[str, ...] = ()  # the notes that put the figures in doubt
 
 
 def _sum(counts: Sequence[int | None]) -> int | None:
