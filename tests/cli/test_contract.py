@@ -22,7 +22,7 @@ from support.shards import patch, write_pair
 FUNCTIONS = {
     "open_dataset": "path tokenizer dtype column",
     "check": "paths tokenizer quick vocab_size ignore checksums dtype bos eos pad engine workers scheduler progress",
-    "show": "path tokenizer seq offset max_tokens dtype engine with_tokens",
+    "show": "path tokenizer seq offset max_tokens read_on dtype engine with_tokens",
     "stats": "paths tokenizer top seq_len batch_size eos dtype workers progress",
     "search": "paths query tokenizer limit dtype workers progress on_match",
     "identify": "path candidates dtype samples",
