@@ -54,7 +54,7 @@ def show_decoding(sequence: ShownSequence, decoding: Decoding, title: str, is_ma
 
 
 def show_place(sequence: ShownSequence) -> None:
-    low, high = sequence.reach if call.values["read_on"] else (0, sequence.length)
+    low, high = sequence.reach
     start, stop = sequence.offset, sequence.offset + len(sequence.ids)
     part = "" if (start, stop) == (0, sequence.length) else f", showing {start:,} to {stop:,}"
     if start < 0:

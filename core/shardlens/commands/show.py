@@ -1,8 +1,8 @@
 """`show`."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -55,7 +55,7 @@ class ShownSequence:
     response_at: int | None = None  # the position in `ids` of the mark between instruction and response
     masked: tuple[int, ...] = ()  # positions in `ids` that are left out of the loss
     is_text: bool = True
-    reach: tuple[int, int] = unlisted(default=(0, 0))  # the offsets between which it can be read on
+    reach: tuple[int, int] = unlisted(default=(0, 0))  # the offsets between which `ids` can lie
 
 
 @dataclass(frozen=True)
@@ -125,8 +125,14 @@ def _reads_as_language(profile: Profile, ids: Array) -> bool | None:
     return False if score.pairs >= FEWEST_PAIRS and score.value < _SOUP_SCORE else None
 
 
-def _in_series(series: Stream, before: int, start: int, stop: int) -> Array:
-    return series.ids(before + start, before + stop)
+def _onward(dataset: Dataset, number: int, row: int) -> tuple[int, int, Callable[[int, int], Array]]:
+    """Between which of a shard's positions a sequence can be read on, and what reads the ids there."""
+    member = dataset.members[number]
+    if not (member.shard.layout.series and member.conventions.packed):
+        return *member.reach(row), member.shard.ids
+    series = Stream(tuple(dataset.shards), member.conventions.as_stored())
+    before, end = series.span_of(number).start, member.shard.boundaries.offset(row + 1)
+    return -before, max(series.length - before, end), lambda start, stop: series.ids(before + start, before + stop)
 
 
 def _in_text(member: Member, places: Array) -> Array:
@@ -155,17 +161,11 @@ def _sequence(dataset: Dataset, index: int, readers: list[tuple[Tokenizer, Profi
     number, row = dataset.sequences.locate(index)
     member = dataset.members[number]
     shard, sentinel = member.shard, member.conventions.sentinel
-    (first, end), reach = shard.boundaries.span(row), member.reach(row)
-    read = shard.ids
-    if shard.layout.series and member.conventions.packed:
-        series = Stream(tuple(dataset.shards), member.conventions.as_stored())
-        before = series.span_of(number).start
-        reach = (-before, max(series.length - before, end))
-        read = partial(_in_series, series, before) if window.reads_on else read
-    low, high = reach if window.reads_on else (first, end)
+    first, end = shard.boundaries.span(row)
+    low, high, read = _onward(dataset, number, row) if window.reads_on else (first, end, shard.ids)
     start = min(max(first + window.offset, low), high)
     ids = read(start, min(start + window.most, high))
-    kept = np.flatnonzero(_in_text(member, start + np.arange(len(ids))) | (not window.reads_on))
+    kept = np.flatnonzero(_in_text(member, start + np.arange(len(ids)))) if window.reads_on else np.arange(len(ids))
     masked, is_text = shard.masked(start, start + len(ids)), not (shard.modes and shard.modes.at(row))
     is_yuan = member.profile is not None and member.profile.family == "yuan2"
     divider = YUAN_SEPARATOR if is_yuan and sentinel is None else sentinel
@@ -189,7 +189,7 @@ def _sequence(dataset: Dataset, index: int, readers: list[tuple[Tokenizer, Profi
         response_at=int(marks[0]) if len(marks) else None,
         masked=hidden,
         is_text=is_text,
-        reach=(reach[0] - first, reach[1] - first),
+        reach=(low - first, high - first),
     )
 
 
