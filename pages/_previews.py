@@ -49,7 +49,7 @@ def finish_form(name: str, values: Mapping[str, Any], uploads: bool = False) -> 
     def own() -> list[Job]:
         return [job for job in list_jobs(command.output_folder(request)) if job.id == job_id]
 
-    if (_state.get("job") == job_id and own()) or any(job.is_active for job in own()):
+    if any(job.is_active or _state.get("job") == job_id for job in own()):
         _jobs.live_cards(own)
         if not any(job.is_active for job in own()):
             _state.button("Back to the preview", then=partial(_state.put, {"job": None}), type="tertiary")

@@ -82,10 +82,10 @@ class Reading:
             _state.button(again, then=partial(background.forget, self.call.paths), icon=":material/refresh:")
 
 
-def read(call: Call, label: str, work: Callable[..., Any] | None = None, *variant: Hashable) -> Any:
+def read(call: Call, label: str, work: Callable[..., Any] | None = None) -> Any:
     """For a page with one result."""
     reading = Reading(call)
-    task = reading.start(work, *variant)
+    task = reading.start(work)
     reading.show_time()
     return awaited(label, task)
 

@@ -1,5 +1,6 @@
 """The distributions of lengths: a part of `stats` that takes a sample where `stats` reads everything."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from shardlens.analysis import documents, lengths
@@ -11,7 +12,6 @@ from shardlens.commands.doubts import glanced_at, not_entered, warnings_on
 from shardlens.commands.registry import one_command
 from shardlens.commands.sources import open_all, readers
 from shardlens.dataset import passes
-from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pool, Progress, no_progress
 from shardlens.phrases import Mention, phrase
@@ -56,9 +56,9 @@ def _doubted(member: Member, found: Documents, dtype: str | None) -> Documents:
 
 
 def measured_documents(
-    dataset: Dataset, dtype: str | None, sampled: bool, pool: Pool, progress: Progress
+    members: Sequence[Member], dtype: str | None, sampled: bool, pool: Pool, progress: Progress
 ) -> list[Documents]:
-    every = documents.measure(members := readers(dataset), sampled, pool, progress)
+    every = documents.measure(members, sampled, pool, progress)
     return [_doubted(member, found, dtype) for member, found in zip(members, every, strict=True)]
 
 
@@ -91,7 +91,7 @@ def length_distributions(
         every = [Documents(found, "", found.tokens) for found in map(lengths.of_sequences, dataset.shards)]
     else:
         with passes.pool(workers) as pool:
-            every = measured_documents(dataset, dtype, sampled, pool, progress)
+            every = measured_documents(readers(dataset), dtype, sampled, pool, progress)
     total = documents.together(every)
     share = percent(total.padding, total.padding + total.tokens)
     padded = [f"Padding makes up {share} of the tokens."] if total.padding else []

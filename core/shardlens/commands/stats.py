@@ -141,7 +141,7 @@ def stats(
     dataset, notes, shards = open_all(paths, tokenizer, dtype, eos), list[str](), list[ShardStats]()
     members, summed, rows = readers(dataset), frequencies.NOTHING, list[Distribution]()
     with passes.pool(workers) as pool:
-        measured = measured_documents(dataset, dtype, False, pool, passes.stage(progress, 0, 2))
+        measured = measured_documents(members, dtype, False, pool, passes.stage(progress, 0, 2))
         for (member, own), found in zip(with_progress(members, passes.stage(progress, 1, 2)), measured, strict=True):
             counted = frequencies.count(member, tokenizer_if_any(member, notes), pool, own)
             rows.append(lengths.of_sequences(member.shard))
