@@ -1,14 +1,18 @@
 """A cluster whose workers come and go."""
 
+import asyncio
+import errno
 import logging
 import subprocess
 import time
 from logging.handlers import BufferingHandler
 from pathlib import Path
-from threading import Timer
+from threading import Event, Timer
 
+import numpy as np
 import pytest
 from distributed import LocalCluster
+from distributed.comm import CommClosedError
 
 import shardlens
 from shardlens import Run, ShardlensError
@@ -106,3 +110,54 @@ def test_a_closed_connection_is_not_logged_as_a_traceback_while_a_job_runs(clust
     shardlens.convert(healthy, "out/x", run=Run(scheduler=cluster.scheduler_address, progress=log))
     log()
     assert [record.msg for record in handler.buffer].count("closed") == 1
+
+
+def interrupt_first_fetch(cluster, interruption):
+    """It comes when the scheduler has taken a result from its worker, and has yet to hand it on."""
+    handlers = cluster.scheduler.handlers
+    gather = handlers["gather"]
+
+    async def interrupted(keys, serializers=None):
+        handlers["gather"] = gather
+        answer = await gather(keys=keys, serializers=serializers)
+        await interruption()
+        await asyncio.sleep(0.3)  # the news reaches the client before the result
+        return answer
+
+    handlers["gather"] = interrupted
+
+
+def test_a_worker_may_leave_while_its_result_is_on_the_way(cluster, healthy):
+    left = Event()
+
+    async def leave():
+        await cluster.scheduler.remove_worker(next(iter(cluster.scheduler.workers)), stimulus_id="left")
+        left.set()
+        Timer(1, cluster.scale, [2]).start()  # too late to work the result out again before it arrives
+
+    resize(cluster, 1)
+    interrupt_first_fetch(cluster, leave)
+    shardlens.convert(healthy, "out/x", run=Run(scheduler=cluster.scheduler_address))
+    assert (left.is_set(), read_pair("out/x")) == (True, read_pair(healthy))
+
+
+def test_a_connection_that_breaks_while_a_result_is_on_the_way_ends_the_job_and_it_resumes(cluster, healthy):
+    async def hang_up():
+        raise CommClosedError
+
+    resize(cluster, 1)
+    interrupt_first_fetch(cluster, hang_up)
+    with pytest.raises(ShardlensError, match="lost its scheduler"):
+        shardlens.convert(healthy, "out/x", run=Run(scheduler=cluster.scheduler_address))
+    shardlens.convert(healthy, "out/x", run=Run(scheduler=cluster.scheduler_address))
+    assert read_pair("out/x") == read_pair(healthy)
+
+
+def test_a_part_that_fails_on_a_worker_is_not_taken_for_a_lost_scheduler(cluster, healthy, monkeypatch):
+    def disk_full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(np, "savez", disk_full)  # the workers are threads of this process
+    resize(cluster, 1)
+    with pytest.raises(ShardlensError, match=r"No space left|is full"):
+        shardlens.convert(healthy, "out/x", run=Run(scheduler=cluster.scheduler_address))

@@ -28,7 +28,7 @@ def _lost() -> ShardlensError:
 
 class Cluster:
     def __init__(self, client: Any) -> None:
-        self._client, self._executor = client, client.get_executor(pure=False)
+        self._client = client
         self._threads, self._counted = 0, -math.inf
 
     @contextmanager
@@ -48,18 +48,28 @@ class Cluster:
                 self._threads, self._counted = sum(self._client.nthreads().values()), time.monotonic()
         return self._threads
 
-    def submit(self, part: Callable[[], Result]) -> Future[Result]:
-        with self._asking():
-            future: Future[Result] = self._executor.submit(part)
-        return future
-
-    def result(self, future: Future[Result]) -> Result:
+    async def _fetched(self, task: Any) -> Any:
         from distributed import KilledWorker
 
         try:
-            return future.result()
+            return await task
         except (KilledWorker, CancelledError) as error:
             raise _lost() from error
+        except Exception:
+            if task.status == "error":  # the part's own
+                raise
+            with self._asking():
+                raise
+        finally:
+            task.release()  # a part that is no longer awaited leaves the scheduler's queue
+
+    def submit(self, part: Callable[[], Result]) -> Future[Result]:
+        """Not by Dask's executor, which crashes or hangs if the cluster changes while it fetches a result."""
+        import asyncio
+
+        with self._asking():
+            task = self._client.submit(part, pure=False)
+            return asyncio.run_coroutine_threadsafe(self._fetched(task), self._client.loop.asyncio_loop)
 
     def await_worker(self, shown: str, meanwhile: Callable[[], None]) -> None:
         if self.threads():

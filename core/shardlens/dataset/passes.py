@@ -74,7 +74,7 @@ class Pool:
                     return
                 self.waiting.for_a_part()
                 if pending[0].done() or wait([pending[0]], POLL_SECONDS).done:
-                    yield self.cluster.result(pending.popleft()) if self.cluster else pending.popleft().result()
+                    yield pending.popleft().result()
         finally:
             for future in pending:
                 future.cancel()
