@@ -2,9 +2,11 @@
 
 import asyncio
 import errno
+import gc
 import logging
 import subprocess
 import time
+from itertools import count
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from threading import Event, Timer
@@ -161,3 +163,24 @@ def test_a_part_that_fails_on_a_worker_is_not_taken_for_a_lost_scheduler(cluster
     resize(cluster, 1)
     with pytest.raises(ShardlensError, match=r"No space left|is full"):
         shardlens.convert(healthy, "out/x", run=Run(scheduler=cluster.scheduler_address))
+
+
+def test_cancelling_while_a_lost_result_is_awaited_logs_no_traceback(cluster, healthy, caplog):
+    handlers, calls = cluster.scheduler.handlers, count()
+    gather = handlers["gather"]
+
+    async def lose_the_worker_first(keys, serializers=None):
+        handlers["gather"] = gather
+        await cluster.scheduler.remove_worker(next(iter(cluster.scheduler.workers)), stimulus_id="left")
+        Timer(1, shardlens.cancel_job, [shardlens.list_jobs()[0].id]).start()
+        return await gather(keys=keys, serializers=serializers)
+
+    def once_listed(done, total):
+        if next(calls) == 0:
+            handlers["gather"] = lose_the_worker_first
+
+    resize(cluster, 1)
+    with pytest.raises(ShardlensError, match="cancelled"):
+        shardlens.convert(healthy, "out/x", run=Run(scheduler=cluster.scheduler_address, progress=once_listed))
+    gc.collect()  # asyncio reports a forgotten task when it is collected
+    assert "never retrieved" not in caplog.text

@@ -49,10 +49,15 @@ class Cluster:
         return self._threads
 
     async def _fetched(self, task: Any) -> Any:
+        import asyncio
+
         from distributed import KilledWorker
 
+        fetch = asyncio.ensure_future(task)
+        fetch.add_done_callback(lambda done: done.cancelled() or done.exception())  # or asyncio logs an unread error
         try:
-            return await task
+            await asyncio.wait([fetch])  # which never cancels it: a fetch that is cut short logs tracebacks
+            return fetch.result()
         except (KilledWorker, CancelledError) as error:
             raise _lost() from error
         except Exception:
