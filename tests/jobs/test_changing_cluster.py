@@ -184,3 +184,24 @@ def test_cancelling_while_a_lost_result_is_awaited_logs_no_traceback(cluster, he
         shardlens.convert(healthy, "out/x", run=Run(scheduler=cluster.scheduler_address, progress=once_listed))
     gc.collect()  # asyncio reports a forgotten task when it is collected
     assert "never retrieved" not in caplog.text
+
+
+@pytest.mark.parametrize("question", ["ncores", "broadcast", "gather"])
+def test_a_job_can_be_cancelled_while_the_scheduler_gives_no_answer(cluster, healthy, question):
+    asked, ended = Event(), Event()
+
+    async def keep_silent(**_):
+        asked.set()
+        while not ended.is_set():
+            await asyncio.sleep(0.05)
+
+    resize(cluster, 1)
+    cluster.scheduler.handlers[question] = keep_silent
+    jobs.start(request_for("convert", {"paths": healthy, "output": "out/x"}, Run(scheduler=cluster.scheduler_address)))
+    try:
+        processes.wait_until(asked.is_set)
+        shardlens.cancel_job(shardlens.list_jobs()[0].id)
+        processes.wait_until(lambda: not shardlens.list_jobs()[0].is_active, 20)
+    finally:
+        ended.set()
+    assert [(found.status, found.error) for found in shardlens.list_jobs()] == [("cancelled", None)]

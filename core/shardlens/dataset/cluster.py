@@ -3,9 +3,10 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Future
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from shardlens import wording
@@ -27,8 +28,8 @@ def _lost() -> ShardlensError:
 
 
 class Cluster:
-    def __init__(self, client: Any) -> None:
-        self._client = client
+    def __init__(self, client: Any, for_an_answer: Callable[[], None]) -> None:
+        self._client, self._for_an_answer = client, for_an_answer
         self._threads, self._counted = 0, -math.inf
 
     @contextmanager
@@ -41,11 +42,27 @@ class Cluster:
                 raise _lost() from error
             raise
 
+    def _answer(self, question: Callable[[], Awaitable[Any]]) -> Any:
+        """Asked on the client's loop, so that a job can be cancelled while the scheduler is silent."""
+        import asyncio
+
+        async def ask() -> Any:
+            return await question()
+
+        with self._asking():
+            answer = asyncio.run_coroutine_threadsafe(ask(), self._client.loop.asyncio_loop)
+        try:
+            while not wait([answer], POLL_SECONDS).done:
+                self._for_an_answer()
+            with self._asking():
+                return answer.result()
+        finally:
+            answer.cancel()
+
     def threads(self) -> int:
         """As of now."""
         if time.monotonic() - self._counted > POLL_SECONDS:
-            with self._asking():
-                self._threads, self._counted = sum(self._client.nthreads().values()), time.monotonic()
+            self._threads, self._counted = sum(self._answer(self._client.nthreads).values()), time.monotonic()
         return self._threads
 
     async def _fetched(self, task: Any) -> Any:
@@ -99,8 +116,7 @@ class Cluster:
             package = [] if importlib.util.find_spec("shardlens") else ["the shardlens package"]
             return package + [path for path in paths if not os.path.exists(path)]
 
-        with self._asking():
-            answers = self._client.run(unseen, on_error="ignore")  # a worker may be leaving
+        answers = self._answer(partial(self._client.run, unseen, on_error="ignore"))  # a worker may be leaving
         for worker, missing in answers.items():
             if missing:
                 raise ShardlensError(
@@ -127,8 +143,8 @@ def _without_client_log() -> Iterator[None]:
 
 
 @contextmanager
-def connected(address: str, meanwhile: Callable[[], None]) -> Iterator[Cluster]:
-    """`meanwhile` is called for as long as the scheduler has no worker."""
+def connected(address: str, for_workers: Callable[[], None], for_an_answer: Callable[[], None]) -> Iterator[Cluster]:
+    """The two are called for as long as the scheduler has no worker, or gives no answer."""
     try:
         from distributed import Client
     except ImportError as error:
@@ -141,6 +157,6 @@ def connected(address: str, meanwhile: Callable[[], None]) -> Iterator[Cluster]:
             f"No Dask scheduler answers at {shown}.", "Give the address that `dask scheduler` prints (tcp://HOST:8786)."
         ) from error
     with _without_client_log(), client:
-        cluster = Cluster(client)
-        cluster.await_worker(shown, meanwhile)
+        cluster = Cluster(client, for_an_answer)
+        cluster.await_worker(shown, for_workers)
         yield cluster

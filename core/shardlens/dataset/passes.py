@@ -129,7 +129,7 @@ def pool(workers: int | None = None, scheduler: str | None = None, waiting: Wait
         raise ShardlensError(phrase("{@workers}") + f" is {workers}.", f"Give a number from 1 to {_MOST_WORKERS:,}.")
     waiting = waiting or Waiting()
     if scheduler:
-        with connected(scheduler, waiting.for_workers) as cluster:
+        with connected(scheduler, waiting.for_workers, waiting.for_a_part) as cluster:
             yield Pool(cluster.submit, cluster=cluster, waiting=waiting)
     else:
         with ThreadPoolExecutor(workers or usable_cores()) as threads:
