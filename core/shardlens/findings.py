@@ -13,12 +13,15 @@ _CODES: dict[Severity, str] = {
     "error": """file-missing lfs-pointer not-a-shard bin-truncated idx-truncated bin-trailing-bytes
         pair-mismatch labels-mismatch idx-inconsistent pointer-overflow doc-index-invalid dtype-mismatch
         byte-swapped misaligned zero-filled noise id-out-of-range ids-wrapped tokenizer-mismatch tokenizer-mixed
-        checksum-mismatch text-mode-transfer vocab-is-json vocab-has-scores vocab-wrong-kind vocab-missing-special""",
+        checksum-mismatch text-mode-transfer labels-all-masked mask-mismatch
+        vocab-is-json vocab-has-scores vocab-wrong-kind vocab-missing-special""",
     "warning": """index-unavailable double-bos double-eos no-end-marks filler-run duplicate-sequences
         empty-shard many-empty-sequences many-unknowns boundaries-differ end-mark-mismatch pad-mismatch
+        labels-shifted untrained-examples end-mark-untrained padding-trained
+        truncated-documents special-as-text mojibake escaped-text spaces-lost
         tokenizer-unavailable vocab-duplicate vocab-blank-line vocab-bom""",
     "note": """reader-incompatible no-index quick-check tokenizer-unknown tokenizer-extended label-shard
-        placeholder-ids base-model-marks""",
+        placeholder-ids base-model-marks prompt-trained""",
 }
 SEVERITIES: dict[str, Severity] = {code: level for level, codes in _CODES.items() for code in codes.split()}
 

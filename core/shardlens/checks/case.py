@@ -18,6 +18,7 @@ from shardlens.shards.ragged import Array
 from shardlens.shards.sample import WINDOW, Edges, Sample
 from shardlens.shards.shard import Shard
 from shardlens.storage.manifest import Manifest
+from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.identification.profiles import Profile
 from shardlens.tokenizers.identification.ranking import Ranking
 
@@ -85,6 +86,11 @@ class Case:
     @property
     def errors(self) -> list[Finding]:
         return [found for found in self.findings if found.severity == "error"]
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer | None:
+        """Of `profile`, if it loads. Only one that the user named is downloaded."""
+        return self.profile and self.profile.loaded(download=self.profile is self.settings.stated)
 
     @cached_property
     def claimed_spans(self) -> list[Span]:

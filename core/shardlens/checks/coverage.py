@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from shardlens import storage, wording
+from shardlens.checks import text
 from shardlens.checks.case import Case
 from shardlens.checks.checksums import HashesByFile
 from shardlens.storage import manifest
@@ -79,4 +80,5 @@ def not_checked(case: Case, by_file: HashesByFile, unloaded: str | None) -> Iter
         yield "the boundaries of sequences: there is no index"
     elif not (case.frame or case.errors or case.shard.is_stream or case.shard.layout.decoded):
         yield "whether the index was written for this data: no mark or padding shows where its sequences end"
+    yield from text.not_checked(case)
     yield from _other_values(case)

@@ -22,6 +22,7 @@ from shardlens.checks import (
     runs,
     scan,
     sizes,
+    text,
 )
 from shardlens.checks.case import Case, Conclusion, Settings
 from shardlens.dataset.passes import Pass, Pool, Progress, Span, no_progress
@@ -134,6 +135,7 @@ _DIAGNOSES: tuple[Callable[[Case], Iterator[Conclusion]], ...] = (
     marks.diagnose_doubled_marks,
     marks.diagnose_missing_marks,  # unless the tokenizer changes
     marks.diagnose_unknowns,  # skips the claimed tokens
+    *text.DIAGNOSES,  # skip the claimed tokens, and may explain missing marks
     duplicates.diagnose_duplicates,  # skips the claimed tokens
     records.diagnose_readers,  # only if there is no error
     _diagnose_limits,

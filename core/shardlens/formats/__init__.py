@@ -4,7 +4,7 @@ from importlib import import_module
 
 from shardlens import storage, wording
 from shardlens.errors import ShardlensError
-from shardlens.formats import audit, pairs, side_arrays
+from shardlens.formats import audit, folder_writers, pairs, side_arrays
 from shardlens.formats.format import LONGEST_MAGIC, File, Format
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.storage import Source
@@ -25,7 +25,7 @@ _MODULES = (  # in the order in which they may claim a file
     "flat",
 )
 FORMATS: tuple[Format, ...] = tuple(import_module(f"{__name__}.{name}").FORMAT for name in _MODULES)
-WRITERS = {writer.name: writer for format in FORMATS for writer in format.writers}
+WRITERS = {writer.name: writer for format in FORMATS for writer in format.writers} | folder_writers.WRITERS
 EXTENSIONS = tuple(dict.fromkeys(extension for format in FORMATS for extension in format.extensions))
 SIDECARS = {format.extensions[0] + suffix: suffix for format in FORMATS for suffix in format.sidecars}
 

@@ -31,10 +31,11 @@ class Inputs:
     spec: TokenizerSpec
     dtype: str | None  # to read the ids as
     force: bool = False  # use them although they are broken
+    column: str | None = None  # of ids, in a table that has several
 
     @cached_property
     def dataset(self) -> Dataset:
-        return Dataset(self.paths, self.spec, parse_dtype(self.dtype) if self.dtype else None)
+        return Dataset(self.paths, self.spec, parse_dtype(self.dtype) if self.dtype else None, self.column)
 
     def require_healthy(self, members: Sequence[Member], pool: Pool, quick: bool) -> None:
         """A remote shard gets the quick check, since a full one would download it twice."""
@@ -78,7 +79,13 @@ class Inputs:
         return [(plan.local_path(output), member.shard.stem, [member]) for member in members]
 
     def settings(self, members: Sequence[Member]) -> dict[str, Any]:
-        return {"separators": [member.conventions.separator for member in members], "read_as": self.dtype}
+        separators = [member.conventions.separator for member in members]
+        return {"separators": separators, "read_as": self.dtype, **self.chosen_column}
+
+    @property
+    def chosen_column(self) -> dict[str, str]:
+        """For an output's settings."""
+        return {"column": self.column} if self.column else {}
 
     @property
     def notes(self) -> list[str]:

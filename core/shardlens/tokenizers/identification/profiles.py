@@ -66,10 +66,10 @@ class Profile:
         bigrams = fingerprint.load(self.label)
         return {bigrams.first_kind[token], bigrams.last_kind[token]} <= {fingerprint.SPACE, fingerprint.NEWLINE}
 
-    def loaded(self) -> Tokenizer | None:
-        """The tokenizer itself, if it is on this machine."""
+    def loaded(self, download: bool = False) -> Tokenizer | None:
+        """The tokenizer itself, if it is on this machine or may be fetched."""
         try:
-            return self.tokenizer or tokenizers.load(self.name, download=False)
+            return self.tokenizer or tokenizers.load(self.name, download, latest=False)
         except ShardlensError:
             return None
 
