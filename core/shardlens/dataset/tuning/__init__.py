@@ -1,0 +1,1 @@
+"""Fine-tuning data: which tokens are trained, and where examples, padding and the turns of a conversation lie."""

@@ -1,0 +1,196 @@
+"""What a few rows of a shard show: what its labels are for, its chat template, and which marks close its answers."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from shardlens.dataset.conventions import Conventions
+from shardlens.dataset.tuning import chat as chats
+from shardlens.dataset.tuning.chat import Chat, Turn
+from shardlens.dataset.tuning.examples import AFTER_MARK, Examples
+from shardlens.dataset.tuning.scheme import Rows, Scheme, lists_in
+from shardlens.dataset.tuning.templates import ASSISTANT
+from shardlens.shards.batch import Batch
+from shardlens.shards.columns import LABELS, LOSS_MASK
+from shardlens.shards.ragged import Array, Ragged, commonest
+from shardlens.shards.shard import Shard
+from shardlens.tokenizers import Tokenizer
+from shardlens.tokenizers.identification.profiles import Profile
+
+_PLACES, _TOKENS = 4, 1 << 14  # of a sample: some hundred examples of the usual length
+_FEWEST_ROWS = 4  # at each place, however long they are
+_MAJORITY, _NEARLY_ALL = 0.5, 0.9
+_USUAL_ENDING = 0.2  # of the answers; another special token ends the odd tool call
+_CLASSES = 8  # labels that are so many times smaller than the ids are no tokens
+_MASKED_FOR_BERT = 0.02  # of the labels; masking takes 15% as a rule
+_ENCODER_FAMILIES = ("t5", "xlmr", "opt", "bert-uncased", "bert-cased", "bert-multilingual")  # BART has OPT's
+
+
+@dataclass(frozen=True)
+class Conversation:
+    start: int  # in the shard
+    trained: Array
+    turns: list[Turn]
+
+    @property
+    def answers(self) -> list[Turn]:
+        return [turn for turn in self.turns if turn.role == ASSISTANT]
+
+
+@dataclass(frozen=True)
+class Tuning:
+    scheme: Scheme = field(default_factory=Scheme)
+    chat: Chat | None = None
+    batches: tuple[tuple[int, Batch], ...] = ()  # a sample, each with its position
+
+    @cached_property
+    def sample(self) -> list[Examples]:
+        return [Examples(batch, self.scheme) for _, batch in self.batches]
+
+    @cached_property
+    def conversations(self) -> list[Conversation]:
+        """Of the sample."""
+        return [
+            Conversation(base + start, examples.trained[start:stop], turns)
+            for (base, batch), examples in zip(self.batches, self.sample, strict=True)
+            for start, stop in np.transpose(examples.spans).tolist()
+            if self.chat and (turns := self.chat.turns(batch.ids[start:stop]))
+        ]
+
+    def with_scheme(self, **changes: Any) -> "Tuning":
+        return replace(self, scheme=replace(self.scheme, **changes))
+
+
+def _sampled_rows(shard: Shard) -> list[Rows]:
+    """From a few places, or from the start alone where each costs much."""
+    tokens = shard.readable_tokens
+    size = max(_TOKENS, _FEWEST_ROWS * min(shard.longest, _PLACES * _TOKENS))
+    if shard.data.seeks or tokens <= _PLACES * size:
+        spans = [
+            (0, max(_PLACES * size, shard.boundaries.offset(min(1, shard.readable_sequences)) * bool(shard.index)))
+        ]
+    else:
+        spans = [(int(start), int(start) + size) for start in np.linspace(0, tokens - size, _PLACES)]
+    return [rows for span in spans if (rows := Rows.ending_in(shard, *span)).size]
+
+
+def _is_mark(token: int, profile: Profile | None) -> bool:
+    return profile is not None and token >= 0 and not profile.is_text(token) and token != profile.roles.unk
+
+
+def _other_task(rows: Ragged, labels: Ragged, profile: Profile | None, has_encoder: bool | None) -> str:
+    ids, values = rows.values, labels.values
+    if not np.any(values >= 0):
+        return ""
+    if np.array_equal(rows.offsets, labels.offsets):
+        told = np.flatnonzero((values[1:-1] >= 0) & (ids[1:-1] != ids[:-2])) + 1  # runs may be padding
+        unlike = told[values[told] != ids[told]]
+        (token, share), are_varied = commonest(ids[unlike]), commonest(values[unlike])[1] < _MAJORITY
+        is_mask = share > _MAJORITY and are_varied and (profile is None or _is_mark(token, profile))
+        if is_mask and len(unlike) > _MASKED_FOR_BERT * len(told) and has_encoder is not False:
+            return "those of a masked language model"
+        if len(unlike) <= _MAJORITY * len(told) or np.mean(values[told] == ids[told + 1]) > _MAJORITY:
+            return ""
+    elif commonest(labels.lengths - rows.lengths)[1] > _MAJORITY and np.ptp(rows.lengths):
+        return ""
+    if values.dtype.kind == "f" or int(values.max()) * _CLASSES < int(ids.max()):
+        return "classes or scores"
+    if has_encoder is None:
+        has_encoder = profile is None or profile.family in (None, *_ENCODER_FAMILIES)
+    have_no_prompt = np.mean(values.take(labels.offsets[:-1], mode="clip") >= 0) > _NEARLY_ALL
+    return "the targets of an encoder-decoder model" if has_encoder and have_no_prompt else ""
+
+
+def _with_task(scheme: Scheme, batch: Batch, profile: Profile | None, has_encoder: bool | None) -> Scheme:
+    apart = next((name for name in scheme.uneven if name.endswith(LABELS)), None)
+    if scheme.labels in batch.columns:
+        labels = Ragged(batch.columns[str(scheme.labels)], batch.offsets)
+    elif apart and batch.fields is not None:
+        labels = lists_in(batch.fields, apart)
+    else:
+        return scheme
+    if task := _other_task(batch.rows, labels, profile, has_encoder):
+        uneven = tuple(name for name in scheme.uneven if name != apart)
+        return replace(scheme, labels=scheme.labels or apart, other_task=task, uneven=uneven)
+    return scheme
+
+
+def _last_trained(sample: list[Examples], reach: Array) -> Array:
+    """For each run of trained tokens that no length has cut, the ids so far from its end; -1 past its example."""
+    found = []
+    for examples in sample:
+        (starts, stops), (_, high, owners) = examples.spans, examples.pieces
+        places, lengths = high[:, None] + reach, stops - starts
+        ids = np.where(places < stops[owners, None], examples.batch.ids.take(places, mode="clip").astype(np.int64), -1)
+        found.append(ids[(high < stops[owners]) | (lengths[owners] < lengths.max(initial=0))])
+    return np.concatenate(found)
+
+
+def _end_marks(tuning: Tuning, conventions: Conventions, profile: Profile | None) -> tuple[int, ...]:
+    """With those that only the answers show, since a template may have its own."""
+    known, answers = tuning.scheme.end_marks, [turn for it in tuning.conversations for turn in it.answers]
+    closers = Counter(token for turn in answers for token in turn.closers)
+    if usual := [token for token, count in closers.items() if count >= _USUAL_ENDING * len(answers)]:
+        if profile is None:  # what ends the rows may be the newline after the mark
+            return tuple(usual)
+        return (*known, *(token for token in usual if _is_mark(token, profile)))
+    if not tuning.scheme.has_loss:
+        return known
+    if profile is None:
+        token, share = commonest(_last_trained(tuning.sample, np.array([-1])).ravel())
+        return (*known, token) if share > _NEARLY_ALL else known
+    ids = _last_trained(tuning.sample, np.arange(-AFTER_MARK, 1))
+    openers = {token for examples in tuning.sample for token in examples.batch.ids[examples.spans[0]].tolist()}
+    tokens, counts = np.unique(ids, return_counts=True)
+    usual = [token for token in tokens[counts >= _USUAL_ENDING * len(ids)].tolist() if _is_mark(token, profile)]
+    return (*known, *(token for token in usual if token not in (*openers, conventions.pad, conventions.sentinel)))
+
+
+def _is_one_ahead(sample: list[Examples]) -> bool:
+    """Whether a mask stops one token before the end mark, having begun on the prompt's last token or the first."""
+    firsts, short, pieces = list[Array](), 0, 0
+    for examples in sample:
+        ids, (low, _, owners) = examples.batch.ids, examples.pieces
+        is_first = (low == examples.spans[0][owners]) | examples.follow_a_mark(low, low - 1)
+        firsts.append(np.where(is_first, -1, ids[low].astype(np.int64)))
+        short, pieces = short + len(examples.masked_marks[0]), pieces + int(np.sum(~examples.train_nothing))
+    return short > _MAJORITY * pieces and commonest(np.concatenate(firsts))[1] > _NEARLY_ALL
+
+
+def _open_alike(examples: Examples) -> bool:
+    ids, starts = examples.batch.ids.astype(np.int64), examples.spans[0]
+    return commonest(ids[starts] << 32 | ids.take(starts + 1, mode="clip"))[1] > _MAJORITY
+
+
+def observe(
+    shard: Shard,
+    conventions: Conventions,
+    profile: Profile | None,
+    tokenizer: Tokenizer | None,
+    has_encoder: bool | None = None,
+) -> Tuning:
+    """`has_encoder` is what a model's configuration says."""
+    if conventions.are_labels or shard.modes:
+        return Tuning()
+    marks = (conventions.eos, *(profile.end_marks if profile else ()))
+    scheme = replace(
+        Scheme.named_in(shard),
+        sentinel=conventions.sentinel if shard.index else None,
+        padding=conventions.padding,
+        usual_pads=conventions.usual_pads if shard.row_length else (),
+        end_marks=tuple(mark for mark in marks if mark is not None),
+    )
+    if not (sampled := _sampled_rows(shard)):
+        return Tuning(scheme)
+    batches = tuple((rows.start, rows.read(scheme)) for rows in sampled)
+    tuning = Tuning(_with_task(scheme, batches[0][1], profile, has_encoder), None, batches)
+    texts = [it.batch.ids[start:stop] for it in tuning.sample for start, stop in np.transpose(it.spans).tolist()]
+    tuning = replace(tuning, chat=chats.find(texts, profile, tokenizer))
+    tuning = tuning.with_scheme(end_marks=tuple(dict.fromkeys(_end_marks(tuning, conventions, profile))))
+    if shard.table and not scheme.labels and any(name.endswith(LOSS_MASK) for name in scheme.masks):
+        tuning = tuning.with_scheme(is_shifted=scheme.is_shifted or _is_one_ahead(tuning.sample))
+    run_on = conventions.packed and not scheme.lengths and not _open_alike(tuning.sample[0])
+    return tuning.with_scheme(rows_run_on=run_on or sampled[0].first is None)

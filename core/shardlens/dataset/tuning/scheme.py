@@ -1,0 +1,146 @@
+"""Where a shard records what is trained and where its examples lie, and how to read just that."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from shardlens.dataset.padding import Padding
+from shardlens.shards.batch import Batch
+from shardlens.shards.columns import ATTENTION_MASK, LABELS, LOSS_MASK
+from shardlens.shards.ragged import Array, Ragged, offsets_of
+from shardlens.shards.roles import prefix_of
+from shardlens.shards.shard import Shard
+
+SHIFTED_LABELS = "shift_labels"  # transformers does not shift these again
+_MASKS = (LOSS_MASK, "loss_masks", "label_mask", "completion_mask", "assistant_masks", "assistant_mask")
+_LONGEST_ROW = 1 << 22  # tokens; a longer one is no model's context, and is read in pieces
+_PIECE = 1 << 12
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """Columns and fields go by the names that they are stored under."""
+
+    labels: str | None = None
+    masks: tuple[str, ...] = ()  # a token is trained where all are set; labels outweigh them
+    sentinel: int | None = None  # what follows it is trained
+    is_shifted: bool = False  # by design, each entry speaks of the next token
+    attention: str | None = None
+    positions: str | None = None
+    lengths: str | None = None  # a field: of the examples in a packed row
+    starts: str | None = None  # a field: where those start
+    uneven: tuple[str, ...] = ()  # fields that should go token for token with the ids, and don't
+    other_task: str = ""  # what the labels are, if they are not for predicting the next token
+    padding: Padding | None = None
+    usual_pads: tuple[int, ...] = ()
+    end_marks: tuple[int, ...] = ()
+    rows_run_on: bool = False  # so that a row is no example
+
+    @staticmethod
+    def named_in(shard: Shard) -> "Scheme":
+        """As far as the names tell."""
+        prefix = prefix_of(shard.columns[0].name)
+        fields = [name for name in shard.table.lists if name in shard.table.fields] if shard.table else []
+
+        def column(*roles: str) -> list[str]:
+            return [prefix + role for role in roles if shard.column(prefix + role)]
+
+        def field(*roles: str) -> list[str]:
+            return [prefix + role for role in roles if prefix + role in fields]
+
+        labels = next(iter(column(LABELS, SHIFTED_LABELS)), None)
+        starts = next(iter(field("seq_start_id")), None)
+        return Scheme(
+            labels=labels,
+            masks=tuple(column(*_MASKS)),
+            is_shifted=labels.endswith(SHIFTED_LABELS) if labels else starts is not None,
+            attention=next(iter(column(ATTENTION_MASK)), None),
+            positions=next(iter(column("position_ids")), None),
+            lengths=next(iter(field("seq_lengths")), None),
+            starts=starts,
+            uneven=tuple(field(LABELS, *_MASKS, ATTENTION_MASK, "position_ids")),
+        )
+
+    @property
+    def loss_columns(self) -> tuple[str, ...]:
+        return () if self.other_task else (self.labels,) if self.labels else self.masks
+
+    @property
+    def has_loss(self) -> bool:
+        """Whether something says which tokens are trained."""
+        return bool(self.loss_columns) or self.sentinel is not None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*self.loss_columns, *filter(None, (self.attention, self.positions)))
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return (*filter(None, (self.lengths, self.starts)), *self.uneven)
+
+    def __bool__(self) -> bool:
+        return self.has_loss or bool(self.columns or self.fields)
+
+
+def lists_in(table: Any, name: str) -> Ragged:
+    """A field of lists. A null is an empty list."""
+    lists = table.column(name).combine_chunks()
+    values = lists.flatten().fill_null(-1).to_numpy(zero_copy_only=False)
+    return Ragged(values, offsets_of(lists.value_lengths().fill_null(0).to_numpy()))
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some rows of a shard in succession. Where it has no usable ones, even pieces stand in."""
+
+    shard: Shard
+    offsets: Array
+    first: int | None  # the number of the first; None for pieces
+
+    @staticmethod
+    def ending_in(shard: Shard, start: int, stop: int) -> "Rows":
+        stop = min(stop, shard.readable_tokens)
+        if shard.index is None or shard.longest > _LONGEST_ROW:
+            return Rows(shard, np.append(np.arange(start, stop, _PIECE), max(start, stop)), None)
+        first, last = shard.index.ended_by(start) if start else 0, shard.index.ended_by(stop)
+        return Rows(shard, shard.index.offsets(first, max(first, last)), first)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def start(self) -> int:
+        return int(self.offsets[0])
+
+    @property
+    def size(self) -> int:
+        return int(self.offsets[-1]) - self.start
+
+    def parts(self, tokens: int) -> Iterator["Rows"]:
+        cuts = self.offsets.searchsorted(range(self.start + tokens, self.start + self.size, tokens)).tolist()
+        for low, high in pairwise(dict.fromkeys([0, *cuts, len(self)])):
+            yield Rows(self.shard, self.offsets[low : high + 1], None if self.first is None else self.first + low)
+
+    def differ_in(self, name: str) -> Array:
+        """Which have another length in a column that has an index of its own."""
+        column = self.shard.column(name)
+        if column is None or column.index is None or self.first is None:
+            return np.zeros(len(self), bool)
+        if self.first + len(self) > column.index.count:
+            return np.ones(len(self), bool)
+        return np.asarray(np.diff(column.index.offsets(self.first, self.first + len(self))) != np.diff(self.offsets))
+
+    def read(self, scheme: Scheme, ids: Array | None = None) -> Batch:
+        """With what the scheme names, as far as that is all there. `ids` saves reading those again."""
+        shard, span = self.shard, (self.start, self.start + self.size)
+        batch = Batch.of(Ragged(shard.ids(*span) if ids is None else ids, self.offsets - self.start))
+        read = {name: column.read(*span) for name in scheme.columns if (column := shard.column(name))}
+        batch = replace(batch, columns={name: values for name, values in read.items() if len(values) == self.size})
+        if shard.table and scheme.fields and self.first is not None:
+            return replace(
+                batch, fields=shard.table.with_fields(scheme.fields).read(self.first, self.first + len(self))
+            )
+        return batch
