@@ -47,6 +47,11 @@ SourceDtype = Annotated[Dtype, Option("Read the source's ids as this type.")]
 VocabSize = Annotated[
     int | None, Option("Ids from this one up are faults.", label="Vocabulary size", claim="vocab_size")
 ]
+Column = Annotated[
+    str | None,
+    Option("The column of ids, in a table that has several.", metavar="NAME", claim="column"),
+    Option(label="Column of ids", placeholder="The usual one", advanced=True),
+]
 Encoding = Annotated[str, Option("Of the text.", metavar="NAME", advanced=True)]
 Force = Annotated[
     bool,

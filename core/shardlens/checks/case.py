@@ -12,6 +12,7 @@ from shardlens.checks.frames import Frame
 from shardlens.checks.scan import Facts
 from shardlens.dataset.conventions import Conventions
 from shardlens.dataset.passes import Span
+from shardlens.dataset.tuning.observation import Tuning
 from shardlens.findings import Finding
 from shardlens.phrases import Action
 from shardlens.shards.ragged import Array
@@ -21,6 +22,7 @@ from shardlens.storage.manifest import Manifest
 from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.identification.profiles import Profile
 from shardlens.tokenizers.identification.ranking import Ranking
+from shardlens.tokenizers.models import Model
 
 _MOST_RANGES, _MOST_COSTLY_RANGES = 1000, 20  # of a finding; each takes reads of the index, which may be remote
 
@@ -34,6 +36,8 @@ class Settings:
     roles: tuple[tuple[str, str], ...] = ()  # overrides, for whichever tokenizer is identified
     trust_index: bool = False  # the user vouches that the data lies where the index says
     allows_half: bool = False  # ids whose index can't be fetched are looked at alone; nothing may be written from them
+    model: Model | None = None
+    column: str | None = None  # of ids, where the user chose it or the table has several
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,7 @@ class Case:
     ranking: Ranking | None = None  # of all the candidates
     conventions: Conventions = field(default_factory=Conventions)
     frame: Frame = field(default_factory=Frame)
+    tuning: Tuning = field(default_factory=Tuning)
     facts: Facts = field(default_factory=Facts)
     findings: tuple[Finding, ...] = ()
     claims: Mapping[str, tuple[Span, ...]] = field(default_factory=dict)  # the tokens that each code explains
@@ -90,7 +95,7 @@ class Case:
     @cached_property
     def tokenizer(self) -> Tokenizer | None:
         """Of `profile`, if it loads. Only one that the user named is downloaded."""
-        return self.profile and self.profile.loaded(download=self.profile is self.settings.stated)
+        return self.profile.loaded(download=self.profile is self.settings.stated) if self.profile else None
 
     @cached_property
     def claimed_spans(self) -> list[Span]:
@@ -122,6 +127,7 @@ class Case:
         profile, size = self.settings.stated or self.profile, self.settings.vocab_size
         is_needed = profile is not None and (profile.family is None or profile is self.settings.stated)
         named = {"tokenizer": profile.name if profile and is_needed else None, "vocab_size": size and str(size)}
+        named["column"] = self.settings.column
         return {name: value for name, value in {**named, **dict(self.settings.roles)}.items() if value}
 
     def repair(self, **options: str | bool) -> Action:

@@ -1,11 +1,12 @@
 """What a check of one shard could not look at, and why. `ok` says nothing of these."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from shardlens import storage, wording
-from shardlens.checks import text
+from shardlens.checks import columns, model_marks, text
 from shardlens.checks.case import Case
 from shardlens.checks.checksums import HashesByFile
+from shardlens.shards import roles
 from shardlens.storage import manifest
 
 # Without the shard's own name, so that a report of many shards can say each once.
@@ -48,10 +49,25 @@ def _other_values(case: Case) -> Iterator[str]:
         yield f"the stated dtype: this layout records its own, {shard.dtype.name}"
     if shard.modes:
         yield "the sequences that are not text, such as images: they hold no ids"
-    if columns := [column.name for column in shard.columns[1:]]:
-        yield f"the values of {', '.join(columns)}: only their lengths were compared with the ids'"
-    if shard.table and (lists := [name for name in shard.table.lists if name in shard.table.fields]):
-        yield f"the ids in {', '.join(lists)}: only the column {shard.columns[0].name} was read"
+    scheme = case.tuning.scheme
+    read, others = {shard.columns[0].name, *scheme.columns, *scheme.fields, scheme.labels}, columns.others(shard)
+    theirs = (*others, *filter(None, map(roles.prefix_of, others)))  # these are spoken of with their own ids
+    lists = [*(column.name for column in shard.columns), *(shard.table.lists if shard.table else ())]
+    if unknown := [name for name in dict.fromkeys(lists) if name not in read and not name.startswith(theirs)]:
+        yield f"the values of {', '.join(unknown)}: they have no known part in the loss"
+
+
+def other_columns(cases: Sequence[Case]) -> Iterator[str]:
+    if len(cases) == 1 and (others := columns.others(shard := cases[0].declared)):
+        yield f"the ids in {', '.join(others)}: only the column {shard.columns[0].name} was read"
+
+
+def _labels(case: Case) -> Iterator[str]:
+    scheme = case.tuning.scheme
+    if scheme.other_task:
+        yield f"the values of {scheme.labels}: they seem to be {scheme.other_task}"
+    elif scheme.has_loss and not scheme.end_marks:
+        yield "whether the end mark is trained: no tokenizer says which id that is"
 
 
 def withheld(unanswered: Mapping[str, str]) -> list[str]:
@@ -81,4 +97,6 @@ def not_checked(case: Case, by_file: HashesByFile, unloaded: str | None) -> Iter
     elif not (case.frame or case.errors or case.shard.is_stream or case.shard.layout.decoded):
         yield "whether the index was written for this data: no mark or padding shows where its sequences end"
     yield from text.not_checked(case)
+    yield from model_marks.not_checked(case)
+    yield from _labels(case)
     yield from _other_values(case)

@@ -9,11 +9,13 @@ import numpy as np
 from shardlens import wording
 from shardlens.checks import (
     advice,
+    columns,
     damaged_ranges,
     doubts,
     duplicates,
     id_range,
     marks,
+    model_marks,
     noise,
     placement,
     probe,
@@ -25,7 +27,12 @@ from shardlens.checks import (
     text,
 )
 from shardlens.checks.case import Case, Conclusion, Settings
+from shardlens.checks.labels import mismatches, training
+from shardlens.checks.labels import scan as label_scan
 from shardlens.dataset.passes import Pass, Pool, Progress, Span, no_progress
+from shardlens.dataset.tuning import observation
+from shardlens.dataset.tuning.masks import Seams
+from shardlens.dataset.tuning.scheme import Scheme
 from shardlens.errors import Undecodable
 from shardlens.findings import finding
 from shardlens.phrases import phrase
@@ -54,7 +61,7 @@ def _ceiling(case: Case) -> int:
 
 
 def _rules(case: Case) -> scan.Rules:
-    shard, found, ids = case.shard, case.conventions, case.sample.ids
+    shard, found, ids, tuning = case.shard, case.conventions, case.sample.ids, case.tuning
     anchor = found.separator
     if anchor is None and len(ids):  # any id of middling frequency cuts repeats alike
         values, counts = np.unique(ids, return_counts=True)
@@ -76,6 +83,7 @@ def _rules(case: Case) -> scan.Rules:
         anchor=anchor,
         hash_one_in=0 if case.settings.quick or found.are_labels else max(1, units // _HASHED_UNITS),
         checksum=bool(case.manifest) and not case.settings.quick and shard.byte_at(case.extent) == shard.data.size,
+        labels=label_scan.Rules(tuning.scheme, Seams.of(tuning.sample)) if tuning.scheme else None,
     )
 
 
@@ -111,6 +119,16 @@ def _diagnose_limits(case: Case) -> Iterator[Conclusion]:
         )
 
 
+def _with_tuning(case: Case) -> Case:
+    model, is_tuned = case.settings.model, Scheme.named_in(case.shard) or case.conventions.sentinel is not None
+    if not (case.extent and (is_tuned or model)):
+        return case
+    has_encoder = model.has_encoder if model else None
+    return replace(
+        case, tuning=observation.observe(case.shard, case.conventions, case.profile, case.tokenizer, has_encoder)
+    )
+
+
 def _scanned(case: Case, pool: Pool, progress: Progress) -> Case:
     work, width = partial(scan.scan, case.shard, _rules(case)), case.shard.width
     scanning = Pass(work, scan.Facts.absorb, scan.Facts())
@@ -130,12 +148,22 @@ _DIAGNOSES: tuple[Callable[[Case], Iterator[Conclusion]], ...] = (
     id_range.diagnose_id_range,  # skips the claimed tokens and the added ids
     id_range.diagnose_placeholders,
     records.diagnose_companions,
+    mismatches.diagnose_lengths,
+    mismatches.diagnose_values,  # skips the claimed tokens
+    mismatches.diagnose_masks,
     records.diagnose_checksums,  # skips what any error above explains
     sizes.diagnose_emptiness,  # calls a shard empty only if there is no other finding
     marks.diagnose_doubled_marks,
     marks.diagnose_missing_marks,  # unless the tokenizer changes
     marks.diagnose_unknowns,  # skips the claimed tokens
     *text.DIAGNOSES,  # skip the claimed tokens, and may explain missing marks
+    mismatches.diagnose_shift,  # this and the next four need labels that line up
+    training.diagnose_untrained,
+    training.diagnose_end_marks,  # may explain missing marks, unless they are spelled out
+    training.diagnose_padding,
+    training.diagnose_prompts,
+    mismatches.diagnose_hidden_lookalikes,  # unless they are the untrained end marks
+    model_marks.diagnose_model_marks,
     duplicates.diagnose_duplicates,  # skips the claimed tokens
     records.diagnose_readers,  # only if there is no error
     _diagnose_limits,
@@ -151,7 +179,7 @@ def _fold(case: Case, conclusion: Conclusion) -> Case:
 
 
 def _diagnosed(opened: Case, pool: Pool, progress: Progress) -> Case:
-    case = _scanned(probe.probe(opened), pool, progress)
+    case = _scanned(_with_tuning(probe.probe(opened)), pool, progress)
     for diagnose in _DIAGNOSES:
         case = reduce(_fold, diagnose(case), case)
     return case
@@ -170,4 +198,5 @@ def examine(
         return replace(opened, stated=settings.stated).with_finding(found)
     for file in shard.files:  # a pair that is replaced between the opening of its halves would look broken
         file.require_unchanged()
+    case = columns.without_natural(case)
     return advice.revised(replace(case, unplaced=tuple(placement.unplaced(case))))

@@ -114,6 +114,8 @@ def _extends_vocabulary(case: Case, size: int, clusters: list[Cluster]) -> bool:
 def _describe_vocabulary(case: Case, limit: int, largest: int) -> tuple[str, dict[str, Any]]:
     profile = case.profile
     if case.settings.vocab_size or profile is None:
+        if (model := case.settings.model) and model.vocab_size == limit:
+            return f"the vocabulary of {model.name} ({limit:,} ids)", {"vocab_size": limit}
         return f"a vocabulary of {limit:,}" if limit < LARGEST_VOCABULARY else "any vocabulary", {"vocab_size": limit}
     if profile.family is None:
         return f"the {limit:,} ids of {profile.name}", {"vocab_size": limit}
@@ -156,6 +158,10 @@ def _advice(case: Case, clusters: list[Cluster]) -> tuple[str, Action]:
     """A vocabulary that was stated too small comes before a repair, which would drop sound sequences."""
     limit, profile, largest = stated_limit(case), case.profile, max(cluster.largest for cluster in clusters)
     if limit and min(cluster.smallest for cluster in clusters) >= 0:
+        is_the_models = case.settings.model is not None and case.settings.model.vocab_size == limit
+        if is_the_models and ((profile and largest < profile.size) or _extends_vocabulary(case, limit, clusters)):
+            advice = "They look like tokens that were added to the tokenizer. Resize the model's embeddings; then:"
+            return advice, case.check_again(vocab_size=str(max(largest + 1, profile.size if profile else 0)))
         if profile and largest < profile.size:
             advice = f"They are ordinary ids of {profile.label}, so the size that was stated is too small:"
             return advice, case.check_again(vocab_size=str(profile.size))

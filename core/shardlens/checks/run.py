@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from shardlens import formats, storage, wording
-from shardlens.checks import advice, checksums, collection, coverage
+from shardlens.checks import advice, checksums, collection, columns, coverage
 from shardlens.checks.case import Case, Settings
 from shardlens.checks.examination import examine
 from shardlens.checks.publications import Publications
 from shardlens.checks.report import CheckReport, ShardReport
 from shardlens.dataset import discovery
 from shardlens.dataset.dataset import Dataset
-from shardlens.dataset.passes import Pool, Progress, usable_cores
+from shardlens.dataset.passes import Pool, Progress, stage, usable_cores
 from shardlens.dataset.skipping import Skipped
 from shardlens.errors import ShardlensError, Unfetched
 from shardlens.findings import Finding, by_severity, verdict
@@ -120,8 +120,16 @@ def _publications(dataset: Dataset, stated: HashList | None) -> Publications:
     return published
 
 
+def _by_column(shard: Shard, path: str, settings: Settings) -> list[tuple[Shard, Settings]]:
+    """Every column of ids, unless the user chose one."""
+    if settings.column or not (others := columns.others(shard)):
+        return [(shard, settings)]
+    every = [shard, *(formats.open_cached(path, None, name) for name in others)]
+    return [(one, replace(settings, column=one.columns[0].name)) for one in every]
+
+
 def _check_one(
-    shard: Shard, request: Request, published: Publications, examining: partial[Case], progress: Progress
+    path: str, shard: Shard, request: Request, published: Publications, examining: partial[Case], progress: Progress
 ) -> tuple[Case, ShardReport]:
     """The files are hashed during the scan, so that the disk is read once."""
     by_file, scanned = {file: published.hashes_of(file) for file in shard.files}, shard.data.size
@@ -130,20 +138,23 @@ def _check_one(
         def advance(done: int, total: int) -> None:
             progress(scanned * done // max(total, 1) + hashes.done, scanned + hashes.total)
 
-        case = examining(shard, progress=advance)
+        every = _by_column(shard, path, request.settings)
+        cases = [examining(*one, progress=stage(advance, number, len(every))) for number, one in enumerate(every)]
         for _ in hashes.ticks():
             advance(1, 1)
         if hashes.total:
             advance(1, 1)
         results = list(checksums.compared(by_file, hashes.digests()))
-    findings, unloaded = [found for found in case.findings if found.code not in request.ignore], None
+    case, unloaded = cases[0], None
+    findings = [found for found in columns.findings_of(cases) if found.code not in request.ignore]
     if unavailable := request.unavailable:
         findings = [unavailable, *(found for found in findings if found.code != unavailable.code)]
         unloaded = unavailable.evidence["tokenizer"]
+    omitted = (line for one in cases for line in coverage.not_checked(one, by_file, unloaded))
     return case, replace(
         _report(case.declared, case.identified, (*findings, *checksums.mismatches(results, shard, findings))),
         checksums=tuple(result for _, _, result in results),
-        not_checked=tuple(coverage.not_checked(case, by_file, unloaded)),
+        not_checked=tuple(dict.fromkeys([*omitted, *coverage.other_columns(cases)])),
     )
 
 
@@ -184,7 +195,7 @@ def _together(
 def check_all(dataset: Dataset, request: Request, pool: Pool, progress: Progress) -> CheckReport:
     fingerprint.load_all_soon()
     entries, published = dataset.entries, _publications(dataset, request.hash_list)
-    examining = partial(examine, settings=request.settings, candidates=installed_profiles(), pool=pool)
+    examining = partial(examine, candidates=installed_profiles(), pool=pool)
     checked, skipped, used = [], [], set[str]()
     for number, entry in enumerate(entries):
 
@@ -198,7 +209,7 @@ def check_all(dataset: Dataset, request: Request, pool: Pool, progress: Progress
                     continue
                 used |= _belonging(shard)
                 pool.require_visible(local_paths(shard))
-                case, report = _check_one(shard, request, published, examining, advance)
+                case, report = _check_one(entry.path, shard, request, published, examining, advance)
             tokens = 0 if entry.is_companion(shard) else shard.tokens or shard.stored_tokens
             checked.append(_Checked(entry, _without(report, unanswered), collection.Summary.of(case), tokens))
         except ShardlensError as error:

@@ -9,6 +9,7 @@ import xxhash
 
 from shardlens.checks import padded_holes
 from shardlens.checks.frames import CONFIRMED, CONTRADICTED, Frame
+from shardlens.checks.labels import scan as label_scan
 from shardlens.dataset.passes import Span
 from shardlens.shards import sample
 from shardlens.shards.ragged import Array, offsets_of, true_runs
@@ -40,6 +41,7 @@ class Rules:
     anchor: int | None = None  # cuts a stream into units that are compared for repeats
     hash_one_in: int = 0  # 0 for none
     checksum: bool = False
+    labels: label_scan.Rules | None = None
 
 
 class Cluster(NamedTuple):
@@ -82,6 +84,7 @@ class Facts:
     spread_hashes: list[Array] = field(default_factory=list)  # of documents chosen by position, short ones too
     spread_documents: int = 0  # that those were chosen from
     checksums: list[str] = field(default_factory=list)
+    labels: label_scan.Facts = field(default_factory=label_scan.Facts)
 
     def absorb(self, other: "Facts") -> "Facts":
         for name, more in vars(other).items():
@@ -301,6 +304,8 @@ def scan(shard: Shard, rules: Rules, span: Span) -> Facts:
     _note_runs(facts, shard, ids, np.concatenate(heads), span, has_zeros, rules)
     if shard.index:
         _note_sequences(facts, shard, ids, start, stop, rules)
+    if rules.labels:
+        facts.labels = label_scan.scan(shard, rules.labels, span, ids)
     seen = {token: np.concatenate(found) for token, found in places.items()}
     for kind, token in (("eos", rules.eos), ("bos", rules.bos)):
         if rules.packed and token in seen and (kind == "eos" or token != rules.eos):

@@ -52,7 +52,7 @@ def _is_lacking(case: Case, role: str, token: int, found: Conventions) -> bool:
         is_inside = occurrences(ids, token) >= _FEWEST_MARKS and not _is_text(case, token)
         if role == "bos" and token in (found.eos, found.pad):
             is_inside = found.padding is not None and found.padding.left and found.pad == token
-        is_hidden = is_inside and _seen(case, role, found) in (None, token)
+        is_hidden = is_inside and seen_mark(case, role, found) in (None, token)
         return bool(len(has_it) and has_it.mean() < _SOME_SHARE and not is_hidden)
     ends = occurrences(ids, found.separator)
     if _is_text(case, token) and ends:  # it may divide documents all the same, but their real mark is another
@@ -69,7 +69,7 @@ def _unstated(profile: Profile) -> Profile:
     return profile_of(replace(profile.tokenizer.spec, roles=()) if profile.tokenizer else TokenizerSpec(profile.name))
 
 
-def _seen(case: Case, role: str, found: Conventions) -> int | None:
+def seen_mark(case: Case, role: str, found: Conventions) -> int | None:
     """The mark that the documents do have in that role."""
     token = found.bos if role == "bos" else found.eos
     if edges := _document_edges(case, found):
@@ -108,7 +108,7 @@ def with_base_model_noted(case: Case) -> Case:
     stated, found = case.stated, case.conventions
     if not stated or stated is not case.profile or found.eos == stated.roles.eos:
         return case
-    if not stated.is_base_models_end(found.eos) or _seen(case, "eos", found) is None:
+    if not stated.is_base_models_end(found.eos) or seen_mark(case, "eos", found) is None:
         return case
     message = f"The documents end with id {found.eos}. {catalogue.about_base_model(stated.label)}"
     return case.with_finding(finding("base-model-marks", message, "Give your trainer the base model's tokenizer."))
@@ -127,7 +127,7 @@ def tested(case: Case) -> Case:
         elif role == "pad" and found.pad not in (None, token):
             case = case.with_finding(_wrong_pad(case, token, found.pad))
         elif role != "pad" and _is_lacking(case, role, token, found):
-            case = case.with_finding(_mismatch(case, role, token, _seen(case, role, found)))
+            case = case.with_finding(_mismatch(case, role, token, seen_mark(case, role, found)))
         else:
             upheld.append((role, token))
     if len(upheld) == len(case.settings.roles):

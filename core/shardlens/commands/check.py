@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated
 
 from shardlens import arguments, tokenizers
@@ -17,6 +19,7 @@ from shardlens.errors import ShardlensError
 from shardlens.findings import SEVERITIES, finding
 from shardlens.options import Option
 from shardlens.storage import hash_lists
+from shardlens.tokenizers import models
 from shardlens.tokenizers.identification.profiles import profile_of
 from shardlens.transforms.plan import require_positive
 
@@ -40,6 +43,12 @@ def check(
         Option("Also verify the published hashes in this list.", metavar="FILE", kind="input"),
         Option(label="List of published hashes", placeholder="Such as SHA256SUMS", claim="checksums", advanced=True),
     ] = None,
+    model: Annotated[
+        arguments.PathLike | None,
+        Option("Take the vocabulary size and the marks from this config.json, model folder or Hub id.", metavar="M"),
+        Option(kind="input", label="Meant for model", placeholder="A folder or a Hub id", claim="model", advanced=True),
+    ] = None,
+    column: Annotated[arguments.Column, Option("Check only this column of ids.", placeholder="All of them")] = None,
     dtype: arguments.Dtype = None,
     bos: arguments.Bos = None,
     eos: arguments.Eos = None,
@@ -67,7 +76,14 @@ def check(
     except ShardlensError as error:
         message = error.message + " The ids were not checked against it."
         unavailable = finding("tokenizer-unavailable", message, error.fix, severity="warning", tokenizer=spec.name)
-    settings = Settings(stated, vocab_size, quick, dtype is not None, spec.roles, allows_half=True)
-    dataset = Dataset(as_list(paths), spec, as_dtype(dtype))
+    meant = models.load(as_name(model)) if model else None
+    if meant and not spec.name:
+        with suppress(ShardlensError):  # a configuration often comes without its tokenizer
+            stated = profile_of(replace(spec, name=meant.place))
+    vocab_size = vocab_size or (meant.vocab_size if meant else None)
+    settings = Settings(
+        stated, vocab_size, quick, dtype is not None, spec.roles, allows_half=True, model=meant, column=column
+    )
+    dataset = Dataset(as_list(paths), spec, as_dtype(dtype), column)
     with passes.pool(workers, scheduler) as pool, dataset.visit():
         return check_all(dataset, Request(settings, ignored, hash_list, unavailable), pool, progress)

@@ -19,3 +19,8 @@ def prefix_of(ids: str) -> str:
     """What the columns that go with these ids start with, as `chosen_labels` goes with `chosen_input_ids`."""
     match = _IDS.fullmatch(ids)
     return (match[1] or match[2]) if match else ""
+
+
+def is_prompt(ids: str) -> bool:
+    """Whether a column holds only what comes before an answer."""
+    return prefix_of(ids).endswith(("prompt_", "query_", "question_"))

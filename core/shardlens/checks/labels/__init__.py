@@ -1,0 +1,1 @@
+"""Labels, loss masks and attention masks: does training learn what it is meant to?"""
