@@ -21,19 +21,20 @@ from support.shards import patch, write_pair
 
 FUNCTIONS = {
     "open_dataset": "path tokenizer dtype column",
-    "check": "paths tokenizer quick vocab_size ignore checksums dtype bos eos pad engine workers scheduler progress",
-    "show": "path tokenizer seq offset max_tokens read_on dtype engine with_tokens",
-    "stats": "paths tokenizer top seq_len batch_size eos dtype workers progress",
-    "search": "paths query tokenizer limit dtype workers progress on_match",
-    "identify": "path candidates dtype samples",
+    "check": "paths tokenizer quick vocab_size ignore checksums model column dtype bos eos pad engine workers "
+    "scheduler progress",
+    "show": "path tokenizer seq offset max_tokens read_on column dtype engine with_tokens",
+    "stats": "paths tokenizer top seq_len batch_size eos column dtype workers progress",
+    "search": "paths query tokenizer limit column dtype workers progress on_match",
+    "identify": "path candidates column dtype samples",
     "identify_text": "text decoded_with candidates samples",
     "repair": (
-        "paths output tokenizer vocab_size drop_doubled drop_filler drop_duplicates drop_empty eos source_dtype "
-        "row_length trust_index force run"
+        "paths output tokenizer vocab_size drop_doubled drop_filler drop_duplicates drop_empty drop_untrained "
+        "train_end_mark mask_padding unshift_labels eos column source_dtype row_length trust_index force run"
     ),
-    "retokenize": "paths output target source map_tokens keep_last_row engine source_dtype force run roles",
-    "convert": "paths output format dtype max_tokens tokenizer eos source_dtype force run",
-    "export": "paths output tokenizer eos source_dtype force run",
+    "retokenize": "paths output target source format map_tokens keep_last_row engine column source_dtype force run roles",
+    "convert": "paths output format dtype max_tokens tokenizer eos column source_dtype force run",
+    "export": "paths output tokenizer eos column source_dtype force run",
     "tokenize": "recipe inputs output tokenizer hub_token run options",
     "compare": "a b input text engine_a engine_b encoding workers progress",
     "parity": "input_file model vocab_size model_prefix encoding overwrite workers progress",

@@ -30,6 +30,7 @@ def convert(
     ] = None,
     tokenizer: arguments.Tokenizer = None,
     eos: arguments.Eos = None,
+    column: arguments.Column = None,
     source_dtype: arguments.SourceDtype = None,
     force: Annotated[
         arguments.Force, Option(label="Go on although a source is broken, or from another tokenizer")
@@ -38,5 +39,5 @@ def convert(
 ) -> Planner:
     """Write the same ids in another layout; merge and split."""
     require_positive(max_tokens=max_tokens)
-    inputs = Inputs(as_list(paths), tokenizers.spec_of(as_name(tokenizer), eos=eos), source_dtype, force)
+    inputs = Inputs(as_list(paths), tokenizers.spec_of(as_name(tokenizer), eos=eos), source_dtype, force, column)
     return partial(plan_convert, inputs, as_name(output), writer_for(format, dtype), dtype, max_tokens)

@@ -27,6 +27,7 @@ def export(
     tokenizer: arguments.Tokenizer = None,
     *,
     eos: arguments.Eos = None,
+    column: arguments.Column = None,
     source_dtype: Annotated[arguments.SourceDtype, Option(flags="--source-dtype --dtype")] = None,
     force: arguments.Force = False,
     run: HowToRun = Run(),
@@ -35,5 +36,5 @@ def export(
 
     Each is under the key `text`; in plain text, a blank line follows each.
     """
-    inputs = Inputs(as_list(paths), tokenizers.spec_of(as_name(tokenizer), eos=eos), source_dtype, force)
+    inputs = Inputs(as_list(paths), tokenizers.spec_of(as_name(tokenizer), eos=eos), source_dtype, force, column)
     return partial(plan_export, inputs, as_name(output))

@@ -112,10 +112,15 @@ def _result(ranked: Ranking, seen: Array, shown: Array, given: list[Profile], sa
 
 @command("identify", "data/train.bin")
 def identify(
-    path: OneShard, candidates: Candidates = (), *, dtype: arguments.Dtype = None, samples: Samples = 0
+    path: OneShard,
+    candidates: Candidates = (),
+    *,
+    column: arguments.Column = None,
+    dtype: arguments.Dtype = None,
+    samples: Samples = 0,
 ) -> Identification:
     """Name the tokenizer that wrote some ids."""
-    shard, given = open_single(path, dtype).shards[0], _candidates(candidates)
+    shard, given = open_single(path, dtype, column).shards[0], _candidates(candidates)
     case, faults = probed(shard, Settings(dtype_given=dtype is not None, allows_half=True), given)
     windows = ranking.usable(case.sample, case.shard.width)
     ranked = case.ranking or ranking.identify(windows, given, False)

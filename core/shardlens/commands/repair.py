@@ -26,6 +26,7 @@ def repair(
     drop_duplicates: Annotated[bool, Option("Keep the first of equal sequences.")] = False,
     drop_empty: Annotated[bool, Option("Drop empty sequences and documents.", label="Drop empty sequences")] = False,
     eos: arguments.Eos = None,
+    column: arguments.Column = None,
     source_dtype: Annotated[arguments.SourceDtype, Option(flags="--source-dtype --dtype")] = None,
     row_length: Annotated[
         int | None,
@@ -49,7 +50,7 @@ def repair(
     run: HowToRun = Run(),
 ) -> Planner:
     """Write what can be saved of a shard as a healthy one."""
-    inputs = Inputs(as_list(paths), tokenizers.spec_of(as_name(tokenizer), eos=eos), source_dtype)
+    inputs = Inputs(as_list(paths), tokenizers.spec_of(as_name(tokenizer), eos=eos), source_dtype, column=column)
     drops = {"doubled": drop_doubled, "filler": drop_filler, "duplicates": drop_duplicates, "empty": drop_empty}
     wishes = Wishes([what for what in drops if drops[what]], vocab_size, row_length, trust_index, force)
     return partial(plan_repair, inputs, as_name(output), wishes)

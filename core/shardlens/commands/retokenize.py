@@ -43,6 +43,7 @@ def retokenize(
         bool, Option("Keep the last, partial row of packed rows.", label="Keep the last, partial row", advanced=True)
     ] = False,
     engine: arguments.Engine = "auto",
+    column: arguments.Column = None,
     source_dtype: arguments.SourceDtype = None,
     force: arguments.Force = False,
     run: HowToRun = Run(),
@@ -52,6 +53,8 @@ def retokenize(
     given = {role: as_text(token) for role, token in roles.items()}
     of_source = {role: given.get(role) for role in ("bos", "eos", "pad", "unk")}
     of_target = {role: given.get(f"target_{role}") for role in ("bos", "eos", "pad")}
-    inputs = Inputs(as_list(paths), tokenizers.spec_of(as_name(source), "reference", **of_source), source_dtype, force)
+    inputs = Inputs(
+        as_list(paths), tokenizers.spec_of(as_name(source), "reference", **of_source), source_dtype, force, column
+    )
     target_spec = tokenizers.spec_of(as_name(target), engine, **of_target)
     return partial(plan_retokenize, inputs, as_name(output), target_spec, map_tokens, keep_last_row)

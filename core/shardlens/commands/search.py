@@ -85,6 +85,7 @@ def search(
     limit: Annotated[
         int, Option("Matches to list; all are counted.", label="Matches to list", suggested=100, advanced=True)
     ] = 20,
+    column: arguments.Column = None,
     dtype: arguments.Dtype = None,
     workers: arguments.Workers = None,
     progress: arguments.Progress = no_progress,
@@ -93,7 +94,8 @@ def search(
     ] = lambda match: None,
 ) -> Matches:
     """Find a text, however it was tokenized, or a run of ids."""
-    dataset, notes, listed, count = open_all(paths, tokenizer, dtype), list[str](), list[Match](), 0
+    dataset = open_all(paths, tokenizer, dtype, column=column)
+    notes, listed, count = list[str](), list[Match](), 0
     patterns, unsearched = dict[str | None, searching.Pattern](), list[str]()
 
     def list_some(member: Member, reader: Tokenizer | None, matches: Array) -> None:

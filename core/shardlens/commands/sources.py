@@ -21,8 +21,10 @@ _TELLING = 1024  # ids, from which a known tokenizer is all but always named
 OneShard = Annotated[Paths, SHARD, Option(f"{SHARD.help} Where each file is signed, the URL of each.")]
 
 
-def open_all(paths: Paths, tokenizer: PathLike | None, dtype: str | None, eos: int | str | None = None) -> Dataset:
-    return Dataset(as_list(paths), tokenizers.spec_of(as_name(tokenizer), eos=eos), as_dtype(dtype)).readable()
+def open_all(
+    paths: Paths, tokenizer: PathLike | None, dtype: str | None, eos: int | str | None = None, column: str | None = None
+) -> Dataset:
+    return Dataset(as_list(paths), tokenizers.spec_of(as_name(tokenizer), eos=eos), as_dtype(dtype), column).readable()
 
 
 def readers(dataset: Dataset) -> list[Member]:
@@ -37,8 +39,9 @@ def readers(dataset: Dataset) -> list[Member]:
     ]
 
 
-def open_single(path: Paths, dtype: str | None = None) -> Dataset:
-    return Dataset.glance(as_list(path), as_dtype(dtype))
+def open_single(path: Paths, dtype: str | None = None, column: str | None = None) -> Dataset:
+    """For a look at a few sequences, which should not cost the download of a whole index."""
+    return Dataset(as_list(path), _dtype=as_dtype(dtype), _column=column, _whole_index=False).single()
 
 
 @dataclass(frozen=True)
