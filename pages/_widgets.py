@@ -154,7 +154,7 @@ def token_html(tokens: Sequence[Token]) -> str:
     return "".join(map(_span, tokens))
 
 
-def passage(tokens: Sequence[Token], coloured: bool = True, marked: range = range(0)) -> None:
+def passage_html(tokens: Sequence[Token], coloured: bool, marked: range) -> str:
     """`marked` are positions."""
 
     def drawn(token: Token) -> str:
@@ -164,8 +164,11 @@ def passage(tokens: Sequence[Token], coloured: bool = True, marked: range = rang
         return token.position < marked.stop and marked.start < token.position + len(token.ids) and bool(marked)
 
     runs = ((inside, "".join(map(drawn, run))) for inside, run in groupby(tokens, is_marked))
-    content = "".join(f"<mark>{run}</mark>" if inside else run for inside, run in runs)
-    st.html(f'<div class="sl-passage{" sl-tokens" * coloured}">{content}</div>')
+    return "".join(f"<mark>{run}</mark>" if inside else run for inside, run in runs)
+
+
+def passage(tokens: Sequence[Token], coloured: bool = True, marked: range = range(0)) -> None:
+    st.html(f'<div class="sl-passage{" sl-tokens" * coloured}">{passage_html(tokens, coloured, marked)}</div>')
 
 
 def download(label: str, file: str, content: Callable[[], str | bytes], **options: Any) -> None:

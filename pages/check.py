@@ -24,7 +24,9 @@ def show_map(shard: ShardReport, stage: str) -> None:
         st.caption("The data from its first byte to its last. Click a marked range to decode it.")
     for point in (point for point in clicked.selection.points if "customdata" in point):
         paths = choose_shard(call.values["paths"], shard.path).paths
-        place = _links.to_decode(shard.path, *locate(paths, int(point["customdata"]), call.values["dtype"]), marked=1)
+        place = _links.to_decode(
+            shard.path, *locate(paths, int(point["customdata"]), call.values["dtype"], call.values["column"]), marked=1
+        )
         _links.switch_to("decode", {**place, "with": shard.tokenizer})
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import streamlit as st
 
-from pages import _forms, _inputs, _results, _state, _widgets
+from pages import _forms, _inputs, _results, _state, _turns, _widgets
 from shardlens.commands.identify import likely_tokenizer, usual_readers
 from shardlens.commands.registry import COMMANDS
 from shardlens.commands.show import MOST_COLOURED, Decoding, ShownSequence, readable_sequences
@@ -24,7 +24,8 @@ def to_sequence(number: int) -> dict[str, object]:
 
 def show_side(paths: Sequence[str], tokenizer: str | None, dtype: str | None, title: str) -> ShownSequence | None:
     with _widgets.errors():
-        shown = call.run(path=paths, tokenizer=tokenizer or (), dtype=dtype, max_tokens=window, with_tokens=True)
+        claims = {"dtype": dtype, "column": call.values["column"] if paths == call.values["path"] else None}
+        shown = call.run(path=paths, tokenizer=tokenizer or (), max_tokens=window, with_tokens=True, **claims)
         sequence: ShownSequence = shown.sequences[0]
         if sequence.decodings and sequence.is_text:
             show_decoding(sequence, sequence.decodings[0], title, is_marked=paths == call.values["path"])
@@ -42,6 +43,9 @@ def show_decoding(sequence: ShownSequence, decoding: Decoding, title: str, is_ma
     st.html(f"<b>{_widgets.escaped(title + decoding.tokenizer)}</b> &nbsp;{_widgets.badge(level, words)}")
     cut, first = sequence.response_at, _state.number("mark") - sequence.offset
     marked = range(first, first + _state.number("marked") * is_marked)
+    if cut is None and sequence.token_counts:
+        _turns.show(sequence, decoding.tokens, coloured, marked)
+        return
     if cut is None:
         _widgets.passage(decoding.tokens, coloured, marked)
         return
@@ -89,7 +93,7 @@ call = Call.of(command, values)
 _results.Reading(call).show_time()
 
 paths, dtype, window = call.values["path"], call.values["dtype"], min(call.values["max_tokens"], MOST_COLOURED)
-count = readable_sequences(paths, dtype)
+count = readable_sequences(paths, dtype, call.values["column"])
 sides = [(paths, name, dtype, "") for name in call.values["tokenizer"]]
 if other:
     first = names[0] if _state.get("with") else likely_tokenizer(paths, *stated)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import streamlit as st
@@ -14,7 +15,7 @@ _FIGURES = ("min", "p1", "p5", "p25", "median", "p75", "p95", "p99", "max", "mea
 
 
 def measure(of: str, sampled: bool) -> partial[Lengths]:
-    options = {name: call.values[name] for name in ("tokenizer", "eos", "dtype", "workers")}
+    options = {name: call.values[name] for name in ("tokenizer", "eos", "column", "dtype", "workers")}
     return partial(length_distributions, call.values["paths"], of, sampled, **options)
 
 
@@ -28,6 +29,20 @@ def show_extremes(every: list[Distribution]) -> None:
                 _links.link(wording.count(place.length, "token"), "decode", values, help=f"Sequence {place.sequence:,}")
 
 
+def show_cut(found: Lengths) -> None:
+    with st.container(horizontal=True, vertical_alignment="bottom", gap="large"):
+        plan = found.cut_at(_forms.field(replace(command.option("seq_len"), label="Maximum length"), width=160) or 1)
+        counts = {
+            "trained tokens": found.measured.answers and found.measured.answers.tokens,
+            "of them cut off": plan.trained_tokens_cut,
+            "examples cut": plan.truncated_documents,
+            "answers shortened": plan.answers_shortened,
+            "answers lost": plan.answers_lost,
+        }
+        about = "about " * bool(found.total and found.total.sampled)
+        _widgets.facts({name: f"{about * bool(count)}{count:,}" for name, count in counts.items() if count is not None})
+
+
 _widgets.header("Lengths", "How long are the sequences and the documents?")
 command = COMMANDS["stats"]
 source = _forms.source(command, "Shard", more="Overlay another")
@@ -39,10 +54,11 @@ found = _results.awaited("Reading the index", task)
 
 with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
     kinds = ["Documents", "Sequences"] if found.rows_are_alike else ["Sequences", "Documents"]
+    kinds += ["Trained tokens"] * found.has_answers
     kind = _inputs.choice("Of", "of", kinds, label_visibility="collapsed").lower()
     log_lengths, log_counts = _inputs.switch("Log lengths", "log_x"), _inputs.switch("Log counts", "log_y")
     exactness = st.container(width="content")
-if kind == "documents":
+if kind != "sequences":
     sampled = not _state.get("exact")
     found = _results.awaited("Finding the documents", reading.start(measure(kind, sampled), kind, sampled))
     if not sampled or any(shard is None or shard.sampled for shard in found.shards):
@@ -58,12 +74,16 @@ if not known:
     st.stop()
 total = [(f"All {len(rows):,} shards", found.total)] if found.total and len(rows) > 1 else []
 charted = total if total and len(rows) > _MOST_OVERLAID else known[:_MOST_OVERLAID]
-_charts.show(_charts.histogram(charted, kind, log_lengths, log_counts), 320)
+_charts.show(
+    _charts.histogram(charted, unit := "examples" if kind == "trained tokens" else kind, log_lengths, log_counts), 320
+)
 if len(charted) < len(known) and charted is not total:
     st.caption(f"The chart has the first {len(charted)} of the shards.")
 names, every = [name for name, _ in (*total, *rows)], [shard for _, shard in (*total, *rows)]
 summaries = [shard.summary() if shard else dict.fromkeys(_FIGURES) for shard in every]
-counted = f"{kind}, estimated" if any(shard.sampled for _, shard in known) else kind
+counted = f"{unit}, estimated" if any(shard.sampled for _, shard in known) else unit
 figures = {key: [summary.get(key) for summary in summaries] for key in _FIGURES}
 _widgets.table("percentiles", {"shard": names, counted: [shard and shard.count for shard in every], **figures})
+if kind != "sequences" and found.measured.answers:
+    show_cut(found)
 show_extremes([shard for _, shard in known])

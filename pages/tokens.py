@@ -42,7 +42,10 @@ def show_training() -> None:
     plans = [shard.trained_at(*sizes) for shard in rows]
     steps = columns_of(plans, steps_packed="steps an epoch, packed", steps_padded="steps, a document a row")
     waste = columns_of(plans, padding_share="padding then", truncated_share="tokens cut off then")
-    _widgets.table("training", {"shard": names, **steps, **{title: percents(it) for title, it in waste.items()}})
+    columns = {"shard": names, **steps, **{title: percents(it) for title, it in waste.items()}}
+    if any(shard.trained_tokens is not None for shard in rows):
+        columns |= columns_of(plans, answers_shortened="answers shortened", answers_lost="answers lost")
+    _widgets.table("training", columns)
     _widgets.notes([found.total.document_basis] if found.total.measured.lengths else [])
 
 
@@ -63,6 +66,8 @@ titles = {"readable_tokens": "tokens", "distinct_ids": "ids used", "unused_ids":
 columns = {"shard": names, **columns_of(rows, "tokenizer", **titles, bytes_per_token="bytes per token")}
 if found.total.padding_tokens:
     columns["padding"] = percents([shard.padding_tokens / max(shard.readable_tokens, 1) for shard in rows])
+if any(shard.trained_tokens is not None for shard in rows):
+    columns |= columns_of(rows, trained_tokens="trained tokens")
 chosen = None
 if len(rows) > 1:
     paths = ["all", *(shard.path for shard in found.shards)]

@@ -6,14 +6,16 @@ from functools import partial
 
 import numpy as np
 
-from shardlens.analysis import lengths
-from shardlens.analysis.lengths import Distribution, Tally
+from shardlens.analysis import answers, lengths
+from shardlens.analysis.answers import Answers, Measured
+from shardlens.analysis.lengths import Distribution, Tally, Training
 from shardlens.dataset import parts
 from shardlens.dataset.contents import Contents
 from shardlens.dataset.indexed import Indexed, IndexedPart
 from shardlens.dataset.members import Member
-from shardlens.dataset.passes import Pass, Pool, Progress, Span
+from shardlens.dataset.passes import Pass, Pool, Progress, Span, no_progress, spans
 from shardlens.dataset.streams import Stream
+from shardlens.dataset.tuning.scheme import Rows
 from shardlens.phrases import phrase
 from shardlens.shards.columns import ATTENTION_MASK
 from shardlens.shards.ragged import Array
@@ -33,17 +35,30 @@ class Documents:
     tokens: int  # in them
     padding: int = 0  # the tokens that only fill rows up
     mark: int | None = None  # where that is all that tells them apart
+    answers: Answers | None = None  # where something says which tokens are trained
+
+
+def training(found: Documents, seq_len: int, batch_size: int) -> Training:
+    plan = lengths.training(found.lengths, found.tokens, seq_len, batch_size)
+    if found.answers is None:
+        return plan
+    cut = found.answers.cut_at(seq_len)
+    return replace(
+        plan, trained_tokens_cut=cut.trained_tokens, answers_shortened=cut.shortened, answers_lost=cut.emptied
+    )
 
 
 def together(every: Sequence[Documents]) -> Documents:
     """With no lengths unless all have them, since those of a part would pass for those of the whole."""
     known = [found.lengths for found in every if found.lengths]
     tokens, padding = sum(found.tokens for found in every), sum(found.padding for found in every)
+    trained = [found.answers for found in every if found.answers]
+    summed = answers.together(trained) if len(trained) == len(every) else None
     if len(known) < len(every):
-        return Documents(None, next(found.basis for found in every if not found.lengths), tokens, padding)
+        return Documents(None, next(found.basis for found in every if not found.lengths), tokens, padding, None, summed)
     bases = {found.basis for found in every}
     basis = bases.pop() if len(bases) == 1 else "The shards mark their documents in different ways."
-    return Documents(lengths.together(known), basis, tokens, padding)
+    return Documents(lengths.together(known), basis, tokens, padding, None, summed)
 
 
 def _found(tally: Tally, padding: int, whole: int | None, basis: str, mark: int | None = None) -> Documents:
@@ -165,6 +180,35 @@ def _without_padding(member: Member, sampled: bool, pool: Pool, progress: Progre
     return _found(tally, padding, shard.present_tokens if starts else None, basis)
 
 
+def _of_examples(member: Member, sampled: bool, pool: Pool, progress: Progress) -> Documents:
+    shard, scheme, tally = member.shard, member.tuning.scheme, Tally(member.shard)
+    whole, size = shard.readable_tokens, max(_SAMPLED_TOKENS, 2 * min(shard.longest, _PART_TOKENS))
+    starts = _sampled_starts(shard, whole, size) if sampled else None
+    read = [Span(start, start + size) for start in starts] if starts else spans(whole, _PART_TOKENS)
+
+    def merge(total: tuple[int, Answers | None], found: Measured) -> tuple[int, Answers | None]:
+        tally.add(found.starts, found.stops, found.stops - found.starts)
+        known = list(filter(None, [total[1], found.answers]))
+        return total[0] + found.padding, answers.together(known) if known else None
+
+    rows = (part for span in read if (part := Rows.ending_in(shard, *span)).size)
+    nothing: tuple[int, Answers | None] = (0, None)
+    padding, trained = Pass(partial(answers.measure, scheme), merge, nothing).run(rows, whole, pool, progress)
+    basis = "The documents are the examples" + (", without their padding." if padding else ".")
+    found = _found(tally, padding, shard.present_tokens if starts else None, basis)
+    if trained and starts:
+        trained = trained.scaled(shard.present_tokens / (tally.distribution().tokens + padding))
+    return replace(found, answers=trained)
+
+
+def _are_examples(member: Member) -> bool:
+    """Whether a table's own columns tell its documents apart better than the marks do."""
+    tuning = member.tuning
+    if not (member.shard.table and tuning.scheme) or tuning.scheme.rows_run_on:
+        return False
+    return tuning.shows_examples or not member.contents.by_marks
+
+
 def _by_index(member: Member, sampled: bool, pool: Pool, progress: Progress) -> Documents:
     shard, conventions = member.shard, member.conventions
     if conventions.padding or conventions.truncated or shard.column(ATTENTION_MASK):
@@ -191,11 +235,15 @@ def measure(members: Sequence[Member], sampled: bool, pool: Pool, progress: Prog
         progress(before + done, total)
 
     for leader, run in _runs(members):
-        if leader.contents.by_marks:
+        if len(run) == 1 and _are_examples(run[0]):
+            found.append(_of_examples(run[0], sampled, pool, advance))
+        elif leader.contents.by_marks:
             stream = Stream(tuple(member.shard for member in run), leader.conventions)
             found += _between_marks(stream, leader.contents, sampled, pool, advance)
         else:
             whole = _by_index(leader, sampled, pool, advance)
             found.append(replace(whole, basis=whole.basis + _INNER_MARKS * leader.contents.has_inner_marks))
+        if len(run) == 1 and run[0].tuning.scheme.has_loss and found[-1].answers is None:
+            found[-1] = replace(found[-1], answers=_of_examples(run[0], sampled, pool, no_progress).answers)
         before += sum(member.shard.readable_tokens for member in run)
     return found

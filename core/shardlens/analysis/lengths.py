@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from shardlens import wording
 from shardlens.shards.boundaries import CHUNK, Boundaries
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Shard
@@ -160,6 +161,23 @@ class Training:
     padding_share: float | None = None  # of those rows' slots
     truncated_share: float | None = None  # of the tokens
     truncated_documents: int | None = None
+    # These are None where nothing says which tokens are trained.
+    trained_tokens_cut: int | None = None
+    answers_shortened: int | None = None  # examples that lose some of their trained tokens
+    answers_lost: int | None = None  # those of them that lose all
+
+    @property
+    def answers_cut_off(self) -> str:
+        """In words."""
+        if self.trained_tokens_cut is None:
+            return ""
+        if not self.answers_shortened:
+            return f"A maximum length of {self.seq_len:,} cuts off no trained token."
+        return (
+            f"A maximum length of {self.seq_len:,} cuts off {wording.count(self.trained_tokens_cut, 'trained token')}: "
+            f"{wording.count(self.answers_shortened, 'example')} would lose the end of the answer, and "
+            f"{self.answers_lost:,} of those all of it."
+        )
 
 
 def training(documents: Distribution | None, tokens: int, seq_len: int, batch_size: int) -> Training:

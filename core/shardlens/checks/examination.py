@@ -32,7 +32,6 @@ from shardlens.checks.labels import scan as label_scan
 from shardlens.dataset.passes import Pass, Pool, Progress, Span, no_progress
 from shardlens.dataset.tuning import observation
 from shardlens.dataset.tuning.masks import Seams
-from shardlens.dataset.tuning.scheme import Scheme
 from shardlens.errors import Undecodable
 from shardlens.findings import finding
 from shardlens.phrases import phrase
@@ -120,8 +119,8 @@ def _diagnose_limits(case: Case) -> Iterator[Conclusion]:
 
 
 def _with_tuning(case: Case) -> Case:
-    model, is_tuned = case.settings.model, Scheme.named_in(case.shard) or case.conventions.sentinel is not None
-    if not (case.extent and (is_tuned or model)):
+    model = case.settings.model
+    if not (case.extent and (model or observation.is_tuning_data(case.shard, case.conventions))):
         return case
     has_encoder = model.has_encoder if model else None
     return replace(

@@ -15,9 +15,11 @@ def _print_shard(title: str, shard: ShardStats) -> None:
     counts = {name.replace("_", " "): getattr(shard, name) for name in _COUNTS}
     counts["readable tokens"] = None if shard.readable_tokens == shard.tokens else shard.readable_tokens
     counts["padding"] = shard.padding_tokens or None
+    counts["trained tokens"] = shard.trained_tokens
     say(", ".join(f"{name} {count:,}" for name, count in counts.items() if count is not None))
     say()
     lengths = {"sequences": shard.lengths, "documents": shard.document_lengths}
+    lengths |= {"trained parts": shard.measured.answers.lengths.summary()} if shard.measured.answers else {}
     terminal.table(["length of", *_LENGTHS], ([name, *map(found.get, _LENGTHS)] for name, found in lengths.items()))
     for title, tokens in (("commonest", shard.most_frequent), ("special", shard.special_tokens)):
         if tokens:
@@ -33,6 +35,8 @@ def _print_shard(title: str, shard: ShardStats) -> None:
                 f"and {plan.truncated_share:.1%} of the tokens cut off."
             )
         say(steps)
+        if plan.answers_cut_off:
+            say(plan.answers_cut_off)
     say()
 
 

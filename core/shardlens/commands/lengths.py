@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from shardlens.analysis import documents, lengths
 from shardlens.analysis.documents import Documents
-from shardlens.analysis.lengths import Distribution, bin_edges
+from shardlens.analysis.lengths import Distribution, Training, bin_edges
 from shardlens.arguments import PathLike, Paths
 from shardlens.checks import likely_marks
 from shardlens.commands.doubts import glanced_at, not_entered, warnings_on
@@ -71,6 +71,11 @@ class Lengths:
     reasons: tuple[str, ...]
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
+    has_answers: bool  # every shard says which tokens are trained
+    measured: Documents
+
+    def cut_at(self, length: int) -> Training:
+        return documents.training(self.measured, length, 1)
 
 
 @one_command()
@@ -81,30 +86,37 @@ def length_distributions(
     *,
     tokenizer: PathLike | None = None,
     eos: int | str | None = None,
+    column: str | None = None,
     dtype: str | None = None,
     workers: int | None = None,
     progress: Progress = no_progress,
 ) -> Lengths:
-    """Of "sequences" or "documents"."""
-    dataset = open_all(paths, tokenizer, dtype, eos)
+    """Of "sequences", "documents" or "trained tokens"."""
+    dataset = open_all(paths, tokenizer, dtype, eos, column)
     if of == "sequences":
         every = [Documents(found, "", found.tokens) for found in map(lengths.of_sequences, dataset.shards)]
     else:
         with passes.pool(workers) as pool:
             every = measured_documents(readers(dataset), dtype, sampled, pool, progress)
     total = documents.together(every)
+    shown = [
+        found.answers.lengths if of == "trained tokens" and found.answers else found.lengths
+        for found in (total, *every)
+    ]
     share = percent(total.padding, total.padding + total.tokens)
     padded = [f"Padding makes up {share} of the tokens."] if total.padding else []
     return Lengths(
         paths=[shard.path for shard in dataset.shards],
-        shards=[found.lengths for found in every],
-        total=total.lengths,
+        shards=shown[1:],
+        total=shown[0],
         rows_are_alike=all(shard.is_stream for shard in dataset.shards),
-        reasons=tuple(dict.fromkeys(found.basis for found in every if not found.lengths)),
+        reasons=tuple(dict.fromkeys(found.basis for found, own in zip(every, shown[1:], strict=True) if not own)),
         notes=(
             *dict.fromkeys(found.basis for found in every if found.lengths and found.basis),
             *padded,
             *not_entered(dataset),
         ),
         warnings=warnings_on(dataset, dtype),
+        has_answers=all(member.tuning.scheme.has_loss for member in dataset.members),
+        measured=total,
     )

@@ -17,6 +17,8 @@ from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.decoding import Token, marked_text, tokens_of
 from shardlens.dataset.members import Member
 from shardlens.dataset.streams import Stream
+from shardlens.dataset.tuning import stretches
+from shardlens.dataset.tuning.stretches import MASKED, PADDING, Stretch
 from shardlens.errors import ShardlensError
 from shardlens.options import Option
 from shardlens.phrases import phrase
@@ -26,7 +28,17 @@ from shardlens.tokenizers.catalogue import YUAN_SEPARATOR
 from shardlens.tokenizers.identification import scores
 from shardlens.tokenizers.identification.profiles import Profile
 
-__all__ = ["MOST_COLOURED", "Decoding", "Shown", "ShownSequence", "Token", "locate", "readable_sequences", "show"]
+__all__ = [
+    "MOST_COLOURED",
+    "Decoding",
+    "Shown",
+    "ShownSequence",
+    "Stretch",
+    "Token",
+    "locate",
+    "readable_sequences",
+    "show",
+]
 
 MOST_TOKENS = 1 << 21  # of a sequence; a bare file is one sequence, however large
 _MOST_SEQUENCES = 100_000  # all are held in memory at once
@@ -43,6 +55,7 @@ class Decoding:
     text: str
     reads_as_language: bool | None  # None where there are too few ids to tell
     tokens: tuple[Token, ...] = unlisted(default=())
+    passages: tuple[str, ...] = unlisted(default=())  # the text of each of the sequence's stretches
 
 
 @dataclass(frozen=True)
@@ -56,6 +69,13 @@ class ShownSequence:
     masked: tuple[int, ...] = ()  # positions in `ids` that are left out of the loss
     is_text: bool = True
     reach: tuple[int, int] = unlisted(default=(0, 0))  # the offsets between which `ids` can lie
+    stretches: tuple[Stretch, ...] = ()  # of `ids`, where there are labels or masks: by turn, and by what is trained
+
+    @property
+    def token_counts(self) -> dict[str, int]:
+        """For each kind of stretch that it has."""
+        counts = {kind: sum(it.size for it in self.stretches if it.kind == kind) for kind in stretches.KINDS}
+        return {kind: count for kind, count in counts.items() if count}
 
 
 @dataclass(frozen=True)
@@ -157,6 +177,13 @@ def _tokens(ids: Array, kept: Array, tokenizer: Tokenizer, sentinel: int | None,
     return [replace(token, position=int(kept[token.position])) for token in tokens]
 
 
+def _masked(parts: tuple[Stretch, ...], length: int) -> Array:
+    found = np.zeros(length, bool)
+    for part in parts:
+        found[part.start : part.stop] = part.kind in (MASKED, PADDING)
+    return found
+
+
 def _sequence(dataset: Dataset, index: int, readers: list[tuple[Tokenizer, Profile]], window: _Window) -> ShownSequence:
     number, row = dataset.sequences.locate(index)
     member = dataset.members[number]
@@ -166,7 +193,11 @@ def _sequence(dataset: Dataset, index: int, readers: list[tuple[Tokenizer, Profi
     start = min(max(first + window.offset, low), high)
     ids = read(start, min(start + window.most, high))
     kept = np.flatnonzero(_in_text(member, start + np.arange(len(ids)))) if window.reads_on else np.arange(len(ids))
-    masked, is_text = shard.masked(start, start + len(ids)), not (shard.modes and shard.modes.at(row))
+    parts, is_text = (
+        stretches.find(shard, member.tuning, start, start + len(ids)),
+        not (shard.modes and shard.modes.at(row)),
+    )
+    masked = _masked(parts, len(ids)) if member.tuning.scheme.has_loss else None
     is_yuan = member.profile is not None and member.profile.family == "yuan2"
     divider = YUAN_SEPARATOR if is_yuan and sentinel is None else sentinel
     marks = np.flatnonzero(ids == divider if divider else False)
@@ -176,6 +207,7 @@ def _sequence(dataset: Dataset, index: int, readers: list[tuple[Tokenizer, Profi
             marked_text(ids[kept], tokenizer, sentinel),
             _reads_as_language(profile, ids) if is_text else None,
             tuple(_tokens(ids, kept[:MOST_COLOURED], tokenizer, sentinel, masked)) if window.coloured else (),
+            tuple(marked_text(ids[part.start : part.stop], tokenizer, sentinel) for part in parts),
         )
         for tokenizer, profile in readers
     )
@@ -190,6 +222,7 @@ def _sequence(dataset: Dataset, index: int, readers: list[tuple[Tokenizer, Profi
         masked=hidden,
         is_text=is_text,
         reach=(low - first, high - first),
+        stretches=parts,
     )
 
 
@@ -214,6 +247,7 @@ def show(
         Option("Go on past the sequence, through packed rows or to the end of its document."),
         Option(label="Read on past the sequence"),
     ] = False,
+    column: arguments.Column = None,
     dtype: arguments.Dtype = None,
     engine: arguments.Engine = "auto",
     with_tokens: Annotated[bool, Option("Also give each decoding token by token.", flags=None)] = False,
@@ -223,7 +257,7 @@ def show(
         raise ShardlensError(
             phrase("{@offset} or {@max_tokens} is out of range."), "Give an offset of 0 or more, and 1 token or more."
         )
-    dataset = open_single(path, dtype)
+    dataset = open_single(path, dtype, column)
     chosen, member, notes = _chosen(seq, dataset), dataset.members[0], []
     loaded = [tokenizers.load(tokenizers.spec_of(name, engine)) for name in as_list(tokenizer or ())]
     if not loaded:
@@ -234,6 +268,8 @@ def show(
         except ShardlensError as error:
             identified = f"The ids are from {member.profile.name}. " if member.profile else ""
             notes.append(identified + error.text + " Only the ids are shown.")
+    elif member.profile is None:  # so that the turns are found under a tokenizer of the user's own
+        dataset = replace(dataset, _spec=loaded[0].spec) if member.tuning.scheme else dataset
     readers = [(reader, Profile.of_tokenizer(reader)) for reader in loaded]
     window = _Window(offset, max_tokens, read_on, with_tokens)
     sequences = tuple(_sequence(dataset, index, readers, window) for index in chosen)
@@ -242,14 +278,14 @@ def show(
 
 
 @one_command()
-def readable_sequences(path: Paths, dtype: str | None = None) -> int:
-    return _readable(open_single(path, dtype))
+def readable_sequences(path: Paths, dtype: str | None = None, column: str | None = None) -> int:
+    return _readable(open_single(path, dtype, column))
 
 
 @one_command()
-def locate(path: Paths, byte: int, dtype: str | None = None) -> tuple[int, int]:
+def locate(path: Paths, byte: int, dtype: str | None = None, column: str | None = None) -> tuple[int, int]:
     """The sequence that holds a byte of the data, and the offset in it; the last whole one past the end."""
-    shard = open_single(path, dtype).shards[0]
+    shard = open_single(path, dtype, column).shards[0]
     token = max(0, byte - shard.header_bytes) // shard.width
     sequence = max(0, min(shard.boundaries.ended_by(token), shard.readable_sequences - 1))
     start, stop = shard.boundaries.span(sequence)

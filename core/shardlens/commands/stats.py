@@ -55,9 +55,10 @@ class ShardStats:
     document_basis: str  # how the documents were told apart, or why they have no lengths
     frequencies: Frequencies | None = unlisted()
     measured: Documents = unlisted()
+    trained_tokens: int | None = None  # None where nothing says which are
 
     def trained_at(self, seq_len: int, batch_size: int) -> Training:
-        return lengths.training(self.measured.lengths, self.measured.tokens, seq_len, batch_size)
+        return documents.training(self.measured, seq_len, batch_size)
 
     def never_used(self) -> list[TokenCount]:
         found = self.frequencies
@@ -112,6 +113,7 @@ def _summary(
         document_basis=whole.basis,
         frequencies=found,
         measured=whole,
+        trained_tokens=whole.answers.tokens if whole.answers else None,
     )
 
 
@@ -127,18 +129,19 @@ def stats(
     top: Annotated[int, Option("Tokens in each list.", label="Tokens in each list", suggested=200, advanced=True)] = 20,
     seq_len: Annotated[
         int | None,
-        Option("Work out an epoch's steps and waste for this length."),
+        Option("Work out an epoch's steps, and what this length would waste and cut off."),
         Option(label="Sequence length", suggested=2048),
     ] = None,
     batch_size: Annotated[int, Option("Sequences in a step.", url="batch", suggested=32)] = 1,
     eos: arguments.Eos = None,
+    column: arguments.Column = None,
     dtype: arguments.Dtype = None,
     workers: arguments.Workers = None,
     progress: arguments.Progress = no_progress,
 ) -> Stats:
     """Count tokens and measure lengths, for each shard and in total; with two shards, also how they differ."""
     require_positive(top=top, seq_len=seq_len, batch_size=batch_size)
-    dataset, notes, shards = open_all(paths, tokenizer, dtype, eos), list[str](), list[ShardStats]()
+    dataset, notes, shards = open_all(paths, tokenizer, dtype, eos, column), list[str](), list[ShardStats]()
     members, summed, rows = readers(dataset), frequencies.NOTHING, list[Distribution]()
     with passes.pool(workers) as pool:
         measured = measured_documents(members, dtype, False, pool, passes.stage(progress, 0, 2))

@@ -7,6 +7,8 @@ from shardlens import tokenizers
 from shardlens.dataset import contents
 from shardlens.dataset.contents import Contents
 from shardlens.dataset.conventions import Conventions, observe
+from shardlens.dataset.tuning import observation
+from shardlens.dataset.tuning.observation import Tuning
 from shardlens.errors import ShardlensError
 from shardlens.phrases import phrase
 from shardlens.shards import sample
@@ -57,6 +59,10 @@ class Member:
     def contents(self) -> Contents:
         return contents.observe(self.shard, self.conventions, self.profile)
 
+    @cached_property
+    def tuning(self) -> Tuning:
+        return _tuning(self.shard, self.conventions, self.profile)
+
     def reach(self, sequence: int) -> tuple[int, int]:
         """The tokens that a sequence's text may go on in: its document's or, where only marks end those, all."""
         shard, documents = self.shard, self.shard.document_boundaries
@@ -77,6 +83,13 @@ class Member:
             return self.profile.tokenizer
         loaded = tokenizers.load(self.profile.name)  # shared where it can be, since its tables take long to build
         return loaded if loaded.roles == self.profile.roles else replace(loaded, roles=self.profile.roles)
+
+
+@remembering(8)  # each holds its sample
+def _tuning(shard: Shard, conventions: Conventions, profile: Profile | None) -> Tuning:
+    if not observation.is_tuning_data(shard, conventions):
+        return Tuning()
+    return observation.observe(shard, conventions, profile, profile.loaded() if profile else None)
 
 
 @remembering(32)  # a page asks again at every click

@@ -60,6 +60,11 @@ class Tuning:
             if self.chat and (turns := self.chat.turns(batch.ids[start:stop]))
         ]
 
+    @property
+    def shows_examples(self) -> bool:
+        """Whether turns or a column tell where an example ends, so that marks inside a row don't."""
+        return self.chat is not None or any(len(cuts) for it in self.sample for cuts in it.cuts.values())
+
     def with_scheme(self, **changes: Any) -> "Tuning":
         return replace(self, scheme=replace(self.scheme, **changes))
 
@@ -163,6 +168,11 @@ def _is_one_ahead(sample: list[Examples]) -> bool:
 def _open_alike(examples: Examples) -> bool:
     ids, starts = examples.batch.ids.astype(np.int64), examples.spans[0]
     return commonest(ids[starts] << 32 | ids.take(starts + 1, mode="clip"))[1] > _MAJORITY
+
+
+def is_tuning_data(shard: Shard, conventions: Conventions) -> bool:
+    """Whether it has labels, masks or anything else that is worth observing."""
+    return bool(Scheme.named_in(shard)) or conventions.sentinel is not None
 
 
 def observe(

@@ -108,6 +108,12 @@ class Rows:
         first, last = shard.index.ended_by(start) if start else 0, shard.index.ended_by(stop)
         return Rows(shard, shard.index.offsets(first, max(first, last)), first)
 
+    @staticmethod
+    def around(shard: Shard, start: int, stop: int) -> "Rows":
+        if shard.index and shard.longest <= _LONGEST_ROW and start < stop:
+            stop = shard.index.offset(min(shard.index.ended_by(stop - 1) + 1, shard.readable_sequences))
+        return Rows.ending_in(shard, start, stop)
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
