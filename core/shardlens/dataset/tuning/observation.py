@@ -160,9 +160,10 @@ def _is_one_ahead(sample: list[Examples]) -> bool:
     for examples in sample:
         ids, (low, _, owners) = examples.batch.ids, examples.pieces
         is_first = (low == examples.spans[0][owners]) | examples.follow_a_mark(low, low - 1)
-        firsts.append(np.where(is_first, -1, ids[low].astype(np.int64)))
+        firsts.append(ids[low[~is_first]])
         short, pieces = short + len(examples.masked_marks[0]), pieces + int(np.sum(~examples.train_nothing))
-    return short > _MAJORITY * pieces and commonest(np.concatenate(firsts))[1] > _NEARLY_ALL
+    ids = np.concatenate(firsts)
+    return short > _MAJORITY * pieces and (not len(ids) or commonest(ids)[1] > _NEARLY_ALL)
 
 
 def _open_alike(examples: Examples) -> bool:

@@ -26,7 +26,7 @@ class Template:
 
     @property
     def pattern(self) -> re.Pattern[bytes]:
-        return re.compile("|".join(header + "()" * bool(role) for header, role in self.headers).encode())
+        return re.compile("|".join(f"({header})" if role else header for header, role in self.headers).encode())
 
     def role_of(self, match: re.Match[bytes]) -> str:
         number = match.lastindex or 1
