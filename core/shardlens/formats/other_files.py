@@ -126,6 +126,13 @@ def recognise(source: Source) -> Finding | None:
     return _pointer(source) or (kind.fault(source) if kind else None)
 
 
+def failed_download(source: Source) -> Finding | None:
+    """The finding for a pointer or an error page."""
+    head = source.head(_HEAD_BYTES)
+    kind = _of_text(head) if _is_text(head) else None
+    return _pointer(source) or (kind.fault(source) if kind and kind.nature == Nature.FAILED_DOWNLOAD else None)
+
+
 def kind_of(source: Source) -> Kind | None:
     """What a file is, if it is known to be no shard. A layout's name explains why a file is an archive or a pickle."""
     kind = _by_content(source, source.head(_HEAD_BYTES))

@@ -19,6 +19,9 @@ class Layout:
     refusal: str | None = None  # why Megatron-core won't read this pair
     series: str | None = None  # the same for the files of one writer, across which documents run on
     number: int = 0  # in that series
+    owns_folder: bool = False  # the shard is a folder, whose records list its files
+    split: str = ""  # the name that a dataset of several splits has for this one
+    shuffled: bool = False  # its rows were cut from a stream and then mixed, so no document runs on into the next
 
     def follows(self, before: "Layout") -> bool:
         return self.series is not None and (self.series, self.number) == (before.series, before.number + 1)

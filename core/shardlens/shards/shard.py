@@ -63,6 +63,9 @@ class Shard:
     row_length: int | None = None  # set where all sequences, or all but the last, are equally long
     empty_sequences: int = 0
     longest: int = 0  # of the sequences, once the index has been read
+    left_out: tuple[str, ...] = ()  # the damaged files of a table, whose rows it has only as far as they are whole
+    own_checksums: str | None = None  # what the layout records of all its ids, which a full check verifies
+    unread: tuple[str, ...] = ()  # what else it holds or records that can't be looked at, each as "what: why"
 
     @staticmethod
     def unreadable(path: str, defect: Finding, layout: Layout = UNKNOWN) -> "Shard":
@@ -115,7 +118,7 @@ class Shard:
     @property
     def stem(self) -> str:
         name = storage.file_name(self.path)
-        return name.rpartition(".")[0] or name
+        return name if self.layout.owns_folder else name.rpartition(".")[0] or name
 
     @property
     def stored_tokens(self) -> int:
