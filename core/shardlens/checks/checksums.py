@@ -34,7 +34,7 @@ def compared(by_file: HashesByFile, digests: Mapping[Source, Mapping[str, str]])
 
 def _explains(error: Finding, file: Source, shard: Shard) -> bool:
     if named := [*error.evidence.get("files", ()), *filter(None, [error.evidence.get("file")])]:
-        return storage.file_name(file.name) in named
+        return storage.file_name(file.name) in map(storage.file_name, named)
     if error.code in _OF_NO_FILE:
         return False
     return error.code in _OF_EITHER or formats.holds_ids(file, shard) != (error.code in _OF_INDEX)

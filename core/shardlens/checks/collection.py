@@ -34,11 +34,15 @@ class Summary:
     boundary: str | None = None
     content: str | None = None
     in_series: bool = False
+    is_folder: bool = False
 
     @staticmethod
     def of(case: Case) -> "Summary":
         tokenizer = None if case.has("tokenizer-mismatch", "ids-wrapped") else case.identified
-        named = Summary(case.declared.path, tokenizer, in_series=case.declared.layout.series is not None)
+        layout = case.declared.layout
+        named = Summary(
+            case.declared.path, tokenizer, in_series=layout.series is not None, is_folder=layout.owns_folder
+        )
         if case.conventions.are_labels or len(case.sample.ids) < _FEWEST_IDS:
             return named
         sampled = f"{case.extent}:{xxhash.xxh3_64_hexdigest(case.sample.windows.tobytes())}"
@@ -130,7 +134,7 @@ def _is_absent(path: str, stem: str) -> bool:
 def _gaps(shards: Sequence[Summary], whole_folder: bool) -> Iterator[tuple[int, Finding]]:
     series: dict[tuple[str, str, str], dict[int, tuple[int, int]]] = defaultdict(dict)
     for place, shard in enumerate(shards):
-        if match := _NUMBERED.fullmatch(storage.file_name(shard.path).rpartition(".")[0]):
+        if not shard.is_folder and (match := _NUMBERED.fullmatch(storage.file_name(shard.path).rpartition(".")[0])):
             before, digits, after = match.groups()
             padded_to = len(digits) if digits.startswith("0") else 1
             series[os.path.dirname(shard.path), before, after][int(digits)] = (place, padded_to)

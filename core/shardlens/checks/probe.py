@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from shardlens import tokenizers
+from shardlens import formats, tokenizers, wording
 from shardlens.checks import foreign_index, framing, offsets, reading, restarts, stated_marks, text_mode, tokenizer_fit
 from shardlens.checks.case import Case, Settings
 from shardlens.dataset import conventions
@@ -26,6 +26,7 @@ _INDEX_FAULTS = ("idx-truncated", "idx-inconsistent", "pointer-overflow", "doc-i
 
 def open_case(shard: Shard, settings: Settings, candidates: Sequence[Profile]) -> Case:
     """With the damage that was met on opening, and no ids read yet."""
+    shard = shard if settings.quick else formats.verified(shard)
     nothing, gaps = Shard.unreadable(shard.path, finding("empty-shard", "")), [Span(*gap) for gap in shard.gaps]
     case = Case(shard, shard, settings, candidates, sampling.take(nothing, 1), sampling.edges(nothing))
     case = replace(case, size_explained=shard.data.size == 0 and bool(shard.defects)).with_claims("file-missing", *gaps)
@@ -34,7 +35,10 @@ def open_case(shard: Shard, settings: Settings, candidates: Sequence[Profile]) -
             message = f"{shard.path} may be half of a pair: {defect.evidence['file']} could not be fetched"
             fix = defect.fix + phrase(" If there is no index, download the file; or {+force}, except to repair.")
             raise Refused(f"{message}, since {defect.evidence['why']}.", fix)
-        if defect.code in _INDEX_FAULTS and shard.stored_tokens:
+        if shard.layout.decoded and shard.stored_tokens and defect.severity == "error":
+            whole = wording.count(shard.boundaries.count, "whole sequence")
+            defect = defect.with_fix(defect.fix + f" Or keep the {whole}:", case.repair())
+        elif defect.code in _INDEX_FAULTS and shard.stored_tokens:
             how = "keep the whole sequences" if gaps else "write a sound index"
             defect = defect.with_fix(defect.fix + f" Or {how}:", case.repair())
         spans = gaps if defect.code in ("file-missing", "bin-truncated") else []

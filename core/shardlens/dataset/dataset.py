@@ -196,7 +196,14 @@ class Dataset:
         """The ids in all the sequences."""
         return sum(shard.boundaries.offset(shard.boundaries.count) for shard in self.shards)
 
+    def _require_all_rows(self) -> None:
+        """A program would take the whole rows of a damaged table for all of it."""
+        for shard in self.shards if self._whole_index else ():
+            if shard.left_out:
+                raise ShardlensError(f"{shard.path} is damaged: " + shard.defects[-1].message, shard.see_why)
+
     def _sequence_tracks(self) -> list[Track]:
+        self._require_all_rows()
         return [Track(shard, shard.boundaries, shard.ids) for shard in map(held_open, self.shards)]
 
     @cached_property
@@ -205,6 +212,7 @@ class Dataset:
         return Arrays(self._sequence_tracks)
 
     def _column_tracks(self, name: str) -> Sequence[Track]:
+        self._require_all_rows()
         columns = [(shard, held_open(column)) for shard in self.shards if (column := shard.column(name))]
         if len(columns) < len(self.shards):  # a table's other lists, whose lengths are their own
             return replace(self, _paths=self._anchored(), _column=name).readable().sequences.tracks
@@ -224,6 +232,7 @@ class Dataset:
         return list(parts.text_segments(self.members, by_index=lambda shard: shard.documents is not None))
 
     def _document_tracks(self) -> list[Track]:
+        self._require_all_rows()
         if all(shard.documents is not None for shard in self.shards):  # then no tokenizer is needed
             return [Track(shard, shard.document_boundaries, shard.ids) for shard in map(held_open, self.shards)]
         return [Track(segment.shards[0], segment.documents, segment.ids) for segment in self._segments]

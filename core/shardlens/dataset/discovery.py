@@ -11,9 +11,11 @@ from dataclasses import dataclass, field, replace
 
 from shardlens import formats, storage, wording
 from shardlens.dataset import skipping
+from shardlens.dataset.dataset_folders import DatasetFolders
 from shardlens.dataset.skipping import Skipped
 from shardlens.errors import NoVerdict, Refused, ShardlensError
 from shardlens.formats import other_layouts, pairs
+from shardlens.formats.folders import Folder
 from shardlens.shards.shard import Shard
 from shardlens.storage import urls
 
@@ -47,15 +49,19 @@ def _main_file(path: str) -> str:
 
 def identity(path: str) -> str:
     """The same for the files of one shard, through whatever links their folder was reached, and however signed."""
-    path = _main_file(path)
+    path, name = _main_file(path), storage.file_name(path)
+    if packing := next((packing for ending, packing in formats.PACKINGS.items() if name.endswith(ending)), None):
+        path = storage.sibling(path, name.removesuffix(packing))
     if storage.file_name(path).lower().endswith(pairs.FORMAT.extensions):
         path = storage.sibling(path, pairs.stem_of(path) + ".idx")
     return storage.real_place(path)
 
 
 def shard_files(paths: Sequence[str]) -> list[str]:
-    """One file for each shard among these; of a pair, the index."""
-    return list({identity(path): path for path in map(_main_file, filter(skipping.may_be_shard, paths))}.values())
+    """One file for each shard among these; of a pair, the index, and of a folder that is one dataset, its record."""
+    whole = DatasetFolders.among("", paths, ())
+    others = (path for path in paths if not whole.owns(path) and not whole.stray(path) and skipping.may_be_shard(path))
+    return [*whole.shards, *{identity(path): path for path in map(_main_file, others)}.values()]
 
 
 def _by_prefix(path: str) -> str | None:
@@ -78,8 +84,10 @@ def _second_names(files: Sequence[str]) -> dict[str, str]:
 
 def _listed(pattern: str) -> Found:
     files, folders = storage.files_and_folders(pattern)
-    shards = dict.fromkeys(filter(skipping.may_be_shard, files))
-    skipped = [skipping.other_file(file) for file in files if file not in shards]
+    whole = DatasetFolders.among(pattern, files, folders)
+    others = {file: whole.stray(file) for file in files if not whole.owns(file)}
+    shards = dict.fromkeys(file for file, stray in others.items() if not stray and skipping.may_be_shard(file))
+    skipped = [stray or skipping.other_file(file) for file, stray in others.items() if file not in shards]
     if second_names := _second_names(list(shards)):
         again = {file: second_names[identity(file)] for file in shards if identity(file) in second_names}
         skipped += [Skipped(file, f"another name for {target}") for file, target in again.items()]
@@ -89,9 +97,18 @@ def _listed(pattern: str) -> Found:
         skipping.subfolder(folder)
         for folder in folders
         if storage.real_place(folder.rstrip("/") + "/") not in entered
+        and not whole.covers(folder)
         and not (pattern.endswith("**") and _is_open(folder))
     ]
-    return Found([Entry(_main_file(file), listed=True) for file in shards], skipped, [pattern])
+    entries = [Entry(_main_file(file), listed=True) for file in (*whole.shards, *shards)]
+    return Found(entries, skipped, [pattern])
+
+
+def _whole(folder: Folder) -> list[Entry]:
+    """The shards of a folder that is a dataset."""
+    whole = DatasetFolders()
+    whole.add(folder)
+    return list(map(Entry, whole.shards))
 
 
 def _is_open(folder: str) -> bool:
@@ -125,14 +142,19 @@ def _expand(path: str) -> Found:
     if not path.strip():
         raise ShardlensError("The path is empty.", "Give a shard's file, its prefix, a folder, a glob or a URL.")
     if named := _named(path):
-        return Found([Entry(named)])
+        name = storage.file_name(named)
+        return Found((_whole(Folder(named, name)) if name in formats.RECORDS else []) or [Entry(named)])
     is_pattern, is_folder = storage.is_pattern(path), os.path.isdir(os.path.expanduser(path))
+    may_be_dataset = is_folder or not (is_pattern or skipping.has_shard_name(path))
     try:
         found = _listed(path if is_pattern and not is_folder else storage.pattern_in(path))
     except (Refused, storage.Unlisted) as refusal:
+        if may_be_dataset and (entries := _whole(Folder.at(path))):  # its record stands in for a listing
+            return Found(entries)
         raise _unlisted(path, refusal) from None
     if found.entries:
-        return found
+        named_ones = {entry.path: entry for entry in (_whole(Folder.at(path)) if may_be_dataset else ())}
+        return replace(found, entries=list({**{entry.path: entry for entry in found.entries}, **named_ones}.values()))
     if found.skipped or is_folder or is_pattern:
         raise no_shards(path, found.skipped)
     raise _refusal_of_name(path) or storage.not_found(path)
@@ -162,7 +184,8 @@ def no_shards(path: str, skipped: Sequence[Skipped] = ()) -> ShardlensError:
         storage.require_listable(path)
     if is_folder and (kind := other_layouts.of_folder(path)):
         return kind.refusal(shown)
-    message, fix = f"There are no shards in {shown}", f"shardlens looks for {', '.join(formats.EXTENSIONS)} files."
+    looked_for = [ending for ending in formats.ENDINGS if ending not in formats.PACKINGS]
+    message, fix = f"There are no shards in {shown}", f"shardlens looks for {', '.join(looked_for)} files."
     if datasets := [item for item in skipped if item.may_hold_ids]:
         example = max(datasets, key=lambda item: os.path.getsize(item.path) if os.path.isfile(item.path) else 0)
         message += f" that can be read: {example.path} is {example.reason}"

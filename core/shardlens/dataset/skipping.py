@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from shardlens import formats, storage, wording
-from shardlens.errors import ShardlensError
+from shardlens.errors import ShardlensError, Unfetched
 from shardlens.formats import other_files, other_layouts, side_arrays
 from shardlens.formats.kinds import Kind, Nature
 
@@ -30,7 +30,7 @@ class Skipped:
 
 def has_shard_name(path: str) -> bool:
     name = storage.file_name(path)
-    return name.lower().endswith((*formats.EXTENSIONS, *formats.SIDECARS)) and not side_arrays.recognise(name)
+    return name.lower().endswith((*formats.ENDINGS, *formats.SIDECARS)) and not side_arrays.recognise(name)
 
 
 def kind_of(path: str) -> Kind | None:
@@ -42,12 +42,17 @@ def kind_of(path: str) -> Kind | None:
 
 def may_be_shard(path: str) -> bool:
     name = storage.file_name(path)
-    if name.lower().endswith(_NEVER_SHARDS) or side_arrays.recognise(name):
+    is_shared = name.lower().endswith(formats.SHARED_ENDINGS)
+    if (name.lower().endswith(_NEVER_SHARDS) and not is_shared) or side_arrays.recognise(name):
         return False
     if has_shard_name(path):
         return True
+    if storage.is_url(path) and (not is_shared or name.lower().endswith(".json")):  # most of those are settings
+        return False
     try:
-        return not storage.is_url(path) and formats.by_magic(storage.require(path)) is not None
+        return formats.is_recognised(path, storage.require(path))
+    except Unfetched:
+        return True  # opening it says why it can't be told
     except ShardlensError:
         return False
 

@@ -5,7 +5,9 @@ from importlib import import_module
 from shardlens import storage, wording
 from shardlens.errors import ShardlensError
 from shardlens.formats import audit, folder_writers, pairs, side_arrays
+from shardlens.formats.folders import Claim, Folder
 from shardlens.formats.format import LONGEST_MAGIC, File, Format
+from shardlens.formats.tables.table import ListValues
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.storage import Source
 from shardlens.storage.derived import Joined
@@ -18,6 +20,7 @@ _MODULES = (  # in the order in which they may claim a file
     "pairs",
     "llmc",
     "litpkds",
+    "arrow",
     "other_files",
     "datatrove",
     "npy",
@@ -28,6 +31,10 @@ FORMATS: tuple[Format, ...] = tuple(import_module(f"{__name__}.{name}").FORMAT f
 WRITERS = {writer.name: writer for format in FORMATS for writer in format.writers} | folder_writers.WRITERS
 EXTENSIONS = tuple(dict.fromkeys(extension for format in FORMATS for extension in format.extensions))
 SIDECARS = {format.extensions[0] + suffix: suffix for format in FORMATS for suffix in format.sidecars}
+ENDINGS = (*EXTENSIONS, *(end + packing for it in FORMATS for end in it.endings for packing in ("", *it.packings)))
+SHARED_ENDINGS = tuple(ending for format in FORMATS for ending in format.shared_endings)
+PACKINGS = {end + packing: packing for it in FORMATS for end in it.endings for packing in it.packings}
+RECORDS = tuple(dict.fromkeys(record for format in FORMATS for record in format.records))
 
 
 def by_magic(source: Source) -> Format | None:
@@ -35,32 +42,69 @@ def by_magic(source: Source) -> Format | None:
     return next((format for format in FORMATS if head.startswith(format.magics)), None)
 
 
+def is_recognised(path: str, source: Source) -> bool:
+    """Whether its content shows a file to be a shard, whatever its name."""
+    with_endings = (format for format in FORMATS if format.endings or format.shared_endings)
+    return by_magic(source) is not None or any(format.claims(File(path, source)) for format in with_endings)
+
+
+def claim_of(folder: Folder) -> Claim | None:
+    """If the folder is a dataset as a whole."""
+    asked = (format for format in FORMATS if folder.wanted in (None, *format.records))
+    return next(filter(None, (format.claims_folder(folder) for format in asked)), None)
+
+
 def holds_ids(file: Source, shard: Shard) -> bool:
     """Whether the shard's format reads the ids from this file, and not an index, labels or metadata."""
+    if shard.layout.decoded:
+        return storage.file_name(file.name) not in RECORDS
     pieces = shard.data.pieces if isinstance(shard.data, Joined) else ()
     return file.name == shard.data.name or any(file == piece.source for piece in pieces)
 
 
+def _of_folder(folder: Folder, dtype: Dtype | None, column: str | None) -> Shard | None:
+    if (claim := claim_of(folder)) is None:
+        return None
+    if claim.read is None:
+        example = storage.sibling(wording.without_secrets(folder.place(claim.splits[0])), "")
+        raise ShardlensError(f"{folder.path} holds several splits.", f"Name one, such as {wording.quoted(example)}")
+    return claim.read(dtype, column)
+
+
+def _opened(path: str, dtype: Dtype | None, column: str | None) -> Shard:
+    name = storage.file_name(path)
+    if kind := side_arrays.recognise(name):
+        raise kind.refusal(wording.without_secrets(path))
+    if name in RECORDS and (shard := _of_folder(Folder(path, name), dtype, column)):
+        return shard
+    if source := pairs.index_beside(path) or storage.find(path):
+        file = File(path, source, dtype, column, name.lower().endswith(ENDINGS))
+        return (by_magic(source) or next(format for format in FORMATS if format.claims(file))).read(file)
+    if not name.lower().endswith(EXTENSIONS) and (shard := _of_folder(Folder.at(path), dtype, column)):
+        return shard
+    defect = pairs.missing(name, storage.dangling(path) or "the files that belong to it are here without it")
+    return Shard.unreadable(wording.without_secrets(path), defect)
+
+
 def open_shard(path: str, dtype: Dtype | None = None, column: str | None = None, read_index: bool = True) -> Shard:
-    """Open the file that `discovery` found, as far as it can be opened.
+    """Open the file that `discovery` found, or a folder that is one dataset, as far as it can be opened.
 
     `dtype` overrides the declared or inferred one. Without `read_index`, only headers are read.
     Raises `NoVerdict` for a file that is not known to be a shard, nor known to be a broken one.
     """
-    name = storage.file_name(path)
-    if kind := side_arrays.recognise(name):
-        raise kind.refusal(wording.without_secrets(path))
-    source = pairs.index_beside(path) or storage.find(path)
-    if source is None:
-        defect = pairs.missing(name, storage.dangling(path) or "the files that belong to it are here without it")
-        return Shard.unreadable(wording.without_secrets(path), defect)
-    file = File(path, source, dtype, column, name.lower().endswith(EXTENSIONS))
-    shard = (by_magic(source) or next(format for format in FORMATS if format.claims(file))).read(file)
+    shard = _opened(path, dtype, column)
     if column not in (None, shard.columns[0].name) and not shard.defects:
         raise ShardlensError(f"{shard.path} has no column of ids called '{column}'.", "Name no column.")
     if read_index:
         shard = audit.audited(shard)
     return shard if dtype is None or shard.layout.decoded else shard.with_ids(dtype=dtype)
+
+
+def verified(shard: Shard) -> Shard:
+    """A large table is opened on the word of its records. This reads its files, and leaves out what is damaged."""
+    if not isinstance(ids := shard.data, ListValues) or ids.unverified is None:
+        return shard
+    return audit.audited(ids.unverified.shard(ids.column, thorough=True))
 
 
 @remembering(32)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from shardlens import storage
+from shardlens.formats.folders import Claim, Folder
 from shardlens.formats.staged import Writer
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.storage import Source
@@ -21,8 +22,12 @@ class File:
     column: str | None = None
     has_shard_extension: bool = True
 
-    def has_extension(self, extension: str) -> bool:
-        return storage.file_name(self.source.name).lower().endswith(extension)
+    @property
+    def name(self) -> str:
+        return storage.file_name(self.source.name)
+
+    def has_extension(self, extension: str | tuple[str, ...]) -> bool:
+        return self.name.lower().endswith(extension)
 
     def beside(self, name: str) -> Source | None:
         return storage.find_optional(storage.sibling(self.path, name))
@@ -38,3 +43,8 @@ class Format:
     claims: Callable[[File], bool] = lambda file: False  # a file that starts with no format's magic
     sidecars: tuple[str, ...] = ()  # what its other files add to the shard's name
     writers: tuple[Writer, ...] = ()
+    endings: tuple[str, ...] = ()  # looked for in a folder, and not after a prefix
+    shared_endings: tuple[str, ...] = ()  # which other files have too, so that it must also claim the file
+    packings: tuple[str, ...] = ()  # what the compressed copy of a file adds to its ending
+    records: tuple[str, ...] = ()  # the files that describe a folder of this layout, and stand for it
+    claims_folder: Callable[[Folder], Claim | None] = lambda folder: None

@@ -13,9 +13,8 @@ from shardlens.storage import Source
 
 HUFFMAN_MAGIC = b"HUFFIDX\0\0"
 HUFFMAN = layout("a fairseq Huffman-coded index", "Binarize the text again with --dataset-impl mmap.")
-_TO_PARQUET = "Save it with Dataset.to_parquet(), and check that."
 _ARRAY_RECORD = layout("an ArrayRecord or Riegeli file")
-_ARROW = layout("an Arrow file", _TO_PARQUET)
+_ARROW = layout("an Arrow file that is damaged or of an old version", "Write it again with a recent pyarrow.")
 _AVRO = layout("an Avro file")
 _BLOSC = layout("a Blosc frame, such as a chunk of a Zarr array")
 _DUCKDB = layout("a DuckDB database")
@@ -29,7 +28,6 @@ _NPZ = layout("a NumPy .npz archive", "Unzip it, then check the .npy files insid
 _ORC = layout("an ORC file")
 _PBIN = layout("a Modalities .pbin file")
 _SAFETENSORS = layout("a safetensors file")
-_SAVED_TO_DISK = layout("a folder of Arrow files from save_to_disk", _TO_PARQUET)
 _SQLITE = layout("an SQLite database")
 _TFRECORD = layout("a TFRecord file")
 _ZARR = layout("a Zarr store")
@@ -81,8 +79,6 @@ _ZARR_MARKERS = (".zarray", "zarr.json", ".zgroup")
 _FOLDER_MARKERS = (
     (("shard_ledger.json",), layout("a Levanter cache of Zarr arrays")),
     *(((marker,), _ZARR) for marker in _ZARR_MARKERS),
-    (("dataset_dict.json",), _SAVED_TO_DISK),
-    (("state.json", "dataset_info.json"), _SAVED_TO_DISK),
     (("data.mdb",), _LMDB),
     (("CURRENT", "LOCK"), layout("a LevelDB or RocksDB database")),
     (("_versions", "data"), _LANCE),

@@ -50,6 +50,8 @@ def _of_shards(paths: Sequence[str]) -> Iterator[object]:
         found = discovery.discover(paths)
         names = [entry.path for entry in found.entries]
         yield names, [item for item in found.skipped if item.may_hold_ids], _local(_beside(names))
+        for record in (name for name in names if storage.file_name(name) in formats.RECORDS):
+            yield from () if storage.is_url(record) else _of_input(storage.absolute(storage.sibling(record, ".")))
         for name in names[:_MOST_OPENED]:
             with suppress(ShardlensError):  # for the command to report
                 yield list(map(_state, formats.open_shard(name, read_index=False).files))
@@ -61,7 +63,7 @@ def _of_input(path: str) -> Iterator[object]:
         yield storage.matching(path) if storage.is_pattern(path) else _state(storage.find_optional(path))
     elif os.path.isdir(path):
         yield _local(sorted(os.path.join(root, name) for root, _, names in os.walk(path) for name in names))
-    elif os.path.isfile(path) and not formats.by_magic(storage.require(path)) and not path.endswith(formats.EXTENSIONS):
+    elif os.path.isfile(path) and not formats.by_magic(storage.require(path)) and not path.endswith(formats.ENDINGS):
         yield _local([path])
     else:
         yield _local(_beside(storage.matching(path) or [os.path.abspath(path)]))
