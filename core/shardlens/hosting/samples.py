@@ -10,6 +10,8 @@ import platformdirs
 from shardlens import formats
 from shardlens.errors import system_errors
 from shardlens.shards.batch import Batch
+from shardlens.shards.columns import ATTENTION_MASK, IGNORED_LABEL, LABELS
+from shardlens.shards.ragged import Array
 from shardlens.storage import files
 from shardlens.transforms.volumes import Volumes
 
@@ -19,12 +21,33 @@ SAMPLES = {  # name: what it shows, and the tokenizer that it claims
     "cut-short": ("A download that stopped early", "opt"),
     "wrong-width": ("32-bit ids declared as 16-bit", "opt"),
     "wrong-tokenizer": ("Said to be LLaMA-2, but it isn't", "llama2"),
+    "never-stops": ("Fine-tuning data whose end mark is masked", "opt"),
 }
 
 
-def _pair(name: str, scratch: Path) -> tuple[bytes, bytes]:
+def _stored(prefix: str, *parts: str) -> list[Array]:
     with np.load(IDS_FILE, allow_pickle=False) as stored:
-        ids, ends = (stored[f"{'t5' if name == 'wrong-tokenizer' else 'opt'}_{part}"] for part in ("ids", "ends"))
+        return [stored[f"{prefix}_{part}"] for part in parts]
+
+
+def _masked_table() -> bytes:
+    """As a collator leaves examples when the pad is the end mark: it masks every token that has the pad's id."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    ids, ends, prompts = _stored("tuning", "ids", "ends", "prompts")
+    lengths, end_mark = np.diff(ends, prepend=0), ids[-1]
+    places = np.arange(lengths.max())
+    rows, mask = np.full((len(ends), len(places)), end_mark, np.int32), places < lengths[:, None]
+    rows[mask] = ids
+    labels = np.where((places < prompts[:, None]) | (rows == end_mark), IGNORED_LABEL, rows)
+    columns = {"input_ids": rows, ATTENTION_MASK: mask.astype(np.int8), LABELS: labels}
+    pq.write_table(pa.table({name: list(values) for name, values in columns.items()}), sink := pa.BufferOutputStream())
+    return bytes(sink.getvalue())
+
+
+def _pair(name: str, scratch: Path) -> tuple[bytes, bytes]:
+    ids, ends = _stored("t5" if name == "wrong-tokenizer" else "opt", "ids", "ends")
     volumes = Volumes(scratch, formats.WRITERS["megatron"], np.dtype("<u2"), None, True)
     volumes.append(name, Batch(ids, ends, np.arange(1, len(ends) + 1)))
     data, index = (path.read_bytes() for path in volumes.writer.finish(volumes.staged(name)).values())
@@ -37,6 +60,10 @@ def _pair(name: str, scratch: Path) -> tuple[bytes, bytes]:
 def sample_shard(name: str) -> str:
     """The path of a sample, which is written on first use."""
     folder = platformdirs.user_cache_path("shardlens") / f"samples-{metadata.version('shardlens')}"
+    if name == "never-stops":
+        if not (table := folder / f"{name}.parquet").exists():
+            files.write_outputs({table: _masked_table()}, overwrite=True)
+        return str(table)
     if not (folder / f"{name}.idx").exists() or not (folder / f"{name}.bin").exists():
         with tempfile.TemporaryDirectory() as scratch:
             data, index = _pair(name, Path(scratch))
