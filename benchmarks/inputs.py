@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from shardlens import tokenizers
-from shardlens.shards.ragged import Array, Ragged
+from shardlens.shards.ragged import Array, Ragged, positions_of
 
 ROW = 512
 
@@ -48,6 +48,27 @@ def _remixed(rows: Ragged, tokens: int) -> Iterator[Ragged]:
         offsets = mixed.offsets[::2][: np.searchsorted(mixed.offsets[::2], tokens) + 1]
         yield Ragged(mixed.values[: offsets[-1]], offsets)
         tokens -= offsets[-1]
+
+
+def write_labelled(folder: Path, rows: Ragged, size: int) -> None:
+    """As `save_to_disk` does, with `datasets`' own types. The first third of each example is its prompt."""
+    import pyarrow as pa
+
+    if (folder / "state.json").exists():
+        return
+    folder.mkdir(exist_ok=True)
+    types = {"input_ids": np.int32, "attention_mask": np.int8, "labels": np.int64}
+    schema = pa.schema({name: pa.list_(pa.from_numpy_dtype(dtype)) for name, dtype in types.items()})
+    name, token_bytes = "data-00000-of-00001.arrow", sum(np.dtype(dtype).itemsize for dtype in types.values())
+    with pa.ipc.new_stream(str(folder / name), schema) as out:
+        for part in _remixed(rows, size // token_bytes):
+            labels = part.values.astype(np.int64)
+            labels[positions_of(part.offsets[:-1], part.lengths // 3)] = -100
+            values = zip((part.values, np.ones(len(labels)), labels), types.values(), strict=True)
+            lists = [pa.ListArray.from_arrays(part.offsets.astype(np.int32), it.astype(dtype)) for it, dtype in values]
+            out.write_table(pa.table(lists, schema=schema), max_chunksize=1000)
+    (folder / "dataset_info.json").write_text("{}")
+    (folder / "state.json").write_text(json.dumps({"_data_files": [{"filename": name}]}))
 
 
 def write_large(prefix: Path, rows: Ragged, size: int, packed: bool = False) -> None:

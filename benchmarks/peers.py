@@ -64,5 +64,15 @@ def two_engines(text: str, first: str, second: str) -> None:
     print(same)
 
 
+def maxima(folder: str) -> None:
+    """Of every column of a saved dataset."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    for file in sorted(Path(folder).glob("*.arrow")):
+        table = pa.ipc.open_stream(pa.memory_map(str(file))).read_all()
+        print([pc.max(pc.list_flatten(column)).as_py() for column in table.columns])
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])

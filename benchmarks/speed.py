@@ -94,6 +94,14 @@ class Bench:
                 lambda: printed("verdict") == "ok",
             )
 
+    def labels(self) -> Iterator[Row]:
+        """The smallest shows what the start takes."""
+        for name, size in (("1GB", 1e9), ("10GB", 1e10), ("5MB", 5e6)):
+            inputs.write_labelled(folder := Path(f"arrow-{name}"), self.opt, int(size))
+            timed(peer := [*PEERS, "maxima", str(folder)], os.devnull)
+            ours = [*SHARDLENS, "check", str(folder), "--json"]
+            yield Row(f"check {name} of Arrow with labels", ours, peer, lambda: printed("verdict") == "ok")
+
     def search(self) -> Iterator[Row]:
         ours = [*SHARDLENS, "search", self.large("8GB", 8e9), "the return value of", "--json"]
         yield Row("search 8GB", ours, ["cat", "8GB.bin", "8GB.idx"], lambda: bool(printed("count")))
@@ -256,6 +264,7 @@ if __name__ == "__main__":
     print("| work | shardlens | peer | ratio | peak memory | outputs agree |")
     for group in sys.argv[3:] or (
         "check",
+        "labels",
         "search",
         "convert",
         "retokenize",
