@@ -264,7 +264,11 @@ def _pairs():
     examples = tuning.tuned(1, ".", **PLAIN).examples
     prompts = [one.ids[: one.trained.index(True)] for one in examples[:20]] * 3
     answers = [one.ids[one.trained.index(True) :] for one in examples]
-    return {"prompt_input_ids": prompts, "chosen_input_ids": answers[:20] * 3, "rejected_input_ids": answers}
+    return {
+        "prompt_input_ids": prompts,
+        "chosen_input_ids": [*map(list, answers[:20])] * 3,
+        "rejected_input_ids": answers,
+    }
 
 
 def test_every_column_of_ids_is_checked_unless_one_is_chosen():

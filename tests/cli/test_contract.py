@@ -32,7 +32,9 @@ FUNCTIONS = {
         "paths output tokenizer vocab_size drop_doubled drop_filler drop_duplicates drop_empty drop_untrained "
         "train_end_mark mask_padding unshift_labels eos column source_dtype row_length trust_index force run"
     ),
-    "retokenize": "paths output target source format map_tokens keep_last_row engine column source_dtype force run roles",
+    "retokenize": (
+        "paths output target source format map_tokens keep_last_row engine column source_dtype force run roles"
+    ),
     "convert": "paths output format dtype max_tokens tokenizer eos column source_dtype force run",
     "export": "paths output tokenizer eos column source_dtype force run",
     "tokenize": "recipe inputs output tokenizer hub_token run options",

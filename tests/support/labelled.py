@@ -14,6 +14,14 @@ def parquet(folder, columns):
     return Path(folder, "data.parquet")
 
 
+def arrow(folder, columns):
+    import datasets
+
+    datasets.disable_progress_bars()
+    datasets.Dataset.from_dict(columns).save_to_disk(Path(folder, "data"), num_shards=min(2, len(columns["input_ids"])))
+    return Path(folder, "data")
+
+
 def neox(folder, columns):
     write_pair(Path(folder, "data_text_label_document"), columns["labels"], "int32")
     return write_pair(Path(folder, "data_text_document"), columns["input_ids"], "int32")
@@ -27,5 +35,5 @@ def datatrove(folder, columns):
     return Path(folder, "data.ds")
 
 
-WRITERS = {writer.__name__: writer for writer in (parquet, neox, datatrove)}
+WRITERS = {writer.__name__: writer for writer in (parquet, arrow, neox, datatrove)}
 TABLES = [name for name in WRITERS if name not in ("neox", "datatrove")]

@@ -7,11 +7,11 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from tokenizers import Tokenizer
 
 from support import texts
-from support.shards import joined
 from support.labelled import WRITERS
+from support.shards import joined
+from tokenizers import Tokenizer
 
 MASKED = -100
 # What opens a conversation; what comes before and after a turn's text; the mark that closes an answer.
@@ -229,7 +229,9 @@ def tuned(seed, folder, fault=None, **fixed):
         data = replace(data, examples=OF_EXAMPLES[fault](data, rng))
     data.columns = table(data.examples, choices, pad)
     columns = OF_COLUMNS[fault](data, rng) if fault in OF_COLUMNS else data.columns
-    return replace(data, path=WRITERS[choices["layout"]](Path(folder), _recorded(columns, choices["record"])))
+    return replace(
+        data, columns=columns, path=WRITERS[choices["layout"]](Path(folder), _recorded(columns, choices["record"]))
+    )
 
 
 def _cut_before_the_answer(data, rng):

@@ -15,7 +15,7 @@ from shardlens.dataset.tuning.scheme import Rows, Scheme, lists_in
 from shardlens.dataset.tuning.templates import ASSISTANT
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import LABELS, LOSS_MASK
-from shardlens.shards.ragged import Array, Ragged, commonest
+from shardlens.shards.ragged import Array, Ragged, commonest, positions_of
 from shardlens.shards.shard import Shard
 from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.identification.profiles import Profile
@@ -86,26 +86,32 @@ def _is_mark(token: int, profile: Profile | None) -> bool:
     return profile is not None and token >= 0 and not profile.is_text(token) and token != profile.roles.unk
 
 
+def _side_by_side(rows: Ragged, labels: Ragged) -> tuple[Array, Array]:
+    """As far as both go in each row."""
+    lengths = np.minimum(rows.lengths, labels.lengths)
+    return rows.values[positions_of(rows.offsets[:-1], lengths)], labels.values[
+        positions_of(labels.offsets[:-1], lengths)
+    ]
+
+
 def _other_task(rows: Ragged, labels: Ragged, profile: Profile | None, has_encoder: bool | None) -> str:
-    ids, values = rows.values, labels.values
-    if not np.any(values >= 0):
+    if not np.any(labels.values >= 0):
         return ""
-    if np.array_equal(rows.offsets, labels.offsets):
-        told = np.flatnonzero((values[1:-1] >= 0) & (ids[1:-1] != ids[:-2])) + 1  # runs may be padding
-        unlike = told[values[told] != ids[told]]
-        (token, share), are_varied = commonest(ids[unlike]), commonest(values[unlike])[1] < _MAJORITY
-        is_mask = share > _MAJORITY and are_varied and (profile is None or _is_mark(token, profile))
-        if is_mask and len(unlike) > _MASKED_FOR_BERT * len(told) and has_encoder is not False:
-            return "those of a masked language model"
-        if len(unlike) <= _MAJORITY * len(told) or np.mean(values[told] == ids[told + 1]) > _MAJORITY:
-            return ""
-    elif commonest(labels.lengths - rows.lengths)[1] > _MAJORITY and np.ptp(rows.lengths):
+    ids, values = _side_by_side(rows, labels)
+    told = np.flatnonzero((values[1:-1] >= 0) & (ids[1:-1] != ids[:-2])) + 1  # runs may be padding
+    unlike = told[values[told] != ids[told]]
+    (token, share), are_varied = commonest(ids[unlike]), commonest(values[unlike])[1] < _MAJORITY
+    is_mask = share > _MAJORITY and are_varied and (profile is None or _is_mark(token, profile))
+    if is_mask and len(unlike) > _MASKED_FOR_BERT * len(told) and has_encoder is not False:
+        return "those of a masked language model"
+    agree = [np.sum(values[told] == ids[told + step]) for step in (-1, 0, 1)]
+    if max(agree) > _MAJORITY * len(told) or np.array_equal(values[values >= 0], ids[values >= 0]):
         return ""
-    if values.dtype.kind == "f" or int(values.max()) * _CLASSES < int(ids.max()):
+    if values.dtype.kind == "f" or int(labels.values.max()) * _CLASSES < int(rows.values.max()):
         return "classes or scores"
     if has_encoder is None:
         has_encoder = profile is None or profile.family in (None, *_ENCODER_FAMILIES)
-    have_no_prompt = np.mean(values.take(labels.offsets[:-1], mode="clip") >= 0) > _NEARLY_ALL
+    have_no_prompt = np.mean(labels.values.take(labels.offsets[:-1], mode="clip") >= 0) > _NEARLY_ALL
     return "the targets of an encoder-decoder model" if has_encoder and have_no_prompt else ""
 
 
