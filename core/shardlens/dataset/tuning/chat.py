@@ -17,7 +17,7 @@ _OPENING_MARKS = (b"<s>", b"<bos>", b"<|begin_of_text|>")  # they belong to the 
 _LONGEST_ENDING = 6  # tokens of marks and whitespace after a turn's text
 _CONVERSATIONS = 0.3  # of the examples; a few documents may be about a template
 _NEARLY_ALL = 0.9
-_TRIED_EXAMPLES = 32
+_TRIED_EXAMPLES = 16
 
 
 @dataclass(frozen=True)
@@ -30,61 +30,84 @@ class Turn:
     closers: tuple[int, ...]
 
 
+class _Speller(dict[int, bytes]):
+    """The bytes of each id, looked up once. Where only the headers' pieces are known, the others are blank."""
+
+    def __init__(self, vocabulary: Tokenizer | Mapping[int, str]) -> None:
+        self._vocabulary = vocabulary
+
+    def __missing__(self, token: int) -> bytes:
+        if not isinstance(known := self._vocabulary, Tokenizer):
+            self[token] = known.get(token, "\0").encode()
+        else:
+            self[token] = known.engine.piece(token) if 0 <= token < known.size else f"⟦{token}⟧".encode()
+        return self[token]
+
+    def spelled(self, ids: Array) -> "_Spelled":
+        tokens, which = np.unique(ids, return_inverse=True)
+        known = np.array([*map(self.__getitem__, tokens.tolist()), None], object)[:-1]  # without None, it makes strings
+        pieces = known[which]
+        return _Spelled(ids, pieces, offsets_of(np.fromiter(map(len, known), np.int64)[which]), b"".join(pieces))
+
+
 @dataclass(frozen=True)
-class Chat:
-    template: Template
-    vocabulary: Tokenizer | Mapping[int, str]
+class _Spelled:
+    ids: Array
+    pieces: Array
+    offsets: Array  # of the pieces in the text
+    text: bytes
 
-    def _piece(self, token: int) -> bytes:
-        if not isinstance(self.vocabulary, Tokenizer):
-            return self.vocabulary.get(token, "\0").encode()
-        return self.vocabulary.engine.piece(token) if 0 <= token < self.vocabulary.size else f"⟦{token}⟧".encode()
-
-    def _turn(self, role: str, start: int, text_start: int, stop: int, ids: Array, pieces: Array) -> Turn:
-        text_stop = stop
+    def _turn(self, role: str, start: int, text_start: int, stop: int) -> Turn:
+        pieces, text_stop = self.pieces, stop
         while text_stop > max(text_start, stop - _LONGEST_ENDING):
             if pieces[text_stop - 1].strip() and not _MARK.fullmatch(pieces[text_stop - 1]):
                 break
             text_stop -= 1
-        closers = tuple(int(ids[place]) for place in range(text_stop, stop) if pieces[place].strip())
+        closers = tuple(int(self.ids[place]) for place in range(text_stop, stop) if pieces[place].strip())
         return Turn(role, start, text_start, text_stop, stop, closers)
 
-    def turns(self, ids: Array) -> list[Turn]:
-        """What comes before the first header is in none of them."""
-        tokens, which = np.unique(ids, return_inverse=True)
-        known = np.array([*map(self._piece, tokens.tolist()), None], object)[:-1]  # without None, NumPy makes strings
-        pieces, offsets = known[which], offsets_of(np.fromiter(map(len, known), np.int64)[which])
-        headers = list(self.template.pattern.finditer(b"".join(pieces)))
-        starts = np.searchsorted(offsets, [header.start() for header in headers], side="right") - 1
-        text_starts = np.searchsorted(offsets, [header.end() for header in headers]).tolist()
-        edges = [start - (start > 0 and pieces[start - 1] in _OPENING_MARKS) for start in starts.tolist()]
+    def turns(self, template: Template) -> list[Turn]:
+        headers = list(template.pattern.finditer(self.text))
+        starts = np.searchsorted(self.offsets, [header.start() for header in headers], side="right") - 1
+        text_starts = np.searchsorted(self.offsets, [header.end() for header in headers]).tolist()
+        edges = [start - (start > 0 and self.pieces[start - 1] in _OPENING_MARKS) for start in starts.tolist()]
         return [
-            self._turn(self.template.role_of(header), start, min(text_start, stop), stop, ids, pieces)
+            self._turn(template.role_of(header), start, min(text_start, stop), stop)
             for header, start, text_start, stop in zip(
-                headers, edges, text_starts, [*edges[1:], len(ids)], strict=False
+                headers, edges, text_starts, [*edges[1:], len(self.ids)], strict=False
             )
         ]
 
 
-def _candidates(profile: Profile | None, tokenizer: Tokenizer | None) -> Iterator[Chat]:
-    if tokenizer:
-        yield from (Chat(template, tokenizer) for template in templates.COMMON)
-        if own := templates.of_tokenizer(tokenizer):
-            yield Chat(own, tokenizer)
-        return
-    for family, pieces in HEADER_PIECES.items():
-        if profile is None or profile.family == family:
-            yield from (Chat(template, pieces) for template in templates.COMMON)
+@dataclass(frozen=True)
+class Chat:
+    template: Template
+    _speller: _Speller
+
+    def turns(self, ids: Array) -> list[Turn]:
+        """What comes before the first header is in none of them."""
+        return self._speller.spelled(ids).turns(self.template)
+
+
+def _templates(tokenizer: Tokenizer | None) -> Iterator[Template]:
+    yield from templates.COMMON
+    if tokenizer and (own := templates.of_tokenizer(tokenizer)):
+        yield own
+
+
+def _fits(every: list[list[Turn]], is_guessed: bool) -> bool:
+    if np.mean([{USER, ASSISTANT} <= {turn.role for turn in turns} for turns in every]) < _CONVERSATIONS:
+        return False
+    # Where the vocabulary is a guess, small ids could spell a header anywhere by chance.
+    return not is_guessed or bool(np.mean([bool(turns) and turns[0].start == 0 for turns in every]) >= _NEARLY_ALL)
 
 
 def find(examples: Sequence[Array], profile: Profile | None, tokenizer: Tokenizer | None) -> Chat | None:
     """The template that some examples are written in."""
-    examples = examples[:: -(-len(examples) // _TRIED_EXAMPLES) or 1]
-    for chat in _candidates(profile, tokenizer) if examples else ():
-        every = list(map(chat.turns, examples))
-        if np.mean([{USER, ASSISTANT} <= {turn.role for turn in turns} for turns in every]) < _CONVERSATIONS:
-            continue
-        # Where the vocabulary is a guess, small ids could spell a header anywhere by chance.
-        if profile or np.mean([bool(turns) and turns[0].start == 0 for turns in every]) >= _NEARLY_ALL:
-            return chat
+    partial = [pieces for family, pieces in HEADER_PIECES.items() if profile is None or profile.family == family]
+    for speller in map(_Speller, [tokenizer] if tokenizer else partial) if examples else ():
+        spelled = list(map(speller.spelled, examples[:: -(-len(examples) // _TRIED_EXAMPLES)]))
+        for template in _templates(tokenizer):
+            if _fits([example.turns(template) for example in spelled], profile is None):
+                return Chat(template, speller)
     return None
