@@ -41,7 +41,7 @@ def _masked_table() -> bytes:
     rows, mask = np.full((len(ends), len(places)), end_mark, np.int32), places < lengths[:, None]
     rows[mask] = ids
     labels = np.where((places < prompts[:, None]) | (rows == end_mark), IGNORED_LABEL, rows)
-    columns = {"input_ids": rows, ATTENTION_MASK: mask.astype(np.int8), LABELS: labels}
+    columns: dict[str, Array] = {"input_ids": rows, ATTENTION_MASK: mask.astype(np.int8), LABELS: labels}
     pq.write_table(pa.table({name: list(values) for name, values in columns.items()}), sink := pa.BufferOutputStream())
     return bytes(sink.getvalue())
 
