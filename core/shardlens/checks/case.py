@@ -37,7 +37,7 @@ class Settings:
     trust_index: bool = False  # the user vouches that the data lies where the index says
     allows_half: bool = False  # ids whose index can't be fetched are looked at alone; nothing may be written from them
     model: Model | None = None
-    column: str | None = None  # of ids, where the user chose it or the table has several
+    column: str | None = None  # of ids, where the user chose one
 
 
 @dataclass(frozen=True)

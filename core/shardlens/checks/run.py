@@ -120,14 +120,6 @@ def _publications(dataset: Dataset, stated: HashList | None) -> Publications:
     return published
 
 
-def _by_column(shard: Shard, path: str, settings: Settings) -> list[tuple[Shard, Settings]]:
-    """Every column of ids, unless the user chose one."""
-    if settings.column or not (others := columns.others(shard)):
-        return [(shard, settings)]
-    every = [shard, *(formats.open_cached(path, None, name) for name in others)]
-    return [(one, replace(settings, column=one.columns[0].name)) for one in every]
-
-
 def _check_one(
     path: str, shard: Shard, request: Request, published: Publications, examining: partial[Case], progress: Progress
 ) -> tuple[Case, ShardReport]:
@@ -138,8 +130,9 @@ def _check_one(
         def advance(done: int, total: int) -> None:
             progress(scanned * done // max(total, 1) + hashes.done, scanned + hashes.total)
 
-        every = _by_column(shard, path, request.settings)
-        cases = [examining(*one, progress=stage(advance, number, len(every))) for number, one in enumerate(every)]
+        others = [] if request.settings.column else columns.others(shard)
+        every = [shard, *(formats.open_cached(path, None, name) for name in others)]
+        cases = [examining(one, progress=stage(advance, number, len(every))) for number, one in enumerate(every)]
         for _ in hashes.ticks():
             advance(1, 1)
         if hashes.total:
@@ -195,7 +188,7 @@ def _together(
 def check_all(dataset: Dataset, request: Request, pool: Pool, progress: Progress) -> CheckReport:
     fingerprint.load_all_soon()
     entries, published = dataset.entries, _publications(dataset, request.hash_list)
-    examining = partial(examine, candidates=installed_profiles(), pool=pool)
+    examining = partial(examine, settings=request.settings, candidates=installed_profiles(), pool=pool)
     checked, skipped, used = [], [], set[str]()
     for number, entry in enumerate(entries):
 
