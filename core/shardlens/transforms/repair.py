@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from shardlens import formats, storage, wording
-from shardlens.checks import checksums, id_range, losses, scan
+from shardlens import formats, storage
+from shardlens.checks import id_range, losses, scan
 from shardlens.checks.case import Case, Settings, merged
 from shardlens.checks.publications import Publications
 from shardlens.dataset import parts
@@ -18,16 +18,15 @@ from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pool, Span
 from shardlens.dataset.streams import Stream
 from shardlens.errors import ShardlensError
-from shardlens.findings import plan_of, verdict
 from shardlens.formats.staged import Carried, Writer
 from shardlens.phrases import phrase
 from shardlens.shards.shard import Dtype
 from shardlens.tokenizers.identification.profiles import profile_of
-from shardlens.transforms import carrying, convert, plan, reindexing, repeats
+from shardlens.transforms import carrying, convert, plan, reindexing, repair_guards, repeats
 from shardlens.transforms.dropping import Drops, repair_part
 from shardlens.transforms.inputs import Inputs, examined, recorded_tokenizer
 from shardlens.transforms.packers import Packer
-from shardlens.transforms.plan import Inspection, Output, Plan, Task
+from shardlens.transforms.plan import Output, Plan, Task
 from shardlens.transforms.repeats import Repeats
 
 PART_TOKENS = 1 << 21  # dropping takes a 64-bit position for each id
@@ -35,7 +34,6 @@ _LARGEST_PREVIEWED = 1 << 30  # bytes, which take some ten seconds
 _MOSTLY_CLOSED = 0.9  # where more of the sequences end with the mark, each is a document
 _RECORDED_RANGES = 1000  # in the manifest
 _REPEATS_MISSED_BY_ROWS = 2  # with so many times more repeats among the documents, it is they that were copied
-_HOPELESS = ("ids-wrapped", "tokenizer-mismatch", "labels-mismatch", "end-mark-mismatch")
 _LOSSLESS = {
     "dtype-mismatch": "Read the ids at their real width.",
     "pointer-overflow": "Work the pointers out again from the lengths.",
@@ -55,36 +53,6 @@ class Wishes:
     row_length: int | None
     trust_index: bool
     force: bool
-
-
-def _refuse_other_tokenizer(case: Case, inputs: Inputs, output: str) -> None:
-    """Where there is something to repair too, or may be in another shard, that comes first."""
-    mismatch, steps = next((it for it in case.errors if it.code == "tokenizer-mismatch"), None), plan_of(case.errors)
-    if mismatch is None or not steps or (len(steps) == 1 and len(inputs.dataset.members) == 1):
-        return
-    first = steps[0] if len(steps) > 1 else case.declared.action("repair", tokenizer=mismatch.evidence["tokenizer"])
-    first = inputs.for_all(replace(first, options={**first.options, "output": output}), case.declared)
-    then = replace(inputs.for_all(steps[-1], case.declared), path=output)
-    raise ShardlensError(
-        f"A repair alone won't mend {case.declared.path} (tokenizer-mismatch): {mismatch.message}",
-        phrase("First save what is sound: {first}\nThen retokenize that: {then}", first=first, then=then),
-    )
-
-
-def _refuse_hopeless(case: Case) -> None:
-    for found in case.findings:
-        no_data = found.severity == "error" and not case.shard.stored_tokens
-        if found.code in _HOPELESS or no_data:
-            raise ShardlensError(f"{case.declared.path} can't be repaired ({found.code}): " + found.message, found.fix)
-
-
-def _refuse_altered(case: Case, published: Publications, pool: Pool) -> None:
-    """A published hash says that a file has changed, but not where. Its copy would check clean."""
-    if not case.errors and (altered := checksums.differing(case.declared, published, pool.workers)):
-        raise ShardlensError(
-            f"{case.declared.path} can't be repaired (checksum-mismatch): {altered[0].message}",
-            altered[0].fix + phrase("\nTo use it as it is, {+force}."),
-        )
 
 
 def _segments(case: Case, wishes: Wishes, notes: list[str]) -> tuple[list[parts.Segment], Repeats]:
@@ -217,7 +185,7 @@ class _Repair:
 
 
 def _repair_of(case: Case, wishes: Wishes) -> _Repair:
-    _refuse_hopeless(case)
+    repair_guards.refuse_hopeless(case)
     case = case if "filler" in wishes.drop else case.without_claims("filler-run")
     shard, dtype = case.declared, case.shard.dtype
     writer, index_steps, steps = formats.WRITERS[shard.layout.rewritten_as], list[str](), list[str]()
@@ -230,46 +198,6 @@ def _repair_of(case: Case, wishes: Wishes) -> _Repair:
         mends_index = case.has("idx-truncated", "idx-inconsistent")
         steps.append("Write a sound index." if mends_index else "Nothing to drop or change: copy it.")
     return _Repair(case, writer, drops, segments, repeated, steps)
-
-
-def _require_most_kept(cases: Sequence[Case], kept: int) -> None:
-    readable = sum(map(losses.readable_tokens, cases))
-    only_fill = all(0 < case.conventions.fill_of(case.shard) == case.shard.tokens for case in cases)
-    if only_fill or (kept > 0 and kept >= losses.LEAST_KEPT * readable):
-        return
-    name = cases[0].declared.path
-    faults = [found for case in cases for found in case.findings if found.severity != "note"]
-    cause = f" ({faults[0].code}): " + faults[0].message if faults else "."
-    if kept <= 0:
-        advice = losses.first_resort(faults)
-        raise ShardlensError(f"No sequence of {name} can be shown to be whole and right" + cause, advice)
-    raise ShardlensError(
-        f"A repair would keep only {wording.percent(kept, readable)} of the readable tokens of {name}" + cause,
-        losses.first_resort(faults) + phrase("\nTo keep that part all the same, {+force}."),
-    )
-
-
-def _share_kept(cases: Sequence[Case], repeated: int, force: bool, tokens: int) -> float:
-    """`repeated` tokens went, but their text stays."""
-    if not force:
-        _require_most_kept(cases, tokens and tokens + repeated)
-    readable = sum(map(losses.readable_tokens, cases))
-    return min(tokens / readable, 1) if readable else 1
-
-
-def _inspect(cases: Sequence[Case], path: Path, pool: Pool) -> Inspection:
-    """The whole output, under the same claims as its source."""
-    stated = cases[0].stated  # the output's manifest leads to the tokenizer only from its final place
-    settings = replace(cases[0].settings, stated=stated, quick=False, dtype_given=False, trust_index=False, roles=())
-    result = examined(formats.open_shard(str(path)), pool, settings)
-    if result.errors:
-        raise ShardlensError(
-            f"What could be saved of {cases[0].declared.path} was still broken ({result.errors[0].code}), "
-            f"so nothing was written: {result.errors[0].message}",
-            "It has more damage than can be placed. Download or copy it again.",
-        )
-    notes = [f"{path.name}: {found.code}: " + found.message for found in result.findings if found.severity != "note"]
-    return Inspection(verdict(result.findings), notes)
 
 
 def _runs_on(earlier: _Repair, repair: _Repair) -> bool:
@@ -302,7 +230,9 @@ def _output(
 ) -> Output:
     first, shard, cases = repairs[0], group[0].shard, [repair.case for repair in repairs]
     if not force:  # before the work, as far as it is known by then
-        _require_most_kept(cases, sum(losses.kept_at_most(repair.case, repair.drops.damage) for repair in repairs))
+        repair_guards.require_most_kept(
+            cases, sum(losses.kept_at_most(repair.case, repair.drops.damage) for repair in repairs)
+        )
     return Output(
         folder=folder,
         writer=first.writer,
@@ -316,8 +246,8 @@ def _output(
         own_size=sum(repair.size for repair in repairs),
         carried=first.drops.carried,
         records_documents=not shard.omits_documents,
-        share_kept=partial(_share_kept, cases, sum(repair.repeats.tokens for repair in joined), force),
-        inspect=partial(_inspect, cases),
+        share_kept=partial(repair_guards.share_kept, cases, sum(repair.repeats.tokens for repair in joined), force),
+        inspect=partial(repair_guards.inspect, cases),
     )
 
 
@@ -340,9 +270,9 @@ def plan_repair(inputs: Inputs, output: str, wishes: Wishes, pool: Pool, quick: 
     for folder, stem, group in inputs.by_output(output):
         cases = [examined(member.shard, pool, settings) for member in group]
         for case in cases:
-            _refuse_other_tokenizer(case, inputs, output)
+            repair_guards.refuse_other_tokenizer(case, inputs, output)
         for case in () if quick or wishes.force else cases:
-            _refuse_altered(case, published, pool)
+            repair_guards.refuse_altered(case, published, pool)
         repairs = [_repair_of(case, wishes) for case in cases]
         joined = _joined(repairs, "duplicates" in wishes.drop)
         outputs.append(_output(folder, stem, group, repairs, joined, wishes.force))
