@@ -20,8 +20,12 @@ from shardlens.cli import main
 _EVENTS = ("open", "os.rename", "os.link", "os.symlink", "os.remove", "os.mkdir", "os.rmdir", "os.truncate")
 
 
+def _shown():
+    return [path for path in Path("out").rglob("*") if ".shardlens" not in path.parts]
+
+
 def visible():
-    return {path.name: path.read_bytes() for path in Path("out").iterdir() if path.is_file()}
+    return {str(path): path.read_bytes() for path in _shown() if path.is_file()}
 
 
 def verdict():
@@ -85,9 +89,7 @@ def trials(seed, tries, old_words, new_words):
         mixed = any(old.get(name) == found[name] != new.get(name) for name in found) and any(
             new.get(name) == found[name] != old.get(name) for name in found
         )
-        again = (
-            in_a_fork(new_words)[0] == 0 and visible() == new and not any(map(Path.is_symlink, Path("out").iterdir()))
-        )
+        again = in_a_fork(new_words)[0] == 0 and visible() == new and not any(map(Path.is_symlink, _shown()))
         yield {"step": step, "killed": status == -signal.SIGKILL, "found": "mixed" if mixed else state, "again": again}
 
 

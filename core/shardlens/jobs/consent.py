@@ -1,10 +1,12 @@
 """Which files a job's --overwrite covers: those that were there when it was given, and no others."""
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from shardlens import storage
 from shardlens.jobs.state import Job
 from shardlens.storage import files
 from shardlens.storage.files import Stamp
@@ -25,7 +27,7 @@ class Consent:
 
     def covers(self, path: Path, stamp: Stamp) -> bool:
         if self.seen is not None:
-            return self.seen.get(path.name) == stamp
+            return self.seen.get(storage.real_place(str(path))) == stamp
         return self.since is None or stamp[1] / 1e9 <= self.since
 
     @staticmethod
@@ -33,12 +35,15 @@ class Consent:
         try:
             stored = json.loads(_file(job).read_bytes())
             if (stored["version"], stored["created"]) == (_VERSION, job.created):
-                return Consent(job.created, {name: (size, time) for name, (size, time) in stored["files"].items()})
+                folder, found = os.path.realpath(job.output_folder), stored["files"].items()
+                seen = {os.path.normpath(os.path.join(folder, name)): (size, time) for name, (size, time) in found}
+                return Consent(job.created, seen)
         except (OSError, ValueError, LookupError):
             pass
         return Consent(job.created)
 
     def keep(self, job: Job, found: Mapping[Path, Stamp]) -> None:
         if job.request.overwrite and self.seen is None:
-            seen = {path.name: stamp for path, stamp in found.items()}
+            folder = os.path.realpath(job.output_folder)
+            seen = {os.path.relpath(storage.real_place(str(path)), folder): stamp for path, stamp in found.items()}
             files.replace_with(_file(job), files.as_json({"version": _VERSION, "created": job.created, "files": seen}))

@@ -22,7 +22,7 @@ def hand_down(old: Iterable[Path], new: Mapping[str, Path]) -> None:
     by_name = {path.name: path for path in modes}
     most_private = min(modes, key=lambda path: modes[path].bit_count(), default=None)
     for name, path in new.items():
-        if (before := by_name.get(name, most_private)) is not None:
+        if (before := by_name.get(Path(name).name, most_private)) is not None:
             with suppress(OSError):  # some file systems have no modes
                 shutil.copymode(before, path)
                 try:

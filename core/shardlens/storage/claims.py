@@ -14,8 +14,8 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -182,3 +182,19 @@ def claimed(folder: Path, names: Iterable[str], job: str | None = None) -> Itera
                 return
         time.sleep(random.uniform(0, _LONGEST_PAUSE))
     raise Busy(folder / min(wanted & {*living[0].names}), living[0])
+
+
+def _remove_if_unused(folder: Path) -> None:
+    tidy(folder)
+    with suppress(OSError):
+        folder.rmdir()
+
+
+@contextmanager
+def claimed_in_passing(subfolders: Iterable[Path], names: Sequence[str]) -> Iterator[None]:
+    """For a swap that reaches into subfolders, each of which may be another run's output. Leaves no trace there."""
+    with ExitStack() as held:
+        for folder in subfolders:
+            held.callback(_remove_if_unused, folder)
+            held.enter_context(claimed(folder, names))
+        yield

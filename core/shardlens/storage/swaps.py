@@ -3,28 +3,47 @@
 The old files and the new ones get hard links in `old/` and `new/` of a hidden workplace, where the link
 `current` leads to `old`. Each name in the folder then becomes a link through `current`, so it still gives the
 old bytes. One rename turns `current` to `new`, and the links give way to the files that they lead to.
+A name may lie in a subfolder, as `train/state.json` does.
 """
 
 import errno
 import os
+import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from shardlens.storage.flushing import flush
 
 HIDDEN = ".shardlens"  # in an output's folder, for all that is not finished
+_INTO_HIDDEN = re.compile(rf"(\.\./)*{re.escape(HIDDEN)}/")
 _NO_LINKS = (errno.EPERM, errno.EACCES, errno.ENOTSUP, errno.ENOSYS, errno.EINVAL, errno.EMLINK, errno.EXDEV)
 
 
 def is_placeholder(path: str | Path) -> bool:
     """Whether a swap that was cut off left this name, for a file that only its other side has."""
-    return os.path.islink(path) and os.readlink(path).startswith(HIDDEN + "/") and not os.path.exists(path)
+    return os.path.islink(path) and bool(_INTO_HIDDEN.match(os.readlink(path))) and not os.path.exists(path)
 
 
 def _way_through(folder: Path, workplace: Path, name: str) -> str:
-    return str(workplace.relative_to(folder) / "current" / name)
+    return "../" * name.count("/") + str(workplace.relative_to(folder) / "current" / name)
+
+
+def _subfolders(folder: Path, names: Iterable[str]) -> list[Path]:
+    """Those that the names lie in, the outer ones first."""
+    return sorted({folder / parent for name in names for parent in Path(name).parents} - {folder})
+
+
+def _flush_names(folder: Path, names: Iterable[str]) -> None:
+    for path in (*filter(Path.is_dir, _subfolders(folder, names)), folder):
+        flush(path)
+
+
+def _remove_emptied(folder: Path, names: Iterable[str]) -> None:
+    for path in reversed(_subfolders(folder, names)):
+        with suppress(OSError):
+            path.rmdir()
 
 
 def _point(link: Path, target: str, workplace: Path) -> None:
@@ -33,20 +52,21 @@ def _point(link: Path, target: str, workplace: Path) -> None:
 
 
 def _link_both_sides(folder: Path, workplace: Path, arriving: Mapping[str, Path], leaving: Sequence[str]) -> None:
-    for side in ("old", "new"):
-        (workplace / side).mkdir(parents=True)
-    for made in (workplace, workplace / "old", workplace / "new"):
+    sides = [workplace / "old", workplace / "new", *_subfolders(workplace / "old", leaving)]
+    sides += _subfolders(workplace / "new", arriving)
+    for made in (workplace, *sides):
+        made.mkdir(parents=True, exist_ok=True)
         with suppress(OSError):  # so that whoever may write to the folder can settle this
             shutil.copymode(folder, made)
     for name in leaving:
         if (folder / name).is_symlink():
-            os.symlink(folder.absolute() / os.readlink(folder / name), workplace / "old" / name)
+            os.symlink((folder / name).parent.absolute() / os.readlink(folder / name), workplace / "old" / name)
         else:
             os.link(folder / name, workplace / "old" / name)
     for name, path in arriving.items():
         os.link(path, workplace / "new" / name)
     os.symlink("old", workplace / "current")
-    for made in (workplace / "old", workplace / "new", workplace, workplace.parent, workplace.parent.parent):
+    for made in (*sides, workplace, workplace.parent, workplace.parent.parent):
         flush(made)
 
 
@@ -56,22 +76,26 @@ def _one_by_one(folder: Path, arriving: Mapping[str, Path], leaving: Sequence[st
     for name in leaving:
         if name != first:
             (folder / name).unlink()
-    flush(folder)
+    _flush_names(folder, leaving)
     for name, path in arriving.items():
         os.replace(path, folder / name)
-    flush(folder)
+    _remove_emptied(folder, leaving)
+    _flush_names(folder, arriving)
 
 
 def settle(folder: Path, workplace: Path) -> None:
     """End a swap on the side that readers see, wherever it stopped."""
-    for name in {path.name for side in ("old", "new") for path in (workplace / side).glob("*")}:
+    sides = (workplace / "old", workplace / "new")
+    names = {path.relative_to(side).as_posix() for side in sides for path in side.rglob("*")}
+    for name in names:
         path, source = folder / name, workplace / "current" / name
         if path.is_symlink() and os.readlink(path) == _way_through(folder, workplace, name):
             with suppress(FileNotFoundError):
                 os.replace(source, path)
             if is_placeholder(path):
                 path.unlink()
-    flush(folder)
+    _remove_emptied(folder, names)
+    _flush_names(folder, names)
     shutil.rmtree(workplace, ignore_errors=True)
 
 
@@ -80,6 +104,8 @@ def swap(folder: Path, workplace: Path, arriving: Mapping[str, Path], leaving: S
 
     Both are in the order to follow where the file system has no links.
     """
+    for subfolder in _subfolders(folder, arriving):
+        subfolder.mkdir(exist_ok=True)
     try:
         try:
             _link_both_sides(folder, workplace, arriving, leaving)
@@ -90,7 +116,7 @@ def swap(folder: Path, workplace: Path, arriving: Mapping[str, Path], leaving: S
             return
         for name in dict.fromkeys([*leaving, *arriving]):
             _point(folder / name, _way_through(folder, workplace, name), workplace)
-        flush(folder)
+        _flush_names(folder, [*leaving, *arriving])
         _point(workplace / "current", "new", workplace)
         flush(workplace)
     finally:
