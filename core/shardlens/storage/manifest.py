@@ -1,4 +1,4 @@
-"""The record that lies beside every shard that shardlens writes."""
+"""The record that lies beside every shard that shardlens writes, or in the folder that a dataset owns."""
 
 import json
 import os
@@ -11,11 +11,13 @@ import xxhash
 
 from shardlens import storage, wording
 from shardlens.errors import ShardlensError, Unfetched
-from shardlens.storage import Source
+from shardlens.storage import Source, urls
 from shardlens.storage.source import Array
 
 VERSION = 1
 SUFFIX = ".shardlens.json"
+IN_FOLDER = ".dataset" + SUFFIX  # hidden, so that no loader takes it for data
+_FILE_ENDINGS = (".bin", ".idx", ".ds", ".npy", ".npz", ".parquet", ".pbin", ".jsonl", ".tar", ".gz", ".zst")
 BLOCK_BYTES = 1 << 24  # a checksum per block lets workers share a file, and says where it changed
 _LARGEST = 1 << 28  # the checksums of over 100 TB
 
@@ -53,17 +55,32 @@ def relative(path: str, folder: Path) -> str:
     return found if found.startswith("../") else f"./{found}"  # as no Hub id or catalogue name starts
 
 
-def _resolved(name: str, data_path: str) -> str:
+def _resolved(name: str, own_path: str) -> str:
     if not name.startswith(("./", "../")):
         return name
-    if storage.is_url(data_path):
-        return wording.without_secrets(storage.sibling(data_path, name))
-    return os.path.normpath(storage.sibling(storage.real_place(data_path), name))
+    if storage.is_url(own_path):
+        return wording.without_secrets(storage.sibling(own_path, name))
+    return os.path.normpath(storage.sibling(storage.real_place(own_path), name))
+
+
+def _is_folder(path: str) -> bool:
+    """To spare a request, a URL is judged by its name."""
+    if storage.is_url(path):
+        return not storage.file_name(path).lower().endswith(_FILE_ENDINGS)
+    return os.path.isdir(os.path.expanduser(path))
+
+
+def path_for(data_path: str) -> str:
+    """`train.bin.shardlens.json` for `train.bin`; for a folder, a file inside it."""
+    if not _is_folder(data_path):
+        return storage.sibling(data_path, name_for(storage.file_name(data_path)))
+    address, query = urls.split_query(data_path)
+    return f"{address.rstrip('/')}/{IN_FOLDER}{query}"
 
 
 def read(data_path: str) -> Manifest | None:
-    """The manifest beside a data file: `train.bin.shardlens.json` for `train.bin`."""
-    source = storage.find_optional(storage.sibling(data_path, name_for(storage.file_name(data_path))))
+    """The manifest of a data file, or of a dataset's folder."""
+    source = storage.find_optional(path := path_for(data_path))
     if source is None:
         return None
     try:
@@ -71,7 +88,7 @@ def read(data_path: str) -> Manifest | None:
         if content["version"] > VERSION:
             raise ShardlensError(f"{source.name} is from a newer shardlens.", "Upgrade shardlens.")
         if tokenizer := content["tokenizer"] or {}:
-            tokenizer["name"] = _resolved(str(tokenizer["name"]), data_path)
+            tokenizer["name"] = _resolved(str(tokenizer["name"]), path)
         return Manifest(
             source.name,
             str(content["signature"]),
