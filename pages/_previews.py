@@ -44,10 +44,10 @@ def finish_form(name: str, values: Mapping[str, Any], uploads: bool = False) -> 
         run = Run(_forms.overwrite(command, values), **how)
     call = _forms.completed(command, values, "see a preview")
     request = request_for(name, call.values, run)
-    job_id, line = command.job_id(request), jobs.pasteable(request)
+    job_id, line, folder = command.job_id(request), jobs.pasteable(request), command.output_folder(request)
 
     def own() -> list[Job]:
-        return [job for job in list_jobs(command.output_folder(request)) if job.id == job_id]
+        return [job for job in list_jobs(folder) if job.id == job_id]
 
     if any(job.is_active or _state.get("job") == job_id for job in own()):
         _jobs.live_cards(own)

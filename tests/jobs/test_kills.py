@@ -20,6 +20,7 @@ COMMANDS = {  # IN is a for the old output and b for the new; then come the opti
     "to fewer volumes": ("convert IN -o out/x --format datatrove", "--max-tokens 1500", "--max-tokens 4000"),
     "to another layout": ("convert IN/0 -o out/x", "", "--format llmc"),
     "a folder": ("convert IN -o out/", "", ""),
+    "a dataset's folder": ("convert IN -o out", "--format mds --max-tokens 1500", "--format arrow --max-tokens 4000"),
     "repair": ("repair IN.cut.idx -o out/x", "", ""),
     "retokenize": ("retokenize IN/0 -o out/x --from gpt2 --to own.json", "", ""),
     "export": ("export IN/0 -o out/x.jsonl -t gpt2", "", ""),

@@ -1,6 +1,6 @@
 """A finished stream of ids on disk, from which each format's writer makes its files."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,8 @@ class Carried:
     fields: tuple[str, ...] = ()
     schema: Any = None  # Arrow's, from a source that is a table: the names in their order, and the fields' types
     id_column: str = "tokens"
+    origin: Any = None  # the sources' whole schema, where they agree on the metadata that describes its columns
+    is_derived: bool = False  # the columns are made from whichever say what is trained, and not copied
 
 
 def as_stream(table: Any) -> bytes:
@@ -56,6 +58,7 @@ class Staged:
     tokenizer: str | None = None
     records_documents: bool = True
     carried: Carried = field(default_factory=Carried)
+    file_tokens: int | None = None  # the most in one file, for a writer that fills a folder
 
     def file(self, kind: str) -> Path:
         return self.base.with_name(f"{self.base.name}.{kind}")
@@ -84,8 +87,25 @@ class Staged:
 
 
 @dataclass(frozen=True)
+class Folder:
+    """How a layout fills a folder: with files of fixed names, which one of them lists."""
+
+    index: str  # that file
+    listed: Callable[[Any], Iterable[str]]  # from its JSON; raises LookupError or TypeError for any other
+    data: str  # a pattern for the names of its data files
+    beside: tuple[str, ...] = ()  # what it writes besides
+    leftovers: str | None = None  # a pattern for what its own library adds, which is of no use without the dataset
+    split_list: str | None = None  # the file above the splits' folders that names them
+    list_splits: Callable[[Sequence[str]], bytes] = lambda splits: b""
+    splits_in: Callable[[Any], Iterable[str]] = lambda content: ()
+
+
+@dataclass(frozen=True)
 class Writer:
-    """`finish` maps each extension to its file. The last one is what makes a shard look complete."""
+    """`finish` maps each extension to its file or, with a `folder`, each whole name.
+
+    The last one is what makes a shard look complete.
+    """
 
     name: str  # as --format gives it
     extensions: tuple[str, ...]
@@ -96,7 +116,10 @@ class Writer:
     label_shard: Callable[[str], str] | None = None  # its name, where labels go into a shard of their own
     column_files: tuple[tuple[str, str], ...] = ()  # each column that has a file of its own, and its extension
     misread_with: tuple[str, ...] = ()  # extensions of files that it doesn't write, but that would be read with it
+    id_column: str = "tokens"  # for ids that come without a name
+    holds_field: Callable[[Any], bool] = lambda field: True  # of Arrow's, where it holds any column
+    folder: Folder | None = None
 
     @property
     def data_extension(self) -> str:
-        return ".bin" if ".bin" in self.extensions else self.extensions[-1]
+        return ".bin" if ".bin" in self.extensions else "".join(self.extensions[-1:])

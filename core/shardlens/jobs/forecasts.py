@@ -37,12 +37,12 @@ def forecast(plan: Plan, sites: Sequence[Site], pool: Pool, progress: Progress) 
     for site in sites:
         output = site.staging.output
         sure = occupants.surely_written(output)
-        replaced += (str(path) for path in site.leaving if path.name in sure)
-        deleted += (others := [str(path) for path in site.leaving if path.name not in sure])
+        replaced += (str(path) for path in site.leaving if output.name_of(path) in sure)
+        deleted += (others := [str(path) for path in site.leaving if output.name_of(path) not in sure])
         notes += site.notes
         if site.refusal:
             notes.append("The run would be refused: " + site.refusal.text)
-        if others and output.packer.is_series:
+        if others and (output.packer.is_series or output.writer.folder):
             notes.append("An old numbered file is listed as deleted, though the new series may reach its number.")
         counts.update(site.counts)
         outputs += site.finished or [_rehearsed(output, counts, pool, progress) if plan.is_exact else planned(output)]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from shardlens import formats, storage
 from shardlens.errors import ShardlensError
+from shardlens.jobs import old_datasets
 from shardlens.jobs.provenance import record_of
 from shardlens.shards.columns import LABELS
 from shardlens.storage import files, hash_lists, manifest
@@ -39,6 +40,9 @@ def _files_of(output: Output, volume: str) -> list[str]:
 
 def surely_written(output: Output) -> set[str]:
     """A numbered series may go on beyond these."""
+    if layout := output.writer.folder:
+        own = (output.home / name for name in (layout.index, *layout.beside, manifest.IN_FOLDER))
+        return set(map(output.name_of, (*own, *output.shared_files)))
     writer, volumes = output.writer, list(output.packer.sure_volumes)
     if writer.label_shard and LABELS in output.carried.columns:
         volumes += map(writer.label_shard, output.packer.sure_volumes)
@@ -50,6 +54,9 @@ def surely_written(output: Output) -> set[str]:
 def in_the_way(output: Output, listing: Listing) -> list[Path]:
     """What lies under the output's names, or is always read with them."""
     writer, packer = output.writer, output.packer
+    if writer.folder:
+        own = (output.folder / name for name in surely_written(output))
+        return sorted(filter(files.is_taken, {*own, *old_datasets.replaced_by(output)}))
     names, starts = packer.pattern, list(packer.stems)
     if writer.label_shard:
         names = f"(?:{names}|{writer.label_shard(names)}|{re.escape(writer.label_shard(packer.name))})"
@@ -76,7 +83,8 @@ def _read_together(output: Output, volume: str) -> Iterator[str]:
 def cut_otherwise(output: Output, command: str) -> Iterator[str]:
     """The volumes that the same command wrote under this name, with or without --max-tokens."""
     name = output.packer.name
-    for volume in {Packer(name).first_volume, Splitter(name, 1).first_volume} - {output.packer.first_volume}:
+    firsts = set() if output.writer.folder else {Packer(name).first_volume, Splitter(name, 1).first_volume}
+    for volume in firsts - {output.packer.first_volume}:
         content = record.content if (record := record_of(output, volume)) else {}
         if (content.get("command"), content.get("options", {}).get("packing", {}).get("name")) == (command, name):
             yield from map(str, content["volumes"])
@@ -95,6 +103,8 @@ def _old_volumes(output: Output) -> list[str]:
 
 def outdated(output: Output, command: str, taken: list[Path], listing: Listing) -> list[list[Path]]:
     """What else belongs to the output that is replaced, in groups that go or stay together."""
+    if output.writer.folder:
+        return []  # all of it is in the way
     groups = [[volume] for volume in _old_volumes(output) if taken] + [list(cut_otherwise(output, command))]
     names = [{name for volume in group for name in _read_together(output, volume)} for group in groups]
     found = [[path for name in group for path in listing.starting_with(name) if path.name == name] for group in names]

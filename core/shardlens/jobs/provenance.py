@@ -18,19 +18,27 @@ from shardlens.transforms.plan import SOURCE_TOKENIZER, Output, describe
 
 def record_of(output: Output, volume: str, folder: Path | None = None) -> manifest.Manifest | None:
     """A manifest that was copied or linked under another name describes other files, and is none of this volume's."""
-    name = volume + output.writer.data_extension
-    record = manifest.if_readable(str((folder or output.folder) / name))
+    if layout := output.writer.folder:
+        name, path = layout.index, output.path_of(volume, folder)
+        record = manifest.if_readable(str(path)) if path.is_dir() else None
+    else:
+        name = volume + output.writer.data_extension
+        record = manifest.if_readable(str((folder or output.folder) / name))
     return record if record and name in record.sizes else None
 
 
 def intact_records(output: Output, volumes: Iterable[str], folder: Path) -> list[manifest.Manifest] | None:
     """The volumes' manifests, if every file that they list is as it was written."""
+    for path, content in output.shared_files.items():
+        file = storage.find(str(folder / output.name_of(path)))
+        if file is None or file.head(len(content) + 1) != content:
+            return None
     records = []
     for volume in volumes:
         if (record := record_of(output, volume, folder)) is None:
             return None
         for name, expected in record.checksums.items():
-            file = storage.find(str(folder / name))
+            file = storage.find(str(folder / output.place.subfolder / name))
             if file is None or file.size != record.sizes[name] or manifest.checksums(file) != expected:
                 return None
         records.append(record)
@@ -77,11 +85,12 @@ class Provenance:
             "dtype": staged.dtype.name,
             "sequences": staged.count("ends"),
             "tokens": staged.count("ids"),
-            "tokenizer": _with_relative_paths(output.tokenizer, output.folder),
-            "sources": [_with_relative_paths(describe(file), output.folder) for file in output.inputs],
-            "options": {**_with_relative_paths(output.settings, output.folder), "packing": output.packer.settings},
+            "tokenizer": _with_relative_paths(output.tokenizer, output.home),
+            "sources": [_with_relative_paths(describe(file), output.home) for file in output.inputs],
+            "options": {**_with_relative_paths(output.settings, output.home), "packing": output.packer.settings},
             "counts": +counts,
             "volumes": list(volumes),
+            **({"split": output.place.split, "splits": output.place.splits} if output.place.splits else {}),
             "checksum_block_bytes": manifest.BLOCK_BYTES,
             "files": {
                 name: {"bytes": file.size, "xxh3_64": manifest.checksums(file, each)} for name, file in sources.items()

@@ -10,6 +10,7 @@ from shardlens import tokenizers, wording
 from shardlens.dataset.passes import Pool
 from shardlens.jobs import released
 from shardlens.jobs.anchoring import anchored
+from shardlens.jobs.homes import fills_folder
 from shardlens.options import Command
 from shardlens.storage import joined
 from shardlens.transforms.plan import Plan, is_folder, local_path
@@ -56,7 +57,7 @@ class JobCommand(Command):
         output = request.options["output"]
         path = Path(request.working_folder, local_path(output))
         names_folder = self.option("output").kind == "folder" or is_folder(joined(request.working_folder, output))
-        return path if names_folder else path.parent
+        return path if names_folder or fills_folder(self.name, self._anchored(request).options) else path.parent
 
     def command_line(self, request: Request) -> str:
         """What to type to do the same, without the options left at their defaults."""

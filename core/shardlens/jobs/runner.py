@@ -26,6 +26,7 @@ from shardlens.shards.batch import Batch
 from shardlens.storage import access, claims, swaps
 from shardlens.storage.claims import Claim
 from shardlens.tokenizers.identification.profiles import Profile
+from shardlens.transforms.packers import FolderPacker
 from shardlens.transforms.plan import Plan
 
 _MOST_HASHERS = 8  # more would only wait for the disk
@@ -46,7 +47,7 @@ class _Run:
         self.notes: list[str] = []
         self.replaced: list[str] = []
         self.deleted: list[str] = []
-        self._all_at_once = plan.is_one_whole or any(site.leaving for site in found)
+        self._all_at_once = plan.appears_at_once or any(site.leaving for site in found)
         self._opened: list[int] = []
         self._waiting: list[int] = []  # assembled, and not yet in place
         self._total = sum(site.staging.output.size for site in self._sites.values())
@@ -84,7 +85,7 @@ class _Run:
             if output.share_kept:
                 item = replace(item, share_kept=output.share_kept(record.content["tokens"]))
             if output.inspect:
-                found = output.inspect(staged.assembled / list(record.sizes)[-1], self._pool)
+                found = output.inspect(staged.assembled / output.name_of(Path(item.path)), self._pool)
                 item = replace(item, verdict=found.verdict)
                 self.notes += found.notes
             written.append(item)
@@ -93,11 +94,13 @@ class _Run:
     def _publish(self, numbers: Sequence[int]) -> None:
         chosen, folder = [self._sites[number] for number in numbers], self._plan.folder
         arriving = {name: path for site in chosen for name, path in site.staging.arriving.items()}
-        leaving = list(dict.fromkeys(name for site in chosen for name in site.still_leaving(site.staging.arriving)))
-        for site in chosen:
-            access.hand_down(site.leaving, site.staging.arriving)
-        self._claim.require_held()
-        swaps.swap(folder, self._claim.swap_place, arriving, leaving)
+        touched = {path.parent for site in chosen for path in site.leaving} | {(folder / n).parent for n in arriving}
+        with claims.claimed_in_passing(sorted(touched - {folder}), [FolderPacker.name]):
+            leaving = list(dict.fromkeys(name for site in chosen for name in site.still_leaving(site.staging.arriving)))
+            for site in chosen:
+                access.hand_down(site.leaving, site.staging.arriving)
+            self._claim.require_held()
+            swaps.swap(folder, self._claim.swap_place, arriving, leaving)
         self.replaced += (str(folder / name) for name in sorted(leaving) if name in arriving)
         self.deleted += (str(folder / name) for name in sorted(leaving) if name not in arriving)
         for site in chosen:
@@ -166,7 +169,7 @@ def run(
     found = sites.survey(plan, job.request, consent)
     sites.require_allowed(found)
     plan.prepare(job.request.overwrite, consent.since)
-    names = [name for site in found for name in (site.staging.name, *(path.name for path in site.leaving))]
+    names = [name for site in found for name in site.claimed_names]
     with claims.claimed(plan.folder, names, job.id) as claim:
         started()
         consent.keep(job, {path: stamp for site in found for path, stamp in site.leaving.items()})

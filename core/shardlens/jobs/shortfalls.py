@@ -30,7 +30,7 @@ class Yield:
     @property
     def empty(self) -> Written | None:
         """Its main file, if that holds nothing; of a numbered series, the first, if none holds anything."""
-        main = str(self.output.folder / (self.output.packer.name + self.output.writer.extensions[-1]))
+        main = str(self.output.path_of(self.output.packer.name))
         judged = [item for item in self.written if item.path == main] or self.written
         has_content = any(item.tokens if item.dtype else item.sequences for item in judged)
         return None if has_content and not self.is_blank else judged[0]

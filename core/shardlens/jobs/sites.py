@@ -7,7 +7,7 @@ from pathlib import Path
 
 from shardlens import formats
 from shardlens.errors import ShardlensError
-from shardlens.jobs import occupants
+from shardlens.jobs import occupants, old_datasets
 from shardlens.jobs.consent import Consent
 from shardlens.jobs.provenance import Provenance, record_of
 from shardlens.jobs.requests import Request
@@ -24,15 +24,16 @@ _ADD_OVERWRITE = phrase("Choose another output, or {+overwrite} to replace it.")
 
 
 def written(output: Output, record: manifest.Manifest, status: str) -> Written:
-    paths = tuple(str(output.folder / name) for name in record.sizes)
+    paths = tuple(str(output.home / name) for name in record.sizes)
     name, content = output.writer.name, record.content
     if not output.writer.dtypes:
         return Written(paths[-1], status, name, None, content["counts"].get("documents", 0), None, paths)
-    return Written(paths[-1], status, name, record.dtype, content["sequences"], content["tokens"], paths)
+    path, paths = str(output.home) if output.writer.folder else paths[-1], (*paths, *map(str, output.shared_files))
+    return Written(path, status, name, record.dtype, content["sequences"], content["tokens"], paths)
 
 
 def planned(output: Output) -> Written:
-    path = output.folder / (output.packer.first_volume + output.writer.extensions[-1])
+    path = output.path_of(output.packer.first_volume)
     return Written(str(path), "planned", output.writer.name, output.dtype.name, None, None)
 
 
@@ -47,6 +48,13 @@ class Site:
     refusal: ShardlensError | None = None
     notes: Sequence[str] = ()
 
+    @property
+    def claimed_names(self) -> list[str]:
+        """All runs that fill one folder share a name, whatever their layouts and splits."""
+        output = self.staging.output
+        whole = [" ".join(filter(None, (output.packer.name, output.place.dataset)))] if output.writer.folder else []
+        return [self.staging.name, *whole, *map(output.name_of, self.leaving)]
+
     def still_leaving(self, arriving: Iterable[str]) -> list[str]:
         """The names to give up: first those that make a shard look complete, and last the manifests, which tell
         what goes with them. Only what was surveyed may go."""
@@ -58,7 +66,8 @@ class Site:
                 phrase("The work is kept. To replace that file, {+overwrite} and run it again."),
                 passing=True,
             )
-        names, last = sorted((path.name for path in present), reverse=True), output.writer.extensions[-1]
+        names = sorted(map(output.name_of, present), reverse=True)
+        last = old_datasets.INDEXES if output.writer.folder else output.writer.extensions[-1]
         return sorted(names, key=lambda name: (not name.endswith(last), name.endswith(manifest.SUFFIX)))
 
     @property
@@ -126,7 +135,7 @@ class _Surveyor:
 
     def _of_others(self, paths: Iterable[Path], output: Output) -> set[Path]:
         own = occupants.surely_written(output)
-        return {path for path in paths if path.name in self._written and path.name not in own}
+        return {path for path in paths if (name := output.name_of(path)) in self._written and name not in own}
 
     def _with_outdated(self, output: Output, taken: list[Path]) -> dict[Path, Stamp]:
         groups = occupants.outdated(output, self._request.command, taken, self._listing)
@@ -163,7 +172,7 @@ class _Surveyor:
 
     def with_hash_lists(self, sites: list[Site]) -> list[Site]:
         """A list of the old files' hashes would have the new ones called corrupt."""
-        leaving = {path.name for site in sites for path in site.leaving}
+        leaving = {site.staging.output.name_of(path) for site in sites for path in site.leaving}
         first = next((number for number, site in enumerate(sites) if site.leaving), 0)
         site = sites[first]
         for path, names in occupants.hash_lists_in(self._listing) if leaving else ():
@@ -177,8 +186,11 @@ class _Surveyor:
 
 def _unwritable(plan: Plan) -> ShardlensError | None:
     """Raised where there is no such folder, and so nothing to survey."""
+    first = plan.outputs[0]
     try:
-        files.require_writable(Path(planned(plan.outputs[0]).path))
+        files.require_writable(
+            first.home / first.writer.folder.index if first.writer.folder else Path(planned(first).path)
+        )
     except ShardlensError as error:
         if not os.path.isdir(plan.folder):
             raise

@@ -29,7 +29,7 @@ class Staging:
     def __init__(self, provenance: Provenance) -> None:
         self.output, self._provenance = provenance.output, provenance
         output = self.output
-        self.name = output.packer.name + output.writer.data_extension
+        self.name = " ".join([output.packer.name + output.writer.data_extension, *output.place.subfolder.parts])
         self._root = output.folder / HIDDEN / self.name
         self._state_file = self._root / "state.json"
         self.position = (0, 0)  # the task, and the place in its input, up to which all is written
@@ -39,7 +39,13 @@ class Staging:
         self._renames: list[tuple[str, str]] | None = None
         name = tokenizer_names.in_metadata(output.tokenizer) if "tokenizer" in output.writer.holds else None
         self._volumes = Volumes(
-            self._root / "volumes", output.writer, output.dtype, name, output.records_documents, output.carried
+            self._root / "volumes",
+            output.writer,
+            output.dtype,
+            name,
+            output.records_documents,
+            output.carried,
+            output.packer.file_tokens,
         )
 
     @property
@@ -67,8 +73,11 @@ class Staging:
         return dict(state) if state.get("version") in (1, VERSION) else {}
 
     def _moved_out(self, state: dict[str, Any]) -> list[str]:
-        places = ((self._volumes.folder / staged, self.assembled / final) for staged, final in state["renames"] or ())
-        return [final.name for staged, final in places if not (staged.exists() or final.exists())]
+        return [
+            final
+            for staged, final in state["renames"] or ()
+            if not ((self._volumes.folder / staged).exists() or (self.assembled / final).exists())
+        ]
 
     def strays(self) -> list[Path]:
         """What a run of the same command had put in place when it was killed among its renames."""
@@ -84,7 +93,7 @@ class Staging:
         if state["renames"] is None:
             return self._volumes.restore(state["volumes"], state["sizes"])
         for path in self.strays():
-            os.replace(path, self.assembled / path.name)
+            os.replace(path, self.assembled / self.output.name_of(path))
         if self._moved_out(state):
             return False
         self._gather(state["renames"])
@@ -95,11 +104,13 @@ class Staging:
         for staged, final in renames:
             if (self._volumes.folder / staged).exists():
                 os.replace(self._volumes.folder / staged, self.assembled / final)
-        flush(self.assembled)
+        for folder in {self.assembled, self.assembled / self.output.place.subfolder}:
+            flush(folder)
 
     def _make_folders(self) -> None:
         for path in (self._volumes.folder, self.assembled, self.parts_folder):
             claims.shared_folder(self.output.folder, self.name, path.name)
+        claims.shared_folder(self.output.folder, self.name, self.assembled.name, *self.output.place.subfolder.parts)
 
     def open(self, private: bool) -> None:
         """`private` keeps others out, as the old output did."""
@@ -116,7 +127,7 @@ class Staging:
                 state["position"] = released.position(self.output, self._provenance.request.command, state["parts"])
             self.position, self._packing, self._renames = tuple(state["position"]), state["packing"], state["renames"]
             self.counts, self._volumes.names = Counter(state["counts"]), state["volumes"]
-            self.notes.append(f"Resumed {self.output.packer.name} where it had stopped.")
+            self.notes.append(f"Resumed {self.output.place.split or self.output.packer.name} where it had stopped.")
         else:
             if state and not same:
                 self.notes.append("The inputs or options have changed since the unfinished run, so it started afresh.")
@@ -147,13 +158,19 @@ class Staging:
     def _finish_volume(self, name: str, hashers: ThreadPoolExecutor) -> list[tuple[str, str]]:
         output, staged = self.output, self._volumes.staged(name)
         self._volumes.close_sequence(name)
-        made = {name + extension: path for extension, path in output.writer.finish(staged).items()}
+        stem = "" if output.writer.folder else name
+        made = {stem + ending: path for ending, path in output.writer.finish(staged).items()}
         if output.text_file:
             staged.file("text").touch()
             made = {output.text_file: staged.file("text"), **made}
         record = self._provenance.manifest_for(staged, made, list(self._volumes.names), self.counts, hashers.map)
         staged.file("manifest").write_bytes(files.as_json(record))
-        made = {manifest.name_for(name + output.writer.data_extension): staged.file("manifest"), **made}
+        recorded_as = manifest.name_for(name + output.writer.data_extension)
+        made = {manifest.IN_FOLDER if output.writer.folder else recorded_as: staged.file("manifest"), **made}
+        made = {output.name_of(output.home / final): path for final, path in made.items()}
+        for path, content in output.shared_files.items():
+            staged.file(path.name).write_bytes(content)
+            made[output.name_of(path)] = staged.file(path.name)
         for path in made.values():  # a header that was filled in may have changed neither size nor time
             flush(path)
         return [(path.name, final) for final, path in made.items()]

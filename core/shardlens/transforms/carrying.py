@@ -1,6 +1,6 @@
 """Which of the sources' columns an output holds, and what is said of the others."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +9,14 @@ from shardlens.errors import ShardlensError
 from shardlens.formats import WRITERS
 from shardlens.formats.staged import Carried, Writer
 from shardlens.phrases import Mention, phrase
+from shardlens.shards import roles
 from shardlens.shards.batch import Batch
-from shardlens.shards.columns import IGNORED_LABEL, LABEL_DTYPE, LABELS, LOSS_MASK
+from shardlens.shards.columns import IDS, IGNORED_LABEL, LABEL_DTYPE, LABELS, LOSS_MASK
+from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Dtype, Shard
 
 _LOSS_COLUMNS: dict[str, Dtype] = {LABELS: LABEL_DTYPE, LOSS_MASK: np.dtype("u1")}  # each can be made from the other
+_TRL_MASKS = ("completion_mask", "assistant_masks")  # 1 where trained, and unshifted as labels are
 
 
 def names(shard: Shard) -> list[str]:
@@ -21,11 +24,21 @@ def names(shard: Shard) -> list[str]:
     return [*(column.name for column in shard.columns[1:]), *(shard.table.fields if shard.table else ())]
 
 
-def _has_loss(shard: Shard) -> bool:
-    return any(shard.column(name) for name in _LOSS_COLUMNS)
+def _loss_columns(columns: Collection[str], ids: str) -> list[str]:
+    """Those that say which of the ids are trained. A token is, if all of them say so."""
+    prefix = roles.prefix_of(ids)
+    for start in dict.fromkeys([prefix, ""]):
+        for kinds in (_LOSS_COLUMNS, _TRL_MASKS):
+            if found := [start + kind for kind in kinds if start + kind in columns]:
+                return found
+    return []
 
 
-def _all_in_common(shards: Sequence[Shard]) -> Carried:
+def _loss_of(shard: Shard) -> list[str]:
+    return _loss_columns([column.name for column in shard.columns[1:]], shard.columns[0].name)
+
+
+def _all_in_common(writer: Writer, shards: Sequence[Shard]) -> Carried:
     first, columns = shards[0], {}
     for name in (column.name for column in first.columns[1:]):
         dtypes = [column.dtype for shard in shards if (column := shard.column(name))]
@@ -33,16 +46,18 @@ def _all_in_common(shards: Sequence[Shard]) -> Carried:
             columns[name] = np.result_type(*dtypes)
     tables = [shard.table for shard in shards if shard.table]
     if len(tables) < len(shards):
-        return Carried(columns)
+        return Carried(columns, id_column=writer.id_column)
     schema, ids = tables[0].schema, first.columns[0].name
     fields = tuple(
         name
         for name in tables[0].fields
         if all(name in table.fields and table.schema.field(name).type == schema.field(name).type for table in tables)
+        and writer.holds_field(schema.field(name))
     )
+    origin = schema if all(table.schema.metadata == schema.metadata for table in tables) else None
     for name in set(schema.names) - {ids, *columns, *fields}:
         schema = schema.remove(schema.get_field_index(name)).remove_metadata()
-    return Carried(columns, fields, schema, ids)
+    return Carried(columns, fields, schema, ids, origin)
 
 
 def carried_by(writer: Writer, shards: Sequence[Shard]) -> Carried:
@@ -54,21 +69,26 @@ def carried_by(writer: Writer, shards: Sequence[Shard]) -> Carried:
             phrase("Use {@format:megatron}."),
         )
     if "any column" in writer.holds:
-        return _all_in_common(shards)
+        return _all_in_common(writer, shards)
     held = {name: dtype for name, dtype in _LOSS_COLUMNS.items() if name in writer.holds}
-    return Carried(held if all(map(_has_loss, shards)) else {})
+    return Carried(held, is_derived=True) if held and all(map(_loss_of, shards)) else Carried()
 
 
 def losses(writer: Writer, shards: Sequence[Shard], carried: Carried) -> Iterator[str]:
     kept = {*carried.columns, *carried.fields}
     if "any column" not in writer.holds and kept:
-        kept |= set(_LOSS_COLUMNS)
+        kept |= {*_LOSS_COLUMNS, *(name for shard in shards for name in _loss_of(shard))}
         if any((mask := shard.column(LOSS_MASK)) and mask.dtype.kind == "f" for shard in shards):
             yield f"{writer.name} can't hold the weights in {LOSS_MASK}: every token with one above 0 counts in full."
     lost = list(dict.fromkeys(name for shard in shards for name in names(shard) if name not in kept))
-    why = "the inputs don't all have them alike" if "any column" in writer.holds else f"{writer.name} can't hold them"
-    if lost:
-        yield f"These columns are left out, since {why}: {', '.join(lost)}."
+    tables = [shard.table for shard in shards if shard.table]
+    unheld = {name for table in tables for name in table.fields if not writer.holds_field(table.schema.field(name))}
+    unlike = [name for name in lost if "any column" in writer.holds and name not in unheld]
+    reasons = {
+        "the inputs don't all have them alike": unlike,
+        f"{writer.name} can't hold them": [name for name in lost if name not in unlike],
+    }
+    yield from (f"These columns are left out, since {why}: {', '.join(left)}." for why, left in reasons.items() if left)
 
 
 def other_dialect(writer: Writer, shards: Sequence[Shard]) -> Iterator[str]:
@@ -83,17 +103,32 @@ def other_dialect(writer: Writer, shards: Sequence[Shard]) -> Iterator[str]:
 
 
 def needed(shard: Shard, carried: Carried) -> Shard:
-    """The shard without the columns that would be read for nothing."""
-    names = set(carried.columns)
-    return shard.with_columns(names | set(_LOSS_COLUMNS) if names & set(_LOSS_COLUMNS) else names, carried.fields)
+    """The shard without the columns that would be read for nothing, and with `chosen_labels` as plain `labels`."""
+    if not carried.is_derived:
+        return shard.with_columns(carried.columns, carried.fields)
+    ids, *others = (view := shard.with_columns(_loss_of(shard))).columns
+    prefix = roles.prefix_of(ids.name)
+    return replace(view, columns=(ids, *(replace(column, name=column.name.removeprefix(prefix)) for column in others)))
+
+
+def _is_trained(batch: Batch) -> Array:
+    columns = _loss_columns(batch.columns, IDS)
+    says = [batch.columns[name] != (IGNORED_LABEL if name == LABELS else 0) for name in columns]
+    return np.asarray(np.logical_and.reduce(says))
 
 
 def as_carried(batch: Batch, carried: Carried) -> Batch:
     found = dict(batch.columns)
+    if any(len(values) != len(batch.ids) for values in found.values()):
+        raise ShardlensError(
+            "A document runs on between inputs that mark their trained tokens in different columns, or the labels "
+            "have other lengths than the ids.",
+            "Check the inputs, and convert each by itself.",
+        )
     if LABELS in carried.columns and LABELS not in found:
-        found[LABELS] = np.where(found[LOSS_MASK] == 0, IGNORED_LABEL, batch.ids.astype(LABEL_DTYPE))
+        found[LABELS] = np.where(_is_trained(batch), batch.ids.astype(LABEL_DTYPE), IGNORED_LABEL)
     if LOSS_MASK in carried.columns and LOSS_MASK not in found:
-        found[LOSS_MASK] = found[LABELS] != IGNORED_LABEL
+        found[LOSS_MASK] = _is_trained(batch)
     elif LOSS_MASK in carried.columns and not np.can_cast(found[LOSS_MASK].dtype, carried.columns[LOSS_MASK]):
         found[LOSS_MASK] = found[LOSS_MASK] != 0
     return replace(batch, columns={name: found[name].astype(dtype) for name, dtype in carried.columns.items()})

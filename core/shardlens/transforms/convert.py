@@ -18,7 +18,7 @@ from shardlens.shards.shard import Dtype, parse_dtype, sentinel_of
 from shardlens.tokenizers.identification.ranking import same_text
 from shardlens.transforms import carrying, tokenizer_names
 from shardlens.transforms.inputs import Inputs, recorded_tokenizer
-from shardlens.transforms.packers import Packer, Splitter
+from shardlens.transforms.packers import FolderPacker, Packer, Splitter
 from shardlens.transforms.plan import Output, Plan, Task
 
 PART_TOKENS = 1 << 23  # ids are only copied, so large parts cost little memory
@@ -93,6 +93,12 @@ def _losses(group: Sequence[Member], writer: Writer) -> Iterator[str]:
         yield f"The {fill:,} ids that fill up the last file are kept, like all others. To drop them, use repair."
 
 
+def packer_for(writer: Writer, stem: str, max_tokens: int | None = None) -> Packer:
+    if writer.folder:
+        return FolderPacker(max_tokens=max_tokens)
+    return Splitter(stem, max_tokens) if max_tokens else Packer(stem)
+
+
 def writer_for(format: str, dtype: str | None) -> Writer:
     writer = formats.WRITERS.get(format.lower().replace(".", ""))
     if writer is None:
@@ -108,28 +114,30 @@ def plan_convert(
     inputs: Inputs, output: str, writer: Writer, dtype: str | None, max_tokens: int | None, pool: Pool, quick: bool
 ) -> Plan:
     inputs.require_healthy(inputs.dataset.members, pool, quick)
-    outputs, notes = [], inputs.notes
-    for folder, stem, group in inputs.by_output(output):
+    outputs, notes, destinations = [], inputs.notes, inputs.destinations(output)
+    for found in destinations.in_one_folder() if writer.folder else destinations.by_prefix():
+        group = found.members
         if not inputs.force:
             _require_one_tokenizer(group)
         shards = [member.shard for member in group]
         carried = carrying.carried_by(writer, shards)
-        notes += [*_losses(group, writer), *carrying.losses(writer, shards, carried)]
+        notes += [*destinations.notes_on(group), *_losses(group, writer), *carrying.losses(writer, shards, carried)]
         tokenizer = recorded_tokenizer(shards[0], group[0].stated)
         notes += [*carrying.other_dialect(writer, shards), *tokenizer_names.caveats(writer, tokenizer)]
         written = parse_dtype(dtype) if dtype else default_dtype([shard.dtype for shard in shards], writer)
         outputs.append(
             Output(
-                folder=folder,
+                folder=found.folder,
                 writer=writer,
                 dtype=written,
-                packer=Splitter(stem, max_tokens) if max_tokens else Packer(stem),
+                packer=packer_for(writer, found.stem, max_tokens),
                 tasks=partial(_tasks, group, written, writer, carried),
                 part_size=PART_TOKENS,
                 settings=inputs.settings(group),
                 tokenizer=tokenizer,
                 members=group,
                 carried=carried,
+                place=found.place,
             )
         )
     return Plan(outputs, "tokens", list(dict.fromkeys(notes)))

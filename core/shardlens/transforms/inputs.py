@@ -1,6 +1,5 @@
 """A dataset as the input of a conversion: checked first, and grouped by output."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,7 +21,7 @@ from shardlens.storage import manifest
 from shardlens.tokenizers import TokenizerSpec
 from shardlens.tokenizers.identification import fingerprint
 from shardlens.tokenizers.identification.profiles import Profile, installed_profiles
-from shardlens.transforms import plan
+from shardlens.transforms.destinations import Destinations
 
 
 @dataclass(frozen=True)
@@ -51,6 +50,8 @@ class Inputs:
         """What a check offers for one shard, for all that the path holds, so that none is left behind."""
         if len(self.paths) > 1 or len(self.dataset.members) == 1 or not action.output:
             return action
+        if shard.layout.split and action.path != shard.path:  # it is for all the splits already
+            return action
         folder = action.output.removesuffix(shard.stem)
         return replace(action, path=self.paths[0], options={**action.options, "output": folder})
 
@@ -65,18 +66,12 @@ class Inputs:
             fault = fault.with_fix(fault.advice, self.for_all(offer, shard))
         return ShardlensError(f"{shard.path} is broken ({fault.code}): " + fault.message, fault.fix + or_force)
 
+    def destinations(self, output: str) -> Destinations:
+        return Destinations(self.paths, self.dataset.members, output)
+
     def by_output(self, output: str) -> list[tuple[Path, str, list[Member]]]:
-        """One output for a prefix; for a folder, one for each input, under its own name."""
-        members = self.dataset.members
-        if not plan.is_folder(output):
-            return [(*plan.prefix(output), list(members))]
-        name, count = Counter(member.shard.stem for member in members).most_common(1)[0]
-        if count > 1:
-            raise ShardlensError(
-                f"Two inputs are called {name}, so their outputs in {output} would collide.",
-                "Convert them in separate runs.",
-            )
-        return [(plan.local_path(output), member.shard.stem, [member]) for member in members]
+        """The folder, the stem and the inputs of each output that owns no folder."""
+        return [(found.folder, found.stem, found.members) for found in self.destinations(output).by_prefix()]
 
     def settings(self, members: Sequence[Member]) -> dict[str, Any]:
         separators = [member.conventions.separator for member in members]

@@ -44,6 +44,11 @@ class Packer:
     def sure_volumes(self) -> tuple[str, ...]:
         return (self.first_volume,)
 
+    @property
+    def file_tokens(self) -> int | None:
+        """The most for each file of a volume that has many."""
+        return None
+
     def pack(self, batch: Batch, volumes: Volumes, state: State, counts: Counter[str]) -> None:
         volumes.append(self.name, batch)
 
@@ -92,6 +97,27 @@ class Splitter(Packer):
             volumes.append(name, head)
             state["volume"] = state.get("volume", 0) + 1
         return None
+
+
+@dataclass(frozen=True)
+class FolderPacker(Packer):
+    """One volume, which its writer deals out to the files of a folder."""
+
+    name: str = "dataset"
+    max_tokens: int | None = None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"kind": "folder", "max_tokens": self.max_tokens}
+
+    @property
+    def file_tokens(self) -> int | None:
+        return self.max_tokens
+
+    def pack(self, batch: Batch, volumes: Volumes, state: State, counts: Counter[str]) -> None:
+        if self.max_tokens and (too_long := int((batch.rows.lengths > self.max_tokens).sum())):
+            counts["documents_over_max_tokens"] += too_long
+        volumes.append(self.name, batch)
 
 
 @dataclass(frozen=True)

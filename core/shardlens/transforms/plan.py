@@ -45,8 +45,26 @@ class Inspection:
 
 
 @dataclass(frozen=True)
+class Place:
+    """Where an output lies that owns a folder."""
+
+    dataset: str = ""  # the subfolder of the whole dataset, where a run writes several
+    split: str = ""
+    splits: tuple[str, ...] = ()  # all of that dataset's
+
+    @property
+    def subfolder(self) -> Path:
+        return Path(self.dataset, self.split)
+
+    @property
+    def is_last(self) -> bool:
+        """The last split answers for what lies above them all."""
+        return self.splits[-1:] in ((), (self.split,))
+
+
+@dataclass(frozen=True)
 class Output:
-    """One stream of work, which becomes one shard or a numbered series."""
+    """One stream of work, which becomes one shard, a numbered series, or the files of a folder."""
 
     folder: Path
     writer: Writer
@@ -68,6 +86,28 @@ class Output:
     may_skip_most: bool = False
     share_kept: Callable[[int], float] | None = None  # where only the work shows it: of its tokens; may refuse them
     inspect: Callable[[Path, Pool], Inspection] | None = None  # of a file; may forbid publishing it
+    place: Place = field(default_factory=Place)
+
+    @property
+    def home(self) -> Path:
+        """The folder that its files lie in."""
+        return self.folder / self.place.subfolder
+
+    def name_of(self, path: Path) -> str:
+        return path.relative_to(self.folder).as_posix()
+
+    def path_of(self, volume: str, folder: Path | None = None) -> Path:
+        """What to open a volume by, in the output's folder or in another."""
+        folder = folder or self.folder
+        return folder / (self.place.subfolder if self.writer.folder else volume + self.writer.extensions[-1])
+
+    @property
+    def shared_files(self) -> dict[Path, bytes]:
+        """What it writes for all the splits, with the content."""
+        layout, place = self.writer.folder, self.place
+        if not (layout and layout.split_list and place.splits and place.is_last):
+            return {}
+        return {self.folder / place.dataset / layout.split_list: layout.list_splits(place.splits)}
 
     @property
     def inputs(self) -> list[Source]:
@@ -108,6 +148,7 @@ class Output:
                 "tokenizer": signed.tokenizer,
                 "sources": list(map(describe, self.inputs)),
             }
+            | ({"splits": self.place.splits} if self.place.splits else {})
         )
 
 
@@ -132,6 +173,10 @@ class Plan:
         """Whether its outputs are made of the same input, as two splits or two keys are, and so used together."""
         first, last = self.outputs[0], self.outputs[-1]
         return first is last or (bool(first.inputs) and first.inputs == last.inputs)
+
+    @property
+    def appears_at_once(self) -> bool:
+        return self.is_one_whole or any(output.place.splits for output in self.outputs)
 
 
 def digest(values: object) -> str:

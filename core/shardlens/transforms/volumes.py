@@ -26,9 +26,12 @@ class Volumes:
         tokenizer: str | None = None,
         records_documents: bool = True,
         carried: Carried | None = None,
+        file_tokens: int | None = None,
     ) -> None:
         self.folder, self.writer = folder, writer
-        self._pattern = Staged(folder, dtype, writer.header_bytes, tokenizer, records_documents, carried or Carried())
+        self._pattern = Staged(
+            folder, dtype, writer.header_bytes, tokenizer, records_documents, carried or Carried(), file_tokens
+        )
         self.names: dict[str, bool] = {}  # in the order begun; True for a label shard
         self._written: Counter[str] = Counter()  # bytes, by file
         self._flushed: dict[str, tuple[int, int]] = {}

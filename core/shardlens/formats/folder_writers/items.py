@@ -1,0 +1,86 @@
+"""What MDS and litdata share: a file is a count, a table of 32-bit offsets, and items that start with their sizes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shardlens.errors import ShardlensError
+from shardlens.shards.ragged import Array, Ragged, offsets_of
+
+OFFSET = np.dtype("<u4")
+Cells = Ragged  # of bytes, a row for each item
+
+
+def of_lists(lists: Ragged) -> Cells:
+    return Ragged(np.ascontiguousarray(lists.values).view(np.uint8), lists.offsets * lists.values.itemsize)
+
+
+def of_numbers(numbers: Array) -> Cells:
+    """Each item has a number, or a row of them."""
+    return of_lists(Ragged(numbers.ravel(), np.arange(len(numbers) + 1) * numbers[:1].size))
+
+
+def of_strings(array: Any) -> Cells:
+    """From an Arrow array of text or bytes that has no nulls."""
+    import pyarrow as pa
+
+    wide = array.cast(pa.large_binary())
+    _, starts, content = wide.buffers()
+    offsets = np.frombuffer(starts, np.int64)[wide.offset :][: len(wide) + 1]
+    return Ragged(np.frombuffer(content or b"", np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0])
+
+
+def of_arrow_lists(array: Any) -> Ragged:
+    return Ragged(array.flatten().to_numpy(zero_copy_only=False), offsets_of(array.value_lengths().to_numpy()))
+
+
+def joined(columns: Sequence[Cells]) -> Cells:
+    """Row by row."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    def as_arrow(cells: Cells) -> Any:
+        buffers = [None, pa.py_buffer(cells.offsets.astype(np.int64)), pa.py_buffer(cells.values)]
+        return pa.Array.from_buffers(pa.large_binary(), len(cells), buffers)
+
+    return of_strings(pc.binary_join_element_wise(*map(as_arrow, columns), pa.scalar(b"", pa.large_binary())))
+
+
+def sizes_of(columns: Iterable[Cells]) -> list[Cells]:
+    return [of_numbers(cells.lengths.astype(OFFSET)) for cells in columns]
+
+
+def with_stored_sizes(items: Cells) -> tuple[Cells, Array]:
+    return items, items.lengths + OFFSET.itemsize
+
+
+def header_bytes(settings: bytes = b"") -> int:
+    """What a file has however few its items: their count, and the last offset."""
+    return 2 * OFFSET.itemsize + len(settings)
+
+
+@dataclass(frozen=True)
+class ItemFile:
+    items: int
+    tokens: int
+    size: int
+
+
+def write(path: Path, shares: Iterable[tuple[Cells, slice, int]], settings: bytes = b"") -> ItemFile:
+    """The offsets come first, so one file's items are held in memory. `settings` go between the two."""
+    lengths, contents, tokens = [], [], 0
+    for items, rows, more_tokens in shares:
+        lengths.append(items.lengths[rows])
+        contents.append(items.values[items.offsets[rows.start] : items.offsets[rows.stop]])
+        tokens += more_tokens
+    count = sum(map(len, lengths))
+    offsets = offsets_of(np.concatenate(lengths)) + header_bytes(settings) + count * OFFSET.itemsize
+    if offsets[-1] > np.iinfo(OFFSET).max:
+        raise ShardlensError("A row takes more than the 4 GiB that a file of this layout can hold.", "Write Parquet.")
+    with path.open("wb") as out:
+        out.write(np.append(count, offsets).astype(OFFSET).tobytes() + settings)
+        out.writelines(content.data for content in contents)
+    return ItemFile(count, tokens, int(offsets[-1]))
