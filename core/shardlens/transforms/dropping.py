@@ -17,7 +17,7 @@ from shardlens.shards.batch import Batch
 from shardlens.shards.columns import IGNORED_LABEL, LABELS
 from shardlens.shards.ragged import Array, Ragged
 from shardlens.shards.shard import Dtype
-from shardlens.transforms import carrying, convert
+from shardlens.transforms import carrying, convert, numbering
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,14 @@ def _padded_again(batch: Batch, rows: Array, conventions: Conventions) -> Batch:
         return batch
     places = np.zeros_like(rows) if padding.left else batch.rows.lengths[rows]
     padded = batch.rows.insert(rows, places, padding.id)
+
+    def of_pads(name: str) -> Array | int:
+        if name.endswith(numbering.POSITIONS):
+            return numbering.of_more_padding(batch.columns[name], batch.offsets, rows, padding.left)
+        return IGNORED_LABEL if name.endswith(LABELS) else 0
+
     columns = {
-        name: Ragged(values, batch.offsets).insert(rows, places, IGNORED_LABEL if name == LABELS else 0).values
+        name: Ragged(values, batch.offsets).insert(rows, places, of_pads(name)).values
         for name, values in batch.columns.items()
     }
     return replace(batch, ids=padded.values, ends=padded.offsets[1:], columns=columns)
@@ -56,11 +62,12 @@ def _without_doubles(batch: Batch, conventions: Conventions, doubled: tuple[int,
     places = np.flatnonzero(again)
     owners = np.searchsorted(rows.offsets, places, side="right") - 1
     inside = (places > starts[owners]) & (places < stops[owners])  # not a sequence's first id, nor padding
+    inside &= ~numbering.example_starts(batch)[places]
     again[places[~inside]] = False
     batch.counts["doubled_marks_dropped"] += int(inside.sum())
-    batch = batch.keep_tokens(~again)
+    before, batch = batch, numbering.without(batch, again)
     if not packed:
-        return _padded_again(batch, owners[inside], conventions)
+        return numbering.with_row_lengths(_padded_again(batch, owners[inside], conventions), before)
     if conventions.separator not in doubled:
         return batch
     lone = batch.rows.lengths == 1  # cutting at each mark leaves the second of two by itself

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,18 +13,17 @@ from shardlens.checks.case import Case, Settings, merged
 from shardlens.checks.publications import Publications
 from shardlens.dataset import parts
 from shardlens.dataset.indexed import Indexed
-from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pool, Span
 from shardlens.dataset.streams import Stream
 from shardlens.errors import ShardlensError
 from shardlens.formats.staged import Carried, Writer
 from shardlens.phrases import phrase
-from shardlens.shards.shard import Dtype
+from shardlens.shards.shard import Dtype, Shard
 from shardlens.tokenizers.identification.profiles import profile_of
-from shardlens.transforms import carrying, convert, plan, reindexing, repair_guards, repeats
+from shardlens.transforms import carrying, convert, numbering, plan, reindexing, repair_guards, repeats
+from shardlens.transforms.destinations import Destination
 from shardlens.transforms.dropping import Drops, repair_part
 from shardlens.transforms.inputs import Inputs, examined, recorded_tokenizer
-from shardlens.transforms.packers import Packer
 from shardlens.transforms.plan import Output, Plan, Task
 from shardlens.transforms.repeats import Repeats
 
@@ -61,6 +59,7 @@ def _segments(case: Case, wishes: Wishes, notes: list[str]) -> tuple[list[parts.
     segments = reindexing.segments(case, wishes.row_length, notes)
     is_packed = shard.index is not None and shard.tokens is not None and conventions.packed
     may_unpack = is_packed and conventions.separator is not None and not conventions.row_bos
+    may_unpack &= not numbering.numbers_examples(shard)
     if may_unpack and "doubled" in wishes.drop and case.has("double-bos", "double-eos"):
         notes.append("Dropping marks makes rows uneven, so each document becomes a sequence.")
         segments, may_unpack = reindexing.by_documents(case), False
@@ -193,6 +192,8 @@ def _repair_of(case: Case, wishes: Wishes) -> _Repair:
     carried = carrying.carried_by(writer, segments[-1].shards)
     dtype = np.dtype(dtype.name) if dtype.name in shard.layout.own_dtypes else convert.default_dtype([dtype], writer)
     drops = _drops(case, segments[-1], wishes.drop, dtype, carried, steps)
+    if drops.doubled:
+        numbering.require_droppable(case.shard, case.conventions.padding is not None)
     steps += index_steps
     if not steps:
         mends_index = case.has("idx-truncated", "idx-inconsistent")
@@ -225,24 +226,23 @@ def _joined(repairs: Sequence[_Repair], drop_duplicates: bool) -> list[_Repair]:
     ]
 
 
-def _output(
-    folder: Path, stem: str, group: list[Member], repairs: list[_Repair], joined: list[_Repair], force: bool
-) -> Output:
-    first, shard, cases = repairs[0], group[0].shard, [repair.case for repair in repairs]
+def _output(found: Destination, repairs: list[_Repair], joined: list[_Repair], force: bool) -> Output:
+    first, shard, cases = repairs[0], found.members[0].shard, [repair.case for repair in repairs]
     if not force:  # before the work, as far as it is known by then
         repair_guards.require_most_kept(
             cases, sum(losses.kept_at_most(repair.case, repair.drops.damage) for repair in repairs)
         )
     return Output(
-        folder=folder,
+        folder=found.folder,
         writer=first.writer,
         dtype=max((repair.drops.dtype for repair in repairs), key=lambda dtype: dtype.itemsize),
-        packer=Packer(stem),
+        packer=convert.packer_for(first.writer, found.stem),
         tasks=lambda: (task for repair in joined for task in repair.tasks()),
         part_size=PART_TOKENS,
         settings={key: [item for repair in repairs for item in repair.record[key]] for key in first.record},
         tokenizer=recorded_tokenizer(shard, first.case.stated),
-        members=group,
+        members=found.members,
+        place=found.place,
         own_size=sum(repair.size for repair in repairs),
         carried=first.drops.carried,
         records_documents=not shard.omits_documents,
@@ -251,14 +251,28 @@ def _output(
     )
 
 
-def plan_repair(inputs: Inputs, output: str, wishes: Wishes, pool: Pool, quick: bool) -> Plan:
-    plan.require_positive(vocab_size=wishes.vocab_size, row_length=wishes.row_length)
-    stated, members = profile_of(inputs.spec) if inputs.spec.name else None, inputs.dataset.members
-    if not inputs.dataset.is_single and not plan.is_folder(output):
+def needs_folder(shard: Shard) -> bool:
+    return formats.WRITERS[shard.layout.rewritten_as].folder is not None
+
+
+def _destinations(inputs: Inputs, output: str) -> list[Destination]:
+    destinations, members = inputs.destinations(output), inputs.dataset.members
+    if destinations.is_one_dataset and all(needs_folder(member.shard) for member in members):
+        return destinations.in_one_folder()
+    if plan.is_folder(output):
+        return destinations.each_apart(needs_folder)
+    if not inputs.dataset.is_single:
         raise ShardlensError(
             f"There are {len(members):,} shards to repair.",
             phrase("Name one, or give a folder, which ends in a slash, with {@output}."),
         )
+    return destinations.by_prefix()
+
+
+def plan_repair(inputs: Inputs, output: str, wishes: Wishes, pool: Pool, quick: bool) -> Plan:
+    plan.require_positive(vocab_size=wishes.vocab_size, row_length=wishes.row_length)
+    stated, members = profile_of(inputs.spec) if inputs.spec.name else None, inputs.dataset.members
+    destinations = _destinations(inputs, output)
     # What is dropped follows from a full check, so a preview makes one too, unless that would take long.
     is_remote = any(storage.is_url(member.shard.path) for member in members)
     quick = quick and (is_remote or sum(member.shard.data.size for member in members) > _LARGEST_PREVIEWED)
@@ -267,7 +281,8 @@ def plan_repair(inputs: Inputs, output: str, wishes: Wishes, pool: Pool, quick: 
     )
     published = Publications(None, [member.shard.path for member in members])
     outputs, notes, pieces = [], inputs.notes, 0
-    for folder, stem, group in inputs.by_output(output):
+    for found in destinations:
+        group = found.members
         cases = [examined(member.shard, pool, settings) for member in group]
         for case in cases:
             repair_guards.refuse_other_tokenizer(case, inputs, output)
@@ -275,7 +290,7 @@ def plan_repair(inputs: Inputs, output: str, wishes: Wishes, pool: Pool, quick: 
             repair_guards.refuse_altered(case, published, pool)
         repairs = [_repair_of(case, wishes) for case in cases]
         joined = _joined(repairs, "duplicates" in wishes.drop)
-        outputs.append(_output(folder, stem, group, repairs, joined, wishes.force))
+        outputs.append(_output(found, repairs, joined, wishes.force))
         pieces += len(joined)
         for member, repair in zip(group, repairs, strict=True):
             lost = carrying.losses(repair.writer, [member.shard], repair.drops.carried)

@@ -1,0 +1,111 @@
+"""The columns that count a row's tokens, kept true when some of those are dropped."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from shardlens.errors import ShardlensError
+from shardlens.phrases import phrase
+from shardlens.shards import roles
+from shardlens.shards.batch import Batch
+from shardlens.shards.ragged import Array, offsets_of
+from shardlens.shards.shard import Shard
+
+POSITIONS = "position_ids"
+_EXAMPLE_LENGTHS, _ROW_LENGTH = "seq_lengths", "length"  # TRL's and Axolotl's
+_EXAMPLE_STARTS = "seq_start_id"  # Megatron-Bridge's, whose loss mask is shifted too
+
+
+def _fields(shard: Shard) -> tuple[str, ...]:
+    return shard.table.fields if shard.table else ()
+
+
+def numbers_examples(shard: Shard) -> bool:
+    """Then a row says where its examples lie, and can't be cut at its marks."""
+    has_positions = any(column.name.endswith(POSITIONS) for column in shard.columns[1:])
+    return has_positions or bool({_EXAMPLE_LENGTHS, _EXAMPLE_STARTS} & set(_fields(shard)))
+
+
+def _refusal(subject: str, column: str) -> ShardlensError:
+    return ShardlensError(
+        f"Dropping marks from {subject} would leave {column} out of step with the ids.",
+        phrase("Leave {@drop_doubled} out, and tokenize the text again without the second mark."),
+    )
+
+
+def require_droppable(shard: Shard, is_padded: bool) -> None:
+    stuck = [name for name in _fields(shard) if name == _EXAMPLE_STARTS or (name == _EXAMPLE_LENGTHS and is_padded)]
+    if stuck := stuck + roles.id_columns(column.name for column in shard.columns[1:]):
+        raise _refusal(shard.path, stuck[0])
+
+
+def _field(batch: Batch, name: str) -> Any:
+    is_there = batch.fields is not None and name in batch.fields.column_names
+    return batch.fields.column(name).combine_chunks() if is_there else None
+
+
+def _example_offsets(batch: Batch) -> Array | None:
+    if (lists := _field(batch, _EXAMPLE_LENGTHS)) is None:
+        return None
+    if hasattr(lists, "value_lengths") and not lists.null_count and not lists.flatten().null_count:
+        offsets = offsets_of(lists.flatten().to_numpy())
+        if np.array_equal(offsets[offsets_of(lists.value_lengths().to_numpy())], batch.offsets):
+            return offsets
+    raise _refusal("these rows", _EXAMPLE_LENGTHS)
+
+
+def _restarts(positions: Array, batch: Batch) -> Array:
+    found = np.diff(positions.astype(np.int64), prepend=positions[:1]) != 1
+    found[batch.offsets[:-1][batch.rows.lengths > 0]] = True
+    return np.asarray(found)
+
+
+def example_starts(batch: Batch) -> Array:
+    """True where a packed example begins. Its BOS may be the same id as the end mark before it."""
+    found = np.zeros(len(batch.ids) + 1, bool)
+    if (offsets := _example_offsets(batch)) is not None:
+        found[offsets] = True
+    for name, positions in batch.columns.items():
+        if name.endswith(POSITIONS):
+            found[:-1] |= _restarts(positions, batch)
+    return found[:-1]
+
+
+def _with_field(fields: Any, name: str, values: Any) -> Any:
+    number = fields.schema.get_field_index(name)
+    return fields.set_column(number, fields.field(number), values.cast(fields.field(number).type))
+
+
+def without(batch: Batch, dropped: Array) -> Batch:
+    """`dropped` is True for the tokens that go, none of which starts an example."""
+    import pyarrow as pa
+
+    gone, columns, fields = offsets_of(dropped), dict(batch.columns), batch.fields
+    for name in (name for name in columns if name.endswith(POSITIONS)):
+        before_example = np.maximum.accumulate(np.where(_restarts(columns[name], batch), gone[:-1], 0))
+        columns[name] = (columns[name] - (gone[:-1] - before_example)).astype(columns[name].dtype)
+    if (offsets := _example_offsets(batch)) is not None:
+        counts = offsets_of(_field(batch, _EXAMPLE_LENGTHS).value_lengths().to_numpy())
+        lengths = pa.LargeListArray.from_arrays(counts, np.diff(offsets - gone[offsets]))
+        fields = _with_field(fields, _EXAMPLE_LENGTHS, lengths)
+    return replace(batch, columns=columns, fields=fields).keep_tokens(~dropped)
+
+
+def with_row_lengths(batch: Batch, before: Batch) -> Batch:
+    """A column of that name which held something else stays as it is."""
+    import pyarrow as pa
+
+    stated = _field(before, _ROW_LENGTH)
+    if stated is None or not np.array_equal(stated.to_numpy(zero_copy_only=False), before.rows.lengths):
+        return batch
+    return replace(batch, fields=_with_field(batch.fields, _ROW_LENGTH, pa.array(batch.rows.lengths)))
+
+
+def of_more_padding(positions: Array, offsets: Array, rows: Array, left: bool) -> Array:
+    """For a pad that is added to each of some rows: it counts on, unless the row's padding doesn't."""
+    if left:
+        return np.asarray(positions[offsets[rows]])
+    last = offsets[rows + 1] - 1
+    counts_on = positions[last] == positions[last - 1] + 1
+    return np.asarray(positions[last] + counts_on * (1 + np.arange(len(rows)) - np.searchsorted(rows, rows)))
