@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import shardlens
-from shardlens.transforms import repair
+from shardlens.transforms import mending
 from support import texts
 from support.shards import faults, index_bytes, joined, padded, patch, read_pair, rows_of, shared, write_pair
 
@@ -216,8 +216,8 @@ def test_an_output_that_is_still_broken_replaces_nothing(monkeypatch):
     rows, _ = shard("documents")
     before = repaired()
     patch("a.bin", 30_000, bytes(4096))
-    keep_all = repair.Drops
-    monkeypatch.setattr(repair, "Drops", lambda **drops: keep_all(**{**drops, "damage": []}))
+    keep_all = mending.Drops
+    monkeypatch.setattr(mending, "Drops", lambda **drops: keep_all(**{**drops, "damage": []}))
     with pytest.raises(shardlens.ShardlensError, match=r"still broken \(zero-filled\)"):
         repaired(run=shardlens.Run(overwrite=True))
     assert read_pair("out")[0] == before == rows

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import chain
 
-from shardlens import wording
+from shardlens import storage, wording
 from shardlens.checks import rebuilding
 from shardlens.checks.case import Case, merged
 from shardlens.checks.losses import LEAST_KEPT, kept_at_most, readable_tokens
@@ -96,18 +96,38 @@ def _with_marks_restated(case: Case) -> Case:
     return replace(case, findings=tuple(map(restated, case.findings)))
 
 
+def _for_all_splits(case: Case) -> Case:
+    """Trainers load the splits together, and their folder is an input, so a repair writes them all beside it."""
+    whole = case.declared.path.rpartition("/")[0] or "."
+    whole = storage.absolute(whole) if storage.file_name(whole) in (".", "..", "~") else whole
+    output = replace(case.declared, path=whole).action("repair", "repaired").output
+
+    def restated(found: Finding, offer: Action) -> Finding:
+        return found.with_fix(found.advice, replace(offer, path=whole, options={**offer.options, "output": output}))
+
+    return _with_offers(case, restated) if case.declared.layout.split else case
+
+
+def _repaired(path: str, repair: Action) -> str:
+    """Where a repair puts a shard, which may be one of the splits that it writes."""
+    is_split = storage.absolute(path.rpartition("/")[0] or ".") == storage.absolute(repair.path or "")
+    return f"{repair.output}/{storage.file_name(path)}" if is_split else str(repair.output)
+
+
 def in_order(findings: Sequence[Finding]) -> tuple[Finding, ...]:
     """Only a sound shard can be retokenized, so that comes after the repair, and works on its output."""
     faults = [it for it in findings if it.severity == "error" and not (it.action and it.action.command == "retokenize")]
-    saved = next((step.output for step in plan_of(faults)), None)
+    repair = next(iter(plan_of(faults)), None)
 
     def restated(found: Finding) -> Finding:
-        if not faults or found.action is None or found.action.command != "retokenize" or found.action.path == saved:
+        if not faults or found.action is None or found.action.command != "retokenize":
             return found
-        if saved is None:
+        if repair is None:
             return found.with_fix(without_ending(found.advice, ":") + " once its other faults are mended.")
+        if repair.output in ((path := found.action.path or ""), path.rpartition("/")[0]):
+            return found
         advice = without_ending(found.advice, ":") + " once it is repaired:"
-        return found.with_fix(advice, replace(found.action, path=saved))
+        return found.with_fix(advice, replace(found.action, path=_repaired(path, repair)))
 
     return tuple(map(restated, findings))
 
@@ -115,4 +135,5 @@ def in_order(findings: Sequence[Finding]) -> tuple[Finding, ...]:
 def revised(case: Case) -> Case:
     if any(found.action and found.action.command == "repair" for found in case.findings):
         case = _with_index_needs_stated(_with_costs_stated(_without_refuted_options(case)))
+        case = _for_all_splits(case)
     return replace(case, findings=in_order(_with_marks_restated(case).findings))

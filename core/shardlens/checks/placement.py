@@ -124,6 +124,8 @@ def unplaced(case: Case) -> list[Span]:
     shard = case.shard
     if not case.errors or not case.extent:
         return []
+    if shard.layout.decoded and all(shard.has_defect(found.code) for found in case.errors):
+        return []  # the rows that a table still has were each read from its own offsets
     spans = _beside_noise(case)
     if shard.index is not None and shard.readable_sequences and not case.settings.trust_index:
         spans += _beside_missed_marks(case)

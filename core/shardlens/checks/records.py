@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from shardlens import storage, wording
+from shardlens.checks import changed_files
 from shardlens.checks.case import Case, Conclusion, merged
 from shardlens.dataset.passes import Span
 from shardlens.findings import finding
@@ -57,6 +58,9 @@ def _changed_blocks(case: Case, file: Source, recorded: list[str]) -> list[tuple
 def diagnose_checksums(case: Case) -> Iterator[Conclusion]:
     """Reports only the first change that no other error accounts for."""
     record, shard = case.manifest, case.declared
+    if record and shard.layout.decoded:
+        yield from changed_files.diagnose(case, record)
+        return
     if record is None or any(not found.ranges for found in case.errors) or case.shard.data != shard.data:
         return
     for file in shard.files:

@@ -85,7 +85,7 @@ class _Run:
             if output.share_kept:
                 item = replace(item, share_kept=output.share_kept(record.content["tokens"]))
             if output.inspect:
-                found = output.inspect(staged.assembled / output.name_of(Path(item.path)), self._pool)
+                found = output.inspect(staged.assembled / output.place.subfolder / list(record.sizes)[-1], self._pool)
                 item = replace(item, verdict=found.verdict)
                 self.notes += found.notes
             written.append(item)

@@ -129,7 +129,7 @@ class Destinations:
             if needs_folder(member.shard):
                 wholes[self._whole_of(member.shard)].append(member)
             else:
-                found.append(Destination(folder, [member], self.name_of(member.shard)))
+                found.append(Destination(folder, [member], member.shard.stem))
         names = [
             storage.file_name(storage.absolute(whole)) if group[0].shard.layout.owns_folder else group[0].shard.stem
             for whole, group in wholes.items()
@@ -137,8 +137,3 @@ class Destinations:
         _require_distinct([*(item.stem for item in found), *names], self.output)
         owned = (self._owned(group, name) for name, group in zip(names, wholes.values(), strict=True))
         return [*found, *(item for splits in owned for item in splits)]
-
-    @staticmethod
-    def name_of(shard: Shard) -> str:
-        """What follows a dot in a folder's name is no extension."""
-        return storage.file_name(storage.absolute(shard.path).rstrip("/")) if shard.layout.owns_folder else shard.stem

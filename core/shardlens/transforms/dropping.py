@@ -1,7 +1,7 @@
 """The work of a repair on one part: leave out the sequences that are damaged, and whatever else was asked for."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from shardlens.shards.batch import Batch
 from shardlens.shards.columns import IGNORED_LABEL, LABELS
 from shardlens.shards.ragged import Array, Ragged
 from shardlens.shards.shard import Dtype
-from shardlens.transforms import carrying, convert, numbering
+from shardlens.transforms import carrying, convert, numbering, other_ids
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Drops:
     markless: bool
     dtype: Dtype
     carried: Carried
+    bad_ids_beside: Mapping[str, scan.Rules] = field(default_factory=dict)  # in a table's other columns of ids
 
 
 def _padded_again(batch: Batch, rows: Array, conventions: Conventions) -> Batch:
@@ -97,6 +98,7 @@ def repair_part(part: parts.Part, drops: Drops, skip: int, repeats: Array) -> Ba
     if drops.bad_ids:
         bad = rows.rows_with(scan.suspects_in(rows.values, drops.bad_ids))
         drop[bad if batch.modes is None else bad[batch.modes[bad] == 0]] = True
+    drop |= other_ids.rows_with_bad_ids(batch, drops.bad_ids_beside)
     if by_marks and len(rows) and stops[-1] == drops.unfinished_end:
         drop[-1] = True
     if drops.empty:

@@ -5,13 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from shardlens import formats, wording
-from shardlens.checks import checksums, losses
-from shardlens.checks.case import Case
+from shardlens.checks import checksums, columns, losses
+from shardlens.checks.case import Case, merged
 from shardlens.checks.publications import Publications
 from shardlens.dataset.passes import Pool
 from shardlens.errors import ShardlensError
 from shardlens.findings import plan_of, verdict
 from shardlens.phrases import phrase
+from shardlens.transforms import other_ids
 from shardlens.transforms.inputs import Inputs, examined
 from shardlens.transforms.plan import Inspection
 
@@ -33,9 +34,11 @@ def refuse_other_tokenizer(case: Case, inputs: Inputs, output: str) -> None:
 
 
 def refuse_hopeless(case: Case) -> None:
+    is_altered = case.declared.layout.owns_folder and "checksum-mismatch" in case.claims
     for found in case.findings:
         no_data = found.severity == "error" and not case.shard.stored_tokens
-        if found.code in _HOPELESS or no_data:
+        may_go_too = is_altered and found.code == "labels-mismatch"  # if not, the check of the result refuses it
+        if (found.code in _HOPELESS and not may_go_too) or no_data:
             raise ShardlensError(f"{case.declared.path} can't be repaired ({found.code}): " + found.message, found.fix)
 
 
@@ -75,14 +78,27 @@ def share_kept(cases: Sequence[Case], repeated: int, force: bool, tokens: int) -
 
 def inspect(cases: Sequence[Case], path: Path, pool: Pool) -> Inspection:
     """The whole output, under the same claims as its source."""
-    stated = cases[0].stated  # the output's manifest leads to the tokenizer only from its final place
+    source, stated = cases[0].declared, cases[0].stated  # the manifest leads to the tokenizer only from its final place
     settings = replace(cases[0].settings, stated=stated, quick=False, dtype_given=False, trust_index=False, roles=())
-    result = examined(formats.open_shard(str(path)), pool, settings)
-    if result.errors:
+    has_names = source.table and "any column" in formats.WRITERS[source.layout.rewritten_as].holds
+    result = examined(
+        formats.open_shard(str(path), column=source.columns[0].name if has_names else None), pool, settings
+    )
+    findings = list(columns.findings_of([result, *other_ids.cases_beside(result, pool)]))
+    if errors := [found for found in findings if found.severity == "error"]:
         raise ShardlensError(
-            f"What could be saved of {cases[0].declared.path} was still broken ({result.errors[0].code}), "
-            f"so nothing was written: {result.errors[0].message}",
+            f"What could be saved of {source.path} was still broken ({errors[0].code}), "
+            f"so nothing was written: {errors[0].message}",
             "It has more damage than can be placed. Download or copy it again.",
         )
-    notes = [f"{path.name}: {found.code}: " + found.message for found in result.findings if found.severity != "note"]
-    return Inspection(verdict(result.findings), notes)
+    name = source.stem if result.declared.layout.owns_folder else path.name
+    notes = [f"{name}: {found.code}: " + found.message for found in findings if found.severity != "note"]
+    return Inspection(verdict(findings), notes)
+
+
+def is_lost(case: Case) -> bool:
+    """Whether no row of it can be saved."""
+    damage = merged(
+        span for code in case.claims.keys() - {"filler-run", "id-out-of-range"} for span in case.claims[code]
+    )
+    return bool(case.errors) and losses.kept_at_most(case, damage) <= 0

@@ -1,0 +1,52 @@
+"""A table's other columns of ids, as preference data has them. A row that is damaged in any of them goes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from shardlens import formats
+from shardlens.checks import columns, id_range, scan
+from shardlens.checks.case import Case, merged
+from shardlens.dataset.passes import Pool, Span
+from shardlens.formats.tables import lists
+from shardlens.shards.batch import Batch
+from shardlens.shards.ragged import Array, Ragged
+from shardlens.transforms.inputs import examined
+
+
+def cases_beside(case: Case, pool: Pool) -> list[Case]:
+    return [
+        examined(formats.open_cached(case.declared.path, None, name), pool, replace(case.settings, column=name))
+        for name in columns.others(case.declared)
+    ]
+
+
+def rules_of(case: Case) -> scan.Rules:
+    return scan.Rules(id_range.effective_limit(case), id_range.allowed_ids(case))
+
+
+def _in_rows_of(case: Case, other: Case, spans: Iterable[Span]) -> list[Span]:
+    return [Span(*map(case.shard.boundaries.offset, other.shard.range(*span).sequences)) for span in spans]
+
+
+def with_their_damage(case: Case, others: Sequence[Case]) -> Case:
+    """Bad ids are left to `rows_with_bad_ids`, which finds each."""
+    for other in others:
+        for code, spans in other.without_claims("id-out-of-range").claims.items():
+            case = case.with_claims(code, *_in_rows_of(case, other, spans))
+        case = replace(case, unplaced=tuple(merged([*case.unplaced, *_in_rows_of(case, other, other.unplaced)])))
+    return case
+
+
+def bad_id_rules(others: Sequence[Case]) -> dict[str, scan.Rules]:
+    return {other.declared.columns[0].name: rules_of(other) for other in others if other.has("id-out-of-range")}
+
+
+def rows_with_bad_ids(batch: Batch, rules: Mapping[str, scan.Rules]) -> Array:
+    found = np.zeros(len(batch.ends), bool)
+    for name in rules:
+        column = batch.fields.column(name).combine_chunks()
+        rows = Ragged(lists.flat_values(column.flatten()), lists.row_offsets(column))
+        found[rows.rows_with(scan.suspects_in(rows.values, rules[name]))] = True
+    return found
