@@ -21,6 +21,7 @@ COMMANDS = {  # IN is a for the old output and b for the new; then come the opti
     "to another layout": ("convert IN/0 -o out/x", "", "--format llmc"),
     "a folder": ("convert IN -o out/", "", ""),
     "a dataset's folder": ("convert IN -o out", "--format mds --max-tokens 1500", "--format arrow --max-tokens 4000"),
+    "splits": ("convert IN.dict -o out", "--format mds", "--format arrow --max-tokens 2000"),
     "repair": ("repair IN.cut.idx -o out/x", "", ""),
     "retokenize": ("retokenize IN/0 -o out/x --from gpt2 --to own.json", "", ""),
     "export": ("export IN/0 -o out/x.jsonl -t gpt2", "", ""),
@@ -47,6 +48,9 @@ def _inputs(own_tokenizer):
         for number in range(2):
             write_pair(f"{name}/{number}", documents[number::2])
             Path(f"{name}/{number}.txt").write_text("\n".join(prose[number::2]))
+        for split in (splits := ["train", f"only-{name}"]):
+            shardlens.convert(f"{name}/{int(split == 'train')}", f"{name}.dict/{split}", "arrow", force=True)
+        Path(f"{name}.dict/dataset_dict.json").write_text(json.dumps({"splits": splits}))
         write_pair(f"{name}.cut", documents)
         patch(f"{name}.cut.bin", Path(f"{name}.cut.bin").stat().st_size - 100, b"", 100)
         write_jsonl(f"{name}.jsonl", [{"instruction": text[:60], "output": text[60:]} for text in prose])
@@ -77,8 +81,9 @@ def test_a_kill_leaves_the_old_output_or_the_new(name):
     assert found == sorted(found, reverse=True)  # once it is the new one, it stays so
 
 
-def test_without_links_old_and_new_files_are_never_together():
-    assert "mixed" not in killed("a folder", "no-links")
+@pytest.mark.parametrize("name", ["a folder", "splits"])
+def test_without_links_old_and_new_files_are_never_together(name):
+    assert "mixed" not in killed(name, "no-links")
 
 
 @pytest.mark.parametrize("links", [True, False], ids=["links", "no links"])
