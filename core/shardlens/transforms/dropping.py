@@ -1,7 +1,7 @@
 """The work of a repair on one part: leave out the sequences that are damaged, and whatever else was asked for."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from shardlens.shards.batch import Batch
 from shardlens.shards.columns import IGNORED_LABEL, LABELS
 from shardlens.shards.ragged import Array, Ragged
 from shardlens.shards.shard import Dtype
-from shardlens.transforms import carrying, convert
+from shardlens.transforms import carrying, convert, numbering, other_ids
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Drops:
     markless: bool
     dtype: Dtype
     carried: Carried
+    bad_ids_beside: Mapping[str, scan.Rules] = field(default_factory=dict)  # in a table's other columns of ids
 
 
 def _padded_again(batch: Batch, rows: Array, conventions: Conventions) -> Batch:
@@ -42,8 +43,14 @@ def _padded_again(batch: Batch, rows: Array, conventions: Conventions) -> Batch:
         return batch
     places = np.zeros_like(rows) if padding.left else batch.rows.lengths[rows]
     padded = batch.rows.insert(rows, places, padding.id)
+
+    def of_pads(name: str) -> Array | int:
+        if name.endswith(numbering.POSITIONS):
+            return numbering.of_more_padding(batch.columns[name], batch.offsets, rows, padding.left)
+        return IGNORED_LABEL if name.endswith(LABELS) else 0
+
     columns = {
-        name: Ragged(values, batch.offsets).insert(rows, places, IGNORED_LABEL if name == LABELS else 0).values
+        name: Ragged(values, batch.offsets).insert(rows, places, of_pads(name)).values
         for name, values in batch.columns.items()
     }
     return replace(batch, ids=padded.values, ends=padded.offsets[1:], columns=columns)
@@ -56,11 +63,12 @@ def _without_doubles(batch: Batch, conventions: Conventions, doubled: tuple[int,
     places = np.flatnonzero(again)
     owners = np.searchsorted(rows.offsets, places, side="right") - 1
     inside = (places > starts[owners]) & (places < stops[owners])  # not a sequence's first id, nor padding
+    inside &= ~numbering.example_starts(batch)[places]
     again[places[~inside]] = False
     batch.counts["doubled_marks_dropped"] += int(inside.sum())
-    batch = batch.keep_tokens(~again)
+    before, batch = batch, numbering.without(batch, again)
     if not packed:
-        return _padded_again(batch, owners[inside], conventions)
+        return numbering.with_row_lengths(_padded_again(batch, owners[inside], conventions), before)
     if conventions.separator not in doubled:
         return batch
     lone = batch.rows.lengths == 1  # cutting at each mark leaves the second of two by itself
@@ -90,6 +98,7 @@ def repair_part(part: parts.Part, drops: Drops, skip: int, repeats: Array) -> Ba
     if drops.bad_ids:
         bad = rows.rows_with(scan.suspects_in(rows.values, drops.bad_ids))
         drop[bad if batch.modes is None else bad[batch.modes[bad] == 0]] = True
+    drop |= other_ids.rows_with_bad_ids(batch, drops.bad_ids_beside)
     if by_marks and len(rows) and stops[-1] == drops.unfinished_end:
         drop[-1] = True
     if drops.empty:
