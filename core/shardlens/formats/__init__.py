@@ -21,6 +21,8 @@ _MODULES = (  # in the order in which they may claim a file
     "llmc",
     "litpkds",
     "arrow",
+    "mds",
+    "litdata",
     "other_files",
     "datatrove",
     "npy",

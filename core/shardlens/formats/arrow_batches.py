@@ -11,8 +11,8 @@ from shardlens.errors import Undecodable
 from shardlens.formats import arrow_messages
 from shardlens.formats.arrow_messages import END, Damaged, Message
 from shardlens.formats.kinds import layout
-from shardlens.formats.tables import lists, pieces
-from shardlens.formats.tables.decoding import LARGEST_DECODED, Block, Decoded
+from shardlens.formats.tables import lists
+from shardlens.formats.tables.decoding import LARGEST_DECODED, Block, Decoded, unforeseen
 from shardlens.formats.tables.rows import Chain, RowSet, Sizes
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Dtype
@@ -27,6 +27,10 @@ class Stream:
 
     file: Source
     preamble: tuple[tuple[int, int], ...]  # where the schema and the dictionaries lie
+
+    @property
+    def name(self) -> str:
+        return storage.file_name(self.file.name)
 
     def decode(self, start: int, stop: int) -> Block:
         import pyarrow as pa
@@ -120,7 +124,7 @@ class _Batch(Decoded):
         if found[0] < 0 or found[-1] > tokens[column] or (found[1:] < found[:-1]).any():
             raise undecodable(self.file, self.span[0])
         if (start == 0 and found[0]) or (stop == rows and found[-1] != tokens[column]):
-            raise pieces.unforeseen(storage.file_name(self.file.name))
+            raise unforeseen(self.decoder.name)
         return found
 
     def values(self, column: str, start: int, stop: int) -> Iterator[Array]:

@@ -17,6 +17,7 @@ from shardlens.storage import Source, urls
 from shardlens.storage.memory import remembering
 
 _LARGEST_RECORD = 1 << 28  # the index of half a million files
+_LARGEST_COUNT = 1 << 48  # of rows or bytes in a file; sums of such stay within 64 bits
 _LOOKUP_THREADS = 16  # each remote file costs a round trip
 
 
@@ -109,6 +110,10 @@ class Claim:
 def is_inside(name: object) -> bool:
     """Whether a record's name for a file can be one of its folder."""
     return isinstance(name, str) and name.isprintable() and not {"", ".."} & set(name.split("/"))
+
+
+def is_count(number: object) -> bool:
+    return isinstance(number, int) and 0 <= number < _LARGEST_COUNT
 
 
 @remembering(64)

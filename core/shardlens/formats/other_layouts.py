@@ -21,9 +21,9 @@ _DUCKDB = layout("a DuckDB database")
 _HDF5 = layout("an HDF5 file")
 _LANCE = layout("a Lance dataset")
 _LEVELDB = layout("part of a LevelDB or RocksDB database")
-_LITDATA = layout("a litdata chunk")
+_LITDATA = layout("a litdata chunk that no index.json describes", "Put the dataset's index.json beside it.")
 _LMDB = layout("an LMDB database")
-_MDS = layout("an MDS (MosaicML streaming) shard")
+_MDS = layout("an MDS shard in an unknown compression")
 _NPZ = layout("a NumPy .npz archive", "Unzip it, then check the .npy files inside.")
 _ORC = layout("an ORC file")
 _PBIN = layout("a Modalities .pbin file")
@@ -85,6 +85,7 @@ _FOLDER_MARKERS = (
 )
 _CHUNK_KEY = re.compile(r"c|(c\.)?\d+(\.\d+)*")
 _LEVELDB_FILE = re.compile(r"\d{6,}\.log|MANIFEST-\d+")
+_ENTRY_BYTES = 4
 _FEWEST_OFFSETS = 8  # so many ids don't rise in a row, from just the right value, by chance
 _LARGEST_CUT_PBIN = 1 << 32  # bytes; a larger size is also any two int32 ids
 _CASTAGNOLI, _CRC_MASK = 0x82F63B78, 0xA282EAD8
@@ -113,6 +114,19 @@ def _by_offsets(source: Source, head: bytes) -> Kind | None:
     named = storage.file_name(source.name).startswith("chunk-")
     told = named or len(offsets) >= _FEWEST_OFFSETS or offsets[-1] == source.size
     return _LITDATA if told and np.all(np.diff(offsets) >= 0) else None
+
+
+def _with_offsets(source: Source) -> Kind | None:
+    head = source.head(_ENTRY_BYTES * (_FEWEST_OFFSETS + 1))
+    return _by_offsets(source, head) if len(head) >= 2 * _ENTRY_BYTES else None
+
+
+def is_mds(source: Source) -> bool:
+    return _with_offsets(source) == _MDS
+
+
+def is_litdata(source: Source) -> bool:
+    return _with_offsets(source) == _LITDATA
 
 
 def _is_pbin(source: Source, head: bytes) -> bool:

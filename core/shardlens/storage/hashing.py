@@ -1,15 +1,43 @@
 """Hash files beside other work, each in one read."""
 
 import hashlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from typing import Any
+
+import xxhash
 
 from shardlens.storage.source import Source
 
 GIT = "git-"  # before an algorithm's name: of the file as a Git blob, which is how the Hub knows small files
 _READ_BYTES, _REMOTE_READ_BYTES = 1 << 20, 1 << 24  # one stays in the processor's cache, the other outweighs a request
 _TICK = 0.1  # seconds between reports of progress
+
+
+def is_known(algorithm: str) -> bool:
+    has_one_length = not algorithm.startswith("shake_")
+    return algorithm in xxhash.algorithms_available or (algorithm in hashlib.algorithms_guaranteed and has_one_length)
+
+
+def _started(algorithm: str, size: int) -> Any:
+    if algorithm in xxhash.algorithms_available:
+        return getattr(xxhash, algorithm)()
+    header = b"blob %d\0" % size if algorithm.startswith(GIT) else b""
+    return hashlib.new(algorithm.removeprefix(GIT), header, usedforsecurity=False)
+
+
+def digests(
+    source: Source, algorithms: Collection[str], goes_on: Callable[[int], bool] = lambda done: True
+) -> dict[str, str]:
+    """`goes_on` hears of the bytes done so far."""
+    hashes, done = {name: _started(name, source.size) for name in algorithms}, 0
+    while hashes and goes_on(done) and done < source.size:
+        block = source.read(done, _REMOTE_READ_BYTES if source.seeks else _READ_BYTES)
+        for running in hashes.values():
+            running.update(block.data)
+        done += len(block)
+    return {name: running.hexdigest() for name, running in hashes.items()}
 
 
 class Hashing:
@@ -25,18 +53,11 @@ class Hashing:
         return sum(self._done.values())
 
     def _digests(self, source: Source, algorithms: Collection[str]) -> dict[str, str]:
-        header = b"blob %d\0" % source.size
-        hashes = {
-            name: hashlib.new(name.removeprefix(GIT), header * name.startswith(GIT), usedforsecurity=False)
-            for name in algorithms
-        }
-        step = _REMOTE_READ_BYTES if source.seeks else _READ_BYTES
-        while self.is_wanted and self._done[source] < source.size:
-            block = source.read(self._done[source], step)
-            for running in hashes.values():
-                running.update(block.data)
-            self._done[source] += len(block)
-        return {name: running.hexdigest() for name, running in hashes.items()}
+        def goes_on(done: int) -> bool:
+            self._done[source] = done
+            return self.is_wanted
+
+        return digests(source, algorithms, goes_on)
 
     def ticks(self) -> Iterator[None]:
         """Until every file is hashed."""

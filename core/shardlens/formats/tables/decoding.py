@@ -6,12 +6,19 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from shardlens.errors import ShardlensError, Undecodable
 from shardlens.formats.tables import cache, lists
 from shardlens.formats.tables.rows import Chain, RowSet, Sizes, Starts
+from shardlens.phrases import phrase
 from shardlens.shards.ragged import Array
 
 GROUP_BYTES = 1 << 22  # as stored; few enough to decode for one row
 LARGEST_DECODED = 1 << 31  # bytes at once; writers keep their files and rows far below
+
+
+def unforeseen(name: str) -> ShardlensError:
+    message = f"The rows of {name} have other lengths than its records suggest, so they can't be found at a glance."
+    return ShardlensError(message, phrase("To read all of it, run {$check} without {@quick}."))
 
 
 class Block:
@@ -40,6 +47,9 @@ class Block:
 class Decoder(Protocol):
     """Hashable, and equal only to one that decodes the same. It chooses whether a span counts bytes or rows."""
 
+    @property
+    def name(self) -> str: ...  # of its file
+
     def __hash__(self) -> int: ...
 
     def decode(self, start: int, stop: int) -> Block: ...
@@ -54,14 +64,25 @@ class Decoded(RowSet):
     decoder: Decoder
     span: tuple[int, int]
 
+    def _block(self) -> Block:
+        """Its sizes may have been foreseen."""
+        if len((found := block(self.decoder, *self.span)).table) < self.sizes.rows:
+            raise Undecodable(f"Some rows of {self.decoder.name} can't be decoded.", "Download or copy it again.")
+        return found
+
+    def _flat(self, column: str) -> tuple[Array, Array]:
+        if len((found := self._block().flat(column))[1]) != self.sizes.tokens.get(column, 0):
+            raise unforeseen(self.decoder.name)
+        return found
+
     def offsets(self, column: str, start: int, stop: int) -> Array:
-        return block(self.decoder, *self.span).flat(column)[0][start : stop + 1]
+        return self._flat(column)[0][start : stop + 1]
 
     def values(self, column: str, start: int, stop: int) -> Iterator[Array]:
-        yield block(self.decoder, *self.span).flat(column)[1][start:stop]
+        yield self._flat(column)[1][start:stop]
 
     def fields(self, names: tuple[str, ...], start: int, stop: int) -> Iterator[Any]:
-        table = block(self.decoder, *self.span).table
+        table = self._block().table
         yield table.select([name for name in names if name in table.schema.names])[start:stop]
 
 

@@ -13,6 +13,7 @@ from shardlens.shards import roles
 from shardlens.shards.ragged import Array, offsets_of
 from shardlens.shards.shard import Dtype
 
+PER_TOKEN = re.compile(r"(?i).*(labels|mask|masks|position_ids|token_type_ids)")
 NOT_IDS = re.compile(r"(?i).*(mask|position|token_type|segment|weight|length|_lens?\b|seq_start).*")
 _ADVICE = phrase("Name the column of ids with {@column}; to make a shard from text, use {$tokenize}.")
 
@@ -60,10 +61,8 @@ def flat_values(values: Any) -> Array:
 def id_column(path: str, schema: Any, wanted: str | None) -> str | None:
     integers = integer_lists(schema)
     if wanted is not None and wanted not in integers:
-        others = [name for name in schema.names if name not in integers]
-        fix = f"Its lists of integers are {', '.join(integers)}." if integers else "It has no list of integers."
-        fix += f" Its other columns are {', '.join(others)}." if others else ""
-        raise ShardlensError(f"{path} has no column of ids called '{wanted}'.", fix)
+        message = f"{path} has no column of ids called '{wanted}' (it has {', '.join(schema.names)})."
+        raise ShardlensError(message, f"Name a list of integers: {', '.join(integers) or 'it has none'}.")
     candidates = [name for name in integers if not NOT_IDS.fullmatch(name)]
     return wanted or next(iter(roles.id_columns(integers)), candidates[0] if len(candidates) == 1 else None)
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from shardlens.errors import ShardlensError, Undecodable
+from shardlens.errors import Undecodable
 from shardlens.findings import Finding
 from shardlens.formats.tables import damage, lists, table
+from shardlens.formats.tables.decoding import unforeseen
 from shardlens.formats.tables.rows import RowSet, Series, Sizes, View
-from shardlens.phrases import phrase
 from shardlens.shards.layout import Layout
 from shardlens.shards.shard import Shard
 from shardlens.storage import Source
@@ -30,7 +30,6 @@ class Survey:
     has_all_rows: bool = True
     is_thorough: bool = True
     is_in_place: bool = False  # the values need no decoding
-    own_checksums: str | None = None  # what vouches for its content
 
     @staticmethod
     def lost(defect: Finding, rows: RowSet | None = None, schema: Any = None) -> "Survey":
@@ -50,7 +49,7 @@ class Piece:
         return surveyed(self)
 
 
-@remembering(64)
+@remembering(4096)  # a survey holds a few numbers for each group
 def surveyed(piece: Piece) -> Survey:
     return piece.survey()
 
@@ -70,8 +69,8 @@ class Foreseen(View):
     piece: Piece
 
     @staticmethod
-    def survey_of(piece: Piece, sizes: Sizes, like: Survey) -> Survey:
-        return replace(like, rows=Foreseen(sizes, piece), is_thorough=False)
+    def survey_of(piece: Piece, sizes: Sizes, schema: Any) -> Survey:
+        return Survey(Foreseen(sizes, piece), schema, is_thorough=False)
 
     def viewed(self) -> RowSet:
         found = surveyed(self.piece)
@@ -80,11 +79,6 @@ class Foreseen(View):
         if found.defects:
             raise Undecodable(found.defects[0].message, found.defects[0].fix)
         raise unforeseen(self.piece.name)
-
-
-def unforeseen(name: str) -> ShardlensError:
-    message = f"The rows of {name} have other lengths than its records suggest, so they can't be found at a glance."
-    return ShardlensError(message, phrase("Name that file alone, or run {$check} without {@quick}."))
 
 
 @dataclass(frozen=True)
@@ -98,6 +92,7 @@ class Pieces:
     files: tuple[Source, ...]  # those with rows, then the records
     defects: tuple[Finding, ...] = field(default=(), hash=False)  # of the records
     unread: tuple[str, ...] = ()
+    own_checksums: str | None = None
     has_names: bool = True  # for its columns
 
     def shard(self, column: str | None, thorough: bool = False) -> Shard:
@@ -152,12 +147,11 @@ def _shard(stored: Pieces, column: str | None, thorough: bool) -> Shard:
     shard = table.shard_of(stored.path, stored.layout, stored.files, rows, schema, ids, seeks)
     if not all(survey.is_thorough for survey in surveys) and isinstance(shard.data, table.ListValues):
         shard = shard.with_ids(data=replace(shard.data, unverified=stored))
-    vouched = [survey.own_checksums for survey in read]
     return replace(
         shard,
         table=shard.table if stored.has_names else None,
         defects=defects,
         left_out=left_out,
-        own_checksums=vouched[0] if vouched and all(vouched) else None,
+        own_checksums=stored.own_checksums,
         unread=stored.unread,
     )

@@ -1,0 +1,84 @@
+"""A file that is compressed as a whole."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from shardlens import wording
+from shardlens.formats.kinds import layout
+from shardlens.formats.tables import cache
+from shardlens.formats.tables.decoding import LARGEST_DECODED
+from shardlens.shards.ragged import Array
+from shardlens.storage import Source
+
+CODECS = {"zstd": "zstd", "gz": "gzip", "bz2": "bz2", "br": "brotli", "snappy": "snappy"}  # by the files' endings
+_STEP = 1 << 17  # a zstd block; of a cut file, what the failing read had unpacked is lost
+_LONGEST_VARINT = 5
+
+
+class Ending(Enum):
+    WHOLE = auto()  # or as far as the limit
+    CUT = auto()
+    DAMAGED = auto()
+
+
+class Content(NamedTuple):
+    data: Array
+    ending: Ending
+
+    @property
+    def nbytes(self) -> int:
+        return self.data.nbytes
+
+
+def _snappy(packed: bytes, limit: int) -> Content:
+    """It has no stream, and starts with its size."""
+    import pyarrow as pa
+
+    size = 0
+    for place, byte in enumerate(packed[:_LONGEST_VARINT]):
+        size |= (byte & 0x7F) << 7 * place
+        if byte < 0x80:
+            break
+    try:
+        if size <= LARGEST_DECODED:
+            return Content(np.frombuffer(pa.decompress(packed, size, "snappy"), np.uint8)[:limit], Ending.WHOLE)
+    except (pa.ArrowException, OSError):
+        pass
+    return Content(np.zeros(0, np.uint8), Ending.DAMAGED)
+
+
+def _unpacked(file: Source, codec: str, limit: int) -> Content:
+    import pyarrow as pa
+
+    packed = cache.kept(file, lambda: file.read(0, file.size)) if file.seeks else file.read(0, file.size)
+    if codec == "snappy":
+        return _snappy(packed.tobytes(), limit)
+    found, ending = bytearray(), Ending.WHOLE
+    try:
+        with pa.CompressedInputStream(pa.BufferReader(pa.py_buffer(packed)), codec) as stream:
+            while len(found) < limit and (more := stream.read(min(_STEP, limit - len(found)))):
+                found += more
+    except (pa.ArrowException, OSError) as error:
+        ending = Ending.CUT if "truncated" in str(error).lower() else Ending.DAMAGED
+    return Content(np.frombuffer(found, np.uint8), ending)
+
+
+def unpacked(file: Source, codec: str, limit: int) -> Content:
+    """Its first `limit` bytes at most."""
+    if max(limit, file.size) > LARGEST_DECODED:
+        what = f"a compressed file of over {wording.size(LARGEST_DECODED)}, which must be unpacked whole"
+        raise layout(what, "Unpack it, or write it again in smaller files.").refusal(file.name)
+    return cache.kept((file, codec, limit), lambda: _unpacked(file, codec, limit))
+
+
+@dataclass(frozen=True)
+class Unpacked(Source):
+    file: Source
+    codec: str
+    limit: int
+
+    def _read(self, offset: int, count: int) -> Array:
+        return unpacked(self.file, self.codec, self.limit).data[offset : offset + count]
