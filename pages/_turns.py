@@ -23,7 +23,9 @@ def _turns(stretches: Sequence[Stretch]) -> Iterator[Sequence[Stretch]]:
 
 
 def show(sequence: ShownSequence, tokens: Sequence[Token], coloured: bool, marked: range) -> None:
-    legend = "".join(f'<i data-kind="{kind}">{count:,} {kind}</i>' for kind, count in sequence.token_counts.items())
+    legend = "".join(
+        f'<span>{count:,} <i data-kind="{kind}">{kind}</i></span>' for kind, count in sequence.token_counts.items()
+    )
     blocks = []
     for turn in _turns(sequence.stretches):
         title = "padding" if turn[0].is_padding else turn[0].role
@@ -31,5 +33,5 @@ def show(sequence: ShownSequence, tokens: Sequence[Token], coloured: bool, marke
         content = "".join(_stretch(stretch, tokens, coloured, marked) for stretch in turn)
         blocks.append(f'<div class="sl-turn">{heading}{content}</div>')
     st.html(
-        f'<div class="sl-legend">{legend}</div><div class="sl-passage{" sl-tokens" * coloured}">{"".join(blocks)}</div>'
+        f'<div class="sl-legend"><span>Tokens:</span>{legend}</div><div class="sl-passage{" sl-tokens" * coloured}">{"".join(blocks)}</div>'
     )

@@ -39,8 +39,8 @@ def show_cut(found: Lengths) -> None:
             "answers shortened": plan.answers_shortened,
             "answers lost": plan.answers_lost,
         }
-        about = "about " * bool(found.total and found.total.sampled)
-        _widgets.facts({name: f"{about * bool(count)}{count:,}" for name, count in counts.items() if count is not None})
+        spell = wording.roughly if found.total and found.total.sampled else "{:,}".format
+        _widgets.facts({name: spell(count) for name, count in counts.items() if count is not None})
 
 
 _widgets.header("Lengths", "How long are the sequences and the documents?")
@@ -72,6 +72,8 @@ rows = list(zip(wording.short_names(found.paths), found.shards, strict=True))
 known = [(name, shard) for name, shard in rows if shard]
 if not known:
     st.stop()
+if kind != "sequences" and found.measured.answers:
+    show_cut(found)
 total = [(f"All {len(rows):,} shards", found.total)] if found.total and len(rows) > 1 else []
 charted = total if total and len(rows) > _MOST_OVERLAID else known[:_MOST_OVERLAID]
 _charts.show(
@@ -84,6 +86,4 @@ summaries = [shard.summary() if shard else dict.fromkeys(_FIGURES) for shard in 
 counted = f"{unit}, estimated" if any(shard.sampled for _, shard in known) else unit
 figures = {key: [summary.get(key) for summary in summaries] for key in _FIGURES}
 _widgets.table("percentiles", {"shard": names, counted: [shard and shard.count for shard in every], **figures})
-if kind != "sequences" and found.measured.answers:
-    show_cut(found)
 show_extremes([shard for _, shard in known])

@@ -28,6 +28,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
+def roughly(number: int) -> str:
+    """An estimate, to two digits."""
+    return f"about {round(number, min(0, 2 - len(str(number)))):,}" if number else "none seen"
+
+
 def percent(part: float, whole: float) -> str:
     share = 100 * part / whole if whole else 0.0
     if 0 < share < 0.01:
