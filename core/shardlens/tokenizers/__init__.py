@@ -102,6 +102,12 @@ def locate(name: str, download: bool, latest: bool = True) -> Path:
     raise _with_suggestions(absent, name)
 
 
+def fetch_if_prompt(name: str) -> None:
+    """Into the cache, for work that can do without: a Hub that is silent at first gets no second try."""
+    if not (installed_path(name) or _own_path(name)) and (choices := _on_the_hub(name)):
+        hub.find(choices, "if-prompt")
+
+
 def portable(name: str) -> str:
     """The name as it must be given from another working directory."""
     path = _own_path(name)
@@ -167,7 +173,7 @@ def _configured(spec: TokenizerSpec, engine: Engine, config: dict[str, Any]) -> 
             template = (before, after)
     ignores_clean_up = spec.engine == "transformers" and engine.model == "BPE"  # since transformers 5
     cleans_up = bool(config.get("clean_up_tokenization_spaces")) and not ignores_clean_up
-    tokenizer = Tokenizer(spec, engine, roles, template, cleans_up, unknown)
+    tokenizer = Tokenizer(spec, engine, roles, template, cleans_up, unknown, str(config.get("chat_template") or ""))
     overrides = {role: tokenizer.token_id(value) for role, value in spec.roles}
     return replace(tokenizer, roles=replace(roles, **overrides))
 

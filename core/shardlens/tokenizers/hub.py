@@ -10,8 +10,9 @@ from shardlens.storage import hub_client
 from shardlens.tokenizers.hub_requests import MAIN, Failed, Repository, Tip
 from shardlens.tokenizers.snapshots import COMMIT, Snapshot
 
-# When the Hub is asked: never, only for what the cache lacks, or also where a branch stands today.
-Asking = Literal["never", "if-lacking", "always"]
+# When the Hub is asked: never; for what the cache lacks, if it answers at once or however late; or also where a
+# branch stands today.
+Asking = Literal["never", "if-prompt", "if-lacking", "always"]
 _REFUSALS = (401, 403, 404)
 _HOW_OFFLINE = "copy its files to this machine and pass their folder, or put that folder in SHARDLENS_TOKENIZERS."
 
@@ -116,9 +117,9 @@ def _unfetched(wanted: Wanted, failure: Failed | OSError) -> NotMistyped:
     )
 
 
-def _download(wanted: Wanted, cached: Snapshot | None, usable: Snapshot | None) -> Snapshot:
+def _download(wanted: Wanted, cached: Snapshot | None, usable: Snapshot | None, asking: Asking) -> Snapshot:
     hub_client.silence_logs()
-    tip = _tip(wanted, is_hurried=usable is not None)
+    tip = _tip(wanted, is_hurried=usable is not None or asking == "if-prompt")
     fetched = Snapshot.of(wanted.repository, tip.commit)
     # Its absent files are still asked for, since a mirror's 404 may have been a slip.
     will_do = bool(usable and usable.commit == tip.commit and (wanted.has_known_marks or not usable.lacking))
@@ -152,7 +153,7 @@ def _first(choices: Sequence[Wanted], asking: Asking) -> Snapshot | None:
         failure: ShardlensError | None = None
         if asking != "never":
             try:
-                return _download(wanted, cached, usable)
+                return _download(wanted, cached, usable, asking)
             except (_Refused, _Barred) as error:
                 failure = error
             except _NoAnswer as error:

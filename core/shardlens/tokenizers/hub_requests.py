@@ -37,7 +37,7 @@ class Tip:
 @dataclass(frozen=True)
 class Repository:
     name: str
-    is_hurried: bool  # the cache will do, so the Hub gets one short try
+    is_hurried: bool  # the cache will do, or the work can do without, so the Hub gets one short try
 
     def _ask(self, request: Callable[[], Result], is_retried_by_client: Callable[[Exception], bool]) -> Result:
         def attempt() -> Result:

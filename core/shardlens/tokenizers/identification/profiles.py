@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -66,10 +67,23 @@ class Profile:
         bigrams = fingerprint.load(self.label)
         return {bigrams.first_kind[token], bigrams.last_kind[token]} <= {fingerprint.SPACE, fingerprint.NEWLINE}
 
+    @cached_property
+    def why_unloaded(self) -> str | None:
+        """After one try to fetch it, so that a check of many shards waits for a silent Hub only once."""
+        try:
+            if self.tokenizer is None:
+                tokenizers.fetch_if_prompt(self.name)
+                tokenizers.load(self.name, download=False)
+        except ShardlensError as error:
+            return error.text
+        return None
+
     def loaded(self, download: bool = False) -> Tokenizer | None:
         """The tokenizer itself, if it is on this machine or may be fetched."""
+        if download and self.why_unloaded:
+            return None
         try:
-            return self.tokenizer or tokenizers.load(self.name, download, latest=False)
+            return self.tokenizer or tokenizers.load(self.name, download=False)
         except ShardlensError:
             return None
 
