@@ -1,0 +1,167 @@
+"""Marks that were tokenized as the letters that spell them. A page that only speaks of one is healthy."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from shardlens import wording
+from shardlens.checks.case import Case, Conclusion
+from shardlens.checks.text import mark_spellings as spellings
+from shardlens.checks.text.extent import Sighting
+from shardlens.checks.text.passages import Passage
+from shardlens.findings import finding
+from shardlens.phrases import phrase
+from shardlens.shards.ragged import commonest
+from shardlens.tokenizers import Tokenizer
+from shardlens.tokenizers.engine import any_of
+
+_EDGE_SHARE, _FEWEST = 0.1, 3  # of the starts or ends of documents; a page about a mark hardly ever ends with it
+_INNER_SHARE, _INNER_SHARE_OF_TURNS = 0.2, 0.6  # against real marks; a tutorial may show a whole conversation
+_SLICES, _FEWEST_SLICES = 32, 6  # of the sample: a few pages don't reach into so many
+_SHORTEST_DOCUMENT = 100  # characters; marks that lie closer count once
+_CONTEXT = 8  # characters on either side that show a mention
+_STRUCK_OUT = re.compile(r"<s>(?:(?!</?s>).){0,300}</s>", re.DOTALL)
+_QUOTED_BEFORE, _QUOTED_AFTER = (
+    re.compile(r"""(?:["'`“‘«(\[=*]|<code>|\\n) ?$"""),
+    re.compile(r""" ?(?:["'`”’»)\]*]|</|\\n)"""),
+)
+_WORD_BEFORE, _SENTENCE_AFTER = re.compile(r"[\w,] $"), re.compile(r" [a-z(]|[.,;:!?)]")
+_TURN_MARKS = (*spellings.TURN_STARTS, *spellings.TURN_ENDS, *spellings.IF_SPECIAL)
+
+
+@dataclass(frozen=True)
+class _Marks:
+    own: dict[str, int]  # the ids of those that the tokenizer has
+    pattern: re.Pattern[str]
+
+    @staticmethod
+    def of(tokenizer: Tokenizer) -> "_Marks":
+        roles, special = tokenizer.roles, tokenizer.engine.special_ids
+        with_role = (token for token in (roles.bos, roles.eos, roles.pad) if token in tokenizer.engine.specials)
+        own = {tokenizer.engine.specials[token]: token for token in with_role if token != roles.unk}
+        own = {spelling: token for spelling, token in own.items() if re.fullmatch(r"[<\[].+[>\]]", spelling)}
+        own |= {
+            spelling: special[spelling] for spelling in (*spellings.KNOWN, *spellings.IF_SPECIAL) if spelling in special
+        }
+        own |= {spelling.lower(): token for spelling, token in own.items() if tokenizer.engine.lossy}
+        foreign = (spelling for spelling in spellings.KNOWN if spelling not in tokenizer.chat_template)
+        every = {*own, *foreign}
+        return _Marks(own, re.compile(any_of(every | {spelling.replace("▁", " ") for spelling in every})))
+
+    def in_text(self, passage: Passage) -> list[re.Match[str]]:
+        """Without HTML's <s>…</s>, which has other text around it."""
+        text = passage.text
+        if not (found := list(self.pattern.finditer(text))):
+            return []
+        tags = set[int]()
+        for pair in _STRUCK_OUT.finditer(text):
+            before, after = text[: pair.start()].rstrip(), text[pair.end() :].lstrip()
+            if (before and not before.endswith("</s>")) or (after and not after.startswith("<s>")):
+                tags |= {pair.start(), pair.end() - len("</s>")}
+        return [match for match in found if match.start() not in tags]
+
+
+def _is_mentioned(match: re.Match[str]) -> bool:
+    before, after = (
+        match.string[max(match.start() - _CONTEXT, 0) : match.start()],
+        match.string[match.end() :][:_CONTEXT],
+    )
+    in_sentence = _WORD_BEFORE.search(before) or (before.endswith((" ", "\n")) and after.startswith(" "))
+    return bool(
+        (_QUOTED_BEFORE.search(before) and _QUOTED_AFTER.match(after))
+        or (in_sentence and _SENTENCE_AFTER.match(after))
+        or (_WORD_BEFORE.search(before) and after[:1] in "\"'`\n " and after[:1])
+        or (not before.strip() and _SENTENCE_AFTER.match(after) and match[0] not in (*spellings.STARTS, *_TURN_MARKS))
+    )
+
+
+@dataclass(frozen=True)
+class _Spelled:
+    sightings: list[Sighting]
+    places: int  # where a mark belongs
+    where: str
+
+
+def _at_edges(passages: Sequence[Passage], marks: _Marks) -> _Spelled | None:
+    starts, ends = [], []
+    for passage in passages:
+        if not (found := marks.in_text(passage)):
+            continue
+        if passage.opens and not passage.text[: found[0].start()].strip() and not _is_mentioned(found[0]):
+            starts.append(Sighting(passage, found[0].start(), found[0][0]))
+        if passage.closes and not passage.text[found[-1].end() :].strip():
+            ends.append(Sighting(passage, found[-1].start(), found[-1][0]))
+    with_text = [passage for passage in passages if passage.text.strip()]
+    for spelled in (
+        _Spelled(ends, sum(passage.closes for passage in with_text), "ends of documents or turns"),
+        _Spelled(starts, sum(passage.opens for passage in with_text), "starts of documents or turns"),
+    ):
+        if len(spelled.sightings) >= max(_FEWEST, _EDGE_SHARE * spelled.places):
+            return spelled
+    return None
+
+
+def _between_texts(passage: Passage, marks: _Marks) -> Iterator[Sighting]:
+    last = -_SHORTEST_DOCUMENT
+    for match in marks.in_text(passage):
+        if match.start() - last >= _SHORTEST_DOCUMENT and not _is_mentioned(match):
+            last = match.start()
+            yield Sighting(passage, last, match[0])
+
+
+def _inside(passages: Sequence[Passage], marks: _Marks) -> _Spelled | None:
+    """In a stream, or between the turns of a conversation, nothing else shows where a mark belongs."""
+    sightings, slices, before = list[Sighting](), set[int](), 0
+    size, real = sum(len(passage.text) for passage in passages), sum(passage.closes for passage in passages)
+    for passage in passages:
+        found = list(_between_texts(passage, marks))
+        sightings += found
+        slices |= {(before + seen.place) * _SLICES // size for seen in found}
+        before += len(passage.text)
+    of_turns = sum(seen.kind in _TURN_MARKS for seen in sightings) > len(sightings) / 2
+    least = (_INNER_SHARE_OF_TURNS if of_turns else _INNER_SHARE) * (len(sightings) + real)
+    if len(slices) < _FEWEST_SLICES or len(sightings) < least:
+        return None
+    return _Spelled(sightings, len(sightings) + real, "places between texts")
+
+
+def _edges_may_spell(case: Case, tokenizer: Tokenizer) -> bool:
+    """Long documents seldom start or end within a window."""
+    edges = case.edges
+    for ids, signs in ((edges.last, b">]"), (edges.before_last, b">]"), (edges.first, b"<["), (edges.second, b"<[")):
+        token, share = commonest(ids)
+        is_text = 0 <= token < tokenizer.size and token not in tokenizer.specials
+        if is_text and share >= _EDGE_SHARE and set(signs) & set(tokenizer.engine.piece(token)):
+            return True
+    return False
+
+
+def diagnose_spelled_marks(
+    case: Case, tokenizer: Tokenizer, passages: Sequence[Passage], document_ends: Callable[[], Sequence[Passage]]
+) -> Iterator[Conclusion]:
+    marks = _Marks.of(tokenizer)
+    is_seen = any(marks.pattern.search(passage.text) for passage in passages)
+    if not is_seen and not _edges_may_spell(case, tokenizer):
+        return
+    spelled = _at_edges(passages, marks) or _at_edges(document_ends(), marks) or _inside(passages, marks)
+    if spelled is None:
+        return
+    spelling = Counter(seen.kind for seen in spelled.sightings).most_common(1)[0][0]
+    example, token = next(seen.example for seen in spelled.sightings if seen.kind == spelling), marks.own.get(spelling)
+    count, shown = len(spelled.sightings), wording.one_line(spelling)
+    message = (
+        f"{shown} is spelled out in ordinary tokens at {count:,} of the {spelled.places:,} {spelled.where} sampled "
+        f"({wording.percent(count, spelled.places)}), as in “{example}”. "
+    )
+    if token is None:
+        message += f"{tokenizer.name} has no such special token: the text was prepared for another model."
+        advice: str = "Use this tokenizer's own marks and chat template, or add the token to it, and tokenize again."
+    else:
+        message += f"It was added to the text, and the tokenizer did not read it as id {token}."
+        advice = phrase("Add the mark's id after tokenizing, or let the tokenizer read special tokens in the text.")
+    evidence = {"spelling": shown, "id": token, "count": count, "example": example}
+    warning = finding("special-as-text", message, advice, share=round(count / spelled.places, 4), **evidence)
+    yield Conclusion(warning, replaces="no-end-marks")
+    if spelling not in spellings.PADS:
+        yield Conclusion(warning, replaces="end-mark-mismatch", is_new=False)
