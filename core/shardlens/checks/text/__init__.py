@@ -36,7 +36,7 @@ def _diagnose_decoded(case: Case, decoder: Decoder) -> Iterator[Conclusion]:
     yield from garbled
     # Garbled Chinese is long runs of Latin letters, and a vocabulary of whole words needs no spaces.
     if not garbled and tokenizer.engine.model != "WordLevel":
-        yield from spaces.diagnose_lost_spaces(telling)
+        yield from spaces.diagnose_lost_spaces(telling, tokenizer.engine.lossy)
 
 
 def _diagnose_text(case: Case) -> Iterator[Conclusion]:
@@ -67,6 +67,6 @@ def not_checked(case: Case) -> Iterator[str]:
         return
     if (tokenizer := _tokenizer(case)) is None:
         yield f"{_UNREAD}: {_why_unread(case)}"
-    elif tokenizer.engine.model == "WordPiece" and not case.has("mojibake"):
-        yield "the text, for a wrong encoding: this tokenizer drops or splits the characters that would show it"
+    elif tokenizer.engine.lossy and not case.has("mojibake", "escaped-text"):
+        yield "some kinds of wrong encoding and of escapes: this tokenizer drops the characters that would show them"
     yield from truncation.not_checked(case)

@@ -36,6 +36,7 @@ _SURE_NEWLINE = re.compile(r"\\n\\n|\\r\\n|[.!?:。！？।] ?\\n")
 _CHARACTER = re.compile(r"\\(?:u(?!00[0-7])[0-9a-fA-F]{4}|x[89a-fA-F][0-9a-fA-F]|U000[0-9a-fA-F]{5})")
 _MENTIONED_CHARACTER = re.compile(r"(?<!\S)\\\w{3,9}(?![\w\\])")
 _ESCAPES = re.compile(r"(?:\\x[0-9a-fA-F]{2})+|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8}|\\[nrt\"'/]")
+_CUT_ESCAPE = re.compile(r"^[ux]?[0-9a-f]{1,4}(?=\\)|\\(?:u[0-9a-f]{0,3}|x[0-9a-f]?)?$")  # by a window's edge
 _OTHER_BACKSLASH = re.compile(r"\\[^nrtuxU\"'/]")  # as in TeX, troff, regular expressions and paths
 _LITERAL = re.compile(r"""(?<![\w\\])[bfru]?(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|`+[^`]*`+""")
 _WRAPPED = re.compile(r"""\s*(b ?)?(["'])(?=(?:(?!\2)[^\\\n]|\\.)*(?:\2\s*|\\)?$)""")  # all of it is one literal
@@ -59,7 +60,7 @@ def _stands_for(escape: re.Match[str]) -> str:
 
 
 def _reads_as_prose(text: str) -> bool:
-    return is_prose(_ESCAPES.sub(_stands_for, text))
+    return is_prose(_ESCAPES.sub(_stands_for, _CUT_ESCAPE.sub("", text)))
 
 
 def _has_escaped_newlines(line: str) -> bool:

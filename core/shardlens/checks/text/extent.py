@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shardlens import wording
-from shardlens.checks.text.passages import Passage
+from shardlens.checks.text.passages import UNKNOWN, Passage
 
 _SHARE_OF_TEXT = 0.1  # crawls have a few percent of bad pages
 _SHARE_OF_PASSAGES, _FEWEST_PASSAGES = 0.08, 3  # so that one long page does not decide
@@ -22,7 +22,7 @@ class Sighting:
     @property
     def example(self) -> str:
         start = max(self.place - _BEFORE, 0)
-        return wording.one_line(self.passage.text[start : start + _QUOTED].strip())
+        return wording.one_line(self.passage.text[start : start + _QUOTED].replace(UNKNOWN, "⁇").strip())
 
 
 def telling(passages: Sequence[Passage]) -> list[Passage]:

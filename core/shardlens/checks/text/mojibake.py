@@ -49,7 +49,7 @@ _COME_IN_WORDS = (
     "\u0600-\u06ff",  # Arabic
     *(f"{chr(first)}-{chr(first + 0x7F)}" for first in range(0x900, 0xF00, 0x80)),  # Devanagari to Lao
     "\u0f00-\u139f\u1780-\u17ff",  # Tibetan to Ethiopic, and Khmer
-    "\u3000-\u30ff\u4e00-\u9fff\uff00-\uff5e",  # Chinese and Japanese
+    "\u3000-\u30ff\u3740-\u377f\u4e00-\u9fff\uff00-\uff5e",  # Chinese and Japanese; U+3740 is kana with a byte replaced
     "\uac00-\ud7a3",  # Hangul
 )
 # Another alphabet's bytes as Latin-1: whole words of accented letters, which no language has.
@@ -89,8 +89,9 @@ def _fit(text: str, encoding: str) -> float:
     if undone.isascii() or not (sensible := "".join(_sensible().findall(undone))):
         return 0
     unusual = "".join(_NOT_ASCII.findall(text))
-    width = 1 if encoding == _WESTERN else len("中".encode(_CODECS[encoding], "replace"))
-    return min(len(sensible.encode()) / (width * len(unusual)), 1)
+    lost = unusual.count(_REPLACEMENT) * (encoding != _WESTERN)  # bytes that the codec had no character for
+    stored = len(unusual.replace(_REPLACEMENT, "?").encode(_CODECS[encoding], "replace"))
+    return min((len(sensible.encode()) + lost) / stored, 1) if 2 * lost <= len(unusual) else 0
 
 
 def _damage(text: str) -> str | None:

@@ -12,6 +12,7 @@ from shardlens.shards.ragged import Array, Ragged, offsets_of, true_runs
 from shardlens.shards.sample import WINDOW
 from shardlens.tokenizers import Tokenizer
 
+UNKNOWN = "\x1f"  # stands for the unknown token: ASCII, white space, and in no text
 _MOST_WINDOWS, _MOST_PASSAGES = 1024, 1024  # enough to know a share to about a point, in bounded time
 _FEWEST_MARKS = 8  # with fewer, the marks don't divide the sample
 _UNMARKED_LENGTH, _SHORTEST_UNMARKED = 128, 32  # ids; short, so that one bad page does not taint its neighbours
@@ -41,10 +42,11 @@ class Decoder:
         marks = (case.conventions.bos, case.conventions.eos)
         return Decoder(tokenizer, tuple(mark for mark in marks if mark is not None), case.conventions.pad)
 
-    def _piece(self, token: int) -> bytes | None:
+    def piece(self, token: int) -> bytes | None:
+        """None for an id that is no text."""
         tokenizer = self.tokenizer
         if token == tokenizer.roles.unk and token not in self.marks:
-            return b" "
+            return UNKNOWN.encode()
         if not 0 <= token < tokenizer.size or token in tokenizer.specials or token in self.marks:
             return None
         piece = tokenizer.engine.piece(token)
@@ -53,7 +55,7 @@ class Decoder:
     def passages(self, ids: Array, positions: Array, breaks: Array, longest: int | None = None) -> list[Passage]:
         """`breaks` is True for an id that does not follow the one before. `longest` holds where marks are few."""
         distinct, inverse = np.unique(ids, return_inverse=True)
-        pieces = [self._piece(token) for token in distinct.tolist()]
+        pieces = [self.piece(token) for token in distinct.tolist()]
         is_text = np.array([piece is not None for piece in pieces], bool)[inverse]
         if self.pad is not None:
             runs = true_runs(ids == self.pad)

@@ -12,21 +12,22 @@ from shardlens.findings import finding
 _LATIN = "A-Za-zÀ-ÖØ-öø-\u02af\u1e00-\u1eff"
 _SYLLABLES = "\u1200-\u135a\uac00-\ud7a3"  # Ethiopic and Hangul, whose words have half as many characters
 _LETTERS = (
-    f"{_LATIN}{_SYLLABLES}\u0300-\u052f\u1f00-\u1fff"  # accents, Greek and Cyrillic
+    f"{_LATIN}{_SYLLABLES}\u0300-\u052f\u1f00-\u1fff\u200c\u200d"  # accents, Greek, Cyrillic and joiners
     "\u0531-\u0587\u0591-\u05f2\u0620-\u065f\u066e-\u06d3\u06d5"  # Armenian, Hebrew and Arabic
     "\u0900-\u0963\u0970-\u0df3\u10a0-\u10ff"  # Devanagari to Sinhala, and Georgian
 )
-_LONGEST_WORD = 24  # letters; longer ones are a small part of even German, Finnish or Malayalam
+_LONGEST_WORD = 20  # letters; longer ones are a small part of even German, Finnish or Malayalam
 _WORD = re.compile(f"[{_LETTERS}]+")
 _LONG_RUN = re.compile(f"(?<![{_LETTERS}])(?:[{_LETTERS}]{{{_LONGEST_WORD},}}|[{_SYLLABLES}]{{{_LONGEST_WORD // 2},}})")
-_SPACE_BETWEEN_WORDS = re.compile(f"[{_LETTERS}] (?=[{_LETTERS}])")
-_SENTENCE_SIGN = re.compile("[.,?!:;।،؟።։]")
+_SPACE_BETWEEN_WORDS = re.compile(f"[{_LETTERS}][,.]? (?=[{_LETTERS}])")
+_SENTENCE_SIGN = re.compile("[,?!;।،؟።։]|[.](?![a-z])")  # not the dot of a file's or a site's name
 _LATIN_LETTER, _VOWEL = re.compile(f"[{_LATIN}]"), re.compile("[aeiouy\x80-\uffff]")
 _CAPITAL_INSIDE = re.compile("[a-z][A-Z]")
 _LOOKED_AT = 1000  # characters of a passage
 _FEWEST_LETTERS, _LETTER_SHARE = 30, 0.6  # Chinese may quote a long identifier
-_IN_LONG_RUNS = 0.45  # of the letters; punctuation and line ends still divide the rest
-_MOST_SPACES = 0.04  # for each letter: some tokenizers turn line ends into spaces, and any language has twice as many
+_IN_LONG_RUNS = 0.4  # of the letters; punctuation and line ends still divide the rest
+# For each letter; any language has 0.08 or more. A lossy tokenizer turns line ends into spaces.
+_MOST_SPACES, _MOST_SPACES_IF_LOSSY = 0.01, 0.035
 _FEWEST_DISTINCT = 12  # DNA has four letters
 _FEWEST_VOWELS, _FEWEST_ROUND_VOWELS = 0.32, 0.02  # random letters have 23% of vowels, and proteins no O or U
 _MOST_CAPITALS = 0.08  # for each letter; German has half as many, and camelCase and base64 more
@@ -46,7 +47,7 @@ def _is_language(letters: str) -> bool:
     )
 
 
-def _sighting(passage: Passage) -> Sighting | None:
+def _sighting(passage: Passage, most_spaces: float) -> Sighting | None:
     text = passage.text[:_LOOKED_AT].strip()
     if not (runs := _LONG_RUN.findall(text)):
         return None
@@ -54,7 +55,7 @@ def _sighting(passage: Passage) -> Sighting | None:
     runs_together = (
         letters >= max(_FEWEST_LETTERS, _LETTER_SHARE * len(text))
         and len(joined) >= _IN_LONG_RUNS * letters
-        and len(_SPACE_BETWEEN_WORDS.findall(text)) <= _MOST_SPACES * letters
+        and len(_SPACE_BETWEEN_WORDS.findall(text)) <= most_spaces * letters
     )
     is_list = letters < _LONGEST_LISTED * len(text.split()) and not _SENTENCE_SIGN.search(text)
     if runs_together and not is_list and _is_language(joined) and is_prose(text):
@@ -62,8 +63,9 @@ def _sighting(passage: Passage) -> Sighting | None:
     return None
 
 
-def diagnose_lost_spaces(passages: Sequence[Passage]) -> Iterator[Conclusion]:
-    extent = Extent.of([seen for passage in passages if (seen := _sighting(passage))], passages)
+def diagnose_lost_spaces(passages: Sequence[Passage], is_lossy: bool) -> Iterator[Conclusion]:
+    most_spaces = _MOST_SPACES_IF_LOSSY if is_lossy else _MOST_SPACES
+    extent = Extent.of([seen for passage in passages if (seen := _sighting(passage, most_spaces))], passages)
     if extent.is_systematic:
         message = (
             f"The words run together in {extent.amount}, as in “{extent.example}”. A cleaning step removed the "

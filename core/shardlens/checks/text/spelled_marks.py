@@ -9,7 +9,7 @@ from shardlens import wording
 from shardlens.checks.case import Case, Conclusion
 from shardlens.checks.text import mark_spellings as spellings
 from shardlens.checks.text.extent import Sighting
-from shardlens.checks.text.passages import Passage
+from shardlens.checks.text.passages import UNKNOWN, Passage
 from shardlens.findings import finding
 from shardlens.phrases import phrase
 from shardlens.shards.ragged import commonest
@@ -17,11 +17,12 @@ from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.engine import any_of
 
 _EDGE_SHARE, _FEWEST = 0.1, 3  # of the starts or ends of documents; a page about a mark hardly ever ends with it
-_INNER_SHARE, _INNER_SHARE_OF_TURNS = 0.2, 0.6  # against real marks; a tutorial may show a whole conversation
+# Against real marks: in a stream; in documents that have theirs; and of a template, which a tutorial may show whole.
+_SHARE_IN_STREAM, _SHARE_IN_DOCUMENTS, _SHARE_OF_TEMPLATE = 0.2, 0.45, 0.9
 _SLICES, _FEWEST_SLICES = 32, 6  # of the sample: a few pages don't reach into so many
 _SHORTEST_DOCUMENT = 100  # characters; marks that lie closer count once
 _CONTEXT = 8  # characters on either side that show a mention
-_STRUCK_OUT = re.compile(r"<s>(?:(?!</?s>).){0,300}</s>", re.DOTALL)
+_STRUCK_OUT = re.compile(r"<s>(?:(?!</?s>).)*</s>", re.DOTALL)
 _QUOTED_BEFORE, _QUOTED_AFTER = (
     re.compile(r"""(?:["'`“‘«(\[=*]|<code>|\\n) ?$"""),
     re.compile(r""" ?(?:["'`”’»)\]*]|</|\\n)"""),
@@ -33,6 +34,7 @@ _TURN_MARKS = (*spellings.TURN_STARTS, *spellings.TURN_ENDS, *spellings.IF_SPECI
 @dataclass(frozen=True)
 class _Marks:
     own: dict[str, int]  # the ids of those that the tokenizer has
+    forms: dict[str, str]  # the spellings, by how they come back from the tokenizer
     pattern: re.Pattern[str]
 
     @staticmethod
@@ -44,22 +46,35 @@ class _Marks:
         own |= {
             spelling: special[spelling] for spelling in (*spellings.KNOWN, *spellings.IF_SPECIAL) if spelling in special
         }
-        own |= {spelling.lower(): token for spelling, token in own.items() if tokenizer.engine.lossy}
         foreign = (spelling for spelling in spellings.KNOWN if spelling not in tokenizer.chat_template)
-        every = {*own, *foreign}
-        return _Marks(own, re.compile(any_of(every | {spelling.replace("▁", " ") for spelling in every})))
+        forms = {_as_decoded(spelling, tokenizer): spelling for spelling in (*foreign, *own)}
+        return _Marks(own, forms, re.compile(any_of(forms)))
 
     def in_text(self, passage: Passage) -> list[re.Match[str]]:
-        """Without HTML's <s>…</s>, which has other text around it."""
+        """None in a passage that mostly speaks of them. Without HTML's <s>…</s>, which has other text around it."""
         text = passage.text
-        if not (found := list(self.pattern.finditer(text))):
+        if not (found := list(self.pattern.finditer(text))) or 2 * sum(map(_is_mentioned, found)) >= len(found):
             return []
-        tags = set[int]()
         for pair in _STRUCK_OUT.finditer(text):
             before, after = text[: pair.start()].rstrip(), text[pair.end() :].lstrip()
-            if (before and not before.endswith("</s>")) or (after and not after.startswith("<s>")):
-                tags |= {pair.start(), pair.end() - len("</s>")}
-        return [match for match in found if match.start() not in tags]
+            if before and not before.endswith("</s>"):
+                return [match for match in found if match[0] not in ("<s>", "</s>")]
+            if after and not after.startswith("<s>"):
+                found = [match for match in found if not pair.start() <= match.start() < pair.end()]
+        return [match for match in found if not _is_mentioned(match)]
+
+    def sighting(self, passage: Passage, match: re.Match[str]) -> Sighting:
+        return Sighting(passage, match.start(), self.forms[match[0]])
+
+
+def _as_decoded(spelling: str, tokenizer: Tokenizer) -> str:
+    """T5 has no <, and BERT may have no capitals."""
+    if not tokenizer.engine.lossy:
+        return spelling
+    lacks_bracket = tokenizer.roles.unk in tokenizer.encode(["<"]).values.tolist()
+    is_uncased = tokenizer.encode(["A"]).values.tolist() == tokenizer.encode(["a"]).values.tolist()
+    spelling = spelling.lower() if is_uncased else spelling
+    return spelling.replace("<", UNKNOWN) if lacks_bracket else spelling
 
 
 def _is_mentioned(match: re.Match[str]) -> bool:
@@ -88,10 +103,10 @@ def _at_edges(passages: Sequence[Passage], marks: _Marks) -> _Spelled | None:
     for passage in passages:
         if not (found := marks.in_text(passage)):
             continue
-        if passage.opens and not passage.text[: found[0].start()].strip() and not _is_mentioned(found[0]):
-            starts.append(Sighting(passage, found[0].start(), found[0][0]))
+        if passage.opens and not passage.text[: found[0].start()].strip():
+            starts.append(marks.sighting(passage, found[0]))
         if passage.closes and not passage.text[found[-1].end() :].strip():
-            ends.append(Sighting(passage, found[-1].start(), found[-1][0]))
+            ends.append(marks.sighting(passage, found[-1]))
     with_text = [passage for passage in passages if passage.text.strip()]
     for spelled in (
         _Spelled(ends, sum(passage.closes for passage in with_text), "ends of documents or turns"),
@@ -105,12 +120,12 @@ def _at_edges(passages: Sequence[Passage], marks: _Marks) -> _Spelled | None:
 def _between_texts(passage: Passage, marks: _Marks) -> Iterator[Sighting]:
     last = -_SHORTEST_DOCUMENT
     for match in marks.in_text(passage):
-        if match.start() - last >= _SHORTEST_DOCUMENT and not _is_mentioned(match):
+        if match.start() - last >= _SHORTEST_DOCUMENT:
             last = match.start()
-            yield Sighting(passage, last, match[0])
+            yield marks.sighting(passage, match)
 
 
-def _inside(passages: Sequence[Passage], marks: _Marks) -> _Spelled | None:
+def _inside(passages: Sequence[Passage], marks: _Marks, is_packed: bool) -> _Spelled | None:
     """In a stream, or between the turns of a conversation, nothing else shows where a mark belongs."""
     sightings, slices, before = list[Sighting](), set[int](), 0
     size, real = sum(len(passage.text) for passage in passages), sum(passage.closes for passage in passages)
@@ -119,8 +134,9 @@ def _inside(passages: Sequence[Passage], marks: _Marks) -> _Spelled | None:
         sightings += found
         slices |= {(before + seen.place) * _SLICES // size for seen in found}
         before += len(passage.text)
-    of_turns = sum(seen.kind in _TURN_MARKS for seen in sightings) > len(sightings) / 2
-    least = (_INNER_SHARE_OF_TURNS if of_turns else _INNER_SHARE) * (len(sightings) + real)
+    templates = sum(any(map(seen.passage.text.__contains__, spellings.TURN_STARTS)) for seen in sightings)
+    share = _SHARE_IN_STREAM if is_packed else _SHARE_IN_DOCUMENTS
+    least = (_SHARE_OF_TEMPLATE if templates > len(sightings) / 2 else share) * (len(sightings) + real)
     if len(slices) < _FEWEST_SLICES or len(sightings) < least:
         return None
     return _Spelled(sightings, len(sightings) + real, "places between texts")
@@ -144,8 +160,8 @@ def diagnose_spelled_marks(
     is_seen = any(marks.pattern.search(passage.text) for passage in passages)
     if not is_seen and not _edges_may_spell(case, tokenizer):
         return
-    spelled = _at_edges(passages, marks) or _at_edges(document_ends(), marks) or _inside(passages, marks)
-    if spelled is None:
+    spelled = _at_edges(passages, marks) or _at_edges(document_ends(), marks)
+    if not (spelled := spelled or _inside(passages, marks, case.conventions.packed)):
         return
     spelling = Counter(seen.kind for seen in spelled.sightings).most_common(1)[0][0]
     example, token = next(seen.example for seen in spelled.sightings if seen.kind == spelling), marks.own.get(spelling)

@@ -5,6 +5,7 @@ But then as many rows start in the middle of a text, and none is lost.
 """
 
 import math
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -26,6 +27,7 @@ _PACKED_FILL = 0.95  # of the limit: such rows hold several documents each
 _LEADING_MARKS = 3  # chunks may each get BOS, a language's token and the like
 _COMMON_SHARES = (0.25, 0.5)  # of running text; the ids that make it up are small words and punctuation
 _CHANCE, _FEW_OF_EXPECTED = 1e-3, 0.4  # that chunks show so few starts in mid-text; and as a share of those they would
+_INSIDE_A_WORD = re.compile("[\udc80-\udcbf,.;:)，。、]")  # the rest of a character, or what follows a word
 _SHOWN, _QUOTED = 20, 60  # places, and characters of an example
 
 
@@ -74,18 +76,19 @@ def _first_words(rows: Ragged, is_mark: Array) -> Array:
     return np.asarray(ids[~is_mark & (is_first | np.append(False, is_mark[:-1]))])
 
 
-def _ways_of_going_on(case: Case, distinct: Array, shares: Array) -> Iterator[Array]:
+def _ways_of_going_on(case: Case, distinct: Array, shares: Array, decoder: Decoder | None) -> Iterator[Array]:
     """Sets of ids that running text is full of. Documents of any one kind seldom start with those of some set."""
     yield np.ones(len(distinct), bool)  # for templates, whose few openers are left out anyway
     order = np.argsort(-shares)
     before = (np.cumsum(shares[order]) - shares[order])[np.argsort(order)]
     yield from (before < share for share in _COMMON_SHARES)
-    if (profile := case.profile) and profile.tokenizer:
-        known = np.minimum(distinct, profile.tokenizer.size - 1).tolist()
-        pieces = [profile.tokenizer.engine.piece(token).decode(errors="ignore") for token in known]
+    if decoder:
+        pieces = [(decoder.piece(token) or b"").decode(errors="surrogateescape") for token in distinct.tolist()]
         is_spaced = np.array([piece.startswith(" ") for piece in pieces])
-        yield from (is_spaced, ~is_spaced, np.array([piece.lstrip()[:1].islower() for piece in pieces]))
-    elif profile and profile.family:
+        is_inside = np.array([_INSIDE_A_WORD.match(piece) is not None for piece in pieces])
+        is_lower = np.array([piece.lstrip()[:1].islower() for piece in pieces])
+        yield from (is_spaced, ~is_spaced, is_inside, is_inside | is_spaced, is_inside | is_lower)
+    elif (profile := case.profile) and profile.family:
         kinds = fingerprint.load(profile.family).first_kind.take(distinct, mode="clip")
         is_spaced = np.isin(kinds, (fingerprint.SPACE, fingerprint.SPACE_LETTER, fingerprint.SPACE_OTHER))
         yield from (is_spaced, ~is_spaced)
@@ -97,7 +100,7 @@ def _chance_of_so_few(seen: int, trials: int, chance: float) -> float:
     return sum(math.comb(trials, n) * chance**n * (1 - chance) ** (trials - n) for n in range(seen + 1))
 
 
-def _nothing_goes_on(case: Case, found: Documents, is_cut: Array, is_mark: Array) -> bool:
+def _nothing_goes_on(case: Case, found: Documents, is_cut: Array, is_mark: Array, decoder: Decoder | None) -> bool:
     """Whether far fewer texts start in mid-sentence than there would be if the open rows went on somewhere."""
     text, cut = found.select(is_cut).rows.values, min(int(is_cut.sum()), 1000)
     distinct, counts = np.unique(text[(text >= 0) & ~np.isin(text, found.rows.values[is_mark])], return_counts=True)
@@ -106,7 +109,7 @@ def _nothing_goes_on(case: Case, found: Documents, is_cut: Array, is_mark: Array
     firsts, shares = np.sort(_first_words(found.rows, is_mark)), counts / counts.sum()
     starts = np.searchsorted(firsts, distinct, side="right") - np.searchsorted(firsts, distinct)
     is_opener = starts >= _FEWEST + 3 * cut * shares  # far more often than chunks would start with it
-    for goes_on in _ways_of_going_on(case, distinct, shares):
+    for goes_on in _ways_of_going_on(case, distinct, shares, decoder):
         seen, chance = int(starts[goes_on & ~is_opener].sum()), float(shares[goes_on & ~is_opener].sum())
         if seen <= _FEW_OF_EXPECTED * cut * chance and _chance_of_so_few(seen, cut, chance) < _CHANCE:
             return True
@@ -149,7 +152,7 @@ def diagnose_truncation(case: Case, decoder: Decoder | None) -> Iterator[Conclus
         return
     is_mark = np.isin(ids, _marks(case, np.concatenate([ids[ends - 1], ids[ends - 2], *_leading(found.rows)])))
     count = _count(found, is_closed, is_mark, limit, case.conventions.eos)
-    if len(cut.lengths) < _CUT_SHARE * count or not _nothing_goes_on(case, found, is_cut, is_mark):
+    if len(cut.lengths) < _CUT_SHARE * count or not _nothing_goes_on(case, found, is_cut, is_mark, decoder):
         return
     example = _example(case, cut, decoder)
     message = (
