@@ -103,7 +103,9 @@ def _at_edges(passages: Sequence[Passage], marks: _Marks) -> _Spelled | None:
     for passage in passages:
         if not (found := marks.in_text(passage)):
             continue
-        if passage.opens and not passage.text[: found[0].start()].strip():
+        # A foreign template can serve as a prompt's text, if its last turn is left for a real mark to close.
+        is_prompt = (last := marks.forms[found[-1][0]]) in spellings.TURN_STARTS and last not in marks.own
+        if passage.opens and not is_prompt and not passage.text[: found[0].start()].strip():
             starts.append(marks.sighting(passage, found[0]))
         if passage.closes and not passage.text[found[-1].end() :].strip():
             ends.append(marks.sighting(passage, found[-1]))

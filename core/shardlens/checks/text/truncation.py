@@ -151,6 +151,8 @@ def diagnose_truncation(case: Case, decoder: Decoder | None) -> Iterator[Conclus
     if is_closed[others].sum() < max(_FEWEST - 1, _CLOSED_SHARE * others.sum()):
         return
     is_mark = np.isin(ids, _marks(case, np.concatenate([ids[ends - 1], ids[ends - 2], *_leading(found.rows)])))
+    if case.profile is None and np.isin(cut.rows.values, case.frame.closers).any():
+        return  # with no tokenizer, the turns of a cut conversation look like packed documents
     count = _count(found, is_closed, is_mark, limit, case.conventions.eos)
     if len(cut.lengths) < _CUT_SHARE * count or not _nothing_goes_on(case, found, is_cut, is_mark, decoder):
         return
