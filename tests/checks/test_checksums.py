@@ -275,7 +275,8 @@ def test_a_report_says_what_was_not_checked(cli):
     assert omitted(shardlens.convert("data", "out").outputs[0].path) == []
     np.random.default_rng(0).integers(0, 1024, 9000).astype("<u2").tofile("codes.bin")
     unrecorded = ["whether the file is complete", "the boundaries of sequences"]
-    assert omitted("codes.bin") == ["the ids against a vocabulary", unhashed, *unrecorded]
+    undecoded = "the text, for damage such as a wrong encoding"
+    assert omitted("codes.bin") == ["the ids against a vocabulary", unhashed, *unrecorded, undecoded]
     np.resize(np.array(joined(part()), "<u2"), 25_000_000).tofile("large.bin")
     assert omitted("large.bin", quick=True)[:2] == ["74.8% of the ids", "repeats"]
     pq.write_table(pa.table({"input_ids": part(), "labels": part(), "rejected_ids": part(1)}), "a.parquet")

@@ -6,15 +6,15 @@ from support.generated import trials
 
 
 @pytest.mark.parametrize("seed", range(120))
-def test_a_healthy_dataset_gets_no_error_and_no_warning(seed):
+def test_a_healthy_dataset_gets_no_false_alarm(seed):
     trial = trials.check_healthy(seed)
-    assert trial.outcome == "ok", trial.about
+    assert trial.outcome not in trials.FAILURES, trial.about
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_nor_does_a_large_one(seed):
     trial = trials.check_healthy(seed, large=True)
-    assert trial.outcome == "ok", trial.about
+    assert trial.outcome not in trials.FAILURES, trial.about
 
 
 @pytest.mark.parametrize("first", range(0, 120, 20))

@@ -75,7 +75,11 @@ SHARDS = {
         "uint16",
         lambda: [*rows_of(documents("gpt2"), 512), documents("gpt2")[0][:17]],
     ),
-    "cut at a longest length": ("gpt2", "uint16", lambda: [row[:200] for row in documents("gpt2")]),
+    "cut at a longest length, with the mark kept": (
+        "gpt2",
+        "uint16",
+        lambda: [[*row[:-1][:199], row[-1]] for row in documents("gpt2")],
+    ),
     "three tokens": ("gpt2", "uint16", lambda: [[15496, 995, 50256]]),
     "base64": (
         "gpt2",

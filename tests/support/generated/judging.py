@@ -16,6 +16,14 @@ REPEATED = "right, but some are kept twice"
 ANY_VOCABULARY, MOST_ADDED, SHORTEST_HOLE = 1 << 21, 1024, 256
 
 
+def cut_share(dataset):
+    """Of the documents, those that a maximum length has cut short."""
+    if dataset.choices["packing"] not in ("cut", "padded", "padded by batch"):
+        return 0
+    longest = max(map(len, dataset.sequences))
+    return np.mean([len(document) > longest for document in dataset.documents])
+
+
 def _marks(dataset):
     words = dataset.vocabulary
     return [mark for mark in (words.eos, words.bos, *(words.turn or ())) if mark is not None]

@@ -16,13 +16,15 @@ import numpy as np
 import shardlens
 from support.generated import damage as faults
 from support.generated.healthy import healthy
-from support.generated.judging import WRONG, judged
+from support.generated.judging import WRONG, cut_share, judged
 from support.generated.layouts import WRITERS
 from support.shards import joined, read_pair
 
 RAW_LAYOUTS = ("megatron", "megatron", "megatron", *(name for name in WRITERS if name != "parquet"))
 FAILURES = ("false alarm", WRONG, "output is broken")
 LARGE_ONE_IN = 5
+CUT_SHARE, SAMPLING_ERROR = 0.1, 0.03
+CUT_FOUND, CUT_MISSED = "a tenth or more are cut, and it says so", "a tenth or more are cut, and it is silent"
 
 
 @dataclass
@@ -37,8 +39,11 @@ def check_healthy(seed, text_folder=None, large=False):
     with tempfile.TemporaryDirectory() as folder:
         dataset = healthy(seed, folder, text_folder, large=large)
         report = shardlens.check(dataset.path, **dataset.options)
-    alarms = [found.message for found in report.findings if found.severity != "note"]
-    return Trial(seed, "false alarm" if alarms else "ok", f"{dataset.choices} {dataset.options} {alarms}")
+    alarms = {found.code: found.message for found in report.findings if found.severity != "note"}
+    about, share = f"{dataset.choices} {dataset.options} {alarms}", cut_share(dataset)
+    if [*alarms] == ["truncated-documents"] and share >= CUT_SHARE - SAMPLING_ERROR:
+        return Trial(seed, CUT_FOUND, about)
+    return Trial(seed, "false alarm" if alarms else CUT_MISSED if share >= CUT_SHARE else "ok", about)
 
 
 def _written(output):
