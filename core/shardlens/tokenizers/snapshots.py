@@ -18,6 +18,8 @@ _FOR_TRANSFORMERS = (_MODEL_CONFIG, "added_tokens.json")  # only that engine rea
 _FOLDER = re.compile(rf".*/models--([^/]+)/snapshots/({COMMIT.pattern})")
 # Our record of each commit's files. The client's `.no_exist` would bind other programs to a mirror's 404 for good.
 _LISTINGS = ".shardlens"
+_ABSENCES = ".no_exist"
+_PLAIN_FOLDERS = ("blobs", "refs", "snapshots", _ABSENCES, _LISTINGS)  # none holds a listing that the client cached
 
 
 def _deciding(has: Callable[[str], bool]) -> list[str]:
@@ -39,6 +41,12 @@ def _record(path: Path, text: str) -> None:
         replace_with(path, text.encode(), durable=False)
 
 
+def _root(repository: str) -> Path:
+    from huggingface_hub import constants
+
+    return Path(constants.HF_HUB_CACHE).expanduser().resolve() / f"models--{repository.replace('/', '--')}"
+
+
 @dataclass(frozen=True)
 class Snapshot:
     repository: str
@@ -53,17 +61,15 @@ class Snapshot:
     @staticmethod
     def of(repository: str, commit: str) -> "Snapshot":
         """Where it is in the cache, or would be."""
-        from huggingface_hub import constants
-
-        root = Path(constants.HF_HUB_CACHE).expanduser().resolve() / f"models--{repository.replace('/', '--')}"
-        return Snapshot(repository, commit, root / "snapshots" / commit)
+        return Snapshot(repository, commit, _root(repository) / "snapshots" / commit)
 
     @staticmethod
     def cached(repository: str, revision: str) -> "Snapshot | None":
-        from huggingface_hub import try_to_load_from_cache
-
-        paths = (try_to_load_from_cache(repository, name, revision=revision) for name in MAIN_FILES)
-        return next((Snapshot.at(Path(path).parent) for path in paths if isinstance(path, str)), None)
+        """By the cache's documented layout, since importing the client's reader takes longer than most checks."""
+        branch = _root(repository) / "refs" / revision
+        commit = branch.read_text() if branch.is_file() else revision
+        found = Snapshot.of(repository, commit)
+        return found if COMMIT.fullmatch(commit) and any(map(found.has, MAIN_FILES)) else None
 
     def has(self, name: str) -> bool:
         return (self.folder / name).is_file()
@@ -95,19 +101,18 @@ class Snapshot:
         _record(self._listing_file, json.dumps(names))
 
     def _listing(self) -> list[str] | None:
-        from huggingface_hub import errors, get_cached_repo_tree
+        if any(entry.name not in _PLAIN_FOLDERS for entry in self.folder.parents[1].glob("*")):
+            from huggingface_hub import errors, get_cached_repo_tree
 
-        with suppress(errors.CachedRepoTreeNotFoundError):
-            return [file.path for file in get_cached_repo_tree(self.repository, revision=self.commit)]
+            with suppress(errors.CachedRepoTreeNotFoundError):
+                return [file.path for file in get_cached_repo_tree(self.repository, revision=self.commit)]
         with suppress(OSError, ValueError):
             return list(json.loads(self._listing_file.read_bytes()))
         return None
 
     def _is_unrecorded(self, name: str) -> bool:
         """The cache has neither the file, nor a record that the commit has none."""
-        from huggingface_hub import try_to_load_from_cache
-
-        return try_to_load_from_cache(self.repository, name, revision=self.commit) is None
+        return not self.has(name) and not (self.folder.parents[1] / _ABSENCES / self.commit / name).is_file()
 
     def _own_files(self) -> list[str]:
         return _deciding(self.has)
