@@ -111,7 +111,7 @@ def _are_inside_records(extent: Extent, passages: Sequence[Passage], openings: S
 
 
 def diagnose_escapes(passages: Sequence[Passage], openings: Callable[[], Sequence[Passage]]) -> Iterator[Conclusion]:
-    extent = Extent.of([seen for passage in passages if (seen := _sighting(passage))], passages)
+    extent = Extent.of(_sighting, passages)
     if not extent.is_systematic or _are_inside_records(extent, passages, openings()):
         return
     what, cause, cure = _CAUSES[extent.kind]

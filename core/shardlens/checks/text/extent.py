@@ -1,6 +1,7 @@
 """How much of the sample a fault touches, and whether that is the pipeline's doing or the odd bad page."""
 
-from collections.abc import Sequence
+import random
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from shardlens.checks.text.passages import UNKNOWN, Passage
 
 _SHARE_OF_TEXT = 0.1  # crawls have a few percent of bad pages
 _SHARE_OF_PASSAGES, _FEWEST_PASSAGES = 0.08, 3  # so that one long page does not decide
+_GLANCED_AT = 160  # passages; that share escapes so many once in 600,000 times
 _SHORTEST = 24  # characters; a role's name or a scrap at a window's edge shows nothing
 _BEFORE, _QUOTED = 25, 70  # characters of an example
 
@@ -36,8 +38,12 @@ class Extent:
     share: float  # of the text
 
     @staticmethod
-    def of(sightings: Sequence[Sighting], passages: Sequence[Passage], is_inflated: bool = False) -> "Extent":
+    def of(
+        sight: Callable[[Passage], Sighting | None], passages: Sequence[Passage], is_inflated: bool = False
+    ) -> "Extent":
         """By bytes, as damaged text takes many more ids. Where it `is_inflated`, each character was a byte."""
+        glance = random.Random(0).sample(passages, min(len(passages), _GLANCED_AT))
+        sightings = [*filter(None, map(sight, passages))] if any(map(sight, glance)) else []
         stored = sum(len(seen.passage.text.encode()) for seen in sightings)
         sound = sum(len(passage.text.encode()) for passage in passages) - stored
         damaged = sum(len(seen.passage.text) for seen in sightings) if is_inflated else stored

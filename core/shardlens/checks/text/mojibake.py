@@ -4,7 +4,7 @@ import codecs
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 
 from shardlens.checks.case import Conclusion
 from shardlens.checks.text.extent import Extent, Sighting
@@ -119,8 +119,8 @@ def _sighting(passage: Passage, is_normalized: bool) -> Sighting | None:
 
 
 def diagnose_mojibake(passages: Sequence[Passage], is_normalized: bool) -> Iterator[Conclusion]:
-    sightings = [seen for passage in passages if (seen := _sighting(passage, is_normalized))]
-    if not (extent := Extent.of(sightings, passages, is_inflated=True)).is_systematic:
+    extent = Extent.of(partial(_sighting, is_normalized=is_normalized), passages, is_inflated=True)
+    if not extent.is_systematic:
         return
     if extent.kind == _REPLACED:
         cause = 'Text in an older encoding was read as UTF-8 with errors="replace", and those characters are lost.'

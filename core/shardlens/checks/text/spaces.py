@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from shardlens.checks.case import Conclusion
 from shardlens.checks.text.extent import Extent, Sighting
@@ -17,11 +18,12 @@ _LETTERS = (
     "\u0900-\u0963\u0970-\u0df3\u10a0-\u10ff"  # Devanagari to Sinhala, and Georgian
 )
 _LONGEST_WORD = 20  # letters; longer ones are a small part of even German, Finnish or Malayalam
-_WORD = re.compile(f"[{_LETTERS}]+")
-_LONG_RUN = re.compile(f"(?<![{_LETTERS}])(?:[{_LETTERS}]{{{_LONGEST_WORD},}}|[{_SYLLABLES}]{{{_LONGEST_WORD // 2},}})")
-_SPACE_BETWEEN_WORDS = re.compile(f"[{_LETTERS}][,.]? (?=[{_LETTERS}])")
+# Compiled on first use: such large classes would slow the start of every command.
+_WORD = f"[{_LETTERS}]+"
+_LONG_RUN = f"(?<![{_LETTERS}])(?:[{_LETTERS}]{{{_LONGEST_WORD},}}|[{_SYLLABLES}]{{{_LONGEST_WORD // 2},}})"
+_SPACE_BETWEEN_WORDS = f"[{_LETTERS}][,.]? (?=[{_LETTERS}])"
 _SENTENCE_SIGN = re.compile("[,?!;।،؟።։]|[.](?![a-z])")  # not the dot of a file's or a site's name
-_LATIN_LETTER, _VOWEL = re.compile(f"[{_LATIN}]"), re.compile("[aeiouy\x80-\uffff]")
+_LATIN_LETTER, _VOWEL = f"[{_LATIN}]", r"[aeiouy]|[^\x00-\x7f]"
 _CAPITAL_INSIDE = re.compile("[a-z][A-Z]")
 _LOOKED_AT = 1000  # characters of a passage
 _FEWEST_LETTERS, _LETTER_SHARE = 30, 0.6  # Chinese may quote a long identifier
@@ -38,10 +40,10 @@ def _is_language(letters: str) -> bool:
     lower = letters.lower()
     if len(set(lower)) < _FEWEST_DISTINCT:
         return False
-    if len(_LATIN_LETTER.findall(letters)) < len(letters) / 2:
+    if len(re.findall(_LATIN_LETTER, letters)) < len(letters) / 2:
         return True
     return (
-        len(_VOWEL.findall(lower)) >= _FEWEST_VOWELS * len(lower)
+        len(re.findall(_VOWEL, lower)) >= _FEWEST_VOWELS * len(lower)
         and lower.count("o") + lower.count("u") >= _FEWEST_ROUND_VOWELS * len(lower)
         and len(_CAPITAL_INSIDE.findall(letters)) <= _MOST_CAPITALS * len(lower)
     )
@@ -49,13 +51,13 @@ def _is_language(letters: str) -> bool:
 
 def _sighting(passage: Passage, most_spaces: float) -> Sighting | None:
     text = passage.text[:_LOOKED_AT].strip()
-    if not (runs := _LONG_RUN.findall(text)):
+    if not (runs := re.findall(_LONG_RUN, text)):
         return None
-    letters, joined = len("".join(_WORD.findall(text))), "".join(runs)
+    letters, joined = len("".join(re.findall(_WORD, text))), "".join(runs)
     runs_together = (
         letters >= max(_FEWEST_LETTERS, _LETTER_SHARE * len(text))
         and len(joined) >= _IN_LONG_RUNS * letters
-        and len(_SPACE_BETWEEN_WORDS.findall(text)) <= most_spaces * letters
+        and len(re.findall(_SPACE_BETWEEN_WORDS, text)) <= most_spaces * letters
     )
     is_list = letters < _LONGEST_LISTED * len(text.split()) and not _SENTENCE_SIGN.search(text)
     if runs_together and not is_list and _is_language(joined) and is_prose(text):
@@ -65,7 +67,7 @@ def _sighting(passage: Passage, most_spaces: float) -> Sighting | None:
 
 def diagnose_lost_spaces(passages: Sequence[Passage], is_lossy: bool) -> Iterator[Conclusion]:
     most_spaces = _MOST_SPACES_IF_LOSSY if is_lossy else _MOST_SPACES
-    extent = Extent.of([seen for passage in passages if (seen := _sighting(passage, most_spaces))], passages)
+    extent = Extent.of(partial(_sighting, most_spaces=most_spaces), passages)
     if extent.is_systematic:
         message = (
             f"The words run together in {extent.amount}, as in “{extent.example}”. A cleaning step removed the "

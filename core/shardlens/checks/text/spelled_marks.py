@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from shardlens import wording
 from shardlens.checks.case import Case, Conclusion
@@ -40,8 +41,8 @@ class _Marks:
     @staticmethod
     def of(tokenizer: Tokenizer) -> "_Marks":
         roles, special = tokenizer.roles, tokenizer.engine.special_ids
-        with_role = (token for token in (roles.bos, roles.eos, roles.pad) if token in tokenizer.engine.specials)
-        own = {tokenizer.engine.specials[token]: token for token in with_role if token != roles.unk}
+        with_role = {roles.bos, roles.eos, roles.pad} - {roles.unk}
+        own = {spelling: token for spelling, token in special.items() if token in with_role}
         own = {spelling: token for spelling, token in own.items() if re.fullmatch(r"[<\[].+[>\]]", spelling)}
         own |= {
             spelling: special[spelling] for spelling in (*spellings.KNOWN, *spellings.IF_SPECIAL) if spelling in special
@@ -178,7 +179,7 @@ def diagnose_spelled_marks(
     else:
         message += f"It was added to the text, and the tokenizer did not read it as id {token}."
         advice = phrase("Add the mark's id after tokenizing, or let the tokenizer read special tokens in the text.")
-    evidence = {"spelling": shown, "id": token, "count": count, "example": example}
+    evidence: dict[str, Any] = {"spelling": shown, "id": token, "count": count, "example": example}
     warning = finding("special-as-text", message, advice, share=round(count / spelled.places, 4), **evidence)
     yield Conclusion(warning, replaces="no-end-marks")
     if spelling not in spellings.PADS:

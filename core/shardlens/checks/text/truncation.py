@@ -7,6 +7,7 @@ But then as many rows start in the middle of a text, and none is lost.
 import math
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -164,7 +165,12 @@ def diagnose_truncation(case: Case, decoder: Decoder | None) -> Iterator[Conclus
         "does: the rest of their text is lost, and they don't teach the model to stop."
     )
     advice = "Tokenize the text again with a larger maximum length or none, or split the long documents into chunks."
-    evidence = {"length": limit, "documents": len(cut.lengths), "documents_sampled": count, "example": example}
+    evidence: dict[str, Any] = {
+        "length": limit,
+        "documents": len(cut.lengths),
+        "documents_sampled": count,
+        "example": example,
+    }
     warning = finding("truncated-documents", message, advice, share=round(len(cut.lengths) / count, 4), **evidence)
     spans = [Span(start, start + limit) for start in cut.starts[: _SHOWN if not case.shard.data.seeks else 1].tolist()]
     yield Conclusion(warning, spans, replaces="no-end-marks")
