@@ -87,7 +87,8 @@ def _texts(kind, words, rng, folder):
     if kind in CODES[:3] and sum(map(str.__ne__, texts, changed)) < len(chosen) * 0.7:
         return None
     bodies = words.encode(changed, None)
-    if np.mean(np.array(joined(bodies)) == words.unk) > MOST_UNKNOWN:
+    ids = np.array(joined(bodies))
+    if np.mean(ids == words.unk) > MOST_UNKNOWN or words.eos in ids:  # Unigram reads </s> as the mark all the same
         return None
     return bodies, chosen, f"{language}, {name!r} in {share:.0%}"
 

@@ -9,7 +9,7 @@ from shardlens.checks.case import Case
 from shardlens.checks.frames import LONG_PAD_RUN, Frame
 from shardlens.dataset.padding import Padding
 from shardlens.shards import sample
-from shardlens.shards.ragged import Array, Ragged, offsets_of, positions_of, true_runs
+from shardlens.shards.ragged import Array, Ragged, commonest, offsets_of, positions_of, true_runs
 from shardlens.shards.sample import WINDOW
 
 _READS, _COSTLY_READS = 64, 4
@@ -59,6 +59,11 @@ def padding_of(case: Case) -> Padding | None:
         return found
     if not case.shard.is_stream:
         return None
+    edges = case.edges
+    for left, outer, inner in ((False, edges.last, edges.before_last), (True, edges.first, edges.second)):
+        twice = outer[(outer == inner) & np.isin(outer, case.conventions.usual_pads)]
+        if case.conventions.truncated and len(twice):
+            return Padding(commonest(twice)[0], left)
     pad = framing.pad_among(case.sample.windows.ravel(), case.profile, case.conventions.eos)
     return (
         None
@@ -129,13 +134,18 @@ def _unpadded(found: Documents, padding: Padding | None, eos: int | None) -> Doc
     return Documents(contents, found.starts + starts - rows.offsets[:-1], found.lengths - rows.lengths + kept)
 
 
+def are_sequences(case: Case) -> bool:
+    """Whether the index says where they start."""
+    has_rows = case.shard.index is not None and case.shard.index.count > 1
+    return has_rows and (not case.conventions.packed or padding_of(case) is not None)
+
+
 def sampled(case: Case) -> Documents:
     """By the index; else by the padding of rows, or by BOS. None where nothing shows where documents start."""
-    shard, conventions, padding = case.shard, case.conventions, padding_of(case)
-    has_rows = shard.index is not None and shard.index.count > 1
-    if has_rows and (padding or not conventions.packed):
+    conventions, padding = case.conventions, padding_of(case)
+    if are_sequences(case):
         parts = _indexed(case)
-    elif padding and not has_rows and (shape := _row_length(case, padding.id)):
+    elif padding and (shape := _row_length(case, padding.id)):
         length, padding = shape[0], replace(padding, left=shape[1])
         runs = _run_starts(case, case.extent // length)
         parts = [_read(case, _within_budget(np.arange(first, stop + 1) * length)) for first, stop in runs]

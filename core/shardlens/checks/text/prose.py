@@ -2,7 +2,7 @@
 
 import re
 
-_CODE_SIGNS = re.compile(r"[{}\[\]<>=_$|\\^@\x00-\x08\x0e-\x1e\x7f-\x9f]+|\w[(/]\w|\);")
+_CODE_SIGNS = re.compile(r"[{}\[\]<>=_$|\\^@\x00-\x08\x0e-\x1e\x7f-\x9f]+|\w[(/]\w| \( \w|\) ?;")
 _DIGITS = re.compile(r"\d+")
 _MOST_CODE_SIGNS, _MOST_DIGITS = 0.03, 0.15  # of the characters; prose has the odd link, formula or date
 

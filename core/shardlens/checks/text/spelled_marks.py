@@ -12,7 +12,6 @@ from shardlens.checks.text import mark_spellings as spellings
 from shardlens.checks.text.extent import Sighting
 from shardlens.checks.text.passages import UNKNOWN, Passage
 from shardlens.findings import finding
-from shardlens.phrases import phrase
 from shardlens.shards.ragged import commonest
 from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.engine import any_of
@@ -83,7 +82,7 @@ def _is_mentioned(match: re.Match[str]) -> bool:
         match.string[max(match.start() - _CONTEXT, 0) : match.start()],
         match.string[match.end() :][:_CONTEXT],
     )
-    in_sentence = _WORD_BEFORE.search(before) or (before.endswith((" ", "\n")) and after.startswith(" "))
+    in_sentence = _WORD_BEFORE.search(before) or (before.strip() and before[-1].isspace() and after.startswith(" "))
     return bool(
         (_QUOTED_BEFORE.search(before) and _QUOTED_AFTER.match(after))
         or (in_sentence and _SENTENCE_AFTER.match(after))
@@ -111,8 +110,11 @@ def _at_edges(passages: Sequence[Passage], marks: _Marks) -> _Spelled | None:
         if passage.closes and not passage.text[found[-1].end() :].strip():
             ends.append(marks.sighting(passage, found[-1]))
     with_text = [passage for passage in passages if passage.text.strip()]
+    closing = sum(passage.closes for passage in with_text)
+    if len(ends) < closing / 2:  # a sentence about a mark may end with it
+        ends = [seen for seen in ends if not _WORD_BEFORE.search(seen.passage.text[: seen.place][-_CONTEXT:])]
     for spelled in (
-        _Spelled(ends, sum(passage.closes for passage in with_text), "ends of documents or turns"),
+        _Spelled(ends, closing, "ends of documents or turns"),
         _Spelled(starts, sum(passage.opens for passage in with_text), "starts of documents or turns"),
     ):
         if len(spelled.sightings) >= max(_FEWEST, _EDGE_SHARE * spelled.places):
@@ -175,10 +177,10 @@ def diagnose_spelled_marks(
     )
     if token is None:
         message += f"{tokenizer.name} has no such special token: the text was prepared for another model."
-        advice: str = "Use this tokenizer's own marks and chat template, or add the token to it, and tokenize again."
+        advice = "Use this tokenizer's own marks and chat template, or add the token to it, and tokenize again."
     else:
         message += f"It was added to the text, and the tokenizer did not read it as id {token}."
-        advice = phrase("Add the mark's id after tokenizing, or let the tokenizer read special tokens in the text.")
+        advice = "Add the mark's id after tokenizing, or let the tokenizer read special tokens in the text."
     evidence: dict[str, Any] = {"spelling": shown, "id": token, "count": count, "example": example}
     warning = finding("special-as-text", message, advice, share=round(count / spelled.places, 4), **evidence)
     yield Conclusion(warning, replaces="no-end-marks")

@@ -56,6 +56,13 @@ def _pile(lengths: Array, is_closed: Array) -> Array:
     return np.asarray(~is_closed & (lengths == length) & (length >= _SHORTEST_LIMIT))
 
 
+def _others_are_closed(lengths: Array, is_closed: Array, is_cut: Array) -> bool:
+    """Only then did the cut ones have a mark to lose."""
+    at_next_limit = _pile(lengths, is_closed | is_cut)  # another source may have its own
+    others = (lengths != lengths[is_cut][0]) & ~(at_next_limit & (at_next_limit.sum() >= _FEWEST))
+    return bool(is_closed[others].sum() >= max(_FEWEST - 1, _CLOSED_SHARE * others.sum()))
+
+
 def _open_share(case: Case) -> float:
     """By the edges alone, at no cost."""
     edges, padding = case.edges, documents.padding_of(case)
@@ -125,7 +132,7 @@ def _count(found: Documents, is_closed: Array, is_mark: Array, limit: int, eos: 
     return max(len(found.lengths), int(ends.sum() + np.sum(~is_closed)))
 
 
-def _example(case: Case, cut: Documents, decoder: Decoder | None) -> str | None:
+def _example(cut: Documents, decoder: Decoder | None) -> str | None:
     passages = of_rows(cut.rows.take(np.array([0])), cut.starts[:1], decoder) if decoder else []
     return wording.one_line(passages[-1].text[-_QUOTED:]) if passages else None
 
@@ -137,7 +144,7 @@ def _can_be_judged(case: Case) -> bool:
 
 
 def diagnose_truncation(case: Case, decoder: Decoder | None) -> Iterator[Conclusion]:
-    if not _can_be_judged(case) or not (case.shard.is_stream or _open_share(case) >= _SUSPICIOUS_SHARE):
+    if not _can_be_judged(case) or (documents.are_sequences(case) and _open_share(case) < _SUSPICIOUS_SHARE):
         return
     found = documents.sampled(case)
     found = found.select(found.rows.lengths > 1)
@@ -147,17 +154,19 @@ def diagnose_truncation(case: Case, decoder: Decoder | None) -> Iterator[Conclus
         return
     cut = found.select(is_cut)
     limit = int(cut.lengths[0])
-    at_next_limit = _pile(found.lengths, is_closed | is_cut)  # another source may have its own
-    others = (found.lengths != limit) & ~(at_next_limit & (at_next_limit.sum() >= _FEWEST))
-    if is_closed[others].sum() < max(_FEWEST - 1, _CLOSED_SHARE * others.sum()):
+    if not _others_are_closed(found.lengths, is_closed, is_cut):
         return
-    is_mark = np.isin(ids, _marks(case, np.concatenate([ids[ends - 1], ids[ends - 2], *_leading(found.rows)])))
     if case.profile is None and np.isin(cut.rows.values, case.frame.closers).any():
         return  # with no tokenizer, the turns of a cut conversation look like packed documents
+    leading = (ids.take(found.rows.offsets[:-1] + column, mode="clip") for column in range(_LEADING_MARKS))
+    is_mark = np.isin(ids, _marks(case, np.concatenate([ids[ends - 1], ids[ends - 2], *leading])))
     count = _count(found, is_closed, is_mark, limit, case.conventions.eos)
-    if len(cut.lengths) < _CUT_SHARE * count or not _nothing_goes_on(case, found, is_cut, is_mark, decoder):
-        return
-    example = _example(case, cut, decoder)
+    if len(cut.lengths) >= _CUT_SHARE * count and _nothing_goes_on(case, found, is_cut, is_mark, decoder):
+        yield _conclusion(case, cut, count, _example(cut, decoder))
+
+
+def _conclusion(case: Case, cut: Documents, count: int, example: str | None) -> Conclusion:
+    limit = int(cut.lengths[0])
     message = (
         f"{len(cut.lengths):,} of {wording.count(count, 'document')} sampled "
         f"({wording.percent(len(cut.lengths), count)}) stop at exactly {limit:,} ids, without the end mark that the "
@@ -173,11 +182,7 @@ def diagnose_truncation(case: Case, decoder: Decoder | None) -> Iterator[Conclus
     }
     warning = finding("truncated-documents", message, advice, share=round(len(cut.lengths) / count, 4), **evidence)
     spans = [Span(start, start + limit) for start in cut.starts[: _SHOWN if not case.shard.data.seeks else 1].tolist()]
-    yield Conclusion(warning, spans, replaces="no-end-marks")
-
-
-def _leading(rows: Ragged) -> list[Array]:
-    return [rows.values.take(rows.offsets[:-1] + column, mode="clip") for column in range(_LEADING_MARKS)]
+    return Conclusion(warning, spans, replaces="no-end-marks")
 
 
 def not_checked(case: Case) -> Iterator[str]:
