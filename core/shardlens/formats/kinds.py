@@ -9,7 +9,7 @@ from shardlens.findings import Finding, finding
 from shardlens.phrases import phrase
 from shardlens.storage import Source
 
-NOT_IDS = "It holds no training ids; look for the dataset's .bin/.idx, .ds, .npy or .parquet files."
+NOT_IDS = "It holds no training ids; look for the dataset's .bin/.idx, .ds, .npy, .parquet or .arrow files."
 STATE_DTYPE = phrase("If it does hold ids, give their type, such as {@dtype:uint16}.")
 
 

@@ -108,7 +108,8 @@ def _described(folder: Folder, index: _Index, files: Sequence[Source | None], pa
         return Chunk(entry.name, copy, entry.items, entry.size, entry.tokens, arrays, loader == "TokensLoader")
 
     pieces, has_names = tuple(map(piece, index.entries, files)), [array.name for array in arrays] != [IDS]
-    return Pieces(path, _LAYOUT, "a litdata dataset", pieces, tuple(filter(None, files)), has_names=has_names)
+    stored_as = replace(_LAYOUT, sequences_are_documents=loader == "TokensLoader")
+    return Pieces(path, stored_as, "a litdata dataset", pieces, tuple(filter(None, files)), has_names=has_names)
 
 
 def _of_workers(folder: Folder) -> _Index:
@@ -128,7 +129,7 @@ def _read_folder(folder: Folder, dtype: Dtype | None, column: str | None) -> Sha
         )
         defects.append(damage.unusable(INDEX, record, effect))
     stored = _described(folder, index, folder.find_all([entry.name for entry in index.entries]), folder.path)
-    files, whole = (*stored.files, *filter(None, [record])), replace(_LAYOUT, owns_folder=True)
+    files, whole = (*stored.files, *filter(None, [record])), replace(stored.layout, owns_folder=True)
     return replace(stored, layout=whole, files=files, defects=tuple(defects)).shard(column)
 
 

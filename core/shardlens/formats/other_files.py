@@ -30,7 +30,7 @@ _TEXT = Kind(
     Nature.IMPOSTOR,
     phrase("To make a shard from text, use {$tokenize}. If its bytes are the ids, give {@dtype:uint8}."),
 )
-_JSON_IDS = layout("JSON with arrays of numbers", "Save its ids as Parquet or .npy, and check those.")
+_JSON_IDS = layout("JSON with arrays of numbers", 'Write a record such as {"input_ids": [1, 2]} on each line.')
 _JSON_NUMBERS = re.compile(
     rb'(\xef\xbb\xbf)?\s*((\[\s*)+-?\d+\s*[,\]]|[\[{].*?"\w*(ids|tokens)"\s*:\s*(\[\s*)+-?\d)', re.DOTALL
 )

@@ -24,9 +24,9 @@ _LEVELDB = layout("part of a LevelDB or RocksDB database")
 _LITDATA = layout("a litdata chunk that no index.json describes", "Put the dataset's index.json beside it.")
 _LMDB = layout("an LMDB database")
 _MDS = layout("an MDS shard in an unknown compression")
-_NPZ = layout("a NumPy .npz archive", "Unzip it, then check the .npy files inside.")
+_NPZ = layout("a NumPy .npz archive with a damaged start", "Download or copy it again.")
 _ORC = layout("an ORC file")
-_PBIN = layout("a Modalities .pbin file")
+_PBIN = layout("a Modalities .pbin file that is cut, or of another version", "If it is cut, name it NAME.pbin.")
 _SAFETENSORS = layout("a safetensors file")
 _SQLITE = layout("an SQLite database")
 _TFRECORD = layout("a TFRecord file")
@@ -50,7 +50,7 @@ _SIGNATURES = (
     (rb"MATLAB \d\.\d MAT-file", layout("a MATLAB file")),
     (
         rb"(?=.{257}ustar)(\././@PaxHeader|[^\0]+\.(json|json\.gz|npy|npz|pyd|pth|txt|cls|ten|msgpack)\0)",
-        layout("a tar archive of samples, as WebDataset writes"),
+        layout("a WebDataset tar whose samples are not each one JSON list of ids"),
     ),
 )
 _LAST_BYTES = {b"\x57\xfb\x80\x8b\x24\x75\x47\xdb": _LEVELDB, b"\xf7\xcf\xf4\x85\xb7\x41\xe2\x88": _LEVELDB}

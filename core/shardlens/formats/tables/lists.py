@@ -15,7 +15,7 @@ from shardlens.shards.shard import Dtype
 
 PER_TOKEN = re.compile(r"(?i).*(labels|mask|masks|position_ids|token_type_ids)")
 NOT_IDS = re.compile(r"(?i).*(mask|position|token_type|segment|weight|length|_lens?\b|seq_start).*")
-_ADVICE = phrase("Name the column of ids with {@column}; to make a shard from text, use {$tokenize}.")
+NAME_THE_COLUMN = phrase("Name the column of ids with {@column}; to make a shard from text, use {$tokenize}.")
 
 
 def number_lists(schema: Any) -> dict[str, Dtype]:
@@ -71,7 +71,7 @@ def without_ids(noun: str, schema: Any, nature: Nature = Nature.UNRELATED) -> Ki
     """What a table is that has no column of ids. Bytes or lists may yet hold some."""
     name = f"{noun} with no one column of token lists (it has {', '.join(schema.names) or 'no columns'})"
     may_hold_ids = any(str(field.type).endswith(("binary", ">", "]")) for field in schema)
-    return layout(name, _ADVICE) if may_hold_ids else Kind(name, nature, _ADVICE)
+    return layout(name, NAME_THE_COLUMN) if may_hold_ids else Kind(name, nature, NAME_THE_COLUMN)
 
 
 def companions(ids: str, lists: Sequence[str], integers: Collection[str], lines_up: Callable[[str], bool]) -> list[str]:

@@ -94,6 +94,7 @@ class Pieces:
     unread: tuple[str, ...] = ()
     own_checksums: str | None = None
     has_names: bool = True  # for its columns
+    has_rows: bool = True  # if not, its one row is a stream of ids
 
     def shard(self, column: str | None, thorough: bool = False) -> Shard:
         is_small = len(self.files) and not self.files[0].seeks and sum(f.size for f in self.files) <= _SURVEYED_BYTES
@@ -147,9 +148,11 @@ def _shard(stored: Pieces, column: str | None, thorough: bool) -> Shard:
     shard = table.shard_of(stored.path, stored.layout, stored.files, rows, schema, ids, seeks)
     if not all(survey.is_thorough for survey in surveys) and isinstance(shard.data, table.ListValues):
         shard = shard.with_ids(data=replace(shard.data, unverified=stored))
+    if not stored.has_rows:
+        shard = replace(shard, index=None, columns=tuple(replace(column, index=None) for column in shard.columns))
     return replace(
         shard,
-        table=shard.table if stored.has_names else None,
+        table=shard.table if stored.has_names and stored.has_rows else None,
         defects=defects,
         left_out=left_out,
         own_checksums=stored.own_checksums,
