@@ -64,7 +64,7 @@ def diagnose(case: Case, record: manifest.Manifest) -> Iterator[Conclusion]:
     likewise = f" Likewise {wording.count(len(others), 'other file')}." if others else ""
     message = f"{first} has changed since shardlens wrote it.{likewise}"
     advice = f"Copy it again. If it was changed on purpose, delete {storage.file_name(record.name)}."
-    found = finding("checksum-mismatch", message, advice, file=first, **({"files": list(changed)} if others else {}))
+    found = finding("checksum-mismatch", message, advice, file=first, files=list(changed))
     if shard.layout.owns_folder:
         found = found.with_fix(advice + " Or keep the rows of the files that are unchanged:", case.repair())
     yield Conclusion(found, spans, claims=spans, is_new=not named.issuperset(changed))
