@@ -114,8 +114,10 @@ def test_a_column_that_mds_cannot_hold_is_named(table):
 
 def test_litdata_with_labels_is_a_dict_of_arrays(table):
     (note,) = shardlens.convert("in.parquet", "out", "litdata").notes
-    assert note.endswith("litdata can't hold them: text, seq_lengths, source, turns, score, length, image.")
-    assert rows_in("out", "litdata") == table.select(["input_ids", "attention_mask", "labels"]).to_pylist()
+    assert note.endswith("litdata can't hold them: text, source, turns, score, length, image.")
+    assert (
+        rows_in("out", "litdata") == table.select(["input_ids", "attention_mask", "labels", "seq_lengths"]).to_pylist()
+    )
 
 
 @each_layout

@@ -16,8 +16,7 @@ from support import texts
 from support.folders import FILES, rows_in
 from support.shards import patch
 
-LAYOUTS = ["arrow"]
-each_layout = pytest.mark.parametrize("layout", LAYOUTS)
+each_layout = pytest.mark.parametrize("layout", FILES)
 
 
 def examples():

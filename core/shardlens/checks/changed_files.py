@@ -1,13 +1,13 @@
 """The files of a table against its manifest. Their bytes are not the ids, so a change costs all of a file's rows."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise, starmap
 
-from shardlens import storage, wording
+from shardlens import formats, storage, wording
 from shardlens.checks.case import Case, Conclusion, merged
 from shardlens.dataset.passes import Span
+from shardlens.errors import ShardlensError, Unfetched
 from shardlens.findings import finding
-from shardlens.formats.tables.rows import Series
-from shardlens.formats.tables.table import ListValues
 from shardlens.shards.shard import Shard
 from shardlens.storage import Source, manifest
 from shardlens.storage.memory import remembering
@@ -27,15 +27,23 @@ def _has_changed(file: Source, record: manifest.Manifest, quick: bool) -> bool:
     return not (quick and file.size > manifest.BLOCK_BYTES) and _checksums(file) != record.checksums[name]
 
 
+def _tokens_in(file: Source, shard: Shard) -> int:
+    try:
+        column = shard.columns[0].name if shard.table else None
+        return formats.verified(formats.open_shard(file.name, column=column, read_index=False)).stored_tokens
+    except Unfetched:
+        raise
+    except ShardlensError:  # too damaged to be known by itself
+        return 0
+
+
 def _spans_by_file(shard: Shard) -> dict[str, Span]:
-    """Empty where it can't be told which file a row came from. Of a damaged file, no row may be left."""
-    if not (isinstance(ids := shard.data, ListValues) and isinstance(ids.rows, Series)):
-        return {}
-    starts = [int(start) for start in ids.rows.starts.tokens.get(ids.column, ())]
-    present = [name for file in shard.files if not (name := storage.file_name(file.name)).endswith(_RECORD)]
-    for names in (present, [name for name in present if name not in shard.left_out]):
-        if len(names) == len(starts) - 1:
-            return dict(zip(names, map(Span, starts, starts[1:]), strict=False))
+    """Empty where it can't be told which file a row came from."""
+    files = {storage.file_name(file.name): file for file in shard.files if not file.name.endswith(_RECORD)}
+    alone = {name: _tokens_in(file, shard) for name, file in files.items()} if len(files) > 1 else {}
+    for tokens in (alone, alone | dict.fromkeys(alone.keys() & shard.left_out, 0)):  # a file may fit no other
+        if sum(tokens.values()) == shard.stored_tokens:
+            return dict(zip(tokens, starmap(Span, pairwise(accumulate(tokens.values(), initial=0))), strict=True))
     return {}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from shardlens.shards.columns import LOSS_MASK
 from shardlens.shards.ragged import Array
-from shardlens.shards.shard import Dtype
+from shardlens.shards.shard import Dtype, Shard
 
 _CHUNK = 1 << 20  # entries read at a time
 
@@ -28,6 +28,7 @@ class Carried:
     schema: Any = None  # Arrow's, from a source that is a table: the names in their order, and the fields' types
     id_column: str = "tokens"
     origin: Any = None  # the sources' whole schema, where they agree on the metadata that describes its columns
+    dialect: Any = None  # how sources in the writer's own layout spell their columns, which their loaders rely on
     is_derived: bool = False  # the columns are made from whichever say what is trained, and not copied
 
 
@@ -95,6 +96,7 @@ class Folder:
     data: str  # a pattern for the names of its data files
     beside: tuple[str, ...] = ()  # what it writes besides
     leftovers: str | None = None  # a pattern for what its own library adds, which is of no use without the dataset
+    dialect_of: Callable[[Shard], Any] = lambda shard: None  # may raise as `listed` does, or ValueError
     split_list: str | None = None  # the file above the splits' folders that names them
     list_splits: Callable[[Sequence[str]], bytes] = lambda splits: b""
     splits_in: Callable[[Any], Iterable[str]] = lambda content: ()

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -60,7 +61,19 @@ def _all_in_common(writer: Writer, shards: Sequence[Shard]) -> Carried:
     return Carried(columns, fields, schema, ids, origin)
 
 
-def carried_by(writer: Writer, shards: Sequence[Shard]) -> Carried:
+def _dialect(writer: Writer, shards: Sequence[Shard], dtype: Dtype) -> Any:
+    """Only where the ids keep their type, and all the sources agree."""
+    if not writer.folder or any((it.layout.rewritten_as, it.dtype) != (writer.name, dtype) for it in shards):
+        return None
+    try:
+        first, *others = map(writer.folder.dialect_of, shards)
+    except (ValueError, LookupError, TypeError):  # the record is damaged, or the source is in another layout
+        return None
+    return first if all(other == first for other in others) else None
+
+
+def carried_by(writer: Writer, shards: Sequence[Shard], dtype: Dtype | None = None) -> Carried:
+    """`dtype` is given where the ids themselves are kept."""
     if len({(bool(shard.companions), shard.modes is None) for shard in shards}) > 1:
         raise ShardlensError("Only some of the inputs have labels or images.", "Convert those separately.")
     if shards[0].modes and "modes" not in writer.holds:
@@ -69,7 +82,9 @@ def carried_by(writer: Writer, shards: Sequence[Shard]) -> Carried:
             phrase("Use {@format:megatron}."),
         )
     if "any column" in writer.holds:
-        return _all_in_common(writer, shards)
+        return replace(
+            _all_in_common(writer, shards), dialect=None if dtype is None else _dialect(writer, shards, dtype)
+        )
     held = {name: dtype for name, dtype in _LOSS_COLUMNS.items() if name in writer.holds}
     return Carried(held, is_derived=True) if held and all(map(_loss_of, shards)) else Carried()
 
@@ -131,4 +146,6 @@ def as_carried(batch: Batch, carried: Carried) -> Batch:
         found[LOSS_MASK] = _is_trained(batch)
     elif LOSS_MASK in carried.columns and not np.can_cast(found[LOSS_MASK].dtype, carried.columns[LOSS_MASK]):
         found[LOSS_MASK] = found[LOSS_MASK] != 0
-    return replace(batch, columns={name: found[name].astype(dtype) for name, dtype in carried.columns.items()})
+    return replace(
+        batch, columns={name: found[name].astype(dtype, copy=False) for name, dtype in carried.columns.items()}
+    )

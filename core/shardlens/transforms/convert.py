@@ -120,11 +120,11 @@ def plan_convert(
         if not inputs.force:
             _require_one_tokenizer(group)
         shards = [member.shard for member in group]
-        carried = carrying.carried_by(writer, shards)
+        written = parse_dtype(dtype) if dtype else default_dtype([shard.dtype for shard in shards], writer)
+        carried = carrying.carried_by(writer, shards, written)
         notes += [*destinations.notes_on(group), *_losses(group, writer), *carrying.losses(writer, shards, carried)]
         tokenizer = recorded_tokenizer(shards[0], group[0].stated)
         notes += [*carrying.other_dialect(writer, shards), *tokenizer_names.caveats(writer, tokenizer)]
-        written = parse_dtype(dtype) if dtype else default_dtype([shard.dtype for shard in shards], writer)
         outputs.append(
             Output(
                 folder=found.folder,

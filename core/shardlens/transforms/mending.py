@@ -195,8 +195,8 @@ def repair_of(case: Case, beside: Sequence[Case], wishes: Wishes) -> Repair:
     shard, dtype = case.declared, case.shard.dtype
     writer, index_steps, steps = formats.WRITERS[shard.layout.rewritten_as], list[str](), list[str]()
     segments, repeated = _segments(case, wishes, index_steps)
-    carried = carrying.carried_by(writer, segments[-1].shards)
     dtype = np.dtype(dtype.name) if dtype.name in shard.layout.own_dtypes else convert.default_dtype([dtype], writer)
+    carried = carrying.carried_by(writer, segments[-1].shards, dtype)
     drops = _drops(case, segments[-1], wishes.drop, dtype, carried, steps)
     drops = replace(drops, bad_ids_beside=other_ids.bad_id_rules(beside))
     steps += [f"Drop the rows with a bad id in {name}." for name in drops.bad_ids_beside]

@@ -7,15 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from shardlens import storage
 from shardlens.errors import ShardlensError
+from shardlens.formats import folders
+from shardlens.formats.tables import lists
+from shardlens.formats.tables.item_files import INDEX
 from shardlens.shards.ragged import Array, Ragged, offsets_of
+from shardlens.shards.shard import Shard
 
 OFFSET = np.dtype("<u4")
 Cells = Ragged  # of bytes, a row for each item
 
 
-def of_lists(lists: Ragged) -> Cells:
-    return Ragged(np.ascontiguousarray(lists.values).view(np.uint8), lists.offsets * lists.values.itemsize)
+def of_lists(rows: Ragged) -> Cells:
+    return Ragged(np.ascontiguousarray(rows.values).view(np.uint8), rows.offsets * rows.values.itemsize)
 
 
 def of_numbers(numbers: Array) -> Cells:
@@ -34,7 +39,14 @@ def of_strings(array: Any) -> Cells:
 
 
 def of_arrow_lists(array: Any) -> Ragged:
-    return Ragged(array.flatten().to_numpy(zero_copy_only=False), offsets_of(array.value_lengths().to_numpy()))
+    return Ragged(lists.flat_values(array.flatten()), lists.row_offsets(array))
+
+
+def index_of(shard: Shard) -> Any:
+    """The content of a source's index, which may lie beside a file that was named alone."""
+    own = (file for file in shard.files if storage.file_name(file.name) == INDEX)
+    file = next(own, None) or storage.find_optional(storage.sibling(shard.files[0].name, INDEX))
+    return file and folders.parsed(file)
 
 
 def joined(columns: Sequence[Cells]) -> Cells:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,16 @@ from shardlens.formats.folder_writers import items, mds_columns
 from shardlens.formats.folder_writers.mds_columns import Encoding
 from shardlens.formats.folder_writers.rows import INTEGERS, Rows, in_files
 from shardlens.formats.staged import Folder, Staged, Writer
+from shardlens.formats.tables import item_files
+from shardlens.formats.tables.item_files import INDEX, Copy
+from shardlens.formats.tables.unpacking import CODECS
 from shardlens.shards.ragged import Array
+from shardlens.shards.shard import Shard
 
-_INDEX = "index.json"
 _VERSION = 2
 _SHARD_BYTES = 1 << 26  # the default of `MDSWriter`
 _HASH = "xxh64"
+_LONGEST_SETTINGS = 1 << 20
 
 
 def _samples(encodings: Mapping[str, Encoding], rows: Rows) -> tuple[items.Cells, Array]:
@@ -52,8 +57,26 @@ def _finish(staged: Staged) -> dict[str, Path]:
             hashes = {_HASH: hashlib.file_digest(written, xxhash.xxh64).hexdigest()}
         raw = {"basename": name, "bytes": file.size, "hashes": hashes}
         shards.append(settings | {"raw_data": raw, "samples": file.items, "zip_data": None})
-    staged.file(_INDEX).write_text(json.dumps({"shards": shards, "version": _VERSION}, sort_keys=True))
-    return made | {_INDEX: staged.file(_INDEX)}
+    staged.file(INDEX).write_text(json.dumps({"shards": shards, "version": _VERSION}, sort_keys=True))
+    return made | {INDEX: staged.file(INDEX)}
+
+
+def _embedded_settings(shard: Shard) -> Any:
+    for stored in shard.files:
+        file = Copy(stored.name, stored, codec=CODECS.get(stored.name.rpartition(".")[2])).opened(None).content or stored
+        with suppress(ValueError):  # a damaged one; the next may be sound
+            count, first = file.values(0, items.OFFSET, 0, 2).tolist()
+            start = item_files.table_end(count)
+            return json.loads(file.read(start, min(first - start, _LONGEST_SETTINGS)).tobytes())
+    return None
+
+
+def _dialect_of(shard: Shard) -> dict[str, tuple[str, int | None]]:
+    """Each column's encoding and size."""
+    index = items.index_of(shard) if shard.layout.owns_folder else None
+    settings = index["shards"][0] if index else _embedded_settings(shard)
+    names, encodings, sizes = (settings[f"column_{key}"] for key in ("names", "encodings", "sizes"))
+    return dict(zip(names, zip(encodings, sizes, strict=True), strict=True))
 
 
 def _listed(index: Any) -> Iterator[str]:
@@ -67,5 +90,5 @@ WRITER = Writer(
     INTEGERS,
     ("sequences", "any column"),
     holds_field=lambda field: mds_columns.can_hold(field.type),
-    folder=Folder(_INDEX, _listed, r"shard\.\d{5,}\.mds(\.\w+)?"),
+    folder=Folder(INDEX, _listed, r"shard\.\d{5,}\.mds(\.\w+)?", dialect_of=_dialect_of),
 )

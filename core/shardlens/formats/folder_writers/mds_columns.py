@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -18,6 +18,7 @@ from shardlens.shards.shard import Dtype
 
 _ONE_DIMENSION = 4  # in an array's first byte, to which the log of its length's width is added
 _LENGTH_LIMITS = (1 << 8, 1 << 16)  # of lengths that take one byte, and two
+Spelling = tuple[str, int | None] | None  # a column's encoding and size in a source that is MDS too
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,24 @@ def _arrays(dtype: Dtype, lists: Ragged) -> Cells:
     return items.joined([shapes, items.of_lists(Ragged(lists.values.astype(dtype, copy=False), lists.offsets))])
 
 
-def _of_lists(dtype: Dtype) -> Encoding:
+def _typed_arrays(dtype: Dtype, lists: Ragged) -> Cells:
+    code = 8 * dtype.itemsize + "uif".index(dtype.kind)
+    return items.joined([items.of_numbers(np.full(len(lists), code, np.uint8)), _arrays(dtype, lists)])
+
+
+def _json_lists(lists: Ragged) -> Cells:
+    import pyarrow as pa
+
+    return _as_json(pa.LargeListArray.from_arrays(lists.offsets, lists.values))
+
+
+def _of_lists(dtype: Dtype, old: Spelling = None) -> Encoding:
+    """`old` has a size only if the rows still have it."""
+    name, size = old or ("", None)
+    if name == "bytes" or size is not None:
+        return Encoding(name, items.of_lists, size)
+    if name in ("ndarray", "json"):
+        return Encoding(name, _json_lists if name == "json" else partial(_typed_arrays, dtype))
     dtype = np.dtype("u1") if dtype.kind == "b" else dtype  # MDS has no arrays of bools
     return Encoding(f"ndarray:{dtype.name}", partial(_arrays, dtype))
 
@@ -85,7 +103,7 @@ def _has_nulls(column: Any) -> bool:
     return any(chunk.null_count or (_is_list(chunk.type) and chunk.flatten().null_count) for chunk in column.chunks)
 
 
-def _of_field(field: Any, has_nulls: bool) -> Encoding:
+def _of_field(field: Any, has_nulls: bool, old: Spelling) -> Encoding:
     """Only JSON can say that a value is absent."""
     kind = field.type
     if _is_bytes(kind) and has_nulls:
@@ -93,21 +111,29 @@ def _of_field(field: Any, has_nulls: bool) -> Encoding:
             f"Some rows have no value in {field.name}, which MDS can't store in a column of bytes.",
             "Write Arrow or Parquet, or remove that column first.",
         )
-    if not has_nulls and (_is_bytes(kind) or _is_text(kind)):
-        return Encoding("str" if _is_text(kind) else "bytes", items.of_strings)
+    if not has_nulls and (_is_bytes(kind) or _is_text(kind)):  # a source's JSON, pickles and images come so too
+        name, size = old or ("str" if _is_text(kind) else "bytes", None)
+        return Encoding(name, items.of_strings, size)
     if not has_nulls and _is_number(kind):
         dtype = np.dtype(kind.to_pandas_dtype())
-        name = "int" if dtype == np.int64 else dtype.name
+        name = old[0] if old else "int" if dtype == np.int64 else dtype.name
         return Encoding(name, lambda array: items.of_numbers(array.to_numpy()), dtype.itemsize)
     if not has_nulls and _is_list(kind) and _is_number(kind.value_type):
-        lists = _of_lists(np.dtype(kind.value_type.to_pandas_dtype()))
-        return Encoding(lists.name, lambda array: lists.cells(items.of_arrow_lists(array)))
+        lists = _of_lists(np.dtype(kind.value_type.to_pandas_dtype()), old)
+        return replace(lists, cells=lambda array: lists.cells(items.of_arrow_lists(array)))
     return Encoding("json", _as_json)
 
 
+def _if_it_fits(old: Spelling, dtype: Dtype, staged: Staged) -> Spelling:
+    """A repair may have changed the rows' lengths."""
+    if old and old[1] is not None and any((found * dtype.itemsize != old[1]).any() for found, _ in staged.sequences()):
+        return None
+    return old
+
+
 def encodings(staged: Staged) -> dict[str, Encoding]:
-    names, schema = staged.carried.fields, staged.carried.schema
+    names, schema, old = staged.carried.fields, staged.carried.schema, staged.carried.dialect or {}
     tables = staged.fields() if names and staged.count("ends") else ()
     with_nulls = {name for table in tables for name in names if _has_nulls(table.column(name))}
-    lists = {name: _of_lists(dtype) for name, dtype in list_types(staged).items()}
-    return lists | {name: _of_field(schema.field(name), name in with_nulls) for name in names}
+    lists = {name: _of_lists(it, _if_it_fits(old.get(name), it, staged)) for name, it in list_types(staged).items()}
+    return lists | {name: _of_field(schema.field(name), name in with_nulls, old.get(name)) for name in names}
