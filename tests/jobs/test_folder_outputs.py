@@ -10,6 +10,8 @@ import pytest
 
 import shardlens
 from shardlens import Run, ShardlensError
+from shardlens.commands.previews import preview
+from shardlens.commands.writing import job_command, request_for
 from shardlens.jobs import runner
 from shardlens.transforms import convert
 from support import texts
@@ -92,6 +94,7 @@ def test_an_index_leads_no_deletion_out_of_the_folder():
 def test_a_file_that_only_shares_a_name_with_another_layout_stays():
     Path("out").mkdir()
     Path("out/state.json").write_text('{"step": 7}')
+    Path("out/chunk-0-0.bin").write_text("mine")
     assert not shardlens.convert("a", "out", "mds", run=OVERWRITE).deleted
     with pytest.raises(ShardlensError, match="already exists"):
         shardlens.convert("a", "out", "arrow")
@@ -135,3 +138,24 @@ def test_a_second_run_on_the_folder_is_refused(rows):
 
     shardlens.convert("a", "out", "arrow", run=Run(progress=meanwhile))
     assert ids_of(rows_in("out", "arrow")) == rows
+
+
+def test_the_preview_and_the_job_agree_on_the_folder():
+    shardlens.convert("a", "source", "mds")
+    for name, values in (("convert", {"format": "litdata"}), ("repair", {})):
+        request = request_for(name, {"paths": "source", "output": name, **values}, Run())
+        assert job_command(name).output_folder(request) == Path(name).absolute()
+        assert [found.path for found in preview(request).forecast.outputs] == [name]
+        assert not Path(name).exists()
+
+
+def test_a_cluster_writes_the_same_bytes():
+    from distributed import LocalCluster
+
+    shardlens.convert("a", "source", "arrow")
+    shardlens.convert("source", "here", "mds")
+    with LocalCluster(
+        n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        shardlens.convert("source", "there", "mds", run=Run(scheduler=cluster.scheduler_address))
+    assert contents("there") == contents("here")

@@ -36,9 +36,9 @@ def _matching(folder: Path, pattern: str | None) -> list[Path]:
     return [path for path in folder.iterdir() if pattern and re.fullmatch(pattern, path.name)]
 
 
-def _in_layout(folder: Path, layout: Folder) -> Iterator[Path]:
+def _in_layout(folder: Path, layout: Folder, names_suffice: bool = True) -> Iterator[Path]:
     listed, data = _named_in(folder / layout.index, layout.listed), _matching(folder, layout.data)
-    if listed is None and not data:
+    if listed is None and not (data and names_suffice):
         return
     yield from (*data, *(listed or ()), *_matching(folder, layout.leftovers))
     yield from (folder / name for name in (layout.index, *layout.beside))
@@ -46,11 +46,12 @@ def _in_layout(folder: Path, layout: Folder) -> Iterator[Path]:
         yield from _in_layout(inner, layout) if inner.is_dir() else ()
 
 
-def _of_dataset(folder: Path) -> Iterator[Path]:
+def _of_dataset(folder: Path, new: Folder | None = None) -> Iterator[Path]:
+    """With no index or manifest, files go by their names alone only if they would pass for the `new` layout's."""
     if folder.is_dir():
-        yield folder / manifest.IN_FOLDER
+        yield (record := folder / manifest.IN_FOLDER)
         for layout in _LAYOUTS:
-            yield from _in_layout(folder, layout)
+            yield from _in_layout(folder, layout, layout is new or record.exists())
 
 
 def _was_written_as_split(folder: Path) -> bool:
@@ -80,7 +81,7 @@ def _require_own_subfolders(output: Output) -> None:
 def replaced_by(output: Output) -> set[Path]:
     """Two datasets can't share a folder. Some of these paths may not exist."""
     _require_own_subfolders(output)
-    found, whole = set(_of_dataset(output.home)), output.folder / output.place.dataset
+    found, whole = set(_of_dataset(output.home, output.writer.folder)), output.folder / output.place.dataset
     if output.place.is_last and whole.is_dir():
         found.update(_of_dataset(whole), _of_splits(whole, output.place.splits))
     return found

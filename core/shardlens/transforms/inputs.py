@@ -6,7 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from shardlens import storage, tokenizers
+from shardlens import formats, storage, tokenizers
+from shardlens.checks import columns
 from shardlens.checks.case import Case, Settings
 from shardlens.checks.examination import examine
 from shardlens.checks.run import local_paths
@@ -42,9 +43,10 @@ class Inputs:
         self.dataset.readable()
         for member in () if self.force else members:
             shard, stated = member.shard, member.stated if member.spec.name else None
-            case = examined(shard, pool, Settings(stated, quick=quick or storage.is_url(shard.path)))
-            if case.errors:
-                raise self._refusal(shard, case.errors[0])
+            settings = Settings(stated, quick=quick or storage.is_url(shard.path))
+            cases = [case := examined(shard, pool, settings), *([] if self.column else cases_beside(case, pool))]
+            if errors := [found for found in columns.findings_of(cases) if found.severity == "error"]:
+                raise self._refusal(shard, errors[0])
 
     def for_all(self, action: Action, shard: Shard) -> Action:
         """What a check offers for one shard, for all that the path holds, so that none is left behind."""
@@ -93,6 +95,14 @@ class Inputs:
 def examined(shard: Shard, pool: Pool, settings: Settings) -> Case:
     pool.require_visible(local_paths(shard))
     return examine(shard, settings, installed_profiles(), pool, pool.planning)
+
+
+def cases_beside(case: Case, pool: Pool) -> list[Case]:
+    """Those of a table's other columns of ids."""
+    return [
+        examined(formats.open_cached(case.declared.path, None, name), pool, replace(case.settings, column=name))
+        for name in columns.others(case.declared)
+    ]
 
 
 def recorded_tokenizer(shard: Shard, stated: Profile | None) -> dict[str, str] | None:

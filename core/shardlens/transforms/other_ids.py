@@ -5,21 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from shardlens import formats
-from shardlens.checks import columns, id_range, scan
+from shardlens.checks import id_range, scan
 from shardlens.checks.case import Case, merged
-from shardlens.dataset.passes import Pool, Span
+from shardlens.dataset.passes import Span
 from shardlens.formats.tables import lists
 from shardlens.shards.batch import Batch
 from shardlens.shards.ragged import Array, Ragged
-from shardlens.transforms.inputs import examined
-
-
-def cases_beside(case: Case, pool: Pool) -> list[Case]:
-    return [
-        examined(formats.open_cached(case.declared.path, None, name), pool, replace(case.settings, column=name))
-        for name in columns.others(case.declared)
-    ]
 
 
 def rules_of(case: Case) -> scan.Rules:

@@ -16,9 +16,9 @@ from shardlens.errors import ShardlensError
 from shardlens.phrases import phrase
 from shardlens.shards.shard import Shard
 from shardlens.tokenizers.identification.profiles import profile_of
-from shardlens.transforms import carrying, convert, other_ids, plan, repair_guards, repeats
+from shardlens.transforms import carrying, convert, plan, repair_guards, repeats
 from shardlens.transforms.destinations import Destination
-from shardlens.transforms.inputs import Inputs, examined, recorded_tokenizer
+from shardlens.transforms.inputs import Inputs, cases_beside, examined, recorded_tokenizer
 from shardlens.transforms.mending import PART_TOKENS, Repair, repair_of
 from shardlens.transforms.mending import Wishes as Wishes
 from shardlens.transforms.plan import Output, Plan
@@ -127,7 +127,7 @@ def plan_repair(inputs: Inputs, output: str, wishes: Wishes, pool: Pool, quick: 
             repair_guards.refuse_other_tokenizer(case, inputs, output)
         for case in () if quick or wishes.force else cases:
             repair_guards.refuse_altered(case, published, pool)
-        repairs = [repair_of(case, other_ids.cases_beside(case, pool), wishes) for case in cases]
+        repairs = [repair_of(case, cases_beside(case, pool), wishes) for case in cases]
         joined = _joined(repairs, "duplicates" in wishes.drop)
         written = _output(found, repairs, joined, wishes.force)
         outputs.append(replace(written, settings={**written.settings, **inputs.chosen_column}))

@@ -12,8 +12,7 @@ from shardlens.dataset.passes import Pool
 from shardlens.errors import ShardlensError
 from shardlens.findings import plan_of, verdict
 from shardlens.phrases import phrase
-from shardlens.transforms import other_ids
-from shardlens.transforms.inputs import Inputs, examined
+from shardlens.transforms.inputs import Inputs, cases_beside, examined
 from shardlens.transforms.plan import Inspection
 
 _HOPELESS = ("ids-wrapped", "tokenizer-mismatch", "labels-mismatch", "end-mark-mismatch")
@@ -84,7 +83,7 @@ def inspect(cases: Sequence[Case], path: Path, pool: Pool) -> Inspection:
     result = examined(
         formats.open_shard(str(path), column=source.columns[0].name if has_names else None), pool, settings
     )
-    findings = list(columns.findings_of([result, *other_ids.cases_beside(result, pool)]))
+    findings = list(columns.findings_of([result, *cases_beside(result, pool)]))
     if errors := [found for found in findings if found.severity == "error"]:
         raise ShardlensError(
             f"What could be saved of {source.path} was still broken ({errors[0].code}), "

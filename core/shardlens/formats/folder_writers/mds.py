@@ -63,7 +63,9 @@ def _finish(staged: Staged) -> dict[str, Path]:
 
 def _embedded_settings(shard: Shard) -> Any:
     for stored in shard.files:
-        file = Copy(stored.name, stored, codec=CODECS.get(stored.name.rpartition(".")[2])).opened(None).content or stored
+        file = (
+            Copy(stored.name, stored, codec=CODECS.get(stored.name.rpartition(".")[2])).opened(None).content or stored
+        )
         with suppress(ValueError):  # a damaged one; the next may be sound
             count, first = file.values(0, items.OFFSET, 0, 2).tolist()
             start = item_files.table_end(count)
