@@ -201,14 +201,6 @@ def _of_examples(member: Member, sampled: bool, pool: Pool, progress: Progress) 
     return replace(found, answers=trained)
 
 
-def _are_examples(member: Member) -> bool:
-    """Whether a table's own columns tell its documents apart better than the marks do."""
-    tuning = member.tuning
-    if not (member.shard.table and tuning.scheme) or tuning.scheme.rows_run_on:
-        return False
-    return tuning.shows_examples or not member.contents.by_marks
-
-
 def _by_index(member: Member, sampled: bool, pool: Pool, progress: Progress) -> Documents:
     shard, conventions = member.shard, member.conventions
     if conventions.padding or conventions.truncated or shard.column(ATTENTION_MASK):
@@ -235,7 +227,7 @@ def measure(members: Sequence[Member], sampled: bool, pool: Pool, progress: Prog
         progress(before + done, total)
 
     for leader, run in _runs(members):
-        if len(run) == 1 and _are_examples(run[0]):
+        if len(run) == 1 and run[0].has_examples:
             found.append(_of_examples(run[0], sampled, pool, advance))
         elif leader.contents.by_marks:
             stream = Stream(tuple(member.shard for member in run), leader.conventions)

@@ -63,6 +63,13 @@ class Member:
     def tuning(self) -> Tuning:
         return _tuning(self.shard, self.conventions, self.profile)
 
+    @property
+    def has_examples(self) -> bool:
+        """Whether a table's own columns tell its documents apart better than the marks do."""
+        if not (self.shard.table and self.tuning.scheme) or self.tuning.scheme.rows_run_on:
+            return False
+        return self.tuning.shows_examples or not self.contents.by_marks
+
     def reach(self, sequence: int) -> tuple[int, int]:
         """The tokens that a sequence's text may go on in: its document's or, where only marks end those, all."""
         shard, documents = self.shard, self.shard.document_boundaries

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,11 @@ import numpy as np
 from shardlens import formats, tokenizers
 from shardlens.dataset import parts
 from shardlens.dataset.decoding import document_texts
+from shardlens.dataset.indexed import Indexed
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pool
+from shardlens.dataset.tuning.examples import Examples
+from shardlens.dataset.tuning.scheme import Scheme
 from shardlens.errors import ShardlensError
 from shardlens.formats.staged import Staged, Writer
 from shardlens.shards.batch import Batch
@@ -34,9 +38,12 @@ _OTHER_KINDS = {  # whose readers would choke on JSON lines, or take them for id
 } - {".parquet"}
 
 
-def _export_part(part: parts.Part, spec: TokenizerSpec, plain: bool) -> Batch:
-    counts: Counter[str] = Counter()
-    texts = document_texts(parts.whole_documents(part), tokenizers.load(spec), part.conventions, counts)
+def _export_part(part: parts.Part, spec: TokenizerSpec, plain: bool, scheme: Scheme | None = None) -> Batch:
+    """With a `scheme`, each example is a document."""
+    counts, batch, conventions = Counter[str](), parts.whole_documents(part), part.conventions
+    if scheme:
+        batch, conventions = Batch.of(Examples(batch, scheme).ids), replace(conventions, padding=None, truncated=False)
+    texts = document_texts(batch, tokenizers.load(spec), conventions, counts)
     lines = "".join(f"{text}\n\n" if plain else json.dumps({"text": text}, ensure_ascii=False) + "\n" for text in texts)
     counts["documents"] += len(texts)
     return replace(Batch.of(Ragged.of_lists([])), text=lines.encode(), counts=counts)
@@ -44,7 +51,13 @@ def _export_part(part: parts.Part, spec: TokenizerSpec, plain: bool) -> Batch:
 
 def _tasks(members: Sequence[Member], spec: TokenizerSpec, plain: bool) -> Iterator[Task]:
     work = partial(_export_part, spec=spec, plain=plain)
-    return (Task(segment.parts, work) for segment in parts.text_segments(members))
+    for has_examples, group in groupby(members, lambda member: member.has_examples):
+        if not has_examples:
+            yield from (Task(segment.parts, work) for segment in parts.text_segments(list(group)))
+        for member in group if has_examples else ():
+            scheme = member.tuning.scheme
+            segment = Indexed(member.shard.with_columns(scheme.columns, scheme.fields), member.conventions)
+            yield Task(segment.parts, partial(work, scheme=scheme))
 
 
 def _as_lines(extension: str, staged: Staged) -> dict[str, Path]:
