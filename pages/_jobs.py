@@ -124,6 +124,7 @@ def card(job: Job) -> None:
         if result := job.result:
             _widgets.notes(result.notes[:MOST_LINES])
             _outputs(result, fates)
+            _widgets.remarks("Mended", result.mended, "ok")
             _widgets.remarks("Lost", result.losses, "warning")
             _widgets.remarks("Too long", result.overlong, "note")
             leaving(result, "Replaced", "Deleted")

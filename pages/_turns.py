@@ -32,6 +32,5 @@ def show(sequence: ShownSequence, tokens: Sequence[Token], coloured: bool, marke
         heading = f'<div class="sl-role">{_widgets.escaped(title)}</div>' if title else ""
         content = "".join(_stretch(stretch, tokens, coloured, marked) for stretch in turn)
         blocks.append(f'<div class="sl-turn">{heading}{content}</div>')
-    st.html(
-        f'<div class="sl-legend"><span>Tokens:</span>{legend}</div><div class="sl-passage{" sl-tokens" * coloured}">{"".join(blocks)}</div>'
-    )
+    passage = f'<div class="sl-passage{" sl-tokens" * coloured}">{"".join(blocks)}</div>'
+    st.html(f'<div class="sl-legend"><span>Tokens:</span>{legend}</div>{passage}')

@@ -33,7 +33,7 @@ def show_cut(found: Lengths) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom", gap="large"):
         plan = found.cut_at(_forms.field(replace(command.option("seq_len"), label="Maximum length"), width=160) or 1)
         counts = {
-            "trained tokens": found.measured.answers and found.measured.answers.tokens,
+            "trained tokens": found.measured.answers.tokens if found.measured.answers else None,
             "of them cut off": plan.trained_tokens_cut,
             "examples cut": plan.truncated_documents,
             "answers shortened": plan.answers_shortened,

@@ -18,7 +18,9 @@ def arrow(folder, columns):
     import datasets
 
     datasets.disable_progress_bars()
-    datasets.Dataset.from_dict(columns).save_to_disk(Path(folder, "data"), num_shards=min(2, len(columns["input_ids"])))
+    datasets.Dataset.from_dict(columns).save_to_disk(
+        Path(folder, "data"), num_shards=min(2, *map(len, columns.values()))
+    )
     return Path(folder, "data")
 
 

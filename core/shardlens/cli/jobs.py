@@ -30,6 +30,8 @@ def print_result(result: JobResult, json: bool) -> None:
             say((f"Would {planned} " if is_plan else f"{done} ", "yellow"), wording.one_line(path), wrap=False)
     for loss in result.losses:
         say(("Would lose: " if is_plan else "Lost: ", "yellow"), loss + ".")
+    for change in result.mended:
+        say(("Would mend: " if is_plan else "Mended: ", "green"), change + ".")
     for kept in result.overlong:
         say(("Too long: ", "yellow"), kept + ".")
 

@@ -9,6 +9,7 @@ from shardlens.commands.writing import HowToRun, Run, job
 from shardlens.jobs.requests import Planner
 from shardlens.options import Option
 from shardlens.transforms.inputs import Inputs
+from shardlens.transforms.relabelling import DROP_UNTRAINED, MASK_PADDING, TRAIN_END_MARK, UNSHIFT
 from shardlens.transforms.repair import Wishes, plan_repair
 
 
@@ -25,6 +26,16 @@ def repair(
     drop_filler: Annotated[bool, Option("Drop sequences with a run of filler.")] = False,
     drop_duplicates: Annotated[bool, Option("Keep the first of equal sequences.")] = False,
     drop_empty: Annotated[bool, Option("Drop empty sequences and documents.", label="Drop empty sequences")] = False,
+    drop_untrained: Annotated[
+        bool, Option("Drop the examples that train no token.", label="Drop untrained examples")
+    ] = False,
+    train_end_mark: Annotated[
+        bool, Option("Train a masked end mark that follows trained text.", label="Train the end mark")
+    ] = False,
+    mask_padding: Annotated[bool, Option("Take the padding out of the loss.", label="Mask the padding")] = False,
+    unshift_labels: Annotated[
+        bool, Option("Move shifted labels back to their own tokens.", label="Undo a shift of the labels")
+    ] = False,
     eos: arguments.Eos = None,
     column: arguments.Column = None,
     source_dtype: Annotated[arguments.SourceDtype, Option(flags="--source-dtype --dtype")] = None,
@@ -52,5 +63,12 @@ def repair(
     """Write what can be saved of a shard as a healthy one."""
     inputs = Inputs(as_list(paths), tokenizers.spec_of(as_name(tokenizer), eos=eos), source_dtype, column=column)
     drops = {"doubled": drop_doubled, "filler": drop_filler, "duplicates": drop_duplicates, "empty": drop_empty}
-    wishes = Wishes([what for what in drops if drops[what]], vocab_size, row_length, trust_index, force)
+    mends = {
+        UNSHIFT: unshift_labels,
+        MASK_PADDING: mask_padding,
+        TRAIN_END_MARK: train_end_mark,
+        DROP_UNTRAINED: drop_untrained,
+    }
+    dropped, mended = ([what for what, wanted in asked.items() if wanted] for asked in (drops, mends))
+    wishes = Wishes(dropped, vocab_size, row_length, trust_index, force, mended)
     return partial(plan_repair, inputs, as_name(output), wishes)

@@ -103,12 +103,15 @@ def _segments(
 
 
 def text_segments(
-    members: Sequence[Member], by_index: Callable[[Shard], bool] = lambda shard: False
+    members: Sequence[Member], by_index: Callable[[Shard], bool] = lambda shard: False, also: Sequence[str] = ()
 ) -> Iterator[Segment]:
-    """For work on the documents' text. Packed rows are joined and cut at their marks, unless `by_index`."""
+    """For work on the documents' text. Packed rows are joined and cut at their marks, unless `by_index`.
+
+    `also` names columns to read with the ids.
+    """
     for leader, shards in joined(members):
         columns = [ATTENTION_MASK] if all(shard.column(ATTENTION_MASK) for shard in shards) else []
-        yield from _segments([shard.with_columns(columns) for shard in shards], leader.conventions, by_index)
+        yield from _segments([shard.with_columns([*columns, *also]) for shard in shards], leader.conventions, by_index)
 
 
 def stored_segments(members: Sequence[Member], view: Callable[[Shard], Shard], keep_rows: bool) -> Iterator[Segment]:

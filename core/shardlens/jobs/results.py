@@ -15,9 +15,15 @@ _LOSSES = {
     "ids_outside_the_vocabulary_dropped": ("id", "outside the vocabulary dropped"),
     "tail_tokens_dropped": ("token", "dropped with the last, partial row"),
     "sequences_dropped": ("sequence", "dropped"),
+    "untrained_examples_dropped": ("untrained example", "dropped"),
     "doubled_marks_dropped": ("doubled mark", "dropped"),
     "bad_lines_skipped": ("bad line", "skipped"),
     "long_prompts_skipped": ("sample", "skipped for a long prompt"),
+}
+_MENDED = {
+    "examples_unshifted": ("example", "had shifted labels moved back"),
+    "padding_tokens_masked": ("token", "of padding masked"),
+    "end_marks_trained": ("end mark", "now trained"),
 }
 _OVERLONG = {
     "rows_longer_than_before": ("padded row", "grew past the row length, and stayed whole"),
@@ -82,6 +88,11 @@ class JobResult:
     def overlong(self) -> list[str]:
         """What passed a limit of length and was kept whole, in words."""
         return self._in_words(_OVERLONG)
+
+    @property
+    def mended(self) -> list[str]:
+        """What was changed in the labels, in words."""
+        return self._in_words(_MENDED)
 
     def _in_words(self, phrases: Mapping[str, tuple[str, str]]) -> list[str]:
         counted = ((self.counts.get(key), *words) for key, words in phrases.items())

@@ -17,7 +17,8 @@ from shardlens.shards.batch import Batch
 from shardlens.shards.columns import IGNORED_LABEL, LABELS
 from shardlens.shards.ragged import Array, Ragged
 from shardlens.shards.shard import Dtype
-from shardlens.transforms import carrying, convert, numbering, other_ids
+from shardlens.transforms import carrying, convert, numbering, other_ids, relabelling
+from shardlens.transforms.relabelling import Relabelling
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Drops:
     dtype: Dtype
     carried: Carried
     bad_ids_beside: Mapping[str, scan.Rules] = field(default_factory=dict)  # in a table's other columns of ids
+    relabelling: Relabelling | None = None
 
 
 def _padded_again(batch: Batch, rows: Array, conventions: Conventions) -> Batch:
@@ -99,6 +101,8 @@ def repair_part(part: parts.Part, drops: Drops, skip: int, repeats: Array) -> Ba
         bad = rows.rows_with(scan.suspects_in(rows.values, drops.bad_ids))
         drop[bad if batch.modes is None else bad[batch.modes[bad] == 0]] = True
     drop |= other_ids.rows_with_bad_ids(batch, drops.bad_ids_beside)
+    if drops.relabelling:
+        drop |= relabelling.mismatched_rows(batch, drops.relabelling)
     if by_marks and len(rows) and stops[-1] == drops.unfinished_end:
         drop[-1] = True
     if drops.empty:
@@ -112,6 +116,8 @@ def repair_part(part: parts.Part, drops: Drops, skip: int, repeats: Array) -> Ba
         sequences_dropped=int((drop & ~known).sum()), tokens_dropped=int(rows.lengths[drop & ~known].sum())
     )
     batch = batch.keep_sequences(~drop & ~known, keep_empty_documents=not drops.empty)
+    if drops.relabelling:
+        batch = relabelling.relabelled(batch, drops.relabelling)
     if drops.doubled:
         batch = _without_doubles(batch, conventions, drops.doubled, isinstance(part, StreamPart))
     return convert.stored_as(carrying.as_carried(batch, drops.carried), drops.dtype, conventions.sentinel)

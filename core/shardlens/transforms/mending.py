@@ -18,9 +18,19 @@ from shardlens.errors import ShardlensError
 from shardlens.formats.staged import Carried, Writer
 from shardlens.phrases import phrase
 from shardlens.shards.shard import Dtype
-from shardlens.transforms import carrying, convert, numbering, other_ids, reindexing, repair_guards, repeats
+from shardlens.transforms import (
+    carrying,
+    convert,
+    numbering,
+    other_ids,
+    reindexing,
+    relabelling,
+    repair_guards,
+    repeats,
+)
 from shardlens.transforms.dropping import Drops, repair_part
 from shardlens.transforms.plan import Task
+from shardlens.transforms.relabelling import Relabelling
 from shardlens.transforms.repeats import Repeats
 
 PART_TOKENS = 1 << 21  # dropping takes a 64-bit position for each id
@@ -47,6 +57,7 @@ class Wishes:
     row_length: int | None
     trust_index: bool
     force: bool
+    relabel: Collection[str] = ()  # of `relabelling.STEPS`
 
 
 def _segments(case: Case, wishes: Wishes, notes: list[str]) -> tuple[list[parts.Segment], Repeats]:
@@ -187,9 +198,23 @@ class Repair:
             skip = sum(part.size for part in segment.parts(PART_TOKENS)) if isinstance(segment, Indexed) else 0
 
 
+def _relabelling(case: Case, beside: Sequence[Case], asked: Collection[str], steps: list[str]) -> Relabelling | None:
+    schemes = {other.declared.columns[0].name: other.tuning.scheme for other in beside}
+    if asked and not any(scheme.has_loss for scheme in (case.tuning.scheme, *schemes.values())):
+        raise ShardlensError(
+            f"{case.declared.path} has no labels or loss mask for predicting the next token.",
+            "Leave out the options that mend those.",
+        )
+    is_mismatched = any(found.code in relabelling.MISMATCHES for one in (case, *beside) for found in one.errors)
+    steps += ["Drop the rows whose labels or masks don't go with their ids."] * is_mismatched
+    steps += [step for name, step in relabelling.STEPS.items() if name in asked]
+    return Relabelling(case.tuning.scheme, schemes, asked, is_mismatched) if asked or is_mismatched else None
+
+
 def repair_of(case: Case, beside: Sequence[Case], wishes: Wishes) -> Repair:
     """`beside` are those of its other columns of ids."""
-    repair_guards.refuse_hopeless(case)
+    for one in (case, *beside):
+        repair_guards.refuse_hopeless(one)
     case = other_ids.with_their_damage(case, beside)
     case = case if "filler" in wishes.drop else case.without_claims("filler-run")
     shard, dtype = case.declared, case.shard.dtype
@@ -200,6 +225,7 @@ def repair_of(case: Case, beside: Sequence[Case], wishes: Wishes) -> Repair:
     drops = _drops(case, segments[-1], wishes.drop, dtype, carried, steps)
     drops = replace(drops, bad_ids_beside=other_ids.bad_id_rules(beside))
     steps += [f"Drop the rows with a bad id in {name}." for name in drops.bad_ids_beside]
+    drops = replace(drops, relabelling=_relabelling(case, beside, wishes.relabel, steps))
     if drops.doubled:
         numbering.require_droppable(case.shard, case.conventions.padding is not None)
     steps += index_steps

@@ -14,8 +14,9 @@ from shardlens.findings import plan_of, verdict
 from shardlens.phrases import phrase
 from shardlens.transforms.inputs import Inputs, cases_beside, examined
 from shardlens.transforms.plan import Inspection
+from shardlens.transforms.relabelling import MISMATCHES
 
-_HOPELESS = ("ids-wrapped", "tokenizer-mismatch", "labels-mismatch", "end-mark-mismatch")
+_HOPELESS = ("ids-wrapped", "tokenizer-mismatch", "labels-all-masked", "end-mark-mismatch")
 
 
 def refuse_other_tokenizer(case: Case, inputs: Inputs, output: str) -> None:
@@ -36,8 +37,9 @@ def refuse_hopeless(case: Case) -> None:
     is_altered = case.declared.layout.owns_folder and "checksum-mismatch" in case.claims
     for found in case.findings:
         no_data = found.severity == "error" and not case.shard.stored_tokens
-        may_go_too = is_altered and found.code == "labels-mismatch"  # if not, the check of the result refuses it
-        if (found.code in _HOPELESS and not may_go_too) or no_data:
+        # The rows of an altered file go anyway, and the check of the result refuses any that are left.
+        is_widespread = found.code in MISMATCHES and found.severity == "error" and not (found.action or is_altered)
+        if found.code in _HOPELESS or is_widespread or no_data:
             raise ShardlensError(f"{case.declared.path} can't be repaired ({found.code}): " + found.message, found.fix)
 
 

@@ -32,9 +32,13 @@ def diagnose_lengths(case: Case) -> Iterator[Conclusion]:
                 f"{sequence_at(case, tally.spans[0].start):,}. The usual cause: one of the two was padded, cut or "
                 "given a mark without the other."
             )
-            found = finding(code, message, f"Make {name} again from the final ids.", examples=tally.count, column=name)
-            case = case.with_finding(found)
-            yield Conclusion(found, tally.spans)
+            # In a column whose total agrees, the rows in between have moved too.
+            kept = facts.rows if name in case.tuning.scheme.uneven else 0
+            found = _mismatch(
+                case, code, message, f"Make {name} again from the final ids", tally.count, kept, tally.spans
+            )
+            case = case.with_finding(found.finding)
+            yield found
 
 
 def _first_unlike(case: Case, span: Span) -> tuple[int, list[int]]:

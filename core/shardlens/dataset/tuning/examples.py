@@ -93,6 +93,16 @@ class Examples:
             low += (starts < low) & (low < stops) & ~self.follow_a_mark(low, starts + 1)
         return starts, np.where(stops - low >= shortest, low, stops)
 
+    def _with_hidden_marks(self, starts: Array, stops: Array) -> tuple[Array, Array]:
+        """Where the pad is the end mark, the mask may hide the real one, which is trained all the same."""
+        is_mark = are_among(self.batch.ids.take(stops, mode="clip"), self.scheme.end_marks) & (
+            stops < self.row_offsets[1:]
+        )
+        if not (self.scheme.loss_columns and is_mark.any()):
+            return starts, stops
+        is_mark &= (starts < stops) & self.counted.take(stops, mode="clip") & ~self.follow_a_mark(stops, starts + 1)
+        return starts, stops + is_mark
+
     @cached_property
     def contents(self) -> tuple[Array, Array]:
         """The starts and stops of the rows without their padding."""
@@ -100,7 +110,7 @@ class Examples:
         if not len(self.batch.ids):
             return starts, stops
         if self.hidden:
-            return self.hidden.trimmed_off(starts, stops)
+            return self._with_hidden_marks(*self.hidden.trimmed_off(starts, stops))
         if padding and not padding.by_mask:
             return self._without_runs_of(padding.id, padding.left, 1)
         for pad in () if padding else self.scheme.usual_pads:
@@ -157,6 +167,16 @@ class Examples:
         starts, stops = (np.sort(np.append(edges[stops > starts], cuts)) for edges in (starts, stops))
         is_example = (stops - starts > 1) | ~np.isin(starts, cuts)  # padding has positions that stay at 0
         return starts[is_example], stops[is_example]
+
+    @cached_property
+    def places(self) -> Array:
+        """Of the examples' tokens."""
+        starts, stops = self.spans
+        return positions_of(starts, stops - starts)
+
+    @property
+    def ids(self) -> Ragged:
+        return Ragged(self.batch.ids[self.places], offsets_of(self.spans[1] - self.spans[0]))
 
     @cached_property
     def is_padding(self) -> Array:
@@ -257,8 +277,7 @@ class Examples:
             trained_marks = Runs.of(
                 (self.counted if self.labels is not None else self.trained) & are_among(targets, marks)
             )
-            is_padded = stops < self.row_offsets[self.rows_of(starts) + 1]  # the mask may hide the mark as a pad
-            found |= trained_marks.within(starts + 1, stops + is_padded) > 0
+            found |= trained_marks.within(starts + 1, stops) > 0
         return found
 
     @cached_property
@@ -271,4 +290,6 @@ class Examples:
         after = high[:, None] + np.arange(AFTER_MARK)
         is_mark = are_among(ids.take(after, mode="clip"), self.scheme.end_marks) & (after < limits[:, None])
         chosen = is_mark.any(axis=1) & ~self.follow_a_mark(high, np.maximum(low, self.spans[0][owners] + 1))
+        # The newline after a masked mark is followed by padding, which may have the mark's id.
+        chosen &= ~((high - low <= AFTER_MARK) & (high == self.spans[1][owners]) & self.follow_a_mark(low, low - 1))
         return (high + is_mark.argmax(axis=1))[chosen], owners[chosen]

@@ -15,7 +15,7 @@ from shardlens.shards.roles import prefix_of
 from shardlens.shards.shard import Shard
 
 SHIFTED_LABELS = "shift_labels"  # transformers does not shift these again
-_MASKS = (LOSS_MASK, "loss_masks", "label_mask", "completion_mask", "assistant_masks", "assistant_mask")
+MASKS = (LOSS_MASK, "loss_masks", "label_mask", "completion_mask", "assistant_masks", "assistant_mask")
 _LONGEST_ROW = 1 << 22  # tokens; a longer one is no model's context, and is read in pieces
 _PIECE = 1 << 12
 
@@ -55,13 +55,13 @@ class Scheme:
         starts = next(iter(field("seq_start_id")), None)
         return Scheme(
             labels=labels,
-            masks=tuple(column(*_MASKS)),
+            masks=tuple(column(*MASKS)),
             is_shifted=labels.endswith(SHIFTED_LABELS) if labels else starts is not None,
             attention=next(iter(column(ATTENTION_MASK)), None),
             positions=next(iter(column("position_ids")), None),
             lengths=next(iter(field("seq_lengths")), None),
             starts=starts,
-            uneven=tuple(field(LABELS, *_MASKS, ATTENTION_MASK, "position_ids")),
+            uneven=tuple(field(LABELS, *MASKS, ATTENTION_MASK, "position_ids")),
         )
 
     @property
