@@ -4,13 +4,17 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, TypedDict, Unpack
 
-from shardlens import arguments, tokenizers
+from shardlens import arguments, formats, tokenizers
 from shardlens.arguments import TOKENIZER, PathLike, Role, as_list, as_name, as_text
 from shardlens.commands.writing import HowToRun, Run, job
 from shardlens.jobs.requests import Planner
 from shardlens.options import Option
 from shardlens.transforms.inputs import Inputs
 from shardlens.transforms.retokenize import plan_retokenize
+
+_WITH_ROWS = tuple(
+    name for name, writer in formats.WRITERS.items() if "sequences" in writer.holds or "documents" in writer.holds
+)
 
 
 class Roles(TypedDict, total=False):
@@ -34,6 +38,13 @@ def retokenize(
         Option(label="From", url="from", placeholder="As its manifest says"),
     ] = None,
     *,
+    format: Annotated[
+        str | None,
+        Option(
+            "The layout to write (default: a dataset folder's own, else megatron).", metavar="F", choices=_WITH_ROWS
+        ),
+        Option(label="Write as", url="to_format", placeholder="The usual one", advanced=True),
+    ] = None,
     map_tokens: Annotated[
         Sequence[str],
         Option("What a special token with no counterpart becomes, as A=B; A= drops it.", "--map-token", "A=B"),
@@ -57,4 +68,4 @@ def retokenize(
         as_list(paths), tokenizers.spec_of(as_name(source), "reference", **of_source), source_dtype, force, column
     )
     target_spec = tokenizers.spec_of(as_name(target), engine, **of_target)
-    return partial(plan_retokenize, inputs, as_name(output), target_spec, map_tokens, keep_last_row)
+    return partial(plan_retokenize, inputs, as_name(output), target_spec, format, map_tokens, keep_last_row)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from shardlens.dataset.tuning.scheme import MASKS
 from shardlens.errors import ShardlensError
 from shardlens.formats import WRITERS
 from shardlens.formats.staged import Carried, Writer
@@ -17,7 +18,6 @@ from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Dtype, Shard
 
 _LOSS_COLUMNS: dict[str, Dtype] = {LABELS: LABEL_DTYPE, LOSS_MASK: np.dtype("u1")}  # each can be made from the other
-_TRL_MASKS = ("completion_mask", "assistant_masks")  # 1 where trained, and unshifted as labels are
 
 
 def names(shard: Shard) -> list[str]:
@@ -29,7 +29,7 @@ def _loss_columns(columns: Collection[str], ids: str) -> list[str]:
     """Those that say which of the ids are trained. A token is, if all of them say so."""
     prefix = roles.prefix_of(ids)
     for start in dict.fromkeys([prefix, ""]):
-        for kinds in (_LOSS_COLUMNS, _TRL_MASKS):
+        for kinds in (_LOSS_COLUMNS, MASKS):
             if found := [start + kind for kind in kinds if start + kind in columns]:
                 return found
     return []
@@ -85,8 +85,21 @@ def carried_by(writer: Writer, shards: Sequence[Shard], dtype: Dtype | None = No
         return replace(
             _all_in_common(writer, shards), dialect=None if dtype is None else _dialect(writer, shards, dtype)
         )
+    return derived(writer) if all(map(_loss_of, shards)) else Carried()
+
+
+def derived(writer: Writer) -> Carried:
+    """For a writer that has its own way of saying which tokens are trained, or none."""
     held = {name: dtype for name, dtype in _LOSS_COLUMNS.items() if name in writer.holds}
-    return Carried(held, is_derived=True) if held and all(map(_loss_of, shards)) else Carried()
+    return Carried(held, is_derived=True) if held else Carried()
+
+
+def unshifted(batch: Batch) -> Batch:
+    """For masks that speak of the next token, on their way to a layout whose masks don't."""
+    columns = {name: np.roll(mask, 1) for name, mask in batch.columns.items()}
+    for mask in columns.values():
+        mask[batch.offsets[:-1][batch.rows.lengths > 0]] = 0
+    return replace(batch, columns=columns)
 
 
 def losses(writer: Writer, shards: Sequence[Shard], carried: Carried) -> Iterator[str]:

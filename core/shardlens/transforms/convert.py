@@ -51,13 +51,20 @@ def default_dtype(found: Sequence[Dtype], writer: Writer) -> Dtype:
     return min(map(np.dtype, writer.dtypes), key=lambda dtype: abs(dtype.itemsize - wanted))
 
 
-def _convert_part(part: parts.Part, dtype: Dtype, writer: Writer, carried: Carried) -> Batch:
-    batch = stored_as(carrying.as_carried(part.located()[1], carried), dtype, part.conventions.sentinel)
+def _convert_part(part: parts.Part, dtype: Dtype, writer: Writer, carried: Carried, is_shifted: bool) -> Batch:
+    batch = carrying.unshifted(part.located()[1]) if is_shifted else part.located()[1]
+    batch = stored_as(carrying.as_carried(batch, carried), dtype, part.conventions.sentinel)
     return batch.as_documents() if "documents" in writer.holds and "sequences" not in writer.holds else batch
 
 
 def _tasks(group: Sequence[Member], dtype: Dtype, writer: Writer, carried: Carried) -> Iterator[Task]:
-    work = partial(_convert_part, dtype=dtype, writer=writer, carried=carried)
+    schemes = [member.tuning.scheme for member in group if carried.is_derived and member.shard.table]
+    shifted = {scheme.is_shifted and not scheme.labels for scheme in schemes}
+    if len(shifted) > 1:
+        raise ShardlensError(
+            "Only some of the inputs have a mask that speaks of the next token.", "Convert those separately."
+        )
+    work = partial(_convert_part, dtype=dtype, writer=writer, carried=carried, is_shifted=True in shifted)
     segments = parts.stored_segments(group, partial(carrying.needed, carried=carried), "sequences" in writer.holds)
     return (Task(segment.parts, work) for segment in segments)
 

@@ -2,16 +2,19 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from shardlens.shards.batch import Batch
-from shardlens.shards.ragged import Ragged
+from shardlens.shards.ragged import Array, Ragged
 from shardlens.transforms.volumes import Volumes
 
 State = dict[str, Any]
+_IDS, _COLUMN = "waiting", "waiting in "  # the keys of what does not yet fill a row
 
 
 @dataclass(frozen=True)
@@ -142,28 +145,39 @@ class RowPacker(Packer):
         return batch
 
     def pack(self, batch: Batch, volumes: Volumes, state: State, counts: Counter[str]) -> None:
-        stream = np.concatenate([np.array(state.get("waiting", []), batch.ids.dtype), self.limit(batch, state).ids])
+        """Columns are cut like the ids. Only rows that add and repeat no id can have any."""
+        batch = self.limit(batch, state)
+        arriving = {_IDS: batch.ids, **{_COLUMN + name: values for name, values in batch.columns.items()}}
+        streams = {key: np.concatenate([np.array(state.get(key, []), new.dtype), new]) for key, new in arriving.items()}
         body = self.length if self.bos is None else self.length - 1
         repeated = int(self.overlap)
         step = body - repeated
-        count = max(0, (len(stream) - repeated) // step)
-        state["waiting"] = stream[count * step :].tolist()
-        rows = np.lib.stride_tricks.sliding_window_view(stream, body)[::step] if count else stream[:0]
-        while len(rows):
+        count = max(0, (len(streams[_IDS]) - repeated) // step)
+        state.update({key: stream[count * step :].tolist() for key, stream in streams.items()})
+        done = 0
+        while done < count:
             name, room = self.volume_of(state.get("rows", 0))
-            taken, rows = rows[:room], rows[room or len(rows) :]
-            self._write(name, Ragged(taken.ravel(), np.arange(len(taken) + 1) * body), volumes)
-            state["rows"] = state.get("rows", 0) + len(taken)
+            taken = min(room or count, count - done)
+            rows = {
+                key: sliding_window_view(stream, body)[::step][done : done + taken] for key, stream in streams.items()
+            }
+            self._write(name, rows, volumes)
+            done, state["rows"] = done + taken, state.get("rows", 0) + taken
 
-    def _write(self, name: str, rows: Ragged, volumes: Volumes) -> None:
-        volumes.append(name, Batch.of(rows.wrap([] if self.bos is None else [self.bos], [])))
+    def _write(self, name: str, rows: Mapping[str, Array], volumes: Volumes) -> None:
+        ids = Ragged(rows[_IDS].ravel(), np.arange(len(rows[_IDS]) + 1) * rows[_IDS].shape[1])
+        columns = {
+            column: rows[_COLUMN + column].astype(dtype).ravel() for column, dtype in volumes.carried.columns.items()
+        }
+        volumes.append(name, replace(Batch.of(ids.wrap([] if self.bos is None else [self.bos], [])), columns=columns))
 
     def finish(self, volumes: Volumes, state: State, counts: Counter[str]) -> None:
         volumes.begin(self.first_volume)
-        waiting = state.get("waiting", [])
+        waiting = state.get(_IDS, [])
         unwritten = len(waiting) - 1 if self.overlap and state.get("rows") else len(waiting)
         if unwritten > 0 and self.keep_last:
-            self._write(self.volume_of(state.get("rows", 0))[0], Ragged.of_arrays([np.array(waiting)]), volumes)
+            last = {key: np.array([values]) for key, values in state.items() if key.startswith(_IDS)}
+            self._write(self.volume_of(state.get("rows", 0))[0], last, volumes)
         elif unwritten > 0:
             counts["tail_tokens_dropped"] += unwritten
 

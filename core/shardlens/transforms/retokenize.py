@@ -6,22 +6,26 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from shardlens import formats, tokenizers
 from shardlens.dataset import parts
 from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pool
 from shardlens.errors import ShardlensError
+from shardlens.formats.staged import Writer
 from shardlens.phrases import Mention, phrase
 from shardlens.shards.shard import Shard, dtype_for
 from shardlens.storage import manifest
 from shardlens.tokenizers import Tokenizer, TokenizerSpec
-from shardlens.transforms import carrying, plan
+from shardlens.transforms import carrying, convert, plan
 from shardlens.transforms.inputs import Inputs
 from shardlens.transforms.packers import Packer, RowPacker
-from shardlens.transforms.plan import Output, Plan, Task
-from shardlens.transforms.reencode import Translation, retokenize_part
+from shardlens.transforms.plan import Output, Plan
+from shardlens.transforms.reencode import Translation
 from shardlens.transforms.special_ids import parse_mappings
+from shardlens.transforms.structures import Structure
 
 PART_TOKENS = 1 << 20  # the fast engine caches words for one call only, so parts should not be small
 
@@ -55,17 +59,22 @@ def _recorded_source(dataset: Dataset) -> str:
     raise ShardlensError("The source has no manifest that names its tokenizer, and retokenize never guesses.", hint)
 
 
-def _refuse_companions(shard: Shard) -> None:
-    if shard.companions or shard.layout.holds_labels:
+def _refuse_others(shard: Shard) -> None:
+    if shard.layout.holds_labels:
         raise ShardlensError(
-            f"{shard.path} goes with labels or a loss mask, one for each token, which no "
-            "longer line up once the tokens change.",
-            "Tokenize the conversations again with the new tokenizer.",
+            f"{shard.path} holds labels, which are no text.", "Give its token shard: the labels follow."
         )
     if shard.modes:
         raise ShardlensError(
             f"{shard.path} holds images among its ids.", "Build it again from its captions and images."
         )
+
+
+def _usual_writer(shards: Sequence[Shard]) -> Writer:
+    """A dataset that owns its folder is read by its own library, so it stays in its layout."""
+    own = {shard.layout.rewritten_as for shard in shards}
+    writer = formats.WRITERS[own.pop()]
+    return writer if writer.folder and not own else formats.WRITERS["megatron"]
 
 
 def _packer(name: str, group: Sequence[Member], target: Tokenizer, keep_last: bool) -> Packer:
@@ -91,31 +100,26 @@ def _packer(name: str, group: Sequence[Member], target: Tokenizer, keep_last: bo
     return RowPacker(name, length, target.roles.bos if rows.row_bos else None, rows.row_overlap, keep_last)
 
 
-def _tasks(group: Sequence[Member], how: Translation) -> Iterator[Task]:
-    return (Task(segment.parts, partial(retokenize_part, how=how)) for segment in parts.text_segments(group))
-
-
 def _notes(members: Sequence[Member], source: Tokenizer) -> Iterator[str]:
     if source.engine.lossy:
         yield f"{source.name} is lossy by nature: spacing, case or characters that it dropped can't come back."
     every = [member.conventions for member in members]
     if leading := [it.bos for it in every if it.separator_leads and it.bos == it.eos]:
         yield f"Id {leading[0]} comes before each document, so it is taken for BOS."
-    if lost := list(dict.fromkeys(name for member in members for name in carrying.names(member.shard))):
-        yield f"These columns are left out, since only the ids can be retokenized: {', '.join(lost)}."
 
 
 def plan_retokenize(
     inputs: Inputs,
     output: str,
     target_spec: TokenizerSpec,
+    format: str | None,
     map_tokens: Sequence[str],
     keep_last_row: bool,
     pool: Pool,
     quick: bool,
 ) -> Plan:
     for shard in inputs.dataset.shards:
-        _refuse_companions(shard)
+        _refuse_others(shard)
     notes = inputs.notes
     if not inputs.spec.name:
         inputs = replace(inputs, spec=replace(inputs.spec, name=_recorded_source(inputs.dataset)))
@@ -124,26 +128,38 @@ def plan_retokenize(
     inputs.require_healthy(inputs.dataset.members, pool, quick)
     target = tokenizers.load(target_spec)
     notes += [*tokenizers.notes_on(target), *target.speed_notes]
-    notes += carrying.other_dialect(formats.WRITERS["megatron"], inputs.dataset.shards)
-    how = Translation(source.spec, target.spec, parse_mappings(map_tokens, source, target), dtype_for(target.size))
+    writer = convert.writer_for(format, None) if format else _usual_writer(inputs.dataset.shards)
+    notes += carrying.other_dialect(writer, inputs.dataset.shards)
+    dtype = convert.default_dtype([np.dtype("<i4") if "any column" in writer.holds else dtype_for(target.size)], writer)
+    how = Translation(source.spec, target.spec, parse_mappings(map_tokens, source, target), dtype)
     settings = {
         plan.SOURCE_TOKENIZER: plan.describe_tokenizer(source),
         "map_tokens": sorted(how.given.items()),
         "read_as": inputs.dtype,
+        **inputs.chosen_column,
     }
-    outputs = [
-        Output(
-            folder=folder,
-            writer=formats.WRITERS["megatron"],
-            dtype=how.dtype,
-            packer=_packer(name, group, target, keep_last_row),
-            tasks=partial(_tasks, group, how),
-            part_size=PART_TOKENS,
-            settings=settings,
-            tokenizer=plan.describe_tokenizer(target),
-            members=group,
-            records_documents=not group[0].shard.omits_documents or any(member.shard.documents for member in group),
+    outputs, destinations = [], inputs.destinations(output)
+    for found in destinations.in_one_folder() if writer.folder else destinations.by_prefix():
+        group, name = found.members, convert.packer_for(writer, found.stem).name
+        structure = Structure.of(group, writer, source, all_columns=inputs.column is None)
+        packer = Packer(name) if structure.keeps_rows else _packer(name, group, target, keep_last_row)
+        notes += [*destinations.notes_on(group), *structure.notes]
+        outputs.append(
+            Output(
+                folder=found.folder,
+                writer=writer,
+                dtype=how.dtype,
+                packer=convert.packer_for(writer, name) if packer == Packer(name) else packer,
+                tasks=partial(structure.tasks, how),
+                part_size=PART_TOKENS,
+                settings=settings,
+                tokenizer=plan.describe_tokenizer(target),
+                members=group,
+                carried=structure.carried,
+                records_documents=not group[0].shard.omits_documents or any(member.shard.documents for member in group),
+                place=found.place,
+            )
         )
-        for folder, name, group in inputs.by_output(output)
-    ]
-    return Plan(outputs, "tokens", [*notes, *_notes(inputs.dataset.members, source)], [source, target])
+    return Plan(
+        outputs, "tokens", list(dict.fromkeys([*notes, *_notes(inputs.dataset.members, source)])), [source, target]
+    )

@@ -36,6 +36,10 @@ class Volumes:
         self._written: Counter[str] = Counter()  # bytes, by file
         self._flushed: dict[str, tuple[int, int]] = {}
 
+    @property
+    def carried(self) -> Carried:
+        return self._pattern.carried
+
     def staged(self, name: str) -> Staged:
         dtype = LABEL_DTYPE if self.names.get(name) else self._pattern.dtype
         return replace(self._pattern, base=self.folder / name, dtype=dtype)

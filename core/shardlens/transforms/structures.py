@@ -1,0 +1,110 @@
+"""What a retokenization keeps beside the text: rows or a stream, and which columns."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from shardlens import formats
+from shardlens.checks import columns
+from shardlens.dataset import parts
+from shardlens.dataset.indexed import Indexed
+from shardlens.dataset.members import Member
+from shardlens.dataset.tuning import observation
+from shardlens.dataset.tuning.scheme import Scheme
+from shardlens.errors import ShardlensError
+from shardlens.formats.staged import Carried, Writer
+from shardlens.shards.shard import Shard
+from shardlens.tokenizers import Tokenizer
+from shardlens.transforms import carrying
+from shardlens.transforms.plan import Task
+from shardlens.transforms.reencode import Translation, retokenize_part
+from shardlens.transforms.reencode_examples import ExampleTranslation, Side, retokenize_examples
+
+
+@dataclass(frozen=True)
+class _Source:
+    member: Member
+    scheme: Scheme
+    beside: dict[str, Side]
+
+    @staticmethod
+    def of(member: Member, tokenizer: Tokenizer, all_columns: bool) -> "_Source":
+        def side(one: Member) -> Side:
+            return Side(observation.observe(one.shard, one.conventions, one.profile, tokenizer).scheme, one.conventions)
+
+        names = columns.others(member.shard) if all_columns else []
+        others = {name: replace(member, shard=formats.open_cached(member.shard.path, None, name)) for name in names}
+        return _Source(member, side(member).scheme, {name: side(other) for name, other in others.items()})
+
+    @property
+    def is_stream(self) -> bool:
+        """Rows that repeat a BOS or an id can't be joined with their labels, so those stay rows."""
+        found = self.member.conventions
+        return (
+            self.scheme.rows_run_on
+            and found.packed
+            and not (self.scheme.loss_columns and (found.row_bos or found.row_overlap))
+        )
+
+    @property
+    def view(self) -> Shard:
+        """With all that can be made anew or holds for whole rows. Other lists of numbers may go by the old tokens."""
+        shard, scheme = self.member.shard, self.scheme
+        if self.is_stream:
+            return shard.with_columns(scheme.loss_columns)
+        remade = {*filter(None, (scheme.lengths, scheme.starts)), *self.beside}
+        remade |= {name for side in self.beside.values() for name in side.scheme.columns}
+        fields = (
+            [name for name in shard.table.fields if name in remade or name not in shard.table.lists]
+            if shard.table
+            else []
+        )
+        return shard.with_columns(scheme.columns, tuple(fields))
+
+
+@dataclass(frozen=True)
+class Structure:
+    members: Sequence[Member]
+    sources: Sequence[_Source]  # none where only the ids are written
+    carried: Carried
+    notes: Sequence[str]
+
+    @staticmethod
+    def of(members: Sequence[Member], writer: Writer, tokenizer: Tokenizer, all_columns: bool) -> "Structure":
+        is_table, has_loss = "any column" in writer.holds, [bool(it.tuning.scheme.loss_columns) for it in members]
+        if len(set(has_loss)) > 1:
+            raise ShardlensError("Only some of the inputs have labels.", "Retokenize those separately.")
+        sources = [_Source.of(it, tokenizer, all_columns and is_table) for it in members if has_loss[0] or is_table]
+        if len({source.is_stream for source in sources}) > 1:
+            raise ShardlensError("Only some of the inputs are packed into rows.", "Retokenize those separately.")
+        carried = carrying.carried_by(writer, [source.view for source in sources]) if sources else Carried()
+        if has_loss[0] and not is_table:
+            carried = carrying.derived(writer)
+        kept = {*carried.columns, *carried.fields}
+        kept |= {name for source in sources for name in source.scheme.loss_columns if carried.is_derived}
+        lost = list(
+            dict.fromkeys(name for member in members for name in carrying.names(member.shard) if name not in kept)
+        )
+        why = "they go by the old tokens or rows" if is_table else f"{writer.name} can't hold them"
+        notes = [f"These columns are left out, since {why}: {', '.join(lost)}."] * bool(lost)
+        return Structure(members, sources if is_table or carried.columns else (), carried, notes)
+
+    @property
+    def keeps_rows(self) -> bool:
+        return any(not source.is_stream for source in self.sources)
+
+    def tasks(self, how: Translation) -> Iterator[Task]:
+        if self.keeps_rows:
+            for source in self.sources:
+                work = ExampleTranslation(how, source.scheme, source.beside, self.carried)
+                segment = Indexed(source.view, source.member.conventions)
+                yield Task(segment.parts, partial(retokenize_examples, work=work))
+        elif self.sources and self.carried.columns:
+            first = self.sources[0].scheme
+            scheme = Scheme(first.labels, first.masks, is_shifted=first.is_shifted, end_marks=first.end_marks)
+            of_documents = partial(retokenize_examples, work=ExampleTranslation(how, scheme, {}, self.carried))
+            yield from (
+                Task(it.parts, of_documents) for it in parts.text_segments(self.members, also=first.loss_columns)
+            )
+        else:
+            yield from (Task(it.parts, partial(retokenize_part, how=how)) for it in parts.text_segments(self.members))
