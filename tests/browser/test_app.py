@@ -50,10 +50,21 @@ def test_the_token_leaves_the_address_bar(user, url):
         ("Cut short", "bin-truncated"),
         ("Wrong width", "dtype-mismatch"),
         ("Wrong tokenizer", "are from t5"),
+        ("Never stops", "the pad token is also the end mark"),
     ],
 )
 def test_a_newcomer_gets_a_diagnosis_from_a_sample(user, sample, words):
     user.open().press(sample).sees("sequences").sees(words)
+
+
+def test_see_why_a_model_never_stops_and_mend_its_data(user, tmp_path):
+    user.open().press("Never stops").sees("end-mark-untrained").go("Decode").sees("masked")
+    trained = user.main.locator('.sl-passage [data-kind="trained"]').first
+    assert "</s>" not in trained.inner_text()
+    user.go("Lengths").press("Trained tokens").type("Maximum length", 20).sees("answers lost")
+    user.go("Check").press("Repair…").type("Output prefix", tmp_path / "mended").sees("Train the end mark that")
+    user.press("Start").sees("Repair: done").press("Check the result").sees("Healthy").go("Decode")
+    expect(trained).to_contain_text("</s>")
 
 
 def test_find_the_bad_shard_in_a_folder_repair_it_and_confirm(user, tmp_path):
