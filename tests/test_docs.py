@@ -9,6 +9,7 @@ import pytest
 
 from shardlens.findings import SEVERITIES
 from support import texts
+from support.generated import tuning
 from support.shards import SHARED, joined, patch, write_jsonl, write_pair
 from tokenizers import Tokenizer
 
@@ -25,6 +26,10 @@ def _examples_files(own_tokenizer):
         write_pair(f"data/train_{number}", rows[30 * number : 30 * number + 30])
     patch("data/train_1.bin", 9000, b"", 10**7)
     np.array(joined(rows[:40]), "<u2").tofile("bare.bin")
+    chat = {"vocabulary": "smollm2", "style": "ChatML", "packing": "padded", "record": "labels", "count": 40}
+    tuning.tuned(0, "chat", layout="arrow", trained="answers", **chat).path.rename("sft")
+    Path("model").mkdir()
+    Path("model/config.json").write_text('{"vocab_size": 49152, "eos_token_id": 2}')
     Path("garbage.txt").write_text(Tokenizer.from_file(texts.hub_file("gpt2")).decode(joined(rows[:3])))
     Path("my-tokenizer").symlink_to(own_tokenizer[0].parent)
     Path("texts").mkdir()
@@ -42,7 +47,7 @@ def test_the_examples_run_and_the_links_lead_somewhere(cli, page):
     lines = re.findall(r"(?m)^shardlens (?!app).*", blocks) + re.findall(r"\| `(shardlens [^`]*)` \|", text)
     for line in lines:
         if SHARED.exists() or not re.search("llama2|yuan", line):
-            outcome = cli(*shlex.split(line)[1:])
+            outcome = cli(*shlex.split(line, comments=True)[1:])
             assert outcome.status == (line == "shardlens check data/"), (line, outcome.err)
     for code in re.findall(r"(?s)```python\n(.*?)```", text):
         exec(code, {})
