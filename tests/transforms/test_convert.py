@@ -56,7 +56,7 @@ def test_it_says_what_the_target_cannot_hold(healthy):
 
 def test_a_loss_mask_is_cut_like_its_tokens(healthy):
     shardlens.convert(healthy, "a", "datatrove")
-    mask = (np.arange(len(joined(read_pair(healthy)[0]))) % 3 > 0).astype("u1")
+    mask = np.concatenate([np.arange(len(row)) >= len(row) // 3 for row in read_pair(healthy)[0]]).astype("u1")
     mask.tofile("a.ds.loss")
     result = shardlens.convert("a.ds", "out/x", "datatrove", max_tokens=5000)
     assert b"".join(Path(f"{output.path}.loss").read_bytes() for output in result.outputs) == mask.tobytes()
