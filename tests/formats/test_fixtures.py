@@ -105,3 +105,28 @@ def test_export_gives_back_the_source_text(name):
     assert found[:-1] == source[: len(found) - 1]
     assert source[len(found) - 1].startswith(found[-1])
     assert len(found) > 5
+
+
+TABLES = [
+    *("arrow-sft", "arrow-trl-packed", "arrow-trl-labels", "parquet-sft-padded", "parquet-dpo", "jsonl-ids"),
+    *("mds-tokens", "mds-bytes-zstd", "litdata-tokens", "modalities-pbin", "webdataset-tokens"),
+]
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_a_table_reads_to_the_expected_values_in_every_column(name):
+    _, first = expected_of(name)
+    for expected in (first, *first["other_shards"]):
+        path = shared("fixtures", name, expected["path"])
+        for tokenizer in (None, first["tokenizer"]):
+            report = shardlens.check(path, tokenizer)
+            assert faults(report) == []
+        (shard,) = report.shards
+        assert (shard.format, shard.dtype) == (first["format"], first["dtype"] or "int64")
+        assert (shard.sequences, shard.tokens) == (expected["sequences"], expected["tokens"])
+        assert shard.documents == expected.get("documents")
+        data = shardlens.open_dataset(path)
+        assert digest([len(row) for row in data]) == expected["sha256_lengths_int64le"]
+        assert digest(np.concatenate(list(data))) == expected["sha256_ids_int64le"]
+        for column, recorded in expected["columns"].items():
+            assert digest(np.concatenate(list(data.columns[column]))) == recorded

@@ -34,12 +34,6 @@ def written(write):
     return out.getvalue()
 
 
-def arrow(opener, out):
-    table = pa.table({"input_ids": rows()})
-    with opener(out, table.schema) as writer:
-        writer.write_table(table)
-
-
 def sqlite():
     database = sqlite3.connect(":memory:")
     database.execute("create table tokens as select ? as ids", [ids()])
@@ -56,28 +50,23 @@ def safetensors():
 def samples(out):
     with tarfile.open(fileobj=out, mode="w") as archive:
         for number, row in enumerate(rows()):
-            member, content = tarfile.TarInfo(f"{number}.json.gz"), gzip.compress(json.dumps(row).encode())
+            member, content = tarfile.TarInfo(f"{number}.json.gz"), gzip.compress(json.dumps({"row": row}).encode())
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
 
 
-def with_offsets(settings):
-    ends = 8 + 4 * len(rows()) + len(settings) + np.cumsum([0, *(4 * len(row) for row in rows())])
-    return np.array([len(rows()), *ends], "<u4").tobytes() + settings + ids("<i4")
+def with_offsets():
+    ends = 8 + 4 * len(rows()) + np.cumsum([0, *(4 * len(row) for row in rows())])
+    return np.array([len(rows()), *ends], "<u4").tobytes() + ids("<i4")
 
 
 LAYOUTS = {
     "safetensors file": safetensors,
     "SQLite": sqlite,
-    "Arrow file": lambda: written(lambda out: arrow(pa.ipc.new_file, out)),
-    "an Arrow": lambda: written(lambda out: arrow(pa.ipc.new_stream, out)),
     "ORC": lambda: written(lambda out: orc.write_table(pa.table({"input_ids": rows()}), out)),
-    "npz": lambda: written(lambda out: np.savez(out, ids=joined(rows()))),
     "WebDataset": lambda: written(samples),
-    "MDS": lambda: with_offsets(b'{"column_encodings": ["bytes"]}'),
-    "litdata": lambda: with_offsets(b""),
-    "pbin": lambda: struct.pack("<QI", len(ids()), 2) + ids() + pickle.dumps([(0, len(ids()))]),
-    "JSON": lambda: "".join(json.dumps({"input_ids": row}) + "\n" for row in rows()).encode(),
+    "litdata": with_offsets,
+    "JSON": lambda: json.dumps({"input_ids": rows()}).encode(),
     "HDF5": lambda: b"\x89HDF\r\n\x1a\n" + bytes(88) + ids(),
     "LMDB": lambda: struct.pack("<QHHI2I", 0, 0, 8, 0, 0xBEEFC0DE, 1) + ids(),
     "DuckDB": lambda: bytes(range(8)) + b"DUCK" + struct.pack("<Q", 999) + ids(),
@@ -108,25 +97,10 @@ def test_zarr_by_its_folder_since_a_chunk_can_be_plain_ids(cli, marker, chunk):
         assert (outcome.status, "Zarr" in outcome.err) == (2, True)
 
 
-@pytest.mark.parametrize(
-    ("fixture", "layout"),
-    [
-        ("arrow-sft/data", "Arrow"),
-        ("arrow-trl-packed/data", "Arrow"),
-        ("jsonl-ids/train.jsonl", "JSON"),
-        ("mds-tokens/data", "MDS"),
-        ("mds-bytes-zstd/data", "MDS"),
-        ("litdata-tokens/data", "litdata"),
-        ("modalities-pbin/corpus.pbin", "pbin"),
-        ("webdataset-tokens/data", "WebDataset"),
-        ("levanter-cache/data", "Zarr"),
-        ("parquet-dpo", "Parquet table"),
-    ],
-)
-def test_upstream_samples_as_a_whole_and_file_by_file(cli, fixture, layout):
-    path = shared("fixtures", fixture)
+def test_a_levanter_cache_as_a_whole_and_file_by_file(cli):
+    path = shared("fixtures", "levanter-cache/data")
     outcome = cli("check", path)
-    assert (outcome.status, layout in outcome.err) == (2, True)
+    assert (outcome.status, "Zarr" in outcome.err) == (2, True)
     assert {cli("check", file).status for file in path.rglob("*") if file.is_file()} <= {2}
 
 

@@ -55,6 +55,10 @@ class DatasetFolders:
     def owns(self, path: str) -> bool:
         return bool(self._owned) and storage.real_place(path) in self._owned
 
+    def includes(self, path: str) -> bool:
+        """Whether a file or an inner index is a part of one of the shards, and does not stand for one."""
+        return self.owns(path) and storage.real_place(path) not in map(storage.real_place, self.shards)
+
     def covers(self, folder: str) -> bool:
         return _place(Folder.at(folder)) in self._entered
 

@@ -232,6 +232,14 @@ def _variants(paths: Sequence[str]) -> dict[str, int]:
     return numbers
 
 
+def _without_parts(entries: list[Entry]) -> list[Entry]:
+    """A shell's `data/*` names a dataset's record, and each of its files as well."""
+    records = [entry.path for entry in entries if not entry.error and storage.file_name(entry.path) in formats.RECORDS]
+    whole = DatasetFolders()
+    whole.add_all(Folder(record, storage.file_name(record)) for record in records)
+    return [entry for entry in entries if not whole.includes(entry.path)]
+
+
 def discover(paths: Sequence[str]) -> Found:
     entries: dict[tuple[str, int], Entry] = {}
     skipped: dict[str, Skipped] = {}
@@ -254,7 +262,10 @@ def discover(paths: Sequence[str]) -> Found:
     if not entries:
         raise ShardlensError("No shard was given.", "Give a shard's file, its prefix, a folder, a glob or a URL.")
     given = {storage.real_place(path.rstrip("/")) for path, _ in weighted}  # skipped by one path, and named by another
-    return Found(list(entries.values()), [item for place, item in skipped.items() if place not in given], patterns)
+    kept = list(entries.values())
+    if len(weighted) > 1 and weighted[0][1] is None:
+        kept = _without_parts(kept)
+    return Found(kept, [item for place, item in skipped.items() if place not in given], patterns)
 
 
 def weights(sized: Sequence[tuple[Entry, int]]) -> list[float | None]:

@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from shardlens import storage, wording
-from shardlens.errors import ShardlensError
+from shardlens.errors import ShardlensError, Unfetched
 from shardlens.formats import audit, folder_writers, pairs, side_arrays
 from shardlens.formats.folders import Claim, Folder
 from shardlens.formats.format import LONGEST_MAGIC, File, Format
@@ -92,6 +92,17 @@ def _opened(path: str, dtype: Dtype | None, column: str | None) -> Shard:
     return Shard.unreadable(wording.without_secrets(path), defect)
 
 
+def _with_index_read(shard: Shard) -> Shard:
+    try:
+        return audit.audited(shard)
+    except Unfetched:
+        raise
+    except ShardlensError:  # the first rows are not as the records say, so those can't be gone by
+        if (found := verified(shard)) is shard:
+            raise
+        return found
+
+
 def open_shard(path: str, dtype: Dtype | None = None, column: str | None = None, read_index: bool = True) -> Shard:
     """Open the file that `discovery` found, or a folder that is one dataset, as far as it can be opened.
 
@@ -102,7 +113,7 @@ def open_shard(path: str, dtype: Dtype | None = None, column: str | None = None,
     if column not in (None, shard.columns[0].name) and not shard.defects:
         raise ShardlensError(f"{shard.path} has no column of ids called '{column}'.", "Name no column.")
     if read_index:
-        shard = audit.audited(shard)
+        shard = _with_index_read(shard)
     return shard if dtype is None or shard.layout.decoded else shard.with_ids(dtype=dtype)
 
 

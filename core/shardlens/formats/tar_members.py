@@ -188,7 +188,8 @@ class Tar(Piece):
         if self.pattern is None:
             unreadable = [damage.fault("checksum-mismatch", self.name, "has no sound first member")] if count else []
             return Survey(None, None, tuple(defects or unreadable), not (defects or count))
-        decoder, sizes, faults = _Rows(self.name, self.file, self.pattern), [], []
+        decoder, sizes = _Rows(self.name, self.file, self.pattern), []
+        faults: list[tuple[str, str | None]] = []
         for span in pairwise(edges):
             block = decoding.block(decoder, *span)
             sizes.append(block.sizes)

@@ -6,7 +6,9 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
+from support import tables
 from support.shards import CODES, joined, write_pair
 
 
@@ -53,13 +55,51 @@ def npy(folder, rows, dtype, documents):
     return folder / "data.npy"
 
 
+def _table(rows, dtype):
+    return pa.table({"input_ids": pa.array(rows, pa.list_(pa.from_numpy_dtype(np.dtype(dtype))))})
+
+
 def parquet(folder, rows, dtype, documents):
-    import pyarrow as pa
     import pyarrow.parquet as pq
 
-    ids = pa.array(rows, pa.list_(pa.from_numpy_dtype(np.dtype(dtype))))
-    pq.write_table(pa.table({"input_ids": ids}), folder / "data.parquet")
+    pq.write_table(_table(rows, dtype), folder / "data.parquet")
     return folder / "data.parquet"
+
+
+def _files(rows):
+    return 1 + len(rows) % 3 * (len(rows) > 3)
+
+
+def arrow(folder, rows, dtype, documents):
+    return tables.write_saved(folder / "data", _table(rows, dtype), _files(rows), batch_rows=25)
+
+
+def mds(folder, rows, dtype, documents):
+    encoding = ("bytes", "ndarray", f"ndarray:{dtype}")[len(rows[0]) % 3]
+    compression = (None, "zstd")[len(rows) % 2]
+    return tables.write_mds(folder / "data", {"tokens": (encoding, rows)}, _files(rows), compression, bare=dtype)
+
+
+def litdata(folder, rows, dtype, documents):
+    return tables.write_litdata(folder / "data", rows, dtype, _files(rows), zstd=len(rows) % 2)
+
+
+def pbin(folder, rows, dtype, documents):
+    return tables.write_pbin(folder / "data.pbin", rows, _unsigned(dtype))
+
+
+def jsonl(folder, rows, dtype, documents):
+    return tables.write_lines(folder / "data.jsonl", _table(rows, dtype).to_pylist())
+
+
+def webdataset(folder, rows, dtype, documents):
+    return tables.write_webdataset(folder / "data", _table(rows, dtype).column(0).to_pylist(), _files(rows))
+
+
+def npz(folder, rows, dtype, documents):
+    save = (np.savez, np.savez_compressed)[len(rows) % 2]
+    save(folder / "data.npz", input_ids=np.array(rows if len(set(map(len, rows))) == 1 else joined(rows), dtype))
+    return folder / "data.npz"
 
 
 def _pair(folder, rows, dtype, **options):
@@ -73,3 +113,4 @@ WRITERS = {
     "flat": lambda folder, rows, dtype, documents: _bare(folder / "data.bin", rows, dtype),
     **{writer.__name__: writer for writer in (tntidx, llmc, datatrove, dolma, npy, parquet)},
 }
+TABLE_WRITERS = {writer.__name__: writer for writer in (arrow, mds, litdata, pbin, jsonl, webdataset, npz)}
