@@ -114,12 +114,12 @@ def test_a_stated_dtype_is_a_claim_about_bare_bytes():
 
 
 @pytest.mark.parametrize("compression", [None, "zstd"])
-def test_one_remote_row_costs_two_shards_at_most(tmp_path, compression):
-    rows = [row[n:] + row[:n] for n in range(12) for row in packed()]
-    tables.write_mds("data", {"tokens": ("bytes", rows)}, 12, compression)
+def test_one_remote_row_costs_its_shard_and_the_first(tmp_path, compression):
+    rows = rows_of(documents(), 16) * 24
+    tables.write_mds("data", {"tokens": ("bytes", rows)}, 6, compression)
     with servers.serving(servers.Files, tmp_path) as server:
         assert shardlens.open_dataset(f"{server.url}/data")[-1].tolist() == rows[-1]
-        assert len([name for name, sent in server.sent.items() if name.startswith("shard") and sent > 999]) <= 3
+        assert len([name for name, sent in server.sent.items() if name.startswith("shard") and sent > 999]) == 2
 
 
 def test_litdata_arrays_by_their_names():

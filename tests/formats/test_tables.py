@@ -1,5 +1,6 @@
 """What holds for every layout of rows and columns: it reads as written, and no damage passes or crashes."""
 
+import hashlib
 import os
 import pickle
 import random
@@ -128,6 +129,22 @@ def test_a_damaged_record_is_named(layout):
     os.truncate(record, record.stat().st_size - 5)
     (found,) = errors(data.path)
     assert (found.code, record.name in found.message) == ("idx-truncated", True)
+
+
+def test_a_list_of_hashes_is_verified_and_a_missing_piece_is_reported_once():
+    data = sample("arrow")
+    lines = (f"{hashlib.sha256(file.read_bytes()).hexdigest()}  {file.name}\n" for file in data.files)
+    Path("data/SHA256SUMS").write_text("".join(lines))
+    assert [found.matches for found in shardlens.check("data").shards[0].checksums] == [True] * 5
+    data.pieces[1].unlink()
+    assert [(shard.path, faults(shard)) for shard in shardlens.check("data").shards] == [("data", ["file-missing"])]
+
+
+@pytest.mark.parametrize("layout", FOLDERS)
+def test_the_files_that_a_shell_expands_count_once(layout):
+    data = sample(layout)
+    paths = [file for file in data.files if file.name != "dataset_info.json"]
+    assert [shard.sequences for shard in shardlens.check(paths).shards] == [len(data.rows)]
 
 
 def _harmed(content, rng):

@@ -10,9 +10,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 
-from shardlens import storage, wording
+from shardlens import formats, storage, wording
 from shardlens.dataset import skipping
+from shardlens.dataset.dataset_folders import DatasetFolders
 from shardlens.errors import Refused, ShardlensError, Unfetched
+from shardlens.formats.folders import Folder
 from shardlens.storage import Source, hash_lists, hub_records, urls, visits
 from shardlens.storage.hash_lists import HashList, Listed
 from shardlens.storage.local import LocalFile
@@ -125,6 +127,7 @@ class Publications:
 
     def __init__(self, stated: HashList | None, shard_paths: Sequence[str]) -> None:
         self._checked = {_place(path)[:-1] for path in shard_paths}
+        self._records = [path for path in shard_paths if storage.file_name(path) in formats.RECORDS]
         self._stated = [_Matcher(stated, is_stated=True)] if stated else []
         self._lists: dict[Place, list[_Matcher]] = {}
         self._unfetched: dict[Place, dict[str, Unfetched]] = defaultdict(dict)
@@ -192,7 +195,9 @@ class Publications:
             for path in matcher.absent(self._checked):
                 if matcher.is_stated or any(_would_list(pattern, _place(path)) for pattern in globs):
                     found.setdefault(path, storage.file_name(matcher.list.path))
-        return found
+        whole = DatasetFolders()  # each reports the files that it lacks by itself
+        whole.add_all(Folder(record, storage.file_name(record)) for record in (self._records if found else ()))
+        return {path: listed_in for path, listed_in in found.items() if not whole.owns(path)}
 
 
 def _as_near(path: str, neighbour: str) -> str:

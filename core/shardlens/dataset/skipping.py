@@ -42,7 +42,7 @@ def kind_of(path: str) -> Kind | None:
 
 def may_be_shard(path: str) -> bool:
     name = storage.file_name(path)
-    is_shared = name.lower().endswith(formats.SHARED_ENDINGS)
+    is_shared = name.lower().endswith((*formats.SHARED_ENDINGS, *formats.PACKINGS))
     if (name.lower().endswith(_NEVER_SHARDS) and not is_shared) or side_arrays.recognise(name):
         return False
     if has_shard_name(path):

@@ -9,12 +9,14 @@ import numpy as np
 from shardlens.errors import Undecodable
 from shardlens.formats.mds_samples import Encoding, Samples, schema_of
 from shardlens.formats.tables import damage, item_files
-from shardlens.formats.tables.item_files import INDEX, Copy
+from shardlens.formats.tables.item_files import INDEX, Copy, numbers_at, sound
 from shardlens.formats.tables.pieces import Foreseen, Piece, Survey, surveyed
 from shardlens.formats.tables.rows import RowSet, Sizes
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Dtype
 from shardlens.storage import Source
+
+_TELLING_ITEMS = 3  # that all start or end with one id, which is then a mark
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,20 @@ class _BareItems(RowSet):
 
     def fields(self, names: tuple[str, ...], start: int, stop: int) -> Iterator[Any]:
         return iter(())
+
+
+def _in_place(content: Source, count: int, present: int, width: int) -> int:
+    """How many of the items that a short chunk has room for. If its last ones are there, it lost bytes before them."""
+    offsets, data = item_files.entries(content, 0, count), content.read(0, content.size)
+    moved = offsets[-_TELLING_ITEMS - 1 :] - (offsets[-1] - content.size)
+    if count < _TELLING_ITEMS or moved[0] < offsets[0]:
+        return present
+    closers, openers = numbers_at(data, moved[1:] - width, width), numbers_at(data, moved[:-1], width)
+    if np.ptp(closers) == 0:
+        return sound(numbers_at(data, offsets[1 : present + 1] - width, width) != closers[0])
+    if np.ptp(openers) == 0:
+        return sound(numbers_at(data, offsets[1 : present + 1], width) != openers[0])
+    return present
 
 
 @dataclass(frozen=True)
@@ -65,6 +81,8 @@ class Chunk(Piece):
         if tokens[0] or rest.any() or not (self.tokens is None or self._adds_up):
             what = f"has items that don't fit the dtype and the count of tokens in {INDEX}"
             return Survey.lost(items.defect or damage.inconsistent(self.name, what), schema=schema)
+        if not items.is_complete and not self.copy.codec:
+            tokens = tokens[: 1 + _in_place(opened.content, self.items, len(tokens) - 1, self.arrays[0].dtype.itemsize)]
         rows = self._bare(opened.content, len(tokens) - 1, int(tokens[-1]))
         return replace(item_files.survey_of(items, rows, schema), is_in_place=not self.copy.codec)
 
