@@ -13,7 +13,7 @@ from shardlens.formats.arrow_messages import END, Damaged, Message
 from shardlens.formats.kinds import layout
 from shardlens.formats.tables import lists
 from shardlens.formats.tables.decoding import LARGEST_DECODED, Block, Decoded, unforeseen
-from shardlens.formats.tables.rows import Chain, RowSet, Sizes
+from shardlens.formats.tables.rows import Chain, RowSet, Sizes, Values
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Dtype
 from shardlens.storage import Source, StoredArray
@@ -127,9 +127,13 @@ class _Batch(Decoded):
             raise unforeseen(self.decoder.name)
         return found
 
-    def values(self, column: str, start: int, stop: int) -> Iterator[Array]:
+    def values(self, column: str, start: int, stop: int) -> Iterator[Values]:
+        yield self._stored(column, start, stop)
+
+    def _stored(self, column: str, start: int, stop: int) -> StoredArray:
         plain = self.plain[column]
-        yield self.file.values(int(self.places[plain.number, 1]), plain.dtype, start, stop)
+        first = int(self.places[plain.number, 1]) + start * plain.dtype.itemsize
+        return StoredArray(self.file, first, plain.dtype, stop - start)
 
     def fields(self, names: tuple[str, ...], start: int, stop: int) -> Iterator[Any]:
         import pyarrow as pa
@@ -138,7 +142,7 @@ class _Batch(Decoded):
             yield from super().fields(names, start, stop)
             return
         offsets = {name: self.offsets(name, start, stop) for name in names}
-        values = {name: next(self.values(name, int(it[0]), int(it[-1]))) for name, it in offsets.items()}
+        values = {name: self._stored(name, 0, int(it[-1])).read(it[0], it[-1]) for name, it in offsets.items()}
         yield pa.table({name: lists.list_array(it - it[0], values[name]) for name, it in offsets.items()})
 
 

@@ -11,10 +11,10 @@ from shardlens.formats.mds_samples import Encoding, Samples, schema_of
 from shardlens.formats.tables import damage, item_files
 from shardlens.formats.tables.item_files import INDEX, Copy, numbers_at, sound
 from shardlens.formats.tables.pieces import Foreseen, Piece, Survey, surveyed
-from shardlens.formats.tables.rows import RowSet, Sizes
+from shardlens.formats.tables.rows import RowSet, Sizes, Values
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Dtype
-from shardlens.storage import Source
+from shardlens.storage import Source, StoredArray
 
 _TELLING_ITEMS = 3  # that all start or end with one id, which is then a mark
 
@@ -31,8 +31,8 @@ class _BareItems(RowSet):
             raise Undecodable(f"{self.content.name} has a damaged table of offsets.", "Download or copy it again.")
         return np.asarray(found)
 
-    def values(self, column: str, start: int, stop: int) -> Iterator[Array]:
-        yield self.content.values(self.first, self.dtype, start, stop)
+    def values(self, column: str, start: int, stop: int) -> Iterator[Values]:
+        yield StoredArray(self.content, self.first + start * self.dtype.itemsize, self.dtype, stop - start)
 
     def fields(self, names: tuple[str, ...], start: int, stop: int) -> Iterator[Any]:
         return iter(())

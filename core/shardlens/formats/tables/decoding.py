@@ -8,7 +8,7 @@ import numpy as np
 
 from shardlens.errors import ShardlensError, Undecodable
 from shardlens.formats.tables import cache, lists
-from shardlens.formats.tables.rows import Chain, RowSet, Sizes, Starts
+from shardlens.formats.tables.rows import Chain, RowSet, Sizes, Starts, Values
 from shardlens.phrases import phrase
 from shardlens.shards.ragged import Array
 
@@ -78,7 +78,7 @@ class Decoded(RowSet):
     def offsets(self, column: str, start: int, stop: int) -> Array:
         return self._flat(column)[0][start : stop + 1]
 
-    def values(self, column: str, start: int, stop: int) -> Iterator[Array]:
+    def values(self, column: str, start: int, stop: int) -> Iterator[Values]:
         yield self._flat(column)[1][start:stop]
 
     def fields(self, names: tuple[str, ...], start: int, stop: int) -> Iterator[Any]:

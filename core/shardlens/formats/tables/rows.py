@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shardlens.shards.ragged import Array, offsets_of
+from shardlens.storage import StoredArray
 
+Values = Array | StoredArray  # the latter where they lie in a file as they are, and are not read yet
 GLANCE = 1024  # rows whose offsets are cheaper to read than to bisect
 
 
@@ -26,7 +28,7 @@ class RowSet:
         """Of rows `start` to `stop`, both included, so these two may be equal."""
         raise NotImplementedError
 
-    def values(self, column: str, start: int, stop: int) -> Iterator[Array]:
+    def values(self, column: str, start: int, stop: int) -> Iterator[Values]:
         raise NotImplementedError
 
     def fields(self, names: tuple[str, ...], start: int, stop: int) -> Iterator[Any]:
@@ -99,7 +101,7 @@ class Chain(RowSet):
         found = [self._part(part).offsets(column, *span).astype(np.int64) + tokens[part] for part, *span in touched]
         return np.concatenate([found[0], *(offsets[1:] for offsets in found[1:])])
 
-    def values(self, column: str, start: int, stop: int) -> Iterator[Array]:
+    def values(self, column: str, start: int, stop: int) -> Iterator[Values]:
         for part, *span in _touched(self.starts.tokens[column], start, stop):
             yield from self._part(part).values(column, *span)
 
@@ -139,7 +141,7 @@ class View(RowSet):
     def offsets(self, column: str, start: int, stop: int) -> Array:
         return self.viewed().offsets(column, start, stop)
 
-    def values(self, column: str, start: int, stop: int) -> Iterator[Array]:
+    def values(self, column: str, start: int, stop: int) -> Iterator[Values]:
         return self.viewed().values(column, start, stop)
 
     def fields(self, names: tuple[str, ...], start: int, stop: int) -> Iterator[Any]:

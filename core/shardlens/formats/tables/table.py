@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shardlens.formats.tables import lists
-from shardlens.formats.tables.rows import RowSet
+from shardlens.formats.tables.rows import RowSet, Values
 from shardlens.shards.boundaries import Boundaries
 from shardlens.shards.columns import Column
 from shardlens.shards.layout import Layout
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Dtype, Shard
-from shardlens.storage import Source
+from shardlens.storage import Source, StoredArray
+from shardlens.storage.reader import read_into
 
 if TYPE_CHECKING:
     from shardlens.formats.tables.pieces import Pieces
@@ -60,6 +61,20 @@ class RowTable:
         return pa.concat_tables(found) if found else schema.empty_table()
 
 
+def _joined(parts: list[Values], dtype: Dtype) -> Array:
+    if len(parts) == 1:
+        (part,) = parts
+        return part.read(0, len(part)) if isinstance(part, StoredArray) else part.astype(dtype, copy=False)
+    found, start = np.empty(sum(map(len, parts)), dtype), 0
+    for part in parts:
+        out, start = found[start : start + len(part)], start + len(part)
+        if isinstance(part, StoredArray):
+            read_into(part.source, part.offset, out.view(np.uint8))
+        else:
+            out[:] = part
+    return found
+
+
 @dataclass(frozen=True)
 class ListValues(Source):
     """The values of a column of lists, as if they were a flat file."""
@@ -77,8 +92,7 @@ class ListValues(Source):
     def _read(self, offset: int, count: int) -> Array:
         width, offset = self.dtype.itemsize, int(offset)
         found = list(self.rows.values(self.column, offset // width, -(-(offset + int(count)) // width)))
-        values = found[0].astype(self.dtype, copy=False) if len(found) == 1 else np.concatenate(found, dtype=self.dtype)
-        content = values.view(np.uint8)[offset % width :][:count]
+        content = _joined(found, self.dtype).view(np.uint8)[offset % width :][:count]
         content.flags.writeable = False  # it may be the cache's own
         return content
 
