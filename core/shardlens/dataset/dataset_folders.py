@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from shardlens import formats, storage, wording
 from shardlens.dataset.skipping import Skipped
+from shardlens.errors import ShardlensError
 from shardlens.formats.folders import Claim, Folder
 from shardlens.storage import urls
 
@@ -13,6 +14,10 @@ _MOST_REMOTE_FOLDERS = 64  # that are looked into unasked; each costs a listing
 
 def _place(folder: Folder) -> str:
     return storage.real_place(folder.place(""))
+
+
+def _outer_first(folders: Iterable[Folder]) -> list[Folder]:
+    return sorted(folders, key=lambda folder: urls.split_name(folder.inside)[0].count("/"))
 
 
 @dataclass
@@ -36,7 +41,7 @@ class DatasetFolders:
             self.add(Folder(record, storage.file_name(record)))
 
     def add_all(self, folders: Iterable[Folder]) -> None:
-        for folder in sorted(folders, key=lambda it: urls.split_name(it.inside)[0].count("/")):
+        for folder in _outer_first(folders):
             self.add(folder)
 
     @staticmethod
@@ -47,9 +52,17 @@ class DatasetFolders:
         holders = {
             storage.sibling(path, "") for path in files if takes_all or storage.file_name(path) in formats.RECORDS
         }
-        if not storage.is_url(pattern) or len(folders) <= _MOST_REMOTE_FOLDERS:
-            holders |= {folder.rstrip("/") + "/" + query for folder in folders}
-        found.add_all(map(Folder, sorted(holders, key=storage.natural_order)))
+        is_few = not storage.is_url(pattern) or len(folders) <= _MOST_REMOTE_FOLDERS
+        visible = (
+            folder.rstrip("/") for folder in folders if not storage.file_name(folder.rstrip("/")).startswith(".")
+        )
+        unasked = {f"{folder}/{query}" for folder in visible if is_few} - holders
+        for folder in _outer_first(map(Folder, sorted(holders | unasked, key=storage.natural_order))):
+            try:
+                found.add(folder)
+            except ShardlensError:
+                if folder.inside not in unasked:  # else it is named as one that was not entered
+                    raise
         return found
 
     def owns(self, path: str) -> bool:

@@ -5,6 +5,8 @@ import re
 from dataclasses import replace
 from functools import partial
 
+from shardlens import storage
+from shardlens.errors import ShardlensError
 from shardlens.findings import Finding
 from shardlens.formats import folders
 from shardlens.formats.arrow_files import FILE_MAGIC, ArrowFile
@@ -36,7 +38,10 @@ def _splits(content: bytes) -> list[str] | None:
 
 
 def _split_of(folder: Folder) -> str:
-    record = folder.parent.record(_DICT) if folder.parent else None
+    try:
+        record = storage.find(folder.parent.place(_DICT)) if folder.parent else None
+    except ShardlensError:  # the user gave this folder, and may have no access above it
+        return ""
     return folder.name if record and folder.name in (folders.parsed(record, _splits) or ()) else ""
 
 

@@ -21,6 +21,14 @@ _LARGEST_COUNT = 1 << 48  # of rows or bytes in a file; sums of such stay within
 _LOOKUP_THREADS = 16  # each remote file costs a round trip
 
 
+def if_given(path: str) -> Source | None:
+    """A bucket that may not be listed refuses every name that it lacks."""
+    try:
+        return storage.find(path)
+    except Refused:
+        return None
+
+
 @dataclass(frozen=True)
 class Folder:
     inside: str  # the path of any name in it, spelled as the user did, so that a signature goes with its files
@@ -73,14 +81,11 @@ class Folder:
 
     def record(self, name: str) -> Source | None:
         """A file that need not be there. A server that lists the folder is not asked for one that it doesn't list."""
-        if name == self.wanted:
+        if name == self.wanted or not storage.is_url(self.inside):
             return storage.find(self.place(name))
-        if storage.is_url(self.inside) and self.names is not None and name not in self.names:
-            return None
-        try:
-            return storage.find(self.place(name))
-        except Refused:
-            return None
+        if self.names is None:
+            return if_given(self.place(name))
+        return storage.find(self.place(name)) if name in self.names else None
 
     def find_all(self, names: Sequence[str], find: Callable[[str], Source | None] = storage.find) -> list[Any]:
         """The source of each, or None."""

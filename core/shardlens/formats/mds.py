@@ -139,7 +139,10 @@ def _described(
 
 def _read_folder(folder: Folder, entries: Sequence[_Entry], dtype: Dtype | None, column: str | None) -> Shard:
     index, names = folder.record(INDEX), [name for entry in entries for name in entry.names]
-    files = dict(zip(names, folder.find_all(names), strict=True))
+    files = dict(zip(names, folder.find_all(names, folders.if_given), strict=True))
+    for entry in entries:
+        if not any(map(files.get, entry.names)):
+            folder.find_all(entry.names)  # raises a refusal, which does not show that they are missing
     defects: list[Finding] = []
     if index is None or folders.parsed(index, _entries) is None:
         defects.append(damage.unusable(INDEX, index, "StreamingDataset can't open the folder"))
@@ -173,7 +176,7 @@ def _read(file: File) -> Shard:
     if not listed and (failed := damage.failed_download(name, file.source)):
         return Shard.unreadable(file.source.name, failed)
     entries = listed[:1] or _unlisted([name]) or [_Entry(_Record(name))]
-    others = {other: file.beside(other) for other in entries[0].names if other != name and listed}
+    others = {other: folders.if_given(folder.place(other)) for other in entries[0].names if other != name and listed}
     stored = _described(folder, entries, {name: file.source, **others}, file.source.name, file.dtype)
     unread = () if listed else (f"its count of samples and its hashes: no {INDEX} beside it lists it",)
     return replace(stored, unread=(*stored.unread, *unread)).shard(file.column)
