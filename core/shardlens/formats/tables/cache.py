@@ -10,7 +10,7 @@ from shardlens.storage.memory import remembering
 
 Value = TypeVar("Value")
 _BUDGET = (1 << 25) * min(max(os.cpu_count() or 1, 4), 32)  # covers the parts that threads have under way
-_FEWEST_KEPT = 4  # however large: a read may cross from one unpacked file into the next, and needs a group of each
+_FEWEST_KEPT = 3  # however large: a read may cross from one file into the next while another is under way
 _MOST_KEPT = 4096  # however small
 
 
@@ -39,12 +39,15 @@ class _Cache:
                 self._size -= self._entries.pop(next(iter(self._entries))).size
 
 
-_cache = remembering(1)(_Cache)
+@remembering(2)
+def _cache(of_whole_files: bool) -> _Cache:
+    """Two, so that the groups of an unpacked file don't push that file out."""
+    return _Cache()
 
 
-def kept(key: Hashable, make: Callable[[], Value]) -> Value:
+def kept(key: Hashable, make: Callable[[], Value], is_whole_file: bool = False) -> Value:
     """The value has `nbytes`. The key must change when the files do, as their sources do."""
-    cache = _cache()
+    cache = _cache(is_whole_file)
     entry = cache.entry(key)
     with entry.making:
         if entry.value is None:

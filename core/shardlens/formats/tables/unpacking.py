@@ -56,14 +56,14 @@ def _unpacked(file: Source, codec: str, limit: int) -> Content:
     packed = cache.kept(file, lambda: file.read(0, file.size)) if file.seeks else file.read(0, file.size)
     if codec == "snappy":
         return _snappy(packed.tobytes(), limit)
-    found, ending = bytearray(), Ending.WHOLE
+    found, size, ending = np.empty(limit, np.uint8), 0, Ending.WHOLE
     try:
         with pa.CompressedInputStream(pa.BufferReader(pa.py_buffer(packed)), codec) as stream:
-            while len(found) < limit and (more := stream.read(min(_STEP, limit - len(found)))):
-                found += more
+            while size < limit and (more := stream.readinto(found[size : size + _STEP].data)):
+                size += more
     except (pa.ArrowException, OSError) as error:
         ending = Ending.CUT if "truncated" in str(error).lower() else Ending.DAMAGED
-    return Content(np.frombuffer(found, np.uint8), ending)
+    return Content(found[:size], ending)
 
 
 def unpacked(file: Source, codec: str, limit: int) -> Content:
@@ -71,7 +71,7 @@ def unpacked(file: Source, codec: str, limit: int) -> Content:
     if max(limit, file.size) > LARGEST_DECODED:
         what = f"a compressed file of over {wording.size(LARGEST_DECODED)}, which must be unpacked whole"
         raise layout(what, "Unpack it, or write it again in smaller files.").refusal(file.name)
-    return cache.kept((file, codec, limit), lambda: _unpacked(file, codec, limit))
+    return cache.kept((file, codec, limit), lambda: _unpacked(file, codec, limit), is_whole_file=True)
 
 
 @dataclass(frozen=True)
