@@ -86,6 +86,8 @@ def _texts(kind, words, rng, folder):
     changed = [change(text) if number in chosen else text for number, text in enumerate(texts)]
     if kind in CODES[:3] and sum(map(str.__ne__, texts, changed)) < len(chosen) * 0.7:
         return None
+    if kind == "mojibake" and sum(changed[number].isascii() for number in chosen) > len(chosen) * 0.3:
+        return None
     bodies = words.encode(changed, None)
     ids = np.array(joined(bodies))
     if np.mean(ids == words.unk) > MOST_UNKNOWN or words.eos in ids:  # Unigram reads </s> as the mark all the same

@@ -38,7 +38,7 @@ _MENTIONED_CHARACTER = re.compile(r"(?<!\S)\\\w{3,9}(?![\w\\])")
 _ESCAPES = re.compile(r"(?:\\x[0-9a-fA-F]{2})+|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8}|\\[nrt\"'/]")
 _CUT_ESCAPE = re.compile(r"^[ux]?[0-9a-f]{1,4}(?=\\)|\\(?:u[0-9a-f]{0,3}|x[0-9a-f]?)?$")  # by a window's edge
 _OTHER_BACKSLASH = re.compile(r"\\[^nrtuxU\"'/]")  # as in TeX, troff, regular expressions and paths
-_LITERAL = re.compile(r"""(?<![\w\\])[bfru]?(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|`+[^`]*`+""")
+_LITERAL = re.compile(r"""(?<![\w\\])[bfru]?(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|`+[^`]*`+|(?<=[(=\[])["'].*""")
 _WRAPPED = re.compile(r"""\s*(b ?)?(["'])(?=(?:(?!\2)[^\\\n]|\\.)*(?:\2\s*|\\)?$)""")  # all of it is one literal
 _RECORD = re.compile(
     r"""(?<!\\)["'] ?: ?(?:["'\[{]|[\d.]+ ?[,}]|true|false|null)|(?<!\\)(?:" ?, ?"|','|\\n["'] ?[,;)\]\n])"""  # JSON
@@ -105,7 +105,7 @@ def _are_inside_records(extent: Extent, passages: Sequence[Passage], openings: S
     if len(openings) > 1 / _FEW_OPENINGS:
         records = sum(_RECORD.search(_text(opening)) is not None for opening in openings)
         escaped = sum(_sighting(opening) is not None for opening in openings)
-        return escaped < _FEW_OPENINGS * len(openings) <= records
+        return records >= _FEW_OPENINGS * len(openings) and escaped < extent.share / 3 * len(openings)
     texts = (_text(passage) for passage in passages if "\\" in passage.text)
     return sum(_RECORD.search(text) is not None for text in texts) >= _FEW_RECORDS * len(extent.sightings)
 

@@ -111,8 +111,9 @@ def _at_edges(passages: Sequence[Passage], marks: _Marks) -> _Spelled | None:
             ends.append(marks.sighting(passage, found[-1]))
     with_text = [passage for passage in passages if passage.text.strip()]
     closing = sum(passage.closes for passage in with_text)
-    if len(ends) < closing / 2:  # a sentence about a mark may end with it
-        ends = [seen for seen in ends if not _WORD_BEFORE.search(seen.passage.text[: seen.place][-_CONTEXT:])]
+    after_a_word = sum(bool(_WORD_BEFORE.search(seen.passage.text[: seen.place][-_CONTEXT:])) for seen in ends)
+    if len(ends) < closing / 2 and len(ends) - after_a_word < _FEWEST:  # a sentence about a mark may end with it
+        ends = []
     for spelled in (
         _Spelled(ends, closing, "ends of documents or turns"),
         _Spelled(starts, sum(passage.opens for passage in with_text), "starts of documents or turns"),
