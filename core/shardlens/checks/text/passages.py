@@ -39,8 +39,11 @@ class Decoder:
 
     @staticmethod
     def of(case: Case, tokenizer: Tokenizer) -> "Decoder":
-        marks = (case.conventions.bos, case.conventions.eos)
-        return Decoder(tokenizer, tuple(mark for mark in marks if mark is not None), case.conventions.pad)
+        marks = (mark for mark in (case.conventions.bos, case.conventions.eos) if mark is not None)
+        # A newline that ends every document may have been taken for one.
+        return Decoder(
+            tokenizer, tuple(mark for mark in marks if tokenizer.spelling(mark).strip()), case.conventions.pad
+        )
 
     def piece(self, token: int) -> bytes | None:
         """None for an id that is no text."""

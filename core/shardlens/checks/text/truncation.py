@@ -24,7 +24,7 @@ from shardlens.tokenizers.identification import fingerprint
 _CUT_SHARE, _SUSPICIOUS_SHARE = 0.1, 0.03  # of the documents; the second is of a far smaller sample
 _FEWEST, _SHORTEST_LIMIT = 3, 16  # documents that can agree by chance; ids, below which lengths often do
 _CLOSED_SHARE = 0.8  # of the documents of other lengths, if the writer appends a mark
-_PACKED_FILL = 0.95  # of the limit: such rows hold several documents each
+_PACKED_FILL, _LOOSELY_PACKED_FILL = 0.95, 0.88  # of the limit: such rows hold several documents each
 _LEADING_MARKS = 3  # chunks may each get BOS, a language's token and the like
 _COMMON_SHARES = (0.25, 0.5)  # of running text; the ids that make it up are small words and punctuation
 _CHANCE, _FEW_OF_EXPECTED = 1e-3, 0.4  # that chunks show so few starts in mid-text; and as a share of those they would
@@ -124,6 +124,19 @@ def _nothing_goes_on(case: Case, found: Documents, is_cut: Array, is_mark: Array
     return False
 
 
+def _bos_shows_packing(case: Case, rows: Ragged, is_cut: Array, is_mark: Array) -> bool:
+    """Where only BOS divides the documents of a row, the rest of a long one can follow another with no mark at all."""
+    is_bos = np.isin(rows.values, [] if case.conventions.bos is None else [case.conventions.bos])
+    opens = is_bos[rows.offsets[:-1]]
+    follows_text = ~np.roll(is_mark, 1) & ~np.roll(is_mark, 2)  # a template may put a newline between two marks
+    follows_text[rows.offsets[:-1]] = False
+    signs = np.sum(~opens) + np.sum(is_bos & follows_text)
+    lengths, padding = rows.lengths, documents.padding_of(case)
+    pad_closes = padding is not None and padding.id == case.conventions.eos != case.conventions.bos
+    are_filled = pad_closes and np.median(lengths[~is_cut]) >= _LOOSELY_PACKED_FILL * lengths[is_cut][0]
+    return bool(opens[is_cut].mean() > 1 / 2 and (are_filled or signs >= _CUT_SHARE * is_cut.sum()))
+
+
 def _count(found: Documents, is_closed: Array, is_mark: Array, limit: int, eos: int | None) -> int:
     """Of the documents. Rows that were packed by best fit hold several, and are nearly full."""
     if np.median(found.lengths[is_closed]) < _PACKED_FILL * limit or eos is None:
@@ -160,6 +173,8 @@ def diagnose_truncation(case: Case, decoder: Decoder | None) -> Iterator[Conclus
         return  # with no tokenizer, the turns of a cut conversation look like packed documents
     leading = (ids.take(found.rows.offsets[:-1] + column, mode="clip") for column in range(_LEADING_MARKS))
     is_mark = np.isin(ids, _marks(case, np.concatenate([ids[ends - 1], ids[ends - 2], *leading])))
+    if _bos_shows_packing(case, found.rows, is_cut, is_mark):
+        return
     count = _count(found, is_closed, is_mark, limit, case.conventions.eos)
     if len(cut.lengths) >= _CUT_SHARE * count and _nothing_goes_on(case, found, is_cut, is_mark, decoder):
         yield _conclusion(case, cut, count, _example(cut, decoder))
