@@ -169,7 +169,8 @@ def diagnose_truncation(case: Case, decoder: Decoder | None) -> Iterator[Conclus
     limit = int(cut.lengths[0])
     if not _others_are_closed(found.lengths, is_closed, is_cut):
         return
-    if case.profile is None and np.isin(cut.rows.values, case.frame.closers).any():
+    closers = [mark for mark in (case.conventions.eos, *case.frame.closers) if mark is not None]
+    if case.profile is None and np.isin(np.delete(ids, np.append(ends - 1, ends - 2)), closers).any():
         return  # with no tokenizer, the turns of a cut conversation look like packed documents
     leading = (ids.take(found.rows.offsets[:-1] + column, mode="clip") for column in range(_LEADING_MARKS))
     is_mark = np.isin(ids, _marks(case, np.concatenate([ids[ends - 1], ids[ends - 2], *leading])))
