@@ -27,7 +27,8 @@ _CLOSED_SHARE = 0.8  # of the documents of other lengths, if the writer appends 
 _PACKED_FILL, _LOOSELY_PACKED_FILL = 0.95, 0.88  # of the limit: such rows hold several documents each
 _LEADING_MARKS = 3  # chunks may each get BOS, a language's token and the like
 _COMMON_SHARES = (0.25, 0.5)  # of running text; the ids that make it up are small words and punctuation
-_CHANCE, _FEW_OF_EXPECTED = 1e-3, 0.4  # that chunks show so few starts in mid-text; and as a share of those they would
+_CHANCE, _FEW_OF_EXPECTED = 1e-5, 0.4  # that chunks show so few starts in mid-text; and as a share of those they would
+_SUREST = 0.9  # a share that comes from a sample is never certain
 _INSIDE_A_WORD = re.compile("[\udc80-\udcbf,.;:)，。、]")  # the rest of a character, or what follows a word
 _SHOWN, _QUOTED = 20, 60  # places, and characters of an example
 
@@ -104,7 +105,7 @@ def _ways_of_going_on(case: Case, distinct: Array, shares: Array, decoder: Decod
 
 def _chance_of_so_few(seen: int, trials: int, chance: float) -> float:
     """The lower tail of the binomial distribution."""
-    chance = min(max(chance, _CHANCE), 1 - _CHANCE * 100)  # never certain, since it comes from a sample
+    chance = min(chance, _SUREST)
     return sum(math.comb(trials, n) * chance**n * (1 - chance) ** (trials - n) for n in range(seen + 1))
 
 
