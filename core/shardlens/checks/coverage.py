@@ -33,7 +33,9 @@ def _changes(case: Case, by_file: HashesByFile) -> Iterator[str]:
     if case.settings.quick and (recorded or any(names.values())):
         yield "the hashes: a quick check does not compute them"
     unlisted = [name for name, is_listed in names.items() if not is_listed and name not in recorded]
-    if len(unlisted) == len(names):
+    if own := case.declared.own_checksums:
+        yield from [f"{own}: a quick check may not compute them"] if case.settings.quick else []
+    elif len(unlisted) == len(names):
         yield "changes of one valid id into another: no checksum was found"
         if case.declared.has_defect("index-unavailable"):
             yield "whether the file is complete: no index could be fetched"
@@ -45,7 +47,8 @@ def _changes(case: Case, by_file: HashesByFile) -> Iterator[str]:
 
 def _other_values(case: Case) -> Iterator[str]:
     shard = case.declared
-    if case.settings.dtype_given and shard.layout.decoded:
+    yield from shard.unread
+    if case.settings.dtype_given and shard.layout.decoded and shard.layout.records_dtype:
         yield f"the stated dtype: this layout records its own, {shard.dtype.name}"
     if shard.modes:
         yield "the sequences that are not text, such as images: they hold no ids"

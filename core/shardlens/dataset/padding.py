@@ -134,7 +134,7 @@ def in_packed_rows(shard: Shard, first: int, stop: int, pads: Sequence[int], eos
     if not mask:  # amid the rows, a run in mid-document may be text
         is_last_row = np.arange(first, stop) == shard.boundaries.count - 1
         ends_text = is_last_row | is_closed | ((last == eos) & (runs >= _SHORTEST_RUN_OF_MARKS))
-        runs *= ends_text & (runs >= SHORTEST_RUN) & np.isin(last, pads)
+        runs *= ends_text & (runs >= SHORTEST_RUN) & (np.isin(last, pads) | (is_closed & shard.layout.shuffled))
     starts = length - runs + ((last == eos) & ~is_closed)  # the first of the run is the end mark
     found = np.zeros(rows.shape, bool)
     found[runs > 0] = np.arange(length) >= starts[runs > 0, None]

@@ -131,6 +131,9 @@ class Stream:
             cuts = places[1:][np.diff(places) == 1]
         else:
             cuts = places + 1
+        if (shard := self.shards[0]).layout.shuffled and shard.row_length:  # the next row goes on with another text
+            body = shard.row_length - self._lead
+            cuts = np.union1d(cuts, np.arange(start // body * body, min(stop, self.length) + 1, body))
         return np.asarray(cuts[(cuts > start) & (cuts <= stop)])
 
     def document_ends(self, span: Span) -> Array:
