@@ -29,7 +29,7 @@ Shards = Annotated[Paths, SHARD]
 Prefix = Annotated[
     PathLike,
     OUTPUT,
-    Option("The output's prefix, or DIR/ for one for each input.", placeholder="out/train, or a folder/"),
+    Option("A prefix or dataset folder, or DIR/ for one for each input.", placeholder="out/train, or a folder/"),
 ]
 Tokenizer = Annotated[PathLike | None, TOKENIZER, Option(placeholder="Identify it", claim="tokenizer")]
 Engine = Annotated[str, Option("What encodes the text.", metavar="E", choices=ENGINES, advanced=True)]

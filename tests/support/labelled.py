@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from support import tables
 from support.shards import joined, write_pair
 
 
@@ -24,6 +25,15 @@ def arrow(folder, columns):
     return Path(folder, "data")
 
 
+def jsonl(folder, columns):
+    records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return tables.write_lines(Path(folder, "data.jsonl"), records)
+
+
+def mds(folder, columns):
+    return tables.write_mds(Path(folder, "data"), {name: ("ndarray:int32", rows) for name, rows in columns.items()}, 2)
+
+
 def neox(folder, columns):
     write_pair(Path(folder, "data_text_label_document"), columns["labels"], "int32")
     return write_pair(Path(folder, "data_text_document"), columns["input_ids"], "int32")
@@ -37,5 +47,5 @@ def datatrove(folder, columns):
     return Path(folder, "data.ds")
 
 
-WRITERS = {writer.__name__: writer for writer in (parquet, arrow, neox, datatrove)}
+WRITERS = {writer.__name__: writer for writer in (parquet, arrow, jsonl, mds, neox, datatrove)}
 TABLES = [name for name in WRITERS if name not in ("neox", "datatrove")]

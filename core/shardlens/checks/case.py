@@ -36,6 +36,7 @@ class Settings:
     roles: tuple[tuple[str, str], ...] = ()  # overrides, for whichever tokenizer is identified
     trust_index: bool = False  # the user vouches that the data lies where the index says
     allows_half: bool = False  # ids whose index can't be fetched are looked at alone; nothing may be written from them
+    judges_text: bool = False  # worth the wait for the tokenizer, which is downloaded if the user named it
     model: Model | None = None
     column: str | None = None  # of ids, where the user chose one
 
@@ -94,8 +95,9 @@ class Case:
 
     @cached_property
     def tokenizer(self) -> Tokenizer | None:
-        """Of `profile`, if it loads. Only one that the user named is downloaded."""
-        return self.profile.loaded(download=self.profile is self.settings.stated) if self.profile else None
+        """Of `profile`, if it loads."""
+        download = self.settings.judges_text and self.profile is self.settings.stated
+        return self.profile.loaded(download=download) if self.profile else None
 
     @cached_property
     def claimed_spans(self) -> list[Span]:

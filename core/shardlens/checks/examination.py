@@ -70,6 +70,7 @@ def _rules(case: Case) -> scan.Rules:
         units = max(units, int(len(true_runs(ids == anchor)) / max(len(ids), 1) * case.extent))
     end_marks = {found.eos, *(case.profile.end_marks if case.profile else ())}
     own_pad = case.profile.roles.pad if case.profile else None
+    is_one_file = not shard.layout.decoded and shard.byte_at(case.extent) == shard.data.size
     return scan.Rules(
         ceiling=_ceiling(case),
         allowed=id_range.allowed_ids(case),
@@ -81,7 +82,7 @@ def _rules(case: Case) -> scan.Rules:
         harmless_runs=(IGNORED_LABEL, own_pad) if own_pad else (IGNORED_LABEL,),  # a run of 0 may be a hole
         anchor=anchor,
         hash_one_in=0 if case.settings.quick or found.are_labels else max(1, units // _HASHED_UNITS),
-        checksum=bool(case.manifest) and not case.settings.quick and shard.byte_at(case.extent) == shard.data.size,
+        checksum=is_one_file and bool(case.manifest) and not case.settings.quick,
         labels=label_scan.Rules(tuning.scheme, Seams.of(tuning.sample)) if tuning.scheme else None,
     )
 

@@ -94,7 +94,7 @@ def local_paths(shard: Shard) -> list[str]:
 
 def _belonging(shard: Shard) -> set[str]:
     """The places of its files and of its manifest, none of which counts as skipped."""
-    record = storage.sibling(shard.data.name, manifest.name_for(shard.data_name))
+    record = manifest.path_for(shard.data.name)
     return {storage.real_place(name) for name in (record, *(file.name for file in shard.files))}
 
 

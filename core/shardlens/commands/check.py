@@ -82,7 +82,15 @@ def check(
             stated = profile_of(replace(spec, name=meant.place))
     vocab_size = vocab_size or (meant.vocab_size if meant else None)
     settings = Settings(
-        stated, vocab_size, quick, dtype is not None, spec.roles, allows_half=True, model=meant, column=column
+        stated,
+        vocab_size,
+        quick,
+        dtype is not None,
+        spec.roles,
+        allows_half=True,
+        judges_text=True,
+        model=meant,
+        column=column,
     )
     dataset = Dataset(as_list(paths), spec, as_dtype(dtype), column)
     with passes.pool(workers, scheduler) as pool, dataset.visit():

@@ -42,11 +42,6 @@ class Dataset:
     _folder: str = field(default_factory=os.getcwd)  # that the paths were given in
     _pickled_as: str | None = None  # the files' sizes and times, when this is a copy
 
-    @staticmethod
-    def glance(paths: Sequence[str], dtype: Dtype | None) -> "Dataset":
-        """For a look at a few sequences, which should not cost the download of a whole index."""
-        return Dataset(paths, _dtype=dtype, _whole_index=False).single()
-
     def __reduce__(self) -> tuple[Any, ...]:
         """As its paths, so that its size doesn't follow the number of shards. The copy opens them when it is read."""
         version = self._pickled_as or _version_of(self.members)

@@ -78,6 +78,7 @@ def _of_tokenizer(name: str) -> Iterator[object]:
 def _of_output(output: str, is_a_folder: bool) -> Iterator[object]:
     folder, stem = (local_path(output), "") if is_a_folder or is_folder(output) else prefix(output)
     yield _local(storage.starting_with(os.path.join(folder, stem)))
+    yield _local(map(str, sorted((folder / stem).glob("[!.]*/*")))) if stem else None  # in the splits of a dataset
     yield os.access(next(it for it in (folder, *folder.parents) if os.path.lexists(it)), os.W_OK)
 
 

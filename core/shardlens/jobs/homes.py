@@ -7,19 +7,21 @@ from shardlens import formats
 from shardlens.dataset.dataset import Dataset
 from shardlens.errors import ShardlensError
 from shardlens.formats.staged import Writer
+from shardlens.shards.shard import Shard
 from shardlens.transforms.convert import writer_for
+from shardlens.transforms.retokenize import writer_of
 
 
-def _of_source(options: Mapping[str, Any]) -> Writer:
+def _first_source(options: Mapping[str, Any]) -> Shard:
     dataset = Dataset(options["paths"])
     with dataset.visit():
-        shard = formats.open_shard(dataset.entries[0].path, column=options.get("column"), read_index=False)
-    return formats.WRITERS[shard.layout.rewritten_as]
+        return formats.open_shard(dataset.entries[0].path, column=options.get("column"), read_index=False)
 
 
 _WRITERS: dict[str, Callable[[Mapping[str, Any]], Writer]] = {
     "convert": lambda options: writer_for(options["format"], None),
-    "repair": _of_source,
+    "repair": lambda options: formats.WRITERS[_first_source(options).layout.rewritten_as],
+    "retokenize": lambda options: writer_of(options.get("format"), [_first_source(options)]),
 }
 
 

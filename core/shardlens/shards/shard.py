@@ -11,7 +11,7 @@ from shardlens.errors import ShardlensError
 from shardlens.findings import Finding, Range
 from shardlens.phrases import Action, Phrase, phrase
 from shardlens.shards.boundaries import Boundaries, Grouped, Rows
-from shardlens.shards.columns import IGNORED_LABEL, LABELS, LOSS_MASK, Column, Table
+from shardlens.shards.columns import Column, Table
 from shardlens.shards.columns import Dtype as Dtype
 from shardlens.shards.layout import UNKNOWN, Layout
 from shardlens.shards.ragged import Array, Ragged, positions_of
@@ -236,13 +236,6 @@ class Shard:
             other = self.modes.read(first, last) != 0
             mask[positions_of(offsets[:-1][other], np.diff(offsets)[other])] = False
         return mask
-
-    def masked(self, start: int, stop: int) -> Array | None:
-        """True for the tokens that are left out of the loss; None where nothing says."""
-        if labels := self.column(LABELS):
-            return np.asarray(labels.read(start, stop) == IGNORED_LABEL)
-        mask = self.column(LOSS_MASK)
-        return mask.read(start, stop) == 0 if mask else None
 
     def range(self, start: int, stop: int) -> Range:
         """Where some tokens lie, as sequences and bytes."""

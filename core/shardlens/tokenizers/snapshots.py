@@ -15,6 +15,7 @@ COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 MAIN_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "tekken.json", "vocab.json", "vocab.txt")
 _CONFIG, _MARKS, _MODEL_CONFIG = "tokenizer_config.json", "special_tokens_map.json", "config.json"
 _FOR_TRANSFORMERS = (_MODEL_CONFIG, "added_tokens.json")  # only that engine reads them
+CHAT_TEMPLATE = "chat_template.jinja"
 _FOLDER = re.compile(rf".*/models--([^/]+)/snapshots/({COMMIT.pattern})")
 # Our record of each commit's files. The client's `.no_exist` would bind other programs to a mirror's 404 for good.
 _LISTINGS = ".shardlens"
@@ -31,7 +32,7 @@ def _deciding(has: Callable[[str], bool]) -> list[str]:
 def tokenizer_files(has: Callable[[str], bool]) -> list[str]:
     """Those to fetch, the main one first. There are none if the repository has no tokenizer."""
     deciding = _deciding(has)
-    return [deciding[0], *filter(has, (*deciding[1:], *_FOR_TRANSFORMERS))] if deciding else []
+    return [deciding[0], *filter(has, (*deciding[1:], *_FOR_TRANSFORMERS, CHAT_TEMPLATE))] if deciding else []
 
 
 def _record(path: Path, text: str) -> None:

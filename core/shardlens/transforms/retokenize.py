@@ -70,8 +70,10 @@ def _refuse_others(shard: Shard) -> None:
         )
 
 
-def _usual_writer(shards: Sequence[Shard]) -> Writer:
-    """A dataset that owns its folder is read by its own library, so it stays in its layout."""
+def writer_of(format: str | None, shards: Sequence[Shard]) -> Writer:
+    """A dataset that owns its folder is read by its own library, so it stays in its layout unless one is named."""
+    if format:
+        return convert.writer_for(format, None)
     own = {shard.layout.rewritten_as for shard in shards}
     writer = formats.WRITERS[own.pop()]
     return writer if writer.folder and not own else formats.WRITERS["megatron"]
@@ -128,7 +130,7 @@ def plan_retokenize(
     inputs.require_healthy(inputs.dataset.members, pool, quick)
     target = tokenizers.load(target_spec)
     notes += [*tokenizers.notes_on(target), *target.speed_notes]
-    writer = convert.writer_for(format, None) if format else _usual_writer(inputs.dataset.shards)
+    writer = writer_of(format, inputs.dataset.shards)
     notes += carrying.other_dialect(writer, inputs.dataset.shards)
     dtype = convert.default_dtype([np.dtype("<i4") if "any column" in writer.holds else dtype_for(target.size)], writer)
     how = Translation(source.spec, target.spec, parse_mappings(map_tokens, source, target), dtype)

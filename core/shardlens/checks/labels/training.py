@@ -110,7 +110,11 @@ def diagnose_end_marks(case: Case) -> Iterator[Conclusion]:
     have_prompts, cut = 2 * facts.prompted > facts.examples, _cut_lengths(case, unclosed)
     # Pretraining text is cut into rows wherever that falls, and a trainer of pairs packs its documents itself.
     absent = unclosed.count - (0 if have_prompts else sum(cut.values()))
-    if scheme.rows_run_on or case.has("special-as-text") or not (have_prompts or case.shard.table):
+    if (
+        scheme.rows_run_on
+        or case.has("special-as-text", "truncated-documents")
+        or not (have_prompts or case.shard.table)
+    ):
         absent = 0
     judged = facts.closed + masked.count + absent
     if masked.count + absent <= facts.closed:

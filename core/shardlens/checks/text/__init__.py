@@ -14,7 +14,7 @@ def _tokenizer(case: Case) -> Tokenizer | None:
     """Only `check`, which alone allows half a pair, loads one for this. Commands that write use what they have."""
     if case.profile is None or case.conventions.are_labels or case.has("tokenizer-mixed") or not case.extent:
         return None
-    return case.tokenizer if case.settings.allows_half else case.profile.tokenizer
+    return case.tokenizer if case.settings.judges_text else case.profile.tokenizer
 
 
 def _diagnose_decoded(case: Case, decoder: Decoder) -> Iterator[Conclusion]:

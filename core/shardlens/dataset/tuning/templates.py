@@ -11,6 +11,7 @@ from typing import Any
 
 from shardlens.storage.memory import remembering
 from shardlens.tokenizers import Tokenizer, files
+from shardlens.tokenizers.snapshots import CHAT_TEMPLATE
 
 SYSTEM, USER, ASSISTANT = "system", "user", "assistant"
 _ALIASES = {"model": ASSISTANT, "gpt": ASSISTANT, "human": USER, "developer": SYSTEM, "ipython": "tool"}
@@ -72,7 +73,7 @@ HEADER_PIECES: Mapping[str, Mapping[int, str]] = {
 
 
 def _source(folder: Path, config: Mapping[str, Any]) -> str:
-    if (file := folder / "chat_template.jinja").is_file() and file.stat().st_size < _LONGEST_TEMPLATE:
+    if (file := folder / CHAT_TEMPLATE).is_file() and file.stat().st_size < _LONGEST_TEMPLATE:
         return file.read_text(encoding="utf-8-sig")
     source = config.get("chat_template") or ""
     return (
