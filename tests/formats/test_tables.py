@@ -12,9 +12,7 @@ import shardlens
 from shardlens import ShardlensError
 from shardlens.formats.tables import pieces
 from support import servers
-from support.generated.healthy import healthy
-from support.generated.layouts import TABLE_WRITERS
-from support.shards import faults, joined, patch
+from support.shards import faults, patch
 from support.table_samples import FOLDERS, LAYOUTS, errors, read, sample, shown
 
 _POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 12000\n"
@@ -50,18 +48,6 @@ def test_it_reads_alike_from_a_server(tmp_path, layout, handler):
         assert read(url) == data.rows
         report = shardlens.check(url + "/" * data.path.is_dir())
         assert (faults(report), [shard.path for shard in report.shards]) == ([], [url])
-
-
-@pytest.mark.parametrize("seed", range(int(os.environ.get("HEALTHY_TRIALS", 21))))
-def test_generated_healthy_data_raises_no_alarm(tmp_path, seed):
-    data, write = healthy(seed, tmp_path, layouts=("megatron",)), [*TABLE_WRITERS.values()][seed % len(TABLE_WRITERS)]
-    rows = (
-        data.documents if data.choices["packing"] == "sentences" else data.sequences
-    )  # no table says which go together
-    path = write(tmp_path, rows, data.choices["dtype"], None)
-    found = set(faults(shardlens.check(path, **data.options)))
-    assert found <= {"truncated-documents"}, data.choices  # the generator does cut some to a length
-    assert joined(read(path)) == joined(rows)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from support.generated.languages import corpus
-from support.generated.layouts import WRITERS
+from support.generated.layouts import ALL_WRITERS
 from support.generated.vocabularies import MAKERS, Vocabulary, vocabulary
 from support.shards import joined, rows_of
 
@@ -118,7 +118,7 @@ def _many_bodies(rng, words, folder):
     return "mixed", words.encode([every[number] for number in rng.permutation(len(every))[:LARGE_DOCUMENTS]], rng)
 
 
-def healthy(seed, folder, text_folder=None, layouts=tuple(WRITERS), large=False):
+def healthy(seed, folder, text_folder=None, layouts=tuple(ALL_WRITERS), large=False):
     rng = np.random.default_rng(seed)
     name, packing = _pick(rng, MAKERS), _pick(rng, PACKINGS)
     words = vocabulary(name, text_folder)
@@ -140,5 +140,5 @@ def healthy(seed, folder, text_folder=None, layouts=tuple(WRITERS), large=False)
     options = {"tokenizer": words.name} if words.name and rng.random() < 0.5 else {}
     if rng.random() < 0.2 or (options and choices["pad"] == "added"):
         options["vocab_size"] = words.size + (choices["pad"] == "added")
-    path = WRITERS[choices["layout"]](Path(folder), sequences, choices["dtype"], table)
+    path = ALL_WRITERS[choices["layout"]](Path(folder), sequences, choices["dtype"], table)
     return Healthy(path, choices, words, documents, sequences, options, pads.get(choices["pad"]))

@@ -113,4 +113,4 @@ WRITERS = {
     "flat": lambda folder, rows, dtype, documents: _bare(folder / "data.bin", rows, dtype),
     **{writer.__name__: writer for writer in (tntidx, llmc, datatrove, dolma, npy, parquet)},
 }
-TABLE_WRITERS = {writer.__name__: writer for writer in (arrow, mds, litdata, pbin, jsonl, webdataset, npz)}
+ALL_WRITERS = WRITERS | {writer.__name__: writer for writer in (arrow, mds, litdata, pbin, jsonl, webdataset, npz)}

@@ -11,7 +11,7 @@ _UNREAD = "the text, for damage such as a wrong encoding"
 
 
 def _tokenizer(case: Case) -> Tokenizer | None:
-    """Only `check`, which alone allows half a pair, loads one for this. Commands that write use what they have."""
+    """Commands that write use what they have loaded anyway."""
     if case.profile is None or case.conventions.are_labels or case.has("tokenizer-mixed") or not case.extent:
         return None
     return case.tokenizer if case.settings.judges_text else case.profile.tokenizer
