@@ -1,0 +1,32 @@
+"""`convert` and `export` go by the examples of fine-tuning data."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import shardlens
+from support.generated import tuning
+from support.shards import joined
+
+PLAIN = {"vocabulary": "gpt2", "style": "prompt", "trained": "answers", "packing": "examples", "count": 40}
+PLAIN |= {"layout": "parquet", "record": "labels", "mask": "zeros", "side": "right", "pad": "own", "edges": ()}
+
+
+@pytest.mark.parametrize("record", ["labels", "completion_mask", "loss_mask", "shifted loss_mask"])
+def test_a_mask_reaches_another_layout_at_its_own_tokens(record):
+    data = tuning.tuned(1, ".", **PLAIN | {"record": record})
+    shardlens.convert(data.path, "out", "datatrove")
+    assert np.fromfile("out.ds.loss", bool).tolist() == joined(one.trained for one in data.examples)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [{"packing": "padded"}, {"packing": "padded", "side": "left"}, {"packing": "packed", "edges": ("seq_lengths",)}],
+)
+def test_each_example_is_exported_without_its_padding(shape):
+    data = tuning.tuned(1, ".", **PLAIN | shape)
+    shardlens.export(data.path, "out.jsonl", "gpt2")
+    found = [json.loads(line)["text"] for line in Path("out.jsonl").read_bytes().splitlines()]
+    assert sorted(found) == sorted(data.vocabulary.tokenizer.decode(one.ids) for one in data.examples)
