@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import shardlens
+from support import labelled
 from support.generated import tuning
 from support.shards import joined
 
@@ -18,6 +19,16 @@ PLAIN |= {"layout": "parquet", "record": "labels", "mask": "zeros", "side": "rig
 def test_a_mask_reaches_another_layout_at_its_own_tokens(record):
     data = tuning.tuned(1, ".", **PLAIN | {"record": record})
     shardlens.convert(data.path, "out", "datatrove")
+    assert np.fromfile("out.ds.loss", bool).tolist() == joined(one.trained for one in data.examples)
+
+
+@pytest.mark.parametrize("name", ["labels", "shift_labels"])
+def test_so_do_labels_of_any_spelling(name):
+    data = tuning.tuned(1, ".", **PLAIN)
+    labels = [[max(label, -1) for label in row] for row in data.columns["labels"]]
+    labels = [[*row[1:], -1] for row in labels] if name == "shift_labels" else labels
+    path = labelled.parquet(".", {"input_ids": data.columns["input_ids"], name: labels})
+    shardlens.convert(path, "out", "datatrove", force=True)
     assert np.fromfile("out.ds.loss", bool).tolist() == joined(one.trained for one in data.examples)
 
 

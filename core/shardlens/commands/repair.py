@@ -9,8 +9,9 @@ from shardlens.commands.writing import HowToRun, Run, job
 from shardlens.jobs.requests import Planner
 from shardlens.options import Option
 from shardlens.transforms.inputs import Inputs
+from shardlens.transforms.mending import Wishes
 from shardlens.transforms.relabelling import DROP_UNTRAINED, MASK_PADDING, TRAIN_END_MARK, UNSHIFT
-from shardlens.transforms.repair import Wishes, plan_repair
+from shardlens.transforms.repair import plan_repair
 
 
 @job("repair", "data/train_0 -o repaired/train_0 --dry-run", "Repairing")

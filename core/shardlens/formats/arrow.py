@@ -18,11 +18,11 @@ from shardlens.shards.layout import Layout
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.storage import Source
 
-_STATE, _INFO, _DICT = "state.json", "dataset_info.json", "dataset_dict.json"
+STATE, INFO, SPLITS = "state.json", "dataset_info.json", "dataset_dict.json"
 _STREAM = re.compile(rb"(?s)\xff\xff\xff\xff...\0[\x04\x10\x14]\0\0\0(\0\0\0*\x0a\0|\xf2\xff\xff\xff)")
 _SIGNATURE_BYTES = 32
-_PIECE = re.compile(r"data-\d{5,}-of-(\d{5})\.arrow")
-_ANY_ARROW, _CACHE = re.compile(r".*\.arrow"), re.compile(r"cache-[0-9a-f]{16}.*\.arrow")
+PIECE = re.compile(r"data-\d{5,}-of-(\d{5})\.arrow")
+_ANY_ARROW, CACHE = re.compile(r".*\.arrow"), re.compile(r"cache-[0-9a-f]{16}.*\.arrow")
 _LAYOUT = Layout("arrow", rewritten_as="arrow", decoded=True)
 _NOUN = "an Arrow table"
 
@@ -39,7 +39,7 @@ def _splits(content: bytes) -> list[str] | None:
 
 def _split_of(folder: Folder) -> str:
     try:
-        record = storage.find(folder.parent.place(_DICT)) if folder.parent else None
+        record = storage.find(folder.parent.place(SPLITS)) if folder.parent else None
     except ShardlensError:  # the user gave this folder, and may have no access above it
         return ""
     return folder.name if record and folder.name in (folders.parsed(record, _splits) or ()) else ""
@@ -47,7 +47,7 @@ def _split_of(folder: Folder) -> str:
 
 def _numbered(found: list[str]) -> list[str]:
     """All the files of the saves that these are of."""
-    counts = dict.fromkeys(int(match[1]) for match in map(_PIECE.fullmatch, found) if match)
+    counts = dict.fromkeys(int(match[1]) for match in map(PIECE.fullmatch, found) if match)
     return [f"data-{number:05}-of-{count:05}.arrow" for count in counts for number in range(count)]
 
 
@@ -55,19 +55,19 @@ def _of_info(info: Source | None) -> list[Finding]:
     """Its sizes are those of the data that this was made from, so only its being there counts."""
     if info and isinstance(folders.parsed(info), dict):
         return []
-    return [damage.unusable(_INFO, info, "load_from_disk needs it")]
+    return [damage.unusable(INFO, info, "load_from_disk needs it")]
 
 
 def _read_folder(folder: Folder, names: list[str], dtype: Dtype | None, column: str | None) -> Shard:
-    state, info, files = folder.record(_STATE), folder.record(_INFO), folder.find_all(names)
+    state, info, files = folder.record(STATE), folder.record(INFO), folder.find_all(names)
     is_listed = state is not None and folders.parsed(state, _data_files) is not None
-    effect = "load_from_disk can't open the folder" if names or info else f"{_DICT} lists the split {folder.name}"
-    defects = [] if is_listed else [damage.unusable(_STATE, state, effect)]
+    effect = "load_from_disk can't open the folder" if names or info else f"{SPLITS} lists the split {folder.name}"
+    defects = [] if is_listed else [damage.unusable(STATE, state, effect)]
     defects += _of_info(info) if names and (info or folder.names is not None) else []
     pieces = tuple(
         ArrowFile(name, file)
         if file
-        else Absent(name, folder.why_absent(name, _STATE if is_listed else "the numbering"))
+        else Absent(name, folder.why_absent(name, STATE if is_listed else "the numbering"))
         for name, file in zip(names, files, strict=True)
     )
     layout = replace(_LAYOUT, owns_folder=True, split=_split_of(folder))
@@ -76,22 +76,22 @@ def _read_folder(folder: Folder, names: list[str], dtype: Dtype | None, column: 
 
 
 def _of_damaged_dict(folder: Folder, record: Source, dtype: Dtype | None, column: str | None) -> Shard:
-    defect = damage.unusable(_DICT, record, "load_from_disk can't open the folder")
+    defect = damage.unusable(SPLITS, record, "load_from_disk can't open the folder")
     return replace(Shard.unreadable(folder.path, defect, replace(_LAYOUT, owns_folder=True)), files=(record,))
 
 
 def _claim(folder: Folder) -> Claim | None:
-    if folder.wanted != _STATE and (record := folder.record(_DICT)):
+    if folder.wanted != STATE and (record := folder.record(SPLITS)):
         if splits := folders.parsed(record, _splits):
-            return Claim(_DICT, splits=[f"{split}/{_STATE}" for split in splits])
-        return Claim(_DICT, read=partial(_of_damaged_dict, folder, record))
-    state = folder.record(_STATE)
+            return Claim(SPLITS, splits=[f"{split}/{STATE}" for split in splits])
+        return Claim(SPLITS, read=partial(_of_damaged_dict, folder, record))
+    state = folder.record(STATE)
     names = folders.parsed(state, _data_files) if state else None
     if names is None:  # a Hub repository may hold such files alone, for load_dataset
-        names = _numbered(folder.named(_PIECE))
-        if not ((names and (state or folder.record(_INFO))) or (folder.wanted and _split_of(folder))):
+        names = _numbered(folder.named(PIECE))
+        if not ((names and (state or folder.record(INFO))) or (folder.wanted and _split_of(folder))):
             return None
-    return Claim(_STATE, [*names, _INFO], partial(_read_folder, folder, names), stray=_ANY_ARROW, leftover=_CACHE)
+    return Claim(STATE, [*names, INFO], partial(_read_folder, folder, names), stray=_ANY_ARROW, leftover=CACHE)
 
 
 def _claims(file: File) -> bool:
@@ -107,4 +107,4 @@ def _read(file: File) -> Shard:
     return Pieces(source.name, _LAYOUT, _NOUN, (ArrowFile(file.name, source),), (source,)).shard(file.column)
 
 
-FORMAT = Format(_read, claims=_claims, endings=(".arrow",), records=(_STATE, _DICT), claims_folder=_claim)
+FORMAT = Format(_read, claims=_claims, endings=(".arrow",), records=(STATE, SPLITS), claims_folder=_claim)

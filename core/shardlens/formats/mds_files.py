@@ -39,7 +39,7 @@ class Settings(NamedTuple):
         return Settings(names, encodings, sizes)
 
 
-def _embedded(content: Source, first: int) -> Settings | None:
+def embedded_settings(content: Source, first: int) -> Settings | None:
     start = item_files.table_end(int(content.values(0, item_files.ENTRY, 0, 1)[0]))
     try:
         return Settings.of(json.loads(content.read(start, min(first - start, _LONGEST_SETTINGS)).tobytes()))
@@ -87,7 +87,7 @@ class MdsShard(Piece):
         items = item_files.items_of(copy.name, opened, self.samples, self.size, not known or None in known.sizes)
         if opened.content is None or items.offsets is None:
             return None, items, None
-        own = _embedded(opened.content, int(items.offsets[0]))
+        own = embedded_settings(opened.content, int(items.offsets[0]))
         if own is None or known not in (None, own):
             what = f"has other settings than {INDEX if self.settings else 'the first shard'}"
             defect = damage.inconsistent(copy.name, what if own else "has damaged settings in its header")

@@ -88,7 +88,7 @@ class Staged:
 
 
 @dataclass(frozen=True)
-class Folder:
+class FolderLayout:
     """How a layout fills a folder: with files of fixed names, which one of them lists."""
 
     index: str  # that file
@@ -120,7 +120,7 @@ class Writer:
     misread_with: tuple[str, ...] = ()  # extensions of files that it doesn't write, but that would be read with it
     id_column: str = "tokens"  # for ids that come without a name
     holds_field: Callable[[Any], bool] = lambda field: True  # of Arrow's, where it holds any column
-    folder: Folder | None = None
+    folder: FolderLayout | None = None
 
     @property
     def data_extension(self) -> str:

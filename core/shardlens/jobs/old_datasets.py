@@ -9,7 +9,7 @@ from typing import Any
 
 from shardlens import formats
 from shardlens.errors import ShardlensError
-from shardlens.formats.staged import Folder
+from shardlens.formats.staged import FolderLayout
 from shardlens.storage import manifest
 from shardlens.transforms.plan import Output
 
@@ -36,7 +36,7 @@ def _matching(folder: Path, pattern: str | None) -> list[Path]:
     return [path for path in folder.iterdir() if pattern and re.fullmatch(pattern, path.name)]
 
 
-def _in_layout(folder: Path, layout: Folder, names_suffice: bool = True) -> Iterator[Path]:
+def _in_layout(folder: Path, layout: FolderLayout, names_suffice: bool = True) -> Iterator[Path]:
     listed, data = _named_in(folder / layout.index, layout.listed), _matching(folder, layout.data)
     if listed is None and not (data and names_suffice):
         return
@@ -46,7 +46,7 @@ def _in_layout(folder: Path, layout: Folder, names_suffice: bool = True) -> Iter
         yield from _in_layout(inner, layout) if inner.is_dir() else ()
 
 
-def _of_dataset(folder: Path, new: Folder | None = None) -> Iterator[Path]:
+def _of_dataset(folder: Path, new: FolderLayout | None = None) -> Iterator[Path]:
     """With no index or manifest, files go by their names alone only if they would pass for the `new` layout's."""
     if folder.is_dir():
         yield (record := folder / manifest.IN_FOLDER)

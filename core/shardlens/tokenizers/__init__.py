@@ -173,7 +173,7 @@ def _configured(spec: TokenizerSpec, engine: Engine, config: dict[str, Any]) -> 
             template = (before, after)
     ignores_clean_up = spec.engine == "transformers" and engine.model == "BPE"  # since transformers 5
     cleans_up = bool(config.get("clean_up_tokenization_spaces")) and not ignores_clean_up
-    tokenizer = Tokenizer(spec, engine, roles, template, cleans_up, unknown, str(config.get("chat_template") or ""))
+    tokenizer = Tokenizer(spec, engine, roles, template, cleans_up, unknown, files.chat_template(config))
     overrides = {role: tokenizer.token_id(value) for role, value in spec.roles}
     return replace(tokenizer, roles=replace(roles, **overrides))
 

@@ -13,6 +13,7 @@ from shardlens.tokenizers.engine import Engine
 from shardlens.tokenizers.huggingface import HuggingFaceEngine
 from shardlens.tokenizers.ranks import RankEngine
 from shardlens.tokenizers.sentence_piece import SentencePieceEngine
+from shardlens.tokenizers.snapshots import CHAT_TEMPLATE
 from shardlens.tokenizers.tokenizer import TokenizerSpec
 from shardlens.tokenizers.vocab import diagnosis
 
@@ -40,7 +41,18 @@ def _settings(path: Path) -> dict[str, Any]:
 def read_config(folder: Path) -> dict[str, Any]:
     """What transformers saves beside a tokenizer. There, the map of marks overrides only an older configuration."""
     marks, config = _settings(folder / "special_tokens_map.json"), _settings(folder / "tokenizer_config.json")
+    if (template := folder / CHAT_TEMPLATE).is_file():
+        config["chat_template"] = _read(template).decode("utf-8-sig", "replace")
     return marks | config if "added_tokens_decoder" in config else config | marks
+
+
+def chat_template(config: dict[str, Any]) -> str:
+    """Of several, the default one."""
+    match config.get("chat_template"):
+        case [*named]:
+            return next((str(it.get("template")) for it in named if it.get("name") == "default"), "")
+        case source:
+            return str(source or "")
 
 
 def _from_file(path: Path, spec: TokenizerSpec, config: dict[str, Any]) -> Engine:

@@ -54,7 +54,7 @@ class Tokenizer:
     template: tuple[Sequence[int], Sequence[int]]
     cleans_up_spaces: bool = False  # when transformers decodes with it; shardlens's own decodings are exact
     unknown_marks: Mapping[str, str] = field(default_factory=dict)  # by role: configured spellings that have no id
-    chat_template: str = ""  # as its configuration has it; it is searched, and never run
+    chat_template: str = ""  # a stranger's Jinja code
 
     @property
     def name(self) -> str:

@@ -1,15 +1,16 @@
 """Which of the sources' columns an output holds, and what is said of the others."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from shardlens.dataset.tuning.scheme import MASKS
+from shardlens.dataset.tuning.scheme import MASKS, SHIFTED_LABELS
 from shardlens.errors import ShardlensError
 from shardlens.formats import WRITERS
 from shardlens.formats.staged import Carried, Writer
+from shardlens.formats.tables import lists
 from shardlens.phrases import Mention, phrase
 from shardlens.shards import roles
 from shardlens.shards.batch import Batch
@@ -29,7 +30,7 @@ def _loss_columns(columns: Collection[str], ids: str) -> list[str]:
     """Those that say which of the ids are trained. A token is, if all of them say so."""
     prefix = roles.prefix_of(ids)
     for start in dict.fromkeys([prefix, ""]):
-        for kinds in (_LOSS_COLUMNS, MASKS):
+        for kinds in (_LOSS_COLUMNS, (SHIFTED_LABELS,), MASKS):
             if found := [start + kind for kind in kinds if start + kind in columns]:
                 return found
     return []
@@ -94,12 +95,38 @@ def derived(writer: Writer) -> Carried:
     return Carried(held, is_derived=True) if held else Carried()
 
 
+def _widened(dtype: Dtype, least: Dtype) -> Dtype:
+    return np.dtype("<i8") if dtype == np.uint64 else np.promote_types(dtype, least)
+
+
+def with_room(carried: Carried, least: Mapping[str, Dtype | None]) -> Carried:
+    """For lists that are made anew: they may have any length, and hold the values of some other type too."""
+    import pyarrow as pa
+
+    stored = {**(lists.number_lists(carried.schema) if carried.fields else {}), **carried.columns}
+    new = {name: _widened(stored[name], least[name] or stored[name]) for name in least.keys() & stored.keys()}
+    schema, is_retyped = carried.schema, any(stored[name] != dtype for name, dtype in new.items())
+    for name in new.keys() & set(carried.fields):
+        if new[name] != stored[name] or isinstance(schema.field(name).type, pa.FixedSizeListType):
+            field = schema.field(name).with_type(pa.list_(pa.from_numpy_dtype(new[name])))
+            schema = schema.set(schema.get_field_index(name), field).remove_metadata()
+    columns = {name: new.get(name, dtype) for name, dtype in carried.columns.items()}
+    is_as_before = not is_retyped and schema is carried.schema
+    return replace(carried, columns=columns, schema=schema, dialect=carried.dialect if is_as_before else None)
+
+
 def unshifted(batch: Batch) -> Batch:
-    """For masks that speak of the next token, on their way to a layout whose masks don't."""
-    columns = {name: np.roll(mask, 1) for name, mask in batch.columns.items()}
-    for mask in columns.values():
-        mask[batch.offsets[:-1][batch.rows.lengths > 0]] = 0
+    """For columns that speak of the next token, on their way to a layout whose own don't."""
+    is_first = np.isin(np.arange(len(batch.ids)), batch.offsets, kind="table")
+    columns = {
+        name: np.where(is_first, np.int8(IGNORED_LABEL * (name == LABELS)), np.roll(values, 1))
+        for name, values in batch.columns.items()
+    }
     return replace(batch, columns=columns)
+
+
+def left_out(columns: Sequence[str], why: str) -> str:
+    return f"These columns are left out, since {why}: {', '.join(columns)}."
 
 
 def losses(writer: Writer, shards: Sequence[Shard], carried: Carried) -> Iterator[str]:
@@ -116,7 +143,7 @@ def losses(writer: Writer, shards: Sequence[Shard], carried: Carried) -> Iterato
         "the inputs don't all have them alike": unlike,
         f"{writer.name} can't hold them": [name for name in lost if name not in unlike],
     }
-    yield from (f"These columns are left out, since {why}: {', '.join(left)}." for why, left in reasons.items() if left)
+    yield from (left_out(left, why) for why, left in reasons.items() if left)
 
 
 def other_dialect(writer: Writer, shards: Sequence[Shard]) -> Iterator[str]:
@@ -136,13 +163,21 @@ def needed(shard: Shard, carried: Carried) -> Shard:
         return shard.with_columns(carried.columns, carried.fields)
     ids, *others = (view := shard.with_columns(_loss_of(shard))).columns
     prefix = roles.prefix_of(ids.name)
-    return replace(view, columns=(ids, *(replace(column, name=column.name.removeprefix(prefix)) for column in others)))
+    plain = (replace(it, name=it.name.removeprefix(prefix).replace(SHIFTED_LABELS, LABELS)) for it in others)
+    return replace(view, columns=(ids, *plain))
 
 
 def _is_trained(batch: Batch) -> Array:
     columns = _loss_columns(batch.columns, IDS)
-    says = [batch.columns[name] != (IGNORED_LABEL if name == LABELS else 0) for name in columns]
+    says = [batch.columns[name] >= 0 if name == LABELS else batch.columns[name] != 0 for name in columns]
     return np.asarray(np.logical_and.reduce(says))
+
+
+def _fields_as_carried(fields: Any, carried: Carried) -> Any:
+    for name in carried.fields if fields is not None else ():
+        if (field := carried.schema.field(name)).type != fields.schema.field(name).type:
+            fields = fields.set_column(fields.schema.get_field_index(name), field, fields.column(name).cast(field.type))
+    return fields
 
 
 def as_carried(batch: Batch, carried: Carried) -> Batch:
@@ -159,6 +194,5 @@ def as_carried(batch: Batch, carried: Carried) -> Batch:
         found[LOSS_MASK] = _is_trained(batch)
     elif LOSS_MASK in carried.columns and not np.can_cast(found[LOSS_MASK].dtype, carried.columns[LOSS_MASK]):
         found[LOSS_MASK] = found[LOSS_MASK] != 0
-    return replace(
-        batch, columns={name: found[name].astype(dtype, copy=False) for name, dtype in carried.columns.items()}
-    )
+    columns = {name: found[name].astype(dtype, copy=False) for name, dtype in carried.columns.items()}
+    return replace(batch, columns=columns, fields=_fields_as_carried(batch.fields, carried))

@@ -59,10 +59,10 @@ def _convert_part(part: parts.Part, dtype: Dtype, writer: Writer, carried: Carri
 
 def _tasks(group: Sequence[Member], dtype: Dtype, writer: Writer, carried: Carried) -> Iterator[Task]:
     schemes = [member.tuning.scheme for member in group if carried.is_derived and member.shard.table]
-    shifted = {scheme.is_shifted and not scheme.labels for scheme in schemes}
+    shifted = {scheme.is_shifted for scheme in schemes}
     if len(shifted) > 1:
         raise ShardlensError(
-            "Only some of the inputs have a mask that speaks of the next token.", "Convert those separately."
+            "Only some of the inputs have labels or a mask that speak of the next token.", "Convert those separately."
         )
     work = partial(_convert_part, dtype=dtype, writer=writer, carried=carried, is_shifted=True in shifted)
     segments = parts.stored_segments(group, partial(carrying.needed, carried=carried), "sequences" in writer.holds)

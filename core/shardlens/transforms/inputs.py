@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from shardlens import formats, storage, tokenizers
@@ -70,10 +69,6 @@ class Inputs:
 
     def destinations(self, output: str) -> Destinations:
         return Destinations(self.paths, self.dataset.members, output)
-
-    def by_output(self, output: str) -> list[tuple[Path, str, list[Member]]]:
-        """The folder, the stem and the inputs of each output that owns no folder."""
-        return [(found.folder, found.stem, found.members) for found in self.destinations(output).by_prefix()]
 
     def settings(self, members: Sequence[Member]) -> dict[str, Any]:
         separators = [member.conventions.separator for member in members]

@@ -225,7 +225,8 @@ def repair_of(case: Case, beside: Sequence[Case], wishes: Wishes) -> Repair:
     drops = _drops(case, segments[-1], wishes.drop, dtype, carried, steps)
     drops = replace(drops, bad_ids_beside=other_ids.bad_id_rules(beside))
     steps += [f"Drop the rows with a bad id in {name}." for name in drops.bad_ids_beside]
-    drops = replace(drops, relabelling=_relabelling(case, beside, wishes.relabel, steps))
+    if how := _relabelling(case, beside, wishes.relabel, steps):
+        drops = replace(drops, relabelling=how, carried=carrying.with_room(carried, how.remade))
     if drops.doubled:
         numbering.require_droppable(case.shard, case.conventions.padding is not None)
     steps += index_steps

@@ -9,6 +9,7 @@ from shardlens.errors import ShardlensError
 from shardlens.phrases import phrase
 from shardlens.shards import roles
 from shardlens.shards.batch import Batch
+from shardlens.shards.columns import ATTENTION_MASK
 from shardlens.shards.ragged import Array, offsets_of
 from shardlens.shards.shard import Shard
 
@@ -66,9 +67,11 @@ def example_starts(batch: Batch) -> Array:
     found = np.zeros(len(batch.ids) + 1, bool)
     if (offsets := _example_offsets(batch)) is not None:
         found[offsets] = True
-    for name, positions in batch.columns.items():
+    for name, values in batch.columns.items():
         if name.endswith(POSITIONS):
-            found[:-1] |= _restarts(positions, batch)
+            found[:-1] |= _restarts(values, batch)
+        elif name.endswith(ATTENTION_MASK):  # it may number the examples
+            found[1:-1] |= (values[1:] != values[:-1]) & (values[1:] > 1)
     return found[:-1]
 
 

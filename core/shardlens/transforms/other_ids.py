@@ -10,7 +10,7 @@ from shardlens.checks.case import Case, merged
 from shardlens.dataset.passes import Span
 from shardlens.formats.tables import lists
 from shardlens.shards.batch import Batch
-from shardlens.shards.ragged import Array, Ragged
+from shardlens.shards.ragged import Array
 
 
 def rules_of(case: Case) -> scan.Rules:
@@ -37,7 +37,6 @@ def bad_id_rules(others: Sequence[Case]) -> dict[str, scan.Rules]:
 def rows_with_bad_ids(batch: Batch, rules: Mapping[str, scan.Rules]) -> Array:
     found = np.zeros(len(batch.ends), bool)
     for name in rules:
-        column = batch.fields.column(name).combine_chunks()
-        rows = Ragged(lists.flat_values(column.flatten()), lists.row_offsets(column))
+        rows = lists.in_table(batch.fields, name)
         found[rows.rows_with(scan.suspects_in(rows.values, rules[name]))] = True
     return found

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from shardlens.dataset.tuning.examples import Examples
-from shardlens.dataset.tuning.scheme import Scheme, lists_in
+from shardlens.dataset.tuning.scheme import Scheme
+from shardlens.formats.tables import lists
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import Array, Ragged, commonest, offsets_of, positions_of
@@ -29,16 +30,14 @@ def pad_of(examples: Examples) -> int | None:
     return examples.scheme.padding.id if examples.scheme.padding else None
 
 
-def _with_lists(fields: Any, name: str, lists: Ragged) -> Any:
-    import pyarrow as pa
-
-    number, values = fields.schema.get_field_index(name), pa.LargeListArray.from_arrays(lists.offsets, lists.values)
-    return fields.set_column(number, fields.field(number), values.cast(fields.field(number).type))
+def _with_lists(fields: Any, name: str, rows: Ragged) -> Any:
+    return fields.set_column(fields.schema.get_field_index(name), name, lists.list_array(rows.offsets, rows.values))
 
 
 def side_of(batch: Batch, ids: str, scheme: Scheme) -> Batch | None:
     """Another column of ids with its own companions, all of which are fields here. None if they don't line up."""
-    rows, columns = lists_in(batch.fields, ids), {name: lists_in(batch.fields, name) for name in scheme.columns}
+    rows = lists.in_table(batch.fields, ids)
+    columns = {name: lists.in_table(batch.fields, name) for name in scheme.columns}
     if not all(np.array_equal(column.offsets, rows.offsets) for column in columns.values()):
         return None
     values = {name: column.values for name, column in columns.items()}

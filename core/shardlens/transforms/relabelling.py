@@ -11,10 +11,12 @@ from shardlens.dataset.tuning.scheme import Scheme
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import Array, Ragged, offsets_of, positions_of
+from shardlens.shards.shard import Dtype
 from shardlens.transforms import numbering
 from shardlens.transforms.reassembly import Changed, pad_of, reassembled, side_of, with_side
 
 UNSHIFT, MASK_PADDING, TRAIN_END_MARK, DROP_UNTRAINED = "shift", "padding", "end mark", "untrained"
+_SIGNED = np.dtype("i1")
 MISMATCHES = ("labels-mismatch", "mask-mismatch")
 STEPS = {  # in the order in which they are taken
     UNSHIFT: "Move shifted labels back to their own tokens.",
@@ -30,6 +32,14 @@ class Relabelling:
     beside: Mapping[str, Scheme]  # for a table's other columns of ids
     asked: Collection[str]
     drops_mismatched: bool
+
+    @property
+    def remade(self) -> dict[str, Dtype | None]:
+        """The lists that may change. Labels need a type with a sign."""
+        schemes = [self.scheme, *self.beside.values()]
+        names = [*self.beside, *(name for it in schemes for name in it.counting)]
+        labels = dict.fromkeys((it.labels for it in schemes if it.labels and it.loss_columns), _SIGNED)
+        return dict.fromkeys(names, None) | labels if self.asked else {}
 
 
 def _with_loss(examples: Examples, places: Array, is_trained: bool) -> Batch:
@@ -144,6 +154,8 @@ def mismatched_rows(batch: Batch, how: Relabelling) -> Array:
 
 def _mended(batch: Batch, scheme: Scheme, asked: Collection[str]) -> tuple[Batch, Array]:
     """And which of its rows are to go."""
+    if scheme.labels in scheme.loss_columns and (labels := batch.columns[str(scheme.labels)]).dtype.kind == "u":
+        batch = replace(batch, columns={**batch.columns, str(scheme.labels): labels.astype(np.int64)})
     for step in (step for step in STEPS if step in asked and scheme.has_loss):
         if step == DROP_UNTRAINED or scheme.loss_columns:
             batch = _WORK[step](Examples(batch, scheme))

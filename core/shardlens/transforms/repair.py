@@ -19,8 +19,7 @@ from shardlens.tokenizers.identification.profiles import profile_of
 from shardlens.transforms import carrying, convert, plan, repair_guards, repeats
 from shardlens.transforms.destinations import Destination
 from shardlens.transforms.inputs import Inputs, cases_beside, examined, recorded_tokenizer
-from shardlens.transforms.mending import PART_TOKENS, Repair, repair_of
-from shardlens.transforms.mending import Wishes as Wishes
+from shardlens.transforms.mending import PART_TOKENS, Repair, Wishes, repair_of
 from shardlens.transforms.plan import Output, Plan
 
 _LARGEST_PREVIEWED = 1 << 30  # bytes, which take some ten seconds

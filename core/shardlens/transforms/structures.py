@@ -13,7 +13,8 @@ from shardlens.dataset.tuning import observation
 from shardlens.dataset.tuning.scheme import Scheme
 from shardlens.errors import ShardlensError
 from shardlens.formats.staged import Carried, Writer
-from shardlens.shards.shard import Shard
+from shardlens.shards.columns import LABEL_DTYPE
+from shardlens.shards.shard import Dtype, Shard
 from shardlens.tokenizers import Tokenizer
 from shardlens.transforms import carrying
 from shardlens.transforms.plan import Task
@@ -47,18 +48,21 @@ class _Source:
         )
 
     @property
+    def remade(self) -> dict[str, Dtype | None]:
+        """The lists that are made anew. Those that hold ids need a type with room for the target's."""
+        schemes = [self.scheme, *(side.scheme for side in self.beside.values())]
+        names = [*self.scheme.counting, *(name for it in schemes for name in it.columns)]
+        of_ids = [*self.beside, *(it.labels for it in schemes if it.loss_columns)]
+        return dict.fromkeys(names, None) | dict.fromkeys(filter(None, of_ids), LABEL_DTYPE)
+
+    @property
     def view(self) -> Shard:
         """With all that can be made anew or holds for whole rows. Other lists of numbers may go by the old tokens."""
         shard, scheme = self.member.shard, self.scheme
         if self.is_stream:
             return shard.with_columns(scheme.loss_columns)
-        remade = {*filter(None, (scheme.lengths, scheme.starts)), *self.beside}
-        remade |= {name for side in self.beside.values() for name in side.scheme.columns}
-        fields = (
-            [name for name in shard.table.fields if name in remade or name not in shard.table.lists]
-            if shard.table
-            else []
-        )
+        table, remade = shard.table, self.remade
+        fields = [name for name in table.fields if name in remade or name not in table.lists] if table else []
         return shard.with_columns(scheme.columns, tuple(fields))
 
 
@@ -80,13 +84,15 @@ class Structure:
         carried = carrying.carried_by(writer, [source.view for source in sources]) if sources else Carried()
         if has_loss[0] and not is_table:
             carried = carrying.derived(writer)
+        elif sources:
+            carried = carrying.with_room(carried, sources[0].remade)
         kept = {*carried.columns, *carried.fields}
         kept |= {name for source in sources for name in source.scheme.loss_columns if carried.is_derived}
         lost = list(
             dict.fromkeys(name for member in members for name in carrying.names(member.shard) if name not in kept)
         )
         why = "they go by the old tokens or rows" if is_table else f"{writer.name} can't hold them"
-        notes = [f"These columns are left out, since {why}: {', '.join(lost)}."] * bool(lost)
+        notes = [carrying.left_out(lost, why)] * bool(lost)
         return Structure(members, sources if is_table or carried.columns else (), carried, notes)
 
     @property

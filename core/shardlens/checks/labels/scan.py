@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -18,6 +18,10 @@ from shardlens.shards.shard import Shard
 _CHUNK_TOKENS = 1 << 19  # the passes over its columns then mostly stay in the processor's cache
 _KEPT_OF_A_CHUNK, _KEPT = 4, 200  # places; the fault is the script's, so some will do
 _FEWEST_PADS = 2  # one may be a mark that has the pad's id
+Trait = (
+    Literal["untrained", "open", "masked marks", "trained padding", "shifted", "other labels", "other negatives"]
+    | Literal["hidden text", "hidden lookalikes", "wrong sums", "contradictions", "stray cuts"]
+)
 
 
 @dataclass
@@ -45,7 +49,7 @@ class Facts:
     closed: int = 0  # those that train an end mark
     cuts: int = 0  # between the examples of a row
     unmarked_rows: int = 0  # that neither start nor end as most do
-    tallies: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    tallies: defaultdict[Trait, Tally] = field(default_factory=lambda: defaultdict(Tally))
     uneven: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))  # by column
 
     def __iadd__(self, other: Self) -> Self:
@@ -80,7 +84,7 @@ class _Chunk:
         offsets = self.examples.row_offsets
         return self._tally(offsets[:-1][chosen], offsets[1:][chosen])
 
-    def note_examples(self, name: str, chosen: Array) -> None:
+    def note_examples(self, name: Trait, chosen: Array) -> None:
         if chosen.any():
             starts, stops = (edges[chosen] for edges in self.examples.spans)
             tally = self.facts.tallies[name] = self._tally(starts, stops)
@@ -88,7 +92,7 @@ class _Chunk:
                 dict(zip(*(it.tolist() for it in np.unique(stops - starts, return_counts=True)), strict=True))
             )
 
-    def note_places(self, name: str, places: Array, owners: Array | None = None) -> None:
+    def note_places(self, name: Trait, places: Array, owners: Array | None = None) -> None:
         """One for each row, or for each of their `owners`."""
         if len(places):
             first = places[np.unique(self.examples.rows_of(places) if owners is None else owners, return_index=True)[1]]

@@ -6,7 +6,8 @@ from functools import cached_property, reduce
 import numpy as np
 
 from shardlens.dataset.padding import SHORTEST_RUN
-from shardlens.dataset.tuning.scheme import Scheme, lists_in
+from shardlens.dataset.tuning.scheme import Scheme
+from shardlens.formats.tables import lists
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import Array, Ragged, offsets_of, positions_of, true_runs
@@ -127,7 +128,7 @@ class Examples:
 
     def _field(self, name: str | None) -> Ragged | None:
         fields = self.batch.fields
-        return lists_in(fields, name) if name and fields is not None and name in fields.schema.names else None
+        return lists.in_table(fields, name) if name and fields is not None and name in fields.schema.names else None
 
     @cached_property
     def _listed_lengths(self) -> Ragged | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from shardlens.dataset.padding import SHORTEST_RUN
 from shardlens.dataset.tuning.examples import Examples, are_among
-from shardlens.dataset.tuning.scheme import lists_in
+from shardlens.formats.tables import lists
 from shardlens.shards.ragged import Array, commonest, positions_of
 
 _NOTHING = np.zeros(0, np.int64)
@@ -43,7 +43,7 @@ def hidden_lookalikes(examples: Examples) -> Array:
 def uneven_rows(examples: Examples, name: str) -> Array:
     """True where a field that should go token for token has another length than the row."""
     fields, lengths = examples.batch.fields, np.diff(examples.row_offsets)
-    return np.zeros(len(lengths), bool) if fields is None else np.asarray(lists_in(fields, name).lengths != lengths)
+    return np.asarray(lengths != (lengths if fields is None else lists.in_table(fields, name).lengths))
 
 
 def contradictions(examples: Examples) -> Array:

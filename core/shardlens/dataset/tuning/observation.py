@@ -11,8 +11,9 @@ from shardlens.dataset.conventions import Conventions
 from shardlens.dataset.tuning import chat as chats
 from shardlens.dataset.tuning.chat import Chat, Turn
 from shardlens.dataset.tuning.examples import AFTER_MARK, Examples
-from shardlens.dataset.tuning.scheme import Rows, Scheme, lists_in
+from shardlens.dataset.tuning.scheme import Rows, Scheme
 from shardlens.dataset.tuning.templates import ASSISTANT
+from shardlens.formats.tables import lists
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import LABELS, LOSS_MASK
 from shardlens.shards.ragged import Array, Ragged, commonest, positions_of
@@ -120,7 +121,7 @@ def _with_task(scheme: Scheme, batch: Batch, profile: Profile | None, has_encode
     if scheme.labels in batch.columns:
         labels = Ragged(batch.columns[str(scheme.labels)], batch.offsets)
     elif apart and batch.fields is not None:
-        labels = lists_in(batch.fields, apart)
+        labels = lists.in_table(batch.fields, apart)
     else:
         return scheme
     if task := _other_task(batch.rows, labels, profile, has_encoder):

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from shardlens.dataset.padding import Padding
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import ATTENTION_MASK, LABELS, LOSS_MASK
-from shardlens.shards.ragged import Array, Ragged, offsets_of
+from shardlens.shards.ragged import Array, Ragged
 from shardlens.shards.roles import prefix_of
 from shardlens.shards.shard import Shard
 
@@ -81,15 +80,13 @@ class Scheme:
     def fields(self) -> tuple[str, ...]:
         return (*filter(None, (self.lengths, self.starts)), *self.uneven)
 
+    @property
+    def counting(self) -> tuple[str, ...]:
+        """The columns and fields that change with the number of tokens."""
+        return (*self.columns, *filter(None, (self.lengths, self.starts)))
+
     def __bool__(self) -> bool:
         return self.has_loss or bool(self.columns or self.fields)
-
-
-def lists_in(table: Any, name: str) -> Ragged:
-    """A field of lists. A null is an empty list."""
-    lists = table.column(name).combine_chunks()
-    values = lists.flatten().fill_null(-1).to_numpy(zero_copy_only=False)
-    return Ragged(values, offsets_of(lists.value_lengths().fill_null(0).to_numpy()))
 
 
 @dataclass(frozen=True)

@@ -6,18 +6,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import takewhile
-from pathlib import Path
-from typing import Any
 
 from shardlens.storage.memory import remembering
-from shardlens.tokenizers import Tokenizer, files
-from shardlens.tokenizers.snapshots import CHAT_TEMPLATE
+from shardlens.tokenizers import Tokenizer
 
 SYSTEM, USER, ASSISTANT = "system", "user", "assistant"
 _ALIASES = {"model": ASSISTANT, "gpt": ASSISTANT, "human": USER, "developer": SYSTEM, "ipython": "tool"}
 _ROLE = r"(system|user|assistant|tool|function|human|gpt|model)"
 _STAND_INS = [f"\ue000{number}\ue001" for number in range(4)]  # for the turns' texts; no template has such characters
-_LONGEST_TEMPLATE = 1 << 20  # characters; those with tools have some ten thousand
+_MOST_ROUNDS = 1000  # of counting loops; templates count their messages
 
 
 @dataclass(frozen=True)
@@ -72,15 +69,6 @@ HEADER_PIECES: Mapping[str, Mapping[int, str]] = {
 # fmt: on
 
 
-def _source(folder: Path, config: Mapping[str, Any]) -> str:
-    if (file := folder / CHAT_TEMPLATE).is_file() and file.stat().st_size < _LONGEST_TEMPLATE:
-        return file.read_text(encoding="utf-8-sig")
-    source = config.get("chat_template") or ""
-    return (
-        next((it["template"] for it in source if it["name"] == "default"), "") if isinstance(source, list) else source
-    )
-
-
 def _rendered(source: str, tokenizer: Tokenizer) -> str:
     """Two exchanges. A template is a stranger's code, so it runs in Jinja's sandbox, as in transformers."""
     from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -88,6 +76,9 @@ def _rendered(source: str, tokenizer: Tokenizer) -> str:
     environment = ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
     )
+    rounds = iter(range(_MOST_ROUNDS))
+    # One allowance for all loops, so that nested ones end soon.
+    environment.globals["range"] = lambda *limits: [number for number, _ in zip(range(*limits), rounds, strict=False)]
     roles = {f"{role}_token": getattr(tokenizer.roles, role) for role in ("bos", "eos")}
     return environment.from_string(re.sub(r"(\{%-?\s*)(end)?generation\b", r"\1\2with", source)).render(
         messages=[{"role": (USER, ASSISTANT)[number % 2], "content": text} for number, text in enumerate(_STAND_INS)],
@@ -107,10 +98,8 @@ def _header(between: str, closing: str, tokenizer: Tokenizer) -> str:
 @remembering(8)
 def of_tokenizer(tokenizer: Tokenizer) -> Template | None:
     """None where it has none, or one that can't be rendered or puts nothing between the turns."""
-    path = Path(tokenizer.spec.location or "")
-    folder = path if path.is_dir() else path.parent
+    source = tokenizer.chat_template
     try:
-        source = _source(folder, files.read_config(folder))
         gaps = re.split("|".join(_STAND_INS), _rendered(source, tokenizer)) if source else []
     except Exception:  # noqa: BLE001 - a template can raise anything, and the data is not at fault
         return None

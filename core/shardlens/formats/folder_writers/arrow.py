@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from shardlens.formats.arrow import CACHE, INFO, PIECE, SPLITS, STATE
 from shardlens.formats.folder_writers import features
 from shardlens.formats.folder_writers.rows import INTEGERS, Rows, in_files, list_types
-from shardlens.formats.staged import Folder, Staged, Writer
+from shardlens.formats.staged import FolderLayout, Staged, Writer
 from shardlens.shards.ragged import Array, Ragged
 from shardlens.shards.shard import Dtype
 
-_STATE, _INFO, _SPLITS = "state.json", "dataset_info.json", "dataset_dict.json"
 _FILE_BYTES = 500_000_000  # the default of `save_to_disk`
 _HASHED_BYTES = 1 << 24  # at a time
 
@@ -101,19 +101,19 @@ def _finish(staged: Staged) -> dict[str, Path]:
         "_output_all_columns": False,
         "_split": None,
     }
-    for name, content in ((_INFO, info), (_STATE, state)):
+    for name, content in ((INFO, info), (STATE, state)):
         made[name] = staged.file(name)
         made[name].write_text(json.dumps(content, indent=2))
     return made
 
 
-_FOLDER = Folder(
-    _STATE,
+_FOLDER = FolderLayout(
+    STATE,
     listed=lambda state: (file["filename"] for file in state["_data_files"]),
-    data=r"data-\d{5,}-of-\d{5,}\.arrow",
-    beside=(_INFO,),
-    leftovers=r"cache-\w+\.arrow",
-    split_list=_SPLITS,
+    data=PIECE.pattern,
+    beside=(INFO,),
+    leftovers=CACHE.pattern,
+    split_list=SPLITS,
     list_splits=lambda splits: json.dumps({"splits": list(splits)}).encode(),
     splits_in=lambda content: content["splits"],
 )

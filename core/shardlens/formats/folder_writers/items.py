@@ -10,25 +10,24 @@ import numpy as np
 from shardlens import storage
 from shardlens.errors import ShardlensError
 from shardlens.formats import folders
-from shardlens.formats.tables import lists
 from shardlens.formats.tables.item_files import INDEX
 from shardlens.shards.ragged import Array, Ragged, offsets_of
 from shardlens.shards.shard import Shard
 
 OFFSET = np.dtype("<u4")
-Cells = Ragged  # of bytes, a row for each item
+ItemBytes = Ragged  # of bytes, a row for each item
 
 
-def of_lists(rows: Ragged) -> Cells:
+def of_lists(rows: Ragged) -> ItemBytes:
     return Ragged(np.ascontiguousarray(rows.values).view(np.uint8), rows.offsets * rows.values.itemsize)
 
 
-def of_numbers(numbers: Array) -> Cells:
+def of_numbers(numbers: Array) -> ItemBytes:
     """Each item has a number, or a row of them."""
     return of_lists(Ragged(numbers.ravel(), np.arange(len(numbers) + 1) * numbers[:1].size))
 
 
-def of_strings(array: Any) -> Cells:
+def of_strings(array: Any) -> ItemBytes:
     """From an Arrow array of text or bytes that has no nulls."""
     import pyarrow as pa
 
@@ -38,10 +37,6 @@ def of_strings(array: Any) -> Cells:
     return Ragged(np.frombuffer(content or b"", np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0])
 
 
-def of_arrow_lists(array: Any) -> Ragged:
-    return Ragged(lists.flat_values(array.flatten()), lists.row_offsets(array))
-
-
 def index_of(shard: Shard) -> Any:
     """The content of a source's index, which may lie beside a file that was named alone."""
     own = (file for file in shard.files if storage.file_name(file.name) == INDEX)
@@ -49,23 +44,23 @@ def index_of(shard: Shard) -> Any:
     return file and folders.parsed(file)
 
 
-def joined(columns: Sequence[Cells]) -> Cells:
+def joined(columns: Sequence[ItemBytes]) -> ItemBytes:
     """Row by row."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    def as_arrow(cells: Cells) -> Any:
+    def as_arrow(cells: ItemBytes) -> Any:
         buffers = [None, pa.py_buffer(cells.offsets.astype(np.int64)), pa.py_buffer(cells.values)]
         return pa.Array.from_buffers(pa.large_binary(), len(cells), buffers)
 
     return of_strings(pc.binary_join_element_wise(*map(as_arrow, columns), pa.scalar(b"", pa.large_binary())))
 
 
-def sizes_of(columns: Iterable[Cells]) -> list[Cells]:
+def sizes_of(columns: Iterable[ItemBytes]) -> list[ItemBytes]:
     return [of_numbers(cells.lengths.astype(OFFSET)) for cells in columns]
 
 
-def with_stored_sizes(items: Cells) -> tuple[Cells, Array]:
+def with_stored_sizes(items: ItemBytes) -> tuple[ItemBytes, Array]:
     return items, items.lengths + OFFSET.itemsize
 
 
@@ -81,7 +76,7 @@ class ItemFile:
     size: int
 
 
-def write(path: Path, shares: Iterable[tuple[Cells, slice, int]], settings: bytes = b"") -> ItemFile:
+def write(path: Path, shares: Iterable[tuple[ItemBytes, slice, int]], settings: bytes = b"") -> ItemFile:
     """The offsets come first, so one file's items are held in memory. `settings` go between the two."""
     lengths, contents, tokens = [], [], 0
     for items, rows, more_tokens in shares:

@@ -10,7 +10,7 @@ import xxhash
 
 from shardlens.formats.folder_writers import items
 from shardlens.formats.folder_writers.rows import INTEGERS, Rows, in_files, list_types
-from shardlens.formats.staged import Folder, Staged, Writer
+from shardlens.formats.staged import FolderLayout, Staged, Writer
 from shardlens.formats.tables import lists
 from shardlens.formats.tables.item_files import INDEX
 from shardlens.shards.ragged import Array, Ragged
@@ -36,11 +36,9 @@ def _arrays(staged: Staged) -> dict[str, Dtype]:
     return (lists.number_lists(schema) if schema is not None else {}) | list_types(staged)
 
 
-def _items(names: Sequence[str], is_bare: bool, rows: Rows) -> tuple[items.Cells, Array]:
+def _items(names: Sequence[str], is_bare: bool, rows: Rows) -> tuple[items.ItemBytes, Array]:
     def array(name: str) -> Ragged:
-        return (
-            rows.lists[name] if name in rows.lists else items.of_arrow_lists(rows.fields.column(name).combine_chunks())
-        )
+        return rows.lists[name] if name in rows.lists else lists.in_table(rows.fields, name)
 
     columns = [items.of_lists(array(name)) for name in names]
     return items.with_stored_sizes(columns[0] if is_bare else items.joined([*items.sizes_of(columns), *columns]))
@@ -96,5 +94,7 @@ WRITER = Writer(
     ("sequences", "any column"),
     id_column="input_ids",
     holds_field=lambda field: bool(lists.number_lists([field])),
-    folder=Folder(INDEX, _listed, r"chunk-\d+-\d+(\.\w+)?\.bin", leftovers=r"\d+\.index\.json", dialect_of=_dialect_of),
+    folder=FolderLayout(
+        INDEX, _listed, r"chunk-\d+-\d+(\.\w+)?\.bin", leftovers=r"\d+\.index\.json", dialect_of=_dialect_of
+    ),
 )

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,22 +10,22 @@ from typing import Any
 import xxhash
 
 from shardlens.formats.folder_writers import items, mds_columns
-from shardlens.formats.folder_writers.mds_columns import Encoding
+from shardlens.formats.folder_writers.mds_columns import Encoder
 from shardlens.formats.folder_writers.rows import INTEGERS, Rows, in_files
-from shardlens.formats.staged import Folder, Staged, Writer
-from shardlens.formats.tables import item_files
+from shardlens.formats.mds_files import Settings, embedded_settings
+from shardlens.formats.staged import FolderLayout, Staged, Writer
 from shardlens.formats.tables.item_files import INDEX, Copy
 from shardlens.formats.tables.unpacking import CODECS
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Shard
+from shardlens.storage import Source
 
 _VERSION = 2
 _SHARD_BYTES = 1 << 26  # the default of `MDSWriter`
 _HASH = "xxh64"
-_LONGEST_SETTINGS = 1 << 20
 
 
-def _samples(encodings: Mapping[str, Encoding], rows: Rows) -> tuple[items.Cells, Array]:
+def _samples(encodings: Mapping[str, Encoder], rows: Rows) -> tuple[items.ItemBytes, Array]:
     columns = {
         name: encoding.cells(rows.lists[name] if name in rows.lists else rows.fields.column(name).combine_chunks())
         for name, encoding in encodings.items()
@@ -61,24 +60,17 @@ def _finish(staged: Staged) -> dict[str, Path]:
     return made | {INDEX: staged.file(INDEX)}
 
 
-def _embedded_settings(shard: Shard) -> Any:
-    for stored in shard.files:
-        file = (
-            Copy(stored.name, stored, codec=CODECS.get(stored.name.rpartition(".")[2])).opened(None).content or stored
-        )
-        with suppress(ValueError):  # a damaged one; the next may be sound
-            count, first = file.values(0, items.OFFSET, 0, 2).tolist()
-            start = item_files.table_end(count)
-            return json.loads(file.read(start, min(first - start, _LONGEST_SETTINGS)).tobytes())
-    return None
+def _own_settings(stored: Source) -> Settings | None:
+    file = Copy(stored.name, stored, codec=CODECS.get(stored.name.rpartition(".")[2])).opened(None).content or stored
+    entries = file.values(0, items.OFFSET, 0, 2)
+    return embedded_settings(file, int(entries[1])) if len(entries) == 2 else None
 
 
-def _dialect_of(shard: Shard) -> dict[str, tuple[str, int | None]]:
-    """Each column's encoding and size."""
+def _dialect_of(shard: Shard) -> dict[str, tuple[str, int | None]] | None:
+    """Each column's encoding and size, by the index or else by the first file that is sound."""
     index = items.index_of(shard) if shard.layout.owns_folder else None
-    settings = index["shards"][0] if index else _embedded_settings(shard)
-    names, encodings, sizes = (settings[f"column_{key}"] for key in ("names", "encodings", "sizes"))
-    return dict(zip(names, zip(encodings, sizes, strict=True), strict=True))
+    found = Settings.of(index["shards"][0]) if index else next(filter(None, map(_own_settings, shard.files)), None)
+    return dict(zip(found.names, zip(found.encodings, found.sizes, strict=True), strict=True)) if found else None
 
 
 def _listed(index: Any) -> Iterator[str]:
@@ -92,5 +84,5 @@ WRITER = Writer(
     INTEGERS,
     ("sequences", "any column"),
     holds_field=lambda field: mds_columns.can_hold(field.type),
-    folder=Folder(INDEX, _listed, r"shard\.\d{5,}\.mds(\.\w+)?", dialect_of=_dialect_of),
+    folder=FolderLayout(INDEX, _listed, r"shard\.\d{5,}\.mds(\.\w+)?", dialect_of=_dialect_of),
 )

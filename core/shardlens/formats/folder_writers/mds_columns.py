@@ -10,9 +10,10 @@ import numpy as np
 
 from shardlens.errors import ShardlensError
 from shardlens.formats.folder_writers import items
-from shardlens.formats.folder_writers.items import Cells
+from shardlens.formats.folder_writers.items import ItemBytes
 from shardlens.formats.folder_writers.rows import list_types
 from shardlens.formats.staged import Staged
+from shardlens.formats.tables.lists import ragged
 from shardlens.shards.ragged import Ragged, offsets_of
 from shardlens.shards.shard import Dtype
 
@@ -22,13 +23,13 @@ Spelling = tuple[str, int | None] | None  # a column's encoding and size in a so
 
 
 @dataclass(frozen=True)
-class Encoding:
+class Encoder:
     name: str
-    cells: Callable[[Any], Cells]  # from a column's `Ragged`, or a field's Arrow array
+    cells: Callable[[Any], ItemBytes]  # from a column's `Ragged`, or a field's Arrow array
     size: int | None = None
 
 
-def _arrays(dtype: Dtype, lists: Ragged) -> Cells:
+def _arrays(dtype: Dtype, lists: Ragged) -> ItemBytes:
     """Each starts with its length, in the narrowest integer that holds it."""
     log_width = np.searchsorted(_LENGTH_LIMITS, lists.lengths, side="right")
     heads = np.column_stack([_ONE_DIMENSION + log_width, lists.lengths.astype("<u4").view("u1").reshape(-1, 4)])
@@ -37,29 +38,29 @@ def _arrays(dtype: Dtype, lists: Ragged) -> Cells:
     return items.joined([shapes, items.of_lists(Ragged(lists.values.astype(dtype, copy=False), lists.offsets))])
 
 
-def _typed_arrays(dtype: Dtype, lists: Ragged) -> Cells:
+def _typed_arrays(dtype: Dtype, lists: Ragged) -> ItemBytes:
     code = 8 * dtype.itemsize + "uif".index(dtype.kind)
     return items.joined([items.of_numbers(np.full(len(lists), code, np.uint8)), _arrays(dtype, lists)])
 
 
-def _json_lists(lists: Ragged) -> Cells:
+def _json_lists(lists: Ragged) -> ItemBytes:
     import pyarrow as pa
 
     return _as_json(pa.LargeListArray.from_arrays(lists.offsets, lists.values))
 
 
-def _of_lists(dtype: Dtype, old: Spelling = None) -> Encoding:
+def _of_lists(dtype: Dtype, old: Spelling = None) -> Encoder:
     """`old` has a size only if the rows still have it."""
     name, size = old or ("", None)
     if name == "bytes" or size is not None:
-        return Encoding(name, items.of_lists, size)
+        return Encoder(name, items.of_lists, size)
     if name in ("ndarray", "json"):
-        return Encoding(name, _json_lists if name == "json" else partial(_typed_arrays, dtype))
+        return Encoder(name, _json_lists if name == "json" else partial(_typed_arrays, dtype))
     dtype = np.dtype("u1") if dtype.kind == "b" else dtype  # MDS has no arrays of bools
-    return Encoding(f"ndarray:{dtype.name}", partial(_arrays, dtype))
+    return Encoder(f"ndarray:{dtype.name}", partial(_arrays, dtype))
 
 
-def _as_json(array: Any) -> Cells:
+def _as_json(array: Any) -> ItemBytes:
     import pyarrow as pa
 
     return items.of_strings(pa.array(map(json.dumps, array.to_pylist()), pa.large_string()))
@@ -103,7 +104,7 @@ def _has_nulls(column: Any) -> bool:
     return any(chunk.null_count or (_is_list(chunk.type) and chunk.flatten().null_count) for chunk in column.chunks)
 
 
-def _of_field(field: Any, has_nulls: bool, old: Spelling) -> Encoding:
+def _of_field(field: Any, has_nulls: bool, old: Spelling) -> Encoder:
     """Only JSON can say that a value is absent."""
     kind = field.type
     if _is_bytes(kind) and has_nulls:
@@ -113,15 +114,15 @@ def _of_field(field: Any, has_nulls: bool, old: Spelling) -> Encoding:
         )
     if not has_nulls and (_is_bytes(kind) or _is_text(kind)):  # a source's JSON, pickles and images come so too
         name, size = old or ("str" if _is_text(kind) else "bytes", None)
-        return Encoding(name, items.of_strings, size)
+        return Encoder(name, items.of_strings, size)
     if not has_nulls and _is_number(kind):
         dtype = np.dtype(kind.to_pandas_dtype())
         name = old[0] if old else "int" if dtype == np.int64 else dtype.name
-        return Encoding(name, lambda array: items.of_numbers(array.to_numpy()), dtype.itemsize)
+        return Encoder(name, lambda array: items.of_numbers(array.to_numpy()), dtype.itemsize)
     if not has_nulls and _is_list(kind) and _is_number(kind.value_type):
         lists = _of_lists(np.dtype(kind.value_type.to_pandas_dtype()), old)
-        return replace(lists, cells=lambda array: lists.cells(items.of_arrow_lists(array)))
-    return Encoding("json", _as_json)
+        return replace(lists, cells=lambda array: lists.cells(ragged(array)))
+    return Encoder("json", _as_json)
 
 
 def _if_it_fits(old: Spelling, dtype: Dtype, staged: Staged) -> Spelling:
@@ -131,7 +132,7 @@ def _if_it_fits(old: Spelling, dtype: Dtype, staged: Staged) -> Spelling:
     return old
 
 
-def encodings(staged: Staged) -> dict[str, Encoding]:
+def encodings(staged: Staged) -> dict[str, Encoder]:
     names, schema, old = staged.carried.fields, staged.carried.schema, staged.carried.dialect or {}
     tables = staged.fields() if names and staged.count("ends") else ()
     with_nulls = {name for table in tables for name in names if _has_nulls(table.column(name))}

@@ -10,7 +10,7 @@ from shardlens.errors import ShardlensError
 from shardlens.formats.kinds import Kind, Nature, layout
 from shardlens.phrases import phrase
 from shardlens.shards import roles
-from shardlens.shards.ragged import Array, offsets_of
+from shardlens.shards.ragged import Array, Ragged, offsets_of
 from shardlens.shards.shard import Dtype
 
 PER_TOKEN = re.compile(r"(?i).*(labels|mask|masks|position_ids|token_type_ids)")
@@ -56,6 +56,14 @@ def flat_values(values: Any) -> Array:
     if values.null_count:
         values = values.fill_null(np.array(-1).astype(values.type.to_pandas_dtype()).item())
     return np.asarray(values.to_numpy(zero_copy_only=False))
+
+
+def ragged(lists: Any) -> Ragged:
+    return Ragged(flat_values(lists.flatten()), row_offsets(lists))
+
+
+def in_table(table: Any, name: str) -> Ragged:
+    return ragged(table.column(name).combine_chunks())
 
 
 def id_column(path: str, schema: Any, wanted: str | None) -> str | None:
