@@ -6,6 +6,7 @@ import pickle
 import random
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import shardlens
@@ -165,3 +166,10 @@ def test_no_damage_gives_a_traceback(layout):
         except ShardlensError:
             pass
         file.write_bytes(content)
+
+
+@pytest.mark.parametrize("layout", FOLDERS)
+def test_its_name_means_it_and_not_a_file_beside_it(layout):
+    data = sample(layout)
+    np.save(f"{data.path}.npy", np.arange(9, dtype="uint16"))
+    assert read(data.path) == data.rows

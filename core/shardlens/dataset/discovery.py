@@ -132,7 +132,8 @@ def _named(path: str) -> str | None:
     if look_for(path) or (storage.dangling(path) and skipping.has_shard_name(path)):
         return _main_file(path)
     if found := _by_prefix(path):
-        return found
+        may_yield = os.path.isdir(os.path.expanduser(path)) and not found.lower().endswith((".bin", ".idx"))
+        return None if may_yield and _whole(Folder.at(path)) else found  # only a pair goes by its prefix as a rule
     other_half = {".bin": ".idx", ".idx": ".bin"}.get(name[-4:])
     other = storage.sibling(path, name[:-4] + other_half) if other_half else None
     return other if other and storage.find_optional(other) else None
