@@ -145,3 +145,16 @@ def test_an_option_for_labels_is_refused_where_there_are_none(healthy):
 def test_labels_that_are_all_masked_cannot_be_repaired():
     with pytest.raises(shardlens.ShardlensError, match="labels-all-masked"):
         shardlens.repair(tuning.tuned(1, ".", "all masked", **PLAIN).path, "out")
+
+
+@pytest.mark.parametrize("layout", labelled.TABLES)
+def test_so_are_those_of_a_reward_model(layout):
+    sides = {"rejected": tuning.tuned(1, ".", "end mark masked", **PLAIN), "chosen": tuning.tuned(2, ".", **PLAIN)}
+    columns = {f"{name}_{side}": rows for side, data in sides.items() for name, rows in data.columns.items()}
+    (found,) = shardlens.check(path := labelled.WRITERS[layout](".", columns)).shards
+    assert [(it.code, it.evidence["column"]) for it in found.findings if it.severity != "note"] == [
+        ("end-mark-not-trained", "input_ids_rejected")
+    ]
+    shardlens.repair(path, "out", train_end_mark=True)
+    assert faults(shardlens.check("out")) == []
+    assert stored("out")["labels_chosen"] == sides["chosen"].columns["labels"]

@@ -54,9 +54,9 @@ def _other_values(case: Case) -> Iterator[str]:
         yield "the sequences that are not text, such as images: they hold no ids"
     scheme = case.tuning.scheme
     read, others = {shard.columns[0].name, *scheme.columns, *scheme.fields, scheme.labels}, columns.others(shard)
-    theirs = (*others, *filter(None, map(roles.prefix_of, others)))  # these are spoken of with their own ids
-    lists = [*(column.name for column in shard.columns), *(shard.table.lists if shard.table else ())]
-    if unknown := [name for name in dict.fromkeys(lists) if name not in read and not name.startswith(theirs)]:
+    lists = dict.fromkeys([*(column.name for column in shard.columns), *(shard.table.lists if shard.table else ())])
+    theirs = {name for name in lists for ids in others if name == ids or roles.Affixes.of(ids).fit(name) > 0}
+    if unknown := [name for name in lists if name not in read | theirs]:  # theirs are spoken of with their own ids
         yield f"the values of {', '.join(unknown)}: they have no known part in the loss"
 
 

@@ -12,10 +12,10 @@ from shardlens.formats import WRITERS
 from shardlens.formats.staged import Carried, Writer
 from shardlens.formats.tables import lists
 from shardlens.phrases import Mention, phrase
-from shardlens.shards import roles
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import IDS, IGNORED_LABEL, LABEL_DTYPE, LABELS, LOSS_MASK
 from shardlens.shards.ragged import Array
+from shardlens.shards.roles import Affixes
 from shardlens.shards.shard import Dtype, Shard
 
 _LOSS_COLUMNS: dict[str, Dtype] = {LABELS: LABEL_DTYPE, LOSS_MASK: np.dtype("u1")}  # each can be made from the other
@@ -28,10 +28,9 @@ def names(shard: Shard) -> list[str]:
 
 def _loss_columns(columns: Collection[str], ids: str) -> list[str]:
     """Those that say which of the ids are trained. A token is, if all of them say so."""
-    prefix = roles.prefix_of(ids)
-    for start in dict.fromkeys([prefix, ""]):
+    for affixes in dict.fromkeys([Affixes.of(ids), Affixes()]):
         for kinds in (_LOSS_COLUMNS, (SHIFTED_LABELS,), MASKS):
-            if found := [start + kind for kind in kinds if start + kind in columns]:
+            if found := [name for name in map(affixes.around, kinds) if name in columns]:
                 return found
     return []
 
@@ -162,8 +161,8 @@ def needed(shard: Shard, carried: Carried) -> Shard:
     if not carried.is_derived:
         return shard.with_columns(carried.columns, carried.fields)
     ids, *others = (view := shard.with_columns(_loss_of(shard))).columns
-    prefix = roles.prefix_of(ids.name)
-    plain = (replace(it, name=it.name.removeprefix(prefix).replace(SHIFTED_LABELS, LABELS)) for it in others)
+    affixes = Affixes.of(ids.name)
+    plain = (replace(it, name=affixes.off(it.name).replace(SHIFTED_LABELS, LABELS)) for it in others)
     return replace(view, columns=(ids, *plain))
 
 

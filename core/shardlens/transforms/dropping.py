@@ -13,6 +13,7 @@ from shardlens.dataset.conventions import Conventions
 from shardlens.dataset.passes import Span
 from shardlens.dataset.streams import StreamPart
 from shardlens.formats.staged import Carried
+from shardlens.shards import roles
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import IGNORED_LABEL, LABELS
 from shardlens.shards.ragged import Array, Ragged
@@ -47,9 +48,9 @@ def _padded_again(batch: Batch, rows: Array, conventions: Conventions) -> Batch:
     padded = batch.rows.insert(rows, places, padding.id)
 
     def of_pads(name: str) -> Array | int:
-        if name.endswith(numbering.POSITIONS):
+        if roles.plays(name, numbering.POSITIONS):
             return numbering.of_more_padding(batch.columns[name], batch.offsets, rows, padding.left)
-        return IGNORED_LABEL if name.endswith(LABELS) else 0
+        return IGNORED_LABEL if roles.plays(name, LABELS) else 0
 
     columns = {
         name: Ragged(values, batch.offsets).insert(rows, places, of_pads(name)).values

@@ -24,7 +24,7 @@ def _fields(shard: Shard) -> tuple[str, ...]:
 
 def numbers_examples(shard: Shard) -> bool:
     """Then a row says where its examples lie, and can't be cut at its marks."""
-    has_positions = any(column.name.endswith(POSITIONS) for column in shard.columns[1:])
+    has_positions = any(roles.plays(column.name, POSITIONS) for column in shard.columns[1:])
     return has_positions or bool({_EXAMPLE_LENGTHS, _EXAMPLE_STARTS} & set(_fields(shard)))
 
 
@@ -68,9 +68,9 @@ def example_starts(batch: Batch) -> Array:
     if (offsets := _example_offsets(batch)) is not None:
         found[offsets] = True
     for name, values in batch.columns.items():
-        if name.endswith(POSITIONS):
+        if roles.plays(name, POSITIONS):
             found[:-1] |= _restarts(values, batch)
-        elif name.endswith(ATTENTION_MASK):  # it may number the examples
+        elif roles.plays(name, ATTENTION_MASK):  # it may number the examples
             found[1:-1] |= (values[1:] != values[:-1]) & (values[1:] > 1)
     return found[:-1]
 
@@ -85,7 +85,7 @@ def without(batch: Batch, dropped: Array) -> Batch:
     import pyarrow as pa
 
     gone, columns, fields = offsets_of(dropped), dict(batch.columns), batch.fields
-    for name in (name for name in columns if name.endswith(POSITIONS)):
+    for name in (name for name in columns if roles.plays(name, POSITIONS)):
         before_example = np.maximum.accumulate(np.where(_restarts(columns[name], batch), gone[:-1], 0))
         columns[name] = (columns[name] - (gone[:-1] - before_example)).astype(columns[name].dtype)
     if (offsets := _example_offsets(batch)) is not None:

@@ -8,6 +8,7 @@ from shardlens.checks.case import Case, Conclusion
 from shardlens.checks.labels.quoting import quote, sequence_at, share, shown_at, spelled
 from shardlens.dataset.passes import Span
 from shardlens.findings import Severity, finding
+from shardlens.shards import roles
 from shardlens.shards.columns import ATTENTION_MASK, IGNORED_LABEL
 
 _FEWEST_STRAYS, _STRAY_SHARE, _STRAY_FACTOR = 3, 0.05, 3  # beyond what the rows' own ends lead one to expect
@@ -25,7 +26,7 @@ def _mismatch(case: Case, code: str, message: str, redo: str, count: int, total:
 def diagnose_lengths(case: Case) -> Iterator[Conclusion]:
     facts = case.facts.labels
     for name, tally in facts.uneven.items():
-        code = "mask-mismatch" if name.endswith((ATTENTION_MASK, "position_ids")) else "labels-mismatch"
+        code = "mask-mismatch" if roles.plays(name, ATTENTION_MASK, "position_ids") else "labels-mismatch"
         if tally.count and not case.has(code):
             message = (
                 f"{name} has another length than the ids in {share(tally.count, facts.rows, 'row')}, first in sequence "

@@ -12,6 +12,7 @@ from shardlens.dataset.passes import Span
 from shardlens.dataset.tuning.observation import Conversation
 from shardlens.dataset.tuning.templates import ASSISTANT, SYSTEM, USER
 from shardlens.findings import finding
+from shardlens.shards import roles
 
 _UNTRAINED_SHARE = 0.01
 _PADDED_SHARE, _FEWEST_PADDED = 0.01, 2  # of the rows; fewer may be the last of each batch of packed ones
@@ -39,7 +40,7 @@ def _cut_lengths(case: Case, tally: Tally) -> dict[int, int]:
 
 
 def _why_no_answer(case: Case) -> str:
-    if any(name.endswith(("assistant_masks", "assistant_mask")) for name in case.tuning.scheme.loss_columns):
+    if any(roles.plays(name, "assistant_masks", "assistant_mask") for name in case.tuning.scheme.loss_columns):
         return "the chat template has no {% generation %} block to mark the answer"
     return "the marker of the answer was not found, since it is tokenized otherwise amid text than by itself"
 

@@ -14,6 +14,7 @@ from shardlens.dataset.tuning.examples import AFTER_MARK, Examples
 from shardlens.dataset.tuning.scheme import Rows, Scheme
 from shardlens.dataset.tuning.templates import ASSISTANT
 from shardlens.formats.tables import lists
+from shardlens.shards import roles
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import LABELS, LOSS_MASK
 from shardlens.shards.ragged import Array, Ragged, commonest, positions_of
@@ -117,7 +118,7 @@ def _other_task(rows: Ragged, labels: Ragged, profile: Profile | None, has_encod
 
 
 def _with_task(scheme: Scheme, batch: Batch, profile: Profile | None, has_encoder: bool | None) -> Scheme:
-    apart = next((name for name in scheme.uneven if name.endswith(LABELS)), None)
+    apart = next((name for name in scheme.uneven if roles.plays(name, LABELS)), None)
     if scheme.labels in batch.columns:
         labels = Ragged(batch.columns[str(scheme.labels)], batch.offsets)
     elif apart and batch.fields is not None:
@@ -208,7 +209,7 @@ def observe(
     texts = [it.batch.ids[start:stop] for it in tuning.sample for start, stop in np.transpose(it.spans).tolist()]
     tuning = replace(tuning, chat=chats.find(texts, profile, tokenizer))
     tuning = tuning.with_scheme(end_marks=tuple(dict.fromkeys(_end_marks(tuning, conventions, profile))))
-    if shard.table and not scheme.labels and any(name.endswith(LOSS_MASK) for name in scheme.masks):
+    if shard.table and not scheme.labels and any(roles.plays(name, LOSS_MASK) for name in scheme.masks):
         tuning = tuning.with_scheme(is_shifted=scheme.is_shifted or _is_one_ahead(tuning.sample))
     run_on = conventions.packed and not scheme.lengths and not _open_alike(tuning.sample[0])
     return tuning.with_scheme(rows_run_on=run_on or sampled[0].first is None)

@@ -10,7 +10,7 @@ from shardlens.dataset.padding import Padding
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import ATTENTION_MASK, LABELS, LOSS_MASK
 from shardlens.shards.ragged import Array, Ragged
-from shardlens.shards.roles import prefix_of
+from shardlens.shards.roles import Affixes, plays
 from shardlens.shards.shard import Shard
 
 SHIFTED_LABELS = "shift_labels"  # transformers does not shift these again
@@ -41,21 +41,21 @@ class Scheme:
     @staticmethod
     def named_in(shard: Shard) -> "Scheme":
         """As far as the names tell."""
-        prefix = prefix_of(shard.columns[0].name)
+        affixes = Affixes.of(shard.columns[0].name)
         fields = [name for name in shard.table.lists if name in shard.table.fields] if shard.table else []
 
         def column(*roles: str) -> list[str]:
-            return [prefix + role for role in roles if shard.column(prefix + role)]
+            return [name for name in map(affixes.around, roles) if shard.column(name)]
 
         def field(*roles: str) -> list[str]:
-            return [prefix + role for role in roles if prefix + role in fields]
+            return [name for name in map(affixes.around, roles) if name in fields]
 
         labels = next(iter(column(LABELS, SHIFTED_LABELS)), None)
         starts = next(iter(field("seq_start_id")), None)
         return Scheme(
             labels=labels,
             masks=tuple(column(*MASKS)),
-            is_shifted=labels.endswith(SHIFTED_LABELS) if labels else starts is not None,
+            is_shifted=plays(labels, SHIFTED_LABELS) if labels else starts is not None,
             attention=next(iter(column(ATTENTION_MASK)), None),
             positions=next(iter(column("position_ids")), None),
             lengths=next(iter(field("seq_lengths")), None),

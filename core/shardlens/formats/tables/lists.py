@@ -13,7 +13,7 @@ from shardlens.shards import roles
 from shardlens.shards.ragged import Array, Ragged, offsets_of
 from shardlens.shards.shard import Dtype
 
-PER_TOKEN = re.compile(r"(?i).*(labels|mask|masks|position_ids|token_type_ids)")
+PER_TOKEN = re.compile(r"(?i).*(labels|mask|masks|position_ids|token_type_ids)(_chosen|_rejected)?")
 NOT_IDS = re.compile(r"(?i).*(mask|position|token_type|segment|weight|length|_lens?\b|seq_start).*")
 NAME_THE_COLUMN = phrase("Name the column of ids with {@column}; to make a shard from text, use {$tokenize}.")
 
@@ -70,6 +70,8 @@ def id_column(path: str, schema: Any, wanted: str | None) -> str | None:
     integers = integer_lists(schema)
     if wanted is not None and wanted not in integers:
         message = f"{path} has no column of ids called '{wanted}' (it has {', '.join(schema.names)})."
+        if wanted in schema.names:
+            message = f"The column {wanted} of {path} holds {schema.field(wanted).type}, and no ids."
         raise ShardlensError(message, f"Name a list of integers: {', '.join(integers) or 'it has none'}.")
     candidates = [name for name in integers if not NOT_IDS.fullmatch(name)]
     return wanted or next(iter(roles.id_columns(integers)), candidates[0] if len(candidates) == 1 else None)
@@ -77,6 +79,9 @@ def id_column(path: str, schema: Any, wanted: str | None) -> str | None:
 
 def without_ids(noun: str, schema: Any, nature: Nature = Nature.UNRELATED) -> Kind:
     """What a table is that has no column of ids. Bytes or lists may yet hold some."""
+    if (named := roles.id_columns(schema.names)) and str(kind := schema.field(named[0]).type).count("list<") > 1:
+        advice = 'Store one flat list in each row. In map(), return_tensors="pt" adds a level.'
+        return layout(f"{noun} whose {named[0]} holds lists of lists ({kind})", advice)
     name = f"{noun} with no one column of token lists (it has {', '.join(schema.names) or 'no columns'})"
     may_hold_ids = any(str(field.type).endswith(("binary", ">", "]")) for field in schema)
     return layout(name, NAME_THE_COLUMN) if may_hold_ids else Kind(name, nature, NAME_THE_COLUMN)
@@ -86,10 +91,9 @@ def companions(ids: str, lists: Sequence[str], integers: Collection[str], lines_
     """The lists that go with the ids. Padded to one length, those of a pair's other side line up too."""
     rivals = [name for name in roles.id_columns(integers) if name != ids]
     aligned = [name for name in lists if name != ids and lines_up(name)]
-    own, theirs = roles.prefix_of(ids), [roles.prefix_of(name) for name in rivals if name in aligned]
+    own, theirs = roles.Affixes.of(ids), [roles.Affixes.of(name) for name in rivals if name in aligned]
 
     def is_theirs(name: str) -> bool:
-        longest_own = len(own) if name.startswith(own) else -1
-        return name in rivals or any(name.startswith(prefix) and len(prefix) > longest_own for prefix in theirs)
+        return name in rivals or any(affixes.fit(name) > own.fit(name) for affixes in theirs)
 
     return [name for name in aligned if not is_theirs(name)]
