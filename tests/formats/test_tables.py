@@ -7,12 +7,13 @@ import random
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import shardlens
 from shardlens import ShardlensError
 from shardlens.formats.tables import pieces
-from support import servers
+from support import servers, tables
 from support.shards import faults, patch
 from support.table_samples import FOLDERS, LAYOUTS, errors, read, sample, shown
 
@@ -173,3 +174,23 @@ def test_its_name_means_it_and_not_a_file_beside_it(layout):
     data = sample(layout)
     np.save(f"{data.path}.npy", np.arange(9, dtype="uint16"))
     assert read(data.path) == data.rows
+
+
+@pytest.mark.parametrize("name", ["data.arrow", "data.pbin"])
+def test_a_repair_does_not_drop_a_file_that_was_joined_on(name):
+    rows, path = sample("pbin").rows, Path(name)
+
+    def content(part):
+        if name.endswith(".pbin"):
+            return tables.write_pbin(path, part).read_bytes()
+        tables.write_stream(path, pa.table({"input_ids": part}))
+        return path.read_bytes()
+
+    first, second = content(rows[:20]), content(rows[20:])
+    path.write_bytes(first + second)
+    (found,) = errors(path)
+    assert (found.evidence["joined_at"], found.action) == (len(first), None)
+    with pytest.raises(shardlens.ShardlensError, match="another file"):
+        shardlens.repair(path, "out")
+    path.write_bytes(first + first)
+    assert read(shardlens.repair(path, "out").outputs[0].path) == rows[:20]

@@ -96,6 +96,12 @@ def _with_marks_restated(case: Case) -> Case:
     return replace(case, findings=tuple(map(restated, case.findings)))
 
 
+def _without_repair_of_joined_files(case: Case) -> Case:
+    """It would drop all but the first."""
+    joined = next((found for found in case.declared.defects if "joined_at" in found.evidence), None)
+    return _with_offers(case, lambda found, _: found.with_fix(joined.advice)) if joined else case
+
+
 def _for_all_splits(case: Case) -> Case:
     """Trainers load the splits together, and their folder is an input, so a repair writes them all beside it."""
     whole = case.declared.path.rpartition("/")[0] or "."
@@ -135,5 +141,5 @@ def in_order(findings: Sequence[Finding]) -> tuple[Finding, ...]:
 def revised(case: Case) -> Case:
     if any(found.action and found.action.command == "repair" for found in case.findings):
         case = _with_index_needs_stated(_with_costs_stated(_without_refuted_options(case)))
-        case = _for_all_splits(case)
+        case = _without_repair_of_joined_files(_for_all_splits(case))
     return replace(case, findings=in_order(_with_marks_restated(case).findings))

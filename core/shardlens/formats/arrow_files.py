@@ -113,6 +113,8 @@ class _Walk:
         if self._is_ipc_file and self._footer is not None and not 0 <= self._footer - self._position <= _ALIGNMENTS[-1]:
             return damage.inconsistent(name, "has a footer that does not follow its last batch")
         if not self._is_ipc_file and end < size:
+            if self._file.read(end, 4).tobytes() == END[:4] and size - end > len(END):
+                return damage.joined(name, self._file, end)
             what = f"has {size - end:,} bytes after its end marker, which no reader sees"
             return damage.fault("bin-trailing-bytes", name, what, extra_bytes=size - end, actual_bytes=size)
         return None

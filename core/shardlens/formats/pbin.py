@@ -33,6 +33,13 @@ def _opening_at(data: Source, place: int) -> int | None:
     return place + match.end() if match else None
 
 
+def _is_one_at(data: Source, start: int) -> bool:
+    """Whether a header there leads to an index."""
+    head = data.read(start, _HEADER.size).tobytes()
+    declared = _HEADER.unpack(head)[0] if len(head) == _HEADER.size else 0
+    return 0 < declared < _LARGEST and _opening_at(data, start + _HEADER.size + declared) is not None
+
+
 def _moved_index(data: Source) -> int | None:
     if data.read(data.size - 2, 2).tobytes() not in _CLOSINGS:
         return None
@@ -77,6 +84,8 @@ def _with_index(shard: Shard, data: Source, index: Index, declared: int) -> Shar
         what = f"declares {declared:,} bytes of ids, but it has {stored:,}, as its index says"
         return shard.with_defect(_fault("idx-inconsistent", data, what))
     if extra := data.size - index.ending - 1:
+        if _is_one_at(data, end := index.ending + 1):
+            return shard.with_defect(damage.joined(storage.file_name(data.name), data, end))
         return shard.with_defect(_fault("idx-inconsistent", data, f"has {extra:,} bytes after its index"))
     return shard
 
@@ -111,9 +120,7 @@ def _claims(file: File) -> bool:
     declared, width = _HEADER.unpack(head)
     if width not in _WIDTHS or declared >= _LARGEST:
         return False
-    return file.has_extension(".pbin") or (
-        declared > 0 and _opening_at(file.source, _HEADER.size + declared) is not None
-    )
+    return file.has_extension(".pbin") or _is_one_at(file.source, 0)
 
 
 FORMAT = Format(lambda file: _shard(file.source), claims=_claims, endings=(".pbin",))

@@ -39,7 +39,7 @@ def refuse_hopeless(case: Case) -> None:
         no_data = found.severity == "error" and not case.shard.stored_tokens
         # The rows of an altered file go anyway, and the check of the result refuses any that are left.
         is_widespread = found.code in MISMATCHES and found.severity == "error" and not (found.action or is_altered)
-        if found.code in _HOPELESS or is_widespread or no_data:
+        if found.code in _HOPELESS or is_widespread or no_data or "joined_at" in found.evidence:
             raise ShardlensError(f"{case.declared.path} can't be repaired ({found.code}): " + found.message, found.fix)
 
 

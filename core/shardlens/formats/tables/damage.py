@@ -5,12 +5,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from shardlens import wording
 from shardlens.findings import Finding, finding
 from shardlens.formats import other_files
 from shardlens.storage import Source
 
 _AGAIN = "Download or copy it again."
+_COMPARED_BYTES = 1 << 24
 _ENDING_BYTES = 16  # enough to see past the last line end
 _NAMED_FILES, _RECORDED_FILES = 4, 1000  # in the message and in the evidence
 
@@ -38,6 +41,17 @@ def wrong_size(name: str, actual: int, expected: int, record: str) -> Finding:
         return fault("bin-truncated", name, what, **sizes)
     what = f"has {actual:,} bytes, {actual - expected:,} more than the {expected:,} in {record}"
     return fault("bin-trailing-bytes", name, what, extra_bytes=actual - expected, **sizes)
+
+
+def joined(name: str, file: Source, end: int) -> Finding:
+    """Another file starts where this one ends. If that is a copy, nothing is lost with it."""
+    extra, compared = file.size - end, min(end, _COMPARED_BYTES)
+    what = f"has {extra:,} bytes after its end, which no reader sees"
+    sizes = {"extra_bytes": extra, "actual_bytes": file.size}
+    if extra <= end and np.array_equal(file.read(0, min(compared, extra)), file.read(end, compared)):
+        return fault("bin-trailing-bytes", name, f"{what}: a second copy of it", **sizes)
+    advice = f"Files of this layout can't be joined with cat. Use the originals, or cut it after {end:,} bytes."
+    return finding("bin-trailing-bytes", f"{name} {what}: another file.", advice, file=name, joined_at=end, **sizes)
 
 
 def failed_download(name: str, file: Source) -> Finding | None:
