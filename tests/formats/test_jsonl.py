@@ -55,3 +55,15 @@ def test_text_is_no_shard_and_stays_skipped_beside_shards(cli):
     assert [shard.format for shard in report.shards] == ["jsonl", "mmididx"]
     assert [item.path for item in report.skipped] == ["data/train.jsonl"]
     assert cli("check", "data/train.jsonl").status == 2
+
+
+def test_one_odd_value_changes_no_other_in_its_column():
+    import pyarrow.parquet as pq
+
+    rows = sample("jsonl").rows
+    records = [{"input_ids": row, "text": "a\nb", "hash": 2**62 + 1} for row in rows]
+    records[7] |= {"text": "cut \ud83d", "hash": 2**64 - 1}
+    shardlens.convert(tables.write_lines("odd.jsonl", records), "out", "parquet")
+    found = pq.read_table("out.parquet").to_pydict()
+    assert found["text"][6:8] == ["a\nb", "cut ?"]
+    assert [*map(int, found["hash"][6:8])] == [2**62 + 1, 2**64 - 1]

@@ -58,13 +58,21 @@ def _by_arrow(content: bytes, schema: Any) -> Any:
     return table if plain.equals(table.schema) else _by_arrow(content, plain)
 
 
+def _may_be_rounded(table: Any) -> bool:
+    """pyarrow takes a column for floats if one integer in it is too large, as a hash can be."""
+    import pyarrow as pa
+
+    floats = (column.drop_null().to_numpy() for column in table.columns if pa.types.is_floating(column.type))
+    return any(np.any(np.abs(values) >= _LIMIT) for values in floats)
+
+
 def _array(values: Sequence[Any], is_shallow: bool) -> Any:
-    """Values of mixed types become their JSON."""
+    """Values of mixed types become their JSON, and half a surrogate pair a question mark."""
     import pyarrow as pa
 
     try:
         if is_shallow or _depth(json.dumps(values).encode()) <= _DEEPEST:
-            return pa.array(values)
+            return pa.array([it.encode(errors="replace").decode() if isinstance(it, str) else it for it in values])
     except (pa.ArrowException, OverflowError, UnicodeError, TypeError):
         pass
     return pa.array([None if value is None else json.dumps(value) for value in values], pa.string())
@@ -103,7 +111,7 @@ class Lines:
         try:
             if is_shallow:
                 table = _by_arrow(content, pa.schema(dict.fromkeys(self.id_columns, pa.list_(pa.int64()))))
-                if len(table) == sum(1 for line in lines if line.strip()):
+                if len(table) == sum(1 for line in lines if line.strip()) and not _may_be_rounded(table):
                     return Block(table)
         except (pa.ArrowException, UnicodeError):
             pass
