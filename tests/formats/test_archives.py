@@ -94,3 +94,9 @@ def test_pickled_ids_and_weights_get_no_verdict(cli):
     assert [cli("check", name).status for name in ("ragged.npz", "weights.npz")] == [2, 2]
     tables.write_pbin(Path("data.pbin"), documents())
     assert [item.may_hold_ids for item in shardlens.check(".").skipped] == [True, False]
+
+
+def test_an_npz_whose_labels_have_other_rows_is_broken():
+    ids = np.array([row[:8] for row in sample("pbin").rows if len(row) >= 8])
+    np.savez("uneven.npz", input_ids=ids, labels=ids[:-5])
+    assert [found.code for found in errors("uneven.npz")] == ["labels-mismatch"]

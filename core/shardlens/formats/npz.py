@@ -12,7 +12,7 @@ import numpy as np
 
 from shardlens import storage
 from shardlens.errors import Undecodable
-from shardlens.findings import Finding
+from shardlens.findings import Finding, finding
 from shardlens.formats import npy, zip_members
 from shardlens.formats.format import File, Format
 from shardlens.formats.kinds import Kind, Nature, layout
@@ -20,6 +20,7 @@ from shardlens.formats.tables import damage, lists
 from shardlens.formats.tables.pieces import Piece, Pieces, Survey
 from shardlens.formats.tables.rows import RowSet, Sizes
 from shardlens.shards import roles
+from shardlens.shards.columns import ATTENTION_MASK, LABELS
 from shardlens.shards.layout import Layout
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Dtype, Shard
@@ -175,6 +176,14 @@ def _as_column(member: _Member, ids: _Member) -> _Column | None:
     return _Column(member, None) if member.is_plain and member.shape == ids.shape[:-1] else None
 
 
+def _of_other_rows(name: str, members: Sequence[_Member], ids: _Member) -> Iterator[Finding]:
+    for code, role in (("labels-mismatch", LABELS), ("mask-mismatch", ATTENTION_MASK)):
+        for member in (it for it in members if it.name == roles.Affixes.of(ids.name).around(role)):
+            if len(ids.shape) > 1 and member.shape and member.shape[0] != ids.shape[0]:
+                message = f"{name} has {ids.shape[0]:,} rows of {ids.name}, but {member.shape[0]:,} of {member.name}."
+                yield finding(code, message, "Nothing shows which go together. Write the arrays again.", file=name)
+
+
 def _read(file: File) -> Shard:
     source = file.source
     if isinstance(members := _members(source), Finding):
@@ -189,6 +198,7 @@ def _read(file: File) -> Shard:
         _NOUN,
         (piece,),
         (source,),
+        tuple(_of_other_rows(file.name, members, ids)),
         unread=(f"the arrays {others}: they have no plain value for each row or token",) if others else (),
         own_checksums="its CRCs",
         has_rows=len(ids.shape) > 1,
