@@ -1,6 +1,7 @@
 """`convert` and `export` go by the examples of fine-tuning data."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -41,3 +42,16 @@ def test_each_example_is_exported_without_its_padding(shape):
     shardlens.export(data.path, "out.jsonl", "gpt2")
     found = [json.loads(line)["text"] for line in Path("out.jsonl").read_bytes().splitlines()]
     assert sorted(found) == sorted(data.vocabulary.tokenizer.decode(one.ids) for one in data.examples)
+
+
+def test_a_command_that_reads_one_side_of_a_pair_names_the_other():
+    rows = tuning.tuned(1, ".", **PLAIN).columns["input_ids"]
+    path = labelled.parquet(".", {"chosen_input_ids": rows, "rejected_input_ids": rows[::-1]})
+    for found in (shardlens.search(path, "the", "gpt2"), shardlens.export(path, "out.jsonl", "gpt2")):
+        assert any("not rejected_input_ids" in note for note in found.notes)
+
+
+def test_files_that_are_named_as_splits_are_not_mixed_in_silence():
+    path = tuning.tuned(1, ".", **PLAIN).path
+    paths = [shutil.copy(path, name) for name in ("train.parquet", "dev.parquet")]
+    assert any("splits train, validation" in note for note in shardlens.convert(paths, "out", "arrow").notes)

@@ -113,3 +113,11 @@ def test_every_column_of_a_pair_is_retokenized_and_its_text_columns_stay():
 
     loaded = datasets.load_from_disk("out")
     assert (list(loaded["title"]), set(joined(loaded["rejected_attention_mask"]))) == ([*map(str, range(40))], {1})
+
+
+def test_what_went_by_the_old_tokens_is_left_out_or_named():
+    columns = tuning.tuned(1, ".", **PLAIN).columns
+    offsets = [[[place, place + 1] for place in range(len(row))] for row in columns["input_ids"]]
+    path = labelled.parquet(".", columns | {"offset_mapping": offsets, "prompt_len": [9] * 40, "year": [2020] * 40})
+    notes = shardlens.retokenize(path, "out", "neox", "gpt2", format="parquet").notes
+    assert [note.rpartition(": ")[2] for note in notes if "These columns" in note] == ["offset_mapping.", "prompt_len."]

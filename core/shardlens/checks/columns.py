@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from shardlens.checks.case import Case
 from shardlens.findings import Finding
+from shardlens.phrases import phrase
 from shardlens.shards import roles
 from shardlens.shards.shard import Shard
 
@@ -17,6 +18,13 @@ def others(shard: Shard) -> list[str]:
     return [
         name for name in roles.id_columns(shard.table.lists if shard.table else ()) if name != shard.columns[0].name
     ]
+
+
+def left_unread(shards: Sequence[Shard]) -> list[str]:
+    """A note for the commands that read one column."""
+    shard = next(filter(others, shards), None)
+    read = shard and f"Only {shard.columns[0].name} was read, and not {', '.join(others(shard))}. "
+    return [read + phrase("Name another with {@column}.")] if read else []
 
 
 def without_natural(case: Case) -> Case:

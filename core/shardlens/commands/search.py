@@ -7,6 +7,7 @@ from typing import Annotated
 
 from shardlens import arguments
 from shardlens.analysis import search as searching
+from shardlens.checks.columns import left_unread
 from shardlens.commands.doubts import not_entered, warnings_on
 from shardlens.commands.registry import command
 from shardlens.commands.serialization import unlisted
@@ -117,7 +118,7 @@ def search(
             count += searching.find(member, around, patterns[name], pool, own, partial(list_some, member, reader))
     unknown = [f"Left out {len(unsearched):,} that no known tokenizer fits, such as {it}. " for it in unsearched[:1]]
     warnings = (*warnings_on(dataset, dtype), *(it + phrase("Name one with {@tokenizer}.") for it in unknown))
-    notes += not_entered(dataset)
+    notes += [*not_entered(dataset), *([] if column else left_unread(dataset.shards))]
     return Matches(count, tuple(listed), tuple(dict.fromkeys([*warnings, *notes])), warnings)
 
 

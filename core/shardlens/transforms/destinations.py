@@ -10,6 +10,7 @@ from pathlib import Path
 from shardlens import storage
 from shardlens.dataset import discovery
 from shardlens.dataset.members import Member
+from shardlens.dataset.splits import named_in
 from shardlens.errors import ShardlensError
 from shardlens.phrases import phrase
 from shardlens.shards.shard import Shard
@@ -84,8 +85,12 @@ class Destinations:
             )
 
     def notes_on(self, merged: Sequence[Member]) -> list[str]:
-        splits = list(dict.fromkeys(member.shard.layout.split for member in merged if member.shard.layout.split))
-        return [f"The splits {', '.join(splits)} are merged, since each was named."] if len(splits) > 1 else []
+        shards = [member.shard for member in merged]
+        if len(found := dict.fromkeys(filter(None, (shard.layout.split for shard in shards)))) > 1:
+            return [f"The splits {', '.join(found)} are merged, since each was named."]
+        if len(found := dict.fromkeys(filter(None, (named_in(shard.stem) for shard in shards)))) > 1:
+            return [f"By their names the inputs are the splits {', '.join(found)}, and this one output mixes them."]
+        return []
 
     def _owned(self, members: Sequence[Member], dataset: str = "") -> list[Destination]:
         """One dataset that owns its folder, or a subfolder for each split."""

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from shardlens import formats, tokenizers
+from shardlens.checks.columns import left_unread
 from shardlens.dataset import parts
 from shardlens.dataset.decoding import document_texts
 from shardlens.dataset.indexed import Indexed
@@ -93,7 +94,7 @@ def plan_export(inputs: Inputs, output: str, pool: Pool, quick: bool) -> Plan:
     inputs.require_healthy(members[1:], pool, quick)
     is_parquet, is_plain = path.suffix.lower() == ".parquet", path.suffix.lower() in _PLAIN_TEXT
     writer = Writer("text", (path.suffix,), partial(_as_parquet if is_parquet else _as_lines, path.suffix))
-    notes = inputs.notes
+    notes = [*inputs.notes, *([] if inputs.column else left_unread(inputs.dataset.shards))]
     if first.stated is None:
         notes.append(f"Decoded with {tokenizer.name}, identified from the ids.")
     if tokenizer.engine.lossy:

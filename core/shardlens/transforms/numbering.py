@@ -14,7 +14,7 @@ from shardlens.shards.ragged import Array, offsets_of
 from shardlens.shards.shard import Shard
 
 POSITIONS = "position_ids"
-_EXAMPLE_LENGTHS, _ROW_LENGTH = "seq_lengths", "length"  # TRL's and Axolotl's
+_EXAMPLE_LENGTHS, ROW_LENGTH = "seq_lengths", "length"  # TRL's and Axolotl's
 _EXAMPLE_STARTS = "seq_start_id"  # Megatron-Bridge's, whose loss mask is shifted too
 
 
@@ -99,10 +99,10 @@ def with_row_lengths(batch: Batch, before: Batch) -> Batch:
     """A column of that name which held something else stays as it is."""
     import pyarrow as pa
 
-    stated = _field(before, _ROW_LENGTH)
+    stated = _field(before, ROW_LENGTH)
     if stated is None or not np.array_equal(stated.to_numpy(zero_copy_only=False), before.rows.lengths):
         return batch
-    return replace(batch, fields=_with_field(batch.fields, _ROW_LENGTH, pa.array(batch.rows.lengths)))
+    return replace(batch, fields=_with_field(batch.fields, ROW_LENGTH, pa.array(batch.rows.lengths)))
 
 
 def of_more_padding(positions: Array, offsets: Array, rows: Array, left: bool) -> Array:

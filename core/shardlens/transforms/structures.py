@@ -1,8 +1,10 @@
 """What a retokenization keeps beside the text: rows or a stream, and which columns."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from shardlens import formats
 from shardlens.checks import columns
@@ -13,13 +15,31 @@ from shardlens.dataset.tuning import observation
 from shardlens.dataset.tuning.scheme import Scheme
 from shardlens.errors import ShardlensError
 from shardlens.formats.staged import Carried, Writer
+from shardlens.formats.tables import lists
 from shardlens.shards.columns import LABEL_DTYPE
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.tokenizers import Tokenizer
-from shardlens.transforms import carrying
+from shardlens.transforms import carrying, numbering
 from shardlens.transforms.plan import Task
 from shardlens.transforms.reencode import Translation, retokenize_part
 from shardlens.transforms.reencode_examples import ExampleTranslation, Side, retokenize_examples
+
+_COUNTS = re.compile(r"(?i)(^|_)(len|length|tokens|start|end|offset|idx|index|position)s?(_|$)")
+
+
+def _has_numbers(field: Any) -> bool:
+    """In a list of any depth, as `offset_mapping` has."""
+    import pyarrow as pa
+
+    while pa.types.is_nested(field.type) and not lists.number_lists([field]) and field.type.num_fields == 1:
+        field = field.type.field(0)
+    return bool(lists.number_lists([field]))
+
+
+def _may_count_tokens(carried: Carried) -> Iterator[str]:
+    integers = (name for name in carried.fields if str(carried.schema.field(name).type).startswith(("int", "uint")))
+    if names := [name for name in integers if _COUNTS.search(name) and name != numbering.ROW_LENGTH]:
+        yield f"These columns are copied, so if they count tokens, those are still the old ones: {', '.join(names)}."
 
 
 @dataclass(frozen=True)
@@ -62,7 +82,9 @@ class _Source:
         if self.is_stream:
             return shard.with_columns(scheme.loss_columns)
         table, remade = shard.table, self.remade
-        fields = [name for name in table.fields if name in remade or name not in table.lists] if table else []
+        fields = (
+            [it for it in table.fields if it in remade or not _has_numbers(table.schema.field(it))] if table else []
+        )
         return shard.with_columns(scheme.columns, tuple(fields))
 
 
@@ -92,7 +114,7 @@ class Structure:
             dict.fromkeys(name for member in members for name in carrying.names(member.shard) if name not in kept)
         )
         why = "they go by the old tokens or rows" if is_table else f"{writer.name} can't hold them"
-        notes = [carrying.left_out(lost, why)] * bool(lost)
+        notes = [*[carrying.left_out(lost, why)] * bool(lost), *_may_count_tokens(carried)]
         return Structure(members, sources if is_table or carried.columns else (), carried, notes)
 
     @property

@@ -17,11 +17,6 @@ _DATA = re.compile(
 )
 _NO_DATA = ("config.json", "dataset_info.json", "dataset_infos.json", "dataset_dict.json", "dummy_data.zip")
 _SHARDED = re.compile(r"data/([^/]+)-\d{5}-of-\d{5}[^/]*\.[^/]*")
-_WORDS = {
-    "train": "train|training",
-    "validation": "validation|valid|dev|val",
-    "test": "test|testing|eval|evaluation",
-}
 _IN_FOLDER_NAME = r"(^|[-._ 0-9/])({})([-._ 0-9][^/]*)?/"
 _IN_FILE_NAME = r"(^|[-._ 0-9/])({})[-._ 0-9][^/]*$"
 _PACKED = r"(\.(gz|zstd?|bz2|xz|lz4|zip))?"
@@ -63,8 +58,8 @@ def _by_names(files: list[str]) -> Splits:
     sharded = filter(None, map(_SHARDED.fullmatch, files))
     return (
         {found[1]: [f"data/{escape(found[1])}-[0-9]*-of-[0-9]*"] for found in sharded}
-        or _named(files, _IN_FOLDER_NAME, _WORDS)
-        or _named(files, _IN_FILE_NAME, _WORDS)
+        or _named(files, _IN_FOLDER_NAME, WORDS)
+        or _named(files, _IN_FILE_NAME, WORDS)
         or _named(files, "{}", {"train": "."})
     )
 
@@ -93,7 +88,7 @@ def is_evident(config: Config, split: str, file: str) -> bool:
         return False
     if config.get("data_files") is not None:
         return True
-    words = _WORDS.get(split, re.escape(split))
+    words = WORDS.get(split, re.escape(split))
     if _TABLE.search(file):
         return any(re.search(rule.format(words), file) for rule in (_IN_FOLDER_NAME, _IN_FILE_NAME))
     # Notes, settings and pictures come in the other formats too, so only the bare name will do, as in `train-01.json`.
