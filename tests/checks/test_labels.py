@@ -254,7 +254,13 @@ def test_a_loss_file_without_an_index_is_read_as_a_stream():
 def test_a_template_that_raises_or_reaches_outside_does_not_fail_the_check():
     data = tuning.tuned(1, ".", **CHAT | {"vocabulary": "own", "style": "own", "trained": "everything"})
     shutil.copytree(data.vocabulary.name, "copy")
-    for template in ("{{ raise_exception('no') }}", "{% for", "{{ cycler.__init__.__globals__.os.mkdir('made') }}"):
+    endless = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
+    for template in (
+        endless,
+        "{{ raise_exception('no') }}",
+        "{% for",
+        "{{ cycler.__init__.__globals__.os.mkdir('made') }}",
+    ):
         Path("copy/chat_template.jinja").write_text(template)
         assert shardlens.check(data.path, "copy").findings == ()
     assert not Path("made").exists()

@@ -87,6 +87,17 @@ def test_lost_spaces(name, tokenizer):
     assert faults(checked(every(3, text_faults.without_spaces, language(name)), tokenizer)) == ["spaces-lost"]
 
 
+@pytest.mark.parametrize("sign", "▁Ġ")
+def test_pieces_that_were_joined_with_their_sign_for_a_space(sign):
+    assert sign in only(checked(every(1, lambda text: text.replace(" ", sign), language("en")))).message
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_that_was_read_a_byte_at_a_time(encoding):
+    found = only(checked(every(3, lambda text: text.encode(encoding).decode("latin-1"), language("en"))))
+    assert (found.code, "UTF-16" in found.message) == ("mojibake", True)
+
+
 @pytest.mark.parametrize("kind", text_faults.LOOKALIKES)
 def test_lookalikes_are_healthy(kind):
     rng = random.Random(0)

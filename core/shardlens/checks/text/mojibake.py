@@ -29,7 +29,8 @@ _CODECS = {
     "CP949": "cp949",
     "Big5": "cp950",
 }
-_REPLACED, _LEGACY = "replaced", "legacy"
+_REPLACED, _LEGACY, _WIDE = "replaced", "legacy", "wide"
+_WIDE_WORD = re.compile("(?:[A-Za-z ]\0){12}")  # UTF-16 has a zero byte beside each of these
 _REPLACEMENT = "\ufffd"
 _JUDGED = 64  # characters of a passage, after its runs of ASCII are shortened
 _LOOKED_AT = 2048  # characters from the first that is not ASCII
@@ -109,6 +110,8 @@ def _damage(text: str) -> str | None:
 
 
 def _sighting(passage: Passage, is_normalized: bool) -> Sighting | None:
+    if wide := _WIDE_WORD.search(passage.text):
+        return Sighting(passage, wide.start(), _WIDE)
     if not (first := _NOT_ASCII.search(passage.text)):
         return None
     text = passage.text[first.start() : first.start() + _LOOKED_AT]
@@ -124,11 +127,13 @@ def diagnose_mojibake(passages: Sequence[Passage], is_normalized: bool) -> Itera
         return
     if extent.kind == _REPLACED:
         cause = 'Text in an older encoding was read as UTF-8 with errors="replace", and those characters are lost.'
+    elif extent.kind == _WIDE:
+        cause = "UTF-16, as Windows programs write it, was read a byte at a time."
     elif extent.kind == _LEGACY:
         cause = "Text in an older encoding, such as Windows-1251 or GBK, was read as Latin-1 or Windows-1252."
     else:
         cause = f"UTF-8 was read as {extent.kind}, as when a file is opened with no encoding named."
-    is_utf8 = extent.kind not in (_REPLACED, _LEGACY)
+    is_utf8 = extent.kind not in (_REPLACED, _LEGACY, _WIDE)
     how = 'with encoding="utf-8"' if is_utf8 else "in the encoding that they were written in"
     message = f"The characters are garbled in {extent.amount}, as in “{extent.example}”. {cause}"
     advice = f"Read the original files {how}, and tokenize them again."

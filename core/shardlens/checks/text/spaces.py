@@ -24,6 +24,7 @@ _LONG_RUN = f"(?<![{_LETTERS}])(?:[{_LETTERS}]{{{_LONGEST_WORD},}}|[{_SYLLABLES}
 _SPACE_BETWEEN_WORDS = f"[{_LETTERS}][,.]? (?=[{_LETTERS}])"
 _SENTENCE_SIGN = re.compile("[,?!;।،؟።։]|[.](?![a-z])")  # not the dot of a file's or a site's name
 _LATIN_LETTER, _VOWEL = f"[{_LATIN}]", r"[aeiouy]|[^\x00-\x7f]"
+_SIGN_FOR_SPACE, _FEWEST_SIGNS = re.compile(r"(?<=\S)[▁Ġ](?=\w)"), 4  # as vocabularies spell it
 _CAPITAL_INSIDE = re.compile("[a-z][A-Z]")
 _LOOKED_AT = 1000  # characters of a passage
 _FEWEST_LETTERS, _LETTER_SHARE = 30, 0.6  # Chinese may quote a long identifier
@@ -51,6 +52,8 @@ def _is_language(letters: str) -> bool:
 
 def _sighting(passage: Passage, most_spaces: float) -> Sighting | None:
     text = passage.text[:_LOOKED_AT].strip()
+    if (signs := _SIGN_FOR_SPACE.findall(text)) and len(signs) > _FEWEST_SIGNS and " " not in text:
+        return Sighting(passage, passage.text.find(signs[0]), signs[0])
     if not (runs := re.findall(_LONG_RUN, text)):
         return None
     letters, joined = len("".join(re.findall(_WORD, text))), "".join(runs)
@@ -69,9 +72,12 @@ def diagnose_lost_spaces(passages: Sequence[Passage], is_lossy: bool) -> Iterato
     most_spaces = _MOST_SPACES_IF_LOSSY if is_lossy else _MOST_SPACES
     extent = Extent.of(partial(_sighting, most_spaces=most_spaces), passages)
     if extent.is_systematic:
-        message = (
-            f"The words run together in {extent.amount}, as in “{extent.example}”. A cleaning step removed the "
-            "spaces, words were joined with none, or the tokenizer was loaded with a pre-tokenizer that drops them."
+        cause = (
+            f"The pieces of an earlier tokenization were joined, with {extent.kind} for each space."
+            if extent.kind
+            else "A cleaning step removed the spaces, words were joined with none, or the tokenizer was loaded with a "
+            "pre-tokenizer that drops them."
         )
+        message = f"The words run together in {extent.amount}, as in “{extent.example}”. {cause}"
         advice = "Encode and decode one sentence to see which step loses them, mend it, and tokenize the text again."
         yield Conclusion(finding("spaces-lost", message, advice, **extent.evidence))

@@ -47,7 +47,7 @@ def joined(name: str, file: Source, end: int) -> Finding:
     """Another file starts where this one ends. If that is a copy, nothing is lost with it."""
     extra, compared = file.size - end, min(end, _COMPARED_BYTES)
     what = f"has {extra:,} bytes after its end, which no reader sees"
-    sizes = {"extra_bytes": extra, "actual_bytes": file.size}
+    sizes: dict[str, Any] = {"extra_bytes": extra, "actual_bytes": file.size}
     if extra <= end and np.array_equal(file.read(0, min(compared, extra)), file.read(end, compared)):
         return fault("bin-trailing-bytes", name, f"{what}: a second copy of it", **sizes)
     advice = f"Files of this layout can't be joined with cat. Use the originals, or cut it after {end:,} bytes."

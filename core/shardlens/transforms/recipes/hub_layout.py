@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from glob import escape
 from typing import Any
 
+from shardlens.dataset.splits import WORDS
+
 DEFAULT = "default"  # the configuration that `load_dataset` gives when none is named
 Config = Mapping[str, Any]  # an entry of the card's `configs`
 Splits = dict[str, list[str]]  # the patterns of each, or its files
