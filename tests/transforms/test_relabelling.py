@@ -153,8 +153,15 @@ def test_so_are_those_of_a_reward_model(layout):
     columns = {f"{name}_{side}": rows for side, data in sides.items() for name, rows in data.columns.items()}
     (found,) = shardlens.check(path := labelled.WRITERS[layout](".", columns)).shards
     assert [(it.code, it.evidence["column"]) for it in found.findings if it.severity != "note"] == [
-        ("end-mark-not-trained", "input_ids_rejected")
+        ("end-mark-untrained", "input_ids_rejected")
     ]
     shardlens.repair(path, "out", train_end_mark=True)
     assert faults(shardlens.check("out")) == []
     assert stored("out")["labels_chosen"] == sides["chosen"].columns["labels"]
+
+
+def test_a_mask_beside_the_labels_is_mended_with_them():
+    columns = tuning.tuned(1, ".", "end mark masked", **PLAIN).columns
+    masks = [[int(label != MASKED) for label in row] for row in columns["labels"]]
+    shardlens.repair(labelled.parquet(".", columns | {"completion_mask": masks}), "out", train_end_mark=True)
+    assert stored("out")["completion_mask"] == [[*row[:-1], 1] for row in masks]

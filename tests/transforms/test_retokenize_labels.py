@@ -121,3 +121,23 @@ def test_what_went_by_the_old_tokens_is_left_out_or_named():
     path = labelled.parquet(".", columns | {"offset_mapping": offsets, "prompt_len": [9] * 40, "year": [2020] * 40})
     notes = shardlens.retokenize(path, "out", "neox", "gpt2", format="parquet").notes
     assert [note.rpartition(": ")[2] for note in notes if "These columns" in note] == ["offset_mapping.", "prompt_len."]
+
+
+def test_padding_with_the_unknown_token_stays_where_the_target_has_none():
+    data = tuning.tuned(1, ".", **PLAIN | {"packing": "padded"})
+    texts.reference("llama2")
+    shardlens.retokenize(data.path, "there", "llama2", "gpt2", format="parquet", map_tokens=["0=<unk>"])
+    shardlens.retokenize("there.parquet", "back", "gpt2", format="parquet")
+    assert [*map(len, shardlens.open_dataset("back"))] == [*map(len, shardlens.open_dataset("there"))]
+
+
+def test_classes_are_kept_and_labels_of_other_tasks_are_not_dropped_unasked():
+    import pyarrow.parquet as pq
+
+    ids, classes = tuning.tuned(1, ".", **PLAIN).columns["input_ids"], [[0, 1], [1, 1]] * 20
+    path = labelled.parquet(".", {"input_ids": ids, "labels": classes})
+    shardlens.retokenize(path, "out", "neox", "gpt2", format="parquet")
+    assert pq.read_table("out.parquet")["labels"].to_pylist() == classes
+    labelled.parquet(".", {"input_ids": ids, "labels": [[token % 5 for token in row] for row in ids]})
+    with pytest.raises(shardlens.ShardlensError, match="can't be carried over"):
+        shardlens.retokenize(path, "tagged", "neox", "gpt2", format="parquet")

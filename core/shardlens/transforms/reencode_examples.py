@@ -42,14 +42,15 @@ def _new_pad(examples: Examples, conventions: Conventions, how: Translation) -> 
     """Labels or a mask keep padding out of the loss, so any id will do for one that the target lacks."""
     if (pad := pad_of(examples)) is None:
         return None
+    roles = tokenizers.load(how.target).roles
+    own = (roles.eos if roles.pad is None else roles.pad) if examples.scheme.columns else None
     try:
         found = target_pad(pad, conventions, how)
     except ShardlensError:
-        roles = tokenizers.load(how.target).roles
-        if not examples.scheme.columns or (own := roles.eos if roles.pad is None else roles.pad) is None:
+        if own is None:
             raise
-        found = own
-    return None if found == DROPPED else found
+        return own
+    return found if found != DROPPED else None if pad in how.given else own
 
 
 def _require_own_ids(examples: Examples) -> None:

@@ -8,8 +8,9 @@ import numpy as np
 from shardlens.dataset.tuning import masks
 from shardlens.dataset.tuning.examples import Examples, are_among
 from shardlens.dataset.tuning.scheme import Scheme
+from shardlens.shards import roles
 from shardlens.shards.batch import Batch
-from shardlens.shards.columns import IGNORED_LABEL
+from shardlens.shards.columns import IGNORED_LABEL, LOSS_MASK
 from shardlens.shards.ragged import Array, Ragged, offsets_of, positions_of
 from shardlens.shards.shard import Dtype
 from shardlens.transforms import numbering
@@ -48,7 +49,9 @@ def _with_loss(examples: Examples, places: Array, is_trained: bool) -> Batch:
     owners = np.maximum(np.searchsorted(starts, places, side="right") - 1, 0)
     entries = places - examples.are_shifted[owners] if len(starts) else places
     entries = entries if is_trained else np.union1d(entries[entries >= 0], places)
-    columns = {name: batch.columns[name].copy() for name in scheme.loss_columns}
+    # A collator may apply these to the labels again. A loss mask beside labels may be shifted, and stays.
+    beside = (name for name in scheme.masks if name in batch.columns and not roles.plays(name, LOSS_MASK))
+    columns = {name: batch.columns[name].copy() for name in (*scheme.loss_columns, *beside)}
     for name, values in columns.items():
         if name == scheme.labels:
             values[entries] = batch.ids[places] if is_trained else IGNORED_LABEL

@@ -106,7 +106,7 @@ def _notes(members: Sequence[Member], source: Tokenizer) -> Iterator[str]:
     if source.engine.lossy:
         yield f"{source.name} is lossy by nature: spacing, case or characters that it dropped can't come back."
     every = [member.conventions for member in members]
-    if leading := [it.bos for it in every if it.separator_leads and it.bos == it.eos]:
+    if leading := [it.bos for it in every if it.separator_leads and it.bos == it.eos and not it.padding]:
         yield f"Id {leading[0]} comes before each document, so it is taken for BOS."
 
 
@@ -144,6 +144,8 @@ def plan_retokenize(
     for found in destinations.in_one_folder() if writer.folder else destinations.by_prefix():
         group, name = found.members, convert.packer_for(writer, found.stem).name
         structure = Structure.of(group, writer, source, all_columns=inputs.column is None)
+        if not inputs.force:
+            structure.require_labels_kept()
         packer = Packer(name) if structure.keeps_rows else _packer(name, group, target, keep_last_row)
         notes += [*destinations.notes_on(group), *structure.notes]
         outputs.append(

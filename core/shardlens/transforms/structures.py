@@ -16,6 +16,7 @@ from shardlens.dataset.tuning.scheme import Scheme
 from shardlens.errors import ShardlensError
 from shardlens.formats.staged import Carried, Writer
 from shardlens.formats.tables import lists
+from shardlens.phrases import phrase
 from shardlens.shards.columns import LABEL_DTYPE
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.tokenizers import Tokenizer
@@ -81,7 +82,7 @@ class _Source:
         shard, scheme = self.member.shard, self.scheme
         if self.is_stream:
             return shard.with_columns(scheme.loss_columns)
-        table, remade = shard.table, self.remade
+        table, remade = shard.table, {*self.remade, *[scheme.labels] * (scheme.other_task == observation.CLASSES)}
         fields = (
             [it for it in table.fields if it in remade or not _has_numbers(table.schema.field(it))] if table else []
         )
@@ -116,6 +117,15 @@ class Structure:
         why = "they go by the old tokens or rows" if is_table else f"{writer.name} can't hold them"
         notes = [*[carrying.left_out(lost, why)] * bool(lost), *_may_count_tokens(carried)]
         return Structure(members, sources if is_table or carried.columns else (), carried, notes)
+
+    def require_labels_kept(self) -> None:
+        """An output without them would be of no use."""
+        for member in self.members:
+            if (scheme := member.tuning.scheme).other_task and scheme.labels not in self.carried.fields:
+                raise ShardlensError(
+                    f"The labels of {member.shard.path} are {scheme.other_task}, which can't be carried over.",
+                    phrase("Tokenize the examples again. For the ids without the labels, {+force}."),
+                )
 
     @property
     def keeps_rows(self) -> bool:
