@@ -298,3 +298,49 @@ def test_each_side_of_a_pair_has_its_own_labels():
     }
     found = only(checked(columns))
     assert (found.code, found.evidence["column"]) == ("end-mark-untrained", "rejected_input_ids")
+
+
+@pytest.mark.parametrize(("name", "opening"), [("t5", []), ("opt", [0])])
+def test_targets_that_are_much_like_their_source_are_no_mismatch(name, opening):
+    encode, end_mark = texts.reference(name)
+    clean = [" ".join(text.split()[:40]) for text in texts.prose()[:80]]
+    noisy = [text.replace(" the ", " teh ") if number % 2 else text for number, text in enumerate(clean)]
+    ids, labels = ([[*opening, *row, end_mark] for row in encode(it)] for it in (noisy, clean))
+    report = checked({"input_ids": ids, "labels": labels}, name)
+    assert faults(report) == []
+    assert any("encoder-decoder" in line for line in report.shards[0].not_checked)
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 2] * 20, [[0, 1], [1, 1]] * 30])
+def test_rows_that_are_to_be_classified_need_no_end_mark(labels):
+    assert faults(checked({"input_ids": [row[:-1] for row in columns_of()["input_ids"]], "labels": labels})) == []
+
+
+def test_examples_that_train_only_their_end_mark():
+    ids = columns_of()["input_ids"]
+    found = only(checked({"input_ids": ids, "labels": [[MASKED] * (len(row) - 1) + row[-1:] for row in ids]}))
+    assert (found.code, found.evidence["examples"]) == ("untrained-examples", 60)
+
+
+def test_a_mark_that_is_masked_in_some_examples_is_noted():
+    columns = columns_of()
+    for row in columns["labels"][::3]:
+        row[-1] = MASKED
+    found = [(it.severity, it.evidence["examples"]) for it in checked(columns).findings if "end-mark" in it.code]
+    assert found == [("note", 20)]
+
+
+def test_a_shift_that_took_the_end_mark_is_one_fault():
+    columns = columns_of()
+    shifted = {"input_ids": [it[:-1] for it in columns["input_ids"]], "labels": [it[1:] for it in columns["labels"]]}
+    assert faults(checked(shifted)) == ["labels-shifted"]
+
+
+def test_later_prompts_that_are_trained_are_the_ones_quoted():
+    ids, labels = (columns_of(CHAT, system=True, count=150)[name] for name in ("input_ids", "labels"))
+    firsts = [np.argmax(np.array(row) >= 0) for row in labels]
+    labels = [[MASKED] * first + row[first:] for row, first in zip(ids, firsts, strict=True)]
+    findings = checked({"input_ids": ids, "labels": labels}, "smollm2").findings
+    (message,) = (found.message for found in findings if found.code == "prompt-trained")
+    assert "<|im_start|>user" in message.partition("trains")[2]
+    assert "only the first prompt was masked" in message

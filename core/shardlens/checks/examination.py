@@ -157,12 +157,14 @@ _DIAGNOSES: tuple[Callable[[Case], Iterator[Conclusion]], ...] = (
     marks.diagnose_missing_marks,  # unless the tokenizer changes
     marks.diagnose_unknowns,  # skips the claimed tokens
     *text.DIAGNOSES,  # skip the claimed tokens, and may explain missing marks
-    mismatches.diagnose_shift,  # this and the next four need labels that line up
+    mismatches.diagnose_shift,  # this and the next five need labels that line up
     training.diagnose_untrained,
+    training.diagnose_bare_marks,
     training.diagnose_end_marks,  # may explain missing marks, unless they are spelled out
     training.diagnose_padding,
     training.diagnose_prompts,
     mismatches.diagnose_hidden_lookalikes,  # unless they are the untrained end marks
+    training.note_some_masked_marks,
     model_marks.diagnose_model_marks,
     duplicates.diagnose_duplicates,  # skips the claimed tokens
     records.diagnose_readers,  # only if there is no error

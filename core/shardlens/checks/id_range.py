@@ -162,6 +162,9 @@ def _advice(case: Case, clusters: list[Cluster]) -> tuple[str, Action]:
         if is_the_models and ((profile and largest < profile.size) or _extends_vocabulary(case, limit, clusters)):
             advice = "They look like tokens that were added to the tokenizer. Resize the model's embeddings; then:"
             return advice, case.check_again(vocab_size=str(max(largest + 1, profile.size if profile else 0)))
+        if largest == limit == case.conventions.pad:
+            advice = "It pads the rows, so it was added to the tokenizer. If the model's embeddings were resized too:"
+            return advice, case.check_again(vocab_size=str(largest + 1))
         if profile and largest < profile.size:
             advice = f"They are ordinary ids of {profile.label}, so the size that was stated is too small:"
             return advice, case.check_again(vocab_size=str(profile.size))

@@ -7,6 +7,7 @@ import numpy as np
 from shardlens import wording
 from shardlens.checks.case import Case, Conclusion
 from shardlens.dataset.passes import Span
+from shardlens.dataset.tuning.observation import CLASSES
 from shardlens.findings import finding
 from shardlens.phrases import phrase
 from shardlens.shards.ragged import commonest, occurrences, true_runs
@@ -75,10 +76,19 @@ def _lacks_marks(case: Case) -> bool:
     return specials <= _SPECIAL_SHARE * len(edges.last)
 
 
+def _is_to_be_classified(case: Case) -> bool:
+    """Such rows are never packed."""
+    table = case.shard.table
+    has_one_label = table is not None and any(
+        it in table.fields and it not in table.lists for it in ("label", "labels")
+    )
+    return has_one_label or case.tuning.scheme.other_task == CLASSES
+
+
 def diagnose_missing_marks(case: Case) -> Iterator[Conclusion]:
     shard, profile, conventions = case.shard, case.profile, case.conventions
     excused = conventions.are_labels or conventions.pad is not None or case.has("ids-wrapped", "tokenizer-mixed")
-    if excused or not _lacks_marks(case):
+    if excused or not _lacks_marks(case) or _is_to_be_classified(case):
         return
     # A bare file may be one long text, and BERT's trainers add [CLS] and [SEP] to sentences themselves.
     sentences = not shard.is_stream and 0 < (shard.documents or 0) < shard.boundaries.count

@@ -15,7 +15,7 @@ _CONFIG, _GENERATION = "config.json", "generation_config.json"
 _NESTED = ("text_config", "llm_config", "language_config", "decoder")  # where a model with several parts has its text's
 _SIZES = ("vocab_size", "padded_vocab_size")
 _LARGEST = 1 << 26  # bytes; a list of quantized layers or of classes takes a few MB
-_GIVE = "Give a model's config.json, its folder, or its Hub id."
+_GIVE = "Give a model's config.json, its folder, or its Hub id with the owner, such as openai-community/gpt2."
 
 
 @dataclass(frozen=True)

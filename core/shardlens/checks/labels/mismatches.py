@@ -106,7 +106,8 @@ def diagnose_shift(case: Case) -> Iterator[Conclusion]:
     )
     advice = "Unless your own loss takes them as they are, undo the shift:"
     found = finding("labels-shifted", message, advice, case.repair(unshift_labels=True), examples=tally.count)
-    yield Conclusion(found, tally.spans)
+    shift_took_the_mark = int(labels[-1]) in case.tuning.scheme.end_marks
+    yield Conclusion(found, tally.spans, replaces="no-end-marks" if shift_took_the_mark else None)
 
 
 def _hidden_text(case: Case) -> Conclusion | None:

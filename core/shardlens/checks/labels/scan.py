@@ -19,7 +19,8 @@ _CHUNK_TOKENS = 1 << 19  # the passes over its columns then mostly stay in the p
 _KEPT_OF_A_CHUNK, _KEPT = 4, 200  # places; the fault is the script's, so some will do
 _FEWEST_PADS = 2  # one may be a mark that has the pad's id
 Trait = (
-    Literal["untrained", "open", "masked marks", "trained padding", "shifted", "other labels", "other negatives"]
+    Literal["untrained", "only marks", "open", "masked marks", "any masked marks"]
+    | Literal["trained padding", "shifted", "other labels", "other negatives"]
     | Literal["hidden text", "hidden lookalikes", "wrong sums", "contradictions", "stray cuts"]
 )
 
@@ -136,11 +137,12 @@ def _note_training(chunk: _Chunk) -> None:
     facts.prompted = int(np.count_nonzero(~examples.trained.take(starts + 1, mode="clip")))
     facts.closed = int(np.count_nonzero(examples.train_a_mark))
     chunk.note_examples("untrained", examples.train_nothing)
-    if (is_open := ~examples.train_a_mark & ~examples.train_nothing).any():
-        places, owners = examples.masked_marks
-        chunk.note_places("masked marks", places[is_open[owners]], owners[is_open[owners]])
-        is_open[owners] = False
-        chunk.note_examples("open", is_open)
+    chunk.note_examples("only marks", examples.train_only_marks)
+    is_open, (places, owners) = ~examples.train_a_mark & ~examples.train_nothing, examples.masked_marks
+    chunk.note_places("any masked marks", places, owners)
+    chunk.note_places("masked marks", places[is_open[owners]], owners[is_open[owners]])
+    is_open[owners] = False
+    chunk.note_examples("open", is_open)
     if examples.labels is not None:
         _note_values(chunk, examples.labels)
     if examples.scheme.loss_columns:

@@ -9,14 +9,16 @@ from shardlens.checks.case import Case, Conclusion
 from shardlens.checks.labels.quoting import quote, sequence_at, share, shown_at, spelled
 from shardlens.checks.labels.scan import Tally
 from shardlens.dataset.passes import Span
+from shardlens.dataset.tuning.chat import Turn
 from shardlens.dataset.tuning.observation import Conversation
 from shardlens.dataset.tuning.templates import ASSISTANT, SYSTEM, USER
 from shardlens.findings import finding
+from shardlens.phrases import phrase
 from shardlens.shards import roles
 
 _UNTRAINED_SHARE = 0.01
 _PADDED_SHARE, _FEWEST_PADDED = 0.01, 2  # of the rows; fewer may be the last of each batch of packed ones
-_PROMPTED_SHARE = 0.1  # of the conversations
+_NOTED_SHARE = 0.1  # of the examples or conversations
 _CUT_SHARE, _FEWEST_CUT = 0.1, 3  # so many examples don't have one length by chance
 _QUOTED_OF_A_PROMPT = 12  # tokens
 
@@ -70,6 +72,19 @@ def diagnose_untrained(case: Case) -> Iterator[Conclusion]:
     advice = f"{'Raise the maximum length' if is_cut else 'Make their labels again'}, or drop them:"
     action = case.repair(drop_untrained=True, **{"force": True} if 2 * tally.count > facts.examples else {})
     yield Conclusion(finding("untrained-examples", message, advice, action, examples=tally.count), spans)
+
+
+def diagnose_bare_marks(case: Case) -> Iterator[Conclusion]:
+    """Some tasks have the odd empty answer."""
+    facts, tally = case.facts.labels, case.facts.labels.tallies["only marks"]
+    if _is_judged(case) and 2 * tally.count > facts.examples and not case.has("untrained-examples"):
+        message = (
+            f"{share(tally.count, facts.examples)} train only the end mark, so the model learns to stop and nothing "
+            f"else. {shown_at(case, tally.spans[0].stop, 'ends')} The usual cause: the mask of the prompt reaches over "
+            "a short answer, or the answers are empty."
+        )
+        advice = "Make the labels again, and look at one example before you train."
+        yield Conclusion(finding("untrained-examples", message, advice, examples=tally.count), tally.spans)
 
 
 def _masked_mark(case: Case, tally: Tally, judged: int) -> Conclusion:
@@ -126,6 +141,21 @@ def diagnose_end_marks(case: Case) -> Iterator[Conclusion]:
         yield _absent_mark(case, unclosed, absent, judged, cut if have_prompts else {})
 
 
+def note_some_masked_marks(case: Case) -> Iterator[Conclusion]:
+    facts, tally = case.facts.labels, case.facts.labels.tallies["any masked marks"]
+    if not _is_judged(case) or case.tuning.scheme.rows_run_on or 2 * facts.prompted <= facts.examples or case.claims:
+        return
+    if tally.count >= _NOTED_SHARE * facts.examples and not case.has("end-mark-untrained"):
+        message = (
+            f"In {share(tally.count, facts.examples)}, an answer is trained and the end mark after it is not. "
+            f"{shown_at(case, tally.spans[0].start, 'masks the last token of', 1)}"
+        )
+        advice = phrase(
+            "Some recipes train only the last mark. To train them all, use {$repair} with {@train_end_mark}."
+        )
+        yield Conclusion(finding("end-mark-untrained", message, advice, severity="note", examples=tally.count))
+
+
 def diagnose_padding(case: Case) -> Iterator[Conclusion]:
     facts, tally = case.facts.labels, case.facts.labels.tallies["trained padding"]
     if not _is_judged(case) or tally.count < max(_FEWEST_PADDED, _PADDED_SHARE * facts.rows):
@@ -152,17 +182,23 @@ def _trained_share(conversation: Conversation, *roles: str) -> float:
     return float(np.sum([*map(np.sum, texts)]) / max(sum(map(len, texts)), 1))
 
 
+def _trained_prompts(conversation: Conversation) -> list[Turn]:
+    texts = [(turn, conversation.trained[turn.text_start : turn.text_stop]) for turn in conversation.turns]
+    return [turn for turn, trained in texts if turn.role in (USER, SYSTEM) and 2 * trained.sum() > len(trained)]
+
+
 def diagnose_prompts(case: Case) -> Iterator[Conclusion]:
     conversations = case.tuning.conversations if _is_judged(case) else []
-    whole = [it for it in conversations if _trained_share(it, USER, SYSTEM) > 1 / 2]
-    if not whole or len(whole) < _PROMPTED_SHARE * len(conversations):
+    whole = [it for it in conversations if _trained_prompts(it)]
+    if not whole or len(whole) < _NOTED_SHARE * len(conversations):
         return
-    turn = next(turn for turn in whole[0].turns if turn.role in (USER, SYSTEM))
-    place = whole[0].start + turn.start
+    turn = _trained_prompts(whole[0])[0]
+    place, is_first_masked = whole[0].start + turn.start, turn.start > min(it.start for it in whole[0].turns)
     counted = share(len(whole), len(conversations), "sampled conversation")
     example = f"Sequence {sequence_at(case, place):,} trains {quote(case, place, _QUOTED_OF_A_PROMPT)}."
     answered = [it for it in whole if any(turn.text_stop > turn.text_start for turn in it.answers)]
-    if answered and np.mean([_trained_share(it, ASSISTANT) for it in answered]) < 1 / 2:
+    are_inverted = [_trained_share(it, ASSISTANT) < 1 / 2 < _trained_share(it, USER, SYSTEM) for it in answered]
+    if 2 * sum(are_inverted) > len(answered):
         message = (
             f"In {counted}, the user's turns are trained and the answers are not. {example} "
             "The usual cause: the mask is inverted."
@@ -171,9 +207,7 @@ def diagnose_prompts(case: Case) -> Iterator[Conclusion]:
             finding("prompt-trained", message, "Make the labels again.", severity="warning", examples=len(whole))
         )
         return
-    message = (
-        f"In {counted}, the turns of the user and the system are trained too. {example} "
-        "The usual cause: the labels are a copy of the ids."
-    )
+    cause = "only the first prompt was masked" if is_first_masked else "the labels are a copy of the ids"
+    message = f"In {counted}, turns of the user or the system are trained too. {example} The usual cause: {cause}."
     advice = "Some recipes do that on purpose. To train the answers alone, mask the other turns."
     yield Conclusion(finding("prompt-trained", message, advice, examples=len(whole)))

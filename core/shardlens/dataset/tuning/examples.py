@@ -282,6 +282,14 @@ class Examples:
         return found
 
     @cached_property
+    def train_only_marks(self) -> Array:
+        """The examples that train something, and that is only end marks and what a template puts after them."""
+        low, high, owners = self.pieces
+        found = ~self.train_nothing
+        found[owners[(high - low > AFTER_MARK) | ~are_among(self.batch.ids[low], self.scheme.end_marks)]] = False
+        return np.asarray(found)
+
+    @cached_property
     def masked_marks(self) -> tuple[Array, Array]:
         """The end marks that come right after trained text and are not trained, and whose they are."""
         ids, (low, high, owners) = self.batch.ids, self.pieces

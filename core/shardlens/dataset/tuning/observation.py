@@ -26,7 +26,8 @@ _PLACES, _TOKENS = 4, 1 << 14  # of a sample: some hundred examples of the usual
 _FEWEST_ROWS = 4  # at each place, however long they are
 _MAJORITY, _NEARLY_ALL = 0.5, 0.9
 _USUAL_ENDING = 0.2  # of the answers; another special token ends the odd tool call
-_CLASSES = 8  # labels that are so many times smaller than the ids are no tokens
+_CLASS_FACTOR = 8  # labels that are so many times smaller than the ids are no tokens
+CLASSES, _TARGETS = "classes or scores", "the targets of an encoder-decoder model"
 _MASKED_FOR_BERT = 0.02  # of the labels; masking takes 15% as a rule
 _ENCODER_FAMILIES = ("t5", "xlmr", "opt", "bert-uncased", "bert-cased", "bert-multilingual")  # BART has OPT's
 
@@ -96,6 +97,12 @@ def _side_by_side(rows: Ragged, labels: Ragged) -> tuple[Array, Array]:
     ]
 
 
+def _is_an_encoders(rows: Ragged, profile: Profile | None) -> bool:
+    """BART opens a text with id 0, and OPT with 2."""
+    family = profile and profile.family
+    return family in _ENCODER_FAMILIES and (family != "opt" or rows.values[0] == 0)
+
+
 def _other_task(rows: Ragged, labels: Ragged, profile: Profile | None, has_encoder: bool | None) -> str:
     if not np.any(labels.values >= 0):
         return ""
@@ -106,15 +113,19 @@ def _other_task(rows: Ragged, labels: Ragged, profile: Profile | None, has_encod
     is_mask = share > _MAJORITY and are_varied and (profile is None or _is_mark(token, profile))
     if is_mask and len(unlike) > _MASKED_FOR_BERT * len(told) and has_encoder is not False:
         return "those of a masked language model"
-    agree = [np.sum(values[told] == ids[told + step]) for step in (-1, 0, 1)]
-    if max(agree) > _MAJORITY * len(told) or np.array_equal(values[values >= 0], ids[values >= 0]):
-        return ""
-    if values.dtype.kind == "f" or int(labels.values.max()) * _CLASSES < int(rows.values.max()):
-        return "classes or scores"
+    before, same, after = (np.sum(values[told] == ids[told + step]) for step in (-1, 0, 1))
+    have_no_prompt = np.mean(labels.values.take(labels.offsets[:-1], mode="clip") >= 0) > _NEARLY_ALL
+    are_the_ids = np.array_equal(values[values >= 0], ids[values >= 0])
+    if max(before, same, after) > _MAJORITY * len(told) or are_the_ids:
+        # A corrected or edited text is much like its source.
+        is_edited = same >= max(before, after) and not (are_the_ids and np.array_equal(rows.lengths, labels.lengths))
+        is_sure = _is_an_encoders(rows, profile) if has_encoder is None else has_encoder
+        return _TARGETS if is_edited and is_sure and have_no_prompt else ""
+    if values.dtype.kind == "f" or int(labels.values.max()) * _CLASS_FACTOR < int(rows.values.max()):
+        return CLASSES
     if has_encoder is None:
         has_encoder = profile is None or profile.family in (None, *_ENCODER_FAMILIES)
-    have_no_prompt = np.mean(labels.values.take(labels.offsets[:-1], mode="clip") >= 0) > _NEARLY_ALL
-    return "the targets of an encoder-decoder model" if has_encoder and have_no_prompt else ""
+    return _TARGETS if has_encoder and have_no_prompt else ""
 
 
 def _with_task(scheme: Scheme, batch: Batch, profile: Profile | None, has_encoder: bool | None) -> Scheme:
