@@ -193,16 +193,17 @@ def into_pieces(stem):
         Path(f"{stem}-0000{number}-of-00001.bin").write_bytes(piece)
 
 
-@pytest.mark.parametrize(("stem", "unexplained"), [("a_document", False), ("a_label_document", True)])
-def test_an_error_in_the_ids_explains_a_changed_piece_of_them_but_not_of_the_labels(stem, unexplained):
+def test_an_error_in_the_ids_explains_a_changed_piece_of_them_but_not_of_the_labels():
     for name in ("set/a_document", "set/a_label_document"):
         write_pair(name, part())
         into_pieces(name)
     publish("set")
     patch("set/a_document-00000-of-00001.bin", 2000, np.array(60_000, "<u2").tobytes())
-    change_an_id(f"set/{stem}-00001-of-00001.bin")
-    codes = faults(shardlens.check("set/a_document", "gpt2"))
-    assert ("id-out-of-range" in codes, "checksum-mismatch" in codes) == (True, unexplained)
+    for stem in ("a_document", "a_label_document"):  # alike, so that only a hash shows it
+        change_an_id(f"set/{stem}-00001-of-00001.bin")
+    errors = [it for it in shardlens.check("set/a_document", "gpt2").findings if it.severity == "error"]
+    named = {(found.code, found.evidence.get("file")) for found in errors}
+    assert named == {("id-out-of-range", None), ("checksum-mismatch", "a_label_document-00001-of-00001.bin")}
 
 
 def test_a_quick_check_hashes_nothing_and_says_so():
@@ -280,7 +281,8 @@ def test_a_report_says_what_was_not_checked(cli):
     np.resize(np.array(joined(part()), "<u2"), 25_000_000).tofile("large.bin")
     assert omitted("large.bin", quick=True)[:2] == ["74.8% of the ids", "repeats"]
     pq.write_table(pa.table({"input_ids": part(), "labels": part(), "rejected_ids": part(1)}), "a.parquet")
-    assert omitted("a.parquet")[1:] == ["the values of labels", "the ids in rejected_ids"]
+    assert omitted("a.parquet") == [unhashed]
+    assert omitted("a.parquet", column="input_ids")[1:] == ["the ids in rejected_ids"]
 
 
 def test_a_stated_tokenizer_that_does_not_load_is_a_warning_on_every_shard(cli):

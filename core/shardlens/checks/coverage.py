@@ -55,7 +55,7 @@ def _other_values(case: Case) -> Iterator[str]:
     scheme = case.tuning.scheme
     read, others = {shard.columns[0].name, *scheme.columns, *scheme.fields, scheme.labels}, columns.others(shard)
     lists = dict.fromkeys([*(column.name for column in shard.columns), *(shard.table.lists if shard.table else ())])
-    theirs = {name for name in lists for ids in others if name == ids or roles.Affixes.of(ids).fit(name) > 0}
+    theirs = {name for name in lists if roles.belongs_elsewhere(name, shard.columns[0].name, others)}
     if unknown := [name for name in lists if name not in read | theirs]:  # theirs are spoken of with their own ids
         yield f"the values of {', '.join(unknown)}: they have no known part in the loss"
 

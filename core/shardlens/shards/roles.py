@@ -1,7 +1,7 @@
 """What a table's columns are for, by the names that trainers give them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 _USUAL_IDS = ("input_ids", "tokens", "token_ids", "ids")
@@ -39,6 +39,11 @@ def id_columns(names: Iterable[str]) -> list[str]:
     names = list(names)
     others = sorted(filter(_IDS.fullmatch, names), key=lambda it: "".join(Affixes.of(it)).strip("_") != _PREFERRED_SIDE)
     return [*[name for name in _USUAL_IDS if name in names][:1], *others]
+
+
+def belongs_elsewhere(name: str, ids: str, others: Collection[str]) -> bool:
+    """Whether a column goes with one of the other columns of ids, rather than with these."""
+    return name in others or any(Affixes.of(other).fit(name) > Affixes.of(ids).fit(name) for other in others)
 
 
 def plays(name: str, *roles: str) -> bool:

@@ -89,11 +89,6 @@ def without_ids(noun: str, schema: Any, nature: Nature = Nature.UNRELATED) -> Ki
 
 def companions(ids: str, lists: Sequence[str], integers: Collection[str], lines_up: Callable[[str], bool]) -> list[str]:
     """The lists that go with the ids. Padded to one length, those of a pair's other side line up too."""
-    rivals = [name for name in roles.id_columns(integers) if name != ids]
     aligned = [name for name in lists if name != ids and lines_up(name)]
-    own, theirs = roles.Affixes.of(ids), [roles.Affixes.of(name) for name in rivals if name in aligned]
-
-    def is_theirs(name: str) -> bool:
-        return name in rivals or any(affixes.fit(name) > own.fit(name) for affixes in theirs)
-
-    return [name for name in aligned if not is_theirs(name)]
+    rivals = [name for name in roles.id_columns(integers) if name in aligned]
+    return [name for name in aligned if not roles.belongs_elsewhere(name, ids, rivals)]
