@@ -148,15 +148,17 @@ def test_a_mistake_gets_a_message_and_status_2(cli, healthy, words):
     assert (outcome.status, outcome.out, outcome.err.startswith("error: ")) == (2, "", True)
 
 
-def test_help_and_check_import_nothing_heavy(healthy):
+@pytest.mark.parametrize(
+    ("words", "needed"), [(["--help"], []), (["--version"], []), (["check", "healthy", "-t", "gpt2"], ["tokenizers"])]
+)
+def test_help_and_check_import_nothing_heavy(healthy, words, needed):
+    """A check decodes a sample of the text."""
     script = (
-        "import sys\nfrom shardlens.cli import main\n"
-        "for words in (['--help'], ['--version'], ['check', 'healthy', '-t', 'gpt2']):\n"
-        "    try: main(words)\n    except SystemExit: pass\n"
+        f"import sys\nfrom shardlens.cli import main\ntry: main({words})\nexcept SystemExit: pass\n"
         "print('loaded', [name for name in ('transformers', 'streamlit', 'pandas', "
         "'tokenizers', 'fsspec', 'asyncio', 'ssl') if name in sys.modules])"
     )
-    assert processes.python(script).stdout.endswith("loaded []\n")
+    assert processes.python(script).stdout.endswith(f"loaded {needed}\n")
 
 
 def test_the_suggested_command_runs_whatever_the_name(cli):
