@@ -207,10 +207,12 @@ def test_a_path_with_an_at_sign_stays_a_path(server, own_tokenizer, folder):
 def test_check_asks_the_hub_for_nothing_that_it_knows(healthy, server, own_tokenizer):
     loaded(NAME)
     hub.state(server).requests.clear()
-    for shard, name in ((healthy, "GPT2@v1"), (write_pair("a", own_tokenizer[1](texts.prose()[:40])), NAME)):
-        report = json.loads(processes.run("check", shard, "-t", name, "--json").stdout)
-        assert report["shards"][0]["findings"] == []
+    own = write_pair("a", own_tokenizer[1](texts.prose()[:40]))
+    assert json.loads(processes.run("check", own, "-t", NAME, "--json").stdout)["shards"][0]["findings"] == []
     assert hub.state(server).requests == []
+    # This Hub has no GPT-2, whose files only the text would need.
+    (shard,) = json.loads(processes.run("check", healthy, "-t", "GPT2@v1", "--json").stdout)["shards"]
+    assert (shard["findings"], shard["not_checked"][-1].startswith("the text")) == ([], True)
 
 
 def test_a_cached_tokenizer_outlives_the_hub(server):
