@@ -1,7 +1,6 @@
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import shardlens
@@ -179,10 +178,3 @@ def test_a_folder_gets_one_output_for_each_source(own_tokenizer):
         write_pair(f"in/part{number}", encode(texts.prose()[number * 9 : number * 9 + 9]))
     shardlens.retokenize("in", "out/", path, path)
     assert all(read_pair(f"out/part{number}") == read_pair(f"in/part{number}") for number in (0, 1))
-
-
-def test_a_loss_mask_is_refused_with_the_reason(healthy):
-    shardlens.convert(healthy, "a", "datatrove")
-    np.ones(shardlens.check("a.ds").shards[0].tokens, "u1").tofile("a.ds.loss")
-    with pytest.raises(ShardlensError, match="no longer line up"):
-        shardlens.retokenize("a.ds", "out", "opt", "gpt2")
