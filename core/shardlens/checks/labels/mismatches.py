@@ -48,7 +48,7 @@ def _first_unlike(case: Case, span: Span) -> tuple[int, list[int]]:
     assert column is not None
     ids, labels = case.shard.ids(*span), column.read(*span)
     places = np.flatnonzero((labels >= 0) & (labels != ids))
-    return span.start + int(places[0]), labels[places].astype(np.int64).tolist()
+    return span.start + int(places[0]), labels[places].tolist()
 
 
 def _other_labels(case: Case, spans: list[Span]) -> Conclusion:
