@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from shardlens import formats
 from shardlens.checks.case import Case
 from shardlens.findings import Finding
 from shardlens.phrases import phrase
@@ -18,6 +19,11 @@ def others(shard: Shard) -> list[str]:
     return [
         name for name in roles.id_columns(shard.table.lists if shard.table else ()) if name != shard.columns[0].name
     ]
+
+
+def opened_others(shard: Shard, path: str) -> dict[str, Shard]:
+    """The table at `path`, opened on each of those."""
+    return {name: formats.open_cached(path, None, name) for name in others(shard)}
 
 
 def left_unread(shards: Sequence[Shard]) -> list[str]:

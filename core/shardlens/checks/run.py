@@ -130,8 +130,7 @@ def _check_one(
         def advance(done: int, total: int) -> None:
             progress(scanned * done // max(total, 1) + hashes.done, scanned + hashes.total)
 
-        others = [] if request.settings.column else columns.others(shard)
-        every = [shard, *(formats.open_cached(path, None, name) for name in others)]
+        every = [shard] if request.settings.column else [shard, *columns.opened_others(shard, path).values()]
         cases = [examining(one, progress=stage(advance, number, len(every))) for number, one in enumerate(every)]
         for _ in hashes.ticks():
             advance(1, 1)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from shardlens import formats, storage, tokenizers
+from shardlens import storage, tokenizers
 from shardlens.checks import columns
 from shardlens.checks.case import Case, Settings
 from shardlens.checks.examination import examine
@@ -94,10 +94,8 @@ def examined(shard: Shard, pool: Pool, settings: Settings) -> Case:
 
 def cases_beside(case: Case, pool: Pool) -> list[Case]:
     """Those of a table's other columns of ids."""
-    return [
-        examined(formats.open_cached(case.declared.path, None, name), pool, replace(case.settings, column=name))
-        for name in columns.others(case.declared)
-    ]
+    others = columns.opened_others(case.declared, case.declared.path)
+    return [examined(shard, pool, replace(case.settings, column=name)) for name, shard in others.items()]
 
 
 def recorded_tokenizer(shard: Shard, stated: Profile | None) -> dict[str, str] | None:

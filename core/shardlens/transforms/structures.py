@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from shardlens import formats
 from shardlens.checks import columns
 from shardlens.dataset import parts
 from shardlens.dataset.indexed import Indexed
@@ -54,8 +53,8 @@ class _Source:
         def side(one: Member) -> Side:
             return Side(observation.observe(one.shard, one.conventions, one.profile, tokenizer).scheme, one.conventions)
 
-        names = columns.others(member.shard) if all_columns else []
-        others = {name: replace(member, shard=formats.open_cached(member.shard.path, None, name)) for name in names}
+        opened = columns.opened_others(member.shard, member.shard.path) if all_columns else {}
+        others = {name: replace(member, shard=shard) for name, shard in opened.items()}
         return _Source(member, side(member).scheme, {name: side(other) for name, other in others.items()})
 
     @property
