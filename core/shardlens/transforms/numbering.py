@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from shardlens.errors import ShardlensError
+from shardlens.formats.tables.lists import list_array, row_offsets
 from shardlens.phrases import phrase
 from shardlens.shards import roles
 from shardlens.shards.batch import Batch
@@ -51,7 +52,7 @@ def _example_offsets(batch: Batch) -> Array | None:
         return None
     if hasattr(lists, "value_lengths") and not lists.null_count and not lists.flatten().null_count:
         offsets = offsets_of(lists.flatten().to_numpy())
-        if np.array_equal(offsets[offsets_of(lists.value_lengths().to_numpy())], batch.offsets):
+        if np.array_equal(offsets[row_offsets(lists)], batch.offsets):
             return offsets
     raise _refusal("these rows", _EXAMPLE_LENGTHS)
 
@@ -82,15 +83,13 @@ def _with_field(fields: Any, name: str, values: Any) -> Any:
 
 def without(batch: Batch, dropped: Array) -> Batch:
     """`dropped` is True for the tokens that go, none of which starts an example."""
-    import pyarrow as pa
-
     gone, columns, fields = offsets_of(dropped), dict(batch.columns), batch.fields
     for name in (name for name in columns if roles.plays(name, POSITIONS)):
         before_example = np.maximum.accumulate(np.where(_restarts(columns[name], batch), gone[:-1], 0))
         columns[name] = (columns[name] - (gone[:-1] - before_example)).astype(columns[name].dtype)
     if (offsets := _example_offsets(batch)) is not None:
-        counts = offsets_of(_field(batch, _EXAMPLE_LENGTHS).value_lengths().to_numpy())
-        lengths = pa.LargeListArray.from_arrays(counts, np.diff(offsets - gone[offsets]))
+        counts = row_offsets(_field(batch, _EXAMPLE_LENGTHS))
+        lengths = list_array(counts, np.diff(offsets - gone[offsets]))
         fields = _with_field(fields, _EXAMPLE_LENGTHS, lengths)
     return replace(batch, columns=columns, fields=fields).keep_tokens(~dropped)
 
