@@ -122,7 +122,7 @@ def plan_convert(
 ) -> Plan:
     inputs.require_healthy(inputs.dataset.members, pool, quick)
     outputs, notes, destinations = [], inputs.notes, inputs.destinations(output)
-    for found in destinations.in_one_folder() if writer.folder else destinations.by_prefix():
+    for found in destinations.for_writer(writer):
         group = found.members
         if not inputs.force:
             _require_one_tokenizer(group)

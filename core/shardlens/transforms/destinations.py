@@ -12,6 +12,7 @@ from shardlens.dataset import discovery
 from shardlens.dataset.members import Member
 from shardlens.dataset.splits import named_in
 from shardlens.errors import ShardlensError
+from shardlens.formats.staged import Writer
 from shardlens.phrases import phrase
 from shardlens.shards.shard import Shard
 from shardlens.storage import urls
@@ -116,6 +117,9 @@ class Destinations:
 
     def in_one_folder(self) -> list[Destination]:
         return self._owned(self.members)
+
+    def for_writer(self, writer: Writer) -> list[Destination]:
+        return self.in_one_folder() if writer.folder else self.by_prefix()
 
     def by_prefix(self) -> list[Destination]:
         """One output for a prefix; for a folder, one for each input, under its own name."""

@@ -85,8 +85,9 @@ def plan_export(inputs: Inputs, output: str, pool: Pool, quick: bool) -> Plan:
             f"export writes text, and {output} is not a name for that.",
             "Name a .jsonl, .parquet or .txt file. To write ids in another layout, use convert.",
         )
-    inputs.destinations(output).require_one_split()
-    inputs.destinations(output).require_outside_inputs(path.parent)
+    destinations = inputs.destinations(output)
+    destinations.require_one_split()
+    destinations.require_outside_inputs(path.parent)
     first, *others = inputs.dataset.members
     inputs.require_healthy([first], pool, quick)
     tokenizer = first.tokenizer

@@ -79,7 +79,7 @@ def writer_of(format: str | None, shards: Sequence[Shard]) -> Writer:
     return writer if writer.folder and not own else formats.WRITERS["megatron"]
 
 
-def _packer(name: str, group: Sequence[Member], target: Tokenizer, keep_last: bool) -> Packer:
+def _packer(plain: Packer, group: Sequence[Member], target: Tokenizer, keep_last: bool) -> Packer:
     lengths = {
         shard.row_length if leader.conventions.packed else None
         for leader, shards in parts.joined(group)
@@ -93,13 +93,13 @@ def _packer(name: str, group: Sequence[Member], target: Tokenizer, keep_last: bo
         )
     length = next(iter(lengths), group[0].shard.row_length if group[0].conventions.packed else None)
     if length is None:
-        return Packer(name)
+        return plain
     rows = max(group, key=lambda member: member.shard.boundaries.count).conventions
     if rows.row_bos and target.roles.bos is None:
         raise ShardlensError(
             f"Every row starts with BOS, and {target.name} has none.", phrase("Name one with {@target_bos}.")
         )
-    return RowPacker(name, length, target.roles.bos if rows.row_bos else None, rows.row_overlap, keep_last)
+    return RowPacker(plain.name, length, target.roles.bos if rows.row_bos else None, rows.row_overlap, keep_last)
 
 
 def _notes(members: Sequence[Member], source: Tokenizer) -> Iterator[str]:
@@ -141,19 +141,19 @@ def plan_retokenize(
         **inputs.chosen_column,
     }
     outputs, destinations = [], inputs.destinations(output)
-    for found in destinations.in_one_folder() if writer.folder else destinations.by_prefix():
-        group, name = found.members, convert.packer_for(writer, found.stem).name
+    for found in destinations.for_writer(writer):
+        group, plain = found.members, convert.packer_for(writer, found.stem)
         structure = Structure.of(group, writer, source, all_columns=inputs.column is None)
         if not inputs.force:
             structure.require_labels_kept()
-        packer = Packer(name) if structure.keeps_rows else _packer(name, group, target, keep_last_row)
+        packer = plain if structure.keeps_rows else _packer(plain, group, target, keep_last_row)
         notes += [*destinations.notes_on(group), *structure.notes]
         outputs.append(
             Output(
                 folder=found.folder,
                 writer=writer,
                 dtype=how.dtype,
-                packer=convert.packer_for(writer, name) if packer == Packer(name) else packer,
+                packer=packer,
                 tasks=partial(structure.tasks, how),
                 part_size=PART_TOKENS,
                 settings=settings,
