@@ -7,7 +7,7 @@ import pytest
 
 import shardlens
 from support import texts
-from support.doubtful import bases, kept, words
+from support.doubtful import bases, kept, speech, words
 from support.generated.languages import corpus
 from support.shards import faults, joined, padded, patch, rows_of, write_pair
 
@@ -93,6 +93,24 @@ def test_a_pause_that_joins_the_padding_of_the_next_row():
     rows[7] = [*joined(recordings(4))[-2040:], *[0] * 8]
     write_pair("a", rows)
     assert faults(shardlens.check("a")) == []
+
+
+@pytest.mark.parametrize("pause", [30, 100])
+def test_a_pause_that_joins_the_padding_in_a_batch_of_speech(pause):
+    documents = [[501, *row[:-1], 7] for row in speech(0, 200)]
+    documents[5] = [*joined(documents[:9])[:4000], *[0] * pause]
+    batches = [documents[start : start + 8] for start in range(0, 200, 8)]
+    write_pair("a", joined(padded(batch, 0, max(map(len, batch)), left=True) for batch in batches))
+    assert faults(shardlens.check("a")) == []
+
+
+def test_cut_rows_among_rows_that_are_padded_on_the_left_with_their_bos():
+    text = joined(row[1:-1] for row in texts.documents("opt"))
+    lengths = [690, 900, 900, 900, 670, 662, 694, 640, 678, 637]
+    rows = [[0, 19675, *text[1000 * row :][:length], 2] for row, length in enumerate(lengths)]
+    rows[1][300] = rows[2][400] = 2
+    write_pair("a", padded(rows[:8], 0, 704, left=True) + padded(rows[8:], 0, 681, left=True))
+    assert faults(shardlens.check("a", "FacebookAI/roberta-base")) == []
 
 
 def test_batches_of_bases_padded_on_the_left_with_one_of_them():

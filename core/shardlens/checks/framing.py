@@ -104,7 +104,10 @@ class _Learner:
             closer = None
         firsts = rows.values[starts[stops > starts]]
         opener = self.mark_among(firsts, opens=True)
-        frame = Frame(opener if opener in firsts[:1] else None, () if closer is None else (closer,), pad, cap)
+        opener = opener if opener in firsts[:1] else None
+        if opener is None and pad.left and np.min(starts - rows.offsets[:-1]) == 1:  # even the fullest row has it
+            opener = pad.id
+        frame = Frame(opener, () if closer is None else (closer,), pad, cap)
         for candidate in (frame, replace(frame, closers=())):
             states = candidate.judge(rows.values, rows.offsets)
             if len(true_runs(states[states != UNSAID] == CONTRADICTED)) <= _MOST_DAMAGED_RANGES:

@@ -84,8 +84,9 @@ def _pad_sequences(case: Case, token: int, runs: Array) -> Array:
     """Padding reaches one end of a sequence, and leaves the rest of it alone."""
     index, found, profile = case.shard.boundaries, case.conventions, case.profile
     slack = _SHORT_RUN if token == found.pad else token in (found.eos, found.bos)  # the neighbour may have that id too
-    slack = _NATURAL_RUN if _has_short_runs(case, token) else slack
-    inner = [index.span(min(index.ended_by(start + slack), index.count - 1)) for start in runs[:, 0]]
+    slack = _longest_natural_run(case, token) if _has_short_runs(case, token) else slack
+    places = np.minimum(runs[:, 0] + slack, runs.sum(axis=1) // 2)
+    inner = [index.span(min(index.ended_by(place), index.count - 1)) for place in places]
     (first, end), (start, stop) = np.array(inner).T, runs.T
     at_start, at_end = start <= first, stop >= end
     at_an_end = (at_start != at_end) & (stop <= end + slack)
@@ -133,7 +134,7 @@ def _pad_bare_ids(case: Case, token: int, runs: Array, likely_mark: _LikelyMark)
     may_be_hole = (token == 0) & (runs[:, 1] < case.extent)  # at the end, empty rows may fill up a batch
     longest = np.where(may_be_hole, _longest_padding(runs), _LONGEST_PADDING)
     is_short = np.diff(runs).ravel() < longest
-    sampled = np.unique(np.diff(true_runs(case.sample.ids == token)))  # with shorter ones than the scan notes
+    sampled = np.unique(_sampled_runs(case, token))
     is_often_short = token != 0 and np.sum((sampled >= _SHORT_RUN) & (sampled < SHORTEST_RUN)) >= _FEWEST_LENGTHS
     if is_often_short or _come_in_many_lengths(case, runs):
         return is_short
@@ -167,10 +168,19 @@ def _without_padding(case: Case, token: int, spans: list[Span], likely_mark: _Li
     return list(compress(spans, ~is_padding))
 
 
+def _sampled_runs(case: Case, token: int) -> Array:
+    """Their lengths, with shorter ones than the scan notes."""
+    return np.diff(true_runs(case.sample.ids == token)).ravel()
+
+
+def _longest_natural_run(case: Case, token: int) -> int:
+    return int(np.clip(_OUTLIER * np.quantile(_sampled_runs(case, token), _USUAL_RUN), _NATURAL_RUN, _FILLER))
+
+
 def _has_short_runs(case: Case, token: int) -> bool:
     if case.profile and case.profile.family:
         return False
-    lengths = np.diff(true_runs(case.sample.ids == token))
+    lengths = _sampled_runs(case, token)
     return bool(np.sum((lengths >= _SHORT_RUN) & (lengths * case.shard.width < SHORTEST_HOLE)) >= _FEWEST_SHORT_RUNS)
 
 
