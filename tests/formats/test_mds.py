@@ -58,6 +58,15 @@ def test_a_merged_index_counts_each_shard_once_and_splits_are_apart():
     assert errors("data")[0].evidence["missing"] == ["10/shard.00000.mds"]
 
 
+def test_a_numbered_subfolder_that_a_merged_index_leaves_out_is_named():
+    for name, rows in zip(("part.0", "part.1", "part.10", "val"), tables.shares(documents(), 4), strict=True):
+        tables.write_mds(f"data/{name}", {"tokens": ("ndarray:int32", rows)})
+    tables.merge_mds("data", ("part.0", "part.1"))
+    report = shardlens.check("data")
+    assert sorted(shard.path for shard in report.shards) == ["data", "data/val"]
+    assert [(item.path, item.may_hold_ids) for item in report.skipped] == [("data/part.10", True)]
+
+
 @pytest.mark.parametrize("small", [True, False])
 @pytest.mark.parametrize("layout", ["mds-packed", "mds-zstd"])
 def test_an_altered_shard_fails_its_hash_and_repair_saves_the_others(monkeypatch, layout, small):

@@ -58,6 +58,8 @@ class DatasetFolders:
         )
         unasked = {f"{folder}/{query}" for folder in visible if is_few} - holders
         for folder in _outer_first(map(Folder, sorted(holders | unasked, key=storage.natural_order))):
+            if folder.inside in unasked and found.stray(folder.path, is_folder=True):
+                continue
             try:
                 found.add(folder)
             except ShardlensError:
@@ -75,12 +77,13 @@ class DatasetFolders:
     def covers(self, folder: str) -> bool:
         return _place(Folder.at(folder)) in self._entered
 
-    def stray(self, path: str) -> Skipped | None:
-        """A file that lies among a dataset's and is named as they are, but is none of them."""
+    def stray(self, path: str, is_folder: bool = False) -> Skipped | None:
+        """A file or subfolder that lies among a dataset's and is named as they are, but is none of them."""
         claim = self._claims.get(_place(Folder(path))) if self._owned else None
         name, shown = storage.file_name(path), wording.without_secrets(path)
         if claim and claim.leftover and claim.leftover.fullmatch(name):
             return Skipped(shown, "a working file that is no part of the dataset")
-        if claim and claim.stray and claim.stray.fullmatch(name):
-            return Skipped(shown, f"not listed in {claim.record}, so no trainer reads it", may_hold_ids=True)
+        if claim and claim.stray and claim.stray.fullmatch(name + "/" * is_folder):
+            reason = f"not listed in {claim.record}, so no trainer reads it"
+            return Skipped(shown, reason, may_hold_ids=True, is_folder=is_folder)
         return None

@@ -94,7 +94,7 @@ def _listed(pattern: str) -> Found:
         shards = dict.fromkeys(file for file in shards if file not in again)
     entered = {storage.real_place(storage.sibling(path.rstrip("/"), "")) for path in (*files, *folders)}
     skipped += [
-        skipping.subfolder(folder)
+        whole.stray(folder.rstrip("/"), is_folder=True) or skipping.subfolder(folder)
         for folder in folders
         if storage.real_place(folder.rstrip("/") + "/") not in entered
         and not whole.covers(folder)

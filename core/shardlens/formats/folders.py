@@ -108,7 +108,7 @@ class Claim:
     files: Sequence[str] = ()  # its other files, from the folder
     read: Callable[[Dtype | None, str | None], Shard] | None = None
     splits: Sequence[str] = ()  # the record in each subfolder
-    stray: re.Pattern[str] | None = None  # files that are named as its own are, and count only if it lists them
+    stray: re.Pattern[str] | None = None  # files and folders/ that are named as its own, and count only if listed
     leftover: re.Pattern[str] | None = None  # files that its tools leave there
 
 

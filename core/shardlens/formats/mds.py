@@ -153,6 +153,13 @@ def _read_folder(folder: Folder, entries: Sequence[_Entry], dtype: Dtype | None,
     return replace(stored, layout=replace(stored.layout, owns_folder=True), defects=tuple(defects)).shard(column)
 
 
+def _named_alike(names: Sequence[str]) -> re.Pattern[str]:
+    """Any shard, and the subfolders that differ from those of a merged index only in a number."""
+    merged = {name.partition("/")[0] for name in names if "/" in name}
+    numbered = {r"\d+".join(map(re.escape, re.split(r"\d+", name))) + "/" for name in merged}
+    return re.compile("|".join([_ANY_SHARD.pattern, *sorted(numbered)]))
+
+
 def _claim(folder: Folder) -> Claim | None:
     index = folder.record(INDEX)
     entries = folders.parsed(index, _entries) if index else None
@@ -162,7 +169,7 @@ def _claim(folder: Folder) -> Claim | None:
             return None
     names = [name for entry in entries for name in entry.names]
     inner = dict.fromkeys(f"{name.rpartition('/')[0]}/{INDEX}" for name in names if "/" in name)
-    return Claim(INDEX, [*names, *inner], partial(_read_folder, folder, entries), stray=_ANY_SHARD)
+    return Claim(INDEX, [*names, *inner], partial(_read_folder, folder, entries), stray=_named_alike(names))
 
 
 def _claims(file: File) -> bool:
