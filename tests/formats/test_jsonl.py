@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 import shardlens
@@ -67,3 +68,25 @@ def test_one_odd_value_changes_no_other_in_its_column():
     found = pq.read_table("out.parquet").to_pydict()
     assert found["text"][6:8] == ["a\nb", "cut ?"]
     assert [*map(int, found["hash"][6:8])] == [2**62 + 1, 2**64 - 1]
+
+
+def _lines(key, value):
+    return "".join(json.dumps({key: value(row)}) + "\n" for row in documents())
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("dtype", [None, "uint16"])
+def test_a_wide_encoding_is_named_and_never_read_as_ids(encoding, dtype):
+    Path("data.jsonl").write_text("\ufeff" + _lines("input_ids", list), encoding)
+    with pytest.raises(shardlens.ShardlensError, match="UTF-16 or UTF-32"):
+        shardlens.check("data.jsonl", dtype=dtype)
+
+
+@pytest.mark.parametrize(("ending", "codec"), [("gz", "gzip"), ("zst", "zstd"), ("bz2", "bz2")])
+def test_a_compressed_file_of_ids_is_named_among_the_skipped(ending, codec):
+    Path("data").mkdir()
+    Path("data/a.jsonl").write_text(_lines("input_ids", list))
+    for name, lines in (("ids", _lines("input_ids", list)), ("text", _lines("text", str))):
+        with pa.CompressedOutputStream(f"data/{name}.jsonl.{ending}", codec) as file:
+            file.write(lines.encode())
+    assert [item.may_hold_ids for item in shardlens.check("data").skipped] == [True, False]

@@ -11,6 +11,7 @@ from shardlens.findings import Finding
 from shardlens.formats import other_layouts
 from shardlens.formats.format import File, Format
 from shardlens.formats.kinds import Kind, Nature, layout
+from shardlens.formats.tables import unpacking
 from shardlens.phrases import phrase
 from shardlens.shards.layout import UNKNOWN
 from shardlens.shards.shard import Shard
@@ -31,6 +32,11 @@ _TEXT = Kind(
     phrase("To make a shard from text, use {$tokenize}. If its bytes are the ids, give {@dtype:uint8}."),
 )
 _JSON_IDS = layout("JSON with arrays of numbers", 'Write a record such as {"input_ids": [1, 2]} on each line.')
+_PACKED_JSON_IDS = layout("compressed JSON with arrays of numbers", _UNPACK)
+_WIDE_JSON_IDS = layout("JSON with arrays of numbers in UTF-16 or UTF-32", "Save it as UTF-8, as its loaders expect.")
+_PACKINGS = {**unpacking.CODECS, "zst": "zstd"}
+_PACKED_JSON = re.compile(r"(?i)\.(?:jsonl?|ndjson)\.(gz|zstd?|bz2)$")
+_WIDE_BOM = re.compile(rb"\xff\xfe|(\0\0)?\xfe\xff")
 _JSON_NUMBERS = re.compile(
     rb'(\xef\xbb\xbf)?\s*((\[\s*)+-?\d+\s*[,\]]|[\[{].*?"\w*(ids|tokens)"\s*:\s*(\[\s*)+-?\d)', re.DOTALL
 )
@@ -102,8 +108,16 @@ def _of_text(head: bytes) -> Kind:
     return _SERVER_ERROR if complaint and len(head) < _LONGEST_ERROR_MESSAGE else _TEXT
 
 
+def _json_in_disguise(source: Source, head: bytes) -> Kind | None:
+    if (bom := _WIDE_BOM.match(head)) and _JSON_NUMBERS.match(head[bom.end() :].replace(b"\0", b"")):
+        return _WIDE_JSON_IDS
+    packed = _PACKED_JSON.search(storage.file_name(source.name))
+    is_of_ids = packed and _JSON_NUMBERS.match(unpacking.head(source, _PACKINGS[packed[1].lower()], _HEAD_BYTES))
+    return _PACKED_JSON_IDS if is_of_ids else None
+
+
 def _by_content(source: Source, head: bytes) -> Kind | None:
-    if found := other_layouts.by_content(source, head):
+    if found := other_layouts.by_content(source, head) or _json_in_disguise(source, head):
         return found
     if found := next((kind for signature, kind in _SIGNATURES if re.match(signature, head, re.DOTALL)), None):
         return found

@@ -15,6 +15,7 @@ from shardlens.storage import Source
 
 CODECS = {"zstd": "zstd", "gz": "gzip", "bz2": "bz2", "br": "brotli", "snappy": "snappy"}  # by the files' endings
 _STEP = 1 << 17  # a zstd block; of a cut file, what the failing read had unpacked is lost
+_LARGEST_BLOCK = 1 << 20  # of bzip2, which gives nothing before a block is whole
 _LONGEST_VARINT = 5
 
 
@@ -50,10 +51,9 @@ def _snappy(packed: bytes, limit: int) -> Content:
     return Content(np.zeros(0, np.uint8), Ending.DAMAGED)
 
 
-def _unpacked(file: Source, codec: str, limit: int) -> Content:
+def _unpacked(packed: Array, codec: str, limit: int) -> Content:
     import pyarrow as pa
 
-    packed = cache.kept(file, lambda: file.read(0, file.size)) if file.seeks else file.read(0, file.size)
     if codec == "snappy":
         return _snappy(packed.tobytes(), limit)
     found, size, ending = np.empty(limit, np.uint8), 0, Ending.WHOLE
@@ -71,7 +71,17 @@ def unpacked(file: Source, codec: str, limit: int) -> Content:
     if max(limit, file.size) > LARGEST_DECODED:
         what = f"a compressed file of over {wording.size(LARGEST_DECODED)}, which must be unpacked whole"
         raise layout(what, "Unpack it, or write it again in smaller files.").refusal(file.name)
-    return cache.kept((file, codec, limit), lambda: _unpacked(file, codec, limit), is_whole_file=True)
+
+    def unpack() -> Content:
+        packed = cache.kept(file, lambda: file.read(0, file.size)) if file.seeks else file.read(0, file.size)
+        return _unpacked(packed, codec, limit)
+
+    return cache.kept((file, codec, limit), unpack, is_whole_file=True)
+
+
+def head(file: Source, codec: str, size: int) -> bytes:
+    """Of a file of any size."""
+    return _unpacked(file.read(0, _LARGEST_BLOCK), codec, size).data.tobytes()
 
 
 @dataclass(frozen=True)
