@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
-from pyarrow import feather
+from pyarrow import feather, parquet
 
 import shardlens
 from shardlens import ShardlensError, formats
@@ -60,6 +60,15 @@ def test_a_feather_file_with_empty_and_null_rows():
     rows = [[], *documents(), None, []]
     feather.write_feather(pa.table({"tokens": rows}), "data.feather", chunksize=5)
     assert read("data.feather") == [row or [] for row in rows]
+
+
+@pytest.mark.parametrize("write", [feather.write_feather, parquet.write_table])
+@pytest.mark.parametrize(("row", "expected"), [([], []), (None, ["many-empty-sequences"])])
+def test_one_null_row_is_a_fault_and_one_empty_row_is_not(write, row, expected):
+    write(pa.table({"input_ids": [*documents()[:9], [], row, *documents()[9:]]}), "data")
+    assert faults(shardlens.check("data")) == expected
+    shardlens.repair("data", "out/", drop_empty=True)
+    assert read("out") == documents()
 
 
 def test_the_columns_that_go_with_the_ids_and_the_fields():

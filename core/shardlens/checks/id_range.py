@@ -188,6 +188,8 @@ def diagnose_id_range(case: Case) -> Iterator[Conclusion]:
     vocabulary, sizes = _describe_vocabulary(case, effective_limit(case), largest)
     spans = merged(Span(cluster.start, cluster.stop) for cluster in clusters)
     values = f"{largest}" if smallest == largest else f"{smallest} to {largest}"
+    if case.shard.table and -1 in (smallest, largest):
+        values += ", where -1 also stands for a null"
     message = (
         f"{wording.count(count, 'id')} ({values}; {wording.percent(count, case.facts.tokens)} of those read) "
         f"{'is' if count == 1 else 'are'} outside {vocabulary}. The first is in {case.shard.range(*spans[0])}."

@@ -1,14 +1,19 @@
 """Faults that the sizes show: too short, too long, empty."""
 
 from collections.abc import Iterator
+from itertools import chain, islice
 from typing import Any
+
+import numpy as np
 
 from shardlens import wording
 from shardlens.checks.case import Case, Conclusion
 from shardlens.findings import Finding, Range, finding
+from shardlens.shards.shard import Shard
 
 _GLANCE_BYTES = 4096  # read at the start, middle and end of a tail of zeros, which can be most of the file
 _FEWEST_EMPTY, _EMPTY_SHARE = 5, 0.25  # corpora hold the odd empty text
+_EMPTY_ROWS_READ = 8  # each may cost a decoded group
 
 
 def byte_counts(actual: int, expected: int) -> dict[str, Any]:
@@ -56,6 +61,16 @@ def diagnose_size(case: Case) -> Iterator[Conclusion]:
         yield Conclusion(_too_long(case, expected))
 
 
+def _null_row(shard: Shard) -> int | None:
+    """Among the first empty rows of a table, one that has no list at all."""
+    if shard.table is None or not shard.empty_sequences:
+        return None
+    ids = shard.table.with_fields((shard.columns[0].name,))
+    empty = (start + np.flatnonzero(np.diff(offsets) == 0) for start, offsets in shard.boundaries.chunks())
+    rows = map(int, islice(chain.from_iterable(empty), min(shard.empty_sequences, _EMPTY_ROWS_READ)))
+    return next((row for row in rows if ids.read(row, row + 1).column(0).null_count), None)
+
+
 def diagnose_emptiness(case: Case) -> Iterator[Conclusion]:
     shard = case.shard
     if shard.tokens == 0 and not case.findings:
@@ -66,7 +81,11 @@ def diagnose_emptiness(case: Case) -> Iterator[Conclusion]:
     empty, noun = shard.empty_sequences, "sequence"
     if table and table.declared - 1 > count + empty:  # Megatron writes an empty text as a document with no sequence
         empty, count, noun = table.declared - 1 - count, table.declared - 1, "document"
-    if empty >= _FEWEST_EMPTY and empty > _EMPTY_SHARE * count:
-        message = f"{empty:,} of the {count:,} {noun}s ({wording.percent(empty, count)}) are empty."
+    null = _null_row(shard)
+    if null is not None or (empty >= _FEWEST_EMPTY and empty > _EMPTY_SHARE * count):
+        message = f"{empty:,} of the {count:,} {noun}s ({wording.percent(empty, count)}) "
+        message += "is empty." if empty == 1 else "are empty."
+        if null is not None:
+            message += f" Sequence {null:,} has a null in place of its ids, on which a collator crashes."
         advice = "Check the input and the key that the writer was given, or drop them:"
         yield Conclusion(finding("many-empty-sequences", message, advice, case.repair(drop_empty=True), empty=empty))
