@@ -51,7 +51,8 @@ class _Checked:
 
 
 def _report(shard: Shard, tokenizer: str | None, findings: tuple[Finding, ...]) -> ShardReport:
-    dtype = None if shard.layout == UNKNOWN and not shard.data.size else shard.dtype.name
+    is_unknown = shard.layout == UNKNOWN or (shard.layout.decoded and shard.tokens is None)
+    dtype = None if is_unknown and not shard.data.size else shard.dtype.name
     return ShardReport(
         path=shard.path,
         format=shard.layout.name,
