@@ -77,6 +77,7 @@ def _read_folder(folder: Folder, names: list[str], dtype: Dtype | None, column: 
 
 def _of_damaged_dict(folder: Folder, record: Source, dtype: Dtype | None, column: str | None) -> Shard:
     defect = damage.unusable(SPLITS, record, "load_from_disk can't open the folder")
+    defect = defect.with_fix(f"{defect.fix} It only names the splits, and the folder of each loads without it.")
     return replace(Shard.unreadable(folder.path, defect, replace(_LAYOUT, owns_folder=True)), files=(record,))
 
 
