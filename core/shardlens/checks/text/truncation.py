@@ -204,7 +204,7 @@ def _conclusion(case: Case, cut: Documents, count: int, example: str | None) -> 
 
 def not_checked(case: Case) -> Iterator[str]:
     is_explained = case.has("truncated-documents", "special-as-text") or case.conventions.packed
-    if _can_be_judged(case) and not is_explained and _open_share(case) >= 2 * _CUT_SHARE:
+    if _can_be_judged(case) and not is_explained and _open_share(case) >= _CUT_SHARE:
         yield (
             "whether a maximum length cut the documents: many have one length and no end mark, "
             "but they may be chunks of longer ones, or never have had a mark"
