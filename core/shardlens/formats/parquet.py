@@ -11,7 +11,8 @@ from shardlens.findings import finding
 from shardlens.formats.format import File, Format
 from shardlens.formats.kinds import Nature
 from shardlens.formats.row_groups import RowGroups, open_file
-from shardlens.formats.staged import Staged, Writer, column_kind
+from shardlens.formats.staged import Staged, Writer
+from shardlens.formats.staged_rows import list_types, rows_of
 from shardlens.formats.tables import lists, table
 from shardlens.formats.tables.rows import Sizes, Starts
 from shardlens.shards.layout import Layout
@@ -88,21 +89,11 @@ def _finish(staged: Staged) -> dict[str, Path]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    carried = staged.carried
-    dtypes = {carried.id_column: staged.dtype, **carried.columns}
-    schema, fields = _schema(dtypes, carried.schema), staged.fields()
-    waiting = schema.empty_table().select(carried.fields)
+    schema = _schema(list_types(staged), staged.carried.schema)
     with pq.ParquetWriter(staged.file("parquet"), schema) as out:
-        for offsets in _row_groups(staged):
-            rows, start = len(offsets) - 1, offsets[0]
-            while carried.fields and len(waiting) < rows:
-                waiting = pa.concat_tables([waiting, next(fields)], promote_options="default")
-            found = {name: waiting.column(name)[:rows] for name in carried.fields}
-            waiting = waiting[rows:]
-            for name, dtype in dtypes.items():
-                file = staged.file("ids" if name == carried.id_column else column_kind(name))
-                values = np.fromfile(file, dtype, offsets[-1] - start, offset=start * dtype.itemsize)
-                found[name] = pa.ListArray.from_arrays((offsets - start).astype(np.int32), values)
+        for rows in rows_of(staged, _row_groups(staged)):
+            found = {name: rows.fields.column(name) for name in staged.carried.fields}
+            found |= {name: lists.list_array(it.offsets, it.values) for name, it in rows.lists.items()}
             out.write_table(pa.table(found, schema=schema))
     return {".parquet": staged.file("parquet")}
 

@@ -11,8 +11,9 @@ import xxhash
 
 from shardlens.formats.arrow import CACHE, INFO, PIECE, SPLITS, STATE
 from shardlens.formats.folder_writers import features
-from shardlens.formats.folder_writers.rows import INTEGERS, Rows, in_files, list_types
+from shardlens.formats.folder_writers.rows import INTEGERS, in_files
 from shardlens.formats.staged import FolderLayout, Staged, Writer
+from shardlens.formats.staged_rows import Rows, list_types
 from shardlens.shards.ragged import Array, Ragged
 from shardlens.shards.shard import Dtype
 

@@ -9,8 +9,9 @@ from typing import Any
 import xxhash
 
 from shardlens.formats.folder_writers import items
-from shardlens.formats.folder_writers.rows import INTEGERS, Rows, in_files, list_types
+from shardlens.formats.folder_writers.rows import INTEGERS, in_files
 from shardlens.formats.staged import FolderLayout, Staged, Writer
+from shardlens.formats.staged_rows import Rows, list_types
 from shardlens.formats.tables import lists
 from shardlens.formats.tables.item_files import INDEX
 from shardlens.shards.ragged import Array, Ragged

@@ -11,8 +11,8 @@ import numpy as np
 from shardlens.errors import ShardlensError
 from shardlens.formats.folder_writers import items
 from shardlens.formats.folder_writers.items import ItemBytes
-from shardlens.formats.folder_writers.rows import list_types
 from shardlens.formats.staged import Staged
+from shardlens.formats.staged_rows import list_types
 from shardlens.formats.tables.lists import ragged
 from shardlens.shards.ragged import Ragged, offsets_of
 from shardlens.shards.shard import Dtype

@@ -1,34 +1,22 @@
-"""A staged stream as rows, a few at a time, and those dealt out to files of bounded size."""
+"""Staged rows, dealt out to files of bounded size."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from shardlens.errors import ShardlensError
-from shardlens.formats.staged import Staged, column_kind
+from shardlens.formats.staged import Staged
+from shardlens.formats.staged_rows import Rows, rows_of
 from shardlens.phrases import phrase
-from shardlens.shards.ragged import Array, Ragged, offsets_of
-from shardlens.shards.shard import Dtype
+from shardlens.shards.ragged import Array, offsets_of
 
 INTEGERS = ("int32", "int64", "uint16", "uint32", "int16", "uint8", "int8", "uint64")
 _MOST_ROWS = 1000  # at a time, as in the batches of `datasets`
 _MOST_TOKENS = 1 << 20  # at a time, unless one row has more
 _LONGEST_ROW = 1 << 26  # tokens; a row is held in memory, and its columns must fit 32-bit offsets
 Piece = TypeVar("Piece")
-
-
-@dataclass(frozen=True)
-class Rows:
-    lengths: Array
-    lists: Mapping[str, Ragged]  # the ids, then the other columns
-    fields: Any  # an Arrow table, or None
-
-
-def list_types(staged: Staged) -> dict[str, Dtype]:
-    return {staged.carried.id_column: staged.dtype, **staged.carried.columns}
 
 
 def _offsets(staged: Staged) -> Iterator[Array]:
@@ -44,30 +32,6 @@ def _offsets(staged: Staged) -> Iterator[Array]:
             stop = first + min(max(fitting, 1), _MOST_ROWS)
             yield offsets[first : stop + 1]
             first = stop
-
-
-def _lists(staged: Staged, offsets: Array) -> dict[str, Ragged]:
-    start, found = int(offsets[0]), {}
-    for name, dtype in list_types(staged).items():
-        file = staged.file("ids" if name == staged.carried.id_column else column_kind(name))
-        values = np.fromfile(file, dtype, int(offsets[-1]) - start, offset=start * dtype.itemsize)
-        found[name] = Ragged(values, offsets - start)
-    return found
-
-
-def rows_of(staged: Staged) -> Iterator[Rows]:
-    """The same chunks, however the stream was cut into parts on its way here."""
-    import pyarrow as pa
-
-    names, tables, waiting = staged.carried.fields, staged.fields(), list[Any]()
-    for offsets in _offsets(staged):
-        count, fields = len(offsets) - 1, None
-        if names:
-            while sum(table.num_rows for table in waiting) < count:
-                waiting.append(next(tables).select(names))
-            joined = pa.concat_tables(waiting, promote_options="default")
-            fields, waiting = joined[:count].combine_chunks().take(np.arange(count)), [joined[count:]]
-        yield Rows(np.diff(offsets), _lists(staged, offsets), fields)
 
 
 def _numbered(
@@ -94,7 +58,7 @@ def in_files(
 
     A row that passes a limit by itself gets a file of its own.
     """
-    encoded = ((rows, *encode(rows)) for rows in rows_of(staged))
+    encoded = ((rows, *encode(rows)) for rows in rows_of(staged, _offsets(staged)))
     chunks = ((piece, rows.lengths, sizes) for rows, piece, sizes in encoded)
     limits = (staged.file_tokens or np.iinfo(np.int64).max, most_bytes)
     for _, shares in groupby(_numbered(chunks, limits), lambda share: share[0]):
