@@ -1,42 +1,30 @@
 """Which of the sources' columns an output holds, and what is said of the others."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from shardlens.dataset.tuning.scheme import MASKS, SHIFTED_LABELS
+from shardlens.dataset.members import Member
+from shardlens.dataset.tuning.examples import Examples
+from shardlens.dataset.tuning.scheme import Scheme
 from shardlens.errors import ShardlensError
 from shardlens.formats import WRITERS
 from shardlens.formats.staged import Carried, Writer
 from shardlens.formats.tables import lists
 from shardlens.phrases import Mention, phrase
 from shardlens.shards.batch import Batch
-from shardlens.shards.columns import IDS, IGNORED_LABEL, LABEL_DTYPE, LABELS, LOSS_MASK
-from shardlens.shards.ragged import Array
-from shardlens.shards.roles import Affixes
+from shardlens.shards.columns import IGNORED_LABEL, LABEL_DTYPE, LABELS, LOSS_MASK
 from shardlens.shards.shard import Dtype, Shard
 
 _LOSS_COLUMNS: dict[str, Dtype] = {LABELS: LABEL_DTYPE, LOSS_MASK: np.dtype("u1")}  # each can be made from the other
+_PLAIN = Scheme(LABELS, (LOSS_MASK,))
 
 
 def names(shard: Shard) -> list[str]:
     """Of all that a shard holds beside its ids."""
     return [*(column.name for column in shard.columns[1:]), *(shard.table.fields if shard.table else ())]
-
-
-def _loss_columns(columns: Collection[str], ids: str) -> list[str]:
-    """Those that say which of the ids are trained. A token is, if all of them say so."""
-    for affixes in dict.fromkeys([Affixes.of(ids), Affixes()]):
-        for kinds in (_LOSS_COLUMNS, (SHIFTED_LABELS,), MASKS):
-            if found := [name for name in map(affixes.around, kinds) if name in columns]:
-                return found
-    return []
-
-
-def _loss_of(shard: Shard) -> list[str]:
-    return _loss_columns([column.name for column in shard.columns[1:]], shard.columns[0].name)
 
 
 def _all_in_common(writer: Writer, shards: Sequence[Shard]) -> Carried:
@@ -85,7 +73,7 @@ def carried_by(writer: Writer, shards: Sequence[Shard], dtype: Dtype | None = No
         return replace(
             _all_in_common(writer, shards), dialect=None if dtype is None else _dialect(writer, shards, dtype)
         )
-    return derived(writer) if all(map(_loss_of, shards)) else Carried()
+    return derived(writer) if all(Scheme.named_in(shard).loss_columns for shard in shards) else Carried()
 
 
 def derived(writer: Writer) -> Carried:
@@ -114,7 +102,7 @@ def with_room(carried: Carried, least: Mapping[str, Dtype | None]) -> Carried:
     return replace(carried, columns=columns, schema=schema, dialect=carried.dialect if is_as_before else None)
 
 
-def unshifted(batch: Batch) -> Batch:
+def _unshifted(batch: Batch) -> Batch:
     """For columns that speak of the next token, on their way to a layout whose own don't."""
     is_first = np.isin(np.arange(len(batch.ids)), batch.offsets, kind="table")
     columns = {
@@ -131,9 +119,11 @@ def left_out(columns: Sequence[str], why: str) -> str:
 def losses(writer: Writer, shards: Sequence[Shard], carried: Carried) -> Iterator[str]:
     kept = {*carried.columns, *carried.fields}
     if "any column" not in writer.holds and kept:
-        kept |= {*_LOSS_COLUMNS, *(name for shard in shards for name in _loss_of(shard))}
-        if any((mask := shard.column(LOSS_MASK)) and mask.dtype.kind == "f" for shard in shards):
-            yield f"{writer.name} can't hold the weights in {LOSS_MASK}: every token with one above 0 counts in full."
+        schemes = [(shard, Scheme.named_in(shard)) for shard in shards]
+        kept |= {name for _, scheme in schemes for name in scheme.loss_columns}
+        masks = (mask for shard, scheme in schemes for mask in map(shard.column, scheme.masks) if mask)
+        for name in dict.fromkeys(mask.name for mask in masks if mask.dtype.kind == "f"):
+            yield f"{writer.name} can't hold the weights in {name}: every token with one above 0 counts in full."
     lost = list(dict.fromkeys(name for shard in shards for name in names(shard) if name not in kept))
     tables = [shard.table for shard in shards if shard.table]
     unheld = {name for table in tables for name in table.fields if not writer.holds_field(table.schema.field(name))}
@@ -156,20 +146,37 @@ def other_dialect(writer: Writer, shards: Sequence[Shard]) -> Iterator[str]:
             ) + phrase("For that trainer, use {$convert} with {format}.", format=Mention("format", name))
 
 
-def needed(shard: Shard, carried: Carried) -> Shard:
-    """The shard without the columns that would be read for nothing, and with `chosen_labels` as plain `labels`."""
-    if not carried.is_derived:
-        return shard.with_columns(carried.columns, carried.fields)
-    ids, *others = (view := shard.with_columns(_loss_of(shard))).columns
-    affixes = Affixes.of(ids.name)
-    plain = (replace(it, name=affixes.off(it.name).replace(SHIFTED_LABELS, LABELS)) for it in others)
-    return replace(view, columns=(ids, *plain))
+def scheme_of(member: Member) -> Scheme:
+    """What derived columns are made from. Labels for another task are carried like any others."""
+    scheme = member.tuning.scheme if member.shard.table else Scheme()
+    if not scheme.loss_columns:
+        return Scheme.named_in(member.shard).for_documents()
+    # Only to bring masks in step with labels does it matter where the examples lie.
+    return replace(scheme, uneven=()) if scheme.labels and scheme.masks else scheme.for_documents()
 
 
-def _is_trained(batch: Batch) -> Array:
-    columns = _loss_columns(batch.columns, IDS)
-    says = [batch.columns[name] >= 0 if name == LABELS else batch.columns[name] != 0 for name in columns]
-    return np.asarray(np.logical_and.reduce(says))
+def _require_even(batch: Batch) -> None:
+    if any(len(values) != len(batch.ids) for values in batch.columns.values()):
+        raise ShardlensError(
+            "A document runs on between inputs that mark their trained tokens in different columns, or the labels "
+            "have other lengths than the ids.",
+            "Check the inputs, and convert each by itself.",
+        )
+
+
+def with_plain_loss(batch: Batch, schemes: Sequence[Scheme]) -> Batch:
+    """With one column, `labels` or `loss_mask`, for all that decide. `schemes` are of the shards it may come from."""
+    _require_even(batch)
+    scheme = next((it for it in schemes if set(it.columns) == set(batch.columns)), schemes[0])
+    examples = Examples(batch, scheme)
+    if (labels := examples.labels) is None:
+        columns = {LOSS_MASK: batch.columns[LOSS_MASK] if scheme.masks == (LOSS_MASK,) else examples.counted}
+    elif scheme.masks:
+        columns = {LABELS: np.where(examples.counted | (labels < 0), labels, np.int8(IGNORED_LABEL))}
+    else:
+        columns = {LABELS: labels}
+    batch = replace(batch, columns=columns, fields=None)
+    return _unshifted(batch) if scheme.is_shifted else batch
 
 
 def _fields_as_carried(fields: Any, carried: Carried) -> Any:
@@ -180,17 +187,12 @@ def _fields_as_carried(fields: Any, carried: Carried) -> Any:
 
 
 def as_carried(batch: Batch, carried: Carried) -> Batch:
-    found = dict(batch.columns)
-    if any(len(values) != len(batch.ids) for values in found.values()):
-        raise ShardlensError(
-            "A document runs on between inputs that mark their trained tokens in different columns, or the labels "
-            "have other lengths than the ids.",
-            "Check the inputs, and convert each by itself.",
-        )
+    _require_even(batch)
+    found, examples = dict(batch.columns), Examples(batch, _PLAIN)
     if LABELS in carried.columns and LABELS not in found:
-        found[LABELS] = np.where(_is_trained(batch), batch.ids.astype(LABEL_DTYPE), IGNORED_LABEL)
+        found[LABELS] = np.where(examples.counted, batch.ids.astype(LABEL_DTYPE), IGNORED_LABEL)
     if LOSS_MASK in carried.columns and LOSS_MASK not in found:
-        found[LOSS_MASK] = _is_trained(batch)
+        found[LOSS_MASK] = examples.counted
     elif LOSS_MASK in carried.columns and not np.can_cast(found[LOSS_MASK].dtype, carried.columns[LOSS_MASK]):
         found[LOSS_MASK] = found[LOSS_MASK] != 0
     columns = {name: found[name].astype(dtype, copy=False) for name, dtype in carried.columns.items()}

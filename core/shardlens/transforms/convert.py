@@ -10,11 +10,12 @@ from shardlens import formats
 from shardlens.dataset import parts
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pool
+from shardlens.dataset.tuning.scheme import Scheme
 from shardlens.errors import ShardlensError
 from shardlens.formats.staged import Carried, Writer
 from shardlens.phrases import phrase
 from shardlens.shards.batch import Batch
-from shardlens.shards.shard import Dtype, parse_dtype, sentinel_of
+from shardlens.shards.shard import Dtype, Shard, parse_dtype, sentinel_of
 from shardlens.tokenizers.identification.ranking import same_text
 from shardlens.transforms import carrying, tokenizer_names
 from shardlens.transforms.inputs import Inputs, recorded_tokenizer
@@ -51,22 +52,28 @@ def default_dtype(found: Sequence[Dtype], writer: Writer) -> Dtype:
     return min(map(np.dtype, writer.dtypes), key=lambda dtype: abs(dtype.itemsize - wanted))
 
 
-def _convert_part(part: parts.Part, dtype: Dtype, writer: Writer, carried: Carried, is_shifted: bool) -> Batch:
-    batch = carrying.unshifted(part.located()[1]) if is_shifted else part.located()[1]
+def _convert_part(part: parts.Part, dtype: Dtype, writer: Writer, carried: Carried, schemes: Sequence[Scheme]) -> Batch:
+    batch = carrying.with_plain_loss(part.located()[1], schemes) if schemes else part.located()[1]
     batch = stored_as(carrying.as_carried(batch, carried), dtype, part.conventions.sentinel)
     return batch.as_documents() if "documents" in writer.holds and "sequences" not in writer.holds else batch
 
 
 def _tasks(group: Sequence[Member], dtype: Dtype, writer: Writer, carried: Carried) -> Iterator[Task]:
-    schemes = [member.tuning.scheme for member in group if carried.is_derived and member.shard.table]
-    shifted = {scheme.is_shifted for scheme in schemes}
-    if len(shifted) > 1:
+    schemes = {member.shard.path: carrying.scheme_of(member) for member in group if carried.is_derived}
+    if len({scheme.is_shifted for scheme in schemes.values()}) > 1:
         raise ShardlensError(
             "Only some of the inputs have labels or a mask that speak of the next token.", "Convert those separately."
         )
-    work = partial(_convert_part, dtype=dtype, writer=writer, carried=carried, is_shifted=True in shifted)
-    segments = parts.stored_segments(group, partial(carrying.needed, carried=carried), "sequences" in writer.holds)
-    return (Task(segment.parts, work) for segment in segments)
+
+    def needed(shard: Shard) -> Shard:
+        wanted = schemes.get(shard.path, carried)
+        return shard.with_columns(wanted.columns, wanted.fields)
+
+    work = partial(_convert_part, dtype=dtype, writer=writer, carried=carried)
+    return (
+        Task(segment.parts, partial(work, schemes=[schemes[shard.path] for shard in segment.shards if schemes]))
+        for segment in parts.stored_segments(group, needed, "sequences" in writer.holds)
+    )
 
 
 def _require_one_tokenizer(group: Sequence[Member]) -> None:

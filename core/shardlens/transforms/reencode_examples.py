@@ -65,9 +65,7 @@ def _require_own_ids(examples: Examples) -> None:
         )
 
 
-def _loss_columns(
-    examples: Examples, rows: Ragged, trained: Array, shifted: Array, end_mark: int | None
-) -> dict[str, Array]:
+def _new_labels(examples: Examples, rows: Ragged, trained: Array, shifted: Array, end_mark: int | None) -> Array:
     """Labels that were shifted stay so."""
     scheme, labels = examples.scheme, np.where(trained, rows.values.astype(np.int64), IGNORED_LABEL)
     if (shifted := shifted & (rows.lengths > 0)).any():
@@ -75,7 +73,7 @@ def _loss_columns(
         labels[places] = labels[places + 1]
         ends = are_among(examples.beyond[shifted], scheme.end_marks) & (end_mark is not None)
         labels[rows.offsets[1:][shifted] - 1] = np.where(ends, end_mark or 0, IGNORED_LABEL)
-    return {name: labels if name == scheme.labels else labels >= 0 for name in scheme.loss_columns}
+    return labels
 
 
 def _translated(batch: Batch, side: Side, how: Translation, keeps_shift: bool = True) -> Batch:
@@ -85,8 +83,11 @@ def _translated(batch: Batch, side: Side, how: Translation, keeps_shift: bool = 
     rows, trained = translate(
         old, conventions, how, batch.counts, examples.trained[places] if side.scheme.loss_columns else None
     )
-    shifted, end_mark = examples.are_shifted & keeps_shift, tokenizers.load(how.target).roles.eos
-    columns = {} if trained is None else _loss_columns(examples, rows, trained, shifted, end_mark)
+    end_mark, columns = tokenizers.load(how.target).roles.eos, {}
+    if trained is not None:
+        for name in side.scheme.loss_columns:
+            labels = _new_labels(examples, rows, trained, examples.are_shifted_in(name) & keeps_shift, end_mark)
+            columns[name] = labels if name == side.scheme.labels else labels >= 0
     return reassembled(examples, Changed(np.arange(len(old)), rows, columns), _new_pad(examples, conventions, how))
 
 

@@ -8,9 +8,8 @@ import numpy as np
 from shardlens.dataset.tuning import masks
 from shardlens.dataset.tuning.examples import Examples, are_among
 from shardlens.dataset.tuning.scheme import Scheme
-from shardlens.shards import roles
 from shardlens.shards.batch import Batch
-from shardlens.shards.columns import IGNORED_LABEL, LOSS_MASK
+from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import Array, Ragged, offsets_of, positions_of
 from shardlens.shards.shard import Dtype
 from shardlens.transforms import numbering
@@ -47,16 +46,15 @@ def _with_loss(examples: Examples, places: Array, is_trained: bool) -> Batch:
     """For the tokens at some places. An entry that is shifted lies one before its token."""
     batch, scheme, (starts, _) = examples.batch, examples.scheme, examples.spans
     owners = np.maximum(np.searchsorted(starts, places, side="right") - 1, 0)
-    entries = places - examples.are_shifted[owners] if len(starts) else places
-    entries = entries if is_trained else np.union1d(entries[entries >= 0], places)
-    # A collator may apply these to the labels again. A loss mask beside labels may be shifted, and stays.
-    beside = (name for name in scheme.masks if name in batch.columns and not roles.plays(name, LOSS_MASK))
-    columns = {name: batch.columns[name].copy() for name in (*scheme.loss_columns, *beside)}
+    columns = {name: batch.columns[name].copy() for name in scheme.loss_columns}
     for name, values in columns.items():
-        if name == scheme.labels:
-            values[entries] = batch.ids[places] if is_trained else IGNORED_LABEL
+        entries = places - examples.are_shifted_in(name)[owners] if len(starts) else places
+        if not is_trained:
+            values[np.union1d(entries[entries >= 0], places)] = IGNORED_LABEL if name == scheme.labels else 0
+        elif name == scheme.labels:
+            values[entries] = batch.ids[places]
         else:
-            values[entries] = is_trained
+            values[entries[values[entries] == 0]] = 1  # a weight stays
     return replace(batch, columns={**batch.columns, **columns})
 
 
@@ -75,6 +73,8 @@ def _rebuilt(examples: Examples, which: Array, appended: Array) -> Batch:
     ids = batch.ids[sources]
     for values in (ids, *([columns[scheme.labels]] if scheme.labels in columns else [])):
         values[last] = appended[grows]
+    for name in columns.keys() & set(scheme.masks):
+        columns[name][last] = name not in scheme.shifted_masks
     return reassembled(examples, Changed(which, Ragged(ids, offsets), columns), pad_of(examples))
 
 
@@ -85,10 +85,16 @@ def _unshifted(examples: Examples) -> Batch:
         return examples.batch
     examples.batch.counts["examples_unshifted"] += int(shifted.sum())
     places, labels = positions_of(starts[shifted], (stops - starts)[shifted]), examples.labels.copy()
-    labels[places] = np.where(examples.trained[places], examples.batch.ids[places].astype(np.int64), IGNORED_LABEL)
+    by_labels = Examples(examples.batch, replace(scheme, masks=())).trained if scheme.masks else examples.trained
+    labels[places] = np.where(by_labels[places], examples.batch.ids[places].astype(np.int64), IGNORED_LABEL)
     before = starts[shifted & (starts > examples.row_offsets[examples.rows_of(starts)])] - 1
     labels[before[examples.is_padding[before]]] = IGNORED_LABEL
-    batch = replace(examples.batch, columns={**examples.batch.columns, str(scheme.labels): labels})
+    columns = {**examples.batch.columns, str(scheme.labels): labels}
+    for name in set(scheme.masks) - {*scheme.shifted_masks, *scheme.unshifted_masks}:  # shifted with the labels
+        mask = columns[name] = columns[name].copy()
+        mask[places] = mask[places - 1]
+        mask[starts[shifted]] = 0
+    batch = replace(examples.batch, columns=columns)
     is_lost = are_among(examples.beyond, scheme.end_marks) & ~examples.follow_a_mark(stops, starts + 1)
     if scheme.rows_run_on or not is_lost.any():
         return batch
@@ -96,7 +102,8 @@ def _unshifted(examples: Examples) -> Batch:
 
 
 def _with_padding_masked(examples: Examples) -> Batch:
-    places = np.flatnonzero(examples.is_padding & examples.counted)
+    labels = examples.labels  # a trainer that knows no masks goes by these alone
+    places = np.flatnonzero(examples.is_padding & (examples.counted if labels is None else labels >= 0))
     examples.batch.counts["padding_tokens_masked"] += len(places)
     return _with_loss(examples, places, False)
 

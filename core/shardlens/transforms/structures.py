@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 from shardlens.checks import columns
@@ -137,11 +138,11 @@ class Structure:
                 segment = Indexed(source.view, source.member.conventions)
                 yield Task(segment.parts, partial(retokenize_examples, work=work))
         elif self.sources and self.carried.columns:
-            first = self.sources[0].scheme
-            scheme = Scheme(first.labels, first.masks, is_shifted=first.is_shifted, end_marks=first.end_marks)
-            of_documents = partial(retokenize_examples, work=ExampleTranslation(how, scheme, {}, self.carried))
-            yield from (
-                Task(it.parts, of_documents) for it in parts.text_segments(self.members, also=first.loss_columns)
-            )
+            for _, alike in groupby(self.sources, lambda source: source.scheme.loss_columns):
+                sources = list(alike)
+                scheme = sources[0].scheme.for_documents()
+                of_documents = partial(retokenize_examples, work=ExampleTranslation(how, scheme, {}, self.carried))
+                segments = parts.text_segments([source.member for source in sources], also=scheme.loss_columns)
+                yield from (Task(it.parts, of_documents) for it in segments)
         else:
             yield from (Task(it.parts, partial(retokenize_part, how=how)) for it in parts.text_segments(self.members))

@@ -101,7 +101,9 @@ class Examples:
         )
         if not (self.scheme.loss_columns and is_mark.any()):
             return starts, stops
-        is_mark &= (starts < stops) & self.counted.take(stops, mode="clip") & ~self.follow_a_mark(stops, starts + 1)
+        is_mark &= (starts < stops) & ~self.follow_a_mark(stops, starts + 1)
+        for name in self._loss_columns:
+            is_mark &= self.allowed_by(name).take(stops - (name in self.scheme.shifted_masks), mode="clip")
         return starts, stops + is_mark
 
     @cached_property
@@ -199,13 +201,39 @@ class Examples:
     def labels(self) -> Array | None:
         return None if self.scheme.other_task else self.column(self.scheme.labels)
 
+    @property
+    def _loss_columns(self) -> list[str]:
+        return [name for name in self.scheme.loss_columns if name in self.batch.columns]
+
+    def allowed_by(self, name: str) -> Array:
+        """True for the entries that one of the loss columns does not mask."""
+        values = self.batch.columns[name]
+        return np.asarray(values >= 0 if name == self.scheme.labels else values != 0)
+
+    def are_shifted_in(self, name: str) -> Array:
+        """The examples in which one of the loss columns speaks of the next token."""
+        if name in (*self.scheme.shifted_masks, *self.scheme.unshifted_masks):
+            return np.full(len(self.spans[0]), name in self.scheme.shifted_masks)
+        return self.are_shifted
+
+    def _in_step(self, name: str) -> Array:
+        """What a loss column allows, moved to the entries that the labels have for the same tokens."""
+        allowed, is_ahead = self.allowed_by(name), name in self.scheme.shifted_masks
+        if not (is_ahead or name in self.scheme.unshifted_masks):
+            return allowed
+        starts, stops = (edges[self.are_shifted != is_ahead] for edges in self.spans)
+        earlier = positions_of(starts, stops - starts - 1)
+        if is_ahead:
+            allowed[earlier + 1], allowed[starts] = allowed[earlier], False
+        else:  # the mask has no entry for the token after the last
+            allowed[earlier], allowed[stops - 1] = allowed[earlier + 1], True
+        return allowed
+
     @cached_property
     def counted(self) -> Array:
         """True for the entries that count in the loss, as they are stored."""
-        if self.labels is not None:
-            return np.asarray(self.labels >= 0)
-        if masks := [mask != 0 for name in self.scheme.loss_columns if (mask := self.column(name)) is not None]:
-            return np.asarray(reduce(np.logical_and, masks))
+        if self._loss_columns:
+            return np.asarray(reduce(np.logical_and, map(self._in_step, self._loss_columns)))
         return self._after_sentinels() if self.scheme.sentinel is not None else np.ones(len(self.batch.ids), bool)
 
     @cached_property
@@ -213,13 +241,13 @@ class Examples:
         """The examples whose labels are the next ids, and those whose labels are neither those nor the ids."""
         (starts, stops), ids, labels = self.spans, self.batch.ids, self.labels
         none = np.zeros(len(starts), bool)
-        if labels is None or not (unlike := self.counted & (labels != ids)).any():
+        if labels is None or not (unlike := (is_set := labels >= 0) & (labels != ids)).any():
             return none | (labels is None and self.scheme.is_shifted), none
         # LLaMA-Factory can teach the end mark on the first token of the next turn.
-        unlike[:-1] &= ~(are_among(labels[:-1], self.scheme.end_marks) & ~self.counted[1:])
+        unlike[:-1] &= ~(are_among(labels[:-1], self.scheme.end_marks) & ~is_set[1:])
         differ = Runs.of(unlike).within(starts, stops) > 0
-        not_next = Runs.of(self.counted[:-1] & (labels[:-1] != ids[1:])).within(starts, stops - 1) > 0
-        is_told = Runs.of(self.counted).within(starts, stops - 1) > 0  # the last label has no next id
+        not_next = Runs.of(is_set[:-1] & (labels[:-1] != ids[1:])).within(starts, stops - 1) > 0
+        is_told = Runs.of(is_set).within(starts, stops - 1) > 0  # the last label has no next id
         shifted = differ & ~not_next & is_told
         shifted |= ~not_next & (2 * shifted.sum() > differ.sum())
         return shifted, differ & ~shifted
@@ -251,7 +279,7 @@ class Examples:
         """For each example, the label of the token that would come after it: shifted labels have one."""
         last = self.spans[1] - 1
         labels = np.full(len(last), IGNORED_LABEL) if self.labels is None else self.labels[last].astype(np.int64)
-        return np.where(self.are_shifted, labels, IGNORED_LABEL)
+        return np.where(self.are_shifted & self.counted[last], labels, IGNORED_LABEL)
 
     @cached_property
     def train_nothing(self) -> Array:

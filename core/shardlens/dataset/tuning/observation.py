@@ -10,7 +10,7 @@ import numpy as np
 from shardlens.dataset.conventions import Conventions
 from shardlens.dataset.tuning import chat as chats
 from shardlens.dataset.tuning.chat import Chat, Turn
-from shardlens.dataset.tuning.examples import AFTER_MARK, Examples
+from shardlens.dataset.tuning.examples import AFTER_MARK, Examples, Runs
 from shardlens.dataset.tuning.scheme import Rows, Scheme
 from shardlens.dataset.tuning.templates import ASSISTANT
 from shardlens.formats.tables import lists
@@ -185,6 +185,39 @@ def _is_one_ahead(sample: list[Examples]) -> bool:
     return short > _MAJORITY * pieces and (not len(ids) or commonest(ids)[1] > _NEARLY_ALL)
 
 
+def _agreeing(sample: list[Examples], mask: str, step: int) -> int:
+    """The examples in which a mask says just what the labels do of the tokens so many places on."""
+    count = 0
+    for examples in sample:
+        (starts, stops), differ = examples.spans, examples.trained != np.roll(examples.batch.columns[mask] != 0, step)
+        count += int(np.sum(Runs.of(differ).within(starts + 1, stops) == 0))
+    return count
+
+
+def _with_masks_beside(tuning: Tuning, masks: tuple[str, ...]) -> Tuning:
+    """For one that has gone by its labels alone. A mask may be shifted with them, without them, or not at all."""
+    sample, scheme = tuning.sample, tuning.scheme
+    most = _MAJORITY * sum(len(it.spans[0]) for it in sample)
+    has_shifted_labels = scheme.is_shifted or sum(int(it.are_shifted.sum()) for it in sample) > most
+
+    def is_shifted(mask: str) -> bool:
+        is_loss_mask = roles.plays(mask, LOSS_MASK)  # no trainer wants the others shifted
+        if not (is_loss_mask or has_shifted_labels) or any(mask not in it.batch.columns for it in sample):
+            return False
+        in_place, ahead = _agreeing(sample, mask, 0), _agreeing(sample, mask, 1)
+        if max(in_place, ahead) > most:
+            return ahead > in_place
+        alone = tuning.with_scheme(labels=None, masks=(mask,))
+        return is_loss_mask and (has_shifted_labels or scheme.starts is not None or _is_one_ahead(alone.sample))
+
+    shifted = tuple(filter(is_shifted, masks))
+    return tuning.with_scheme(
+        masks=masks,
+        shifted_masks=() if has_shifted_labels else shifted,
+        unshifted_masks=tuple(mask for mask in masks if mask not in shifted),
+    )
+
+
 def _open_alike(examples: Examples) -> bool:
     ids, starts = examples.batch.ids.astype(np.int64), examples.spans[0]
     return commonest(ids[starts] << 32 | ids.take(starts + 1, mode="clip"))[1] > _MAJORITY
@@ -217,10 +250,14 @@ def observe(
         return Tuning(scheme)
     batches = tuple((rows.start, rows.read(scheme)) for rows in sampled)
     tuning = Tuning(_with_task(scheme, batches[0][1], profile, has_encoder), None, batches)
+    if beside := scheme.masks if scheme.labels in tuning.scheme.loss_columns else ():
+        tuning = tuning.with_scheme(masks=())  # until it is known which tokens they speak of
     texts = [it.batch.ids[start:stop] for it in tuning.sample for start, stop in np.transpose(it.spans).tolist()]
     tuning = replace(tuning, chat=chats.find(texts, profile, tokenizer))
     tuning = tuning.with_scheme(end_marks=tuple(dict.fromkeys(_end_marks(tuning, conventions, profile))))
-    if shard.table and not scheme.labels and any(roles.plays(name, LOSS_MASK) for name in scheme.masks):
+    if beside:
+        tuning = _with_masks_beside(tuning, beside)
+    elif shard.table and not scheme.labels and any(roles.plays(name, LOSS_MASK) for name in scheme.masks):
         tuning = tuning.with_scheme(is_shifted=scheme.is_shifted or _is_one_ahead(tuning.sample))
     run_on = conventions.packed and not scheme.lengths and not _open_alike(tuning.sample[0])
     return tuning.with_scheme(rows_run_on=run_on or sampled[0].first is None)

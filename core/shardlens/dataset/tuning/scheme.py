@@ -10,7 +10,7 @@ from shardlens.dataset.padding import Padding
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import ATTENTION_MASK, LABELS, LOSS_MASK
 from shardlens.shards.ragged import Array, Ragged
-from shardlens.shards.roles import Affixes, plays
+from shardlens.shards.roles import Affixes, id_columns, plays
 from shardlens.shards.shard import Shard
 
 SHIFTED_LABELS = "shift_labels"  # transformers does not shift these again
@@ -24,7 +24,9 @@ class Scheme:
     """Columns and fields go by the names that they are stored under."""
 
     labels: str | None = None
-    masks: tuple[str, ...] = ()  # a token is trained where all are set; labels outweigh them
+    masks: tuple[str, ...] = ()  # a token is trained where all are set, and the labels too
+    shifted_masks: tuple[str, ...] = ()  # beside labels, those that speak of the next token whatever the labels do
+    unshifted_masks: tuple[str, ...] = ()  # and of their own; the others go entry for entry with the labels
     sentinel: int | None = None  # what follows it is trained
     is_shifted: bool = False  # by design, each entry speaks of the next token
     attention: str | None = None
@@ -50,11 +52,14 @@ class Scheme:
         def field(*roles: str) -> list[str]:
             return [name for name in map(affixes.around, roles) if name in fields]
 
-        labels = next(iter(column(LABELS, SHIFTED_LABELS)), None)
+        loss = column(LABELS, SHIFTED_LABELS, *MASKS)
+        if not loss and len(id_columns(shard.table.lists if shard.table else ())) < 2:  # plain names can mean no others
+            loss = list(filter(shard.column, (LABELS, SHIFTED_LABELS, *MASKS)))
+        labels = next((name for name in loss if plays(name, LABELS)), None)
         starts = next(iter(field("seq_start_id")), None)
         return Scheme(
             labels=labels,
-            masks=tuple(column(*MASKS)),
+            masks=tuple(name for name in loss if not plays(name, LABELS)),
             is_shifted=plays(labels, SHIFTED_LABELS) if labels else starts is not None,
             attention=next(iter(column(ATTENTION_MASK)), None),
             positions=next(iter(column("position_ids")), None),
@@ -65,7 +70,8 @@ class Scheme:
 
     @property
     def loss_columns(self) -> tuple[str, ...]:
-        return () if self.other_task else (self.labels,) if self.labels else self.masks
+        """Those that decide which tokens are trained, the labels first."""
+        return () if self.other_task else (self.labels, *self.masks) if self.labels else self.masks
 
     @property
     def has_loss(self) -> bool:
@@ -85,8 +91,20 @@ class Scheme:
         """The columns and fields that change with the number of tokens."""
         return (*self.columns, *filter(None, (self.lengths, self.starts)))
 
+    def for_documents(self) -> "Scheme":
+        """For rows that were joined and cut at their marks: only what is trained still holds."""
+        masks = self.masks, self.shifted_masks, self.unshifted_masks
+        return Scheme(self.labels, *masks, is_shifted=self.is_shifted, end_marks=self.end_marks)
+
     def __bool__(self) -> bool:
         return self.has_loss or bool(self.columns or self.fields)
+
+
+def pinning_column(shard: Shard, is_padded: bool) -> str | None:
+    """One that could not be kept in step with the ids, if single tokens were dropped from the rows."""
+    pins = ("seq_start_id", "seq_lengths") if is_padded else ("seq_start_id",)
+    fields = (name for name in (shard.table.fields if shard.table else ()) if name in pins)
+    return next(fields, None) or next(iter(id_columns(column.name for column in shard.columns[1:])), None)
 
 
 @dataclass(frozen=True)
