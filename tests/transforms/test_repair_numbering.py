@@ -60,3 +60,5 @@ def test_a_column_that_cannot_follow_is_refused():
     columns["seq_start_id"] = [list(accumulate(lengths[:-1], initial=0)) for lengths in columns.pop("seq_lengths")]
     with pytest.raises(shardlens.ShardlensError, match="seq_start_id out of step"):
         repaired(columns)
+    doubled = next(it for it in shardlens.check("in.parquet", "gpt2").shards[0].findings if it.code == "double-eos")
+    assert doubled.action is None

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from shardlens.dataset.tuning.scheme import pinning_column
 from shardlens.errors import ShardlensError
 from shardlens.formats.tables.lists import list_array, row_offsets
 from shardlens.phrases import phrase
@@ -37,9 +38,8 @@ def _refusal(subject: str, column: str) -> ShardlensError:
 
 
 def require_droppable(shard: Shard, is_padded: bool) -> None:
-    stuck = [name for name in _fields(shard) if name == _EXAMPLE_STARTS or (name == _EXAMPLE_LENGTHS and is_padded)]
-    if stuck := stuck + roles.id_columns(column.name for column in shard.columns[1:]):
-        raise _refusal(shard.path, stuck[0])
+    if column := pinning_column(shard, is_padded):
+        raise _refusal(shard.path, column)
 
 
 def _field(batch: Batch, name: str) -> Any:
