@@ -103,7 +103,7 @@ class Examples:
             return starts, stops
         is_mark &= (starts < stops) & ~self.follow_a_mark(stops, starts + 1)
         for name in self._loss_columns:
-            is_mark &= self.allowed_by(name).take(stops - (name in self.scheme.shifted_masks), mode="clip")
+            is_mark &= self._allowed_by(name).take(stops - (name in self.scheme.shifted_masks), mode="clip")
         return starts, stops + is_mark
 
     @cached_property
@@ -205,10 +205,13 @@ class Examples:
     def _loss_columns(self) -> list[str]:
         return [name for name in self.scheme.loss_columns if name in self.batch.columns]
 
-    def allowed_by(self, name: str) -> Array:
+    @cached_property
+    def _have_labels(self) -> Array:
+        return np.asarray(self.batch.columns[str(self.scheme.labels)] >= 0)
+
+    def _allowed_by(self, name: str) -> Array:
         """True for the entries that one of the loss columns does not mask."""
-        values = self.batch.columns[name]
-        return np.asarray(values >= 0 if name == self.scheme.labels else values != 0)
+        return self._have_labels if name == self.scheme.labels else np.asarray(self.batch.columns[name] != 0)
 
     def are_shifted_in(self, name: str) -> Array:
         """The examples in which one of the loss columns speaks of the next token."""
@@ -218,7 +221,7 @@ class Examples:
 
     def _in_step(self, name: str) -> Array:
         """What a loss column allows, moved to the entries that the labels have for the same tokens."""
-        allowed, is_ahead = self.allowed_by(name), name in self.scheme.shifted_masks
+        allowed, is_ahead = self._allowed_by(name), name in self.scheme.shifted_masks
         if not (is_ahead or name in self.scheme.unshifted_masks):
             return allowed
         starts, stops = (edges[self.are_shifted != is_ahead] for edges in self.spans)
@@ -241,7 +244,7 @@ class Examples:
         """The examples whose labels are the next ids, and those whose labels are neither those nor the ids."""
         (starts, stops), ids, labels = self.spans, self.batch.ids, self.labels
         none = np.zeros(len(starts), bool)
-        if labels is None or not (unlike := (is_set := labels >= 0) & (labels != ids)).any():
+        if labels is None or not (unlike := (is_set := self._have_labels) & (labels != ids)).any():
             return none | (labels is None and self.scheme.is_shifted), none
         # LLaMA-Factory can teach the end mark on the first token of the next turn.
         unlike[:-1] &= ~(are_among(labels[:-1], self.scheme.end_marks) & ~is_set[1:])
