@@ -15,7 +15,7 @@ from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Shard
 
-_CHUNK_TOKENS = 1 << 19  # the passes over its columns then mostly stay in the processor's cache
+_CHUNK_TOKENS = 1 << 20  # in smaller ones the threads wait for the interpreter; larger ones leave the cache
 _KEPT_OF_A_CHUNK, _KEPT = 4, 200  # places; the fault is the script's, so some will do
 _FEWEST_PADS = 2  # one may be a mark that has the pad's id
 Trait = (
