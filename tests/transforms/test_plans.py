@@ -11,7 +11,7 @@ from shardlens import Run, ShardlensError
 from shardlens.commands.previews import preview
 from shardlens.commands.writing import request_for
 from shardlens.transforms import repair
-from support import texts
+from support import labelled, texts
 from support.generated.damage import damage
 from support.generated.healthy import healthy as generated
 from support.generated.trials import RAW_LAYOUTS
@@ -86,6 +86,25 @@ def test_the_preview_of_a_large_repair_has_counts_only_when_asked(healthy, monke
     request = request_for("repair", {"paths": healthy, "output": "out"}, Run())
     found = [preview(request, in_full) for in_full in (False, True)]
     assert [(it.is_exact, it.forecast.outputs[0].sequences) for it in found] == [(False, None), (True, 120)]
+
+
+def test_the_estimated_size_counts_every_column():
+    rows = texts.documents("gpt2")
+    path = labelled.parquet(".", {"input_ids": rows, "labels": rows, "text": ["x" * 5000] * len(rows)})
+    estimated = preview(request_for("convert", {"paths": path, "output": "out", "format": "arrow"}, Run()))
+    shardlens.convert(path, "out", "arrow")
+    assert estimated.estimated_bytes == pytest.approx(sum(map(os.path.getsize, Path("out").glob("*.arrow"))), rel=0.05)
+
+
+@pytest.mark.parametrize(("left", "right"), [(400, 0), (0, 400)])
+def test_the_preview_of_a_padded_row_shows_its_text(left, right):
+    rows = [row[:50] for row in texts.documents("gpt2") if len(row) > 50]
+    columns = {"input_ids": [[50256] * left + row + [50256] * right for row in rows]}
+    path = labelled.parquet(".", columns | {"attention_mask": [[0] * left + [1] * 50 + [0] * right] * len(rows)})
+    options = {"paths": path, "output": "out", "source": "gpt2", "target": "gpt2", "format": "parquet"}
+    found = preview(request_for("retokenize", options, Run()))
+    for tokens in (found.before, found.after[0]):
+        assert joined(token.ids for token in tokens) == [50256] * bool(left) + rows[0] + [50256] * bool(right)
 
 
 def test_a_wrong_source_tokenizer_is_corrected_and_nothing_else(cli):
