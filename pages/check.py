@@ -20,8 +20,8 @@ _ROWS_IN_VIEW = 5  # so that the findings below stay on the screen
 def show_map(shard: ShardReport, stage: str) -> None:
     key = f"map {stage} {shard.path}"
     clicked = _charts.show(_charts.health_map(shard), 120, key=key, on_select="rerun", selection_mode="points")
-    if any(found.ranges for found in shard.findings):
-        st.caption("The data from its first byte to its last. Click a marked range to decode it.")
+    is_marked = any(found.ranges for found in shard.findings)
+    st.caption("The ids, from their first byte to their last." + " Click a marked range to decode it." * is_marked)
     for point in (point for point in clicked.selection.points if "customdata" in point):
         paths = choose_shard(call.values["paths"], shard.path).paths
         place = _links.to_decode(
