@@ -46,6 +46,7 @@ def test_a_finding_counts_the_examples_shows_one_and_names_the_cause():
     found = only(shardlens.check(data.path, "gpt2"))
     ending = data.vocabulary.tokenizer.decode(data.examples[0].ids[-4:], skip_special_tokens=False)
     assert (found.evidence["examples"], found.ranges[0].sequences) == (60, (0, 1))
+    assert found.ranges[-1].sequences == (59, 60)
     assert ending in found.message
     assert "the pad token is also the end mark, and the collator masks both" in found.message
 

@@ -16,7 +16,7 @@ from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Shard
 
 _CHUNK_TOKENS = 1 << 20  # in smaller ones the threads wait for the interpreter; larger ones leave the cache
-_KEPT_OF_A_CHUNK, _KEPT = 4, 200  # places; the fault is the script's, so some will do
+_KEPT_OF_A_CHUNK, _KEPT = 16, 200  # places; the fault is the script's, so some will do
 _FEWEST_PADS = 2  # one may be a mark that has the pad's id
 Trait = (
     Literal["untrained", "only marks", "open", "masked marks", "any masked marks"]
@@ -30,12 +30,13 @@ class Tally:
     """Of the examples or rows that have one thing in common."""
 
     count: int = 0
-    spans: list[Span] = field(default_factory=list)  # where it shows, in some of them
+    spans: list[Span] = field(default_factory=list)  # where it shows, in the first of them and some all over
     lengths: Counter[int] = field(default_factory=Counter)  # of the examples, where those matter
 
     def __iadd__(self, other: Self) -> Self:
         self.count += other.count
-        self.spans += other.spans[: _KEPT - len(self.spans)]
+        spans = self.spans + other.spans
+        self.spans = spans[:1] + sorted(sorted(spans[1:], key=hash)[: _KEPT - 1])  # so that no part is favoured
         self.lengths.update(other.lengths)
         return self
 
@@ -78,7 +79,8 @@ class _Chunk:
     facts: Facts
 
     def _tally(self, starts: Array, stops: Array) -> Tally:
-        kept = (edges[:_KEPT_OF_A_CHUNK] + self.base for edges in (starts, stops))
+        chosen = np.linspace(0, len(starts) - 1, min(len(starts), _KEPT_OF_A_CHUNK), dtype=int)
+        kept = (edges[chosen] + self.base for edges in (starts, stops))
         return Tally(len(starts), list(map(Span, *(edges.tolist() for edges in kept))))
 
     def of_rows(self, chosen: Array) -> Tally:
