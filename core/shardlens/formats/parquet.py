@@ -38,6 +38,17 @@ def _tokens(footer: Any, column: str) -> Iterator[int]:
         yield entries if nulls == 0 else sum(len(batch.column(0).flatten()) for batch in batches)
 
 
+def _tokens_by_column(footer: Any, ids: str) -> dict[str, list[int]]:
+    """Only of the lists that have as many entries as the ids, since counting can take a decode."""
+    usual, found = _counts(footer, ids), {ids: list(_tokens(footer, ids))}
+    for name in lists.number_lists(footer.schema_arrow):
+        if (counts := _counts(footer, name)) == usual:
+            found[name] = found[ids]
+        elif [entries for entries, _ in counts] == [entries for entries, _ in usual]:  # one of the two has nulls
+            found[name] = list(_tokens(footer, name))
+    return found
+
+
 def _shard(file: File) -> Shard:
     data, footer = file.source, open_file(file.source)
     schema = footer.schema_arrow
@@ -46,10 +57,9 @@ def _shard(file: File) -> Shard:
         if kind.may_hold_ids:
             raise kind.refusal(data.name)
         return Shard.unreadable(data.name, kind.fault(data), _LAYOUT)
-    # Only the lists that the footer counts as it does the ids are counted, since that can take a decode.
-    alike = [name for name in lists.number_lists(schema) if _counts(footer, name) == _counts(footer, ids)]
     rows = (footer.metadata.row_group(group).num_rows for group in range(footer.num_row_groups))
-    sizes = [Sizes(count, dict.fromkeys(alike, n)) for count, n in zip(rows, _tokens(footer, ids), strict=True)]
+    tokens = _tokens_by_column(footer, ids)
+    sizes = [Sizes(count, {name: it[group] for name, it in tokens.items()}) for group, count in enumerate(rows)]
     starts = Starts.of(sizes)
     groups, seeks = RowGroups(starts.total, starts, data), table.seeks_of((data,), is_in_place=False)
     return table.shard_of(data.name, _LAYOUT, (data,), groups, schema, ids, seeks)
