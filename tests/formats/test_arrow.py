@@ -53,7 +53,7 @@ def test_any_type_of_list_after_any_other_column(kind, beside):
     written = pa.table({"other": _BESIDE[beside](len(rows)), "input_ids": pa.array(rows, kind)})
     path = tables.write_stream("data.arrow", written, 9)
     assert read(path) == rows
-    assert formats.open_shard(str(path)).table.read(5, 30).equals(written.select(["other"])[5:30])
+    assert formats.open_shard(str(path)).table.read(5, 30).to_pydict() == written.select(["other"])[5:30].to_pydict()
 
 
 def test_a_feather_file_with_empty_and_null_rows():
@@ -64,11 +64,29 @@ def test_a_feather_file_with_empty_and_null_rows():
 
 @pytest.mark.parametrize("write", [feather.write_feather, parquet.write_table])
 @pytest.mark.parametrize(("row", "expected"), [([], []), (None, ["many-empty-sequences"])])
-def test_one_null_row_is_a_fault_and_one_empty_row_is_not(write, row, expected):
-    write(pa.table({"input_ids": [*documents()[:9], [], row, *documents()[9:]]}), "data")
+def test_one_null_row_is_a_fault_and_some_empty_rows_are_not(write, row, expected):
+    write(pa.table({"input_ids": [*documents()[:9], *[[]] * 9, row, *documents()[9:]]}), "data")
     assert faults(shardlens.check("data")) == expected
     shardlens.repair("data", "out/", drop_empty=True)
     assert read("out") == documents()
+
+
+@pytest.mark.parametrize("format", ["parquet", "arrow", "mds"])
+def test_views_of_text_are_carried_as_text(format):
+    rows, view = documents(), pa.string_view()
+    turns = [[{"role": f"role {number}"}] for number in range(len(rows))]
+    columns = {"source": pa.array(["web"] * len(rows), view)}
+    columns["turns"] = pa.array(turns, pa.large_list(pa.struct({"role": view})))
+    feather.write_feather(pa.table({"input_ids": rows, **columns}), "data.arrow")
+    (written,) = shardlens.convert("data.arrow", "out", format).outputs
+    shardlens.repair("data.arrow", "mended")
+    shardlens.convert("mended", "back", "parquet")
+    assert read(written.path) == rows
+    assert parquet.read_table("back.parquet").to_pydict() == {
+        "input_ids": rows,
+        "source": ["web"] * len(rows),
+        "turns": turns,
+    }
 
 
 def test_the_columns_that_go_with_the_ids_and_the_fields():

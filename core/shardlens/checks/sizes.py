@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from shardlens import wording
+from shardlens import storage, wording
 from shardlens.checks.case import Case, Conclusion
 from shardlens.findings import Finding, Range, finding
 from shardlens.shards.shard import Shard
 
 _GLANCE_BYTES = 4096  # read at the start, middle and end of a tail of zeros, which can be most of the file
 _FEWEST_EMPTY, _EMPTY_SHARE = 5, 0.25  # corpora hold the odd empty text
-_EMPTY_ROWS_READ = 8  # each may cost a decoded group
+_EMPTY_ROWS_READ, _REMOTE_ROWS_READ = 256, 8  # each may cost a decoded group, or a request
 
 
 def byte_counts(actual: int, expected: int) -> dict[str, Any]:
@@ -67,7 +67,8 @@ def _null_row(shard: Shard) -> int | None:
         return None
     ids = shard.table.with_fields((shard.columns[0].name,))
     empty = (start + np.flatnonzero(np.diff(offsets) == 0) for start, offsets in shard.boundaries.chunks())
-    rows = map(int, islice(chain.from_iterable(empty), min(shard.empty_sequences, _EMPTY_ROWS_READ)))
+    most = _REMOTE_ROWS_READ if storage.is_url(shard.path) else _EMPTY_ROWS_READ
+    rows = map(int, islice(chain.from_iterable(empty), min(shard.empty_sequences, most)))
     return next((row for row in rows if ids.read(row, row + 1).column(0).null_count), None)
 
 

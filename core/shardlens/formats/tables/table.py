@@ -23,6 +23,18 @@ _TINY_TABLE = 1 << 14  # tokens; up to here, totals may agree by chance
 _DECODED_SEEKS = 4  # each costs a decoded group
 
 
+def _without_views(field: Any) -> Any:
+    """pyarrow can't pick rows from the views of text and bytes that Polars writes."""
+    import pyarrow as pa
+
+    kind = field.type
+    if pa.types.is_struct(kind):
+        return field.with_type(pa.struct(map(_without_views, kind)))
+    if listed := {pa.ListType: pa.list_, pa.LargeListType: pa.large_list}.get(type(kind)):
+        return field.with_type(listed(_without_views(kind.value_field)))
+    return field.with_type({pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(kind, kind))
+
+
 def _conformed(table: Any, schema: Any) -> Any:
     """Where each group has its types inferred, one may lack a column, or have a narrower type for it."""
     import pyarrow as pa
@@ -118,6 +130,9 @@ def seeks_of(files: tuple[Source, ...], is_in_place: bool) -> int | None:
 def shard_of(
     path: str, layout: Layout, files: tuple[Source, ...], rows: RowSet, schema: Any, ids: str, seeks: int | None
 ) -> Shard:
+    import pyarrow as pa
+
+    schema = pa.schema(map(_without_views, schema), schema.metadata)
     (count, tokens), dtypes, integers = rows.sizes, lists.number_lists(schema), lists.integer_lists(schema)
     total = tokens.get(ids, 0)
 
