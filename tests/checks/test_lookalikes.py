@@ -176,6 +176,28 @@ def test_packed_chat_whose_prompt_dwarfs_the_answers():
     assert faults(shardlens.check("a")) == ["duplicate-sequences"]
 
 
+def test_a_long_prompt_where_no_mark_is_known():
+    prompt, *answers = (list(text.encode()) for text in (" ".join(texts.prose())[:2400], *texts.prose()[40:140]))
+    write_pair(
+        "a", rows := rows_of([joined([*prompt, *answer[: 400 - skip]] for skip, answer in enumerate(answers))], 256)
+    )
+    assert faults(shardlens.check("a")) == []
+    write_pair("a", rows[:400] + rows[300:])
+    assert faults(shardlens.check("a")) == ["duplicate-sequences"]
+
+
+def test_padding_and_the_prompt_after_it_are_no_repeat_in_bare_ids():
+    documents = texts.documents("gpt2")
+    prompt = [*documents[0][:20], 50256]
+    rows = [
+        [*prompt, 7220, *row[: 30 + number % 60], 50256, 562, *row[-20:]] for number, row in enumerate(documents[1:120])
+    ]
+    np.array(padded(rows, 0, 700, left=True), "<u2").tofile("a.bin")
+    assert faults(shardlens.check("a.bin", "gpt2")) == []
+    np.array(padded(rows[:40] * 3, 0, 700, left=True), "<u2").tofile("a.bin")
+    assert faults(shardlens.check("a.bin", "gpt2")) == ["duplicate-sequences"]
+
+
 @pytest.mark.parametrize("longest", [70, 200])
 def test_bare_rows_of_which_one_has_padding_as_long_as_a_hole(longest):
     documents = [row for row in texts.documents("llama2") if len(row) > 250]

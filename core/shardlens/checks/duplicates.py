@@ -20,6 +20,7 @@ _BLOCK_SHARE, _LARGE_BLOCK_TOKENS = 0.005, 1 << 20  # big for its shard, or for 
 _FLOOD, _FLOOD_SHARE, _SMALL_FLOOD = 1000, 0.005, 100  # copies of one text; so few count where they are a large share
 _FEWEST_COPIES_SEEN = 10  # to count those in the rest by
 _PROMPT_SHARE = 0.05  # of the tokens; the pieces at its edges are not counted, since they differ
+_LONGEST_PROMPT = 1 << 15  # ids
 _LONG_TEXT = 64  # ids; where the others are shorter, as lines of dialogue are, a flood of one is natural
 _TEMPLATE_COPIES, _MOST_TEMPLATE = 4, 0.6  # a system prompt comes with at least a turn or two of their own
 
@@ -78,8 +79,20 @@ def _blocks(case: Case, units: Units, are_whole: bool) -> list[Span]:
     blocks = merged(units.spans(in_order[in_order[:, 1] + 1 - in_order[:, 0] >= _BLOCK_UNITS] + [0, 1]))
     shortest = max(_BLOCK_TOKENS, min(_BLOCK_SHARE * case.extent, _LARGE_BLOCK_TOKENS))
     blocks = [span for span in blocks if span.size >= shortest]
+    if case.conventions.packed and blocks and _lies_in_a_prompt(case, least := min(blocks, key=lambda it: it.size)):
+        blocks = [span for span in blocks if span.size > 2 * least.size]
     # A block of pieces that comes again and again, with other text between, is a long prompt.
     return blocks if are_whole or len(blocks) < _TEMPLATE_COPIES - 1 else _without_prompts(units, blocks)
+
+
+def _lies_in_a_prompt(case: Case, block: Span) -> bool:
+    """Whether its text comes often nearby, with other text between. Of a prompt's copies, only some fall in step."""
+    if block.size > _LONGEST_PROMPT:
+        return False
+    reach = _TEMPLATE_COPIES * _LONGEST_PROMPT
+    nearby = case.shard.ids(max(block.start - reach, 0), min(block.stop + reach, case.extent)).tobytes()
+    between = nearby.split(case.shard.ids(*block).tobytes())[1:-1]
+    return len(set(between)) >= _TEMPLATE_COPIES
 
 
 def _without_prompts(units: Units, blocks: list[Span]) -> list[Span]:

@@ -11,6 +11,7 @@ from shardlens.checks import padded_holes
 from shardlens.checks.frames import CONFIRMED, CONTRADICTED, Frame
 from shardlens.checks.labels import scan as label_scan
 from shardlens.dataset.passes import Span
+from shardlens.dataset.tuning.examples import Runs
 from shardlens.shards import sample
 from shardlens.shards.ragged import Array, offsets_of, true_runs
 from shardlens.shards.shard import Shard
@@ -314,6 +315,8 @@ def scan(shard: Shard, rules: Rules, span: Span) -> Facts:
         facts.anchors = int(np.count_nonzero(np.diff(anchors, prepend=-2) > 1))  # a run may be padding
         if rules.hash_one_in and rules.packed:
             units = anchors[:-1] + 1, anchors[1:] + 1
+            if has_zeros:  # padding is no part of the text after it
+                units = np.clip(Runs.of(ids == 0).stop_before(units[0] + 1), *units), units[1]
             facts.unit_hashes.append(_hashed_by_content(ids, start, *units, rules))
             _note_spread(facts, ids, start, *units, rules)
     return facts
