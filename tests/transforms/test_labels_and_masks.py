@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -108,3 +109,76 @@ def test_a_mask_that_was_shifted_with_the_labels_moves_back_with_them(answers, n
     assert shardlens.stats(path).total.trained_tokens == sum(joined(masks))
     shardlens.repair(path, "out", unshift_labels=True)
     assert pq.read_table("out.parquet").to_pydict() == columns
+
+
+def test_a_shifted_loss_mask_beside_a_mask_that_is_not(answers):
+    rows, masks = answers
+    path = labelled.parquet(".", {"input_ids": rows, "loss_mask": shifted(masks), "assistant_masks": masks})
+    assert faults(shardlens.check(path)) == []
+    assert_trains(path, rows, masks)
+
+
+def test_shift_labels_beside_labels_count_and_are_mended_too(answers):
+    rows, masks = answers
+
+    def columns(own, ahead):
+        return {
+            "input_ids": rows,
+            "labels": labels_of(rows, own),
+            "shift_labels": shifted(labels_of(rows, ahead), MASKED),
+        }
+
+    path = labelled.parquet(".", columns(masks, [[*mask[:-1], 0] for mask in masks]))
+    assert faults(shardlens.check(path)) == ["end-mark-untrained"]
+    shardlens.repair(path, "out", train_end_mark=True)
+    assert pq.read_table("out.parquet").to_pydict() == columns(masks, masks)
+    assert_trains("out.parquet", rows, masks)
+
+
+@pytest.mark.parametrize(("style", "has_labels"), [("prompt", True), ("ChatML", True), ("ChatML", False)])
+def test_answers_that_all_start_alike_do_not_make_a_mask_shifted(style, has_labels):
+    data = tuning.tuned(1, ".", **PLAIN | {"style": style, "vocabulary": "smollm2"})
+    rows, masks = [list(one.ids) for one in data.examples], [list(map(int, one.trained)) for one in data.examples]
+    (brace,) = data.vocabulary.encode("{")
+    for row, mask in zip(rows, masks, strict=True):
+        for start in np.flatnonzero(np.diff(mask, prepend=0) > 0):
+            row[start] = brace
+    unclosed = [(np.multiply(mask, np.array(row) > 2)).tolist() for row, mask in zip(rows, masks, strict=True)]
+    columns = {"input_ids": rows, "loss_mask": unclosed} | ({"labels": labels_of(rows, masks)} if has_labels else {})
+    assert faults(shardlens.check(labelled.parquet(".", columns), "smollm2")) == ["end-mark-untrained"]
+
+
+@pytest.mark.parametrize("write", [labelled.parquet, labelled.arrow, labelled.jsonl])
+@pytest.mark.parametrize(("name", "code"), [("labels", "labels-mismatch"), ("completion_mask", "mask-mismatch")])
+def test_a_null_is_named_and_hides_no_other_fault(answers, write, name, code):
+    rows, masks = answers
+    columns = {"input_ids": rows, "labels": labels_of(rows, masks), "completion_mask": masks}
+    columns[name][7][1] = None
+    path = write(".", columns)
+    (found,) = (it for it in shardlens.check(path).findings if it.severity != "note")
+    assert (found.code, found.ranges[0].sequences, "null" in found.message) == (code, (7, 8), True)
+    assert shardlens.stats(path).total.trained_tokens == sum(filter(None, joined(masks)))
+
+
+def test_a_mask_of_other_lengths_is_not_passed_over(answers):
+    rows, masks = answers
+    path = labelled.parquet(".", {"input_ids": rows, "labels": rows, "completion_mask": [masks[0][1:], *masks[1:]]})
+    counted, shown = shardlens.stats(path), shardlens.show(path, "gpt2", seq=1)
+    assert (counted.total.trained_tokens, shown.sequences[0].token_counts) == (None, {})
+    assert all("completion_mask has other lengths" in str(it.notes) for it in (counted, shown))
+    with pytest.raises(shardlens.ShardlensError, match="can't be mended yet"):
+        shardlens.repair(path, "out", train_end_mark=True)
+    shardlens.repair(path, "out")
+    assert_trains("out.parquet", rows[1:], masks[1:])
+
+
+@pytest.mark.parametrize("format", ["parquet", "arrow", "mds"])
+def test_a_merge_that_would_lose_a_mask_is_refused(answers, format):
+    rows, masks = answers
+    for name in (names := ["completion_mask", "assistant_masks"]):
+        pq.write_table(pa.table({"input_ids": rows, name: masks}), f"{name}.parquet")
+    paths = [f"{name}.parquet" for name in names]
+    with pytest.raises(shardlens.ShardlensError, match="other tokens would be trained"):
+        shardlens.convert(paths, "out", format)
+    with pytest.raises(shardlens.ShardlensError, match="other tokens would be trained"):
+        shardlens.retokenize(paths, "out", source="gpt2", target="gpt2", format=format)

@@ -62,3 +62,18 @@ def test_a_column_that_cannot_follow_is_refused():
         repaired(columns)
     doubled = next(it for it in shardlens.check("in.parquet", "gpt2").shards[0].findings if it.code == "double-eos")
     assert doubled.action is None
+
+
+@pytest.mark.parametrize("length", [None, 70])
+@pytest.mark.parametrize("marks", [(2, 2), (1, 2)])
+def test_each_side_of_a_pair_loses_its_doubled_marks(marks, length):
+    def pairs(chosen, rejected):
+        columns = {}
+        for side, count, skip in (("chosen", chosen, 0), ("rejected", rejected, 9)):
+            rows = [row[skip + number % 20 :] for number, row in enumerate(examples(count))]
+            pads = [(length or len(row)) - len(row) for row in rows]
+            columns[f"{side}_input_ids"] = [row + [0] * pad for row, pad in zip(rows, pads, strict=True)]
+            columns[f"{side}_labels"] = [row + [-100] * pad for row, pad in zip(rows, pads, strict=True)]
+        return columns
+
+    assert repaired(pairs(*marks)) == pairs(1, 1)

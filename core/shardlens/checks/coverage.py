@@ -53,7 +53,7 @@ def _other_values(case: Case) -> Iterator[str]:
     if shard.modes:
         yield "the sequences that are not text, such as images: they hold no ids"
     scheme = case.tuning.scheme
-    read, others = {shard.columns[0].name, *scheme.columns, *scheme.fields, scheme.labels}, columns.others(shard)
+    read, others = {shard.columns[0].name, *scheme.columns, *scheme.fields, scheme.other_labels}, columns.others(shard)
     lists = dict.fromkeys([*(column.name for column in shard.columns), *(shard.table.lists if shard.table else ())])
     theirs = {name for name in lists if roles.belongs_elsewhere(name, shard.columns[0].name, others)}
     if unknown := [name for name in lists if name not in read | theirs]:  # theirs are spoken of with their own ids
@@ -68,8 +68,10 @@ def other_columns(cases: Sequence[Case]) -> Iterator[str]:
 def _labels(case: Case) -> Iterator[str]:
     scheme = case.tuning.scheme
     if scheme.other_task:
-        yield f"the values of {scheme.labels}: they seem to be {scheme.other_task}"
-    elif scheme.has_loss and not scheme.end_marks:
+        yield f"the values of {scheme.other_labels}: they seem to be {scheme.other_task}"
+    for column in (column for column in scheme.loss[1:] if column.holds_ids):
+        yield f"the values of {column.name}: beside {scheme.labels}, only what it masks was read"
+    if scheme.has_loss and not scheme.end_marks:
         yield "whether the end mark is trained: no tokenizer says which id that is"
 
 

@@ -8,7 +8,6 @@ from shardlens import wording
 from shardlens.checks.case import Case, Conclusion
 from shardlens.dataset.passes import Span
 from shardlens.dataset.tuning.observation import CLASSES
-from shardlens.dataset.tuning.scheme import pinning_column
 from shardlens.findings import finding
 from shardlens.phrases import phrase
 from shardlens.shards.ragged import commonest, occurrences, true_runs
@@ -51,7 +50,7 @@ def diagnose_doubled_marks(case: Case) -> Iterator[Conclusion]:
             f"with the {what} (id {token}) twice: the tokenizer added one, and the script another."
         )
         fix, action = "Tokenize the text again without the second mark.", None
-        if not pinning_column(case.shard, padding is not None):
+        if not case.tuning.scheme.pinning_column(padding is not None):
             fix, action = "Keep one of each:", case.repair(drop_doubled=True)
         found = finding(f"double-{kind}", message, fix, action, id=token, documents=doubles)
         spans = [Span(place, place + 2) for which, place in facts.first_doubles if which == kind]

@@ -273,7 +273,7 @@ def show(
     readers = [(reader, Profile.of_tokenizer(reader)) for reader in loaded]
     window = _Window(offset, max_tokens, read_on, with_tokens)
     sequences = tuple(_sequence(dataset, index, readers, window) for index in chosen)
-    notes += filter(None, [member.shard.withheld])
+    notes += filter(None, [member.shard.withheld, *member.tuning.notes])
     return Shown(sequences, _path(dataset), _readable(dataset), tuple(notes))
 
 

@@ -163,6 +163,6 @@ def stats(
     pair = [shard.frequencies for shard in shards if shard.frequencies and shard.tokenizer == shards[0].tokenizer]
     shifts = frequencies.shifts(pair[0], pair[1], top) if len(pair) == len(shards) == 2 else ()
     warnings = warnings_on(dataset, dtype)
-    notes += not_entered(dataset)
+    notes += [*not_entered(dataset), *(note for member in members for note in member.tuning.notes)]
     notes += (found.basis for found in measured if found.lengths is None)
     return Stats(tuple(shards), shifts, tuple(dict.fromkeys([*warnings, *notes])), total, warnings)

@@ -8,7 +8,7 @@ import numpy as np
 
 from shardlens.dataset.members import Member
 from shardlens.dataset.tuning.examples import Examples
-from shardlens.dataset.tuning.scheme import Scheme
+from shardlens.dataset.tuning.scheme import LossColumn, Scheme
 from shardlens.errors import ShardlensError
 from shardlens.formats import WRITERS
 from shardlens.formats.staged import Carried, Writer
@@ -19,7 +19,7 @@ from shardlens.shards.columns import IGNORED_LABEL, LABEL_DTYPE, LABELS, LOSS_MA
 from shardlens.shards.shard import Dtype, Shard
 
 _LOSS_COLUMNS: dict[str, Dtype] = {LABELS: LABEL_DTYPE, LOSS_MASK: np.dtype("u1")}  # each can be made from the other
-_PLAIN = Scheme(LABELS, (LOSS_MASK,))
+_PLAIN = Scheme((LossColumn(LABELS), LossColumn(LOSS_MASK)))
 
 
 def names(shard: Shard) -> list[str]:
@@ -76,6 +76,21 @@ def carried_by(writer: Writer, shards: Sequence[Shard], dtype: Dtype | None = No
     return derived(writer) if all(Scheme.named_in(shard).loss_columns for shard in shards) else Carried()
 
 
+def require_loss_kept(writer: Writer, shards: Sequence[Shard], carried: Carried, is_remade: bool = False) -> None:
+    """A merge keeps only what all the inputs have. `is_remade` where each column will say what all of them did."""
+    if carried.is_derived or not {"any column", *_LOSS_COLUMNS} & set(writer.holds):
+        return
+    for shard in shards:
+        loss = Scheme.named_in(shard).loss_columns
+        lost = [name for name in loss if name not in carried.columns]
+        if len(shards) > 1 and lost and not (is_remade and len(lost) < len(loss)):
+            raise ShardlensError(
+                f"{shard.path} marks its trained tokens in {lost[0]}, which not all the inputs have. "
+                "Merged, other tokens would be trained.",
+                "Write them separately, or give them the same columns first.",
+            )
+
+
 def derived(writer: Writer) -> Carried:
     """For a writer that has its own way of saying which tokens are trained, or none."""
     held = {name: dtype for name, dtype in _LOSS_COLUMNS.items() if name in writer.holds}
@@ -121,8 +136,8 @@ def losses(writer: Writer, shards: Sequence[Shard], carried: Carried) -> Iterato
     if "any column" not in writer.holds and kept:
         schemes = [(shard, Scheme.named_in(shard)) for shard in shards]
         kept |= {name for _, scheme in schemes for name in scheme.loss_columns}
-        masks = (mask for shard, scheme in schemes for mask in map(shard.column, scheme.masks) if mask)
-        for name in dict.fromkeys(mask.name for mask in masks if mask.dtype.kind == "f"):
+        masks = (shard.column(it.name) for shard, scheme in schemes for it in scheme.loss if not it.holds_ids)
+        for name in dict.fromkeys(mask.name for mask in masks if mask and mask.dtype.kind == "f"):
             yield f"{writer.name} can't hold the weights in {name}: every token with one above 0 counts in full."
     lost = list(dict.fromkeys(name for shard in shards for name in names(shard) if name not in kept))
     tables = [shard.table for shard in shards if shard.table]
@@ -151,8 +166,8 @@ def scheme_of(member: Member) -> Scheme:
     scheme = member.tuning.scheme if member.shard.table else Scheme()
     if not scheme.loss_columns:
         return Scheme.named_in(member.shard).for_documents()
-    # Only to bring masks in step with labels does it matter where the examples lie.
-    return replace(scheme, uneven=()) if scheme.labels and scheme.masks else scheme.for_documents()
+    # Only to bring several columns in step does it matter where the examples lie.
+    return replace(scheme, uneven=()) if len(scheme.loss) > 1 else scheme.for_documents()
 
 
 def _require_even(batch: Batch) -> None:
@@ -170,8 +185,8 @@ def with_plain_loss(batch: Batch, schemes: Sequence[Scheme]) -> Batch:
     scheme = next((it for it in schemes if set(it.columns) == set(batch.columns)), schemes[0])
     examples = Examples(batch, scheme)
     if (labels := examples.labels) is None:
-        columns = {LOSS_MASK: batch.columns[LOSS_MASK] if scheme.masks == (LOSS_MASK,) else examples.counted}
-    elif scheme.masks:
+        columns = {LOSS_MASK: batch.columns[LOSS_MASK] if scheme.loss_columns == (LOSS_MASK,) else examples.counted}
+    elif len(scheme.loss) > 1:
         columns = {LABELS: np.where(examples.counted | (labels < 0), labels, np.int8(IGNORED_LABEL))}
     else:
         columns = {LABELS: labels}

@@ -136,6 +136,8 @@ def plan_convert(
         shards = [member.shard for member in group]
         written = parse_dtype(dtype) if dtype else default_dtype([shard.dtype for shard in shards], writer)
         carried = carrying.carried_by(writer, shards, written)
+        if not inputs.force:
+            carrying.require_loss_kept(writer, shards, carried)
         notes += [*destinations.notes_on(group), *_losses(group, writer), *carrying.losses(writer, shards, carried)]
         tokenizer = recorded_tokenizer(shards[0], group[0].stated)
         notes += [*carrying.other_dialect(writer, shards), *tokenizer_names.caveats(writer, tokenizer)]

@@ -12,6 +12,7 @@ from shardlens.dataset import parts
 from shardlens.dataset.conventions import Conventions
 from shardlens.dataset.passes import Span
 from shardlens.dataset.streams import StreamPart
+from shardlens.dataset.tuning.scheme import POSITIONS
 from shardlens.formats.staged import Carried
 from shardlens.shards import roles
 from shardlens.shards.batch import Batch
@@ -19,6 +20,7 @@ from shardlens.shards.columns import IGNORED_LABEL, LABELS
 from shardlens.shards.ragged import Array, Ragged
 from shardlens.shards.shard import Dtype
 from shardlens.transforms import carrying, convert, numbering, other_ids, relabelling
+from shardlens.transforms.reassembly import side_of, with_side
 from shardlens.transforms.relabelling import Relabelling
 
 
@@ -36,6 +38,7 @@ class Drops:
     dtype: Dtype
     carried: Carried
     bad_ids_beside: Mapping[str, scan.Rules] = field(default_factory=dict)  # in a table's other columns of ids
+    doubled_beside: Mapping[str, other_ids.Doubled] = field(default_factory=dict)
     relabelling: Relabelling | None = None
 
 
@@ -48,7 +51,7 @@ def _padded_again(batch: Batch, rows: Array, conventions: Conventions) -> Batch:
     padded = batch.rows.insert(rows, places, padding.id)
 
     def of_pads(name: str) -> Array | int:
-        if roles.plays(name, numbering.POSITIONS):
+        if roles.plays(name, POSITIONS):
             return numbering.of_more_padding(batch.columns[name], batch.offsets, rows, padding.left)
         return IGNORED_LABEL if roles.plays(name, LABELS) else 0
 
@@ -77,6 +80,13 @@ def _without_doubles(batch: Batch, conventions: Conventions, doubled: tuple[int,
     lone = batch.rows.lengths == 1  # cutting at each mark leaves the second of two by itself
     batch.counts["doubled_marks_dropped"] += int(lone.sum())
     return batch.keep_sequences(~lone)
+
+
+def _without_doubles_in(batch: Batch, ids: str, doubled: other_ids.Doubled) -> Batch:
+    shared = [name for name in doubled.companions if name in batch.columns]  # it can't follow two columns of ids
+    if shared or (side := side_of(batch, ids, doubled.companions)) is None:
+        raise numbering.refusal(ids, (shared or doubled.companions)[0])
+    return with_side(batch, ids, _without_doubles(side, doubled.conventions, doubled.marks, packed=False))
 
 
 def _cut_around_damage(batch: Batch, start: int, drops: Drops) -> Batch:
@@ -121,4 +131,6 @@ def repair_part(part: parts.Part, drops: Drops, skip: int, repeats: Array) -> Ba
         batch = relabelling.relabelled(batch, drops.relabelling)
     if drops.doubled:
         batch = _without_doubles(batch, conventions, drops.doubled, isinstance(part, StreamPart))
+    for ids, doubled in drops.doubled_beside.items():
+        batch = _without_doubles_in(batch, ids, doubled)
     return convert.stored_as(carrying.as_carried(batch, drops.carried), drops.dtype, conventions.sentinel)

@@ -119,9 +119,7 @@ def _drops(
         damage += spans if code != "id-out-of-range" else []
     if case.unplaced:
         notes.append(f"Drop what can't be shown to lie in its place: {case.where(case.unplaced)}.")
-    doubled = [
-        found.evidence["id"] for found in case.findings if found.code.startswith("double-") and "doubled" in asked
-    ]
+    doubled = other_ids.doubled_marks(case) if "doubled" in asked else ()
     requested = {
         "doubled marks": doubled,
         "repeated sequences": "duplicates" in asked,
@@ -138,7 +136,7 @@ def _drops(
     return Drops(
         damage=merged(damage),
         bad_ids=other_ids.rules_of(case) if case.has("id-out-of-range") else None,
-        doubled=tuple(doubled),
+        doubled=doubled,
         empty="empty" in asked,
         unfinished_end=shard.readable_tokens if from_marks else _unfinished_end(case, last),
         documents_from_marks=from_marks,
@@ -200,6 +198,12 @@ class Repair:
 
 def _relabelling(case: Case, beside: Sequence[Case], asked: Collection[str], steps: list[str]) -> Relabelling | None:
     schemes = {other.declared.columns[0].name: other.tuning.scheme for other in beside}
+    uneven = [name for scheme in (case.tuning.scheme, *schemes.values()) for name in scheme.uneven_loss]
+    if asked and uneven:
+        raise ShardlensError(
+            f"In {case.declared.path}, {uneven[0]} has other lengths than the ids, so the labels can't be mended yet.",
+            "Repair it without the options that mend those, and then the result with them.",
+        )
     if asked and not any(scheme.has_loss for scheme in (case.tuning.scheme, *schemes.values())):
         raise ShardlensError(
             f"{case.declared.path} has no labels or loss mask for predicting the next token.",
@@ -227,8 +231,9 @@ def repair_of(case: Case, beside: Sequence[Case], wishes: Wishes) -> Repair:
     steps += [f"Drop the rows with a bad id in {name}." for name in drops.bad_ids_beside]
     if how := _relabelling(case, beside, wishes.relabel, steps):
         drops = replace(drops, relabelling=how, carried=carrying.with_room(carried, how.remade))
-    if drops.doubled:
-        numbering.require_droppable(case.shard, case.conventions.padding is not None)
+    if "doubled" in wishes.drop:
+        drops = replace(drops, doubled_beside=other_ids.doubled_in(beside))
+        steps += [f"Drop doubled marks in {name}." for name in drops.doubled_beside]
     steps += index_steps
     if not steps:
         mends_index = case.has("idx-truncated", "idx-inconsistent") or (shard.layout.owns_folder and case.errors)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shardlens.dataset.tuning.scheme import pinning_column
+from shardlens.dataset.tuning.scheme import EXAMPLE_LENGTHS, EXAMPLE_STARTS, POSITIONS
 from shardlens.errors import ShardlensError
 from shardlens.formats.tables.lists import list_array, row_offsets
 from shardlens.phrases import phrase
@@ -15,9 +15,7 @@ from shardlens.shards.columns import ATTENTION_MASK
 from shardlens.shards.ragged import Array, offsets_of
 from shardlens.shards.shard import Shard
 
-POSITIONS = "position_ids"
-_EXAMPLE_LENGTHS, ROW_LENGTH = "seq_lengths", "length"  # TRL's and Axolotl's
-_EXAMPLE_STARTS = "seq_start_id"  # Megatron-Bridge's, whose loss mask is shifted too
+ROW_LENGTH = "length"  # Axolotl's
 
 
 def _fields(shard: Shard) -> tuple[str, ...]:
@@ -27,19 +25,14 @@ def _fields(shard: Shard) -> tuple[str, ...]:
 def numbers_examples(shard: Shard) -> bool:
     """Then a row says where its examples lie, and can't be cut at its marks."""
     has_positions = any(roles.plays(column.name, POSITIONS) for column in shard.columns[1:])
-    return has_positions or bool({_EXAMPLE_LENGTHS, _EXAMPLE_STARTS} & set(_fields(shard)))
+    return has_positions or bool({EXAMPLE_LENGTHS, EXAMPLE_STARTS} & set(_fields(shard)))
 
 
-def _refusal(subject: str, column: str) -> ShardlensError:
+def refusal(subject: str, column: str) -> ShardlensError:
     return ShardlensError(
         f"Dropping marks from {subject} would leave {column} out of step with the ids.",
         phrase("Leave {@drop_doubled} out, and tokenize the text again without the second mark."),
     )
-
-
-def require_droppable(shard: Shard, is_padded: bool) -> None:
-    if column := pinning_column(shard, is_padded):
-        raise _refusal(shard.path, column)
 
 
 def _field(batch: Batch, name: str) -> Any:
@@ -48,13 +41,13 @@ def _field(batch: Batch, name: str) -> Any:
 
 
 def _example_offsets(batch: Batch) -> Array | None:
-    if (lists := _field(batch, _EXAMPLE_LENGTHS)) is None:
+    if (lists := _field(batch, EXAMPLE_LENGTHS)) is None:
         return None
     if hasattr(lists, "value_lengths") and not lists.null_count and not lists.flatten().null_count:
         offsets = offsets_of(lists.flatten().to_numpy())
         if np.array_equal(offsets[row_offsets(lists)], batch.offsets):
             return offsets
-    raise _refusal("these rows", _EXAMPLE_LENGTHS)
+    raise refusal("these rows", EXAMPLE_LENGTHS)
 
 
 def _restarts(positions: Array, batch: Batch) -> Array:
@@ -88,9 +81,9 @@ def without(batch: Batch, dropped: Array) -> Batch:
         before_example = np.maximum.accumulate(np.where(_restarts(columns[name], batch), gone[:-1], 0))
         columns[name] = (columns[name] - (gone[:-1] - before_example)).astype(columns[name].dtype)
     if (offsets := _example_offsets(batch)) is not None:
-        counts = row_offsets(_field(batch, _EXAMPLE_LENGTHS))
+        counts = row_offsets(_field(batch, EXAMPLE_LENGTHS))
         lengths = list_array(counts, np.diff(offsets - gone[offsets]))
-        fields = _with_field(fields, _EXAMPLE_LENGTHS, lengths)
+        fields = _with_field(fields, EXAMPLE_LENGTHS, lengths)
     return replace(batch, columns=columns, fields=fields).keep_tokens(~dropped)
 
 

@@ -1,16 +1,43 @@
 """A table's other columns of ids, as preference data has them. A row that is damaged in any of them goes."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from shardlens.checks import id_range, scan
 from shardlens.checks.case import Case, merged
+from shardlens.dataset.conventions import Conventions
 from shardlens.dataset.passes import Span
 from shardlens.formats.tables import lists
 from shardlens.shards.batch import Batch
 from shardlens.shards.ragged import Array
+from shardlens.transforms import numbering
+
+
+@dataclass(frozen=True)
+class Doubled:
+    """The marks that a column has twice, and what it takes to drop one."""
+
+    marks: tuple[int, ...]
+    conventions: Conventions
+    companions: tuple[str, ...]
+
+
+def doubled_marks(case: Case) -> tuple[int, ...]:
+    """Refuses where they can't be dropped."""
+    marks = tuple(found.evidence["id"] for found in case.findings if found.code.startswith("double-"))
+    if marks and (column := case.tuning.scheme.pinning_column(case.conventions.padding is not None)):
+        raise numbering.refusal(case.shard.path, column)
+    return marks
+
+
+def doubled_in(others: Sequence[Case]) -> dict[str, Doubled]:
+    return {
+        other.shard.columns[0].name: Doubled(marks, other.conventions, tuple(it.name for it in other.shard.columns[1:]))
+        for other in others
+        if (marks := doubled_marks(other))
+    }
 
 
 def rules_of(case: Case) -> scan.Rules:

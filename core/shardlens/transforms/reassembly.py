@@ -1,16 +1,14 @@
 """Put changed examples back into their rows, with the padding and the columns that count tokens made anew."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from shardlens.dataset.tuning.examples import Examples
-from shardlens.dataset.tuning.scheme import Scheme
 from shardlens.formats.tables import lists
 from shardlens.shards.batch import Batch
-from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import Array, Ragged, commonest, offsets_of, positions_of
 
 
@@ -34,14 +32,14 @@ def _with_lists(fields: Any, name: str, rows: Ragged) -> Any:
     return fields.set_column(fields.schema.get_field_index(name), name, lists.list_array(rows.offsets, rows.values))
 
 
-def side_of(batch: Batch, ids: str, scheme: Scheme) -> Batch | None:
+def side_of(batch: Batch, ids: str, companions: Sequence[str], fields: Sequence[str] = ()) -> Batch | None:
     """Another column of ids with its own companions, all of which are fields here. None if they don't line up."""
     rows = lists.in_table(batch.fields, ids)
-    columns = {name: lists.in_table(batch.fields, name) for name in scheme.columns}
+    columns = {name: lists.in_table(batch.fields, name) for name in companions}
     if not all(np.array_equal(column.offsets, rows.offsets) for column in columns.values()):
         return None
     values = {name: column.values for name, column in columns.items()}
-    return replace(Batch.of(rows), columns=values, fields=batch.fields.select(scheme.fields), counts=batch.counts)
+    return replace(Batch.of(rows), columns=values, fields=batch.fields.select(fields), counts=batch.counts)
 
 
 def with_side(batch: Batch, ids: str, side: Batch) -> Batch:
@@ -80,9 +78,8 @@ def reassembled(examples: Examples, changed: Changed, pad: int | None) -> Batch:
         found[places] = values
         return found
 
-    columns = {
-        name: (values, IGNORED_LABEL if name == scheme.labels else 0) for name, values in changed.columns.items()
-    }
+    fillers = {column.name: column.masked for column in scheme.loss}
+    columns = {name: (values, fillers.get(name, 0)) for name, values in changed.columns.items()}
     columns |= _counting(examples, changed, np.arange(len(rows)) - firsts[rows])
     fields, starts = batch.fields, changed.ids.offsets[:-1] - changed.ids.offsets[firsts[rows]]
     for name, values in ((scheme.lengths, lengths), (scheme.starts, starts)):

@@ -85,9 +85,9 @@ def _translated(batch: Batch, side: Side, how: Translation, keeps_shift: bool = 
     )
     end_mark, columns = tokenizers.load(how.target).roles.eos, {}
     if trained is not None:
-        for name in side.scheme.loss_columns:
-            labels = _new_labels(examples, rows, trained, examples.are_shifted_in(name) & keeps_shift, end_mark)
-            columns[name] = labels if name == side.scheme.labels else labels >= 0
+        for column in side.scheme.loss:
+            labels = _new_labels(examples, rows, trained, examples.are_shifted_in(column) & keeps_shift, end_mark)
+            columns[column.name] = labels if column.holds_ids else labels >= 0
     return reassembled(examples, Changed(np.arange(len(old)), rows, columns), _new_pad(examples, conventions, how))
 
 
@@ -99,7 +99,7 @@ def retokenize_examples(part: parts.Part, work: ExampleTranslation) -> Batch:
         _translated(source, Side(scheme, part.conventions), work.how, keeps_shift), source
     )
     for name, side in work.beside.items():
-        if (other := side_of(batch, name, side.scheme)) is None:
+        if (other := side_of(batch, name, side.scheme.columns, side.scheme.fields)) is None:
             raise ShardlensError(f"The labels or masks of {name} have other lengths than it.", phrase("See {$check}."))
         batch = with_side(batch, name, _translated(other, side, work.how))
     if work.carried.is_derived:

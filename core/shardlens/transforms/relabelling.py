@@ -38,7 +38,7 @@ class Relabelling:
         """The lists that may change. Labels need a type with a sign."""
         schemes = [self.scheme, *self.beside.values()]
         names = [*self.beside, *(name for it in schemes for name in it.counting)]
-        labels = dict.fromkeys((it.labels for it in schemes if it.labels and it.loss_columns), _SIGNED)
+        labels = dict.fromkeys((column.name for it in schemes for column in it.loss if column.holds_ids), _SIGNED)
         return dict.fromkeys(names, None) | labels if self.asked else {}
 
 
@@ -47,11 +47,12 @@ def _with_loss(examples: Examples, places: Array, is_trained: bool) -> Batch:
     batch, scheme, (starts, _) = examples.batch, examples.scheme, examples.spans
     owners = np.maximum(np.searchsorted(starts, places, side="right") - 1, 0)
     columns = {name: batch.columns[name].copy() for name in scheme.loss_columns}
-    for name, values in columns.items():
-        entries = places - examples.are_shifted_in(name)[owners] if len(starts) else places
+    for column in scheme.loss:
+        values = columns[column.name]
+        entries = places - examples.are_shifted_in(column)[owners] if len(starts) else places
         if not is_trained:
-            values[np.union1d(entries[entries >= 0], places)] = IGNORED_LABEL if name == scheme.labels else 0
-        elif name == scheme.labels:
+            values[np.union1d(entries[entries >= 0], places)] = column.masked
+        elif column.holds_ids:
             values[entries] = batch.ids[places]
         else:
             values[entries[values[entries] == 0]] = 1  # a weight stays
@@ -71,10 +72,9 @@ def _rebuilt(examples: Examples, which: Array, appended: Array) -> Batch:
         if name not in (scheme.attention, scheme.positions)
     }
     ids = batch.ids[sources]
-    for values in (ids, *([columns[scheme.labels]] if scheme.labels in columns else [])):
-        values[last] = appended[grows]
-    for name in columns.keys() & set(scheme.masks):
-        columns[name][last] = name not in scheme.shifted_masks
+    ids[last] = appended[grows]
+    for column in scheme.loss:
+        columns[column.name][last] = column.masked if column.is_ahead else ids[last] if column.holds_ids else 1
     return reassembled(examples, Changed(which, Ragged(ids, offsets), columns), pad_of(examples))
 
 
@@ -85,12 +85,12 @@ def _unshifted(examples: Examples) -> Batch:
         return examples.batch
     examples.batch.counts["examples_unshifted"] += int(shifted.sum())
     places, labels = positions_of(starts[shifted], (stops - starts)[shifted]), examples.labels.copy()
-    by_labels = Examples(examples.batch, replace(scheme, masks=())).trained if scheme.masks else examples.trained
+    by_labels = Examples(examples.batch, replace(scheme, loss=scheme.loss[:1])).trained
     labels[places] = np.where(by_labels[places], examples.batch.ids[places].astype(np.int64), IGNORED_LABEL)
     before = starts[shifted & (starts > examples.row_offsets[examples.rows_of(starts)])] - 1
     labels[before[examples.is_padding[before]]] = IGNORED_LABEL
     columns = {**examples.batch.columns, str(scheme.labels): labels}
-    for name in set(scheme.masks) - {*scheme.shifted_masks, *scheme.unshifted_masks}:  # shifted with the labels
+    for name in (column.name for column in scheme.loss[1:] if column.is_ahead is None):  # shifted with the labels
         mask = columns[name] = columns[name].copy()
         mask[places] = mask[places - 1]
         mask[starts[shifted]] = 0
@@ -141,7 +141,9 @@ _WORK: Mapping[str, Callable[[Examples], Batch]] = {
 
 
 def _sides(batch: Batch, how: Relabelling) -> dict[str, Examples]:
-    others = {name: side_of(batch, name, scheme) for name, scheme in how.beside.items() if scheme}
+    others = {
+        name: side_of(batch, name, scheme.columns, scheme.fields) for name, scheme in how.beside.items() if scheme
+    }
     found = {name: Examples(side, how.beside[name]) for name, side in others.items() if side}
     return {"": Examples(batch, how.scheme), **found}
 
@@ -153,6 +155,7 @@ def mismatched_rows(batch: Batch, how: Relabelling) -> Array:
         places = (
             examples.spans[0][examples.have_other_labels],
             masks.hidden_text(examples),
+            masks.negative_entries(examples),
             masks.contradictions(examples),
         )
         found[examples.rows_of(np.concatenate(places))] = True
@@ -164,8 +167,8 @@ def mismatched_rows(batch: Batch, how: Relabelling) -> Array:
 
 def _mended(batch: Batch, scheme: Scheme, asked: Collection[str]) -> tuple[Batch, Array]:
     """And which of its rows are to go."""
-    if scheme.labels in scheme.loss_columns and (labels := batch.columns[str(scheme.labels)]).dtype.kind == "u":
-        batch = replace(batch, columns={**batch.columns, str(scheme.labels): labels.astype(np.int64)})
+    for name in (it.name for it in scheme.loss if it.holds_ids and batch.columns[it.name].dtype.kind == "u"):
+        batch = replace(batch, columns={**batch.columns, name: batch.columns[name].astype(np.int64)})
     for step in (step for step in STEPS if step in asked and scheme.has_loss):
         if step == DROP_UNTRAINED or scheme.loss_columns:
             batch = _WORK[step](Examples(batch, scheme))

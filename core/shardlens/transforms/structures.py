@@ -73,8 +73,8 @@ class _Source:
         """The lists that are made anew. Those that hold ids need a type with room for the target's."""
         schemes = [self.scheme, *(side.scheme for side in self.beside.values())]
         names = [*self.scheme.counting, *(name for it in schemes for name in it.columns)]
-        of_ids = [*self.beside, *(it.labels for it in schemes if it.loss_columns)]
-        return dict.fromkeys(names, None) | dict.fromkeys(filter(None, of_ids), LABEL_DTYPE)
+        of_ids = [*self.beside, *(column.name for it in schemes for column in it.loss if column.holds_ids)]
+        return dict.fromkeys(names, None) | dict.fromkeys(of_ids, LABEL_DTYPE)
 
     @property
     def view(self) -> Shard:
@@ -82,7 +82,7 @@ class _Source:
         shard, scheme = self.member.shard, self.scheme
         if self.is_stream:
             return shard.with_columns(scheme.loss_columns)
-        table, remade = shard.table, {*self.remade, *[scheme.labels] * (scheme.other_task == observation.CLASSES)}
+        table, remade = shard.table, {*self.remade, *[scheme.other_labels] * (scheme.other_task == observation.CLASSES)}
         fields = (
             [it for it in table.fields if it in remade or not _has_numbers(table.schema.field(it))] if table else []
         )
@@ -108,6 +108,7 @@ class Structure:
         if has_loss[0] and not is_table:
             carried = carrying.derived(writer)
         elif sources:
+            carrying.require_loss_kept(writer, [source.view for source in sources], carried, is_remade=True)
             carried = carrying.with_room(carried, sources[0].remade)
         kept = {*carried.columns, *carried.fields}
         kept |= {name for source in sources for name in source.scheme.loss_columns if carried.is_derived}
@@ -121,7 +122,7 @@ class Structure:
     def require_labels_kept(self) -> None:
         """An output without them would be of no use."""
         for member in self.members:
-            if (scheme := member.tuning.scheme).other_task and scheme.labels not in self.carried.fields:
+            if (scheme := member.tuning.scheme).other_task and scheme.other_labels not in self.carried.fields:
                 raise ShardlensError(
                     f"The labels of {member.shard.path} are {scheme.other_task}, which can't be carried over.",
                     phrase("Tokenize the examples again. For the ids without the labels, {+force}."),

@@ -7,6 +7,7 @@ import numpy as np
 from shardlens.checks.case import Case, Conclusion
 from shardlens.checks.labels.quoting import quote, sequence_at, share, shown_at, spelled
 from shardlens.dataset.passes import Span
+from shardlens.dataset.tuning.scheme import POSITIONS
 from shardlens.findings import Severity, finding
 from shardlens.shards import roles
 from shardlens.shards.columns import ATTENTION_MASK, IGNORED_LABEL
@@ -26,11 +27,13 @@ def _mismatch(case: Case, code: str, message: str, redo: str, count: int, total:
 def diagnose_lengths(case: Case) -> Iterator[Conclusion]:
     facts = case.facts.labels
     for name, tally in facts.uneven.items():
-        code = "mask-mismatch" if roles.plays(name, ATTENTION_MASK, "position_ids") else "labels-mismatch"
+        code = "mask-mismatch" if roles.plays(name, ATTENTION_MASK, POSITIONS) else "labels-mismatch"
         if tally.count and not case.has(code):
+            first = tally.spans[0]
+            row = sequence_at(case, first.start) if first.size else case.shard.boundaries.ended_by(first.start) - 1
             message = (
                 f"{name} has another length than the ids in {share(tally.count, facts.rows, 'row')}, first in sequence "
-                f"{sequence_at(case, tally.spans[0].start):,}. The usual cause: one of the two was padded, cut or "
+                f"{row:,}. The usual cause: one of the two was padded, cut or "
                 "given a mark without the other."
             )
             # In a column whose total agrees, the rows in between have moved too.
@@ -82,6 +85,8 @@ def diagnose_values(case: Case) -> Iterator[Conclusion]:
             f"{share(tally.count, facts.rows, 'row')} mask tokens with {value}, first sequence "
             f"{sequence_at(case, tally.spans[0].start):,}. transformers ignores only -100, and crashes on the others."
         )
+        if value == -1:
+            message += " A null is read as -1 too."
         advice = f"Unless your trainer's ignore_index is {value}, mask with -100."
         yield Conclusion(
             finding("labels-mismatch", message, advice, severity="warning", examples=tally.count), tally.spans
@@ -122,6 +127,18 @@ def _hidden_text(case: Case) -> Conclusion | None:
     return _mismatch(case, "mask-mismatch", message, f"Make {name} again", tally.count, facts.rows, spans)
 
 
+def _negative_entries(case: Case) -> Conclusion | None:
+    facts, masks = case.facts.labels, [column.name for column in case.tuning.scheme.loss if not column.holds_ids]
+    if not (tally := facts.tallies["negative masks"]).count:
+        return None
+    message = (
+        f"{' or '.join(masks)} has a null or a negative value in {share(tally.count, facts.rows, 'row')}, first in "
+        f"sequence {sequence_at(case, tally.spans[0].start):,}. A mask has 0 for a token that is not trained, and "
+        "anything else counts in the loss."
+    )
+    return _mismatch(case, "mask-mismatch", message, "Make the mask again", tally.count, facts.rows, tally.spans)
+
+
 def _wrong_starts(case: Case) -> Conclusion | None:
     facts, scheme = case.facts.labels, case.tuning.scheme
     numbered = scheme.attention if any(scheme.attention in it.cuts for it in case.tuning.sample) else None
@@ -159,7 +176,8 @@ def _stray_starts(case: Case) -> Conclusion | None:
 
 
 def diagnose_masks(case: Case) -> Iterator[Conclusion]:
-    if not case.has("mask-mismatch") and (found := _hidden_text(case) or _wrong_starts(case) or _stray_starts(case)):
+    faults = (fault(case) for fault in (_hidden_text, _negative_entries, _wrong_starts, _stray_starts))
+    if not case.has("mask-mismatch") and (found := next(filter(None, faults), None)):
         yield found
 
 

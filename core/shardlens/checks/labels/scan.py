@@ -21,7 +21,7 @@ _FEWEST_PADS = 2  # one may be a mark that has the pad's id
 Trait = (
     Literal["untrained", "only marks", "open", "masked marks", "any masked marks"]
     | Literal["trained padding", "shifted", "other labels", "other negatives"]
-    | Literal["hidden text", "hidden lookalikes", "wrong sums", "contradictions", "stray cuts"]
+    | Literal["negative masks", "hidden text", "hidden lookalikes", "wrong sums", "contradictions", "stray cuts"]
 )
 
 
@@ -147,8 +147,9 @@ def _note_training(chunk: _Chunk) -> None:
     chunk.note_examples("open", is_open)
     if examples.labels is not None:
         _note_values(chunk, examples.labels)
-    if examples.scheme.loss_columns:
+    if examples.scheme.loss:
         _note_padding(chunk)
+        chunk.note_places("negative masks", masks.negative_entries(examples))
 
 
 def _of_rows(rows: Rows, rules: Rules, ids: Array | None) -> Facts:

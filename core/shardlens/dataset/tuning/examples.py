@@ -6,7 +6,7 @@ from functools import cached_property, reduce
 import numpy as np
 
 from shardlens.dataset.padding import SHORTEST_RUN
-from shardlens.dataset.tuning.scheme import Scheme
+from shardlens.dataset.tuning.scheme import LossColumn, Scheme
 from shardlens.formats.tables import lists
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import IGNORED_LABEL
@@ -99,11 +99,11 @@ class Examples:
         is_mark = are_among(self.batch.ids.take(stops, mode="clip"), self.scheme.end_marks) & (
             stops < self.row_offsets[1:]
         )
-        if not (self.scheme.loss_columns and is_mark.any()):
+        if not (self.scheme.loss and is_mark.any()):
             return starts, stops
         is_mark &= (starts < stops) & ~self.follow_a_mark(stops, starts + 1)
-        for name in self._loss_columns:
-            is_mark &= self._allowed_by(name).take(stops - (name in self.scheme.shifted_masks), mode="clip")
+        for column, allowed in self.allowed.items():
+            is_mark &= allowed.take(stops - bool(column.is_ahead), mode="clip")
         return starts, stops + is_mark
 
     @cached_property
@@ -199,44 +199,36 @@ class Examples:
 
     @cached_property
     def labels(self) -> Array | None:
-        return None if self.scheme.other_task else self.column(self.scheme.labels)
-
-    @property
-    def _loss_columns(self) -> list[str]:
-        return [name for name in self.scheme.loss_columns if name in self.batch.columns]
+        return self.column(self.scheme.labels)
 
     @cached_property
-    def _have_labels(self) -> Array:
-        return np.asarray(self.batch.columns[str(self.scheme.labels)] >= 0)
+    def allowed(self) -> dict[LossColumn, Array]:
+        """For each loss column, True for the entries that it does not mask."""
+        columns = self.batch.columns
+        return {column: column.allows(columns[column.name]) for column in self.scheme.loss if column.name in columns}
 
-    def _allowed_by(self, name: str) -> Array:
-        """True for the entries that one of the loss columns does not mask."""
-        return self._have_labels if name == self.scheme.labels else np.asarray(self.batch.columns[name] != 0)
+    def are_shifted_in(self, column: LossColumn) -> Array:
+        """The examples in which it speaks of the next token."""
+        return self.are_shifted if column.is_ahead is None else np.full(len(self.spans[0]), column.is_ahead)
 
-    def are_shifted_in(self, name: str) -> Array:
-        """The examples in which one of the loss columns speaks of the next token."""
-        if name in (*self.scheme.shifted_masks, *self.scheme.unshifted_masks):
-            return np.full(len(self.spans[0]), name in self.scheme.shifted_masks)
-        return self.are_shifted
-
-    def _in_step(self, name: str) -> Array:
-        """What a loss column allows, moved to the entries that the labels have for the same tokens."""
-        allowed, is_ahead = self._allowed_by(name), name in self.scheme.shifted_masks
-        if not (is_ahead or name in self.scheme.unshifted_masks):
-            return allowed
-        starts, stops = (edges[self.are_shifted != is_ahead] for edges in self.spans)
+    def _in_step(self, column: LossColumn) -> Array:
+        """What it allows, moved to the entries that the leading column has for the same tokens."""
+        if column.is_ahead is None:
+            return self.allowed[column]
+        allowed = self.allowed[column].copy()
+        starts, stops = (edges[self.are_shifted != column.is_ahead] for edges in self.spans)
         earlier = positions_of(starts, stops - starts - 1)
-        if is_ahead:
+        if column.is_ahead:
             allowed[earlier + 1], allowed[starts] = allowed[earlier], False
-        else:  # the mask has no entry for the token after the last
+        else:  # it has no entry for the token after the last
             allowed[earlier], allowed[stops - 1] = allowed[earlier + 1], True
         return allowed
 
     @cached_property
     def counted(self) -> Array:
         """True for the entries that count in the loss, as they are stored."""
-        if self._loss_columns:
-            return np.asarray(reduce(np.logical_and, map(self._in_step, self._loss_columns)))
+        if self.allowed:
+            return np.asarray(reduce(np.logical_and, map(self._in_step, self.allowed)))
         return self._after_sentinels() if self.scheme.sentinel is not None else np.ones(len(self.batch.ids), bool)
 
     @cached_property
@@ -244,7 +236,7 @@ class Examples:
         """The examples whose labels are the next ids, and those whose labels are neither those nor the ids."""
         (starts, stops), ids, labels = self.spans, self.batch.ids, self.labels
         none = np.zeros(len(starts), bool)
-        if labels is None or not (unlike := (is_set := self._have_labels) & (labels != ids)).any():
+        if labels is None or not (unlike := (is_set := self.allowed[self.scheme.loss[0]]) & (labels != ids)).any():
             return none | (labels is None and self.scheme.is_shifted), none
         # LLaMA-Factory can teach the end mark on the first token of the next turn.
         unlike[:-1] &= ~(are_among(labels[:-1], self.scheme.end_marks) & ~is_set[1:])

@@ -40,6 +40,12 @@ def hidden_lookalikes(examples: Examples) -> Array:
     return positions_of(low[is_amid_text], lengths[is_amid_text])
 
 
+def negative_entries(examples: Examples) -> Array:
+    """Of the loss masks, which should hold flags or weights. A null is read as one."""
+    masks = (examples.batch.columns[column.name] for column in examples.allowed if not column.holds_ids)
+    return np.concatenate([_NOTHING, *(np.flatnonzero(mask < 0) for mask in masks if mask.min(initial=0) < 0)])
+
+
 def uneven_rows(examples: Examples, name: str) -> Array:
     """True where a field that should go token for token has another length than the row."""
     fields, lengths = examples.batch.fields, np.diff(examples.row_offsets)

@@ -11,9 +11,10 @@ from shardlens.dataset.conventions import Conventions
 from shardlens.dataset.tuning import chat as chats
 from shardlens.dataset.tuning.chat import Chat, Turn
 from shardlens.dataset.tuning.examples import AFTER_MARK, Examples, Runs
-from shardlens.dataset.tuning.scheme import Rows, Scheme
+from shardlens.dataset.tuning.scheme import LossColumn, Rows, Scheme
 from shardlens.dataset.tuning.templates import ASSISTANT
 from shardlens.formats.tables import lists
+from shardlens.phrases import phrase
 from shardlens.shards import roles
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import LABELS, LOSS_MASK
@@ -67,6 +68,14 @@ class Tuning:
     def shows_examples(self) -> bool:
         """Whether turns or a column tell where an example ends, so that marks inside a row don't."""
         return self.chat is not None or any(len(cuts) for it in self.sample for cuts in it.cuts.values())
+
+    @property
+    def notes(self) -> list[str]:
+        """For the commands that say what is trained."""
+        if not self.scheme.uneven_loss:
+            return []
+        unknown = f"{self.scheme.uneven_loss[0]} has other lengths than the ids, so what is trained is not known. "
+        return [unknown + phrase("See {$check}.")]
 
     def with_scheme(self, **changes: Any) -> "Tuning":
         return replace(self, scheme=replace(self.scheme, **changes))
@@ -138,7 +147,7 @@ def _with_task(scheme: Scheme, batch: Batch, profile: Profile | None, has_encode
         return scheme
     if task := _other_task(batch.rows, labels, profile, has_encoder):
         uneven = tuple(name for name in scheme.uneven if name != apart)
-        return replace(scheme, labels=scheme.labels or apart, other_task=task, uneven=uneven)
+        return replace(scheme, loss=(), other_labels=scheme.labels or apart, other_task=task, uneven=uneven)
     return scheme
 
 
@@ -173,10 +182,13 @@ def _end_marks(tuning: Tuning, conventions: Conventions, profile: Profile | None
     return (*known, *(token for token in usual if token not in (*openers, conventions.pad, conventions.sentinel)))
 
 
-def _is_one_ahead(sample: list[Examples]) -> bool:
+def _is_one_ahead(tuning: Tuning) -> bool:
     """Whether a mask stops one token before the end mark, having begun on the prompt's last token or the first."""
+    answers = [it.trained[turn.text_start - 1 :][:2].tolist() for it in tuning.conversations for turn in it.answers]
+    if answers.count([False, True]) > answers.count([True, True]):  # answers too may all start alike, as JSON does
+        return False
     firsts, short, pieces = list[Array](), 0, 0
-    for examples in sample:
+    for examples in tuning.sample:
         ids, (low, _, owners) = examples.batch.ids, examples.pieces
         is_first = (low == examples.spans[0][owners]) | examples.follow_a_mark(low, low - 1)
         firsts.append(ids[low[~is_first]])
@@ -186,7 +198,7 @@ def _is_one_ahead(sample: list[Examples]) -> bool:
 
 
 def _agreeing(sample: list[Examples], mask: str, step: int) -> int:
-    """The examples in which a mask says just what the labels do of the tokens so many places on."""
+    """The examples in which a mask says just what the leading column does of the tokens so many places on."""
     count = 0
     for examples in sample:
         (starts, stops), differ = examples.spans, examples.trained != np.roll(examples.batch.columns[mask] != 0, step)
@@ -194,28 +206,33 @@ def _agreeing(sample: list[Examples], mask: str, step: int) -> int:
     return count
 
 
-def _with_masks_beside(tuning: Tuning, masks: tuple[str, ...]) -> Tuning:
-    """For one that has gone by its labels alone. A mask may be shifted with them, without them, or not at all."""
-    sample, scheme = tuning.sample, tuning.scheme
+def _starting_alike(sample: list[Examples], mask: str) -> int:
+    """The examples in which a mask is first set on the very token at which the leading column starts to train."""
+    count = 0
+    for examples in sample:
+        (starts, stops), runs = examples.spans, Runs.of(examples.batch.columns[mask] != 0)
+        first = examples.trained_runs.start_after(starts)
+        count += int(np.sum((first == runs.start_after(starts)) & (first > starts + 1) & (first < stops)))
+    return count
+
+
+def _aligned(tuning: Tuning, column: LossColumn) -> LossColumn:
+    """`tuning` goes by its leading column alone. A mask may be shifted with that, without it, or not at all."""
+    sample, scheme, name = tuning.sample, tuning.scheme, column.name
+    if column.holds_ids:
+        return replace(column, is_ahead=True)  # `shift_labels`, beside `labels`
     most = _MAJORITY * sum(len(it.spans[0]) for it in sample)
-    has_shifted_labels = scheme.is_shifted or sum(int(it.are_shifted.sum()) for it in sample) > most
-
-    def is_shifted(mask: str) -> bool:
-        is_loss_mask = roles.plays(mask, LOSS_MASK)  # no trainer wants the others shifted
-        if not (is_loss_mask or has_shifted_labels) or any(mask not in it.batch.columns for it in sample):
-            return False
-        in_place, ahead = _agreeing(sample, mask, 0), _agreeing(sample, mask, 1)
-        if max(in_place, ahead) > most:
-            return ahead > in_place
-        alone = tuning.with_scheme(labels=None, masks=(mask,))
-        return is_loss_mask and (has_shifted_labels or scheme.starts is not None or _is_one_ahead(alone.sample))
-
-    shifted = tuple(filter(is_shifted, masks))
-    return tuning.with_scheme(
-        masks=masks,
-        shifted_masks=() if has_shifted_labels else shifted,
-        unshifted_masks=tuple(mask for mask in masks if mask not in shifted),
-    )
+    is_lead_ahead = scheme.is_shifted or sum(int(it.are_shifted.sum()) for it in sample) > most
+    is_loss_mask = roles.plays(name, LOSS_MASK)  # no trainer wants the others shifted
+    if not (is_loss_mask or is_lead_ahead) or any(name not in it.batch.columns for it in sample):
+        return replace(column, is_ahead=False)
+    in_place, ahead = max(_agreeing(sample, name, 0), _starting_alike(sample, name)), _agreeing(sample, name, 1)
+    if max(in_place, ahead) > most:
+        is_ahead = ahead > in_place
+    else:
+        alone = tuning.with_scheme(loss=(column,))
+        is_ahead = is_loss_mask and (is_lead_ahead or scheme.starts is not None or _is_one_ahead(alone))
+    return column if is_ahead and is_lead_ahead else replace(column, is_ahead=is_ahead)
 
 
 def _open_alike(examples: Examples) -> bool:
@@ -250,14 +267,13 @@ def observe(
         return Tuning(scheme)
     batches = tuple((rows.start, rows.read(scheme)) for rows in sampled)
     tuning = Tuning(_with_task(scheme, batches[0][1], profile, has_encoder), None, batches)
-    if beside := scheme.masks if scheme.labels in tuning.scheme.loss_columns else ():
-        tuning = tuning.with_scheme(masks=())  # until it is known which tokens they speak of
+    lead, beside = tuning.scheme.loss[:1], tuning.scheme.loss[1:]
+    tuning = tuning.with_scheme(loss=lead)  # until it is known which tokens the others speak of
     texts = [it.batch.ids[start:stop] for it in tuning.sample for start, stop in np.transpose(it.spans).tolist()]
     tuning = replace(tuning, chat=chats.find(texts, profile, tokenizer))
     tuning = tuning.with_scheme(end_marks=tuple(dict.fromkeys(_end_marks(tuning, conventions, profile))))
-    if beside:
-        tuning = _with_masks_beside(tuning, beside)
-    elif shard.table and not scheme.labels and any(roles.plays(name, LOSS_MASK) for name in scheme.masks):
-        tuning = tuning.with_scheme(is_shifted=scheme.is_shifted or _is_one_ahead(tuning.sample))
+    if shard.table and lead and roles.plays(lead[0].name, LOSS_MASK):
+        tuning = tuning.with_scheme(is_shifted=scheme.is_shifted or _is_one_ahead(tuning))
+    tuning = tuning.with_scheme(loss=(*lead, *(_aligned(tuning, column) for column in beside)))
     run_on = conventions.packed and not scheme.lengths and not _open_alike(tuning.sample[0])
     return tuning.with_scheme(rows_run_on=run_on or sampled[0].first is None)

@@ -1,6 +1,6 @@
 """Where a shard records what is trained and where its examples lie, and how to read just that."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -8,33 +8,52 @@ import numpy as np
 
 from shardlens.dataset.padding import Padding
 from shardlens.shards.batch import Batch
-from shardlens.shards.columns import ATTENTION_MASK, LABELS, LOSS_MASK
+from shardlens.shards.columns import ATTENTION_MASK, IGNORED_LABEL, LABELS, LOSS_MASK
 from shardlens.shards.ragged import Array, Ragged
 from shardlens.shards.roles import Affixes, id_columns, plays
 from shardlens.shards.shard import Shard
 
 SHIFTED_LABELS = "shift_labels"  # transformers does not shift these again
-MASKS = (LOSS_MASK, "loss_masks", "label_mask", "completion_mask", "assistant_masks", "assistant_mask")
+_MASKS = ("completion_mask", "assistant_masks", "assistant_mask", "label_mask", "loss_masks", LOSS_MASK)
+_LOSS = (LABELS, SHIFTED_LABELS, *_MASKS)  # the first that is there leads, so the most doubtful comes last
+POSITIONS, EXAMPLE_LENGTHS = "position_ids", "seq_lengths"
+EXAMPLE_STARTS = "seq_start_id"  # Megatron-Bridge's, whose loss mask is shifted too
 _LONGEST_ROW = 1 << 22  # tokens; a longer one is no model's context, and is read in pieces
 _PIECE = 1 << 12
+
+
+@dataclass(frozen=True)
+class LossColumn:
+    name: str
+    is_ahead: bool | None = None  # whether an entry speaks of the next token; None where it does as the leading one
+
+    @property
+    def holds_ids(self) -> bool:
+        return plays(self.name, LABELS)
+
+    @property
+    def masked(self) -> int:
+        """Its value for a token that is not trained."""
+        return IGNORED_LABEL if self.holds_ids else 0
+
+    def allows(self, values: Array) -> Array:
+        return np.asarray(values >= 0 if self.holds_ids else values != 0)
 
 
 @dataclass(frozen=True)
 class Scheme:
     """Columns and fields go by the names that they are stored under."""
 
-    labels: str | None = None
-    masks: tuple[str, ...] = ()  # a token is trained where all are set, and the labels too
-    shifted_masks: tuple[str, ...] = ()  # beside labels, those that speak of the next token whatever the labels do
-    unshifted_masks: tuple[str, ...] = ()  # and of their own; the others go entry for entry with the labels
+    loss: tuple[LossColumn, ...] = ()  # a token is trained where all say so; the first leads
     sentinel: int | None = None  # what follows it is trained
-    is_shifted: bool = False  # by design, each entry speaks of the next token
+    is_shifted: bool = False  # by design, each entry of the leading column speaks of the next token
     attention: str | None = None
     positions: str | None = None
     lengths: str | None = None  # a field: of the examples in a packed row
     starts: str | None = None  # a field: where those start
     uneven: tuple[str, ...] = ()  # fields that should go token for token with the ids, and don't
-    other_task: str = ""  # what the labels are, if they are not for predicting the next token
+    other_labels: str | None = None  # those that are not for predicting the next token
+    other_task: str = ""  # what they are
     padding: Padding | None = None
     usual_pads: tuple[int, ...] = ()
     end_marks: tuple[int, ...] = ()
@@ -43,40 +62,50 @@ class Scheme:
     @staticmethod
     def named_in(shard: Shard) -> "Scheme":
         """As far as the names tell."""
-        affixes = Affixes.of(shard.columns[0].name)
-        fields = [name for name in shard.table.lists if name in shard.table.fields] if shard.table else []
+        lists = shard.table.lists if shard.table else ()
+        fields = [name for name in lists if shard.table and name in shard.table.fields]
+        own = Affixes.of(shard.columns[0].name)
+        spellings = (own,) if len(id_columns(lists)) > 1 else (own, Affixes())  # a plain name may mean other ids
 
-        def column(*roles: str) -> list[str]:
-            return [name for name in map(affixes.around, roles) if shard.column(name)]
+        def named(roles: tuple[str, ...], is_there: Callable[[str], object]) -> list[str]:
+            found = (list(filter(is_there, map(affixes.around, roles))) for affixes in spellings)
+            return next(filter(None, found), [])
 
-        def field(*roles: str) -> list[str]:
-            return [name for name in map(affixes.around, roles) if name in fields]
+        def first(role: str, is_there: Callable[[str], object]) -> str | None:
+            return next(iter(named((role,), is_there)), None)
 
-        loss = column(LABELS, SHIFTED_LABELS, *MASKS)
-        if not loss and len(id_columns(shard.table.lists if shard.table else ())) < 2:  # plain names can mean no others
-            loss = list(filter(shard.column, (LABELS, SHIFTED_LABELS, *MASKS)))
-        labels = next((name for name in loss if plays(name, LABELS)), None)
-        starts = next(iter(field("seq_start_id")), None)
+        is_field, starts = fields.__contains__, first(EXAMPLE_STARTS, fields.__contains__)
+        uneven = tuple(filter(is_field, map(own.around, (*_LOSS, ATTENTION_MASK, POSITIONS))))
+        loss = [] if Scheme(uneven=uneven).uneven_loss else named(_LOSS, shard.column)
+        shifted_roles = (SHIFTED_LABELS, LOSS_MASK) if starts else (SHIFTED_LABELS,)
         return Scheme(
-            labels=labels,
-            masks=tuple(name for name in loss if not plays(name, LABELS)),
-            is_shifted=plays(labels, SHIFTED_LABELS) if labels else starts is not None,
-            attention=next(iter(column(ATTENTION_MASK)), None),
-            positions=next(iter(column("position_ids")), None),
-            lengths=next(iter(field("seq_lengths")), None),
+            loss=tuple(map(LossColumn, loss)),
+            is_shifted=any(plays(name, *shifted_roles) for name in loss[:1]),
+            attention=first(ATTENTION_MASK, shard.column),
+            positions=first(POSITIONS, shard.column),
+            lengths=first(EXAMPLE_LENGTHS, is_field),
             starts=starts,
-            uneven=tuple(field(LABELS, *MASKS, ATTENTION_MASK, "position_ids")),
+            uneven=uneven,
         )
 
     @property
     def loss_columns(self) -> tuple[str, ...]:
-        """Those that decide which tokens are trained, the labels first."""
-        return () if self.other_task else (self.labels, *self.masks) if self.labels else self.masks
+        return tuple(column.name for column in self.loss)
+
+    @property
+    def uneven_loss(self) -> tuple[str, ...]:
+        """With any of these there is no `loss`, since the other columns alone would train too much."""
+        return tuple(name for name in self.uneven if plays(name, *_LOSS))
+
+    @property
+    def labels(self) -> str | None:
+        """The leading column, if it holds ids."""
+        return self.loss[0].name if self.loss and self.loss[0].holds_ids else None
 
     @property
     def has_loss(self) -> bool:
         """Whether something says which tokens are trained."""
-        return bool(self.loss_columns) or self.sentinel is not None
+        return bool(self.loss) or self.sentinel is not None
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -93,18 +122,14 @@ class Scheme:
 
     def for_documents(self) -> "Scheme":
         """For rows that were joined and cut at their marks: only what is trained still holds."""
-        masks = self.masks, self.shifted_masks, self.unshifted_masks
-        return Scheme(self.labels, *masks, is_shifted=self.is_shifted, end_marks=self.end_marks)
+        return Scheme(self.loss, is_shifted=self.is_shifted, end_marks=self.end_marks)
+
+    def pinning_column(self, is_padded: bool) -> str | None:
+        """One that could not be kept in step with the ids, if single tokens were dropped from the rows."""
+        return next(filter(None, (self.starts, self.lengths if is_padded else None, *self.uneven)), None)
 
     def __bool__(self) -> bool:
         return self.has_loss or bool(self.columns or self.fields)
-
-
-def pinning_column(shard: Shard, is_padded: bool) -> str | None:
-    """One that could not be kept in step with the ids, if single tokens were dropped from the rows."""
-    pins = ("seq_start_id", "seq_lengths") if is_padded else ("seq_start_id",)
-    fields = (name for name in (shard.table.fields if shard.table else ()) if name in pins)
-    return next(fields, None) or next(iter(id_columns(column.name for column in shard.columns[1:])), None)
 
 
 @dataclass(frozen=True)
