@@ -18,8 +18,8 @@ _SHOWN_PAIRS = 3
 
 
 def _mismatch(case: Case, code: str, message: str, redo: str, count: int, total: int, spans: list[Span]) -> Conclusion:
-    """A repair drops such rows, which helps only while they are few."""
-    if 2 * count > total:
+    """A repair drops such rows, which helps only while they are few: it refuses to lose half of the tokens."""
+    if 3 * count > total:
         return Conclusion(finding(code, message, f"{redo}.", examples=count), spans)
     return Conclusion(finding(code, message, f"{redo}, or drop those rows:", case.repair(), examples=count), spans)
 
