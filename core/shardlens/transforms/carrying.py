@@ -78,12 +78,12 @@ def carried_by(writer: Writer, shards: Sequence[Shard], dtype: Dtype | None = No
 
 def require_loss_kept(writer: Writer, shards: Sequence[Shard], carried: Carried, is_remade: bool = False) -> None:
     """A merge keeps only what all the inputs have. `is_remade` where each column will say what all of them did."""
-    if carried.is_derived or not {"any column", *_LOSS_COLUMNS} & set(writer.holds):
+    every = [Scheme.named_in(shard).loss_columns for shard in shards]
+    if "any column" not in writer.holds or not all(every):
         return
-    for shard in shards:
-        loss = Scheme.named_in(shard).loss_columns
+    for shard, loss in zip(shards, every, strict=True):
         lost = [name for name in loss if name not in carried.columns]
-        if len(shards) > 1 and lost and not (is_remade and len(lost) < len(loss)):
+        if lost and not (is_remade and len(lost) < len(loss)):
             raise ShardlensError(
                 f"{shard.path} marks its trained tokens in {lost[0]}, which not all the inputs have. "
                 "Merged, other tokens would be trained.",
