@@ -28,6 +28,7 @@ class Turn:
     text_stop: int  # before the marks that close it
     stop: int
     closers: tuple[int, ...]
+    opens_blank: bool  # with whitespace, which may as well be the last of the header
 
 
 class _Speller(dict[int, bytes]):
@@ -64,7 +65,7 @@ class _Spelled:
                 break
             text_stop -= 1
         closers = tuple(int(self.ids[place]) for place in range(text_stop, stop) if pieces[place].strip())
-        return Turn(role, start, text_start, text_stop, stop, closers)
+        return Turn(role, start, text_start, text_stop, stop, closers, not b"".join(pieces[text_start:][:1]).strip())
 
     def turns(self, template: Template) -> list[Turn]:
         headers = list(template.pattern.finditer(self.text))

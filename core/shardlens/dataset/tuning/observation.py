@@ -184,7 +184,8 @@ def _end_marks(tuning: Tuning, conventions: Conventions, profile: Profile | None
 
 def _is_one_ahead(tuning: Tuning) -> bool:
     """Whether a mask stops one token before the end mark, having begun on the prompt's last token or the first."""
-    answers = [it.trained[turn.text_start - 1 :][:2].tolist() for it in tuning.conversations for turn in it.answers]
+    turns = ((it, turn) for it in tuning.conversations for turn in it.answers if not turn.opens_blank)
+    answers = [it.trained[turn.text_start - 1 :][:2].tolist() for it, turn in turns]
     if answers.count([False, True]) > answers.count([True, True]):  # answers too may all start alike, as JSON does
         return False
     firsts, short, pieces = list[Array](), 0, 0
