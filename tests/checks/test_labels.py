@@ -41,6 +41,10 @@ def test_each_fault_gives_its_finding_and_no_other(fault, seed):
     assert tuning_trials.surprises(seed, fault) is None
 
 
+def test_answers_that_the_rows_cut_do_not_hide_the_mark_of_a_template():
+    assert tuning_trials.surprises(120127) is None
+
+
 def test_a_finding_counts_the_examples_shows_one_and_names_the_cause():
     data = tuning.tuned(1, ".", "end mark masked", **PLAIN | {"packing": "padded", "pad": "end mark"})
     found = only(shardlens.check(data.path, "gpt2"))

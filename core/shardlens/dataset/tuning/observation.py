@@ -164,7 +164,9 @@ def _last_trained(sample: list[Examples], reach: Array) -> Array:
 
 def _end_marks(tuning: Tuning, conventions: Conventions, profile: Profile | None) -> tuple[int, ...]:
     """With those that only the answers show, since a template may have its own."""
-    known, answers = tuning.scheme.end_marks, [turn for it in tuning.conversations for turn in it.answers]
+    known, answers = tuning.scheme.end_marks, []
+    for it in tuning.conversations:  # a packed row may end in mid-answer
+        answers += [turn for turn in it.answers if turn.closers or turn is not it.turns[-1] or not conventions.packed]
     closers = Counter(token for turn in answers for token in turn.closers)
     if usual := [token for token, count in closers.items() if count >= _USUAL_ENDING * len(answers)]:
         if profile is None:  # what ends the rows may be the newline after the mark
