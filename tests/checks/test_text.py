@@ -75,6 +75,14 @@ def test_escapes_in_prose(escaping):
     assert faults(checked(every(3, text_faults.ESCAPINGS[escaping], documents))) == ["escaped-text"]
 
 
+@pytest.mark.parametrize("kind", ["JSON lines", "program"])
+def test_long_literals_of_escapes_in_a_bare_file_are_healthy(kind):
+    rng, sentences = random.Random(0), language("ru")
+    long = [text_faults.LOOKALIKES[kind](" ".join(rng.choices(sentences, k=k)), rng) for k in [3, 4] * 55]
+    np.array(joined(texts.encoded("gpt2", long)), "<u2").tofile("a.bin")
+    assert faults(shardlens.check("a.bin", "gpt2")) == []
+
+
 def test_windows_in_the_middle_of_long_json_strings_are_healthy():
     rng, sentences = random.Random(0), [text + "\n\n" for text in language("de")]
     long = ["".join(rng.choices(sentences, k=40)) for _ in range(50)]

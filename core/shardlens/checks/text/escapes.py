@@ -102,12 +102,13 @@ def _sighting(passage: Passage) -> Sighting | None:
 
 def _are_inside_records(extent: Extent, passages: Sequence[Passage], openings: Sequence[Passage]) -> bool:
     """A window in the middle of a long JSON string looks like escaped prose. The start of the document does not."""
-    if len(openings) > 1 / _FEW_OPENINGS:
-        records = sum(_RECORD.search(_text(opening)) is not None for opening in openings)
-        escaped = sum(_sighting(opening) is not None for opening in openings)
-        return records >= _FEW_OPENINGS * len(openings) and escaped < extent.share / 3 * len(openings)
+    records = sum(_RECORD.search(_text(opening)) is not None for opening in openings)
     texts = (_text(passage) for passage in passages if "\\" in passage.text)
-    return sum(_RECORD.search(text) is not None for text in texts) >= _FEW_RECORDS * len(extent.sightings)
+    some_end = sum(_RECORD.search(text) is not None for text in texts) >= _FEW_RECORDS * len(extent.sightings)
+    if len(openings) > 1 / _FEW_OPENINGS:
+        escaped = sum(_sighting(opening) is not None for opening in openings)
+        return (some_end or records >= _FEW_OPENINGS * len(openings)) and escaped < extent.share / 3 * len(openings)
+    return some_end or 2 * records > len(openings)
 
 
 def diagnose_escapes(passages: Sequence[Passage], openings: Callable[[], Sequence[Passage]]) -> Iterator[Conclusion]:
