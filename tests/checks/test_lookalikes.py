@@ -9,7 +9,7 @@ import shardlens
 from support import texts
 from support.doubtful import bases, kept, speech, words
 from support.generated.languages import corpus
-from support.shards import faults, joined, padded, patch, rows_of, write_pair
+from support.shards import faults, joined, padded, patch, rows_of, write_jsonl, write_pair
 
 
 def recordings(count=200):
@@ -196,6 +196,13 @@ def test_padding_and_the_prompt_after_it_are_no_repeat_in_bare_ids():
     assert faults(shardlens.check("a.bin", "gpt2")) == []
     np.array(padded(rows[:40] * 3, 0, 700, left=True), "<u2").tofile("a.bin")
     assert faults(shardlens.check("a.bin", "gpt2")) == ["duplicate-sequences"]
+
+
+def test_rows_that_are_parsed_cannot_miss_their_padding():
+    rows = padded([row[:150] for row in texts.documents("gpt2")], 0, 200)
+    rows[40:46] = [[*row[:20], *[0] * 10, *row[20:190]] for row in rows[40:46]]
+    assert faults(shardlens.check(write_pair("a", rows))) == ["pair-mismatch"]
+    assert faults(shardlens.check(write_jsonl("a.jsonl", [{"input_ids": row} for row in rows]))) == []
 
 
 @pytest.mark.parametrize("longest", [70, 200])

@@ -159,7 +159,7 @@ def unexplained(case: Case) -> list[Doubt]:
 
 def diagnose_stray_boundaries(case: Case) -> Iterator[Conclusion]:
     """Ranges where the boundaries miss the marks, in a shard where elsewhere they meet."""
-    if case.conventions.are_labels or not (doubts := unexplained(case)):
+    if case.conventions.are_labels or case.shard.layout.rows_are_parsed or not (doubts := unexplained(case)):
         return
     usual_strays = _usual_share_with_strays(case)
     chances = {doubt: chance for doubt in doubts if (chance := _chance_of(case, doubt, usual_strays)) < _UNLIKELY}

@@ -28,7 +28,7 @@ _FIRST_LOOK = 1 << 14  # for the end of a line
 _TELLING_LINES = 8  # the first may be damaged, or have no ids
 _OPENING = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
 _INTEGERS = re.compile(rb'"\s*:\s*\[\s*-?\d')
-_LAYOUT = Layout("jsonl", rewritten_as="parquet", decoded=True)
+_LAYOUT = Layout("jsonl", rewritten_as="parquet", decoded=True, rows_are_parsed=True)
 _ENDLESS = layout(f"JSON with a line of over {wording.size(_LONGEST_LINE)}", "Write one record on each line.")
 
 

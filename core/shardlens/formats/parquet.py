@@ -22,7 +22,7 @@ from shardlens.shards.shard import Dtype, Shard
 MAGIC = b"PAR1"
 _COUNTED_ROWS = 1024  # at a time, where the footer has no count
 _ROW_GROUP_TOKENS = 1 << 21  # small enough to fetch for one row
-_LAYOUT = Layout("parquet", rewritten_as="parquet", decoded=True)
+_LAYOUT = Layout("parquet", rewritten_as="parquet", decoded=True, rows_are_parsed=True)
 
 
 def _counts(footer: Any, column: str) -> list[tuple[int, int | None]]:

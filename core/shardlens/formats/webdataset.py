@@ -21,7 +21,7 @@ from shardlens.storage.memory import remembering
 _TAR = re.compile(r".*\.tar")
 _TAR_MAGIC, _MAGIC_PLACE = b"ustar", 257
 _MANIFEST_START = b'{"shard":'
-_LAYOUT = Layout("webdataset", rewritten_as="parquet", decoded=True)
+_LAYOUT = Layout("webdataset", rewritten_as="parquet", decoded=True, rows_are_parsed=True)
 _pattern_of = remembering(256)(tar_members.pattern_of)
 
 

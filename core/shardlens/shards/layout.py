@@ -11,6 +11,7 @@ class Layout:
     own_dtypes: tuple[str, ...] = ()  # which a repair keeps, though that writer offers them to no one else
     bare: bool = False  # no header or extension vouches that the bytes are ids
     decoded: bool = False  # the ids are unpacked from the file, so their bytes can't be swapped or shifted
+    rows_are_parsed: bool = False  # each row says itself where it ends, so no index can miss it
     records_dtype: bool = True  # if not, a decoded layout still takes the one that the user states
     preallocated: bool = False  # the writer makes the file at full size, and trims it when it is done
     holds_labels: bool = False  # its name says that it has the labels of another shard
