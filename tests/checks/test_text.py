@@ -179,6 +179,15 @@ def test_chunks_of_long_documents_are_healthy(bos, shuffled):
     assert faults(shardlens.check(write_pair("a", rows), texts.ROBERTA)) == []
 
 
+def test_chunks_of_documents_that_share_a_long_prompt_are_healthy():
+    prompt, text = joined(bodies(language("ru")[:9]))[:500], joined(row[:-1] for row in texts.documents("gpt2"))
+    sizes = np.random.default_rng(0).integers(40, 200, 600).tolist()
+    documents = [[*prompt, *text[101 * number :][:size], END] for number, size in enumerate(sizes)]
+    rows = [row[at : at + 660] for row in documents for at in range(0, len(row), 660)]
+    assert faults(shardlens.check(write_pair("a", rows), "gpt2")) == []
+    assert faults(shardlens.check(write_pair("a", [row[:660] for row in documents]), "gpt2")) == ["truncated-documents"]
+
+
 def test_documents_that_never_had_an_end_mark_have_not_lost_it():
     report = shardlens.check(write_pair("a", [[0, *row[:-1]][:250] for row in texts.documents("opt")[:150]]))
     assert faults(report) == []

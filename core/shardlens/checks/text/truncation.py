@@ -109,9 +109,15 @@ def _chance_of_so_few(seen: int, trials: int, chance: float) -> float:
     return sum(math.comb(trials, n) * chance**n * (1 - chance) ** (trials - n) for n in range(seen + 1))
 
 
+def _own_text(rows: Ragged) -> Array:
+    """Of rows of one length, without a prompt that they share: the rest of a text is not made of its words."""
+    table = rows.values[rows.offsets[:-1, None] + np.arange(rows.lengths.min())]
+    return np.asarray(table[:, np.mean(table[1:] == table[:-1], axis=0) <= 1 / 2].ravel())
+
+
 def _nothing_goes_on(case: Case, found: Documents, is_cut: Array, is_mark: Array, decoder: Decoder | None) -> bool:
     """Whether far fewer texts start in mid-sentence than there would be if the open rows went on somewhere."""
-    text, cut = found.select(is_cut).rows.values, min(int(is_cut.sum()), 1000)
+    text, cut = _own_text(found.select(is_cut).rows), min(int(is_cut.sum()), 1000)
     distinct, counts = np.unique(text[(text >= 0) & ~np.isin(text, found.rows.values[is_mark])], return_counts=True)
     if not len(distinct):
         return False
