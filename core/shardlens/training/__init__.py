@@ -1,0 +1,1 @@
+"""Launch configurations, and the order in which a trainer reads its samples."""
