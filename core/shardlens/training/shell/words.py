@@ -29,6 +29,7 @@ class Invocation:
     folder: str | None = None  # where a `cd` has led; relative to the folder that the script starts in, or whole
     doubt: Doubt | None = None  # about a condition that it depends on
     after_exit: str = ""  # why the script would have ended before it, as in "train.sh exits at line 9"
+    folder_doubt: Doubt | None = None  # about `folder`, which then stands as the script spells it
 
 
 @dataclass(frozen=True)
@@ -40,4 +41,6 @@ class Script:
     unset: tuple[Doubt, ...] = ()  # the names that a condition took for empty
     files: tuple[str, ...] = ()  # the whole paths of all that was read, itself first
     unread: tuple[str, ...] = ()  # each as "env.sh, which train.sh sources at line 3: it does not exist"
-    written: Mapping[str, Word] = field(default_factory=dict)  # by path as spelled, what `echo` or `cat` would put there
+    written: Mapping[str, Word] = field(
+        default_factory=dict
+    )  # by path as spelled, what `echo` or `cat` would put there
