@@ -9,7 +9,8 @@ from shardlens.training.shell.state import Shell
 from shardlens.training.shell.syntax import NAME
 from shardlens.training.shell.values import Array, Undecided
 
-_TOKEN = re.compile(rf"{NAME}(?:\[[^\]]*\])?|[0-9][\w#]*|\+\+|--|\*\*|&&|\|\||<<=?|>>=?|[-+*/%&|^<>=!]=?|\S")
+_STEP = r"(?<=[\w\]])(?:\+\+|--)(?!\s*[\w(])|(?:\+\+|--)(?=\s*[A-Za-z_]|\s*(?:[),]|$))"  # unlike in 1--1
+_TOKEN = re.compile(rf"{NAME}(?:\[[^\]]*\])?|[0-9][\w#]*|{_STEP}|\*\*|&&|\|\||<<=?|>>=?|[-+*/%&|^<>=!]=?|\S")
 _ASSIGNING = re.compile(r"(?:[-+*/%&|^]|<<|>>)?=")
 _ASSIGNED = re.compile(rf"({NAME})(\[[^\]]*\])?\s*(?:{_ASSIGNING.pattern}(?!=)|\+\+|--)|(?:\+\+|--)\s*({NAME})")
 _LEVELS = (",", "=", "?", "||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %", "**")
@@ -22,9 +23,19 @@ def _divide(left: int, right: int) -> int:
 
 
 _BINARY: dict[str, Callable[[int, int], int]] = {
-    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": _divide,
-    "|": operator.or_, "^": operator.xor, "&": operator.and_, "==": operator.eq, "!=": operator.ne,
-    "<": operator.lt, ">": operator.gt, "<=": operator.le, ">=": operator.ge,
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": _divide,
+    "|": operator.or_,
+    "^": operator.xor,
+    "&": operator.and_,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    ">": operator.gt,
+    "<=": operator.le,
+    ">=": operator.ge,
     "%": lambda left, right: left - _divide(left, right) * right,
     "**": lambda left, right: pow(left, right, _MODULUS) if right >= 0 else _divide(1, 0),
     "<<": lambda left, right: left << (right % 64),
@@ -45,7 +56,7 @@ def evaluate(shell: Shell, text: str) -> int:
         return _Reader(shell, text, 0).result()
     except Undecided as undecided:
         doubt = undecided.doubt
-    except (ValueError, ZeroDivisionError):
+    except (ValueError, IndexError, ZeroDivisionError):
         doubt = shell.doubt("arithmetic", "which bash would refuse")
     for name, index, stepped in _ASSIGNED.findall(text):
         shell.taint(name or stepped, doubt, is_array=bool(index))
@@ -110,7 +121,7 @@ class _Reader:
             return value
         if token in ("++", "--") and re.match(NAME, self.tokens[-1]):
             return self.update(self.tokens.pop(), token[0], 1, is_live)
-        if token in ("+", "-", "!", "~", "++", "--"):
+        if token in ("+", "-", "!", "~"):
             value = self.expression(len(_LEVELS), is_live)
             return {"-": -value, "!": int(not value), "~": ~value}.get(token, value)
         if not re.match(NAME, token):

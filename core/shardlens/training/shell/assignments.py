@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from shardlens.training.shell import arithmetic, expansion, limits, parser
 from shardlens.training.shell.state import Frame, Shell
-from shardlens.training.shell.syntax import NAME, Assignment, BadSyntax, Parameter, Parts, Quoted
+from shardlens.training.shell.syntax import NAME, Assignment, BadSyntax, Parameter, Parts, Quoted, unquoted
 from shardlens.training.shell.values import MARK, ONLY_MARKS, Array, Undecided
 from shardlens.training.shell.words import Doubt
 
@@ -35,7 +35,7 @@ def evaluated(shell: Shell, assignment: Assignment) -> list[tuple[str | None, st
 
 def _builds_up(assignment: Assignment) -> bool:
     """Neither `X=$X` nor `X=$X/web` does: they expect X to be given."""
-    parts = [inner for part in assignment.value for inner in (part.parts if isinstance(part, Quoted) else [part])]
+    parts = unquoted(assignment.value)
     if not parts or not isinstance(parts[0], Parameter) or parts[0].name != assignment.name:
         return True
     return len(parts) > 1 and not (isinstance(parts[1], str) and parts[1].startswith("/"))
@@ -53,6 +53,8 @@ def _claimed(shell: Shell, name: str, value: str) -> str:
 
 
 def store(shell: Shell, assignment: Assignment, entries: list[tuple[str | None, str]]) -> None:
+    if shell.is_fixed(assignment.name):
+        return None
     name, old = assignment.name, shell.state.variables.get(assignment.name)
     is_array = assignment.elements is not None or assignment.index is not None or isinstance(old, Array)
     try:

@@ -11,6 +11,7 @@ from shardlens.training.shell.words import Doubt
 
 Action = Callable[[], object]
 EXIT, RETURN = "exit", "return"
+_UNCERTAIN = " is not certain, as "
 
 
 def verdict(shell: Shell) -> bool | Doubt:
@@ -19,9 +20,11 @@ def verdict(shell: Shell) -> bool | Doubt:
 
 
 def condition(shell: Shell, cause: Doubt) -> Doubt:
-    if cause.name:
+    if _UNCERTAIN in cause.why:  # only the first cause is told, or the chain would grow with each round of a loop
+        return Doubt(cause.name, cause.why.partition(_UNCERTAIN)[2])
+    if cause.name and not cause.why.startswith("the condition"):
         return Doubt(cause.name, f"the condition at {shell.place} cannot be decided: {cause.why}")
-    return Doubt("", cause.why.replace(f"{NAMELESS} comes from", "a condition depends on", 1))
+    return Doubt(cause.name, cause.why.replace(f"{NAMELESS} comes from", "a condition depends on", 1))
 
 
 def split(shell: Shell, doubt: Doubt) -> State:
@@ -67,9 +70,12 @@ def landing(shell: Shell, label: str) -> Iterator[None]:
 def subshell(shell: Shell) -> Iterator[None]:
     outer, waiting = shell.state, len(shell.jumps)
     shell.state = outer.fork()
-    with shell.having(in_subshell=True, loops=0, frames=[{}] if shell.frames else [], appending=""):
-        with landing(shell, EXIT), landing(shell, RETURN):
-            yield
+    with (
+        shell.having(in_subshell=True, loops=0, frames=[{}] if shell.frames else [], appending=""),
+        landing(shell, EXIT),
+        landing(shell, RETURN),
+    ):
+        yield
     del shell.jumps[waiting:]
     inner, shell.state = shell.state, outer
     outer.status, outer.output, outer.written, outer.input = inner.status, inner.output, inner.written, inner.input
@@ -98,7 +104,7 @@ def _merged(shell: Shell, paths: list[State], cause: Doubt) -> State:
     for name in dict.fromkeys(name for state in paths for name in state.variables):
         values = [state.variables.get(name, shell.environment.get(name)) for state in paths]
         if any(value is not values[0] and value != values[0] for value in values):
-            merged.variables[name] = _variable(shell, values, Doubt(name, f"{name} is not certain, as {cause.why}"))
+            merged.variables[name] = _variable(shell, values, Doubt(name, name + _UNCERTAIN + cause.why))
         else:
             merged.variables[name] = values[0]
     for path in dict.fromkeys(path for state in paths for path in state.written):

@@ -52,7 +52,7 @@ def _popd(shell: Shell, _: list[str]) -> Status:
 def _set(shell: Shell, arguments: list[str]) -> None:
     waiting = list(arguments)
     while waiting and re.fullmatch(r"[-+]\w+", waiting[0]):
-        sign, *letters = waiting.pop(0)
+        sign, *letters = list(waiting.pop(0))
         names = {waiting.pop(0) if letter == "o" and waiting else _SHORT_OPTIONS.get(letter, "") for letter in letters}
         shell.state.options = shell.state.options | names if sign == "-" else shell.state.options - names
     if waiting:
@@ -176,8 +176,18 @@ def _let(shell: Shell, arguments: list[str]) -> Status:
 
 
 BUILTINS: dict[str, Callable[[Shell, list[str]], Status]] = {
-    "cd": _cd, "pushd": _pushd, "popd": _popd, "set": _set, "shopt": _shopt, "shift": _shift, "let": _let,
-    "read": _read, "mapfile": _mapfile, "readarray": _mapfile, "getopts": _getopts, "unset": assignments.unset,
+    "cd": _cd,
+    "pushd": _pushd,
+    "popd": _popd,
+    "set": _set,
+    "shopt": _shopt,
+    "shift": _shift,
+    "let": _let,
+    "read": _read,
+    "mapfile": _mapfile,
+    "readarray": _mapfile,
+    "getopts": _getopts,
+    "unset": assignments.unset,
     **{name: partial(_leave, name) for name in ("break", "continue", "return", "exit")},
     **dict.fromkeys((":", "true", "trap", "ulimit", "umask", "disown"), lambda shell, arguments: 0),
     "false": lambda shell, arguments: 1,

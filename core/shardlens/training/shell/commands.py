@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import pairwise
 
 from shardlens.training.shell import assignments, branches, builtins, expansion, files, parser, programs, scripts
 from shardlens.training.shell.state import ARGUMENTS, Frame, Shell
-from shardlens.training.shell.syntax import NAME, Assignment, Node, Quoted, Redirect, bare
+from shardlens.training.shell.syntax import NAME, Assignment, Node, Parameter, Quoted, Redirect, bare, unquoted
 from shardlens.training.shell.values import Array, Undecided
 
 _TRANSPARENT = ("exec", "time", "nohup", "command", "builtin", "env")
@@ -53,17 +54,18 @@ def simple(shell: Shell, node: Node) -> None:
     words = expansion.fields(shell, node.words[count:])
     frame: Frame = {}
     if not words:
-        if not any("$?" in getattr(part, "spelling", "") for assignment in given for part in assignment.value):
-            shell.state.status = 0
+        substitutions = shell.substitutions
         for assignment in given:
             assignments.assign(shell, assignment)
+        shell.state.status = 0 if shell.substitutions == substitutions else shell.state.status
         if not node.words and [redirect.operator for redirect in node.redirects] == ["<"]:
             words = ["cat"]
     else:
         for assignment in given:
             _export(shell, assignment, frame)
-    # The command's name is given only as the script spells it: a variable's value may be a secret.
-    spelled = bare(node.words[count]) if words and node.words else ""
+    parts = (part for word in node.words for part in unquoted(word) if isinstance(part, Parameter))
+    shell.passes_arguments_on = shell.has_given_arguments and any(part.name in ("@", "*") for part in parts)
+    spelled = bare(node.words[count]) if words and node.words and node.is_spelled else ""
     label = f"`{spelled}`" if re.fullmatch(r"[\w./+-]+", spelled) else "a command"
     if node.redirects:
         with redirected(shell, node.redirects):
@@ -105,9 +107,12 @@ def _call(shell: Shell, body: Node, words: list[str]) -> None:
     frame: Frame = {}
     assignments.hide(shell, ARGUMENTS, frame)
     shell.state.variables[ARGUMENTS] = Array.of(words[1:])
-    with shell.having(frames=[*shell.frames, frame], can_return=True, loops=0, place=shell.place):
-        with branches.landing(shell, branches.RETURN):
-            shell.run(shell, body)
+    with (
+        shell.having(frames=[*shell.frames, frame], has_given_arguments=shell.passes_arguments_on),
+        shell.having(can_return=True, loops=0, place=shell.place),
+        branches.landing(shell, branches.RETURN),
+    ):
+        shell.run(shell, body)
     assignments.reveal(shell, frame)
 
 
@@ -168,4 +173,7 @@ def _changed_paths(words: list[str]) -> list[str]:
     if words[0] in ("mkdir", "touch", "rm", "mv", "tee"):
         return operands
     edits = words[0] == "sed" and any(word.startswith(("-i", "--in-place")) for word in words)
-    return operands[-1:] if edits or words[0] in ("cp", "ln") else []
+    if edits or words[0] in ("cp", "ln"):
+        return operands[-1:]
+    split = [piece for word in words for piece in (word.split("=", 1) if word.startswith("--out") else [word])]
+    return [path for option, path in pairwise(split) if option == "-o" or option.startswith("--out")]

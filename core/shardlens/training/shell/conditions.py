@@ -14,7 +14,11 @@ from shardlens.training.shell.words import Doubt
 _NUMERIC = {f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 _BINARY = {"=", "==", "!=", "<", ">", "=~", "-nt", "-ot", "-ef", *_NUMERIC}
 _FILE_TESTS: dict[str, Callable[[str], bool]] = {
-    "-e": os.path.exists, "-f": os.path.isfile, "-d": os.path.isdir, "-L": os.path.islink, "-h": os.path.islink,
+    "-e": os.path.exists,
+    "-f": os.path.isfile,
+    "-d": os.path.isdir,
+    "-L": os.path.islink,
+    "-h": os.path.islink,
     "-s": lambda path: os.path.exists(path) and os.path.getsize(path) > 0,
     "-r": lambda path: os.access(path, os.R_OK),
     "-w": lambda path: os.access(path, os.W_OK),

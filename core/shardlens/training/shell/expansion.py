@@ -98,6 +98,7 @@ def _parameter(shell: Shell, part: Parameter, kind: _Kind) -> Iterator[tuple[str
 def _substituted(shell: Shell, part: Substitution) -> str:
     with shell.having(place=shell.place):
         output = branches.captured(shell, part.body)
+    shell.substitutions += 1
     if part.spelling[0] in "<>":
         path = f"/dev/fd/{len(shell.state.written) + 3}"
         shell.state.written[path] = output

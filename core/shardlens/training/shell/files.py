@@ -25,7 +25,8 @@ def load(path: str) -> str:
 
 
 def whole(shell: Shell, path: str) -> str:
-    return os.path.normpath(path if path.startswith("\0") else os.path.join(shell.folder, path))
+    path = path if path.startswith("\0") else os.path.join(shell.folder, path)
+    return path if "\0" in path and ".." in path else os.path.normpath(path)
 
 
 def _roots(shell: Shell) -> list[str]:

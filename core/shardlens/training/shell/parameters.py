@@ -76,7 +76,7 @@ def _look_up(shell: Shell, part: Parameter, text: Expander) -> str | list[str] |
         return list(map(str, array.items)) if part.prefix == "!" else elements
     index = str(int(name) - 1) if is_argument else text(shell, part.index or ())
     value = array.items.get(arithmetic.key_of(shell, array, index))
-    is_left_out = is_argument and shell.frames and not part.operator  # of a function's call: nobody can set it
+    is_left_out = is_argument and not shell.has_given_arguments and not part.operator
     return "" if value is None and is_left_out else value
 
 
@@ -142,7 +142,10 @@ def _edited(shell: Shell, part: Parameter, value: str, text: Expander, pattern: 
         limits.check_length(len(kept) * len(new), shell.place)
         return new.join(kept)
     edits: dict[str, Callable[[str], str]] = {
-        "^^": str.upper, ",,": str.lower, "@U": str.upper, "@L": str.lower,
+        "^^": str.upper,
+        ",,": str.lower,
+        "@U": str.upper,
+        "@L": str.lower,
         "^": lambda old: old[:1].upper() + old[1:],
         ",": lambda old: old[:1].lower() + old[1:],
         "@Q": lambda old: quoted if (quoted := shlex.quote(old)) != old else f"'{old}'",

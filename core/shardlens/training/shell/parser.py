@@ -96,7 +96,7 @@ class _Outline:
                 scanner.at = header.end()
                 self.emit(f"{_STAND_IN} ()", Node("function_definition", place, [(header[1],)]))
             else:
-                self._command(Node("command", place))
+                self._command(Node("command", place, is_spelled=bool(scanner.name)))
 
     def _command(self, node: Node) -> None:
         scanner, assigns = self.scanner, True

@@ -54,7 +54,8 @@ def braces(word: Parts, place: str) -> list[Parts]:
     if not any(isinstance(part, str) and "{" in part for part in word):
         return [word]
     atoms = tuple(a for part in word for a in (re.findall("[{},]|[^{},]+", part) if isinstance(part, str) else [part]))
-    waiting, done = [atoms], []
+    waiting = [atoms]
+    done: list[Parts] = []
     while waiting:
         current = waiting.pop()
         if choices := _first_braces(current, place):

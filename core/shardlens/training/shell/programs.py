@@ -155,7 +155,17 @@ def _sort(shell: Shell, arguments: list[str]) -> str:
 
 
 PROGRAMS: dict[str, Callable[[Shell, list[str]], str]] = {
-    "echo": _echo, "printf": printf, "cat": _cat, "pwd": _pwd, "dirname": _dirname, "basename": _basename,
-    "realpath": _realpath, "readlink": _readlink, "seq": _seq, "expr": _expr, "ls": _ls, "find": _find,
+    "echo": _echo,
+    "printf": printf,
+    "cat": _cat,
+    "pwd": _pwd,
+    "dirname": _dirname,
+    "basename": _basename,
+    "realpath": _realpath,
+    "readlink": _readlink,
+    "seq": _seq,
+    "expr": _expr,
+    "ls": _ls,
+    "find": _find,
     "sort": _sort,
 }

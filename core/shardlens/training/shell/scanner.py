@@ -22,7 +22,7 @@ from shardlens.training.shell.syntax import (
 from shardlens.training.shell.values import unescaped
 
 WORD_ENDS = " \t\n;&|()<>"
-GAP = r"(?:[ \t\n]+|\\\n|#[^\n]*)*"
+GAP = r"(?:[ \t\n]+|\\\n|#[^\n]*)*+"
 _OPERATOR = r":?[-=+?]|##?|%%?|/[/#%]?|\^\^?|,,?|:|@|"
 _compiled = cache(re.compile)
 
@@ -32,6 +32,7 @@ class Scanner:
         """`place` stands for all lines of a text that is no file. `parse` reads statements, up to a `)` if asked."""
         self.text, self.name, self.fixed_place, self.parse = text, name, place, parse
         self.at = self.depth = 0
+        self.subshells: set[int] = set()  # where `((` has turned out to be no arithmetic
         self.line_ends = [] if place else [found.start() for found in re.finditer("\n", text)]
 
     def place(self, at: int | None = None) -> str:
@@ -90,7 +91,7 @@ class Scanner:
         appends = self.take(r"\+?=") == "+="
         if not self.take(r"\("):
             return (Assignment(name, index, appends, self.word()),)
-        elements = []
+        elements: list[Parts] = []
         while True:
             self.take(GAP)
             key = self._index() if self.sees(r"\[[^\]\n]*\]=") else None
@@ -103,10 +104,11 @@ class Scanner:
     def expression(self) -> Parts | None:
         """What stands between `((` and `))`; nothing where these open two subshells."""
         start = self.at
-        if self.take(r"\(\("):
+        if start not in self.subshells and self.take(r"\(\("):
             parts = self.parts(")", quoted=True, pair="()")
             if self.take(r"\)\)"):
                 return parts
+            self.subshells.add(start)
         self.at = start
         return None
 

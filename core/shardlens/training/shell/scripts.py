@@ -31,7 +31,7 @@ class _Inner:
 def _parsed(shell: Shell, text: str, path: str) -> Node | None:
     """A file that is not valid is refused. A string may only seem so, for the pieces that are not known of it."""
     shell.spend(len(text) // 100)
-    if path and "\0" not in text:
+    if path and path not in shell.state.written:
         return parser.parse(text, os.path.basename(path))
     try:
         if not ONLY_MARKS.fullmatch(text.strip()):
@@ -140,7 +140,7 @@ def open_up(shell: Shell, words: list[str]) -> bool:
     with (
         branches.subshell(shell),
         shell.having(wrappers=(*shell.wrappers, *wrappers), scripts=scripts, is_job=shell.is_job),
-        shell.having(in_subshell=False, can_return=False, frames=[]),
+        shell.having(in_subshell=False, can_return=False, frames=[], has_given_arguments=shell.passes_arguments_on),
     ):
         _keep_exported(shell)
         shell.state.variables |= {"0": inner.arguments[0], "BASH_SOURCE": inner.path}

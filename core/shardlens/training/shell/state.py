@@ -81,6 +81,9 @@ class Shell:
     depth: int = 0
     steps: int = 0
     changes: int = 0
+    substitutions: int = 0
+    has_given_arguments: bool = True  # $1 is the user's to give, and not only a caller's
+    passes_arguments_on: bool = False  # the current command hands those on
 
     @contextmanager
     def having(self, **values: object) -> Iterator[None]:
@@ -121,7 +124,10 @@ class Shell:
 
     def text(self, name: str) -> str | None:
         value = self.get(name)
-        return value.items.get(0) if isinstance(value, Array) else value
+        if not isinstance(value, Array):
+            return value
+        first = value.items.get(0)
+        return self.unknowns.opened(first, False) if first and self.unknowns.is_open(first) else first
 
     def array(self, name: str) -> Array | None:
         value = self.get(name)

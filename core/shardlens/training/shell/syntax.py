@@ -76,6 +76,11 @@ class Node:
     children: list["Node"] = field(default_factory=list)
     redirects: list[Redirect] = field(default_factory=list)
     joint: str = ""  # the && or || before it, or the ;; after it
+    is_spelled: bool = False  # in a file; other text may have come from a variable that holds a secret
+
+
+def unquoted(word: Parts) -> list[Part]:
+    return [inner for part in word for inner in (part.parts if isinstance(part, Quoted) else [part])]
 
 
 def bare(word: Parts) -> str:
