@@ -67,6 +67,7 @@ def outline(script):
         ('add() { A="$A $1 $2"; }; add -b; go $A', "go -b"),
         ('cd $X/a; cd ../..; go "$PWD"', "go ?"),
         ('echo 1 > f; python make.py --output=f; go "$(cat f)"', "go ?"),
+        ('again() { n=$((n+1)); probe || again; }; again; go "$n"', "go ?"),
         ("D=$1; go ${D:-none}", "go none"),
         ("while true; do go 1 && break; sleep 1; done", "go 1"),
         ("while true; do go 1; sleep 1; done", "go 1"),
@@ -156,7 +157,7 @@ def test_nothing_is_run_or_written(monkeypatch):
 
 
 def test_no_doubt_holds_a_value():
-    text = 'go $($KEY x) $(eval "$KEY") $(cat $KEY) $((KEY)) ${!KEY} $(bash -c "$KEY")'
+    text = 'go $($KEY x) $(eval "$KEY") $(cat $KEY) $((KEY)) $(($KEY)) ${!KEY} $(bash -c "$KEY")'
     (call,) = launches(reading(text, environment={"KEY": "hunter2"}))
     assert [word.doubt for word in call.words if "hunter2" in repr(word.doubt)] == []
 
@@ -195,7 +196,12 @@ def test_a_script_is_refused(text, message):
 
 @pytest.mark.parametrize(
     ("limit", "text"),
-    [("MAX_STEPS", "for i in {1..99}; do :; done"), ("MAX_FILE_BYTES", "go go go"), ("MAX_LISTED", "go *")],
+    [
+        ("MAX_COMMANDS", "go"),
+        ("MAX_STEPS", "for i in {1..99}; do :; done"),
+        ("MAX_FILE_BYTES", "go go go"),
+        ("MAX_LISTED", "go *"),
+    ],
 )
 def test_a_limit_is_kept(limit, text, monkeypatch):
     monkeypatch.setattr(limits, limit, 0)
@@ -203,7 +209,7 @@ def test_a_limit_is_kept(limit, text, monkeypatch):
         reading(text)
 
 
-@pytest.mark.parametrize("append", ['B="$B 1 $ROOT/part_$i"', 'B+=(1 "$ROOT/part_$i")'])
+@pytest.mark.parametrize("append", ['B="$B 1 $ROOT/part_$i"', 'B+=(1 "$ROOT/part_$i"); n=${#B[@]}'])
 def test_a_long_blend_is_read_quickly(append):
     start = time.process_time()
     script = reading(f"for i in {{1..10000}}; do {append}; done; go ${{B[@]}}", {"ROOT": "/data/tokenized" * 4})

@@ -50,10 +50,17 @@ def _wrapped(number: int) -> int:
     return (number + _MODULUS // 2) % _MODULUS - _MODULUS // 2
 
 
-def evaluate(shell: Shell, text: str) -> int:
-    """Where there is no result, the variables that the expression assigns become unknown."""
+class _Unset(Undecided):
+    """The expression names a variable that nothing sets."""
+
+
+def evaluate(shell: Shell, text: str, spelled: str = "") -> int:
+    """Without a result, what it assigns becomes unknown. Only names in `spelled` are told: others were values."""
     try:
         return _Reader(shell, text, 0).result()
+    except _Unset as unset:
+        is_spelled = unset.doubt.name in re.findall(NAME, spelled)
+        doubt = unset.doubt if is_spelled else shell.doubt("arithmetic", "which meets a word that is not a number")
     except Undecided as undecided:
         doubt = undecided.doubt
     except (ValueError, IndexError, ZeroDivisionError):
@@ -141,7 +148,7 @@ class _Reader:
         array = shell.array(name) if index else None
         text = array.items.get(key_of(shell, array, index), "") if array else shell.text(name)
         if text is None and not starts_at_zero:
-            raise Undecided(shell.missing(name))
+            raise _Unset(shell.missing(name))
         if re.fullmatch("[1-9][0-9]{0,17}", text or ""):
             return int(text or 0)
         return _Reader(shell, text or "", self.depth).result()

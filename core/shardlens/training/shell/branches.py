@@ -31,6 +31,7 @@ def split(shell: Shell, doubt: Doubt) -> State:
     """A second path from here on."""
     shell.state.doubt = shell.state.doubt or doubt
     shell.state.owned.clear()
+    shell.splits += 1
     shell.spend(len(shell.state.variables) // 20)
     return shell.state.fork()
 
@@ -125,9 +126,9 @@ def _variable(shell: Shell, values: list[Variable], doubt: Doubt) -> Variable:
     arrays = [value if isinstance(value, Array) else Array.of([value] if value else []) for value in values]
     if not any(isinstance(value, Array) for value in values):
         texts = [array.items.get(0, "") for array in arrays]
-        shell.spend(sum(map(len, texts)) // 500)
+        shell.spend(sum(map(len, texts)) // 10_000)
         return shell.unknowns.either_text(texts, doubt) if any(texts) else shell.unknown("", doubt)
-    shell.spend(sum(len(array.items) for array in arrays) // 50)
+    shell.spend(sum(len(array.items) for array in arrays) // 1000)
     head, mark, tail = shell.unknowns.either([list(array.items.values()) for array in arrays], doubt, True)
     if any(array.is_keyed for array in arrays):
         return Array({mark: mark}, is_keyed=True)

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from shardlens.training.shell import arithmetic, assignments, branches, conditions, expansion, files, programs
@@ -27,11 +28,8 @@ def _cd(shell: Shell, arguments: list[str]) -> Status:
     if not paths or paths[0] == "-":
         name = "OLDPWD" if paths else "HOME"
         paths = [shell.text(name) or shell.unknown(f"${name}", shell.missing(name))]
-    try:
-        folder = files.locate(shell, paths[0])
-        folder = os.path.realpath(folder) if "-P" in arguments else os.path.normpath(folder)
-    except Undecided:
-        folder = files.whole(shell, paths[0])
+    folder = files.whole(shell, paths[0])
+    folder = os.path.realpath(folder) if "-P" in arguments and "\0" not in folder else folder
     shell.state.variables |= {"OLDPWD": shell.folder, "PWD": folder}
     is_there = os.path.isdir(shell.unknowns.known(folder))
     return 0 if is_there else shell.doubt("a `cd` to a folder", "which does not exist here")
@@ -68,9 +66,11 @@ def _shopt(shell: Shell, arguments: list[str]) -> Status:
 def _shift(shell: Shell, arguments: list[str]) -> Status:
     try:
         count = _number(shell, arguments, 1)
-        if len(counted(shell, shell.arguments[:count])) < count:
+        given, old = shell.arguments, shell.array(ARGUMENTS) or Array()
+        if len(counted(shell, given[:count])) < count:
             return 1
-        shell.put(ARGUMENTS, Array.of(shell.arguments[count:]))
+        shell.spend(len(given) // 500)
+        shell.put(ARGUMENTS, replace(old, items=dict(enumerate(given[count:]))))
     except Undecided as undecided:
         shell.taint(ARGUMENTS, undecided.doubt, is_array=True)
         raise

@@ -104,12 +104,23 @@ def _dispatch(shell: Shell, words: list[str], label: str, frame: Frame) -> None:
 
 
 def _call(shell: Shell, body: Node, words: list[str]) -> None:
+    earlier = [(splits, variables) for other, splits, variables in shell.calls if other is body]
+    if len(earlier) > 1 and earlier[-1][0] != shell.splits:  # it calls itself, and nobody knows how often
+        shell.state.status = doubt = shell.doubt("a function", "which calls itself")
+        shell.print(shell.unknown("", doubt))
+        for name, value in list(shell.state.variables.items()):
+            if name != ARGUMENTS and earlier[-1][1].get(name) != value:
+                shell.taint(name, doubt, isinstance(value, Array))
+        return
+    if earlier:  # so that a change to an array shows
+        shell.state.owned.clear()
+    call = (body, shell.splits, dict(shell.state.variables) if earlier else {})
     frame: Frame = {}
     assignments.hide(shell, ARGUMENTS, frame)
     shell.state.variables[ARGUMENTS] = Array.of(words[1:])
     with (
         shell.having(frames=[*shell.frames, frame], has_given_arguments=shell.passes_arguments_on),
-        shell.having(can_return=True, loops=0, place=shell.place),
+        shell.having(can_return=True, loops=0, place=shell.place, calls=(*shell.calls, call)),
         branches.landing(shell, branches.RETURN),
     ):
         shell.run(shell, body)

@@ -27,7 +27,8 @@ def pattern(shell: Shell, word: Parts, escape: Callable[[str], str] = patterns.e
 
 
 def number(shell: Shell, expression: Parts) -> int:
-    return arithmetic.evaluate(shell, text(shell, (Quoted(expression),)))
+    spelled = " ".join(part for part in expression if isinstance(part, str))
+    return arithmetic.evaluate(shell, text(shell, (Quoted(expression),)), spelled)
 
 
 def fields(shell: Shell, words: Iterable[Parts]) -> list[str]:

@@ -40,6 +40,8 @@ def locate(shell: Shell, path: str) -> str:
         return own
     if own in shell.touched:
         raise Undecided(shell.touched[own])
+    if not path.strip("./"):  # which is in every folder
+        return shell.unknowns.known(own)
     candidates = (os.path.join(root, shell.unknowns.known(path)) for root in _roots(shell))
     return next(filter(os.path.lexists, candidates), None) or shell.unknowns.known(own)
 

@@ -7,6 +7,7 @@ MAX_VALUE_LENGTH = 32 << 20
 MAX_WORDS = 200_000  # of one brace range, `seq` or list
 MAX_LISTED = 500_000  # names in folders that one glob or `find` looks at
 MAX_DEPTH = 64  # of blocks, calls, substitutions and scripts within each other
+MAX_COMMANDS = 100_000  # in one file
 MAX_STEPS = 500_000
 CHARACTERS_PER_STEP = 200_000  # a value this long takes about as long to copy as a statement takes to read
 MAX_ROUNDS = 50_000  # after which a `while` loop counts as endless

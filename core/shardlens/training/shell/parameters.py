@@ -8,7 +8,7 @@ from dataclasses import replace
 from shardlens.training.shell import arithmetic, limits, patterns
 from shardlens.training.shell.state import ARGUMENTS, Shell
 from shardlens.training.shell.syntax import NAME, Parameter, Parts, bare
-from shardlens.training.shell.values import MARK, Undecided
+from shardlens.training.shell.values import MARK, Array, Undecided
 
 Expander = Callable[[Shell, Parts], str]
 
@@ -20,6 +20,8 @@ def spread(part: Parameter) -> str:
 
 
 def counted(shell: Shell, elements: list[str]) -> list[str]:
+    """The elements, if it is certain how many words they are."""
+    shell.spend(len(elements) // 100)
     for element in filter(shell.unknowns.is_open, elements):
         shell.unknowns.known(element)
     return elements
@@ -32,17 +34,24 @@ def expand(shell: Shell, part: Parameter, text: Expander, pattern: Expander) -> 
         if not (found := re.fullmatch(rf"({NAME}|[0-9]{{1,9}})(?:\[(.+)\])?", shell.unknowns.known(str(name)))):
             raise Undecided(shell.doubt("an indirect name"))
         part = replace(part, prefix="", name=found[1], index=(found[2],) if found[2] else None)
+        if not part.operator and _look_up(shell, part, text) is None:  # the name is a value, so it is not told
+            raise Undecided(shell.doubt("an indirect name", "which is not set"))
+    if part.name == "#" or (part.prefix == "#" and spread(part)):
+        array = shell.array(ARGUMENTS if part.index is None else part.name) or Array()
+        if array.may_shift:
+            counted(shell, list(array.items.values()))
+        return str(len(array.items))
     value = _look_up(shell, part, text)
     if part.operator[-1:] in ("-", "=", "+", "?"):
         return _defaulted(shell, part, value, text)
     if value is None:
-        if part.name == shell.appending or (part.prefix == "#" and spread(part)):
+        if part.name == shell.appending:
             return "0" if part.prefix == "#" else [] if spread(part) else ""
         if part.prefix:
             raise Undecided(shell.missing(part.name))
         return shell.unknown(part.spelling, shell.missing(part.name), is_empty=True, is_open=spread(part) == "@")
     if part.prefix == "#":
-        return str(len(shell.unknowns.known(value) if isinstance(value, str) else counted(shell, value)))
+        return str(len(shell.unknowns.known(str(value))))
     if not part.operator:
         return value
     if part.operator == ":":
@@ -55,8 +64,8 @@ def expand(shell: Shell, part: Parameter, text: Expander, pattern: Expander) -> 
 def _look_up(shell: Shell, part: Parameter, text: Expander) -> str | list[str] | None:
     name = part.name
     shell.used.add(name)
-    if name in ("@", "*", "#"):
-        return str(len(counted(shell, shell.arguments))) if name == "#" else shell.arguments
+    if name in ("@", "*"):
+        return shell.arguments
     if name == "?":
         if not isinstance(status := shell.state.status, int):
             raise Undecided(status)
@@ -70,7 +79,7 @@ def _look_up(shell: Shell, part: Parameter, text: Expander) -> str | list[str] |
         elements = list(array.items.values())
         if part.prefix == "!" or (part.operator == ":" and array.end != len(elements)):
             counted(shell, elements)
-        if array.is_keyed and len(elements) > 1 and part.prefix != "#":
+        if array.is_keyed and len(elements) > 1:
             # Bash lists these in the order of its hash table, which matters to a blend.
             raise Undecided(shell.doubt("the order of an associative array"))
         return list(map(str, array.items)) if part.prefix == "!" else elements

@@ -61,6 +61,8 @@ class _Outline:
         self.origins.append(self.scanner.at)
         if node:
             self.nodes[len(self.text)] = node
+            if len(self.nodes) > limits.MAX_COMMANDS:
+                raise limits.too_much(node.place, f"there are more than {limits.MAX_COMMANDS:,} commands")
         self.text += token.encode() + b" "
         if token in _CLOSERS:
             redirects = self.redirects[len(self.text) - 1] = []

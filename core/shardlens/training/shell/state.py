@@ -82,6 +82,8 @@ class Shell:
     steps: int = 0
     changes: int = 0
     substitutions: int = 0
+    splits: int = 0
+    calls: tuple[tuple[Node, int, dict[str, Variable]], ...] = ()  # under way, with the splits and variables by then
     has_given_arguments: bool = True  # $1 is the user's to give, and not only a caller's
     passes_arguments_on: bool = False  # the current command hands those on
 

@@ -111,11 +111,19 @@ class Unknowns:
     def either_text(self, values: Sequence[str], doubt: Doubt) -> str:
         if len(set(values)) == 1:
             return values[0]
-        head, mark, tail = self.either([re.findall(r"\s*\S+|\s+", value) for value in values], doubt, False)
+        start = min(values, key=len)
+        if all(value.startswith(start) and not value[len(start) : len(start) + 1].strip() for value in values):
+            lists = [[start, value[len(start) :]] if start else [value] for value in values]  # spares splitting a blend
+        else:
+            lists = [re.findall(r"\s*\S+|\s+", value) for value in values]
+        head, mark, tail = self.either(lists, doubt, False)
         return "".join([*head, " " if head else "", mark, " " if tail and not tail[0][0].isspace() else "", *tail])
 
 
 def _shared(lists: Sequence[Sequence[str]]) -> list[str]:
+    shortest = min(lists, key=len)
+    if all(items[: len(shortest)] == shortest for items in lists):
+        return list(shortest)
     shared = []
     for items in zip(*lists, strict=False):
         if len(set(items)) > 1:
