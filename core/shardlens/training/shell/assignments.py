@@ -5,7 +5,16 @@ from dataclasses import replace
 
 from shardlens.training.shell import arithmetic, expansion, limits, parser
 from shardlens.training.shell.state import Frame, Shell
-from shardlens.training.shell.syntax import NAME, Assignment, BadSyntax, Parameter, Parts, Quoted, unquoted
+from shardlens.training.shell.syntax import (
+    NAME,
+    Assignment,
+    BadSyntax,
+    Parameter,
+    Parts,
+    Quoted,
+    option_letters,
+    unquoted,
+)
 from shardlens.training.shell.values import MARK, ONLY_MARKS, Array, Undecided
 from shardlens.training.shell.words import Doubt
 
@@ -158,7 +167,7 @@ def _respelled(shell: Shell, found: re.Match[str], letters: str) -> Assignment:
 def unset(shell: Shell, arguments: list[str]) -> None:
     for argument in arguments:
         name, _, index = argument.removesuffix("]").partition("[")
-        if "-f" in arguments:
+        if "f" in option_letters(arguments):
             shell.state.functions.pop(name, None)
         elif index:
             try:

@@ -9,6 +9,7 @@ from functools import partial
 from shardlens.training.shell import arithmetic, assignments, branches, conditions, expansion, files, programs
 from shardlens.training.shell.parameters import counted
 from shardlens.training.shell.state import ARGUMENTS, Shell
+from shardlens.training.shell.syntax import option_letters
 from shardlens.training.shell.values import Array, Undecided
 from shardlens.training.shell.words import Doubt
 
@@ -58,9 +59,9 @@ def _set(shell: Shell, arguments: list[str]) -> None:
 
 
 def _shopt(shell: Shell, arguments: list[str]) -> Status:
-    names, options = frozenset(arguments[1:]), shell.state.options
-    shell.state.options = options | names if "-s" in arguments else options - names if "-u" in arguments else options
-    return 0 if {"-s", "-u"} & set(arguments) else shell.doubt("`shopt`")
+    names, options, letters = frozenset(arguments[1:]), shell.state.options, option_letters(arguments)
+    shell.state.options = options | names if "s" in letters else options - names if "u" in letters else options
+    return 0 if {"s", "u"} & set(letters) else shell.doubt("`shopt`")
 
 
 def _shift(shell: Shell, arguments: list[str]) -> Status:

@@ -9,7 +9,17 @@ from itertools import pairwise
 
 from shardlens.training.shell import assignments, branches, builtins, expansion, files, parser, programs, scripts
 from shardlens.training.shell.state import ARGUMENTS, Frame, Shell
-from shardlens.training.shell.syntax import NAME, Assignment, Node, Parameter, Quoted, Redirect, bare, unquoted
+from shardlens.training.shell.syntax import (
+    NAME,
+    Assignment,
+    Node,
+    Parameter,
+    Quoted,
+    Redirect,
+    bare,
+    option_letters,
+    unquoted,
+)
 from shardlens.training.shell.values import Array, Undecided
 
 _TRANSPARENT = ("exec", "time", "nohup", "command", "builtin", "env")
@@ -139,7 +149,7 @@ def _run(shell: Shell, words: list[str], label: str) -> None:
         assignments.declare(shell, name, [(Quoted((argument,)),) for argument in arguments])
     elif name in ("source", "."):
         scripts.source(shell, arguments)
-    elif name == "printf" and arguments[:1] == ["-v"] and arguments[1:]:
+    elif name == "printf" and option_letters(arguments[:1]) == "v" and arguments[1:]:
         builtins.print_to_variable(shell, arguments[1], arguments[2:])
     elif not (scripts.evaluate(shell, arguments) if name == "eval" else _emulate(shell, words)):
         _start(shell, arguments if name == "eval" else words, label)
@@ -168,7 +178,7 @@ def _start(shell: Shell, words: list[str], label: str) -> None:
         with suppress(Undecided):
             text = shell.take_input()
             for path in _changed_paths(words):
-                files.write(shell, path, text, appends="-a" in words)
+                files.write(shell, path, text, appends="a" in option_letters(words))
             return
     for path in paths:
         if words[0] not in ("mkdir", "touch") or "\0" in path or not os.path.exists(path):
@@ -183,8 +193,8 @@ def _changed_paths(words: list[str]) -> list[str]:
     operands = [word for word in words[1:] if not word.startswith("-")]
     if words[0] in ("mkdir", "touch", "rm", "mv", "tee"):
         return operands
-    edits = words[0] == "sed" and any(word.startswith(("-i", "--in-place")) for word in words)
+    edits = words[0] == "sed" and ("i" in option_letters(words) or "--in-place" in words)
     if edits or words[0] in ("cp", "ln"):
         return operands[-1:]
     split = [piece for word in words for piece in (word.split("=", 1) if word.startswith("--out") else [word])]
-    return [path for option, path in pairwise(split) if option == "-o" or option.startswith("--out")]
+    return [path for option, path in pairwise(split) if option_letters([option]) == "o" or option.startswith("--out")]

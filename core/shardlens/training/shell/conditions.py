@@ -14,15 +14,15 @@ from shardlens.training.shell.words import Doubt
 _NUMERIC = {f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 _BINARY = {"=", "==", "!=", "<", ">", "=~", "-nt", "-ot", "-ef", *_NUMERIC}
 _FILE_TESTS: dict[str, Callable[[str], bool]] = {
-    "-e": os.path.exists,
-    "-f": os.path.isfile,
-    "-d": os.path.isdir,
-    "-L": os.path.islink,
-    "-h": os.path.islink,
-    "-s": lambda path: os.path.exists(path) and os.path.getsize(path) > 0,
-    "-r": lambda path: os.access(path, os.R_OK),
-    "-w": lambda path: os.access(path, os.W_OK),
-    "-x": lambda path: os.access(path, os.X_OK),
+    "e": os.path.exists,
+    "f": os.path.isfile,
+    "d": os.path.isdir,
+    "L": os.path.islink,
+    "h": os.path.islink,
+    "s": lambda path: os.path.exists(path) and os.path.getsize(path) > 0,
+    "r": lambda path: os.access(path, os.R_OK),
+    "w": lambda path: os.access(path, os.W_OK),
+    "x": lambda path: os.access(path, os.X_OK),
 }
 _MAX_REPEATED_LENGTH = 24  # a group that repeats can take exponential time to fail
 _MISUSE = 2
@@ -58,7 +58,7 @@ class _Reader:
 
     def alternatives(self, is_live: bool, decisive: bool = True) -> bool | Doubt:
         """A chain of `or`, which a true link decides, or of `and`, which a false one does."""
-        sign = (("-a", "-o"), ("&&", "||"))[self.is_extended][decisive]
+        sign = ("&&", "||")[decisive] if self.is_extended else "-" + "ao"[decisive]
         holds: bool | Doubt = not decisive
         while True:
             is_needed = is_live and holds is not decisive
@@ -88,26 +88,26 @@ class _Reader:
                 return False
             if size == 3:
                 return self.binary(self.words[start], self.signs[start + 1], self.words[start + 2])
-            return self.unary(sign if size == 2 else "-n", expansion.text(self.shell, self.words[self.at - 1]))
+            return self.unary(sign[1] if size == 2 else "n", expansion.text(self.shell, self.words[self.at - 1]))
         except Undecided as undecided:
             return undecided.doubt
 
-    def unary(self, sign: str, value: str) -> bool:
+    def unary(self, letter: str, value: str) -> bool:
         shell = self.shell
-        if sign in ("-z", "-n"):
-            return shell.is_empty(value) == (sign == "-z")
-        if sign == "-v" and "[" not in value:
+        if letter in ("z", "n"):
+            return shell.is_empty(value) == (letter == "z")
+        if letter == "v" and "[" not in value:
             if (held := shell.text(shell.unknowns.known(value))) is None:
                 shell.unset.setdefault(value, shell.missing(value))
                 return False
             shell.is_empty(held)  # undecided if it may be unset on one path
             return True
-        if sign not in _FILE_TESTS:
+        if letter not in _FILE_TESTS:
             raise Undecided(shell.doubt("a rare kind of test"))
         if (path := files.locate(shell, value)) not in shell.state.written:
-            return bool(value) and _FILE_TESTS[sign](path)
+            return bool(value) and _FILE_TESTS[letter](path)
         is_empty = shell.is_empty(shell.state.written[path])
-        return sign in ("-e", "-f", "-r", "-w", "-x") or (sign == "-s" and not is_empty)
+        return letter in ("e", "f", "r", "w", "x") or (letter == "s" and not is_empty)
 
     def binary(self, first: Parts, sign: str, second: Parts) -> bool:
         shell, known = self.shell, self.shell.unknowns.known

@@ -1,5 +1,6 @@
 """A parsed script."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -81,6 +82,11 @@ class Node:
 
 def unquoted(word: Parts) -> list[Part]:
     return [inner for part in word for inner in (part.parts if isinstance(part, Quoted) else [part])]
+
+
+def option_letters(words: Iterable[str]) -> str:
+    """Those of the short options among a command's words."""
+    return "".join(word[1:] for word in words if word.startswith("-") and word[1:2].isalpha())
 
 
 def bare(word: Parts) -> str:
