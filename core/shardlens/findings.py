@@ -14,11 +14,12 @@ _CODES: dict[Severity, str] = {
         pair-mismatch labels-mismatch idx-inconsistent pointer-overflow doc-index-invalid dtype-mismatch
         byte-swapped misaligned zero-filled noise id-out-of-range ids-wrapped tokenizer-mismatch tokenizer-mixed
         checksum-mismatch text-mode-transfer labels-all-masked mask-mismatch
+        setting-refused split-empty samples-run-out stale-cache
         vocab-is-json vocab-has-scores vocab-wrong-kind vocab-missing-special""",
     "warning": """index-unavailable double-bos double-eos no-end-marks filler-run duplicate-sequences
         empty-shard many-empty-sequences many-unknowns boundaries-differ end-mark-mismatch pad-mismatch
         labels-shifted untrained-examples end-mark-untrained padding-trained
-        truncated-documents special-as-text mojibake escaped-text spaces-lost
+        truncated-documents special-as-text mojibake escaped-text spaces-lost source-repeated
         tokenizer-unavailable vocab-duplicate vocab-blank-line vocab-bom""",
     "note": """reader-incompatible no-index quick-check tokenizer-unknown tokenizer-extended label-shard
         placeholder-ids base-model-marks prompt-trained""",

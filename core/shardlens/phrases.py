@@ -16,6 +16,7 @@ _FLAGS = {  # of the options whose flag is not their name
     "candidates": "--candidate",
     "splits": "--split",
     "map_tokens": "--map-token",
+    "settings": "--set",
 }
 _FIELD = re.compile(r"\{([@+$]?)([\w ]+)(?::([^}]*))?\}")
 

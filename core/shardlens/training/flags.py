@@ -1,0 +1,100 @@
+"""A Python program's flags, as argparse would take them, and how many processes a launcher gives it."""
+
+import os
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+from shardlens.errors import ShardlensError
+from shardlens.training.settings import Settings, if_known, key_of, offer, unresolved
+from shardlens.training.shell.words import Doubt, Word
+from shardlens.training.start import Start
+
+PROCESSES = "WORLD_SIZE"
+_FLAG = re.compile(r"(?<!\S)--[A-Za-z][\w.-]*(?![^\s=])")
+_NAMED_FOR_FLAGS = re.compile(r"(?i)(args?|arguments|opts?|options|flags|params|extras?)$")
+_SWITCH = re.compile(r"(use|no|disable|enable|overlap|reset|untie)_|[bf][fp]16$|swiglu$|sequence_parallel$")
+_TORCH_LAUNCHERS = ("torchrun", "torch.distributed.run", "torch.distributed.launch", "ft_launcher")
+_SHORT = {"-n": "--ntasks", "-np": "--ntasks", "--np": "--ntasks", "-N": "--nodes"}
+
+
+def program_at(words: Sequence[Word]) -> int:
+    """The place of the Python file, or -1."""
+    follows_flag = [False, *(bool(_FLAG.fullmatch(word.text)) for word in words)]
+    files = [place for place, word in enumerate(words) if word.text.endswith(".py")]
+    is_trainer = (place for place in files if "train" in os.path.basename(words[place].text))
+    return next(is_trainer, next((place for place in files if not follows_flag[place]), -1))
+
+
+def names_in(words: Sequence[Word]) -> set[str]:
+    return {key_of(flag) for word in words if word.text.startswith("--") for flag in _FLAG.findall(word.text)[:1]}
+
+
+def _holds_flags(word: Word, doubt: Doubt, flag: str, values: Sequence[Word], lists: Collection[str]) -> bool:
+    """Whether an unknown word stands where flags would, rather than where a value would."""
+    if flag in lists:
+        return bool(_FLAG.search(word.text) or (values and _NAMED_FOR_FLAGS.search(doubt.name)))
+    return bool(
+        not flag or values or _FLAG.search(word.text) or _SWITCH.match(flag) or _NAMED_FOR_FLAGS.search(doubt.name)
+    )
+
+
+def parsed(words: Sequence[Word], lists: Collection[str] = ()) -> tuple[dict[str, list[Word]], list[Doubt]]:
+    """The values of each flag, of which the last mention wins; and the unknown words that may hold more flags."""
+    found, strays, flag, values = dict[str, list[Word]](), list[Doubt](), "", list[Word]()
+    for word in words:
+        if word.doubt and word.is_open and _holds_flags(word, word.doubt, flag, values, lists):
+            possible = _FLAG.findall(word.text)  # added under a condition, so only these are in doubt
+            found |= {key_of(name): [word] for name in possible}
+            strays += [] if possible else [word.doubt]
+        elif word.text.startswith("--") and (match := _FLAG.match(word.text)):
+            flag, (_, joins, value) = key_of(match[0]), word.text.partition("=")
+            values = found[flag] = [Word(value, word.doubt)] if joins or word.doubt else []
+        else:
+            values.append(word)
+    return found, strays
+
+
+def settings_of(start: Start, lists: Collection[str]) -> Settings:
+    """`lists` are the flags that take several values."""
+    values, strays = parsed(start.words[program_at(start.words) + 1 :], lists)
+    if doubt := next((doubt for doubt in strays if not doubt.is_unset), None):
+        what = f"A part of the trainer's command in {start.origin}, which may hold any flag,"
+        raise (
+            unresolved(what, doubt, "NAME")
+            if doubt.name
+            else ShardlensError(f"{what} is not known: {doubt.why}.", "Put it in a variable. Then: " + offer("NAME"))
+        )
+    return start.settings(values, lambda name: "--" + name.replace("_", "-"), strays)
+
+
+def _counts(words: Sequence[Word], variables: Mapping[str, Word], origin: str) -> list[int]:
+    """The numbers whose product is the count of processes; none where nothing says."""
+    programs = {os.path.basename(word.text) for word in words}
+    values, _ = parsed([Word(_SHORT[word.text]) if word.text in _SHORT else word for word in words])
+    slurm = {name: [word] for name, word in variables.items() if name.startswith("SLURM_")}
+    launcher = Settings({**slurm, **{name: given[:1] for name, given in values.items()}}, origin)
+
+    def first(*names: str) -> int | None:
+        return next((launcher.number(name) for name in names if launcher.has(name)), None)
+
+    if programs.intersection(_TORCH_LAUNCHERS):
+        return [first("nnodes") or 1, first("nproc_per_node") or 1]
+    if "deepspeed" in programs:
+        return [launcher.number("num_nodes"), launcher.number("num_gpus")]
+    if "srun" in programs and not launcher.has("ntasks"):
+        each = first("ntasks_per_node") or (None if launcher.has("SLURM_NTASKS") else first("SLURM_NTASKS_PER_NODE"))
+        return [first("nodes", "SLURM_NNODES") or 1, each] if each else [launcher.number("SLURM_NTASKS")]
+    return [launcher.number("ntasks")] if programs & {"srun", "mpirun", "mpiexec"} else []
+
+
+def processes(start: Start, given: Settings) -> int:
+    given.asked.add(PROCESSES)
+    if PROCESSES in start.stated:
+        return Settings({PROCESSES: [Word(start.stated[PROCESSES])]}, "the settings").number(PROCESSES)
+    launcher = start.words[: max(program_at(start.words), 0)]
+    if not (counts := if_known(lambda: _counts(launcher, start.script.variables, start.origin))):
+        raise ShardlensError(
+            f"The batch size depends on the number of processes, which can't be worked out from {start.origin}.",
+            offer(PROCESSES, "N"),
+        )
+    return counts[0] * counts[-1] if len(counts) > 1 else counts[0]
