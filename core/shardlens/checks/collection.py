@@ -131,7 +131,7 @@ def _is_absent(path: str, stem: str) -> bool:
     return True
 
 
-def _gaps(shards: Sequence[Summary], whole_folder: bool) -> Iterator[tuple[int, Finding]]:
+def gaps(shards: Sequence[Summary], whole_folder: bool) -> Iterator[tuple[int, Finding]]:
     series: dict[tuple[str, str, str], dict[int, tuple[int, int]]] = defaultdict(dict)
     for place, shard in enumerate(shards):
         if not shard.is_folder and (match := _NUMBERED.fullmatch(storage.file_name(shard.path).rpartition(".")[0])):
@@ -151,6 +151,6 @@ def _gaps(shards: Sequence[Summary], whole_folder: bool) -> Iterator[tuple[int, 
                 yield place, _gap(absent, stops_reader, shards[place].in_series)
 
 
-def between(shards: Sequence[Summary], whole_folder: bool) -> Iterator[tuple[int, Finding]]:
+def between(shards: Sequence[Summary]) -> Iterator[tuple[int, Finding]]:
     """Each finding, with the position of the shard that it is reported on."""
-    return chain(_differences(shards), _copies(shards), _gaps(shards, whole_folder))
+    return chain(_differences(shards), _copies(shards))

@@ -37,6 +37,7 @@ class Request:
     ignore: Collection[str] = ()
     hash_list: HashList | None = None
     unavailable: Finding | None = None  # about a stated tokenizer that did not load
+    is_listed_in_full: bool = False  # a trainer is given each shard by name, so a gap in their numbers is no fault
 
 
 @dataclass
@@ -172,7 +173,9 @@ def _together(
 ) -> list[ShardReport]:
     with storage.unanswered() as unanswered:
         absent = {} if "file-missing" in request.ignore else published.absent(dataset.found.patterns)
-        between = list(collection.between([item.summary for item in checked], all(e.listed for e in dataset.entries)))
+        summaries, whole_folder = [item.summary for item in checked], all(entry.listed for entry in dataset.entries)
+        between = list(collection.between(summaries))
+        between += () if request.is_listed_in_full else collection.gaps(summaries, whole_folder)
     checked[0].report = _without(checked[0].report, unanswered)
     lost = list(_absent_shards(checked, absent))
     lost_stems = {storage.file_name(path).rpartition(".")[0] for path in absent}

@@ -1,0 +1,147 @@
+"""Check a run: each source as `check` does, under what the trainer will assume of it, and then the whole."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from shardlens import findings as levels
+from shardlens import storage, wording
+from shardlens.checks.case import Settings
+from shardlens.checks.report import CheckReport, Outcome, ShardReport
+from shardlens.checks.run import Request, check_all
+from shardlens.dataset.dataset import Dataset
+from shardlens.dataset.passes import Pool, Progress
+from shardlens.errors import ShardlensError
+from shardlens.findings import Finding, by_severity, finding
+from shardlens.phrases import phrase
+from shardlens.tokenizers.identification.profiles import Profile
+from shardlens.tokenizers.models import Model
+from shardlens.training import diagnoses
+from shardlens.training.launch import VALID
+from shardlens.training.plan import HeldOut, Plan, Share
+
+_WRONG_MARK = "end-mark-mismatch"
+
+
+@dataclass(frozen=True)
+class Preflight:
+    trainer: str
+    verdict: Outcome = field(init=False)
+    seq_length: int
+    global_batch_size: int  # of the last iteration
+    iterations: int
+    samples: int
+    tokens: int  # that are trained on
+    tokenizer: str | None
+    vocab_size: int | None  # with the trainer's padding
+    sources: tuple[Share, ...]
+    valid_only_sources: tuple[HeldOut, ...]
+    findings: tuple[Finding, ...]  # of the run as a whole
+    shards: tuple[ShardReport, ...]
+    not_checked: tuple[str, ...]  # each as "what: why"
+    notes: tuple[str, ...]  # what the reading of the launch file rests on
+
+    def __post_init__(self) -> None:
+        of_shards = CheckReport(self.shards)
+        whole = levels.verdict((*self.findings, *of_shards.findings))
+        is_open = of_shards.verdict == "unreadable" and whole != "broken"
+        object.__setattr__(self, "verdict", "unreadable" if is_open else whole)
+
+    def exit_status(self, strict: bool = False) -> int:
+        if any(shard.error for shard in self.shards):
+            return 2
+        return int(self.verdict == "broken" or (strict and self.verdict == "warning"))
+
+
+def _profile(plan: Plan) -> tuple[Profile | None, list[Finding]]:
+    vocabulary = plan.launch.vocabulary
+    try:
+        return vocabulary.profile(), []
+    except ShardlensError as error:
+        message = error.message + " The ids were not checked against it."
+        advice = error.fix + phrase(" To check with a copy, name it with {@tokenizer}.")
+        return None, [finding("tokenizer-unavailable", message, advice, tokenizer=vocabulary.spelled)]
+
+
+def _settings(plan: Plan, profile: Profile | None, model: Model | None, quick: bool) -> Settings:
+    vocabulary = plan.launch.vocabulary
+    ends, sizes = vocabulary.ends(profile), (vocabulary.rows(profile), model.vocab_size if model else None)
+    if profile and ends:
+        profile = replace(profile, roles=replace(profile.roles, eos=ends[0]))
+    roles = tuple(("eos", str(token)) for token in ends[:1])
+    size = min(filter(None, sizes), default=None)
+    return Settings(profile, size, quick, roles=roles, judges_text=True, model=model)
+
+
+def _is_about_the_runs_mark(found: Finding) -> bool:
+    return found.code == _WRONG_MARK and "model" not in found.evidence
+
+
+def _wrong_marks(plan: Plan, shards: Sequence[ShardReport], ends: Sequence[int]) -> Iterator[Finding]:
+    paths, seen = {source.prefix + ".idx": source.path for source in plan.sources.values()}, defaultdict(list)
+    for shard in shards:
+        for found in filter(_is_about_the_runs_mark, shard.findings):
+            seen[found.evidence["found"]].append(paths.get(shard.path, shard.path))
+    for token, sources in seen.items():
+        have = "have no end mark" if token is None else f"end with id {token}"
+        message = (
+            f"The run's end mark is id {ends[0]}, but the documents of {diagnoses.listed(sources)} {have}. The model "
+            "will not learn to stop with its own mark, and masks and positions will not be reset between documents."
+        )
+        advice = "Name the tokenizer that the data was written with, or tokenize it again with the run's end mark."
+        yield finding(_WRONG_MARK, message, advice, role="eos", stated=ends[0], found=token, sources=sources)
+
+
+def _without(shard: ShardReport, accepted: Collection[int]) -> ShardReport:
+    """The check is told of one end mark, where the trainer may take another as well."""
+    kept = tuple(it for it in shard.findings if not (_is_about_the_runs_mark(it) and it.evidence["found"] in accepted))
+    return shard if shard.error else replace(shard, findings=kept, verdict=levels.verdict(kept))
+
+
+def _omissions(plan: Plan, settings: Settings) -> Iterator[str]:
+    launch = plan.launch
+    for found in launch.unmodelled:
+        what = "the exact mixture" if found.same_indexes else "the exact mixture, and the trainer's caches"
+        yield f"{what}: {found.option} {found.why}"
+    if settings.vocab_size is None:
+        yield "the ids against the size of the embedding: that is not known"
+    if launch.sizes[VALID] is None and plan.draws[VALID] and not launch.has_other_rules:
+        yield "the trainer's caches for validation: the number of its samples is not known"
+
+
+def check_run(
+    plan: Plan, model: Model | None, quick: bool, ignore: Collection[str], pool: Pool, progress: Progress
+) -> Preflight:
+    launch, (profile, unavailable) = plan.launch, _profile(plan)
+    settings, ends = _settings(plan, profile, model, quick), launch.vocabulary.ends(profile)
+    indexes = [index for source in plan.sources.values() if storage.find(index := source.prefix + ".idx")]
+    request = Request(settings, {*ignore, "reader-incompatible"}, is_listed_in_full=True)
+    checked = check_all(Dataset(indexes), request, pool, progress).shards if indexes else ()
+    shards = tuple(_without(shard, ends) for shard in checked)
+    findings = (
+        *diagnoses.of_setup(plan),
+        *diagnoses.diagnose_caches(plan, quick),
+        *_wrong_marks(plan, shards, ends),
+        *unavailable,
+    )
+    return Preflight(
+        trainer=launch.name,
+        seq_length=launch.seq_length,
+        global_batch_size=launch.schedule.last_batch,
+        iterations=launch.schedule.iterations,
+        samples=plan.samples,
+        tokens=plan.samples * launch.seq_length,
+        tokenizer=wording.without_secrets(launch.vocabulary.spec.name) or None,
+        vocab_size=settings.vocab_size,
+        sources=plan.shares,
+        valid_only_sources=plan.held_out,
+        findings=by_severity(found for found in findings if found.code not in ignore),
+        shards=shards,
+        not_checked=tuple(_omissions(plan, settings)),
+        notes=launch.notes,
+    )
+
+
+def own_findings(shard: ShardReport) -> list[Finding]:
+    """Without those that a finding of the run stands for."""
+    return [found for found in shard.findings if not _is_about_the_runs_mark(found)]
