@@ -121,6 +121,10 @@ def _sighting(passage: Passage, is_normalized: bool) -> Sighting | None:
     return Sighting(passage, first.start(), kind) if kind else None
 
 
+def is_garbled(text: str) -> bool:
+    return _sighting(Passage(text, 0, False, False), is_normalized=False) is not None
+
+
 def diagnose_mojibake(passages: Sequence[Passage], is_normalized: bool) -> Iterator[Conclusion]:
     extent = Extent.of(partial(_sighting, is_normalized=is_normalized), passages, is_inflated=True)
     if not extent.is_systematic:

@@ -1,0 +1,91 @@
+"""From a text to the iterations that train on it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from shardlens.analysis import search
+from shardlens.dataset.members import Member
+from shardlens.dataset.passes import Pool, Progress, no_progress
+from shardlens.shards import sample
+from shardlens.shards.ragged import Array, positions_of
+from shardlens.shards.shard import Shard
+from shardlens.tokenizers import Tokenizer
+from shardlens.training.batches import document_of
+from shardlens.training.order import MOST_OCCURRENCES, Order, too_common
+from shardlens.wording import count, without_secrets
+
+_SAMPLED_WINDOWS = 256  # enough to tell which tokens are rare, and so quick to look for
+
+
+@dataclass(frozen=True)
+class Occurrence:
+    iteration: int
+    sample: int  # its place in the batch
+    source: str
+    document: int
+    sequence: int
+    offset: int  # in tokens, from the start of the sequence
+    whole: bool  # if not, the rest of the text is in another sample
+
+
+def _matches(member: Member, pattern: search.Pattern, pool: Pool, progress: Progress) -> Array:
+    found = [np.zeros((0, 2), np.int64)]
+
+    def keep(matches: Array) -> None:
+        found.append(matches)
+        if sum(map(len, found)) > MOST_OCCURRENCES:
+            raise too_common()
+
+    search.find(member, (None, None), pattern, pool, progress, keep)
+    return np.concatenate(found)
+
+
+def _stretches(shard: Shard, matches: Array) -> tuple[Array, Array]:
+    """Rows of a sequence, an offset and a length; and for each, whether it is all of its match."""
+    rows, wholes = [np.zeros((0, 3), np.int64)], [np.zeros(0, bool)]
+    for first, offsets in shard.boundaries.chunks() if len(matches) else ():
+        starts, stops = matches[(matches[:, 1] > offsets[0]) & (matches[:, 0] < offsets[-1])].T
+        low = np.maximum(np.searchsorted(offsets, starts, side="right") - 1, 0)
+        counts = np.minimum(np.searchsorted(offsets, stops), len(offsets) - 1) - low
+        places, starts, stops = positions_of(low, counts), np.repeat(starts, counts), np.repeat(stops, counts)
+        begin, end = np.maximum(starts, offsets[places]), np.minimum(stops, offsets[places + 1])
+        rows.append(np.column_stack([places + first, begin - offsets[places], end - begin])[end > begin])
+        wholes.append((end - begin == stops - starts)[end > begin])
+    order = np.argsort((found := np.concatenate(rows))[:, 0], kind="stable")
+    return found[order], np.concatenate(wholes)[order]
+
+
+def _in_source(order: Order, number: int, stretches: Array, wholes: Array) -> Iterator[Occurrence]:
+    schedule, shard = order.plan.launch.schedule, order.shards[number]
+    path, (positions, which, is_whole) = order.draws[number].source.path, order.sightings(number, stretches)
+    columns = (schedule.iterations_at(positions), positions, stretches[which], is_whole & wholes[which])
+    for iteration, position, (sequence, offset, _), whole in zip(*(it.tolist() for it in columns), strict=True):
+        place = position - schedule.positions(iteration).start
+        yield Occurrence(iteration, place, without_secrets(path), document_of(shard, sequence), sequence, offset, whole)
+
+
+def find(
+    order: Order, text: str, tokenizer: Tokenizer, pool: Pool, progress: Progress = no_progress
+) -> tuple[list[Occurrence], list[str]]:
+    """In the order of the run, with a note on where the text lies unread."""
+    pattern = search.of_text(text, tokenizer, sample.take(order.shards[0], _SAMPLED_WINDOWS).ids)
+    found, held_out, unread = list[Occurrence](), 0, 0
+    done, total = 0, sum(shard.readable_tokens for shard in order.shards)
+    for number, draw in enumerate(order.draws):
+        shard = draw.source.opened
+
+        def advance(part: int, _: int, before: int = done) -> None:
+            progress(before + part, total)
+
+        stretches, wholes = _stretches(shard, _matches(Member(shard, tokenizer.spec), pattern, pool, advance))
+        is_trained, done = stretches[:, 0] < draw.sequences.stop, done + shard.readable_tokens
+        here = list(_in_source(order, number, stretches[is_trained], wholes[is_trained])) if is_trained.any() else []
+        held_out += int(np.sum(~is_trained))
+        unread += int(is_trained.sum()) - len({(it.sequence, it.offset) for it in here})
+        if len(found := found + here) > MOST_OCCURRENCES:
+            raise too_common()
+    places = {"in the validation or test split": held_out, "in training data that the run does not reach": unread}
+    notes = [f"The text lies at {count(number, 'place')} {where}." for where, number in places.items() if number]
+    return sorted(found, key=lambda it: (it.iteration, it.sample)), notes
