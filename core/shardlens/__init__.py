@@ -12,12 +12,14 @@ from shardlens.commands.identify import Identification, identify, identify_text
 from shardlens.commands.jobs import cancel_job, list_jobs, remove_job, resume_job
 from shardlens.commands.open_dataset import open_dataset
 from shardlens.commands.parity import parity
+from shardlens.commands.preflight import preflight
 from shardlens.commands.repair import repair
 from shardlens.commands.retokenize import retokenize
 from shardlens.commands.search import Matches, search
 from shardlens.commands.serialization import to_json
 from shardlens.commands.show import Shown, show
 from shardlens.commands.stats import Stats, stats
+from shardlens.commands.step import Steps, step
 from shardlens.commands.tokenize import tokenize
 from shardlens.commands.vocab import VocabReport, VocabResult, vocab_check, vocab_repair, vocab_train
 from shardlens.commands.writing import Run
@@ -26,6 +28,7 @@ from shardlens.errors import ShardlensError
 from shardlens.findings import Finding
 from shardlens.jobs.results import JobResult
 from shardlens.jobs.state import Job
+from shardlens.training.preflight import Preflight
 
 __all__ = [
     "CheckReport",
@@ -36,11 +39,13 @@ __all__ = [
     "Job",
     "JobResult",
     "Matches",
+    "Preflight",
     "Run",
     "ShardReport",
     "ShardlensError",
     "Shown",
     "Stats",
+    "Steps",
     "VocabReport",
     "VocabResult",
     "cancel_job",
@@ -53,6 +58,7 @@ __all__ = [
     "list_jobs",
     "open_dataset",
     "parity",
+    "preflight",
     "remove_job",
     "repair",
     "resume_job",
@@ -60,6 +66,7 @@ __all__ = [
     "search",
     "show",
     "stats",
+    "step",
     "to_json",
     "tokenize",
     "vocab_check",

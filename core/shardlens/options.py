@@ -17,7 +17,8 @@ from shardlens.phrases import Mention
 from shardlens.wording import as_argument
 
 REQUIRED = inspect.Parameter.empty
-Kind = Literal["", "shards", "input", "prefix", "folder", "tokenizer", "dtype"]  # a prefix or a folder is written to
+# A prefix or a folder is written to. A launch file names more files.
+Kind = Literal["", "shards", "input", "launch", "prefix", "folder", "tokenizer", "dtype"]
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Option:
 
     @property
     def is_path(self) -> bool:
-        return self.kind in ("shards", "input", "prefix", "folder")
+        return self.kind in ("shards", "input", "launch", "prefix", "folder")
 
     @property
     def is_output(self) -> bool:

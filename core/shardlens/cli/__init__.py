@@ -9,7 +9,21 @@ import typer
 from typer.core import TyperGroup
 
 from shardlens import ShardlensError, wording
-from shardlens.cli import check, compare, flags, identify, jobs, search, server, show, stats, terminal, tokenize, vocab
+from shardlens.cli import (
+    check,
+    compare,
+    flags,
+    identify,
+    jobs,
+    runs,
+    search,
+    server,
+    show,
+    stats,
+    terminal,
+    tokenize,
+    vocab,
+)
 from shardlens.cli.pipes import quiet_when_closed
 from shardlens.commands.jobs import run_queued
 from shardlens.commands.registry import COMMANDS
@@ -18,6 +32,8 @@ from shardlens.errors import system_errors
 _PRINTERS: dict[str, flags.Printer] = {
     "app": server.serve,
     "check": check.check,
+    "preflight": runs.preflight,
+    "step": runs.step,
     "show": show.show,
     "identify": identify.identify,
     "stats": stats.stats,
@@ -104,6 +120,8 @@ def main(words: list[str] | None = None) -> None:
     first_word = words[0] if words else ""
     if first_word == "tokenize":
         words = tokenize.with_repeated_flags(words)
+    if first_word in runs.COMMANDS:
+        words = runs.with_arguments_as_flags(words)
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     for stream in (sys.stdout, sys.stderr):  # an ASCII locale must not turn Chinese text into a crash
         getattr(stream, "reconfigure", lambda errors: None)(errors="backslashreplace")

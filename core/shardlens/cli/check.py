@@ -25,7 +25,7 @@ def print_findings(findings: Iterable[Finding]) -> None:
             say((str(found.action), "bold"), indent=6, wrap=False)
 
 
-def _print_shard(shard: ShardReport, findings: Iterable[Finding]) -> None:
+def print_shard(shard: ShardReport, findings: Iterable[Finding]) -> None:
     say((wording.one_line(shard.path), "bold"), ": ", (shard.verdict, f"bold {STYLES[shard.verdict]}"), wrap=False)
     known = {name: value for name, value in reports.facts(shard).items() if value != "not recorded"}
     words = (value if name in ("format", "dtype") else f"{name} {value}" for name, value in known.items())
@@ -34,7 +34,7 @@ def _print_shard(shard: ShardReport, findings: Iterable[Finding]) -> None:
     print_findings(findings)
 
 
-def _print_coverage(report: CheckReport, indent: int = 0) -> None:
+def print_coverage(report: CheckReport, indent: int = 0) -> None:
     verified, omitted = reports.verification(report.shards), reports.omissions(report.shards)
     for matches, line in verified:
         say(("Verified: ", "green") if matches else ("Not as published: ", "red"), f"{line}.", indent=indent)
@@ -80,7 +80,7 @@ def _print_many(report: CheckReport) -> None:
     for shard, found_here in zip(report.shards, faults, strict=True):
         if (own := [found for found in found_here if found not in shared]) or shard.error:
             say()
-            _print_shard(shard, own)
+            print_shard(shard, own)
 
 
 def _print_totals(report: CheckReport) -> None:
@@ -112,15 +112,15 @@ def check(
         terminal.print_json(report)
         terminal.notes(shard.error for shard in report.shards if shard.error)
     elif len(report.shards) == 1:
-        _print_shard(replace(report.shards[0], error=None), ())
-        _print_coverage(report, indent=2)
+        print_shard(replace(report.shards[0], error=None), ())
+        print_coverage(report, indent=2)
         _print_skipped(report, skipped, indent=2)
         print_findings(report.findings)  # last, so that the command to run is by the prompt
         terminal.notes(filter(None, [report.shards[0].error]))
     else:
         _print_many(report)
         say()
-        _print_coverage(report)
+        print_coverage(report)
         _print_skipped(report, skipped)
         _print_totals(report)
     return report.exit_status(strict)

@@ -49,7 +49,10 @@ def _parameter(option: Option) -> inspect.Parameter:
     default = None if option.many or option.default is REQUIRED else option.default
     if option.positional:
         metavar = f"{option.metavar}..." if option.many and "..." not in option.metavar else option.metavar
-        declared, default = typer.Argument(metavar=metavar, **settings), option.default
+        declared, default = (
+            typer.Argument(metavar=metavar, **settings),
+            None if option.default == () else option.default,
+        )
     elif option.takes is bool:
         declared, default = typer.Option(*option.spellings, **settings), default and not option.turns_off
     else:

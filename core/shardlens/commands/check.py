@@ -23,31 +23,43 @@ from shardlens.tokenizers import models
 from shardlens.tokenizers.identification.profiles import profile_of
 from shardlens.transforms.plan import require_positive
 
+Quick = Annotated[bool, Option("Read the sizes, the index and a sample only.", label="Quick check only", advanced=True)]
+Ignore = Annotated[
+    Iterable[str],
+    Option("Leave out the findings with this code.", metavar="CODE"),
+    Option(label="Findings to ignore", placeholder="Their codes", claim="ignore", advanced=True),
+]
+Model = Annotated[
+    arguments.PathLike | None,
+    Option("Take the vocabulary size and the marks from this config.json, model folder or Hub id.", metavar="M"),
+    Option(kind="input", label="Meant for model", placeholder="A folder or a Hub id", claim="model", advanced=True),
+]
+
+
+def ignored_codes(ignore: Iterable[str]) -> set[str]:
+    listed = ignore if isinstance(ignore, str) else ",".join(ignore)
+    ignored = {code.strip().lower() for code in listed.split(",") if code}
+    if unknown := sorted(ignored - set(SEVERITIES)):
+        raise ShardlensError(
+            f"There is no finding '{unknown[0]}' to ignore.", f"The codes are: {', '.join(SEVERITIES)}."
+        )
+    return ignored
+
 
 @command("check", "data/train_0.bin -t llama2", "Checking")
 def check(
     paths: arguments.Shards,
     tokenizer: Annotated[arguments.Tokenizer, Option(label="Meant for tokenizer")] = None,
     *,
-    quick: Annotated[
-        bool, Option("Read the sizes, the index and a sample only.", label="Quick check only", advanced=True)
-    ] = False,
+    quick: Quick = False,
     vocab_size: Annotated[arguments.VocabSize, Option(advanced=True)] = None,
-    ignore: Annotated[
-        Iterable[str],
-        Option("Leave out the findings with this code.", metavar="CODE"),
-        Option(label="Findings to ignore", placeholder="Their codes", claim="ignore", advanced=True),
-    ] = (),
+    ignore: Ignore = (),
     checksums: Annotated[
         arguments.PathLike | None,
         Option("Also verify the published hashes in this list.", metavar="FILE", kind="input"),
         Option(label="List of published hashes", placeholder="Such as SHA256SUMS", claim="checksums", advanced=True),
     ] = None,
-    model: Annotated[
-        arguments.PathLike | None,
-        Option("Take the vocabulary size and the marks from this config.json, model folder or Hub id.", metavar="M"),
-        Option(kind="input", label="Meant for model", placeholder="A folder or a Hub id", claim="model", advanced=True),
-    ] = None,
+    model: Model = None,
     column: Annotated[arguments.Column, Option("Check only this column of ids.", placeholder="All of them")] = None,
     dtype: arguments.Dtype = None,
     bos: arguments.Bos = None,
@@ -62,12 +74,7 @@ def check(
 
     A damaged shard is a result, not an error.
     """
-    listed = ignore if isinstance(ignore, str) else ",".join(ignore)
-    ignored = {code.strip().lower() for code in listed.split(",") if code}
-    if unknown := sorted(ignored - set(SEVERITIES)):
-        raise ShardlensError(
-            f"There is no finding '{unknown[0]}' to ignore.", f"The codes are: {', '.join(SEVERITIES)}."
-        )
+    ignored = ignored_codes(ignore)
     require_positive(vocab_size=vocab_size)
     hash_list = None if checksums is None else hash_lists.stated(os.fspath(checksums))
     spec, stated, unavailable = tokenizers.spec_of(as_name(tokenizer), engine, bos=bos, eos=eos, pad=pad), None, None

@@ -22,8 +22,8 @@ def _tokenizer(folder: str, name: str) -> str:
 
 
 def _anchored(option: Option, value: Any, folder: str) -> Any:
-    anchor = {"input": _file_or_name, "tokenizer": _tokenizer, "prefix": storage.joined, "folder": storage.joined}.get(
-        option.kind
+    anchor = {"input": _file_or_name, "tokenizer": _tokenizer}.get(
+        option.kind, storage.joined if option.is_path else None
     )
     if value and option.kind == "shards":
         return tuple(discovery.anchored(value, folder))

@@ -1,0 +1,78 @@
+"""What the terminal and the app both say of a run."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+from shardlens.checks.report import CheckReport, ShardReport
+from shardlens.commands import reports
+from shardlens.commands.step import Steps
+from shardlens.training.batches import Sample as Sample
+from shardlens.training.batches import Step as Step
+from shardlens.training.diagnoses import MOST_EPOCHS as MOST_EPOCHS
+from shardlens.training.diagnoses import listed
+from shardlens.training.preflight import Preflight, own_findings
+from shardlens.training.trainers import TRAINERS
+from shardlens.wording import count
+
+
+def facts(run: Preflight) -> dict[str, str]:
+    numbers = {
+        "iterations": run.iterations,
+        "global batch": run.global_batch_size,
+        "sequence length": run.seq_length,
+        "tokens": run.tokens,
+        "embedding rows": run.vocab_size,
+    }
+    title = next(trainer.title for trainer in TRAINERS if trainer.name == run.trainer)
+    known = {name: f"{number:,}" for name, number in numbers.items() if number is not None}
+    return {"trainer": title, **known, **({"tokenizer": run.tokenizer} if run.tokenizer else {})}
+
+
+def mixture(run: Preflight) -> dict[str, list[Any]]:
+    return {
+        "source": [source.path for source in run.sources],
+        "weight": [float(f"{source.weight:.3g}") for source in run.sources],
+        "training tokens": [source.train_tokens for source in run.sources],
+        "validation tokens": [source.valid_tokens for source in run.sources],
+        "samples": [source.samples for source in run.sources],
+        "epochs": [
+            source.epochs and (round(source.epochs, 2) or float(f"{source.epochs:.1g}")) for source in run.sources
+        ],
+    }
+
+
+def faulty_shards(run: Preflight) -> list[ShardReport]:
+    """With the faults that are theirs alone, the worst first."""
+    shards = (replace(it, findings=tuple(f for f in own_findings(it) if f.severity != "note")) for it in run.shards)
+    return reports.worst_first(shard for shard in shards if shard.findings or shard.error)
+
+
+def summary(run: Preflight) -> str:
+    levels = Counter(found.severity for found in run.findings if found.severity != "note")
+    own = " and ".join(count(number, level) for level, number in levels.items()) or "no fault"
+    return f"{own} in the run as a whole. {reports.tally(CheckReport(run.shards))}."
+
+
+def origin(sample: Sample) -> str:
+    documents = list(dict.fromkeys(map(str, sample.documents)))
+    return f"{sample.source}, document{'s' * (len(documents) > 1)} {listed(documents)}"
+
+
+def batch_summary(step: Step) -> str:
+    sources = Counter(sample.source for sample in step.samples)
+    unusual = sum(bool(sample.unusual) for sample in step.samples)
+    odd = f"{unusual:,} unusual" if unusual else "none unusual"
+    return f"{count(len(step.samples), 'sample')} from {count(len(sources), 'source')}, {odd}."
+
+
+def occurrences(found: Steps) -> dict[str, list[Any]]:
+    columns = {
+        name: [getattr(it, name) for it in found.occurrences] for name in ("iteration", "sample", "source", "document")
+    }
+    return {**columns, "has": ["all of it" if it.whole else "a part" for it in found.occurrences]}
+
+
+def find_summary(found: Steps) -> str:
+    number = len(found.iterations)
+    return f"{count(number, 'iteration')} train{'s' * (number == 1)} on it." if number else "No iteration trains on it."
