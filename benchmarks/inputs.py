@@ -11,6 +11,7 @@ from shardlens import tokenizers
 from shardlens.shards.ragged import Array, Ragged, positions_of
 
 ROW = 512
+RUN_SOURCES, RUN_BATCH, RUN_ITERATIONS, RUN_LENGTH = 20, 1024, 97_657, 2048  # 100 million samples
 
 
 def texts_of(corpus: Path) -> list[str]:
@@ -87,3 +88,17 @@ def write_large(prefix: Path, rows: Ragged, size: int, packed: bool = False) -> 
         np.full(size // (2 * ROW), ROW) if packed else np.concatenate(lengths),
         not packed,
     )
+
+
+def write_run(folder: Path, rows: Ragged) -> Path:
+    """The sources are small and come round many times. The indexes are as long as for 205 billion new tokens."""
+    folder.mkdir(exist_ok=True)
+    for number in range(RUN_SOURCES):
+        write_large(folder / f"source_{number}", rows, 50_000_000 + 1_000_000 * number)
+    blend = " ".join(f"{number + 1} source_{number}" for number in range(RUN_SOURCES))
+    (script := folder / "train.sh").write_text(
+        f"torchrun pretrain_gpt.py --data-path {blend} --split 98,2,0 --seq-length {RUN_LENGTH} "
+        f"--global-batch-size {RUN_BATCH} --train-iters {RUN_ITERATIONS} --eval-interval 1000 "
+        "--tokenizer-type HuggingFaceTokenizer --tokenizer-model FacebookAI/roberta-base\n"
+    )
+    return script

@@ -20,6 +20,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
+from huggingface_hub import constants
 
 import inputs
 from shardlens import tokenizers
@@ -43,6 +44,7 @@ class Row:
     ours: list[str]
     peer: list[str] | None
     agrees: Callable[[], bool]
+    before: Callable[[], object] = lambda: None  # each run
 
 
 def timed(command: list[str], output: str) -> tuple[float, float]:
@@ -210,6 +212,25 @@ class Bench:
         print(f"| random read, beside memmap | {times} | | {'yes' if agrees else 'NO'} |", flush=True)
         yield from ()
 
+    def step(self) -> Iterator[Row]:
+        """The first query builds the indexes of all 20 sources, which the later ones find in the cache."""
+        script, cache = inputs.write_run(Path("run"), self.opt), Path("cache").resolve()
+        _ENVIRONMENT.setdefault("HF_HOME", constants.HF_HOME)  # or it would move with the cache
+        _ENVIRONMENT["XDG_CACHE_HOME"] = str(cache)
+
+        def query(iteration: int) -> list[str]:
+            return [*SHARDLENS, "step", str(script), str(iteration), "--json"]
+
+        def agrees() -> bool:
+            return len(json.loads(Path("ours.txt").read_text())["steps"][0]["samples"]) == inputs.RUN_BATCH
+
+        yield Row("step, first query", query(41_230), None, agrees, partial(shutil.rmtree, cache, ignore_errors=True))
+        yield Row("step, a later query", query(97_000), None, agrees)
+        ours = [*SHARDLENS, "preflight", str(script), "--quick", "--json"]
+        yield Row(
+            "preflight --quick", ours, None, lambda: printed("samples") == inputs.RUN_ITERATIONS * inputs.RUN_BATCH
+        )
+
     def app(self) -> Iterator[Row]:
         """Not processes: the calls behind the pages, in a server that has read the index."""
         import shardlens
@@ -245,6 +266,7 @@ def measure(row: Row, runs: int) -> None:
         for folder in ("out", "peer"):
             shutil.rmtree(folder, ignore_errors=True)
         os.mkdir("peer")
+        row.before()
         os.sync()  # so that no run pays for the writes of the one before
         ours.append(timed(row.ours, "ours.txt"))
         os.sync()
@@ -272,6 +294,7 @@ if __name__ == "__main__":
         "reference",
         "compare",
         "dataset",
+        "step",
         "app",
     ):
         for row in getattr(bench, group)():

@@ -8,10 +8,11 @@ from typing import Any
 import plotly.graph_objects as go
 import streamlit as st
 
-from shardlens import ShardReport
+from shardlens import Preflight, ShardReport
 from shardlens.commands.lengths import Distribution, bin_edges
+from shardlens.commands.run_reports import MOST_EPOCHS, Curve
 from shardlens.commands.stats import Frequencies
-from shardlens.wording import one_line
+from shardlens.wording import one_line, percent, short_names
 
 _COLOURS = ("#1f8fb0", "#e08a1e", "#8d6cd1", "#3fa56b", "#d1588f")
 _PATTERNS = ("", "/", ".", "x", "\\")
@@ -22,6 +23,8 @@ _MOST_RANGES = 300  # of one finding; more would overlap
 _THINNEST = 1 / 400  # of the map: a few pixels
 _FEWEST_SLOTS = 12  # so that a lone bar doesn't fill the page
 _TICKS = 10  # as many labels as fit
+_MOST_SOURCES, _BAR_PIXELS, _LONGEST_NAME = 12, 28, 40  # of a mixture; the last in characters
+_MOST_POINTS = 2000  # of a curve: about two for each pixel
 
 
 def _label(text: str) -> str:
@@ -132,3 +135,63 @@ def token_counts(counts: Sequence[tuple[int, int]], a: str, b: str) -> go.Figure
         name="a line or document",
     )
     return figure.update_xaxes(title=f"tokens under {_label(a)}").update_yaxes(title=f"tokens under {_label(b)}")
+
+
+def mixture(run: Preflight) -> tuple[go.Figure, int]:
+    """With its height. Of many sources, it has the largest and the most repeated."""
+    by_share = sorted(run.sources, key=lambda source: -source.samples)
+    repeated = sorted(by_share[_MOST_SOURCES:], key=lambda source: -(source.epochs or 0))[: _MOST_SOURCES // 2]
+    shown = [*by_share[:_MOST_SOURCES], *(source for source in repeated if (source.epochs or 0) > MOST_EPOCHS)]
+    rows, names = list(range(len(shown))), short_names([source.path for source in shown])
+    shares, epochs = [it.samples / max(run.samples, 1) for it in shown], [it.epochs or 0 for it in shown]
+    bars = {"y": rows, "orientation": "h", "textposition": "outside", "cliponaxis": False, "showlegend": False}
+    bars |= {"hovertext": [f"{_label(it.path)}: {it.samples:,} samples of {it.train_tokens:,} tokens" for it in shown]}
+    figure = go.Figure()
+    figure.add_bar(x=shares, text=[percent(share, 1) for share in shares], marker_color=_COLOURS[0], **bars)
+    colours = [_SEVERITY["warning"][0] if value > MOST_EPOCHS else _COLOURS[0] for value in epochs]
+    figure.add_bar(x=epochs, text=[f"{value:,.2f}" for value in epochs], marker_color=colours, xaxis="x2", **bars)
+    others = f" ({len(shown)} of {len(run.sources):,} sources)" * (len(shown) < len(run.sources))
+    axis = {"side": "top", "showticklabels": False, "showgrid": False, "fixedrange": True, "title_standoff": 4}
+    figure.update_layout(
+        xaxis={
+            **axis,
+            "domain": [0, 0.48],
+            "title": f"share of the samples{others}",
+            "range": [0, max(shares) * 1.2 or 1],
+        },
+        xaxis2={**axis, "domain": [0.52, 1], "title": "epochs", "range": [0, max(*epochs, 1) * 1.2], "anchor": "y"},
+        bargap=0.3,
+    )
+    labels = [_label(name if len(name) <= _LONGEST_NAME else "…" + name[-_LONGEST_NAME:]) for name in names]
+    figure.update_yaxes(tickvals=rows, ticktext=labels, autorange="reversed", fixedrange=True, showgrid=False)
+    return figure.update_traces(hoverinfo="text"), _BAR_PIXELS * (len(shown) + 1) + 12
+
+
+def losses(curve: Curve, chosen: int) -> go.Figure:
+    """A loss that is no number is marked at the top."""
+    points, spikes = curve.thinned(_MOST_POINTS), curve.spikes
+    hover = {"hovertemplate": "iteration %{x:,}: %{text}<extra></extra>", "unselected": {"marker": {"opacity": 1}}}
+    dots = {"color": _COLOURS[0], "size": 5 if len(points) < _MOST_POINTS // 10 else 1}
+    figure = go.Figure()
+    for places, style in (
+        (
+            points,
+            {"mode": "lines+markers", "marker": dots, "line": {"color": _COLOURS[0], "width": 1.5}, "name": "loss"},
+        ),
+        (
+            spikes,
+            {
+                "mode": "markers",
+                "marker": {"color": _SEVERITY["error"][0], "size": 11, "symbol": "diamond"},
+                "name": "spike",
+            },
+        ),
+    ):
+        texts = [f"{loss:.4g}" for loss in curve.losses[places].tolist()]
+        figure.add_scatter(
+            x=curve.iterations[places].tolist(), y=curve.capped[places].tolist(), text=texts, **style, **hover
+        )
+    if chosen:
+        figure.add_vline(chosen, line={"color": "#888", "dash": "dot", "width": 1})
+    figure.update_layout(hovermode="closest", hoverdistance=40, dragmode="zoom", showlegend=False)
+    return figure.update_xaxes(title="iteration").update_yaxes(title="loss")

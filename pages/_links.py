@@ -20,6 +20,7 @@ class Page(NamedTuple):
 GROUPS = {
     "Is my data sound?": {
         "check": Page("health_and_safety", ("check",)),
+        "run": Page("rocket_launch", ("preflight", "step"), takes_shards=False),
         "identify": Page("fingerprint", ("identify",)),
         "repair": Page("build", ("repair",)),
     },

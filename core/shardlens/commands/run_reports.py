@@ -6,11 +6,14 @@ from typing import Any
 
 from shardlens.checks.report import CheckReport, ShardReport
 from shardlens.commands import reports
+from shardlens.commands.registry import one_command
 from shardlens.commands.step import Steps
+from shardlens.training import losses
 from shardlens.training.batches import Sample as Sample
 from shardlens.training.batches import Step as Step
 from shardlens.training.diagnoses import MOST_EPOCHS as MOST_EPOCHS
 from shardlens.training.diagnoses import listed
+from shardlens.training.losses import Curve as Curve
 from shardlens.training.preflight import Preflight, own_findings
 from shardlens.training.trainers import TRAINERS
 from shardlens.wording import count
@@ -76,3 +79,18 @@ def occurrences(found: Steps) -> dict[str, list[Any]]:
 def find_summary(found: Steps) -> str:
     number = len(found.iterations)
     return f"{count(number, 'iteration')} train{'s' * (number == 1)} on it." if number else "No iteration trains on it."
+
+
+def batch_columns(step: Step) -> dict[str, list[Any]]:
+    return {
+        "sample": list(range(len(step.samples))),
+        "source": [sample.source for sample in step.samples],
+        "documents": [" ".join(map(str, sample.documents)) for sample in step.samples],
+        "unusual": ["; ".join(oddity.message for oddity in sample.unusual) for sample in step.samples],
+        "text": [sample.text for sample in step.samples],
+    }
+
+
+@one_command()
+def read_losses(path: str) -> Curve:
+    return losses.read(path)

@@ -87,7 +87,12 @@ def step(
     ] = None,
     tokenizer: runs.Tokenizer = None,
     *,
-    find: Annotated[str | None, Option("Give the iterations that train on this text.", label="Find a text")] = None,
+    find: Annotated[
+        str | None,
+        Option(
+            "Give the iterations that train on this text.", label="Find a text", placeholder="Which iterations read it?"
+        ),
+    ] = None,
     settings: runs.Settings = (),
     arguments: runs.Arguments = (),
     workers: shared.Workers = None,

@@ -9,7 +9,7 @@ from shardlens.arguments import as_list
 from shardlens.commands.registry import one_command
 from shardlens.dataset.passes import Progress
 from shardlens.errors import ShardlensError
-from shardlens.hosting.stamps import stamp
+from shardlens.hosting.stamps import stamp, stamp_of_run
 from shardlens.jobs.anchoring import anchored
 from shardlens.options import Command, Option
 
@@ -58,7 +58,8 @@ class Call:
     @one_command()
     def stamp(self, outputs: bool = False) -> Hashable:
         """Of the files that it reads, or of the place where it writes."""
-        return tuple(stamp(option, paths) for option, paths in self._files(outputs).items())
+        named = [stamp(option, paths) for option, paths in self._files(outputs).items()]
+        return *named, *([stamp_of_run(self.values)] if "configs" in self.values and not outputs else [])
 
     def run(self, **more: Any) -> Any:
         """`progress` is passed on only to a command that takes it."""

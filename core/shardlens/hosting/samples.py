@@ -25,9 +25,9 @@ SAMPLES = {  # name: what it shows, and the tokenizer that it claims
 }
 
 
-def _stored(prefix: str, *parts: str) -> list[Array]:
-    with np.load(IDS_FILE, allow_pickle=False) as stored:
-        return [stored[f"{prefix}_{part}"] for part in parts]
+def stored(prefix: str, *parts: str) -> list[Array]:
+    with np.load(IDS_FILE, allow_pickle=False) as arrays:
+        return [arrays[f"{prefix}_{part}"] for part in parts]
 
 
 def _masked_table() -> bytes:
@@ -35,7 +35,7 @@ def _masked_table() -> bytes:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    ids, ends, prompts = _stored("tuning", "ids", "ends", "prompts")
+    ids, ends, prompts = stored("tuning", "ids", "ends", "prompts")
     lengths, end_mark = np.diff(ends, prepend=0), ids[-1]
     places = np.arange(lengths.max())
     rows, mask = np.full((len(ends), len(places)), end_mark, np.int32), places < lengths[:, None]
@@ -46,11 +46,20 @@ def _masked_table() -> bytes:
     return bytes(sink.getvalue())
 
 
-def _pair(name: str, scratch: Path) -> tuple[bytes, bytes]:
-    ids, ends = _stored("t5" if name == "wrong-tokenizer" else "opt", "ids", "ends")
+def pair_of(name: str, ids: Array, ends: Array, scratch: Path) -> list[bytes]:
+    """The contents of a .bin and an .idx."""
     volumes = Volumes(scratch, formats.WRITERS["megatron"], np.dtype("<u2"), None, True)
     volumes.append(name, Batch(ids, ends, np.arange(1, len(ends) + 1)))
-    data, index = (path.read_bytes() for path in volumes.writer.finish(volumes.staged(name)).values())
+    return [path.read_bytes() for path in volumes.writer.finish(volumes.staged(name)).values()]
+
+
+def folder() -> Path:
+    return platformdirs.user_cache_path("shardlens") / f"samples-{metadata.version('shardlens')}"
+
+
+def _pair(name: str, scratch: Path) -> tuple[bytes, bytes]:
+    ids, ends = stored("t5" if name == "wrong-tokenizer" else "opt", "ids", "ends")
+    data, index = pair_of(name, ids, ends, scratch)
     if name == "cut-short":
         data = data[: len(data) // 5 * 2]
     return (ids.astype("<i4").tobytes() if name == "wrong-width" else data), index
@@ -59,13 +68,12 @@ def _pair(name: str, scratch: Path) -> tuple[bytes, bytes]:
 @system_errors()
 def sample_shard(name: str) -> str:
     """The path of a sample, which is written on first use."""
-    folder = platformdirs.user_cache_path("shardlens") / f"samples-{metadata.version('shardlens')}"
     if name == "never-stops":
-        if not (table := folder / f"{name}.parquet").exists():
+        if not (table := folder() / f"{name}.parquet").exists():
             files.write_outputs({table: _masked_table()}, overwrite=True)
         return str(table)
-    if not (folder / f"{name}.idx").exists() or not (folder / f"{name}.bin").exists():
+    if not (folder() / f"{name}.idx").exists() or not (folder() / f"{name}.bin").exists():
         with tempfile.TemporaryDirectory() as scratch:
             data, index = _pair(name, Path(scratch))
-        files.write_outputs({folder / f"{name}.bin": data, folder / f"{name}.idx": index}, overwrite=True)
-    return str(folder / f"{name}.idx")
+        files.write_outputs({folder() / f"{name}.bin": data, folder() / f"{name}.idx": index}, overwrite=True)
+    return str(folder() / f"{name}.idx")

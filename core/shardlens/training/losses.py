@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
 
 import numpy as np
@@ -43,7 +44,13 @@ class Curve:
         """Between points, as a rule. A log's loss is the mean since the point before."""
         return int(np.median(np.diff(self.iterations))) if len(self.iterations) > 1 else 1
 
-    @property
+    @cached_property
+    def capped(self) -> Array:
+        """With the highest loss in place of those that are no numbers."""
+        is_finite = np.isfinite(self.losses)
+        return np.where(is_finite, self.losses, self.losses[is_finite].max(initial=0))
+
+    @cached_property
     def spikes(self) -> Array:
         """The points at which the loss leaps or is no number, the highest first."""
         import pandas as pd
@@ -59,7 +66,7 @@ class Curve:
     def thinned(self, most: int) -> Array:
         """Some points to draw: the highest of each stretch, so that no spike is lost."""
         size = -(-len(self.losses) // most)
-        padded = np.pad(np.nan_to_num(self.losses, nan=-np.inf), (0, -len(self.losses) % size), constant_values=-np.inf)
+        padded = np.pad(self.capped, (0, -len(self.losses) % size), constant_values=-np.inf)
         return np.asarray(padded.reshape(-1, size).argmax(axis=1) + np.arange(0, len(padded), size))
 
 
