@@ -1,6 +1,5 @@
 """Output for people. Everything printed is plain text: nothing from a shard or a name is ever markup."""
 
-import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from shardlens import wording
-from shardlens.commands.serialization import to_json
+from shardlens.commands.serialization import json_text
 from shardlens.dataset.passes import Progress, no_progress
 
 STYLES = {"ok": "green", "warning": "yellow", "unreadable": "magenta", "broken": "red", "error": "red", "note": "cyan"}
@@ -67,7 +66,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 
 def print_json(result: Any) -> None:
-    print(json.dumps(to_json(result)), flush=True)
+    print(json_text(result), flush=True)
 
 
 @contextmanager
