@@ -1,6 +1,5 @@
 """The part of the Run page that shows what an iteration reads."""
 
-import os
 from functools import partial
 
 import streamlit as st
@@ -10,9 +9,8 @@ from shardlens import Preflight, Steps, wording
 from shardlens.commands import run_reports
 from shardlens.commands.registry import COMMANDS
 from shardlens.commands.run_reports import Sample
+from shardlens.hosting import curves
 from shardlens.hosting.calls import Call
-from shardlens.hosting.stamps import stamp
-from shardlens.options import Option
 
 _PAGE = 16  # samples; each is several elements
 _MOST_LINKS, _MOST_SPIKES, _ROWS_IN_VIEW = 3, 8, 5
@@ -24,8 +22,7 @@ def _go_to(iteration: int) -> None:
 
 
 def _show_curve(path: str, iteration: int, reading: _results.Reading) -> None:
-    version = stamp(Option(kind="input"), [os.path.abspath(path)])
-    task = reading.start(lambda progress: run_reports.read_losses(path), "losses", path, version)
+    task = reading.start(lambda progress: curves.read(path), "losses", path, curves.version_of(path))
     curve, key = _results.awaited("Reading the losses", task), _state.key_of(f"losses {iteration}")
 
     def clicked() -> None:

@@ -10,8 +10,9 @@ import streamlit as st
 
 from shardlens import Preflight, ShardReport
 from shardlens.commands.lengths import Distribution, bin_edges
-from shardlens.commands.run_reports import MOST_EPOCHS, Curve
+from shardlens.commands.run_reports import MOST_EPOCHS
 from shardlens.commands.stats import Frequencies
+from shardlens.hosting.curves import Curve
 from shardlens.wording import one_line, percent, short_names
 
 _COLOURS = ("#1f8fb0", "#e08a1e", "#8d6cd1", "#3fa56b", "#d1588f")
@@ -23,7 +24,7 @@ _MOST_RANGES = 300  # of one finding; more would overlap
 _THINNEST = 1 / 400  # of the map: a few pixels
 _FEWEST_SLOTS = 12  # so that a lone bar doesn't fill the page
 _TICKS = 10  # as many labels as fit
-_MOST_SOURCES, _BAR_PIXELS, _LONGEST_NAME = 12, 28, 40  # of a mixture; the last in characters
+_MOST_SOURCES, _BAR_PIXELS, _LONGEST_NAME = 20, 26, 40  # of a mixture; the last in characters
 _MOST_POINTS = 2000  # of a curve: about two for each pixel
 
 

@@ -26,12 +26,11 @@ def offer_sample() -> None:
 def show_faults(run: Preflight) -> None:
     for found in run.findings:
         _widgets.finding(found)
-    faulty = run_reports.faulty_shards(run)
+    faulty = reports.worst_first(run.faulty_shards)
     for shard in faulty[:_MOST_SHARDS]:
         line, end = st.columns([7, 1], vertical_alignment="center")
-        line.html(
-            f"{_widgets.badge(shard.verdict, shard.verdict)} <b>{_widgets.escaped(shard.error or shard.path)}</b>"
-        )
+        badge = _widgets.badge("error" if shard.verdict == "broken" else shard.verdict, shard.verdict)
+        line.html(f"{badge} <b>{_widgets.escaped(shard.error or shard.path)}</b>")
         with end:
             _links.link("Check", "check", {"path": shard.path, "vocab_size": run.vocab_size})
         for found in shard.findings:

@@ -19,7 +19,7 @@ from shardlens.commands.search import Matches, search
 from shardlens.commands.serialization import to_json
 from shardlens.commands.show import Shown, show
 from shardlens.commands.stats import Stats, stats
-from shardlens.commands.step import Steps, step
+from shardlens.commands.step import step
 from shardlens.commands.tokenize import tokenize
 from shardlens.commands.vocab import VocabReport, VocabResult, vocab_check, vocab_repair, vocab_train
 from shardlens.commands.writing import Run
@@ -28,7 +28,7 @@ from shardlens.errors import ShardlensError
 from shardlens.findings import Finding
 from shardlens.jobs.results import JobResult
 from shardlens.jobs.state import Job
-from shardlens.training.preflight import Preflight
+from shardlens.training.results import Preflight, Steps
 
 __all__ = [
     "CheckReport",

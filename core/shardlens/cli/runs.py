@@ -1,7 +1,7 @@
 """Print a run's verdict and mixture, and the samples of its iterations."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Annotated
 
@@ -53,7 +53,7 @@ def preflight(call: Call[Preflight], arguments: Words = (), strict: Strict = Fal
     check.print_coverage(CheckReport(run.shards))
     for line in run.not_checked:
         say((f"Not checked: {line}.", "dim"))
-    for shard in run_reports.faulty_shards(run):
+    for shard in run.faulty_shards:
         say()
         check.print_shard(shard, shard.findings)
     if run.findings:
@@ -65,19 +65,19 @@ def preflight(call: Call[Preflight], arguments: Words = (), strict: Strict = Fal
     return run.exit_status(strict)
 
 
-def _print_sample(place: int, sample: Sample, full: bool) -> None:
-    say((f"{place}", "bold"), "  ", (wording.one_line(run_reports.origin(sample)), "cyan"), indent=2)
-    for oddity in sample.unusual:
-        say((f"{oddity.kind}: {oddity.message}", "yellow"), indent=4)
+def _sample_parts(place: int, sample: Sample, full: bool) -> Iterator[terminal.Part]:
+    yield from ((f"\n  {place}  ", "bold"), (wording.one_line(run_reports.origin(sample)), "cyan"))
+    yield from ((f"\n    {oddity.kind}: {oddity.message}", "yellow") for oddity in sample.unusual)
     text = " ".join(map(str, sample.ids.tolist())) if sample.text is None else sample.text
-    say(text if full else wording.one_line(text[:_EXCERPT]) + "…" * (len(text) > _EXCERPT), indent=4, wrap=not full)
+    shown = text if full else wording.one_line(text[:_EXCERPT]) + "…" * (len(text) > _EXCERPT)
+    yield f"\n{shown}".replace("\n", "\n    ")
 
 
 def _print_step(found: Step, full: bool, only_unusual: bool) -> None:
     unusual = [(place, sample) for place, sample in found.unusual_first if sample.unusual]
-    say((f"Iteration {found.iteration:,}", "bold"))
-    for place, sample in unusual if only_unusual else enumerate(found.samples):
-        _print_sample(place, sample, full)
+    shown = unusual if only_unusual else enumerate(found.samples)
+    parts = (part for place, sample in shown for part in _sample_parts(place, sample, full))
+    say((f"Iteration {found.iteration:,}", "bold"), *parts, wrap=False)
     say()
     say(f"Iteration {found.iteration:,}: {run_reports.batch_summary(found)}")  # last, so that it is by the prompt
     for place, sample in () if only_unusual else unusual[:_MOST_UNUSUAL]:

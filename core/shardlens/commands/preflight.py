@@ -10,7 +10,7 @@ from shardlens.dataset import passes
 from shardlens.dataset.passes import no_progress
 from shardlens.options import Option
 from shardlens.tokenizers import models
-from shardlens.training.preflight import Preflight, check_run
+from shardlens.training.results import Preflight
 
 
 @command("preflight", "train.sh --set DATA_DIR=/data", "Checking")
@@ -31,6 +31,8 @@ def preflight(
 
     A run that will fail is a result, not an error.
     """
+    from shardlens.training.preflight import check_run
+
     ignored, plan = ignored_codes(ignore), runs.plan_of(configs, arguments, settings, tokenizer)
     meant = models.load(shared.as_name(model)) if model else None
     with passes.pool(workers, scheduler) as pool:

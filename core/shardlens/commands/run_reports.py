@@ -1,22 +1,15 @@
 """What the terminal and the app both say of a run."""
 
 from collections import Counter
-from dataclasses import replace
 from typing import Any
 
-from shardlens.checks.report import CheckReport, ShardReport
+from shardlens.checks.report import CheckReport
 from shardlens.commands import reports
-from shardlens.commands.registry import one_command
-from shardlens.commands.step import Steps
-from shardlens.training import losses
-from shardlens.training.batches import Sample as Sample
-from shardlens.training.batches import Step as Step
-from shardlens.training.diagnoses import MOST_EPOCHS as MOST_EPOCHS
-from shardlens.training.diagnoses import listed
-from shardlens.training.losses import Curve as Curve
-from shardlens.training.preflight import Preflight, own_findings
-from shardlens.training.trainers import TRAINERS
-from shardlens.wording import count
+from shardlens.training.results import MOST_EPOCHS as MOST_EPOCHS
+from shardlens.training.results import Preflight, Steps
+from shardlens.training.results import Sample as Sample
+from shardlens.training.results import Step as Step
+from shardlens.wording import count, some_of
 
 
 def facts(run: Preflight) -> dict[str, str]:
@@ -27,9 +20,8 @@ def facts(run: Preflight) -> dict[str, str]:
         "tokens": run.tokens,
         "embedding rows": run.vocab_size,
     }
-    title = next(trainer.title for trainer in TRAINERS if trainer.name == run.trainer)
     known = {name: f"{number:,}" for name, number in numbers.items() if number is not None}
-    return {"trainer": title, **known, **({"tokenizer": run.tokenizer} if run.tokenizer else {})}
+    return {"trainer": run.trainer_title, **known, **({"tokenizer": run.tokenizer} if run.tokenizer else {})}
 
 
 def mixture(run: Preflight) -> dict[str, list[Any]]:
@@ -45,21 +37,15 @@ def mixture(run: Preflight) -> dict[str, list[Any]]:
     }
 
 
-def faulty_shards(run: Preflight) -> list[ShardReport]:
-    """With the faults that are theirs alone, the worst first."""
-    shards = (replace(it, findings=tuple(f for f in own_findings(it) if f.severity != "note")) for it in run.shards)
-    return reports.worst_first(shard for shard in shards if shard.findings or shard.error)
-
-
 def summary(run: Preflight) -> str:
     levels = Counter(found.severity for found in run.findings if found.severity != "note")
-    own = " and ".join(count(number, level) for level, number in levels.items()) or "no fault"
+    own = " and ".join(count(number, level) for level, number in levels.items()) or "No fault"
     return f"{own} in the run as a whole. {reports.tally(CheckReport(run.shards))}."
 
 
 def origin(sample: Sample) -> str:
     documents = list(dict.fromkeys(map(str, sample.documents)))
-    return f"{sample.source}, document{'s' * (len(documents) > 1)} {listed(documents)}"
+    return f"{sample.source}, document{'s' * (len(documents) > 1)} {some_of(documents)}"
 
 
 def batch_summary(step: Step) -> str:
@@ -89,8 +75,3 @@ def batch_columns(step: Step) -> dict[str, list[Any]]:
         "unusual": ["; ".join(oddity.message for oddity in sample.unusual) for sample in step.samples],
         "text": [sample.text for sample in step.samples],
     }
-
-
-@one_command()
-def read_losses(path: str) -> Curve:
-    return losses.read(path)

@@ -1,15 +1,16 @@
 """The options that `preflight` and `step` share, and the run that they name."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from shardlens import arguments
 from shardlens.arguments import as_list, as_name
 from shardlens.errors import ShardlensError
 from shardlens.options import Option
 from shardlens.phrases import phrase
-from shardlens.training import trainers
-from shardlens.training.plan import Plan
+
+if TYPE_CHECKING:
+    from shardlens.training.plan import Plan
 
 Configs = Annotated[
     arguments.Paths,
@@ -48,6 +49,9 @@ def plan_of(
     words: Sequence[str],
     settings: Mapping[str, object] | Sequence[str],
     tokenizer: arguments.PathLike | None,
-) -> Plan:
+) -> "Plan":
+    from shardlens.training import trainers  # the reader of scripts would slow the start of every command
+    from shardlens.training.plan import Plan
+
     launch = trainers.read(as_list(configs), list(map(str, words)), _stated(settings))
     return Plan.of(launch.with_tokenizer(as_name(tokenizer)))

@@ -13,11 +13,11 @@ from shardlens import formats, storage, tokenizers
 from shardlens.commands.runs import plan_of
 from shardlens.dataset import discovery
 from shardlens.errors import Refused, ShardlensError, Unfetched
+from shardlens.formats import pairs
 from shardlens.options import Option
 from shardlens.storage import Source, hash_lists
 from shardlens.storage.local import LocalFile
 from shardlens.storage.remote_file import RemoteFile
-from shardlens.training.plan import PAIR
 from shardlens.transforms.plan import is_folder, local_path, prefix
 
 _MOST_OPENED = 8  # shards, to learn which files they are made of; of a remote one, that takes several requests
@@ -114,7 +114,9 @@ def stamp_of_run(values: Mapping[str, Any]) -> str:
         plan = plan_of(values["configs"], values["arguments"], values["settings"], values["tokenizer"])
         caches = (plan.launch.cache(draw) for draws in plan.draws for draw in draws)
         files = [*plan.launch.start.files, *(str(file) for cache in caches if cache for file in cache.files)]
-        state: object = _local([*files, *(source.prefix + end for source in plan.sources.values() for end in PAIR)])
+        state: object = _local(
+            [*files, *(source.prefix + end for source in plan.sources.values() for end in pairs.FORMAT.extensions)]
+        )
     except (ShardlensError, OSError) as error:
         state = error
     return xxhash.xxh3_128_hexdigest(ascii(state).encode())

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,41 +11,16 @@ from shardlens.dataset.decoding import marked_text
 from shardlens.dataset.passes import Progress, Span, spans
 from shardlens.errors import ShardlensError
 from shardlens.shards.ragged import Array, Ragged
-from shardlens.shards.shard import Shard
+from shardlens.shards.shard import LARGEST_VOCABULARY, Shard
 from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.identification.profiles import Profile
-from shardlens.training.oddities import USUAL_SAMPLES, Judge, Oddity
-from shardlens.training.order import Drawn, Order, Piece
+from shardlens.training.order import Drawn, Order
+from shardlens.training.results import Sample, Step
+from shardlens.training.unusual import USUAL_SAMPLES, Judge
 from shardlens.wording import without_secrets
 
 MOST_TOKENS = 1 << 27  # in one answer: twice the largest batches in use
 _JUDGED_TOKENS = 1 << 18  # at a time, which stay in the processor's cache
-
-
-@dataclass(frozen=True, eq=False)
-class Sample:
-    source: str  # as the launch file spells it
-    documents: tuple[int, ...]  # one for each piece
-    pieces: tuple[Piece, ...]
-    ids: Array  # the inputs, and the last label
-    text: str | None
-    unusual: tuple[Oddity, ...]
-    path: str = field(repr=False)  # that opens the source
-
-    @property
-    def oddness(self) -> float:
-        return sum(oddity.weight for oddity in self.unusual)
-
-
-@dataclass(frozen=True)
-class Step:
-    iteration: int
-    samples: tuple[Sample, ...]  # in the order of the global batch
-
-    @property
-    def unusual_first(self) -> list[tuple[int, Sample]]:
-        """With their places in the batch."""
-        return sorted(enumerate(self.samples), key=lambda item: -item[1].oddness)
 
 
 def document_of(shard: Shard, sequence: int) -> int:
@@ -79,7 +54,8 @@ class Reader:
             with suppress(ShardlensError):  # which is for the iteration that reads it to say
                 drawn.append(self.order.read(number, sample))
         rows, vocabulary = _stacked(drawn or [self.order.read(*picks[0].tolist())]), self.order.plan.launch.vocabulary
-        return Judge(rows, _contents(rows, self.tokenizer), self.profile, self.tokenizer, vocabulary.rows(self.profile))
+        size = vocabulary.rows(self.profile) or LARGEST_VOCABULARY
+        return Judge(rows, _contents(rows, self.tokenizer), self.profile, self.tokenizer, size)
 
     def _text(self, ids: Array, content: bytes) -> str | None:
         if self.tokenizer and (ids.min() < 0 or ids.max() >= self.tokenizer.size):

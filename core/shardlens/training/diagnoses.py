@@ -11,14 +11,8 @@ from shardlens.findings import Finding, finding
 from shardlens.training import indexes
 from shardlens.training.launch import SPLIT_KEYS, SPLIT_TITLES, TRAIN, VALID, Cache, Draw, Launch, Outcome, Source
 from shardlens.training.plan import PAIR, Plan
-
-MOST_EPOCHS = 4  # up to about here, repeated text is worth nearly as much as new text
-_MOST_NAMED = 3  # sources in a message; the evidence has them all
-
-
-def listed(items: Sequence[str]) -> str:
-    more = f" and {len(items) - _MOST_NAMED:,} more" if len(items) > _MOST_NAMED else ""
-    return ", ".join(items[:_MOST_NAMED]) + more
+from shardlens.training.results import MOST_EPOCHS
+from shardlens.wording import some_of
 
 
 def _absence(source: Source) -> tuple[str, str] | None:
@@ -47,7 +41,7 @@ def diagnose_prefixes(plan: Plan) -> Iterator[Finding]:
             absent[found[0]].append((wording.without_secrets(source.path), found[1]))
     for why, sources in absent.items():
         paths = [path for path, _ in sources]
-        yield finding("file-missing", f"{why} {listed(paths)}.", sources[0][1], missing=paths)
+        yield finding("file-missing", f"{why} {some_of(paths)}.", sources[0][1], missing=paths)
 
 
 def diagnose_dialects(plan: Plan) -> Iterator[Finding]:
@@ -62,7 +56,7 @@ def diagnose_dialects(plan: Plan) -> Iterator[Finding]:
         )
         yield finding(
             "reader-incompatible",
-            f"{launch.title} will refuse {listed(paths)}: {why}.",
+            f"{launch.title} will refuse {some_of(paths)}: {why}.",
             "Convert it, and train on the copy:" if len(paths) == 1 else "Convert each, and train on the copies:",
             action,
             severity="warning" if launch.has_other_rules else "error",
@@ -98,7 +92,7 @@ def diagnose_splits(plan: Plan) -> Iterator[Finding]:
         ]
         message = (
             f"The {SPLIT_TITLES[split]} split is too small for one sample of {launch.seq_length + 1:,} tokens in "
-            f"{listed(sizes)}. {launch.title} {outcome.what}."
+            f"{some_of(sizes)}. {launch.title} {outcome.what}."
         )
         none = "" if split == TRAIN else ", or none"
         advice = f"Give that split a larger share{none}, or merge" if launch.shares else "Leave out or merge"
@@ -134,7 +128,7 @@ def diagnose_repeats(plan: Plan) -> Iterator[Finding]:
     repeated = sorted(((epochs, path) for path, epochs in plan.passes.items() if epochs > MOST_EPOCHS), reverse=True)
     if repeated:
         message = (
-            f"The run goes through {listed([f'{path} {epochs:,.2f} times' for epochs, path in repeated])}. "
+            f"The run goes through {some_of([f'{path} ({epochs:,.2f} times)' for epochs, path in repeated])}. "
             f"Past about {MOST_EPOCHS} passes, a model gains little from a text and starts to learn it by heart."
         )
         advice = (

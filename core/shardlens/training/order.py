@@ -17,20 +17,12 @@ from shardlens.training import diagnoses, indexes
 from shardlens.training.blend import Picker
 from shardlens.training.launch import TRAIN, Draw
 from shardlens.training.plan import Plan
+from shardlens.training.results import Piece
 from shardlens.training.shelf import Shelf
 
 MOST_OCCURRENCES = 200_000  # of a text, over all epochs
 _BUILT_AHEAD = 1 << 29  # entries, about a minute's work: up to here, one query readies the sources of all later ones
 _CHUNK = 1 << 22  # entries
-
-
-@dataclass(frozen=True)
-class Piece:
-    """A stretch of one sequence."""
-
-    sequence: int
-    offset: int
-    tokens: int
 
 
 class Drawn(NamedTuple):

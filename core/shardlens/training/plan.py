@@ -11,27 +11,10 @@ from shardlens import formats, storage
 from shardlens.errors import NoVerdict
 from shardlens.training.blend import Blend
 from shardlens.training.launch import SPLITS, TRAIN, VALID, Draw, Launch, Source
+from shardlens.training.results import HeldOut, Share
 from shardlens.wording import without_secrets
 
 PAIR = (".idx", ".bin")
-
-
-@dataclass(frozen=True)
-class Share:
-    """A source's part in the training. One that could not be opened has no tokens."""
-
-    path: str  # as the launch file spells it
-    weight: float
-    train_tokens: int
-    valid_tokens: int
-    samples: int
-    epochs: float | None  # an average, since epochs are shuffled together
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    path: str
-    valid_tokens: int
 
 
 def _has_pair(prefix: str) -> bool:

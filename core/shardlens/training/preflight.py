@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from shardlens import findings as levels
 from shardlens import storage, wording
 from shardlens.checks.case import Settings
-from shardlens.checks.report import CheckReport, Outcome, ShardReport
+from shardlens.checks.report import ShardReport
 from shardlens.checks.run import Request, check_all
 from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.passes import Pool, Progress
@@ -18,39 +18,8 @@ from shardlens.tokenizers.identification.profiles import Profile
 from shardlens.tokenizers.models import Model
 from shardlens.training import diagnoses
 from shardlens.training.launch import VALID
-from shardlens.training.plan import HeldOut, Plan, Share
-
-_WRONG_MARK = "end-mark-mismatch"
-
-
-@dataclass(frozen=True)
-class Preflight:
-    trainer: str
-    verdict: Outcome = field(init=False)
-    seq_length: int
-    global_batch_size: int  # of the last iteration
-    iterations: int
-    samples: int
-    tokens: int  # that are trained on
-    tokenizer: str | None
-    vocab_size: int | None  # with the trainer's padding
-    sources: tuple[Share, ...]
-    valid_only_sources: tuple[HeldOut, ...]
-    findings: tuple[Finding, ...]  # of the run as a whole
-    shards: tuple[ShardReport, ...]
-    not_checked: tuple[str, ...]  # each as "what: why"
-    notes: tuple[str, ...]  # what the reading of the launch file rests on
-
-    def __post_init__(self) -> None:
-        of_shards = CheckReport(self.shards)
-        whole = levels.verdict((*self.findings, *of_shards.findings))
-        is_open = of_shards.verdict == "unreadable" and whole != "broken"
-        object.__setattr__(self, "verdict", "unreadable" if is_open else whole)
-
-    def exit_status(self, strict: bool = False) -> int:
-        if any(shard.error for shard in self.shards):
-            return 2
-        return int(self.verdict == "broken" or (strict and self.verdict == "warning"))
+from shardlens.training.plan import Plan
+from shardlens.training.results import Preflight, is_about_the_runs_mark
 
 
 def _profile(plan: Plan) -> tuple[Profile | None, list[Finding]]:
@@ -73,28 +42,24 @@ def _settings(plan: Plan, profile: Profile | None, model: Model | None, quick: b
     return Settings(profile, size, quick, roles=roles, judges_text=True, model=model)
 
 
-def _is_about_the_runs_mark(found: Finding) -> bool:
-    return found.code == _WRONG_MARK and "model" not in found.evidence
-
-
 def _wrong_marks(plan: Plan, shards: Sequence[ShardReport], ends: Sequence[int]) -> Iterator[Finding]:
     paths, seen = {source.prefix + ".idx": source.path for source in plan.sources.values()}, defaultdict(list)
     for shard in shards:
-        for found in filter(_is_about_the_runs_mark, shard.findings):
+        for found in filter(is_about_the_runs_mark, shard.findings):
             seen[found.evidence["found"]].append(paths.get(shard.path, shard.path))
     for token, sources in seen.items():
         have = "have no end mark" if token is None else f"end with id {token}"
         message = (
-            f"The run's end mark is id {ends[0]}, but the documents of {diagnoses.listed(sources)} {have}. The model "
+            f"The run's end mark is id {ends[0]}, but the documents of {wording.some_of(sources)} {have}. The model "
             "will not learn to stop with its own mark, and masks and positions will not be reset between documents."
         )
         advice = "Name the tokenizer that the data was written with, or tokenize it again with the run's end mark."
-        yield finding(_WRONG_MARK, message, advice, role="eos", stated=ends[0], found=token, sources=sources)
+        yield finding("end-mark-mismatch", message, advice, role="eos", stated=ends[0], found=token, sources=sources)
 
 
 def _without(shard: ShardReport, accepted: Collection[int]) -> ShardReport:
     """The check is told of one end mark, where the trainer may take another as well."""
-    kept = tuple(it for it in shard.findings if not (_is_about_the_runs_mark(it) and it.evidence["found"] in accepted))
+    kept = tuple(it for it in shard.findings if not (is_about_the_runs_mark(it) and it.evidence["found"] in accepted))
     return shard if shard.error else replace(shard, findings=kept, verdict=levels.verdict(kept))
 
 
@@ -139,9 +104,5 @@ def check_run(
         shards=shards,
         not_checked=tuple(_omissions(plan, settings)),
         notes=launch.notes,
+        trainer_title=launch.title,
     )
-
-
-def own_findings(shard: ShardReport) -> list[Finding]:
-    """Without those that a finding of the run stands for."""
-    return [found for found in shard.findings if not _is_about_the_runs_mark(found)]

@@ -40,7 +40,8 @@ class Shelf:
     launch: Launch
     notes: list[str] = field(default_factory=list)
     stale: dict[Draw, tuple[Cache, str]] = field(default_factory=dict)
-    _loaded: dict[Path, Indexes] = field(default_factory=dict)
+    _loaded: dict[Draw, Indexes] = field(default_factory=dict)
+    _in_use: set[Path] = field(default_factory=set)
 
     def _place(self, draw: Draw, cache: Cache | None = None) -> Path:
         """Named for all that decides its content. With a cache, it is empty and says that the cache fits."""
@@ -97,23 +98,25 @@ class Shelf:
     def is_ready(self, draw: Draw) -> bool:
         return self.launch.cache(draw) is not None or self._place(draw).exists()
 
+    def _built(self, draw: Draw, place: Path) -> Indexes:
+        _require_sound(draw)
+        try:
+            found = indexes.built(self.launch, draw)
+        except MemoryError:
+            raise ShardlensError(
+                f"The {indexes.entries_of(draw):,} entries of {draw.source.path}'s index do not fit in memory.",
+                "Ask on a machine with more, or once the trainer has written its own indexes.",
+            ) from None
+        if not self._keep(place, found):
+            return found
+        _make_room(self._in_use)
+        return self._kept(place) or found  # mapped, so that one source's memory is free for the next
+
     def indexes_of(self, draw: Draw) -> Indexes:
-        place = self._place(draw)
-        if (found := self._loaded.get(place) or self._trainers(draw) or self._kept(place)) is None:
-            _require_sound(draw)
-            try:
-                found = indexes.built(self.launch, draw)
-            except MemoryError:
-                raise ShardlensError(
-                    f"There is not enough memory to shuffle the {indexes.entries_of(draw):,} entries of "
-                    f"{draw.source.path}.",
-                    "Ask on a machine with more, or once the trainer has written its own indexes.",
-                ) from None
-            if self._keep(place, found):
-                found = self._kept(place) or found  # mapped, so that one source's memory is free for the next
-                _make_room({place, *self._loaded})
-        self._loaded[place] = found
-        return found
+        if draw not in self._loaded:
+            self._in_use.add(place := self._place(draw))
+            self._loaded[draw] = self._trainers(draw) or self._kept(place) or self._built(draw, place)
+        return self._loaded[draw]
 
 
 def _make_room(in_use: Collection[Path]) -> None:

@@ -1,7 +1,6 @@
 """From a text to the iterations that train on it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,20 +13,10 @@ from shardlens.shards.shard import Shard
 from shardlens.tokenizers import Tokenizer
 from shardlens.training.batches import document_of
 from shardlens.training.order import MOST_OCCURRENCES, Order, too_common
+from shardlens.training.results import Occurrence
 from shardlens.wording import count, without_secrets
 
 _SAMPLED_WINDOWS = 256  # enough to tell which tokens are rare, and so quick to look for
-
-
-@dataclass(frozen=True)
-class Occurrence:
-    iteration: int
-    sample: int  # its place in the batch
-    source: str
-    document: int
-    sequence: int
-    offset: int  # in tokens, from the start of the sequence
-    whole: bool  # if not, the rest of the text is in another sample
 
 
 def _matches(member: Member, pattern: search.Pattern, pool: Pool, progress: Progress) -> Array:

@@ -1,0 +1,117 @@
+"""What is unusual about a sample, by itself or beside what the run usually reads."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from shardlens import wording
+from shardlens.shards.ragged import Array, occurrences, true_runs
+from shardlens.shards.shard import LARGEST_VOCABULARY
+from shardlens.tokenizers import Tokenizer
+from shardlens.tokenizers.identification import fingerprint
+from shardlens.tokenizers.identification.profiles import Profile
+from shardlens.training.results import Oddity
+from shardlens.training.unusual import measures
+from shardlens.training.unusual.scripts import Text
+
+USUAL_SAMPLES = 256  # the run's first, which stand for what it usually reads
+_SHORTEST_RUN, _RUN_SHARE = 32, 1 / 16  # ids, and of a sample; white space needs twice as many
+_REPEATED_SHARES = 0.5, 0.75  # the bounds of the limit, since some scripts are spelled byte by byte
+_USUAL_QUANTILE, _MARGIN = 0.98, 0.05  # between those bounds, the limit lies this far above the usual samples
+_RARE_SCRIPT = 0.25  # of the samples that a script would have if all the run's were equally common
+_RARE_SHARE, _RARE_MARGIN = 0.6, 0.4  # of a window, and above the usual median
+_UNKNOWN_SHARE, _FEWEST_UNKNOWN = 0.05, 4
+
+
+@dataclass(frozen=True)
+class Judge:
+    usual: Array  # a row for each sample
+    usual_contents: Sequence[bytes]  # empty without a tokenizer
+    profile: Profile | None
+    tokenizer: Tokenizer | None
+    vocab_size: int
+
+    @cached_property
+    def _is_beyond_ascii(self) -> Array:
+        return np.array([*(not piece.isascii() for piece in (self.tokenizer.pieces if self.tokenizer else ())), False])
+
+    def _texts(self, rows: Array, contents: Sequence[bytes]) -> list[Text]:
+        shares = self._is_beyond_ascii.take(rows, mode="clip").mean(axis=1).tolist() if contents else []
+        return list(map(Text, contents, shares))
+
+    @cached_property
+    def _usual_scripts(self) -> Counter[str]:
+        return Counter(name for text in self._texts(self.usual, self.usual_contents) for name in text.scripts)
+
+    @cached_property
+    def _repeated_limit(self) -> float:
+        usual = np.quantile(measures.repetition(self.usual)[0], _USUAL_QUANTILE)
+        return float(np.clip(usual + _MARGIN, *_REPEATED_SHARES))
+
+    @cached_property
+    def _samples_with(self) -> Array:
+        """For each id, how many usual samples have it. The last entry, 0, stands for all higher ids."""
+        ids = np.sort(np.clip(self.usual, 0, LARGEST_VOCABULARY), axis=1)
+        return np.append(np.bincount(ids[np.diff(ids, axis=1, prepend=-1) != 0]), 0)
+
+    def _rare_shares(self, rows: Array, at_most: int) -> Array:
+        """In each row's worst window."""
+        is_rare = (self._samples_with <= at_most).take(rows, mode="clip")
+        return np.asarray(measures.windows(is_rare).mean(axis=2).max(axis=1))
+
+    @cached_property
+    def _rare_limit(self) -> float:
+        """A usual sample counts among those that have its own ids."""
+        return max(_RARE_SHARE, float(np.median(self._rare_shares(self.usual, 2))) + _RARE_MARGIN)
+
+    def _filler(self, ids: Array) -> Oddity | None:
+        least, is_same = min(max(_SHORTEST_RUN, _RUN_SHARE * len(ids)), len(ids)), ids[1:] == ids[:-1]
+        if bytes([True]) * max(int(least) - 1, 2) not in is_same.tobytes():
+            return None
+        runs = true_runs(is_same)
+        start, stop = runs[np.diff(runs).argmax()].tolist()
+        token, length = int(ids[start]), stop - start + 1
+        if length < min(2 * least, len(ids)) and self.profile and self.profile.is_whitespace(token):
+            return None
+        spelling = f" (“{wording.one_line(self.tokenizer.spelling(token))}”)" if self.tokenizer else ""
+        zeros = ", as a hole in the file leaves" * (token == 0)
+        return Oddity("filler", f"id {token}{spelling} {length:,} times in a row{zeros}", length / len(ids))
+
+    def _of_ids(self, ids: Array) -> Iterator[Oddity]:
+        if ids.min() < 0 or ids.max() >= self.vocab_size:
+            outside = ids[(ids < 0) | (ids >= self.vocab_size)]
+            message = f"{wording.count(len(outside), 'id')} outside the vocabulary, such as {outside[0]}"
+            yield Oddity("damage", message, len(outside) / len(ids))
+        unknown = occurrences(ids, self.profile.roles.unk) if self.profile else 0
+        if filler := self._filler(ids):
+            yield filler
+        elif unknown >= max(_FEWEST_UNKNOWN, _UNKNOWN_SHARE * len(ids)):
+            yield Oddity("damage", f"{wording.percent(unknown, len(ids))} unknown tokens", unknown / len(ids))
+
+    def _of_text(self, text: Text) -> Iterator[Oddity]:
+        yield from text.damage()
+        limit = _RARE_SCRIPT * len(self.usual) / max(len(self._usual_scripts), 1)
+        for name, share in text.scripts.items():
+            if (usual := self._usual_scripts[name]) < limit:
+                message = f"{share:.0%} of it is {name}, as in {usual or 'none'} of the first {len(self.usual)} samples"
+                yield Oddity("rare-script", message, share, 1 - usual / limit)
+
+    def oddities(self, rows: Array, contents: Sequence[bytes]) -> Iterator[tuple[Oddity, ...]]:
+        """Of each sample, the weightiest first."""
+        family, texts = self.profile and self.profile.family, self._texts(rows, contents)
+        soups = measures.soup(rows, fingerprint.load(family)) if family else np.zeros(len(rows))
+        measured = np.column_stack([soups, *measures.repetition(rows), self._rare_shares(rows, 1)]).tolist()
+        for number, (soup, repeated, looping, rare) in enumerate(measured):
+            found = [*self._of_ids(rows[number]), *(self._of_text(texts[number]) if texts else ())]
+            if repeated >= self._repeated_limit:
+                found.append(Oddity("repetition", f"{repeated:.0%} of it repeats earlier parts of it", repeated))
+            elif looping:
+                found.append(Oddity("repetition", f"a loop in about {looping:.0%} of it", looping))
+            if soup:
+                found.append(Oddity("damage", f"token soup in about {soup:.0%} of it", soup))
+            if not found and rare >= self._rare_limit:
+                found.append(Oddity("rare-tokens", f"a stretch in which {rare:.0%} of the tokens are rare", rare))
+            yield tuple(sorted(found, key=lambda oddity: -oddity.weight))

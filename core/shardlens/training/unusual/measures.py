@@ -1,0 +1,60 @@
+"""What the ids of many samples show at once, with no decoding. Each function takes a row for each sample."""
+
+import numpy as np
+
+from shardlens.shards.ragged import Array
+from shardlens.shards.sample import distinct_per_row
+from shardlens.tokenizers.identification.fingerprint import Fingerprint
+
+_WINDOW = 256  # ids that are judged together
+_NGRAM, _LOOPING = 8, 0.8  # ids; and the share of a window's n-grams that are repeats where it loops
+_MIX = np.uint32(0x9E3779B1)
+_SCREENED_PAIRS, _FEWEST_PAIRS = 16, 48  # of a window
+# Nats for each pair. Text is near 1.5, a list of names or numbers near 0, and another tokenizer's ids near -1.
+_DOUBTFUL, _SOUP = 0.3, -0.6
+_RANDOM, _RANDOM_RARITY = -0.1, 11.5  # random ids are near -0.4, and far rarer than those of any list
+_FEWEST_DISTINCT = 0.45  # of a window; a script that the fingerprint lacks is spelled in a few dozen bytes
+
+
+def windows(rows: Array) -> Array:
+    """Of each row, enough to cover it."""
+    length = rows.shape[1] - 1
+    width = min(length, _WINDOW)
+    starts = np.linspace(0, length - width, -(-length // width), dtype=np.int64)
+    return np.asarray(np.lib.stride_tricks.sliding_window_view(rows, width + 1, axis=1)[:, starts])
+
+
+def _repeats(hashes: Array) -> Array:
+    ordered = np.sort(hashes)
+    return np.asarray(np.count_nonzero(ordered[..., 1:] == ordered[..., :-1], axis=-1) / hashes.shape[-1])
+
+
+def repetition(rows: Array) -> tuple[Array, Array]:
+    """The share of the n-grams that have come before, and of the windows that loop. Runs of one id don't count."""
+    if (count := rows.shape[1] - _NGRAM + 1) < _NGRAM:
+        return np.zeros(len(rows)), np.zeros(len(rows))
+    ids, hashes, is_run = rows.astype(np.uint32), np.zeros((len(rows), count), np.uint32), True
+    for place in range(_NGRAM):
+        hashes = (hashes ^ ids[:, place : place + count]) * _MIX
+        hashes ^= hashes >> 15
+        is_run &= ids[:, place : place + count] == ids[:, :count]
+    hashes = np.where(is_run, np.arange(count, dtype=np.uint32), hashes)
+    return _repeats(hashes), np.asarray((_repeats(windows(hashes)) >= _LOOPING).mean(axis=1))
+
+
+def soup(rows: Array, known: Fingerprint) -> Array:
+    """The share of the windows whose ids are in no order. A few pairs of each show which are worth a full look."""
+    every = windows(rows)
+    if (width := every.shape[2]) <= _FEWEST_PAIRS:
+        return np.zeros(len(rows))
+
+    def weights(some: Array, step: int) -> Array:
+        first, second = some[..., :-1:step], some[..., 1::step]
+        found = known.weights(first.ravel(), second.ravel()).reshape(first.shape)
+        return np.asarray(np.where(first == second, 0, found).mean(axis=-1))
+
+    is_soup = weights(every, width // _SCREENED_PAIRS) < _DOUBTFUL
+    is_soup[is_soup] = distinct_per_row(every[is_soup]) > _FEWEST_DISTINCT * width
+    weight, rarity = weights(every[is_soup], 1), -known.log_frequency(every[is_soup]).mean(axis=-1)
+    is_soup[is_soup] = (weight < _SOUP) | ((weight < _RANDOM) & (rarity > _RANDOM_RARITY))
+    return np.asarray(is_soup.mean(axis=1))
