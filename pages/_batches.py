@@ -62,16 +62,16 @@ def _show_sample(place: int, sample: Sample, tokenizer: str | None) -> None:
     badges = (_widgets.badge(_LEVELS.get(it.kind, "note"), it.kind.replace("-", " ")) for it in sample.unusual)
     messages = (_widgets.escaped(it.message) for it in sample.unusual)
     oddities = "".join(f"<div>{badge}{message}</div>" for badge, message in zip(badges, messages, strict=True))
-    text = " ".join(map(str, sample.ids.tolist())) if sample.text is None else sample.text
+    before, text = sample.text_or_ids[: sample.odd_from], sample.text_or_ids[sample.odd_from :]
+    folded = f"<details><summary>What comes before</summary>{_widgets.escaped(before)}</details>" * bool(before)
     line, end = st.columns([6, 1], vertical_alignment="bottom")
     line.html(
         f'<div class="sl-sample"><div><b>Sample {place:,}</b> <span class="sl-faint">'
         f"{_widgets.escaped(run_reports.origin(sample))}</span></div>{oddities}"
-        f'<div class="sl-passage" dir="auto" tabindex="0">{_widgets.escaped(text)}</div></div>'
+        f'<div class="sl-passage" dir="auto" tabindex="0">{folded}{_widgets.escaped(text)}</div></div>'
     )
     with end, st.container(gap="xsmall"):
-        longest = sorted(zip(sample.pieces, sample.documents, strict=True), key=lambda it: -it[0].tokens)[:_MOST_LINKS]
-        for piece, document in longest:
+        for piece, document in sample.telling_pieces[:_MOST_LINKS]:
             there = _links.to_decode(sample.path, piece.sequence, piece.offset, piece.tokens)
             values = {**there, "path": sample.path, "shard": None, "with": tokenizer}
             _links.link(f"Decode {document:,}", "decode", values, help=f"{piece.tokens:,} tokens of this document")

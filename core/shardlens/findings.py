@@ -19,7 +19,7 @@ _CODES: dict[Severity, str] = {
     "warning": """index-unavailable double-bos double-eos no-end-marks filler-run duplicate-sequences
         empty-shard many-empty-sequences many-unknowns boundaries-differ end-mark-mismatch pad-mismatch
         labels-shifted untrained-examples end-mark-untrained padding-trained
-        truncated-documents special-as-text mojibake escaped-text spaces-lost source-repeated
+        truncated-documents special-as-text mojibake escaped-text spaces-lost source-repeated launch-uncertain
         tokenizer-unavailable vocab-duplicate vocab-blank-line vocab-bom""",
     "note": """reader-incompatible no-index quick-check tokenizer-unknown tokenizer-extended label-shard
         placeholder-ids base-model-marks prompt-trained""",

@@ -26,6 +26,8 @@ FUNCTIONS = {
     "show": "path tokenizer seq offset max_tokens read_on column dtype engine with_tokens",
     "stats": "paths tokenizer top seq_len batch_size eos column dtype workers progress",
     "search": "paths query tokenizer limit column dtype workers progress on_match",
+    "preflight": "configs settings arguments tokenizer model quick ignore workers scheduler progress",
+    "step": "configs iterations tokenizer find settings arguments workers progress",
     "identify": "path candidates column dtype samples",
     "identify_text": "text decoded_with candidates samples",
     "repair": (
@@ -53,8 +55,8 @@ FUNCTIONS = {
     "to_json": "result",
 }
 TYPES = (
-    "CheckReport Comparison Finding Identification Job JobResult Matches Run "
-    "ShardReport Shown Stats VocabReport VocabResult"
+    "CheckReport Comparison Finding Identification Job JobResult Matches Preflight Run "
+    "ShardReport Shown Stats Steps VocabReport VocabResult"
 )
 HOSTILE = "[red]x[/red] \x1b[31m\x1b]0;t\x07 <script>a</script> :smile:"
 
@@ -156,7 +158,7 @@ def test_help_and_check_import_nothing_heavy(healthy, words, needed):
     script = (
         f"import sys\nfrom shardlens.cli import main\ntry: main({words})\nexcept SystemExit: pass\n"
         "print('loaded', [name for name in ('transformers', 'streamlit', 'pandas', "
-        "'tokenizers', 'fsspec', 'asyncio', 'ssl') if name in sys.modules])"
+        "'tokenizers', 'shardlens.training.shell', 'fsspec', 'asyncio', 'ssl') if name in sys.modules])"
     )
     assert processes.python(script).stdout.endswith(f"loaded {needed}\n")
 

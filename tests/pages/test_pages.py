@@ -13,12 +13,12 @@ from shardlens.commands.registry import COMMANDS
 from shardlens.commands.tokenize import RECIPES
 from shardlens.commands.writing import RUN_OPTIONS
 from shardlens.jobs.requests import JobCommand
-from support import texts
+from support import texts, trainers
 from support.shards import joined, patch, write_litpkds
 
 FOLDER = Path(__file__).parents[2] / "pages"
 PAGES = sorted(path.stem for path in FOLDER.glob("[a-z]*.py"))
-TAKE_NO_SHARD = {"compare", "jobs", "parity", "tokenize", "vocabulary"}
+TAKE_NO_SHARD = {"compare", "jobs", "parity", "run", "tokenize", "vocabulary"}
 REFUSE = {
     "": set(),
     "healthy": set(),
@@ -125,6 +125,8 @@ def test_a_form_lists_what_it_will_replace_and_delete(healthy):
 
 VIEWS = {
     "check": [("check", {})],
+    "preflight": [("run", {"config": "train.sh"})],
+    "step": [("run", {"config": "train.sh"})],
     "identify": [("identify", {})],
     "repair": [("repair", {})],
     "show": [("decode", {"with": "gpt2"})],
@@ -149,6 +151,7 @@ CONTROLS = ("text_input", "text_area", "number_input", "checkbox", "selectbox", 
 @pytest.mark.parametrize("name", sorted(set(COMMANDS) - AS_BUTTONS))
 def test_each_option_of_a_command_has_a_control_on_its_page(healthy, name):
     Path("vocab.txt").write_text("[PAD]\nthe\n")
+    trainers.script("--data-path healthy")
     apps = [rendered(page, path="healthy", **params) for page, params in VIEWS[name]]
     labels = {control.label for app in apps for kind in CONTROLS for control in app.main.get(kind)}
     options = [*COMMANDS[name].settable, *(RUN_OPTIONS[:3] if isinstance(COMMANDS[name], JobCommand) else ())]

@@ -153,7 +153,7 @@ def test_nothing_is_run_or_written(monkeypatch):
     before = set(os.listdir())
     script = reading("touch a; X=$(touch b); eval 'mkdir c'; echo 1 > d; cat <<E >> d\n2\nE\nrm train.sh")
     assert set(os.listdir()) - before == {"train.sh"}
-    assert script.written["d"].text == "1\n2\n"
+    assert script.written[os.path.abspath("d")].text == "1\n2\n"
 
 
 def test_no_doubt_holds_a_value():

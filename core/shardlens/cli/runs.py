@@ -68,7 +68,7 @@ def preflight(call: Call[Preflight], arguments: Words = (), strict: Strict = Fal
 def _sample_parts(place: int, sample: Sample, full: bool) -> Iterator[terminal.Part]:
     yield from ((f"\n  {place}  ", "bold"), (wording.one_line(run_reports.origin(sample)), "cyan"))
     yield from ((f"\n    {oddity.kind}: {oddity.message}", "yellow") for oddity in sample.unusual)
-    text = " ".join(map(str, sample.ids.tolist())) if sample.text is None else sample.text
+    text = sample.text_or_ids if full else "…" * bool(sample.odd_from) + sample.text_or_ids[sample.odd_from :]
     shown = text if full else wording.one_line(text[:_EXCERPT]) + "…" * (len(text) > _EXCERPT)
     yield f"\n{shown}".replace("\n", "\n    ")
 

@@ -58,8 +58,8 @@ class Call:
     @one_command()
     def stamp(self, outputs: bool = False) -> Hashable:
         """Of the files that it reads, or of the place where it writes."""
-        named = [stamp(option, paths) for option, paths in self._files(outputs).items()]
-        return *named, *([stamp_of_run(self.values)] if "configs" in self.values and not outputs else [])
+        files = self._files(outputs).items()
+        return tuple(stamp_of_run(self.values) if it.kind == "launch" else stamp(it, paths) for it, paths in files)
 
     def run(self, **more: Any) -> Any:
         """`progress` is passed on only to a command that takes it."""

@@ -114,9 +114,10 @@ def stamp_of_run(values: Mapping[str, Any]) -> str:
         plan = plan_of(values["configs"], values["arguments"], values["settings"], values["tokenizer"])
         caches = (plan.launch.cache(draw) for draws in plan.draws for draw in draws)
         files = [*plan.launch.start.files, *(str(file) for cache in caches if cache for file in cache.files)]
+        files += map(str, filter(None, [plan.launch.vocabulary.spec.name]))
         state: object = _local(
             [*files, *(source.prefix + end for source in plan.sources.values() for end in pairs.FORMAT.extensions)]
         )
     except (ShardlensError, OSError) as error:
-        state = error
+        state = error, _local(values["configs"])
     return xxhash.xxh3_128_hexdigest(ascii(state).encode())

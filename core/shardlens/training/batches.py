@@ -17,10 +17,10 @@ from shardlens.tokenizers.identification.profiles import Profile
 from shardlens.training.order import Drawn, Order
 from shardlens.training.results import Sample, Step
 from shardlens.training.unusual import USUAL_SAMPLES, Judge
-from shardlens.wording import without_secrets
 
 MOST_TOKENS = 1 << 27  # in one answer: twice the largest batches in use
 _JUDGED_TOKENS = 1 << 18  # at a time, which stay in the processor's cache
+_LEAD_IN = 8  # ids that are shown before an oddity
 
 
 def document_of(shard: Shard, sequence: int) -> int:
@@ -60,7 +60,7 @@ class Reader:
     def _text(self, ids: Array, content: bytes) -> str | None:
         if self.tokenizer and (ids.min() < 0 or ids.max() >= self.tokenizer.size):
             return marked_text(ids, self.tokenizer)
-        return content.decode(errors="backslashreplace") if self.tokenizer else None
+        return content.decode(errors="replace") if self.tokenizer else None
 
     def _samples(self, picks: Array, judge: Judge) -> Iterator[Sample]:
         drawn = [self.order.read(number, sample) for number, sample in picks.tolist()]
@@ -69,7 +69,9 @@ class Reader:
             shard, ids = self.order.shards[found.number], rows[place]
             documents = tuple(document_of(shard, piece.sequence) for piece in found.pieces)
             source, text = self.order.draws[found.number].source, self._text(ids, contents[place] if contents else b"")
-            yield Sample(without_secrets(source.path), documents, tuple(found.pieces), ids, text, unusual, shard.path)
+            before = ids[: max(0, unusual[0].offset - _LEAD_IN)] if unusual and self.tokenizer else ids[:0]
+            odd_from = len(marked_text(before, self.tokenizer)) if self.tokenizer and len(before) else 0
+            yield Sample(source.path, documents, tuple(found.pieces), ids, text, unusual, shard.path, odd_from)
 
     def steps(self, iterations: range, progress: Progress) -> Iterator[Step]:
         order, length = self.order, self.order.plan.launch.seq_length + 1

@@ -66,7 +66,7 @@ class Blend:
     @property
     def _run_up(self) -> float:
         """A source of weight 0 can win a tie once, which is never forgotten."""
-        return math.ceil(_RUN_UP_TURNS / least) if (least := self.weights.min()) > 0 else math.inf
+        return float(np.ceil(_RUN_UP_TURNS / least)) if (least := float(self.weights.min())) > 0 else math.inf
 
     def _rounded(self, positions: Array, sign: int = 1) -> Array:
         """Counts that add up to each position. The largest remainders are rounded up or, with -1, the smallest."""
@@ -80,7 +80,7 @@ class Blend:
             raise ShardlensError(
                 f"With a weight of {self.weights.min():.2g}, the blend can be followed for only "
                 f"{_LONGEST_RUN_UP:,} samples.",
-                "Ask for an earlier iteration, or let the trainer write its index of the blend.",
+                "Ask for an earlier iteration.",
             )
         starts = positions - steps
         taken = np.concatenate([self._rounded(starts), self._rounded(starts, -1)])
@@ -105,7 +105,7 @@ class Blend:
 
     def positions_of(self, source: int, samples: Array, stop: int) -> Array:
         length, weight = int(min(max(self._run_up, _BLOCK), stop, _CELLS)), self.weights[source]
-        earliest = np.clip(samples / weight - 1, 0, stop) if weight else np.where(samples, stop, 0)
+        earliest = np.clip(samples / max(weight, 1 / stop) - 1, 0, stop)
         blocks, found = earliest.astype(np.int64) // length, np.full(len(samples), -1)
         while len(wanted := np.unique(blocks[(found < 0) & (blocks * length < stop)])):
             for low, high in spans(len(wanted), max(1, _CELLS // max(length, len(self.weights)))):

@@ -1,6 +1,5 @@
 """The faults of a run as a whole, which no check of one shard can see."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -9,7 +8,7 @@ from typing import Any
 from shardlens import storage, wording
 from shardlens.findings import Finding, finding
 from shardlens.training import indexes
-from shardlens.training.launch import SPLIT_KEYS, SPLIT_TITLES, TRAIN, VALID, Cache, Draw, Launch, Outcome, Source
+from shardlens.training.launch import SPLIT_KEYS, SPLIT_TITLES, TRAIN, VALID, Cache, Consequence, Draw, Launch, Source
 from shardlens.training.plan import PAIR, Plan
 from shardlens.training.results import MOST_EPOCHS
 from shardlens.wording import some_of
@@ -18,7 +17,7 @@ from shardlens.wording import some_of
 def _absence(source: Source) -> tuple[str, str] | None:
     """Why the trainer won't find a pair, as a text about one or several prefixes; and what to do."""
     path, prefix = source.path, source.prefix
-    if not prefix.endswith(os.path.basename(path)) and storage.find(prefix + ".idx"):
+    if path.endswith(PAIR) and not prefix.endswith(PAIR) and storage.find(prefix + ".idx"):
         return "The trainer adds .bin and .idx to a prefix, so it finds nothing at", "Leave out the ending."
     if found := [ending for ending in PAIR if storage.find(prefix + ending)]:
         if source.shard and source.shard.stored_tokens and ".bin" not in found:
@@ -30,7 +29,11 @@ def _absence(source: Source) -> tuple[str, str] | None:
         return "Quotes make one prefix of several words, and there is no pair at", "Take the quotes off."
     near = [name.removesuffix(".idx") for name in storage.starting_with(prefix) if name.endswith(".idx")]
     near += [name.removesuffix(".idx") for name in storage.starting_with(prefix + "/") if name.endswith(".idx")]
-    advice = f"Did you mean {near[0]}?" if near else "Correct the path, or run this where the job will start."
+    advice = (
+        f"Did you mean {wording.without_secrets(near[0])}?"
+        if near
+        else "Correct the path, or run this where the job will start."
+    )
     return "There is no .bin and .idx pair at", advice
 
 
@@ -38,7 +41,7 @@ def diagnose_prefixes(plan: Plan) -> Iterator[Finding]:
     absent: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for source in plan.sources.values():
         if found := _absence(source):
-            absent[found[0]].append((wording.without_secrets(source.path), found[1]))
+            absent[found[0]].append((source.path, found[1]))
     for why, sources in absent.items():
         paths = [path for path, _ in sources]
         yield finding("file-missing", f"{why} {some_of(paths)}.", sources[0][1], missing=paths)
@@ -69,13 +72,13 @@ def _is_sound(source: Source) -> bool:
     return source.shard is not None and source.shard.index is not None and not source.shard.defects
 
 
-def _with_too_little(launch: Launch, draw: Draw) -> Outcome | None:
+def _with_too_little(launch: Launch, draw: Draw) -> Consequence | None:
     if draw.tokens > launch.seq_length or not _is_sound(draw.source):
         return None
     if (outcome := launch.with_too_little(draw)) is None and launch.sizes[draw.split] != 0:
-        outcome = Outcome("error" if draw.split == TRAIN else "warning", "repeats it to fill each sample")
+        outcome = Consequence("error" if draw.split == TRAIN else "warning", "repeats it to fill each sample")
     if outcome and launch.has_other_rules:
-        return Outcome("warning", "may hang, crash or do without it")
+        return Consequence("warning", "may hang, crash or do without it")
     return outcome
 
 

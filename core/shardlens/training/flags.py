@@ -3,9 +3,11 @@
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise
 
 from shardlens.errors import ShardlensError
 from shardlens.training.settings import Settings, if_known, key_of, offer, unresolved
+from shardlens.training.shell import slurm
 from shardlens.training.shell.words import Doubt, Word
 from shardlens.training.start import Start
 
@@ -14,7 +16,7 @@ _FLAG = re.compile(r"(?<!\S)--[A-Za-z][\w.-]*(?![^\s=])")
 _NAMED_FOR_FLAGS = re.compile(r"(?i)(args?|arguments|opts?|options|flags|params|extras?)$")
 _SWITCH = re.compile(r"(use|no|disable|enable|overlap|reset|untie)_|[bf][fp]16$|swiglu$|sequence_parallel$")
 _TORCH_LAUNCHERS = ("torchrun", "torch.distributed.run", "torch.distributed.launch", "ft_launcher")
-_SHORT = {"-n": "--ntasks", "-np": "--ntasks", "--np": "--ntasks", "-N": "--nodes"}
+_TASKS = ("-n", "-np", "--np")  # as MPI's launchers have it
 
 
 def program_at(words: Sequence[Word]) -> int:
@@ -70,9 +72,10 @@ def settings_of(start: Start, lists: Collection[str]) -> Settings:
 def _counts(words: Sequence[Word], variables: Mapping[str, Word], origin: str) -> list[int]:
     """The numbers whose product is the count of processes; none where nothing says."""
     programs = {os.path.basename(word.text) for word in words}
-    values, _ = parsed([Word(_SHORT[word.text]) if word.text in _SHORT else word for word in words])
-    slurm = {name: [word] for name, word in variables.items() if name.startswith("SLURM_")}
-    launcher = Settings({**slurm, **{name: given[:1] for name, given in values.items()}}, origin)
+    options = {key_of(name): [Word(value)] for name, value in slurm.options_in([word.text for word in words]).items()}
+    counts = [[after] for word, after in pairwise(words) if word.text in _TASKS]
+    given = {name: [word] for name, word in variables.items() if name.startswith("SLURM_")} | options
+    launcher = Settings(given | ({"ntasks": counts[0]} if counts else {}), origin)
 
     def first(*names: str) -> int | None:
         return next((launcher.number(name) for name in names if launcher.has(name)), None)

@@ -87,18 +87,18 @@ def built(launch: Launch, draw: Draw) -> Indexes:
     return Indexes(order, table, shuffle)
 
 
-def _has_each_sequence(draw: Draw, order: Array) -> bool:
-    """As often as there are epochs, going by a sum in which no two sets of numbers are likely to agree."""
+def _has_each(values: Array, numbers: Span, times: int) -> bool:
+    """Going by a sum in which no two sets of numbers are likely to agree."""
 
     def mixed(numbers: Array) -> int:
         spread = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
         return int(np.sum(spread * (spread >> np.uint64(29))))
 
-    total = -draw.epochs * sum(mixed(np.arange(*part)) for part in draw.sequences.parts(_CHUNK))
-    for start, stop in spans(len(order), _CHUNK):
-        if not draw.sequences.start <= order[start:stop].min() <= order[start:stop].max() < draw.sequences.stop:
+    total = -times * sum(mixed(np.arange(*part)) for part in numbers.parts(_CHUNK))
+    for chunk in (values[start:stop] for start, stop in spans(len(values), _CHUNK)):
+        if not numbers.start <= chunk.min() <= chunk.max() < numbers.stop:
             return False
-        total += mixed(order[start:stop])
+        total += mixed(chunk)
     return total % (1 << 64) == 0
 
 
@@ -127,15 +127,19 @@ def misfit(draw: Draw, cache: Cache, quick: bool = False) -> str | None:
     except (ValueError, EOFError):
         return "one of its files is cut short or holds no array"
     order, table, shuffle = indexes.order, indexes.table, indexes.shuffle
-    if (order.ndim, table.shape[1:], shuffle.ndim) != (1, (2,), 1) or {order.dtype.kind, table.dtype.kind} - {"i", "u"}:
+    if (order.ndim, table.shape[1:], shuffle.ndim) != (1, (2,), 1) or any(
+        it.dtype.kind not in "iu" for it in (order, table, shuffle)
+    ):
         return "its files hold other arrays"
     if len(order) != draw.epochs * draw.sequences.size:
         now = f"{wording.count(draw.epochs, 'epoch')} of {draw.sequences.size:,}"
         return f"it lists {wording.count(len(order), 'sequence')}, where the data now gives {now}"
     if (len(table) - 1, len(shuffle)) != (draw.samples, draw.samples):
         return f"it has {wording.count(len(shuffle), 'sample')}, where the data now gives {draw.samples:,}"
-    if not quick and not _has_each_sequence(draw, order):
+    if not quick and not _has_each(order, draw.sequences, draw.epochs):
         return "it lists other sequences than the split now has"
+    if not quick and not _has_each(shuffle, Span(0, draw.samples), 1):
+        return "its shuffle does not have each sample once"
     if not (_some_rows_fit if quick else _all_rows_fit)(draw, indexes):
         return "it was made for sequences of other lengths"
     return None

@@ -22,12 +22,13 @@ from shardlens.training.vocabulary import Vocabulary
 
 SPLITS = TRAIN, VALID, TEST = range(3)
 SPLIT_KEYS, SPLIT_TITLES = ("train", "valid", "test"), ("training", "validation", "test")
-_USUAL_SEED = 1234
+USUAL_SPLIT, _USUAL_SEED = "969, 30, 1", 1234
+_MOST_SAMPLES = 1 << 44  # thousands of times the longest runs
 
 
 @dataclass(frozen=True)
 class Source:
-    path: str  # as the launch file spells it
+    path: str  # as the launch file spells it, but for a URL's secrets
     prefix: str  # from the working folder
     shard: Shard | None = None  # None where there is no pair to open
 
@@ -36,6 +37,10 @@ class Source:
         if self.shard is None:
             raise ShardlensError(f"There is no pair to read at {self.path}.", "Correct the path.")
         return self.shard
+
+    def require_sound(self, shard: Shard) -> None:
+        if shard.defects:
+            raise ShardlensError(f"{self.path} is broken: " + shard.defects[0].message, shard.see_why)
 
     @property
     def sequences(self) -> int:
@@ -102,7 +107,7 @@ class Rival(NamedTuple):
     fix: str
 
 
-class Outcome(NamedTuple):
+class Consequence(NamedTuple):
     severity: Severity
     what: str  # follows the trainer's name
 
@@ -151,6 +156,13 @@ class Launch(ABC):
     findings: tuple[Finding, ...] = ()  # about the settings alone
     unmodelled: tuple[Unmodelled, ...] = ()
     notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not 0 < (samples := self.schedule.samples) < _MOST_SAMPLES:
+            amount = f"{samples:,} samples, over the limit of {_MOST_SAMPLES:,}" if samples else "less than one batch"
+            raise ShardlensError(f"The run in {self.start.origin} takes {amount}.", "Correct its length.")
+        if not all(path.isprintable() for prefixes in self.prefixes for path in prefixes.paths):
+            raise ShardlensError(f"A prefix in {self.start.origin} has a control character.", "Take it out.")
 
     @staticmethod
     @abstractmethod
@@ -221,5 +233,5 @@ class Launch(ABC):
         """Why it can't read a pair, as in "it has fairseq's index"."""
 
     @abstractmethod
-    def with_too_little(self, draw: Draw) -> Outcome | None:
+    def with_too_little(self, draw: Draw) -> Consequence | None:
         """What it does with a draw too short for one sample, unless that is to repeat it."""

@@ -57,8 +57,8 @@ class Order:
             message = f"The order of this run is not known: {found.option} {found.why}."
             raise ShardlensError(message, found.fix or phrase("Its data can still be checked with {$preflight}."))
         for draw in plan.draws[TRAIN]:
-            if (shard := draw.source.shard) and shard.defects:
-                raise ShardlensError(f"{draw.source.path} is broken: " + shard.defects[0].message, shard.see_why)
+            if shard := draw.source.shard:
+                draw.source.require_sound(shard)
             if not shard or not draw.samples:
                 fault = next(
                     iter(diagnoses.diagnose_prefixes(plan) if not shard else diagnoses.diagnose_splits(plan)), None
@@ -109,7 +109,10 @@ class Order:
         """Rows of a source's number, and which of its samples."""
         laps = range(positions.start // self._period * self._period, positions.stop, self._period)
         parts = [Span(max(positions.start - lap, 0), min(positions.stop - lap, self._period)) for lap in laps]
-        return self._agreed([np.vstack([np.column_stack(it.picks(part)) for part in parts]) for it in self._pickers])
+        found = self._agreed([np.vstack([np.column_stack(it.picks(part)) for part in parts]) for it in self._pickers])
+        if found.dtype.kind != "i" or found.min() < 0 or found[:, 0].max() >= len(self.draws):
+            raise ShardlensError("The trainer's cached blend names sources that the run lacks.", "Delete that cache.")
+        return found
 
     def prepare(self, needed: Iterable[int], progress: Progress) -> None:
         unready = [draw for draw in self.draws if not self.shelf.is_ready(draw)]

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from shardlens import formats, storage
-from shardlens.errors import NoVerdict
+from shardlens.errors import NoVerdict, ShardlensError
+from shardlens.phrases import phrase
 from shardlens.training.blend import Blend
 from shardlens.training.launch import SPLITS, TRAIN, VALID, Draw, Launch, Source
 from shardlens.training.results import HeldOut, Share
@@ -26,6 +27,12 @@ def _source(launch: Launch, path: str) -> Source:
     prefix = launch.start.locate(path, PAIR)
     if path.endswith(PAIR) and not _has_pair(prefix):
         prefix = launch.start.locate(os.path.splitext(path)[0], PAIR)
+    if not _has_pair(prefix) and (maker := launch.start.maker_of(path)):
+        raise ShardlensError(
+            f"{without_secrets(path)} is not there yet: {maker.why}.",
+            phrase("Point its variable at the original with {@settings}, or check once it has been made."),
+        )
+    path = without_secrets(path)
     if storage.find(prefix + ".idx"):
         with suppress(NoVerdict):  # for the check of the shard to report
             return Source(path, prefix, formats.open_shard(prefix + ".idx", read_index=False))
@@ -78,7 +85,7 @@ class Plan:
         counts, length = self.blend.counts(self.samples).tolist(), self.launch.seq_length
         return tuple(
             Share(
-                without_secrets(draw.source.path),
+                draw.source.path,
                 weight,
                 draw.tokens,
                 self._valid_tokens.get(draw.source.path, 0),
@@ -90,10 +97,8 @@ class Plan:
 
     @property
     def held_out(self) -> tuple[HeldOut, ...]:
-        trained = set(self.launch.prefixes[TRAIN].paths)
-        return tuple(
-            HeldOut(without_secrets(p), tokens) for p, tokens in self._valid_tokens.items() if p not in trained
-        )
+        trained = {draw.source.path for draw in self.draws[TRAIN]}
+        return tuple(HeldOut(p, tokens) for p, tokens in self._valid_tokens.items() if p not in trained)
 
     @property
     def passes(self) -> dict[str, float]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import filterfalse
 
 from shardlens import findings as levels
 from shardlens import storage, wording
@@ -58,8 +59,13 @@ def _wrong_marks(plan: Plan, shards: Sequence[ShardReport], ends: Sequence[int])
 
 
 def _without(shard: ShardReport, accepted: Collection[int]) -> ShardReport:
-    """The check is told of one end mark, where the trainer may take another as well."""
-    kept = tuple(it for it in shard.findings if not (is_about_the_runs_mark(it) and it.evidence["found"] in accepted))
+    """The trainer may take another end mark than the check was told of; another tokenizer has its own anyway."""
+    is_foreign = any(found.code == "tokenizer-mismatch" for found in shard.findings)
+
+    def is_needless(found: Finding) -> bool:
+        return is_about_the_runs_mark(found) and (is_foreign or found.evidence["found"] in accepted)
+
+    kept = tuple(filterfalse(is_needless, shard.findings))
     return shard if shard.error else replace(shard, findings=kept, verdict=levels.verdict(kept))
 
 

@@ -11,6 +11,7 @@ from shardlens.phrases import joined, phrase
 from shardlens.tokenizers import Tokenizer, TokenizerSpec
 from shardlens.tokenizers.identification.profiles import Profile
 from shardlens.training import diagnoses, tracing
+from shardlens.training.assumptions import UNCERTAIN
 from shardlens.training.batches import Reader
 from shardlens.training.order import Order
 from shardlens.training.plan import Plan
@@ -42,6 +43,7 @@ def _tokenizer(order: Order, is_stated: bool, notes: list[str]) -> tuple[Profile
 def _warnings(order: Order) -> list[str]:
     faults = [found for found in diagnoses.of_setup(order.plan) if found.severity == "error"]
     warnings = [f"As it stands, the run fails: {found.message}" for found in faults]
+    warnings += [joined([it.message, it.fix], " ") for it in order.plan.launch.findings if it.code == UNCERTAIN]
     if stale := [(draw, *found) for draw, found in order.shelf.stale.items()]:
         message = diagnoses.stale_cache(order.plan.launch, stale).message
         warnings.append(f"{message} This is what it would read without that cache.")

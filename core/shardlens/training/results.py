@@ -1,6 +1,7 @@
 """What `preflight` and `step` hand back. Every command imports this, and none of the rest of its folder."""
 
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 from shardlens import findings as levels
 from shardlens.checks.report import CheckReport, Outcome, ShardReport
@@ -95,6 +96,7 @@ class Oddity:
     kind: str
     message: str
     share: float  # of the sample
+    offset: int = 0  # in its ids, at or a little before which it starts
     rarity: float = field(default=1, repr=False)  # from 0, for what the run nearly reads as a rule
 
     @property
@@ -112,6 +114,22 @@ class Sample:
     text: str | None
     unusual: tuple[Oddity, ...]  # the weightiest first
     path: str = field(repr=False)  # that opens the source
+    odd_from: int = field(repr=False)  # in the text: where the weightiest oddity starts
+
+    @property
+    def text_or_ids(self) -> str:
+        return " ".join(map(str, self.ids.tolist())) if self.text is None else self.text
+
+    @property
+    def telling_pieces(self) -> list[tuple[Piece, int]]:
+        """With their documents: the one in which it turns odd, and then the longest."""
+        ends = accumulate(piece.tokens for piece in self.pieces)
+        odd = (
+            next(it for it, end in zip(self.pieces, ends, strict=True) if end > self.unusual[0].offset)
+            if self.unusual
+            else None
+        )
+        return sorted(zip(self.pieces, self.documents, strict=True), key=lambda it: (it[0] is not odd, -it[0].tokens))
 
     @property
     def oddness(self) -> float:

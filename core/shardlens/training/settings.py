@@ -8,7 +8,7 @@ from typing import TypeVar, overload
 from shardlens.errors import ShardlensError
 from shardlens.phrases import Mention, Phrase, phrase
 from shardlens.training.shell.words import Doubt, Word
-from shardlens.wording import one_line
+from shardlens.wording import one_line, without_secrets
 
 Value = TypeVar("Value")
 _LARGEST = 1 << 53  # the trainers count in floats
@@ -47,6 +47,16 @@ class Settings:
         self.asked.add(name)
         return name in self.values
 
+    @property
+    def passed_over(self) -> list[str]:
+        """The settings that were not asked for, and whose first value may be any number of words."""
+        unasked = ((name, words[0]) for name, words in self.values.items() if words and name not in self.asked)
+        return [
+            self.spelled(name)
+            for name, word in unasked
+            if word.is_open and word.doubt and not word.doubt.is_unset and not word.text.startswith("--")
+        ]
+
     def lacks(self, *names: str) -> ShardlensError:
         message = f"There is no {' or '.join(map(self.spelled, names))} in {self.origin}."
         if not self.unset:
@@ -71,7 +81,7 @@ class Settings:
         return words[0]
 
     def invalid(self, name: str, wanted: str) -> ShardlensError:
-        shown = one_line(" ".join(self.words(name))[:_LONGEST_SHOWN])
+        shown = one_line(without_secrets(" ".join(self.words(name)))[:_LONGEST_SHOWN])
         given = f"'{shown}'" if shown else "empty"
         return ShardlensError(
             f"{self.spelled(name)} is {given} in {self.origin}, where the trainer takes {wanted}.", "Correct it."

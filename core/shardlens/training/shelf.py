@@ -30,9 +30,7 @@ def folder() -> Path:
 
 
 def _require_sound(draw: Draw) -> None:
-    shard = formats.open_cached(draw.source.opened.path)
-    if shard.defects:
-        raise ShardlensError(f"{draw.source.path} is broken: " + shard.defects[0].message, shard.see_why)
+    draw.source.require_sound(formats.open_cached(draw.source.opened.path))
 
 
 @dataclass(frozen=True)

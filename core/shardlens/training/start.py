@@ -1,17 +1,16 @@
 """The command that starts a trainer, with all that is known around it."""
 
 import os
-import shlex
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from shardlens import storage, wording
+from shardlens import storage
 from shardlens.errors import ShardlensError
-from shardlens.training.settings import Settings, key_of, unresolved
-from shardlens.training.shell.words import Doubt, Script, Word
-
-_LARGEST_FILE = 1 << 24  # bytes; a list of 100,000 prefixes takes less
+from shardlens.training.settings import Settings, key_of, offer
+from shardlens.training.shell.files import load as text_of
+from shardlens.training.shell.state import split_setting
+from shardlens.training.shell.words import Doubt, Invocation, Script, Word
 
 
 @dataclass(frozen=True)
@@ -21,6 +20,7 @@ class Start:
     folders: tuple[str, ...]  # in which a relative path is tried, in order; "" is the working folder
     stated: Mapping[str, str]  # by the user
     script: Script = field(default_factory=lambda: Script(()))
+    invocation: Invocation = field(default_factory=lambda: Invocation((), ""))
     files: list[str] = field(default_factory=list)  # that have been read for it
 
     def locate(self, path: str, endings: Sequence[str] = ("",)) -> str:
@@ -28,31 +28,36 @@ class Start:
         places = [storage.joined(folder, path) for folder in self.folders]
         return next((place for place in places if any(os.path.lexists(place + end) for end in endings)), places[0])
 
+    def _whole(self, path: str) -> str:
+        return os.path.abspath(storage.joined(self.folders[0], path))
+
+    def maker_of(self, prefix: str) -> Doubt | None:
+        """If the script itself would copy or write what lies at a prefix."""
+        whole = self._whole(prefix)
+        made = (
+            word.doubt for path, word in self.script.written.items() if re.match(rf"{re.escape(path)}([/_]|$)", whole)
+        )
+        return next(filter(None, made), None)
+
     def read(self, path: str) -> str:
-        if written := self.script.written.get(path):
+        if written := self.script.written.get(self._whole(path)):
             if written.doubt:
-                raise unresolved(f"What {self.origin} writes to {path}", written.doubt, "NAME")
+                fix = (
+                    offer(written.doubt.name) if written.doubt.name else "Make the file first, and take that step out."
+                )
+                raise ShardlensError(f"What {path} will hold is not known: {written.doubt.why}.", fix)
             return written.text
-        file = storage.require(self.locate(path))
-        if file.size > _LARGEST_FILE:
-            raise ShardlensError(
-                f"{path} has {wording.size(file.size)}, over the limit of {wording.size(_LARGEST_FILE)} for settings.",
-                "Check the path.",
-            )
-        self.files.append(file.name)
-        return Path(file.name).read_text(encoding="utf-8-sig", errors="surrogateescape")
+        self.files.append(place := storage.require(self.locate(path)).name)
+        return text_of(os.path.expanduser(place))
 
     def settings(
         self, values: Mapping[str, Sequence[Word]], spelled: Callable[[str], str] = str, unset: Sequence[Doubt] = ()
     ) -> Settings:
         """With what the user states in place of the trainer's own. An empty value takes one away."""
-        stated = {key_of(name): _words(value) for name, value in self.stated.items() if name not in self.script.used}
+        stated = {
+            key_of(name): list(map(Word, split_setting(value)))
+            for name, value in self.stated.items()
+            if name not in self.script.used
+        }
         kept = {name: words for name, words in {**values, **stated}.items() if stated.get(name, True)}
         return Settings(kept, self.origin, spelled, unset)
-
-
-def _words(value: str) -> list[Word]:
-    try:
-        return list(map(Word, shlex.split(value)))
-    except ValueError:  # a lone quote is part of a name
-        return [Word(value)]

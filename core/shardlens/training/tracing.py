@@ -14,7 +14,7 @@ from shardlens.tokenizers import Tokenizer
 from shardlens.training.batches import document_of
 from shardlens.training.order import MOST_OCCURRENCES, Order, too_common
 from shardlens.training.results import Occurrence
-from shardlens.wording import count, without_secrets
+from shardlens.wording import count
 
 _SAMPLED_WINDOWS = 256  # enough to tell which tokens are rare, and so quick to look for
 
@@ -52,7 +52,7 @@ def _in_source(order: Order, number: int, stretches: Array, wholes: Array) -> It
     columns = (schedule.iterations_at(positions), positions, stretches[which], is_whole & wholes[which])
     for iteration, position, (sequence, offset, _), whole in zip(*(it.tolist() for it in columns), strict=True):
         place = position - schedule.positions(iteration).start
-        yield Occurrence(iteration, place, without_secrets(path), document_of(shard, sequence), sequence, offset, whole)
+        yield Occurrence(iteration, place, path, document_of(shard, sequence), sequence, offset, whole)
 
 
 def find(

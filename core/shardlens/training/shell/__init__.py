@@ -8,7 +8,7 @@ from shardlens.training.shell import files, limits, parser, slurm, statements
 from shardlens.training.shell.state import ARGUMENTS, DEFAULT_IFS, Shell, State, split_setting
 from shardlens.training.shell.syntax import NAME
 from shardlens.training.shell.values import Array
-from shardlens.training.shell.words import Script
+from shardlens.training.shell.words import Script, Word
 
 _OWN = ("PWD", "OLDPWD", "IFS", "BASH_SOURCE", "BASH_REMATCH", "DIRSTACK")
 
@@ -40,7 +40,9 @@ def _arguments(shell: Shell, settings: Mapping[str, str]) -> list[str]:
 
 
 def _result(shell: Shell) -> Script:
-    word, written = shell.unknowns.word, shell.state.written
+    word = shell.unknowns.word
+    changed = {path: Word("", doubt) for path, doubt in shell.touched.items()}
+    changed |= {path: word(text) for path, text in shell.state.written.items()}
     variables = {
         name: word(value if isinstance(value, str) else " ".join(value.items.values()))
         for name, value in shell.state.variables.items()
@@ -54,5 +56,7 @@ def _result(shell: Shell) -> Script:
         unset=tuple(shell.unset.values()),
         files=tuple(shell.files),
         unread=tuple(shell.unread),
-        written={spelling: word(written[path]) for path, spelling in shell.spellings.items() if path in written},
+        written={os.path.abspath(word(path).text): content for path, content in changed.items()},
+        relied_on=tuple(shell.relied_on),
+        reordered=tuple(shell.reordered),
     )

@@ -194,7 +194,7 @@ def _changed_paths(words: list[str]) -> list[str]:
     if words[0] in ("mkdir", "touch", "rm", "mv", "tee"):
         return operands
     edits = words[0] == "sed" and ("i" in option_letters(words) or "--in-place" in words)
-    if edits or words[0] in ("cp", "ln"):
+    if edits or words[0] in ("cp", "ln", "rsync", "sbcast"):
         return operands[-1:]
     split = [piece for word in words for piece in (word.split("=", 1) if word.startswith("--out") else [word])]
     return [path for option, path in pairwise(split) if option_letters([option]) == "o" or option.startswith("--out")]

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from shardlens.errors import ShardlensError, system_errors
@@ -14,13 +15,13 @@ def load(path: str) -> str:
     with system_errors():
         size = os.stat(path).st_size
         if not os.path.isfile(path):
-            raise ShardlensError(f"{path} is not a regular file.", "Name the launch script itself.")
+            raise ShardlensError(f"{path} is not a regular file.", "Name the file itself.")
         if size > limits.MAX_FILE_BYTES:
             raise limits.too_much(path, f"it is larger than {limits.MAX_FILE_BYTES >> 20} MB")
         text = Path(path).read_text(encoding="utf-8-sig", errors="surrogateescape") if size else ""
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
-        raise ShardlensError(f"{path}, line {line} holds binary data.", "Name a shell script, saved as UTF-8.")
+        raise ShardlensError(f"{path}, line {line} holds binary data.", "Name a text file, saved as UTF-8.")
     return text
 
 
@@ -70,8 +71,17 @@ def write(shell: Shell, path: str, text: str, appends: bool) -> None:
         text = shell.unknown("", shell.doubt("what a file held before")) + text
     limits.check_length(len(text), shell.place)
     shell.spend(len(text) // limits.CHARACTERS_PER_STEP)
-    shell.spellings.setdefault(key, shell.unknowns.spelled(path))
     shell.state.written[key] = text
+
+
+def in_order(shell: Shell, names: Iterable[str]) -> list[str]:
+    """By code point. Most locales pass over letter case and punctuation."""
+    found, settings = sorted(names), {**shell.environment, **shell.state.variables}
+    locale = next(filter(None, map(settings.get, ("LC_ALL", "LC_COLLATE", "LANG"))), "C")
+    is_plain = str(locale).partition(".")[0] in ("C", "POSIX")
+    if not is_plain and found != sorted(found, key=lambda name: re.sub(r"[\W_]", "", name.lower())):
+        shell.reordered[shell.place] = None
+    return found
 
 
 class Lister:
@@ -114,8 +124,8 @@ def glob(shell: Shell, pattern: str) -> list[str]:
                 paths = [os.path.join(path, name) for path, name in listed if fits(name) and (hidden or name[0] != ".")]
             else:
                 paths = [path + "/" * (path not in ("", "/")) + re.sub(r"\\(.)", r"\1", piece) for path in paths]
-        if found := sorted(path for path in paths if path and os.path.lexists(os.path.join(root, path))):
-            return found
+        if found := [path for path in paths if path and os.path.lexists(os.path.join(root, path))]:
+            return in_order(shell, found)
     if not pattern.startswith("/"):
         shell.unknowns.known(shell.folder)
     return []

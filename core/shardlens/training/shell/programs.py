@@ -128,9 +128,9 @@ def _ls(shell: Shell, arguments: list[str]) -> str:
     found = [files.locate(shell, path) for path in paths or ["."]]
     _require(shell, all(map(os.path.exists, found)))
     if "d" in letters or not any(map(os.path.isdir, found)):
-        return _lines(sorted(paths or ["."]))
+        return _lines(files.in_order(shell, paths or ["."]))
     _require(shell, len(found) == 1)
-    return _lines(sorted(name for name in files.Lister(shell).names(found[0]) if name[0] != "."))
+    return _lines(files.in_order(shell, (name for name in files.Lister(shell).names(found[0]) if name[0] != ".")))
 
 
 def _find(shell: Shell, arguments: list[str]) -> str:
@@ -151,7 +151,7 @@ def _find(shell: Shell, arguments: list[str]) -> str:
 def _sort(shell: Shell, arguments: list[str]) -> str:
     letters, paths = _options(shell, arguments, "ur")
     lines = shell.unknowns.known(_cat(shell, paths)).splitlines()
-    return _lines(sorted(set(lines) if "u" in letters else lines, reverse="r" in letters))
+    return _lines(files.in_order(shell, set(lines) if "u" in letters else lines)[:: -1 if "r" in letters else 1])
 
 
 PROGRAMS: dict[str, Callable[[Shell, list[str]], str]] = {

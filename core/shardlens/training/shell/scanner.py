@@ -16,8 +16,8 @@ from shardlens.training.shell.syntax import (
     Part,
     Parts,
     Quoted,
+    RareExpansion,
     Substitution,
-    Unmodelled,
 )
 from shardlens.training.shell.values import unescaped
 
@@ -128,7 +128,7 @@ class Scanner:
         if before and self.take(r"(?<=[?*+@!])\((?!\))"):  # an extended glob
             self.parts(")", pair="()")
             self.close(")", start)
-            return Unmodelled(self.text[start : self.at])
+            return RareExpansion(self.text[start : self.at])
         return None
 
     def _special(self, char: str, quoted: bool, ends: str) -> Parts:
@@ -154,7 +154,7 @@ class Scanner:
             try:
                 return (Substitution(spelling, self.parse(self.within(text), False)),)
             except BadSyntax:  # bash goes on as well
-                return (Unmodelled(spelling),)
+                return (RareExpansion(spelling),)
         return self._dollar(start, quoted) if char == "$" else (char,)
 
     def _dollar(self, start: int, quoted: bool) -> Parts:
@@ -183,5 +183,5 @@ class Scanner:
         self.close("}", start)
         spelling = self.text[start : self.at]
         if not name or (operand and not operator):
-            return Unmodelled(spelling)
+            return RareExpansion(spelling)
         return Parameter(spelling, name, prefix, index, operator, operand, second)

@@ -16,6 +16,7 @@ _LAUNCHERS = re.compile(
     r"srun|sbatch|salloc|mpirun|mpiexec|jsrun|aprun|torchrun|singularity|apptainer|docker|podman|enroot|shifter"
     r"|numactl|taskset|timeout|stdbuf|nice|setsid|sudo|env|conda|uv|nsys"
 )
+_SETS_UP_TOOLS = re.compile(r"(?i)conda|mamba|activate|venv|pyenv|module|lmod|spack|bashrc|profile|setvars")
 _SHEBANG = re.compile(r"#!.*\b(ba|da)?sh\b")
 _SUFFIXES = (".sh", ".bash", ".slurm", ".sbatch")
 
@@ -26,6 +27,17 @@ class _Inner:
     text: str
     arguments: Sequence[str]  # from $0 on
     path: str = ""
+
+
+def _shown(shell: Shell, name: str) -> str:
+    """Without the arguments of a command that gives it, which may be secrets."""
+    return re.sub(r"(\$\(\S+|`\S+) .*([)`])", r"\1 …\2", shell.unknowns.spelled(name))
+
+
+def _pass_over(shell: Shell, text: str, line: str) -> None:
+    """For what would have run in this shell."""
+    shell.unread[line] = None
+    shell.may_be_set |= not _SETS_UP_TOOLS.search(shell.unknowns.spelled(text))
 
 
 def _parsed(shell: Shell, text: str, path: str) -> Node | None:
@@ -39,7 +51,7 @@ def _parsed(shell: Shell, text: str, path: str) -> Node | None:
         reason = "it is not known"
     except BadSyntax:
         reason = "it is not valid bash"
-    shell.unread[f"the command line that is put together at {shell.place}: {reason}"] = None
+    _pass_over(shell, text, f"the command line that is put together at {shell.place}: {reason}")
     return None
 
 
@@ -56,7 +68,7 @@ def source(shell: Shell, arguments: list[str]) -> None:
     except Undecided as undecided:
         reason = "its path is not known" if "\0" in name else "it " + undecided.doubt.why.rpartition(", which ")[2]
         where = " sources at ".join(shell.place.rsplit(", ", 1))
-        shell.unread[f"{shell.unknowns.spelled(name)}, which {where}: {reason}"] = None
+        _pass_over(shell, name, f"{_shown(shell, name)}, which {where}: {reason}")
         shell.state.status = shell.doubt("a sourced file", "which is not read")
         return
     if node := _parsed(shell, text, path):
@@ -77,7 +89,7 @@ def _file(shell: Shell, words: list[str], position: int, is_script: bool) -> _In
     except Undecided:
         if name.endswith(_SUFFIXES):
             where = " runs at ".join(shell.place.rsplit(", ", 1))
-            shell.unread[f"{shell.unknowns.spelled(name)}, which {where}: it cannot be found or read"] = None
+            shell.unread[f"{_shown(shell, name)}, which {where}: it cannot be found or read"] = None
         return None
     is_script = is_script or bool(_SHEBANG.match(text)) or (name.endswith(_SUFFIXES) and not text.startswith("#!"))
     # A script may start itself once, as those do that submit themselves.

@@ -34,7 +34,7 @@ def directives(text: str) -> list[str]:
     return words
 
 
-def _options(words: Sequence[str]) -> dict[str, str]:
+def options_in(words: Sequence[str]) -> dict[str, str]:
     options = {}
     for word, following in zip(words, [*words[1:], ""], strict=False):
         if word.startswith("--"):
@@ -47,7 +47,7 @@ def _options(words: Sequence[str]) -> dict[str, str]:
 
 def enter(shell: Shell, words: Sequence[str], is_step: bool = False) -> None:
     """Start a job with these options of `sbatch`, or a step of one with those of `srun`."""
-    options = _options(words)
+    options = options_in(words)
     shell.is_job = True
     if found := re.search(r"(?:^|,)gpu(?::[\w.-]+)?:([0-9]+)(?:,|$)", options.get("gres", "")):
         options.setdefault("gpus-per-node", found[1])

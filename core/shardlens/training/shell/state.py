@@ -65,7 +65,9 @@ class Shell:
     unset: dict[str, Doubt] = field(default_factory=dict)
     files: dict[str, None] = field(default_factory=dict)
     unread: dict[str, None] = field(default_factory=dict)
-    spellings: dict[str, str] = field(default_factory=dict)  # of the paths that are written
+    may_be_set: bool = False  # any variable, by what was not read
+    relied_on: dict[str, None] = field(default_factory=dict)
+    reordered: dict[str, None] = field(default_factory=dict)
     touched: dict[str, Doubt] = field(default_factory=dict)  # paths that a program would make, change or remove
     removed: frozenset[str] = frozenset()  # those of them that are surely gone
     wrappers: tuple[str, ...] = ()  # the words before each command
@@ -122,6 +124,8 @@ class Shell:
             is_empty = False if re.fullmatch(r"SLURM_(JOB_?ID|PROCID|NODEID|(JOB_)?NODELIST)", name) else None
             doubt = Doubt(name, f"{name} has a value only when the script runs")
             return self.unknowns.mark(Unknown(f"${name}", doubt, is_empty))
+        if self.may_be_set and name != self.appending:
+            self.relied_on[name] = None
         return None
 
     def text(self, name: str) -> str | None:

@@ -43,7 +43,7 @@ class Substitution:
 
 
 @dataclass(frozen=True)
-class Unmodelled:
+class RareExpansion:
     spelling: str
 
 
@@ -56,7 +56,7 @@ class Assignment:
     elements: "tuple[Parts, ...] | None" = None  # of an array
 
 
-Part: TypeAlias = str | Quoted | Parameter | Expression | Substitution | Unmodelled | Assignment
+Part: TypeAlias = str | Quoted | Parameter | Expression | Substitution | RareExpansion | Assignment
 Parts: TypeAlias = tuple[Part, ...]
 
 

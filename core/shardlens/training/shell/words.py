@@ -41,6 +41,6 @@ class Script:
     unset: tuple[Doubt, ...] = ()  # the names that a condition took for empty
     files: tuple[str, ...] = ()  # the whole paths of all that was read, itself first
     unread: tuple[str, ...] = ()  # each as "env.sh, which train.sh sources at line 3: it does not exist"
-    written: Mapping[str, Word] = field(
-        default_factory=dict
-    )  # by path as spelled, what `echo` or `cat` would put there
+    written: Mapping[str, Word] = field(default_factory=dict)  # by whole path: what it would put in a file, or change
+    relied_on: tuple[str, ...] = ()  # the names that were taken for unset, though something unread may set them
+    reordered: tuple[str, ...] = ()  # places that sort names which this locale may sort otherwise

@@ -4,18 +4,19 @@ import os
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from shardlens import storage, wording
 from shardlens.errors import ShardlensError
-from shardlens.training import shell
+from shardlens.training import assumptions, shell
 from shardlens.training.launch import Launch
-from shardlens.training.settings import key_of, offer, unresolved
+from shardlens.training.settings import offer, unresolved
 from shardlens.training.shell.words import Invocation, Script, Word
 from shardlens.training.start import Start
 from shardlens.training.trainers.megatron import Megatron
 from shardlens.training.trainers.neox import NeoX
 
-TRAINERS: tuple[type[Launch], ...] = (NeoX, Megatron)
+TRAINERS: tuple[type[Launch], ...] = (NeoX, Megatron)  # the last takes whatever has its flags, as its forks do
 _CHOICE = "launch"  # the setting that picks one of several
 _MOST_NAMED = 4  # places or names in a message
 _GIVE = "Give a Megatron-LM launch script, or GPT-NeoX's YAML files."
@@ -33,13 +34,13 @@ def _no_launch(path: str, script: Script) -> ShardlensError:
     return ShardlensError(message + "".join(f" Not read: {line}." for line in script.unread[:1]), _GIVE)
 
 
+def _is_guard(words: Sequence[Word]) -> bool:
+    """A script may call shardlens with the trainer's own arguments."""
+    return any(word.text.endswith("shardlens") and after.text == "preflight" for word, after in pairwise(words))
+
+
 def _chosen(path: str, script: Script, stated: Mapping[str, str]) -> Invocation:
-    """A script may guard itself with shardlens, which is given the trainer's own arguments."""
-    starting = [
-        found
-        for found in script.invocations
-        if _trainer_of(found.words) and not any(word.text == "preflight" for word in found.words)
-    ]
+    starting = [found for found in script.invocations if _trainer_of(found.words) and not _is_guard(found.words)]
     reached = [found for found in starting if not found.after_exit] or starting
     # A wrapper comes before the command that it wraps, and both have the trainer's words.
     distinct = list({tuple(word.text for word in found.words): found for found in reached}.values())
@@ -57,36 +58,27 @@ def _chosen(path: str, script: Script, stated: Mapping[str, str]) -> Invocation:
     )
 
 
-def _assumptions(script: Script, found: Invocation) -> list[str]:
-    notes = [f"Not read: {line}." for line in script.unread]
-    if script.inherited:
-        notes.append(f"Taken from this shell's environment: {', '.join(script.inherited)}.")
-    if found.after_exit:
-        notes.append(f"As things are here, {found.after_exit}, before it starts the trainer.")
-    return notes
-
-
-def _of_script(path: str, arguments: Sequence[str], stated: Mapping[str, str]) -> tuple[Start, list[str]]:
+def _of_script(path: str, arguments: Sequence[str], stated: Mapping[str, str]) -> Start:
     settings = {"@": shlex.join(arguments), **stated} if arguments else stated
-    script = shell.read(os.path.expanduser(path), settings, os.environ, os.getcwd())
+    submitted = dict.fromkeys(assumptions.SUBMIT_FOLDERS, os.getcwd())
+    script = shell.read(os.path.expanduser(path), settings, {**submitted, **os.environ}, os.getcwd())
     found, bases = _chosen(path, script, stated), ("", os.path.dirname(os.path.expanduser(path)))
     moved = [os.path.join(base, found.folder) for base in bases] if found.folder else []
-    start = Start(found.words, path, (*moved, *bases), stated, script, list(script.files))
-    return start, _assumptions(script, found)
+    return Start(found.words, path, (*moved, *bases), stated, script, found, list(script.files))
 
 
-def _start(configs: Sequence[str], arguments: Sequence[str], stated: Mapping[str, str]) -> tuple[Start, list[str]]:
+def _start(configs: Sequence[str], arguments: Sequence[str], stated: Mapping[str, str]) -> Start:
     if not configs and not arguments:
         raise ShardlensError("No run was given.", _GIVE)
     if not configs:
-        return Start(tuple(map(Word, arguments)), "the arguments", ("",), stated), []
+        return Start(tuple(map(Word, arguments)), "the arguments", ("",), stated)
     for path in configs:
         if storage.is_url(path) or os.path.isdir(path):
             raise ShardlensError(f"{wording.without_secrets(path)} is not a file on this machine.", _GIVE)
         storage.require(path)
     if _trainer_of(words := tuple(map(Word, configs))):
         folders = ("", *(os.path.dirname(os.path.expanduser(path)) for path in configs))
-        return Start((*words, *map(Word, arguments)), " and ".join(configs), folders, stated), []
+        return Start((*words, *map(Word, arguments)), " and ".join(configs), folders, stated)
     if len(configs) > 1:
         raise ShardlensError(
             f"{configs[0]} and {configs[1]} can't be read together.",
@@ -97,11 +89,7 @@ def _start(configs: Sequence[str], arguments: Sequence[str], stated: Mapping[str
 
 def read(configs: Sequence[str], arguments: Sequence[str], stated: Mapping[str, str]) -> Launch:
     """`arguments` are the script's or, with no script, the trainer's."""
-    start, notes = _start(configs, arguments, stated)
+    start = _start(configs, arguments, stated)
     launch = (_trainer_of(start.words) or Megatron).read(start)
-    if empty := [doubt.name for doubt in launch.given.unset]:
-        notes.append(f"Not set, and so taken for empty: {', '.join(dict.fromkeys(empty))}.")
-    known = {*start.script.used, *launch.given.asked, _CHOICE, "@"}
-    if unused := [name for name in stated if name not in known and key_of(name) not in known]:
-        notes.append(f"Nothing that decides the data is called {' or '.join(unused[:_MOST_NAMED])}.")
-    return replace(launch, notes=(*notes, *launch.notes))
+    notes = (*assumptions.notes(launch, _CHOICE), *launch.notes)
+    return replace(launch, notes=notes, findings=(*launch.findings, *assumptions.doubts(launch)))

@@ -22,10 +22,11 @@ from shardlens.training.blend import Blend, normalized
 from shardlens.training.launch import (
     SPLIT_KEYS,
     TRAIN,
+    USUAL_SPLIT,
     Cache,
+    Consequence,
     Draw,
     Launch,
-    Outcome,
     Prefixes,
     Rival,
     Source,
@@ -131,7 +132,7 @@ def _data(given: Settings) -> tuple[tuple[Prefixes, ...], tuple[float, ...] | No
         return tuple(_prefixes(given, key) for key in SPLIT_KEYS), None, findings
     if not given.has("data_path"):
         raise given.lacks("data_path", "train_data_paths")
-    split = " ".join(given.words("split")) or "969, 30, 1"
+    split = " ".join(given.words("split")) or USUAL_SPLIT
     shares = shares_in(given, split.split("," if "," in split else "/")[:3])
     shares = tuple(share / sum(shares) for share in shares)
     return (Prefixes((given.text("data_path"),)),) * len(SPLIT_KEYS), shares, findings
@@ -283,10 +284,10 @@ class NeoX(Launch):
             return "it has fairseq's index"
         return f"it has no dtype code for {shard.dtype.name}" if shard.dtype.name in ("uint32", "uint64") else None
 
-    def with_too_little(self, draw: Draw) -> Outcome | None:
+    def with_too_little(self, draw: Draw) -> Consequence | None:
         if not draw.sequences.size and self.shares:
             severities: tuple[Severity, ...] = ("error", "warning" if self.sizes[draw.split] else "note", "note")
-            return Outcome(severities[draw.split], "drops that split without a word")
+            return Consequence(severities[draw.split], "drops that split without a word")
         if draw.tokens <= 1:
-            return Outcome("error", "aborts at an assertion" if draw.tokens else "hangs while it counts epochs")
+            return Consequence("error", "aborts at an assertion" if draw.tokens else "hangs while it counts epochs")
         return None

@@ -39,8 +39,10 @@ class Judge:
         return np.array([*(not piece.isascii() for piece in (self.tokenizer.pieces if self.tokenizer else ())), False])
 
     def _texts(self, rows: Array, contents: Sequence[bytes]) -> list[Text]:
-        shares = self._is_beyond_ascii.take(rows, mode="clip").mean(axis=1).tolist() if contents else []
-        return list(map(Text, contents, shares))
+        if not contents:
+            return []
+        beyond = self._is_beyond_ascii.take(rows, mode="clip")
+        return list(map(Text, contents, beyond.mean(axis=1).tolist(), beyond.argmax(axis=1).tolist()))
 
     @cached_property
     def _usual_scripts(self) -> Counter[str]:
@@ -58,14 +60,14 @@ class Judge:
         return np.append(np.bincount(ids[np.diff(ids, axis=1, prepend=-1) != 0]), 0)
 
     def _rare_shares(self, rows: Array, at_most: int) -> Array:
-        """In each row's worst window."""
+        """Of each row's windows."""
         is_rare = (self._samples_with <= at_most).take(rows, mode="clip")
-        return np.asarray(measures.windows(is_rare).mean(axis=2).max(axis=1))
+        return np.asarray(measures.windows(is_rare).mean(axis=2))
 
     @cached_property
     def _rare_limit(self) -> float:
         """A usual sample counts among those that have its own ids."""
-        return max(_RARE_SHARE, float(np.median(self._rare_shares(self.usual, 2))) + _RARE_MARGIN)
+        return max(_RARE_SHARE, float(np.median(self._rare_shares(self.usual, 2).max(axis=1))) + _RARE_MARGIN)
 
     def _filler(self, ids: Array) -> Oddity | None:
         least, is_same = min(max(_SHORTEST_RUN, _RUN_SHARE * len(ids)), len(ids)), ids[1:] == ids[:-1]
@@ -78,13 +80,13 @@ class Judge:
             return None
         spelling = f" (“{wording.one_line(self.tokenizer.spelling(token))}”)" if self.tokenizer else ""
         zeros = ", as a hole in the file leaves" * (token == 0)
-        return Oddity("filler", f"id {token}{spelling} {length:,} times in a row{zeros}", length / len(ids))
+        return Oddity("filler", f"id {token}{spelling} {length:,} times in a row{zeros}", length / len(ids), start)
 
     def _of_ids(self, ids: Array) -> Iterator[Oddity]:
         if ids.min() < 0 or ids.max() >= self.vocab_size:
-            outside = ids[(ids < 0) | (ids >= self.vocab_size)]
-            message = f"{wording.count(len(outside), 'id')} outside the vocabulary, such as {outside[0]}"
-            yield Oddity("damage", message, len(outside) / len(ids))
+            outside = np.flatnonzero((ids < 0) | (ids >= self.vocab_size))
+            message = f"{wording.count(len(outside), 'id')} outside the vocabulary, such as {ids[outside[0]]}"
+            yield Oddity("damage", message, len(outside) / len(ids), int(outside[0]))
         unknown = occurrences(ids, self.profile.roles.unk) if self.profile else 0
         if filler := self._filler(ids):
             yield filler
@@ -97,21 +99,26 @@ class Judge:
         for name, share in text.scripts.items():
             if (usual := self._usual_scripts[name]) < limit:
                 message = f"{share:.0%} of it is {name}, as in {usual or 'none'} of the first {len(self.usual)} samples"
-                yield Oddity("rare-script", message, share, 1 - usual / limit)
+                yield Oddity("rare-script", message, share, text.offset, 1 - usual / limit)
+
+    def _of_windows(self, ids: Array, soup: Array, repeated: float, loops: Array) -> Iterator[Oddity]:
+        if repeated >= self._repeated_limit:
+            message = f"{repeated:.0%} of it repeats earlier parts of it"
+            yield Oddity("repetition", message, float(repeated), measures.offset_of(loops, ids))
+        elif share := float(loops.mean()):
+            yield Oddity("repetition", f"a loop in about {share:.0%} of it", share, measures.offset_of(loops, ids))
+        if share := float(soup.mean()):
+            yield Oddity("damage", f"token soup in about {share:.0%} of it", share, measures.offset_of(soup, ids))
 
     def oddities(self, rows: Array, contents: Sequence[bytes]) -> Iterator[tuple[Oddity, ...]]:
         """Of each sample, the weightiest first."""
         family, texts = self.profile and self.profile.family, self._texts(rows, contents)
-        soups = measures.soup(rows, fingerprint.load(family)) if family else np.zeros(len(rows))
-        measured = np.column_stack([soups, *measures.repetition(rows), self._rare_shares(rows, 1)]).tolist()
-        for number, (soup, repeated, looping, rare) in enumerate(measured):
-            found = [*self._of_ids(rows[number]), *(self._of_text(texts[number]) if texts else ())]
-            if repeated >= self._repeated_limit:
-                found.append(Oddity("repetition", f"{repeated:.0%} of it repeats earlier parts of it", repeated))
-            elif looping:
-                found.append(Oddity("repetition", f"a loop in about {looping:.0%} of it", looping))
-            if soup:
-                found.append(Oddity("damage", f"token soup in about {soup:.0%} of it", soup))
-            if not found and rare >= self._rare_limit:
-                found.append(Oddity("rare-tokens", f"a stretch in which {rare:.0%} of the tokens are rare", rare))
+        soups = measures.soup(rows, fingerprint.load(family)) if family else np.zeros((len(rows), 1), bool)
+        measured = zip(rows, soups, *measures.repetition(rows), strict=True)
+        for number, (own, rare) in enumerate(zip(measured, self._rare_shares(rows, 1), strict=True)):
+            ids = rows[number]
+            found = [*self._of_ids(ids), *self._of_windows(*own), *(self._of_text(texts[number]) if texts else ())]
+            if not found and (share := float(rare.max())) >= self._rare_limit:
+                message = f"a stretch in which {share:.0%} of the tokens are rare"
+                found.append(Oddity("rare-tokens", message, share, measures.offset_of(rare, ids)))
             yield tuple(sorted(found, key=lambda oddity: -oddity.weight))

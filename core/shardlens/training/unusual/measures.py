@@ -1,6 +1,7 @@
 """What the ids of many samples show at once, with no decoding. Each function takes a row for each sample."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from shardlens.shards.ragged import Array
 from shardlens.shards.sample import distinct_per_row
@@ -16,12 +17,19 @@ _RANDOM, _RANDOM_RARITY = -0.1, 11.5  # random ids are near -0.4, and far rarer 
 _FEWEST_DISTINCT = 0.45  # of a window; a script that the fingerprint lacks is spelled in a few dozen bytes
 
 
+def _window_starts(length: int) -> Array:
+    return np.linspace(0, length - min(length, _WINDOW), -(-length // _WINDOW), dtype=np.int64)
+
+
 def windows(rows: Array) -> Array:
     """Of each row, enough to cover it."""
     length = rows.shape[1] - 1
-    width = min(length, _WINDOW)
-    starts = np.linspace(0, length - width, -(-length // width), dtype=np.int64)
-    return np.asarray(np.lib.stride_tricks.sliding_window_view(rows, width + 1, axis=1)[:, starts])
+    return np.asarray(sliding_window_view(rows, min(length, _WINDOW) + 1, axis=1)[:, _window_starts(length)])
+
+
+def offset_of(of_windows: Array, ids: Array) -> int:
+    """Where the first of a row's highest windows starts."""
+    return int(_window_starts(len(ids) - 1)[of_windows.argmax()])
 
 
 def _repeats(hashes: Array) -> Array:
@@ -30,23 +38,23 @@ def _repeats(hashes: Array) -> Array:
 
 
 def repetition(rows: Array) -> tuple[Array, Array]:
-    """The share of the n-grams that have come before, and of the windows that loop. Runs of one id don't count."""
+    """The share of the n-grams that have come before, and which windows loop. Runs of one id don't count."""
     if (count := rows.shape[1] - _NGRAM + 1) < _NGRAM:
-        return np.zeros(len(rows)), np.zeros(len(rows))
+        return np.zeros(len(rows)), np.zeros((len(rows), 1), bool)
     ids, hashes, is_run = rows.astype(np.uint32), np.zeros((len(rows), count), np.uint32), True
     for place in range(_NGRAM):
         hashes = (hashes ^ ids[:, place : place + count]) * _MIX
         hashes ^= hashes >> 15
         is_run &= ids[:, place : place + count] == ids[:, :count]
     hashes = np.where(is_run, np.arange(count, dtype=np.uint32), hashes)
-    return _repeats(hashes), np.asarray((_repeats(windows(hashes)) >= _LOOPING).mean(axis=1))
+    return _repeats(hashes), _repeats(windows(hashes)) >= _LOOPING
 
 
 def soup(rows: Array, known: Fingerprint) -> Array:
-    """The share of the windows whose ids are in no order. A few pairs of each show which are worth a full look."""
+    """Which windows have their ids in no order. A few pairs of each show which are worth a full look."""
     every = windows(rows)
     if (width := every.shape[2]) <= _FEWEST_PAIRS:
-        return np.zeros(len(rows))
+        return np.zeros(every.shape[:2], bool)
 
     def weights(some: Array, step: int) -> Array:
         first, second = some[..., :-1:step], some[..., 1::step]
@@ -57,4 +65,4 @@ def soup(rows: Array, known: Fingerprint) -> Array:
     is_soup[is_soup] = distinct_per_row(every[is_soup]) > _FEWEST_DISTINCT * width
     weight, rarity = weights(every[is_soup], 1), -known.log_frequency(every[is_soup]).mean(axis=-1)
     is_soup[is_soup] = (weight < _SOUP) | ((weight < _RANDOM) & (rarity > _RANDOM_RARITY))
-    return np.asarray(is_soup.mean(axis=1))
+    return is_soup

@@ -35,6 +35,7 @@ def _script(point: int) -> str | None:
 class Text:
     content: bytes
     beyond_ascii: float  # the share of its tokens
+    offset: int  # of the first of those
 
     @cached_property
     def _characters(self) -> Counter[str]:
@@ -61,8 +62,10 @@ class Text:
         if not self.beyond_ascii:
             return
         if (stray := self._characters[_STRAY]) >= max(_FEWEST_STRAY, _STRAY_SHARE * len(content)):
-            yield Oddity("damage", f"{stray:,} bytes that are no characters", stray / len(content))
+            yield Oddity("damage", f"{stray:,} bytes that are no characters", stray / len(content), self.offset)
         elif len(garbled := list(_GARBLED.finditer(content))) >= _FEWEST_GARBLED:
             start, stop = garbled[0].start(), garbled[-1].end()
             if mojibake.is_garbled(content[start:stop].decode(errors="ignore")):
-                yield Oddity("damage", "text that was read in the wrong encoding", (stop - start) / len(content))
+                yield Oddity(
+                    "damage", "text that was read in the wrong encoding", (stop - start) / len(content), self.offset
+                )

@@ -17,9 +17,9 @@ from shardlens.training.blend import Blend, StoredBlend, normalized
 from shardlens.training.launch import (
     TRAIN,
     Cache,
+    Consequence,
     Draw,
     Launch,
-    Outcome,
     is_arm,
     seed_of,
     version_in,
@@ -31,7 +31,6 @@ from shardlens.training.trainers.megatron.caches import Caches
 from shardlens.training.vocabulary import Vocabulary
 
 _LISTS = ("data_path", *sources.PER_SPLIT[:-1], lengths.RAMP, "tokenizer_special_tokens", "tiktoken_special_tokens")
-_LAST_WITH_RAMP = (0, 17)  # of megatron-core
 _LAST_EPOCH_APART = 0.8  # the share of it that is used, below which it is shuffled by itself
 _GPT_PROGRAMS = re.compile(r"pretrain_(gpt|mamba|hybrid)\.py")
 
@@ -64,7 +63,10 @@ class Megatron(Launch):
             tuple(objections.unmodelled(given, program, version)),
             sources.read(start, given),
         )
-        seq_length, ramps = given.number("seq_length"), given.has(lengths.RAMP) and (version or (1,)) <= _LAST_WITH_RAMP
+        seq_length, ramps = (
+            given.number("seq_length"),
+            given.has(lengths.RAMP) and (version or (1,)) <= objections.LAST_WITH_RAMP,
+        )
         schedule, samples, evaluated = lengths.read(start, given, seq_length, ramps)
         try:
             vocabulary = tokenizer.read(start, given)
@@ -138,8 +140,8 @@ class Megatron(Launch):
     def refusal(self, shard: Shard) -> str | None:
         return shard.layout.refusal
 
-    def with_too_little(self, draw: Draw) -> Outcome | None:
+    def with_too_little(self, draw: Draw) -> Consequence | None:
         is_by_size = self._is_blended(draw.split) and not self.prefixes[draw.split].weights
         if draw.tokens == 0 and not is_by_size:
-            return Outcome("error", "hangs while it counts epochs, with no message")
-        return Outcome("error", "aborts at an assertion") if draw.tokens <= 1 or is_by_size else None
+            return Consequence("error", "hangs while it counts epochs, with no message")
+        return Consequence("error", "aborts at an assertion") if draw.tokens <= 1 or is_by_size else None

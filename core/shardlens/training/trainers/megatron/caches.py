@@ -13,11 +13,11 @@ import numpy as np
 from shardlens.training.blend import StoredBlend
 from shardlens.training.launch import (
     SPLIT_KEYS,
+    USUAL_SPLIT,
     Cache,
     Draw,
     Launch,
 )
-from shardlens.training.trainers.megatron.sources import USUAL_SPLIT
 
 _DESCRIPTION = "description.txt"
 

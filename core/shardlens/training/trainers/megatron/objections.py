@@ -9,15 +9,17 @@ from shardlens.findings import Finding, finding
 from shardlens.training.launch import (
     Launch,
     Unmodelled,
+    version_in,
 )
 from shardlens.training.settings import Settings, if_known, offer
 from shardlens.training.start import Start
 from shardlens.training.trainers.megatron import lengths
 from shardlens.training.trainers.megatron.lengths import RAMP, SCHEDULE
 from shardlens.training.trainers.megatron.sources import PER_SPLIT, SHARED
+from shardlens.wording import without_secrets
 
 VERSION = "megatron_core"
-_OLDEST = (0, 11)
+_OLDEST, LAST_WITH_RAMP = (0, 11), (0, 17)
 _OTHER_PROGRAMS = re.compile(r"pretrain_(bert|t5|vlm|retro|ict|vision\w*)\.py")
 _NO_SHARDS = {"mock_data": "makes up its data", "sft": "reads conversations", "yaml_cfg": "replaces all the flags"}
 _OTHER_ORDERS = {
@@ -73,7 +75,8 @@ def refusals(start: Start, given: Settings, launch: Launch) -> Iterator[Finding]
             yield _refused(given, names[0], message, "Leave one of them out.")
     for paths, weights in dict.fromkeys(launch.prefixes):
         if weights and 0 in weights:
-            message = f"{paths[weights.index(0)]} has the weight 0, on which Megatron-LM stops with an AssertionError."
+            path = without_secrets(paths[weights.index(0)])
+            message = f"{path} has the weight 0, on which Megatron-LM stops with an AssertionError."
             yield _refused(given, "data_path", message, "Take it out of the blend.")
     group = None if given.has("decrease_batch_size_if_needed") else if_known(lambda: lengths.group(start, given))
     if group and (batch := next((it.batch for it in launch.schedule.phases if it.batch % group), None)):
@@ -83,6 +86,9 @@ def refusals(start: Start, given: Settings, launch: Launch) -> Iterator[Finding]
         )
         advice = "Change it, unless the job gets another number of processes than the script says."
         yield _refused(given, "global_batch_size", message, advice, severity="warning")
+    if given.has(RAMP) and given.has("train_iters") and (version_in(given, VERSION) or (1,)) <= LAST_WITH_RAMP:
+        message = f"This version refuses {given.spelled(RAMP)} together with {given.spelled('train_iters')}."
+        yield _refused(given, RAMP, message, f"Give the length with {given.spelled('train_samples')}.")
     if not given.has("eval_interval") and start.script.files:
         message = f"There is no {given.spelled('eval_interval')}, without which recent versions end in a TypeError."
         yield _refused(given, "eval_interval", message, "Add it.", severity="note")

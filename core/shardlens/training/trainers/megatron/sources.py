@@ -10,6 +10,7 @@ from shardlens.training.blend import normalized
 from shardlens.training.launch import (
     SPLIT_KEYS,
     TRAIN,
+    USUAL_SPLIT,
     Prefixes,
     shares_in,
 )
@@ -18,7 +19,6 @@ from shardlens.training.start import Start
 
 SHARED = ("data_path", "data_args_path")
 PER_SPLIT = (*(f"{key}_data_path" for key in SPLIT_KEYS), "per_split_data_args_path")
-USUAL_SPLIT = "969, 30, 1"
 
 
 def _prefixes(given: Settings, name: str, words: Sequence[str]) -> Prefixes:
