@@ -18,8 +18,15 @@ def test_a_click_on_the_samples_spike_opens_its_batch_and_then_its_document(user
     user.open("run").press("Sample run").sees("source-repeated").sees("share of the samples").sees("highest spikes")
     spike = user.main.locator(".stPlotlyChart").last.locator(".trace").last.locator(".point").first
     spike.scroll_into_view_if_needed()
-    spike.hover(force=True)
-    spike.click(force=True, delay=60)
+    label = user.main.locator(".hovertext")
+    for _ in range(50):  # Plotly takes a click for the point that it last saw under the pointer
+        box = spike.bounding_box()
+        user.page.mouse.move(box["x"] + 4, box["y"] + 5)
+        user.page.mouse.move(box["x"] + 6, box["y"] + 6, steps=2)
+        user.page.wait_for_timeout(200)
+        if label.count():
+            break
+    user.page.mouse.click(box["x"] + 6, box["y"] + 6, delay=50)
     user.sees("1 unusual")
     expect(user.main.locator(".sl-sample").first).to_contain_text(re.compile("scraped_text_document.*repetition"))
     user.press("Decode 0").sees("Sequence 0 of")

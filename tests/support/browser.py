@@ -119,7 +119,7 @@ class Visitor:
         return self.settled()
 
     def tick_row(self, row):
-        grid = self.main.get_by_test_id("stDataFrame").first
+        grid = self.main.get_by_test_id("stDataFrame").filter(visible=True).first
         expect(grid.locator("canvas").first).to_be_visible()
         grid.hover(position=(place := {"x": 17, "y": 35 * row + 53}))
         grid.click(position=place, delay=60)

@@ -40,6 +40,9 @@ def written(text, name="train.sh"):
             8,
         ),
         (f"#SBATCH --ntasks=2\nsrun -n8 python {NO_BATCH}", 16),
+        (f"#SBATCH -N 2 --ntasks-per-node=4\nsrun -N1 python {NO_BATCH}", 8),
+        (f"torchrun {NO_BATCH} $W\n[ $? = 0 ] || sbatch $0", 2),
+        (f"export APPTAINERENV_N=3\napptainer exec i bash -c 'torchrun --nproc_per_node ${{N:-1}} {NO_BATCH}'", 6),
         (f"srun -N2 --tasks-per-node=3 python {NO_BATCH}", 12),
         (f"mpirun -np 5 python {NO_BATCH} 2>&1 | tee log", 10),
     ],
@@ -118,6 +121,7 @@ def test_files_as_people_save_them(ending, mark):
         Path(name).write_bytes((mark + text.replace("\n", ending)).encode())
     for config in ("a.sh", "b.sh", [neox(), "C.YAML"]):
         assert [(source.path, source.weight) for source in read(config).sources] == [("data/a", 0.75), ("data/b", 0.25)]
+    assert ("dos2unix" in "".join(read("a.sh").notes)) == (mark + ending != "\n")
 
 
 def test_a_list_that_the_script_writes():
@@ -142,7 +146,12 @@ def test_yaml_files_are_merged_also_behind_a_script():
     ]
     written("a slots=4\n# b slots=4\nc slots=2\n", "hosts")
     assert read(files).global_batch_size == 24
-    assert read(written("python ./deepy.py train.py -d configs model.yml data.yml")).global_batch_size == 24
+    assert (
+        read(
+            written("python ./deepy.py train.py -d configs model.yml data.yml --wandb_group $(date)")
+        ).global_batch_size
+        == 24
+    )
     assert read(files, settings=["global-num-gpus=1"]).global_batch_size == 4
     (twice,) = read([*files, written("seq_length: 8", "more.yml")], ignore=["split-empty"]).findings
     assert (twice.code, twice.evidence["setting"]) == ("setting-refused", "seq_length")
@@ -173,6 +182,8 @@ def test_yaml_files_are_merged_also_behind_a_script():
         ("a.sh", "sed -i s/1/7/ c.yml\npython deepy.py train.py c.yml", "changed by `sed`"),
         ("a.sh", f"rsync -a data/ ssd/\ntorchrun pretrain_gpt.py {USUAL} --data-path ssd/a", "is not there yet"),
         ("a.yml", 'data_path: "a\\0b"\nseq_length: 8\ntrain_iters: 1\ntrain_batch_size: 1', "control character"),
+        ("a.sh", f"torchrun pretrain_gpt.py {USUAL} \\\n\n {DATA}", "with a backslash"),
+        ("a.yml", "data_path: a\nhostfile: h\nnum_nodes: 1\ntrain_micro_batch_size_per_gpu: 1", "global_num_gpus"),
         ("a.yml", "- a", "holds no settings"),
         (
             "a.yml",
@@ -213,6 +224,8 @@ def test_a_mistake_gets_a_message_and_status_2(cli, words):
         ("source absent.sh", "may set SEED"),
         ('eval "$(python settings.py)"', "may set SEED"),
         ('source "$(vault --token s3cret)"', "may set SEED"),
+        ("export $(xargs < my.env)", "may set SEED"),
+        ("true \\\n # --lr 1\n --bf16", "line 3, flags stand as a command"),
         ("[ -d absent ] || exit 1", "exits at line 1"),
         ("cd data", "changes to data, which lacks it"),
         ("cd $NO_SUCH_FOLDER", "--set NO_SUCH_FOLDER="),
@@ -245,3 +258,22 @@ def test_a_weight_next_to_nothing():
         [0, 160],
         [1, 159],
     )
+
+
+@pytest.mark.parametrize(
+    "launcher",
+    [
+        "srun --container-mounts=/x:/y,$PWD/data:/mnt/d/",
+        "docker run -v $PWD/data:/mnt/d:ro i",
+        "apptainer exec -B $PWD/data:/mnt/d i",
+    ],
+)
+def test_a_containers_paths_lead_to_the_mounted_folder(launcher):
+    run = read(written(f"{launcher} torchrun pretrain_gpt.py {USUAL} --split 9,1 --data-path /mnt/d/a $W"))
+    assert (run.verdict, run.shards[0].path) == ("ok", str(Path("data/a.idx").absolute()))
+
+
+def test_a_cache_folder_that_is_not_known_is_not_checked():
+    run = read(script(f"{DATA} --data-cache-path /scratch/$SLURM_JOB_ID", "#SBATCH -N 1"))
+    assert (run.verdict, "SLURM_JOB_ID" in run.not_checked[0]) == ("ok", True)
+    assert shardlens.step("train.sh", 1).iterations == (1,)

@@ -284,6 +284,8 @@ def test_the_trainers_own_indexes_and_blend_are_followed():
     np.save(stem + "dataset_sample_index.npy", np.tile(np.arange(80), 2))
     config = script(f"--data-path 1 s0 1 s1 {NO_SPLIT} --data-cache-path cache")
     assert drawn(config, "1:21") == drawn(config, "1:21") == expected(wanted, sources)
+    os.truncate(stem + "dataset_index.npy", 200)
+    assert "stale-cache" in [found.code for found in shardlens.preflight(config, quick=True).findings]
 
 
 def test_a_stale_cache_is_passed_over_with_a_warning():

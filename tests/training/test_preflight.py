@@ -66,6 +66,10 @@ def test_a_sound_run(cli):
         ("--data-path 1 data/a 0 data/b --split 9,1", {"setting-refused": "error"}, "weight 0"),
         ("--train-data-path data/a --valid-data-path data/b --split 9,1", {"setting-refused": "error"}, "--split"),
         (f"{BLEND} --train-data-path data/a", {"setting-refused": "error"}, "--train-data-path"),
+        (f"{BLEND} --train_iters 5", {"setting-refused": "error"}, "with hyphens"),
+        (f"{BLEND} --bf16 '#' --seed 5", {"setting-refused": "error"}, "a # among"),
+        ("--split 9,1 --data-path=1 data/a 1 data/b", {"setting-refused": "error"}, "more than one value"),
+        ("--split 9,1 --data-path '~/a'", {"file-missing": "error"}, "home folder"),
         (f"{BLEND} --global-batch-size 6", {"setting-refused": "warning"}, "no multiple"),
         (
             f"{BLEND} --tokenizer-type GPT2BPETokenizer --vocab-file v.json",
@@ -233,3 +237,27 @@ def test_a_cache_whose_shuffle_is_damaged(value):
     np.save(path, np.full_like(np.load(path), value))
     assert levels(shardlens.preflight(config)) == {"stale-cache": "error"}
     assert "belongs to other data" in shardlens.step(config, 1).warnings[0]
+
+
+def test_a_stale_cache_that_the_script_removes_first():
+    cached_run("megatron")
+    write_pair("data/a", read_pair("data/a")[0][:-3])
+    config = script("--data-path data/a --split 100,0,0 --eval-iters 0", "rm -rf data/a/cache")
+    assert shardlens.preflight(config).verdict == "ok"
+
+
+@pytest.mark.parametrize("change", ["doubled", "other lengths"])
+def test_a_quick_look_at_a_large_cache(change):
+    lengths, config = np.tile([2, 4], 300_000), neox(data_path="big", split="1,0,0", train_iters=13_800)
+    write_pair("big", rows := np.split(np.ones(lengths.sum(), int), np.cumsum(lengths)[:-1]))
+    stem = "big_train_indexmap_110400ns_32sl_1234s_packedpi_ac_"
+    order = np.random.default_rng(0).permutation(2 * len(rows)) % len(rows)
+    stops, starts = np.cumsum(lengths[order]), np.arange(0, 2 * lengths.sum(), 32)
+    places = np.searchsorted(stops, starts, side="right")
+    table = np.column_stack([places, starts - (stops - lengths[order])[places]])
+    trainers.save_indexes(
+        [f"{stem}{name}_idx.npy" for name in ("doc", "sample", "shuffle")], (order, table, range(len(table) - 1))
+    )
+    assert "stale-cache" not in levels(shardlens.preflight(config, quick=True))
+    write_pair("big", rows * 2 if change == "doubled" else rows[::-1])
+    assert "stale-cache" in levels(shardlens.preflight(config, quick=True))

@@ -22,6 +22,8 @@ def encoded(text, name="gpt2"):
 BAD = {
     "zeros": ("filler", lambda: [0] * 500),
     "newlines": ("filler", lambda: [198] * 500),
+    "32-bit ids": ("filler", lambda: [half for token in encoded(PROSE)[:250] for half in (token, 0)]),
+    "untrained rows": ("damage", lambda: [token if n % 3 else 50300 for n, token in enumerate(encoded(PROSE)[:500])]),
     "a loop": ("repetition", lambda: encoded(" Buy cheap watches now!" * 100)),
     "random ids": ("damage", lambda: np.random.default_rng(0).integers(50257, size=500).tolist()),
     "another tokenizer": ("damage", lambda: encoded(PROSE, "neox")[:500]),

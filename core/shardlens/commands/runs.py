@@ -1,5 +1,6 @@
 """The options that `preflight` and `step` share, and the run that they name."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated
 
@@ -41,7 +42,7 @@ def _stated(settings: Mapping[str, object] | Sequence[str]) -> dict[str, str]:
     pairs = [item.partition("=") for item in ([settings] if isinstance(settings, str) else settings)]
     if not all(name.strip() and joins for name, joins, _ in pairs):
         raise ShardlensError(phrase("{@settings} takes a name and a value."), "Write it as in DATA_DIR=/data.")
-    return {name.strip().removeprefix("$"): value for name, _, value in pairs}
+    return {name.strip().removeprefix("$"): os.path.expanduser(value) for name, _, value in pairs}
 
 
 def plan_of(

@@ -51,7 +51,7 @@ def step(
 ) -> Steps:
     """Show the samples that a trainer reads at an iteration, or find the iterations that read a text."""
     if (iterations is None) == (find is None):
-        raise ShardlensError(phrase("Give an iteration or {@find}, and not both."), "The first iteration is 1.")
+        raise ShardlensError(phrase("Give either an iteration or {@find}."), "The first iteration is 1.")
     wanted = None if iterations is None else _range(iterations)
     plan = runs.plan_of(configs, arguments, settings, tokenizer)
 

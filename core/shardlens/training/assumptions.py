@@ -1,8 +1,11 @@
 """What the reading of a launch file rests on. Where the job may well do otherwise, that is a finding."""
 
+import codecs
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from shardlens import storage
 from shardlens.findings import Finding, finding
@@ -10,11 +13,23 @@ from shardlens.phrases import phrase
 from shardlens.training.launch import Launch
 from shardlens.training.plan import PAIR
 from shardlens.training.settings import key_of, offer
+from shardlens.training.shell.words import Script
+from shardlens.training.start import Start
 from shardlens.wording import some_of, without_secrets
 
 SUBMIT_FOLDERS = ("SLURM_SUBMIT_DIR", "PBS_O_WORKDIR")
 UNCERTAIN = "launch-uncertain"
 _MOST_NAMED = 8
+
+
+def _unusual_bytes(start: Start) -> Iterator[str]:
+    """They are read here as if they were not there."""
+    for path in dict.fromkeys(map(os.path.expanduser, start.files)):
+        content, name = Path(path).read_bytes(), os.path.basename(path)
+        if path in start.script.files and b"\r\n" in content:
+            yield f"{name} has Windows line ends, which bash and sbatch don't take. dos2unix mends that."
+        elif content.startswith(codecs.BOM_UTF8) and not path.lower().endswith((".yml", ".yaml")):
+            yield f"{name} starts with a byte order mark, which the job may take for text. dos2unix mends that."
 
 
 def notes(launch: Launch, *own_settings: str) -> Iterator[str]:
@@ -29,6 +44,7 @@ def notes(launch: Launch, *own_settings: str) -> Iterator[str]:
             it for it in launch.start.stated if known.isdisjoint({it, key_of(it)})
         ],
     }
+    yield from _unusual_bytes(launch.start)
     yield from (without_secrets(f"Not read: {line}.") for line in script.unread)
     yield from (
         f"{title}: {some_of(list(dict.fromkeys(names)), _MOST_NAMED)}." for title, names in lists.items() if names
@@ -45,6 +61,15 @@ def _astray(launch: Launch) -> str | None:
     return None
 
 
+def cut_command(script: Script) -> Finding | None:
+    orphans = (found for found in script.invocations if re.match(r"--[a-z][\w-]*(=|$)", found.words[0].text))
+    if (orphan := next((found for found in orphans if not found.words[0].doubt), None)) is None:
+        return None
+    message = f"At {orphan.place}, flags stand as a command of their own, so the command before them lacks them."
+    advice = "End the line before with a backslash, with no space after it and no comment or empty line between."
+    return finding(UNCERTAIN, message, advice)
+
+
 def doubts(launch: Launch) -> Iterator[Finding]:
     start, script, invocation = launch.start, launch.start.script, launch.start.invocation
     if script.relied_on:
@@ -53,6 +78,8 @@ def doubts(launch: Launch) -> Iterator[Finding]:
             "The script's defaults are taken for them."
         )
         yield finding(UNCERTAIN, message, phrase("Give the real values with {@settings}."), variables=script.relied_on)
+    if cut := cut_command(script):
+        yield cut
     if invocation.after_exit:
         message = f"As things are here, {invocation.after_exit}, before it starts the trainer."
         yield finding(UNCERTAIN, message, "See what it tests there. Its arguments can follow a double dash.")

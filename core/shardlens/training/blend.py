@@ -6,8 +6,9 @@ from two guesses that are far apart, which is lengthened until they have become 
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -129,6 +130,14 @@ class StoredBlend:
 
     sources: Array
     samples: Array
+
+    @staticmethod
+    def load(files: Sequence[Path], size: int) -> "StoredBlend":
+        """Raises ValueError or EOFError for a file that is not whole."""
+        arrays = [np.load(path, "r", allow_pickle=False) for path in files]
+        if any(array.shape != (size,) or array.dtype.kind != "i" for array in arrays):
+            raise ValueError("not a blend of this size")
+        return StoredBlend(*arrays)
 
     def picks(self, positions: Span) -> tuple[Array, Array]:
         return np.array(self.sources[slice(*positions)]), np.array(self.samples[slice(*positions)])

@@ -1,5 +1,6 @@
 """The faults of a run as a whole, which no check of one shard can see."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -8,6 +9,7 @@ from typing import Any
 from shardlens import storage, wording
 from shardlens.findings import Finding, finding
 from shardlens.training import indexes
+from shardlens.training.blend import StoredBlend
 from shardlens.training.launch import SPLIT_KEYS, SPLIT_TITLES, TRAIN, VALID, Cache, Consequence, Draw, Launch, Source
 from shardlens.training.plan import PAIR, Plan
 from shardlens.training.results import MOST_EPOCHS
@@ -17,6 +19,10 @@ from shardlens.wording import some_of
 def _absence(source: Source) -> tuple[str, str] | None:
     """Why the trainer won't find a pair, as a text about one or several prefixes; and what to do."""
     path, prefix = source.path, source.prefix
+    if path.startswith("~"):
+        return "The trainer does not take ~ for your home folder, so it finds nothing at", "Write the whole path."
+    if path.startswith("#"):
+        return "A list of prefixes can't have comments: the trainer looks for a pair at", "Take them out."
     if path.endswith(PAIR) and not prefix.endswith(PAIR) and storage.find(prefix + ".idx"):
         return "The trainer adds .bin and .idx to a prefix, so it finds nothing at", "Leave out the ending."
     if found := [ending for ending in PAIR if storage.find(prefix + ending)]:
@@ -25,6 +31,8 @@ def _absence(source: Source) -> tuple[str, str] | None:
         return None if ".idx" in found else ("There is a .bin but no .idx at", "Copy its index again.")
     if path.replace(".", "", 1).isdecimal():
         return "The weights and prefixes don't pair up, so the trainer looks for a pair at", "Put one before each."
+    if not path.strip():
+        return "A backslash before a space, or an empty word, is taken for a prefix:", "Take it out."
     if len(path.split()) > 1:
         return "Quotes make one prefix of several words, and there is no pair at", "Take the quotes off."
     near = [name.removesuffix(".idx") for name in storage.starting_with(prefix) if name.endswith(".idx")]
@@ -41,7 +49,7 @@ def diagnose_prefixes(plan: Plan) -> Iterator[Finding]:
     absent: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for source in plan.sources.values():
         if found := _absence(source):
-            absent[found[0]].append((source.path, found[1]))
+            absent[found[0]].append((source.path or "''", found[1]))
     for why, sources in absent.items():
         paths = [path for path, _ in sources]
         yield finding("file-missing", f"{why} {some_of(paths)}.", sources[0][1], missing=paths)
@@ -165,8 +173,17 @@ def diagnose_caches(plan: Plan, quick: bool) -> Iterator[Finding]:
     launch, stale = plan.launch, defaultdict(list)
     for draw in () if launch.has_other_rules else chain(*plan.draws):
         cache = launch.cache(draw) if launch.sizes[draw.split] and draw.tokens and _is_sound(draw.source) else None
-        if cache and (why := indexes.misfit(draw, cache, quick)):
+        if (
+            cache
+            and not launch.start.maker_of(os.path.abspath(cache.files[0]))
+            and (why := indexes.misfit(draw, cache, quick))
+        ):
             stale[cache.reader].append((draw, cache, why))
+    if not launch.has_other_rules and (blend := launch.blend_cache(plan.draws[TRAIN])):
+        try:
+            StoredBlend.load(blend.files, plan.available)
+        except (ValueError, EOFError):
+            stale[""].append((plan.draws[TRAIN][0], blend, "the files of its blend are cut short"))
     yield from (stale_cache(launch, found) for found in stale.values())
 
 

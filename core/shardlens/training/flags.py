@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from shardlens.errors import ShardlensError
@@ -14,6 +14,7 @@ from shardlens.training.start import Start
 PROCESSES = "WORLD_SIZE"
 _FLAG = re.compile(r"(?<!\S)--[A-Za-z][\w.-]*(?![^\s=])")
 _NAMED_FOR_FLAGS = re.compile(r"(?i)(args?|arguments|opts?|options|flags|params|extras?)$")
+_NAMED_FOR_DATA = re.compile(r"(?i)data|path|prefix|dir|blend|set|weight|shard|corpus|mix|source|^\d")
 _SWITCH = re.compile(r"(use|no|disable|enable|overlap|reset|untie)_|[bf][fp]16$|swiglu$|sequence_parallel$")
 _TORCH_LAUNCHERS = ("torchrun", "torch.distributed.run", "torch.distributed.launch", "ft_launcher")
 _TASKS = ("-n", "-np", "--np")  # as MPI's launchers have it
@@ -34,7 +35,9 @@ def names_in(words: Sequence[Word]) -> set[str]:
 def _holds_flags(word: Word, doubt: Doubt, flag: str, values: Sequence[Word], lists: Collection[str]) -> bool:
     """Whether an unknown word stands where flags would, rather than where a value would."""
     if flag in lists:
-        return bool(_FLAG.search(word.text) or (values and _NAMED_FOR_FLAGS.search(doubt.name)))
+        may_end = bool(values) and not re.fullmatch(r"[\d.]+", values[-1].text)
+        is_other = _NAMED_FOR_FLAGS.search(doubt.name) or (doubt.is_unset and not _NAMED_FOR_DATA.search(doubt.name))
+        return bool(_FLAG.search(word.text) or (may_end and is_other))
     return bool(
         not flag or values or _FLAG.search(word.text) or _SWITCH.match(flag) or _NAMED_FOR_FLAGS.search(doubt.name)
     )
@@ -61,12 +64,21 @@ def settings_of(start: Start, lists: Collection[str]) -> Settings:
     values, strays = parsed(start.words[program_at(start.words) + 1 :], lists)
     if doubt := next((doubt for doubt in strays if not doubt.is_unset), None):
         what = f"A part of the trainer's command in {start.origin}, which may hold any flag,"
-        raise (
-            unresolved(what, doubt, "NAME")
-            if doubt.name
-            else ShardlensError(f"{what} is not known: {doubt.why}.", "Put it in a variable. Then: " + offer("NAME"))
-        )
+        raise unresolved(what, doubt)
     return start.settings(values, lambda name: "--" + name.replace("_", "-"), strays)
+
+
+def slips(start: Start, given: Settings) -> Iterator[str]:
+    """Words at which argparse stops, although their meaning is plain."""
+    words = start.words[program_at(start.words) + 1 :]
+    for word, after in zip(words, [*words[1:], None], strict=False):
+        flag, joins, _ = word.text.partition("=")
+        if not word.doubt and (flag == "#" or flag.startswith("#-")):
+            yield "a # among its arguments, since a comment inside a string or an unquoted variable is none"
+        elif flag.startswith("--") and "_" in flag and key_of(flag) in given.asked:
+            yield f"{flag}, which it spells with hyphens"
+        elif joins and key_of(flag) in given.asked and after and not after.doubt and not after.text.startswith("-"):
+            yield f"more than one value after {flag}="
 
 
 def _counts(words: Sequence[Word], variables: Mapping[str, Word], origin: str) -> list[int]:
@@ -85,8 +97,12 @@ def _counts(words: Sequence[Word], variables: Mapping[str, Word], origin: str) -
     if "deepspeed" in programs:
         return [launcher.number("num_nodes"), launcher.number("num_gpus")]
     if "srun" in programs and not launcher.has("ntasks"):
-        each = first("ntasks_per_node") or (None if launcher.has("SLURM_NTASKS") else first("SLURM_NTASKS_PER_NODE"))
-        return [first("nodes", "SLURM_NNODES") or 1, each] if each else [launcher.number("SLURM_NTASKS")]
+        if not (launcher.has("nodes") or launcher.has("ntasks_per_node")):
+            return [launcher.number("SLURM_NTASKS")]
+        return [
+            first("nodes", "SLURM_NNODES") or 1,
+            first("ntasks_per_node") or launcher.number("SLURM_NTASKS_PER_NODE"),
+        ]
     return [launcher.number("ntasks")] if programs & {"srun", "mpirun", "mpiexec"} else []
 
 

@@ -104,6 +104,8 @@ def _has_each(values: Array, numbers: Span, times: int) -> bool:
 
 def _some_rows_fit(draw: Draw, indexes: Indexes) -> bool:
     boundaries = draw.source.opened.boundaries
+    if indexes.order[:_CHUNK].max() < draw.sequences.stop - 1 - draw.sequences.size // _ROWS_TRIED:
+        return False  # so many of a shuffle would reach nearly to the last
     for row in np.linspace(0, draw.samples - 1, min(_ROWS_TRIED, draw.samples), dtype=np.int64).tolist():
         (first, skipped), (last, kept) = indexes.table[row : row + 2].tolist()
         sequences = indexes.order[first : last + 1].tolist()
@@ -136,10 +138,11 @@ def misfit(draw: Draw, cache: Cache, quick: bool = False) -> str | None:
         return f"it lists {wording.count(len(order), 'sequence')}, where the data now gives {now}"
     if (len(table) - 1, len(shuffle)) != (draw.samples, draw.samples):
         return f"it has {wording.count(len(shuffle), 'sample')}, where the data now gives {draw.samples:,}"
+    quick = quick and entries_of(draw) > _CHUNK
     if not quick and not _has_each(order, draw.sequences, draw.epochs):
         return "it lists other sequences than the split now has"
     if not quick and not _has_each(shuffle, Span(0, draw.samples), 1):
         return "its shuffle does not have each sample once"
     if not (_some_rows_fit if quick else _all_rows_fit)(draw, indexes):
-        return "it was made for sequences of other lengths"
+        return "it was made for other sequences"
     return None

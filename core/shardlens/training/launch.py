@@ -13,7 +13,7 @@ from shardlens.errors import ShardlensError
 from shardlens.findings import Finding, Severity
 from shardlens.shards.shard import Shard
 from shardlens.tokenizers import TokenizerSpec
-from shardlens.training.blend import Blend, StoredBlend
+from shardlens.training.blend import Blend
 from shardlens.training.schedule import Schedule
 from shardlens.training.settings import Settings
 from shardlens.training.shell.words import Word
@@ -83,9 +83,9 @@ class Draw:
 
 
 class Cache(NamedTuple):
-    """The trainer's own index files for a draw."""
+    """The trainer's own index files."""
 
-    files: tuple[Path, ...]  # the order, the table and the shuffle
+    files: tuple[Path, ...]  # of a draw: the order, the table and the shuffle
     stem: str  # that the names of all its files start with
     reader: str = ""  # which versions use it, if not the modelled one
 
@@ -156,6 +156,7 @@ class Launch(ABC):
     findings: tuple[Finding, ...] = ()  # about the settings alone
     unmodelled: tuple[Unmodelled, ...] = ()
     notes: tuple[str, ...] = ()
+    unknown_caches: str = ""  # why it is not known where they lie
 
     def __post_init__(self) -> None:
         if not 0 < (samples := self.schedule.samples) < _MOST_SAMPLES:
@@ -213,7 +214,8 @@ class Launch(ABC):
     def rival(self, draws: Sequence[Draw]) -> Rival | None:
         return None
 
-    def stored_blend(self, draws: Sequence[Draw]) -> StoredBlend | None:
+    def blend_cache(self, draws: Sequence[Draw]) -> Cache | None:
+        """The files that give each position its source and its sample."""
         return None
 
     @abstractmethod

@@ -1,6 +1,7 @@
 """The order of a run: from an iteration to the stretches that it reads, and from a stretch to its iterations."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from shardlens.shards.ragged import Array, positions_of
 from shardlens.shards.shard import Shard
 from shardlens.storage.local import held_open
 from shardlens.training import diagnoses, indexes
-from shardlens.training.blend import Picker
+from shardlens.training.blend import Picker, StoredBlend
 from shardlens.training.launch import TRAIN, Draw
 from shardlens.training.plan import Plan
 from shardlens.training.results import Piece
@@ -78,8 +79,9 @@ class Order:
     @cached_property
     def _pickers(self) -> list[Picker]:
         """The blend and, where it can't be told from that, its rival."""
-        if stored := self.plan.launch.stored_blend(self.draws):
-            return [stored]
+        with suppress(ValueError, EOFError):  # for `preflight` to report
+            if cache := self.plan.launch.blend_cache(self.draws):
+                return [StoredBlend.load(cache.files, self.plan.available)]
         rival = self.plan.launch.rival(self.draws)
         return [self.plan.blend, *([rival.blend] if rival else [])]
 

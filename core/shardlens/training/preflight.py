@@ -74,6 +74,8 @@ def _omissions(plan: Plan, settings: Settings) -> Iterator[str]:
     for found in launch.unmodelled:
         what = "the exact mixture" if found.same_indexes else "the exact mixture, and the trainer's caches"
         yield f"{what}: {found.option} {found.why}"
+    if launch.unknown_caches:
+        yield f"the trainer's caches: {launch.unknown_caches}"
     if settings.vocab_size is None:
         yield "the ids against the size of the embedding: that is not known"
     if launch.sizes[VALID] is None and plan.draws[VALID] and not launch.has_other_rules:

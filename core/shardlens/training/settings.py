@@ -23,9 +23,14 @@ def offer(name: str, value: str = "VALUE") -> Phrase:
     return phrase("Give it with {setting}.", setting=Mention("settings", f"{name}={value}"))
 
 
-def unresolved(what: str, doubt: Doubt, name: str) -> ShardlensError:
+def unresolved(what: str, doubt: Doubt, name: str = "") -> ShardlensError:
     """`name` is what to set where no variable holds the value."""
-    return ShardlensError(f"{what} is not known: {doubt.why}.", offer(doubt.name or name))
+    fix = (
+        offer(named)
+        if (named := doubt.name or name)
+        else phrase("Put it in a variable, and give that with {@settings}.")
+    )
+    return ShardlensError(f"{what} is not known: {doubt.why}.", fix)
 
 
 def if_known(get: Callable[[], Value]) -> Value | None:

@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
 
 from shardlens import storage
 from shardlens.errors import ShardlensError
@@ -11,6 +13,8 @@ from shardlens.training.settings import Settings, key_of, offer
 from shardlens.training.shell.files import load as text_of
 from shardlens.training.shell.state import split_setting
 from shardlens.training.shell.words import Doubt, Invocation, Script, Word
+
+_MOUNT_FLAGS = ("--container-mounts", "-v", "--volume", "-B", "--bind")  # of Slurm's Pyxis, Docker and Apptainer
 
 
 @dataclass(frozen=True)
@@ -23,16 +27,29 @@ class Start:
     invocation: Invocation = field(default_factory=lambda: Invocation((), ""))
     files: list[str] = field(default_factory=list)  # that have been read for it
 
+    @cached_property
+    def _mounts(self) -> dict[str, str]:
+        """By its folder in the container, each one outside."""
+        texts = [piece for word in self.words if not word.doubt for piece in word.text.split("=", 1)]
+        lists = (value for flag, value in pairwise(texts) if flag in _MOUNT_FLAGS)
+        pairs = (mount.split(":") for mounts in lists for mount in mounts.split(","))
+        return {os.path.normpath(pair[1]): pair[0] for pair in pairs if len(pair) > 1}
+
+    def _outside(self, path: str) -> str | None:
+        inside = max((it for it in self._mounts if f"{path}/".startswith(f"{it}/")), key=len, default=None)
+        return inside and self._mounts[inside] + path.removeprefix(inside)
+
     def locate(self, path: str, endings: Sequence[str] = ("",)) -> str:
         """Where it is with one of these endings, or else where the trainer will look."""
         places = [storage.joined(folder, path) for folder in self.folders]
+        places = [*filter(None, map(self._outside, places)), *places]
         return next((place for place in places if any(os.path.lexists(place + end) for end in endings)), places[0])
 
     def _whole(self, path: str) -> str:
         return os.path.abspath(storage.joined(self.folders[0], path))
 
     def maker_of(self, prefix: str) -> Doubt | None:
-        """If the script itself would copy or write what lies at a prefix."""
+        """If the script itself would copy, write or remove what lies at a prefix."""
         whole = self._whole(prefix)
         made = (
             word.doubt for path, word in self.script.written.items() if re.match(rf"{re.escape(path)}([/_]|$)", whole)

@@ -131,6 +131,7 @@ def declare(shell: Shell, command: str, words: list[Parts]) -> None:
                 letters, removed = (letters + text[1:], removed) if text[0] == "-" else (letters, removed + text[1:])
             else:
                 shell.unread[f"the variables that `{command}` sets at {shell.place}: their names are not known"] = None
+                shell.may_be_set = True
     if set(letters) & set("fFp"):
         return
     if command == "export" and "n" in letters:

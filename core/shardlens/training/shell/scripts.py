@@ -10,7 +10,7 @@ from shardlens.training.shell.state import ARGUMENTS, Shell
 from shardlens.training.shell.syntax import NAME, BadSyntax, Node
 from shardlens.training.shell.values import ONLY_MARKS, Array, Undecided
 
-_SHELLS = ("bash", "sh", "dash")
+_SHELLS, _CONTAINERS = ("bash", "sh", "dash"), ("singularity", "apptainer")
 # After other programs, such as `cp` or `chmod`, a script's name is only a name.
 _LAUNCHERS = re.compile(
     r"srun|sbatch|salloc|mpirun|mpiexec|jsrun|aprun|torchrun|singularity|apptainer|docker|podman|enroot|shifter"
@@ -165,9 +165,18 @@ def open_up(shell: Shell, words: list[str]) -> bool:
             if found := re.fullmatch(rf"(?s)(?:--env=)?({NAME})=(.*)", word):
                 shell.put(found[1], found[2])
                 shell.give(found[1], "x")
+        if any(os.path.basename(word) in _CONTAINERS for word in wrappers):
+            _enter_container(shell)
         shell.run(shell, node)
     shell.state.status = shell.doubt("another script's result")
     return True
+
+
+def _enter_container(shell: Shell) -> None:
+    for name in {*shell.environment, *shell.state.variables}:
+        if (found := re.fullmatch(rf"(?:SINGULARITY|APPTAINER)ENV_({NAME})", name)) and (value := shell.text(name)):
+            shell.put(found[1], value)
+            shell.give(found[1], "x")
 
 
 def _next_launcher(words: list[str]) -> int:

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from shardlens import storage, wording
 from shardlens.errors import ShardlensError
-from shardlens.training import assumptions, shell
+from shardlens.training import assumptions, flags, shell
 from shardlens.training.launch import Launch
 from shardlens.training.settings import offer, unresolved
 from shardlens.training.shell.words import Invocation, Script, Word
@@ -39,11 +39,15 @@ def _is_guard(words: Sequence[Word]) -> bool:
     return any(word.text.endswith("shardlens") and after.text == "preflight" for word, after in pairwise(words))
 
 
+def _own_words(found: Invocation) -> tuple[str, ...]:
+    return tuple(word.text for word in found.words[max(flags.program_at(found.words), 0) :])
+
+
 def _chosen(path: str, script: Script, stated: Mapping[str, str]) -> Invocation:
     starting = [found for found in script.invocations if _trainer_of(found.words) and not _is_guard(found.words)]
     reached = [found for found in starting if not found.after_exit] or starting
-    # A wrapper comes before the command that it wraps, and both have the trainer's words.
-    distinct = list({tuple(word.text for word in found.words): found for found in reached}.values())
+    # A script that submits itself, or tries again, starts the same run.
+    distinct = list({_own_words(found): found for found in reached}.values())
     if not distinct:
         raise _no_launch(path, script)
     if len(distinct) == 1:
@@ -90,6 +94,11 @@ def _start(configs: Sequence[str], arguments: Sequence[str], stated: Mapping[str
 def read(configs: Sequence[str], arguments: Sequence[str], stated: Mapping[str, str]) -> Launch:
     """`arguments` are the script's or, with no script, the trainer's."""
     start = _start(configs, arguments, stated)
-    launch = (_trainer_of(start.words) or Megatron).read(start)
+    try:
+        launch = (_trainer_of(start.words) or Megatron).read(start)
+    except ShardlensError as error:
+        if cut := assumptions.cut_command(start.script):
+            raise ShardlensError(f"{error.message} {cut.message}", cut.fix) from error
+        raise
     notes = (*assumptions.notes(launch, _CHOICE), *launch.notes)
     return replace(launch, notes=notes, findings=(*launch.findings, *assumptions.doubts(launch)))

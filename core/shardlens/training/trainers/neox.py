@@ -47,6 +47,7 @@ _SURPLUS = 1.005
 _EXACT_SUM_SINCE = (3, 12)  # of Python
 _ENCODINGS = {"gpt2": "gpt2", "r50k_base": "gpt2", "cl100k_base": "cl100k"}  # tiktoken's that the catalogue has
 _MICRO, _ACCUMULATION = "train_micro_batch_size_per_gpu", "gradient_accumulation_steps"
+_HOST_CHOICES = ("include", "exclude", "num_nodes", "num_gpus")
 _CACHE_NAMES = {"packedpi_ac_": "", "": "versions before August 2024"}
 
 
@@ -69,10 +70,11 @@ def _settings(start: Start) -> tuple[Settings, list[Finding]]:
     words = words[1:] if words and words[0].text.endswith(".py") else words
     folder = next((after for word, after in pairwise(words) if word.text in ("-d", "--conf_dir")), None)
     values, first_in, findings = dict[str, list[Word]](), dict[str, str](), []
-    for word in words:
-        if word.doubt and (word is folder or word.is_open or word.text.lower().endswith(_ENDINGS)):
-            raise unresolved(f"Which YAML files {start.origin} names", word.doubt, "NAME")
-        if not word.text.lower().endswith(_ENDINGS):
+    for before, word in pairwise([Word(""), *words]):
+        is_file = word.text.lower().endswith(_ENDINGS)
+        if word.doubt and (word is folder or is_file or (word.is_open and not before.text.startswith("-"))):
+            raise unresolved(f"Which YAML files {start.origin} names", word.doubt)
+        if not is_file:
             continue
         path = os.path.join(folder.text if folder else "", word.text)
         for spelled, value in _loaded(start, path).items():
@@ -88,7 +90,8 @@ def _settings(start: Start) -> tuple[Settings, list[Finding]]:
 
 def _data_parallel(start: Start, given: Settings) -> int:
     gpus = given.number("global_num_gpus", None)
-    if gpus is None and not any(map(given.has, ("include", "exclude"))) and given.has("hostfile"):
+    is_chosen = any(map(given.has, _HOST_CHOICES)) or any(re.match("-H|--hostfile", it.text) for it in start.words)
+    if gpus is None and given.has("hostfile") and not is_chosen:
         hosts = if_known(lambda: start.read(given.text("hostfile"))) or ""
         gpus = sum(map(int, re.findall(r"(?m)^\s*[^#\s]+\s+slots=(\d{1,6})", hosts))) or None
     if gpus is None:

@@ -69,6 +69,18 @@ class Judge:
         """A usual sample counts among those that have its own ids."""
         return max(_RARE_SHARE, float(np.median(self._rare_shares(self.usual, 2).max(axis=1))) + _RARE_MARGIN)
 
+    def _spelled(self, token: int) -> str:
+        return f"id {token}" + (f" (“{wording.one_line(self.tokenizer.spelling(token))}”)" if self.tokenizer else "")
+
+    def _interleaved(self, ids: Array, commonest: Array) -> Oddity | None:
+        """Indentation is as common, and so is the first byte of each letter in some scripts."""
+        if (token := int(commonest.max())) < 0 or self._is_beyond_ascii.take(token, mode="clip"):
+            return None
+        if self.profile and self.profile.is_whitespace(token):
+            return None
+        share, message = occurrences(ids, token) / len(ids), f"a stretch that is half {self._spelled(token)}, or more"
+        return Oddity("filler", message, share, measures.offset_of(commonest, ids))
+
     def _filler(self, ids: Array) -> Oddity | None:
         least, is_same = min(max(_SHORTEST_RUN, _RUN_SHARE * len(ids)), len(ids)), ids[1:] == ids[:-1]
         if bytes([True]) * max(int(least) - 1, 2) not in is_same.tobytes():
@@ -78,20 +90,22 @@ class Judge:
         token, length = int(ids[start]), stop - start + 1
         if length < min(2 * least, len(ids)) and self.profile and self.profile.is_whitespace(token):
             return None
-        spelling = f" (“{wording.one_line(self.tokenizer.spelling(token))}”)" if self.tokenizer else ""
         zeros = ", as a hole in the file leaves" * (token == 0)
-        return Oddity("filler", f"id {token}{spelling} {length:,} times in a row{zeros}", length / len(ids), start)
+        return Oddity("filler", f"{self._spelled(token)} {length:,} times in a row{zeros}", length / len(ids), start)
 
-    def _of_ids(self, ids: Array) -> Iterator[Oddity]:
+    def _of_ids(self, ids: Array, commonest: Array) -> Iterator[Oddity]:
         if ids.min() < 0 or ids.max() >= self.vocab_size:
             outside = np.flatnonzero((ids < 0) | (ids >= self.vocab_size))
             message = f"{wording.count(len(outside), 'id')} outside the vocabulary, such as {ids[outside[0]]}"
             yield Oddity("damage", message, len(outside) / len(ids), int(outside[0]))
         unknown = occurrences(ids, self.profile.roles.unk) if self.profile else 0
-        if filler := self._filler(ids):
+        unknown += int(np.sum((ids >= self.profile.size) & (ids < self.vocab_size))) if self.profile else 0
+        if filler := self._filler(ids) or self._interleaved(ids, commonest):
             yield filler
         elif unknown >= max(_FEWEST_UNKNOWN, _UNKNOWN_SHARE * len(ids)):
-            yield Oddity("damage", f"{wording.percent(unknown, len(ids))} unknown tokens", unknown / len(ids))
+            yield Oddity(
+                "damage", f"{wording.percent(unknown, len(ids))} of it is unknown to the tokenizer", unknown / len(ids)
+            )
 
     def _of_text(self, text: Text) -> Iterator[Oddity]:
         yield from text.damage()
@@ -113,12 +127,16 @@ class Judge:
     def oddities(self, rows: Array, contents: Sequence[bytes]) -> Iterator[tuple[Oddity, ...]]:
         """Of each sample, the weightiest first."""
         family, texts = self.profile and self.profile.family, self._texts(rows, contents)
-        soups = measures.soup(rows, fingerprint.load(family)) if family else np.zeros((len(rows), 1), bool)
-        measured = zip(rows, soups, *measures.repetition(rows), strict=True)
-        for number, (own, rare) in enumerate(zip(measured, self._rare_shares(rows, 1), strict=True)):
-            ids = rows[number]
-            found = [*self._of_ids(ids), *self._of_windows(*own), *(self._of_text(texts[number]) if texts else ())]
+        nowhere = np.zeros((len(rows), 1), bool)
+        soup, unlike = measures.disorder(rows, fingerprint.load(family)) if family else (nowhere, nowhere)
+        (repeated, loops), commonest = measures.repetition(rows), measures.commonest(rows)
+        for number, (ids, rare) in enumerate(zip(rows, self._rare_shares(rows, 1), strict=True)):
+            found = [*self._of_ids(ids, commonest[number]), *(self._of_text(texts[number]) if texts else ())]
+            found += self._of_windows(ids, soup[number], repeated[number], loops[number])
             if not found and (share := float(rare.max())) >= self._rare_limit:
                 message = f"a stretch in which {share:.0%} of the tokens are rare"
                 found.append(Oddity("rare-tokens", message, share, measures.offset_of(rare, ids)))
+            elif not found and (share := float(unlike[number].mean())):
+                message = f"tokens that seldom follow each other in text, in about {share:.0%} of it"
+                found.append(Oddity("rare-tokens", message, share, measures.offset_of(unlike[number], ids)))
             yield tuple(sorted(found, key=lambda oddity: -oddity.weight))

@@ -12,8 +12,9 @@ _NGRAM, _LOOPING = 8, 0.8  # ids; and the share of a window's n-grams that are r
 _MIX = np.uint32(0x9E3779B1)
 _SCREENED_PAIRS, _FEWEST_PAIRS = 16, 48  # of a window
 # Nats for each pair. Text is near 1.5, a list of names or numbers near 0, and another tokenizer's ids near -1.
-_DOUBTFUL, _SOUP = 0.3, -0.6
-_RANDOM, _RANDOM_RARITY = -0.1, 11.5  # random ids are near -0.4, and far rarer than those of any list
+_DOUBTFUL, _UNLIKE_TEXT, _SOUP = 0.3, -0.1, -0.6
+_RANDOM_RARITY = 11.5  # nats; random ids are near -0.4, and far rarer than those of any list
+_DOMINANT = 0.42  # of a window, as where every second id is the same
 _FEWEST_DISTINCT = 0.45  # of a window; a script that the fingerprint lacks is spelled in a few dozen bytes
 
 
@@ -50,19 +51,30 @@ def repetition(rows: Array) -> tuple[Array, Array]:
     return _repeats(hashes), _repeats(windows(hashes)) >= _LOOPING
 
 
-def soup(rows: Array, known: Fingerprint) -> Array:
-    """Which windows have their ids in no order. A few pairs of each show which are worth a full look."""
+def commonest(rows: Array) -> Array:
+    """For each window, the id that makes up nearly half of it or more; -1 where there is none."""
+    ordered = np.sort(windows(rows))
+    reach = int(_DOMINANT * ordered.shape[2])
+    is_dominant = ordered[..., reach:] == ordered[..., : ordered.shape[2] - reach]
+    found = np.take_along_axis(ordered, is_dominant.argmax(axis=2)[..., None], axis=2)[..., 0]
+    return np.where(is_dominant.any(axis=2) & (ordered.shape[2] > _FEWEST_PAIRS), found, -1)
+
+
+def disorder(rows: Array, known: Fingerprint) -> tuple[Array, Array]:
+    """Which windows are soup, and which are at least unlike text. A few pairs of each show which are worth a look."""
     every = windows(rows)
     if (width := every.shape[2]) <= _FEWEST_PAIRS:
-        return np.zeros(every.shape[:2], bool)
+        return np.zeros(every.shape[:2], bool), np.zeros(every.shape[:2], bool)
 
     def weights(some: Array, step: int) -> Array:
         first, second = some[..., :-1:step], some[..., 1::step]
         found = known.weights(first.ravel(), second.ravel()).reshape(first.shape)
         return np.asarray(np.where(first == second, 0, found).mean(axis=-1))
 
-    is_soup = weights(every, width // _SCREENED_PAIRS) < _DOUBTFUL
-    is_soup[is_soup] = distinct_per_row(every[is_soup]) > _FEWEST_DISTINCT * width
-    weight, rarity = weights(every[is_soup], 1), -known.log_frequency(every[is_soup]).mean(axis=-1)
-    is_soup[is_soup] = (weight < _SOUP) | ((weight < _RANDOM) & (rarity > _RANDOM_RARITY))
-    return is_soup
+    is_doubtful = weights(every, width // _SCREENED_PAIRS) < _DOUBTFUL
+    some, (is_soup, is_unlike) = every[is_doubtful], np.zeros((2, *is_doubtful.shape), bool)
+    weight, rarity = weights(some, 1), -known.log_frequency(some).mean(axis=-1)
+    is_random = (weight < _UNLIKE_TEXT) & (rarity > _RANDOM_RARITY)
+    is_soup[is_doubtful] = ((weight < _SOUP) | is_random) & (distinct_per_row(some) > _FEWEST_DISTINCT * width)
+    is_unlike[is_doubtful] = weight < _UNLIKE_TEXT
+    return is_soup, is_unlike

@@ -13,7 +13,7 @@ import numpy as np
 from shardlens.errors import ShardlensError
 from shardlens.shards.shard import Shard
 from shardlens.training import flags
-from shardlens.training.blend import Blend, StoredBlend, normalized
+from shardlens.training.blend import Blend, normalized
 from shardlens.training.launch import (
     TRAIN,
     Cache,
@@ -86,6 +86,7 @@ class Megatron(Launch):
             unmodelled=unmodelled,
             notes=() if is_known else (f"{program} is taken to build its datasets as pretrain_gpt.py does.",),
             surplus=(given.reals("mid_level_dataset_surplus") or [0.005])[0],
+            unknown_caches=next((it.doubt.why for it in given.values.get("data_cache_path", ()) if it.doubt), ""),
             fused=is_arm(given),
         )
         return replace(launch, findings=tuple(objections.refusals(start, given, launch)))
@@ -134,7 +135,7 @@ class Megatron(Launch):
     def cache(self, draw: Draw) -> Cache | None:
         return self._caches.of_draw(draw)
 
-    def stored_blend(self, draws: Sequence[Draw]) -> StoredBlend | None:
+    def blend_cache(self, draws: Sequence[Draw]) -> Cache | None:
         return self._caches.of_blend(draws)
 
     def refusal(self, shard: Shard) -> str | None:

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from shardlens.training.blend import StoredBlend
 from shardlens.training.launch import (
     SPLIT_KEYS,
     USUAL_SPLIT,
@@ -65,6 +64,8 @@ class Caches:
         return self.launch.start.locate(path) if (path := self.launch.given.text("data_cache_path")) else None
 
     def of_draw(self, draw: Draw) -> Cache | None:
+        if self.launch.unknown_caches:
+            return None
         folder = self._cache_folder() or os.path.join(draw.source.prefix, "cache", "GPTDataset_indices")
         for stem, content in self._descriptions(folder):
             if self._describes(content, draw):
@@ -73,13 +74,13 @@ class Caches:
                     return Cache(files, stem)
         return None
 
-    def of_blend(self, draws: Sequence[Draw]) -> StoredBlend | None:
-        folder, size, weights = self._cache_folder(), self.launch.available(draws), self.launch.blend(draws).weights
+    def of_blend(self, draws: Sequence[Draw]) -> Cache | None:
+        folder = None if self.launch.unknown_caches else self._cache_folder()
         for stem, content in self._descriptions(folder) if folder else ():
-            with suppress(OSError, ValueError, TypeError, KeyError, AttributeError, EOFError):  # then it does not fit
+            with suppress(ValueError, TypeError, KeyError, AttributeError):  # then it describes something else
                 is_same = all(self._describes(*pair) for pair in zip(content["datasets"], draws, strict=True))
-                if is_same and content["size"] == size and np.allclose(content["weights"], weights, 1e-12, 0):
-                    arrays = [np.load(f"{stem}dataset_{name}.npy", "r") for name in ("index", "sample_index")]
-                    if all(array.shape == (size,) for array in arrays):
-                        return StoredBlend(*arrays)
+                is_same = is_same and content["size"] == self.launch.available(draws)
+                if is_same and np.allclose(content["weights"], self.launch.blend(draws).weights, 1e-12, 0):
+                    files = tuple(Path(f"{stem}dataset_{name}.npy") for name in ("index", "sample_index"))
+                    return Cache(files, stem) if all(map(os.path.isfile, files)) else None
         return None

@@ -6,6 +6,7 @@ from typing import Any
 
 from shardlens.errors import ShardlensError
 from shardlens.findings import Finding, finding
+from shardlens.training import flags
 from shardlens.training.launch import (
     Launch,
     Unmodelled,
@@ -73,6 +74,8 @@ def refusals(start: Start, given: Settings, launch: Launch) -> Iterator[Finding]
         if all(names := [next(filter(given.has, group), "") for group in groups]):
             message = f"Megatron-LM stops at an assertion when it has both {' and '.join(map(given.spelled, names))}."
             yield _refused(given, names[0], message, "Leave one of them out.")
+    for slip in () if launch.has_other_rules else dict.fromkeys(flags.slips(start, given)):
+        yield finding("setting-refused", f"Megatron-LM stops with 'unrecognized arguments' at {slip}.", "Correct that.")
     for paths, weights in dict.fromkeys(launch.prefixes):
         if weights and 0 in weights:
             path = without_secrets(paths[weights.index(0)])
