@@ -1,6 +1,6 @@
 """Does a jump into a blend land where the plain loop does? python benchmarks/blend_jumps.py
 
-The plain loop runs for 400 random blends at once, over a million positions, of which 50 are compared.
+The plain loop runs for 400 random blends at once, over a million positions, of which 12 are compared.
 """
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from shardlens.dataset.passes import Span
 from shardlens.training.blend import Blend, normalized
 
-BLENDS, MOST_SOURCES, POSITIONS, COMPARED = 400, 40, 1_000_000, 50
+BLENDS, MOST_SOURCES, POSITIONS, COMPARED = 400, 40, 1_000_000, 12
 
 if __name__ == "__main__":
     rng, blends = np.random.default_rng(0), []

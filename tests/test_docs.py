@@ -25,10 +25,10 @@ def _examples_files(own_tokenizer):
     for number in range(3):
         write_pair(f"data/train_{number}", rows[30 * number : 30 * number + 30])
     patch("data/train_1.bin", 9000, b"", 10**7)
-    write_pair("web", texts.documents("gpt2")[:100])
-    trainers.script("--data-path web --split 9,1 --train-iters ${STEPS:-20}")
+    write_pair("web/text", texts.documents("gpt2")[:100])
+    trainers.script("--data-path web/text --split 9,1 --train-iters ${STEPS:-20}")
     trainers.neox("model.yml")
-    Path("data.yml").write_text("data_path: web")
+    Path("data.yml").write_text("data_path: web/text")
     np.array(joined(rows[:40]), "<u2").tofile("bare.bin")
     chat = {"vocabulary": "smollm2", "style": "ChatML", "packing": "padded", "record": "labels", "count": 40}
     tuning.tuned(0, "chat", layout="arrow", trained="answers", **chat).path.rename("sft")

@@ -44,6 +44,7 @@ def written(text, name="train.sh"):
         (f"torchrun {NO_BATCH} $W\n[ $? = 0 ] || sbatch $0", 2),
         (f"export APPTAINERENV_N=3\napptainer exec i bash -c 'torchrun --nproc_per_node ${{N:-1}} {NO_BATCH}'", 6),
         (f"srun -N2 --tasks-per-node=3 python {NO_BATCH}", 12),
+        (f"sbatch <<END\n#!/bin/bash\n#SBATCH -n 7\nsrun python {NO_BATCH}\nEND", 14),
         (f"mpirun -np 5 python {NO_BATCH} 2>&1 | tee log", 10),
     ],
 )

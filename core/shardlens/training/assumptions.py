@@ -85,6 +85,6 @@ def doubts(launch: Launch) -> Iterator[Finding]:
         yield finding(UNCERTAIN, message, "See what it tests there. Its arguments can follow a double dash.")
     if invocation.folder and (path := _astray(launch)):
         doubt = invocation.folder_doubt
-        where = f"a folder that is not known ({doubt.why})" if doubt else f"{invocation.folder}, which lacks it"
+        where = f"a folder that is not known ({doubt.reason})" if doubt else f"{invocation.folder}, which lacks it"
         advice = offer(doubt.name) if doubt and doubt.name else "Give the prefixes as whole paths."
         yield finding(UNCERTAIN, f"{path} was checked, but {start.origin} changes to {where}.", advice, path=path)

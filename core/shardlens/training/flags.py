@@ -81,12 +81,12 @@ def slips(start: Start, given: Settings) -> Iterator[str]:
             yield f"more than one value after {flag}="
 
 
-def _counts(words: Sequence[Word], variables: Mapping[str, Word], origin: str) -> list[int]:
+def _counts(words: Sequence[Word], job: Mapping[str, Word], origin: str) -> list[int]:
     """The numbers whose product is the count of processes; none where nothing says."""
     programs = {os.path.basename(word.text) for word in words}
     options = {key_of(name): [Word(value)] for name, value in slurm.options_in([word.text for word in words]).items()}
     counts = [[after] for word, after in pairwise(words) if word.text in _TASKS]
-    given = {name: [word] for name, word in variables.items() if name.startswith("SLURM_")} | options
+    given = {name: [word] for name, word in job.items()} | options
     launcher = Settings(given | ({"ntasks": counts[0]} if counts else {}), origin)
 
     def first(*names: str) -> int | None:
@@ -111,7 +111,7 @@ def processes(start: Start, given: Settings) -> int:
     if PROCESSES in start.stated:
         return Settings({PROCESSES: [Word(start.stated[PROCESSES])]}, "the settings").number(PROCESSES)
     launcher = start.words[: max(program_at(start.words), 0)]
-    if not (counts := if_known(lambda: _counts(launcher, start.script.variables, start.origin))):
+    if not (counts := if_known(lambda: _counts(launcher, start.invocation.job, start.origin))):
         raise ShardlensError(
             f"The batch size depends on the number of processes, which can't be worked out from {start.origin}.",
             offer(PROCESSES, "N"),

@@ -29,7 +29,7 @@ def _source(launch: Launch, path: str) -> Source:
         prefix = launch.start.locate(os.path.splitext(path)[0], PAIR)
     if not _has_pair(prefix) and (maker := launch.start.maker_of(path)):
         raise ShardlensError(
-            f"{without_secrets(path)} is not there yet: {maker.why}.",
+            f"{without_secrets(path)} is not there yet: {maker.reason}.",
             phrase("Point its variable at the original with {@settings}, or check once it has been made."),
         )
     path = without_secrets(path)

@@ -30,7 +30,7 @@ def unresolved(what: str, doubt: Doubt, name: str = "") -> ShardlensError:
         if (named := doubt.name or name)
         else phrase("Put it in a variable, and give that with {@settings}.")
     )
-    return ShardlensError(f"{what} is not known: {doubt.why}.", fix)
+    return ShardlensError(f"{what} is not known: {doubt.reason}.", fix)
 
 
 def if_known(get: Callable[[], Value]) -> Value | None:
@@ -65,7 +65,9 @@ class Settings:
     def lacks(self, *names: str) -> ShardlensError:
         message = f"There is no {' or '.join(map(self.spelled, names))} in {self.origin}."
         if not self.unset:
-            return ShardlensError(message, "Add it. To try a value first: " + offer(names[0]))
+            return ShardlensError(
+                message, phrase("Add it, or give it with {it}.", it=Mention("settings", f"{names[0]}=VALUE"))
+            )
         reasons = "; ".join(doubt.why for doubt in self.unset[:_MOST_NAMED])
         return ShardlensError(f"{message} It may be in a variable: {reasons}.", offer(self.unset[0].name))
 

@@ -14,7 +14,7 @@ from shardlens.training.shell.files import load as text_of
 from shardlens.training.shell.state import split_setting
 from shardlens.training.shell.words import Doubt, Invocation, Script, Word
 
-_MOUNT_FLAGS = ("--container-mounts", "-v", "--volume", "-B", "--bind")  # of Slurm's Pyxis, Docker and Apptainer
+_MOUNTS = re.compile(r"-[vB]|--(container-mounts|volume|bind)")  # the flags of Docker, Apptainer and Slurm's Pyxis
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Start:
     def _mounts(self) -> dict[str, str]:
         """By its folder in the container, each one outside."""
         texts = [piece for word in self.words if not word.doubt for piece in word.text.split("=", 1)]
-        lists = (value for flag, value in pairwise(texts) if flag in _MOUNT_FLAGS)
+        lists = (value for flag, value in pairwise(texts) if _MOUNTS.fullmatch(flag))
         pairs = (mount.split(":") for mounts in lists for mount in mounts.split(","))
         return {os.path.normpath(pair[1]): pair[0] for pair in pairs if len(pair) > 1}
 
@@ -62,7 +62,7 @@ class Start:
                 fix = (
                     offer(written.doubt.name) if written.doubt.name else "Make the file first, and take that step out."
                 )
-                raise ShardlensError(f"What {path} will hold is not known: {written.doubt.why}.", fix)
+                raise ShardlensError(f"What {path} will hold is not known: {written.doubt.reason}.", fix)
             return written.text
         self.files.append(place := storage.require(self.locate(path)).name)
         return text_of(os.path.expanduser(place))

@@ -10,8 +10,6 @@ from shardlens.training.shell.syntax import NAME
 from shardlens.training.shell.values import Array
 from shardlens.training.shell.words import Script, Word
 
-_OWN = ("PWD", "OLDPWD", "IFS", "BASH_SOURCE", "BASH_REMATCH", "DIRSTACK")
-
 
 def read(path: str, settings: Mapping[str, str], environment: Mapping[str, str], folder: str) -> Script:
     """`settings` pin variables and give the arguments. The script inherits `environment` and starts in `folder`."""
@@ -43,14 +41,8 @@ def _result(shell: Shell) -> Script:
     word = shell.unknowns.word
     changed = {path: Word("", doubt) for path, doubt in shell.touched.items()}
     changed |= {path: word(text) for path, text in shell.state.written.items()}
-    variables = {
-        name: word(value if isinstance(value, str) else " ".join(value.items.values()))
-        for name, value in shell.state.variables.items()
-        if value is not None and name not in _OWN and re.fullmatch(NAME, name)
-    }
     return Script(
         invocations=tuple(shell.invocations),
-        variables=variables,
         used=frozenset(shell.used),
         inherited=tuple(shell.inherited),
         unset=tuple(shell.unset.values()),

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from shardlens.training.shell.state import Shell, State, Variable
 from shardlens.training.shell.syntax import Node
-from shardlens.training.shell.values import NAMELESS, Array
-from shardlens.training.shell.words import Doubt
+from shardlens.training.shell.values import Array
+from shardlens.training.shell.words import NAMELESS, Doubt
 
 Action = Callable[[], object]
 EXIT, RETURN = "exit", "return"

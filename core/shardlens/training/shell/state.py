@@ -9,14 +9,15 @@ from dataclasses import dataclass, field, replace
 
 from shardlens.training.shell import limits
 from shardlens.training.shell.syntax import Node
-from shardlens.training.shell.values import NAMELESS, ONLY_MARKS, Array, Undecided, Unknown, Unknowns
-from shardlens.training.shell.words import Doubt, Invocation
+from shardlens.training.shell.values import ONLY_MARKS, Array, Undecided, Unknown, Unknowns
+from shardlens.training.shell.words import NAMELESS, Doubt, Invocation
 
 ARGUMENTS = "@"
 DEFAULT_IFS = " \t\n"
 _AT_RUN_TIME = re.compile(
     r"[-$!_]|S?RANDOM|SECONDS|EPOCH\w+|LINENO|HOSTNAME|(OS|HOST|MACH)TYPE|E?UID|PPID|BASHPID|BASH_VERS\w+|PIPESTATUS"
 )
+_JOB_SIZES = ("SLURM_NNODES", "SLURM_NTASKS", "SLURM_NTASKS_PER_NODE")
 Variable = str | Array | None
 Frame = dict[str, tuple[Variable, str]]  # the values and attributes that local variables hide
 
@@ -225,7 +226,10 @@ class Shell:
         shown = os.path.relpath(folder.text, self.start) if is_inside else folder.text
         line, state = tuple(map(self.unknowns.word, (*self.wrappers, *words))), self.state
         where = None if shown == self.start else shown
-        self.invocations.append(Invocation(line, self.place, where, state.doubt, state.after_exit, folder.doubt))
+        job = {
+            name: self.unknowns.word(size) for name in _JOB_SIZES if isinstance(size := state.variables.get(name), str)
+        }
+        self.invocations.append(Invocation(line, self.place, where, state.doubt, state.after_exit, folder.doubt, job))
 
 
 def split_setting(value: str) -> list[str]:

@@ -4,11 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from shardlens.training.shell.words import Doubt, Word
+from shardlens.training.shell.words import NAMELESS, Doubt, Word
 
 MARK = re.compile("\0([0-9]+)\0")
 ONLY_MARKS = re.compile("(?:\0[0-9]+\0)+")
-NAMELESS = "a value"  # the subject of a doubt until a variable holds that value
 _MAX_SPELLING = 1 << 20
 _ESCAPES = dict(zip("abeEfnrtv\\", "\a\b\x1b\x1b\f\n\r\t\v\\", strict=True))
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+NAMELESS = "a value"  # the subject of a doubt until a variable holds that value
+
 
 @dataclass(frozen=True)
 class Doubt:
@@ -11,6 +13,11 @@ class Doubt:
     name: str  # the variable to set, which is a number for an argument; empty where no variable holds the value
     why: str  # as in "DATA comes from `python pick.py` (train.sh, line 12), which is not run"
     is_unset: bool = False  # nothing gives it a value, so bash would take it for empty
+
+    @property
+    def reason(self) -> str:
+        """To follow the name of what is not known."""
+        return "it" + self.why.removeprefix(NAMELESS) if self.why.startswith(NAMELESS) else self.why
 
 
 @dataclass(frozen=True)
@@ -30,12 +37,12 @@ class Invocation:
     doubt: Doubt | None = None  # about a condition that it depends on
     after_exit: str = ""  # why the script would have ended before it, as in "train.sh exits at line 9"
     folder_doubt: Doubt | None = None  # about `folder`, which then stands as the script spells it
+    job: Mapping[str, Word] = field(default_factory=dict)  # the variables in which Slurm gives its size
 
 
 @dataclass(frozen=True)
 class Script:
     invocations: tuple[Invocation, ...]
-    variables: Mapping[str, Word] = field(default_factory=dict)  # that it assigns, or that Slurm would, at its end
     used: frozenset[str] = frozenset()  # the names that it reads or assigns
     inherited: tuple[str, ...] = ()  # the names whose values came from the environment
     unset: tuple[Doubt, ...] = ()  # the names that a condition took for empty

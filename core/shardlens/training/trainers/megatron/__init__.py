@@ -86,7 +86,7 @@ class Megatron(Launch):
             unmodelled=unmodelled,
             notes=() if is_known else (f"{program} is taken to build its datasets as pretrain_gpt.py does.",),
             surplus=(given.reals("mid_level_dataset_surplus") or [0.005])[0],
-            unknown_caches=next((it.doubt.why for it in given.values.get("data_cache_path", ()) if it.doubt), ""),
+            unknown_caches=next((it.doubt.reason for it in given.values.get("data_cache_path", ()) if it.doubt), ""),
             fused=is_arm(given),
         )
         return replace(launch, findings=tuple(objections.refusals(start, given, launch)))
