@@ -122,7 +122,9 @@ class Judge:
         elif share := float(loops.mean()):
             yield Oddity("repetition", f"a loop in about {share:.0%} of it", share, measures.offset_of(loops, ids))
         if share := float(soup.mean()):
-            yield Oddity("damage", f"token soup in about {share:.0%} of it", share, measures.offset_of(soup, ids))
+            yield Oddity(
+                "damage", f"token soup or base64 in about {share:.0%} of it", share, measures.offset_of(soup, ids)
+            )
 
     def oddities(self, rows: Array, contents: Sequence[bytes]) -> Iterator[tuple[Oddity, ...]]:
         """Of each sample, the weightiest first."""
