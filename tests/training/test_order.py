@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+import subprocess
+import sys
 from fractions import Fraction
 from pathlib import Path
 
@@ -294,3 +296,14 @@ def test_a_stale_cache_is_passed_over_with_a_warning():
     config = script(f"--data-path s0 {NO_SPLIT}")
     assert drawn(config, 1) == expected(trainers.megatron_order(sources, None, 1, 160, 32, 1234)[:8], sources)
     assert "belongs to other data" in shardlens.step(config, 1).warnings[0]
+
+
+def test_a_blend_may_have_more_sources_than_a_process_has_descriptors():
+    for number in range(200):
+        write_pair(f"s{number}", [[number] * 40])
+    config = script(
+        f"--data-path {' '.join(f'1 s{n}' for n in range(200))} {NO_SPLIT} --global-batch-size 200 --train-iters 1"
+    )
+    limited = "from resource import *; setrlimit(RLIMIT_NOFILE, (400, 400)); from shardlens.cli import main; main()"
+    out = subprocess.check_output([sys.executable, "-c", limited, "step", config, "1", "--json"])
+    assert sorted(sample["ids"][0] for sample in json.loads(out)["steps"][0]["samples"]) == list(range(200))

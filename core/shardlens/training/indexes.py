@@ -4,7 +4,7 @@
 in `order`, and the offset, at which the stream's m-th sample starts. `shuffle` lists the samples in the order of use.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,7 +28,7 @@ class Indexes:
     shuffle: Array
 
     @staticmethod
-    def load(*files: Path) -> "Indexes":
+    def load(files: Sequence[Path]) -> "Indexes":
         """Raises ValueError or EOFError for a file that is not whole."""
         return Indexes(*(np.asarray(np.load(path, "r", allow_pickle=False)) for path in files))
 
@@ -125,7 +125,7 @@ def _all_rows_fit(draw: Draw, indexes: Indexes) -> bool:
 def misfit(draw: Draw, cache: Cache, quick: bool = False) -> str | None:
     """How a trainer's cache differs from what it would build now."""
     try:
-        indexes = Indexes.load(*cache.files)
+        indexes = Indexes.load(cache.files)
     except (ValueError, EOFError):
         return "one of its files is cut short or holds no array"
     order, table, shuffle = indexes.order, indexes.table, indexes.shuffle

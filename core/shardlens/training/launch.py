@@ -162,7 +162,7 @@ class Launch(ABC):
         if not 0 < (samples := self.schedule.samples) < _MOST_SAMPLES:
             amount = f"{samples:,} samples, over the limit of {_MOST_SAMPLES:,}" if samples else "less than one batch"
             raise ShardlensError(f"The run in {self.start.origin} takes {amount}.", "Correct its length.")
-        if not all(path.isprintable() for prefixes in self.prefixes for path in prefixes.paths):
+        if any("\0" in path for prefixes in self.prefixes for path in prefixes.paths):
             raise ShardlensError(f"A prefix in {self.start.origin} has a control character.", "Take it out.")
 
     @staticmethod

@@ -125,6 +125,8 @@ class Order:
             progress(done, total)
             self.shelf.indexes_of(draw)
             done += indexes.entries_of(draw)
+        if unready:
+            self.shelf.make_room()
 
     def read(self, number: int, sample: int) -> Drawn:
         draw, shard = self.draws[number], self.shards[number]

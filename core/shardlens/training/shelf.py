@@ -3,9 +3,10 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Collection
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,8 @@ from shardlens.training.launch import Cache, Draw, Launch
 
 _FORMAT_VERSION = 1
 _MOST_BYTES = 20 * 10**9  # beyond what the present run needs, the longest unused go first
+_MOST_MAPPED = 64  # sources, each of which holds three of the usual 1,024 descriptors
+Files = tuple[Path, ...]
 _NAMES = ("order.npy", "table.npy", "shuffle.npy")
 
 
@@ -38,8 +41,12 @@ class Shelf:
     launch: Launch
     notes: list[str] = field(default_factory=list)
     stale: dict[Draw, tuple[Cache, str]] = field(default_factory=dict)
-    _loaded: dict[Draw, Indexes] = field(default_factory=dict)
+    _found: dict[Draw, Indexes | Files] = field(default_factory=dict)
     _in_use: set[Path] = field(default_factory=set)
+
+    @cached_property
+    def _mapped(self) -> Callable[[Files], Indexes]:
+        return lru_cache(_MOST_MAPPED)(Indexes.load)
 
     def _place(self, draw: Draw, cache: Cache | None = None) -> Path:
         """Named for all that decides its content. With a cache, it is empty and says that the cache fits."""
@@ -74,15 +81,15 @@ class Shelf:
             return False
         return True
 
-    def _kept(self, place: Path) -> Indexes | None:
+    def _kept(self, place: Path) -> Files | None:
         with suppress(OSError, ValueError, EOFError):
-            found = Indexes.load(*(place / name for name in _NAMES))
+            self._mapped(files := tuple(place / name for name in _NAMES))
             with suppress(OSError):
                 os.utime(place)
-            return found
+            return files
         return None
 
-    def _trainers(self, draw: Draw) -> Indexes | None:
+    def _trainers(self, draw: Draw) -> Files | None:
         if (cache := self.launch.cache(draw)) is None or cache.reader:
             return None
         if not (place := self._place(draw, cache)).exists():
@@ -91,12 +98,12 @@ class Shelf:
                 self.stale[draw] = cache, why
                 return None
             self._keep(place, None)
-        return Indexes.load(*cache.files)
+        return cache.files
 
     def is_ready(self, draw: Draw) -> bool:
         return self.launch.cache(draw) is not None or self._place(draw).exists()
 
-    def _built(self, draw: Draw, place: Path) -> Indexes:
+    def _built(self, draw: Draw, place: Path) -> Indexes | Files:
         _require_sound(draw)
         try:
             found = indexes.built(self.launch, draw)
@@ -105,22 +112,18 @@ class Shelf:
                 f"The {indexes.entries_of(draw):,} entries of {draw.source.path}'s index do not fit in memory.",
                 "Ask on a machine with more, or once the trainer has written its own indexes.",
             ) from None
-        if not self._keep(place, found):
-            return found
-        _make_room(self._in_use)
-        return self._kept(place) or found  # mapped, so that one source's memory is free for the next
+        return (self._keep(place, found) and self._kept(place)) or found  # so that its memory is free for the next
 
     def indexes_of(self, draw: Draw) -> Indexes:
-        if draw not in self._loaded:
+        if draw not in self._found:
             self._in_use.add(place := self._place(draw))
-            self._loaded[draw] = self._trainers(draw) or self._kept(place) or self._built(draw, place)
-        return self._loaded[draw]
+            self._found[draw] = self._trainers(draw) or self._kept(place) or self._built(draw, place)
+        return found if isinstance(found := self._found[draw], Indexes) else self._mapped(found)
 
-
-def _make_room(in_use: Collection[Path]) -> None:
-    with suppress(OSError):  # another process may be doing the same
-        total = 0
-        for place in sorted(folder().iterdir(), key=os.path.getmtime, reverse=True):
-            total += sum(file.stat().st_size for file in place.rglob("*"))
-            if total > _MOST_BYTES and place not in in_use:
-                shutil.rmtree(place)
+    def make_room(self) -> None:
+        with suppress(OSError):  # another process may be doing the same
+            total = 0
+            for place in sorted(folder().iterdir(), key=os.path.getmtime, reverse=True):
+                total += sum(file.stat().st_size for file in place.rglob("*"))
+                if total > _MOST_BYTES and place not in self._in_use:
+                    shutil.rmtree(place)

@@ -75,6 +75,7 @@ def find(
         unread += int(is_trained.sum()) - len({(it.sequence, it.offset) for it in here})
         if len(found := found + here) > MOST_OCCURRENCES:
             raise too_common()
+    order.shelf.make_room()
     places = {"in the validation or test split": held_out, "in training data that the run does not reach": unread}
     notes = [f"The text lies at {count(number, 'place')} {where}." for where, number in places.items() if number]
     return sorted(found, key=lambda it: (it.iteration, it.sample)), notes

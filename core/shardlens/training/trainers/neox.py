@@ -186,6 +186,7 @@ class NeoX(Launch):
 
     python: tuple[int, ...] | None  # the version that runs it, where the user has said
     fused: bool
+    chops: bool
 
     @staticmethod
     def is_started_by(words: Sequence[Word]) -> bool:
@@ -215,6 +216,7 @@ class NeoX(Launch):
             findings=(*twice, *misnamed, *mismatched, *_reader(given)),
             unmodelled=unmodelled,
             python=version_in(given, "python"),
+            chops=not given.has("allow_chopped") or given.is_on("allow_chopped"),
             fused=is_arm(given),
         )
 
@@ -271,9 +273,8 @@ class NeoX(Launch):
     def cache(self, draw: Draw) -> Cache | None:
         name = SPLIT_KEYS[draw.split] + ("" if self.shares else f"_{draw.number}")
         key = f"{draw.source.prefix}_{name}_indexmap_{draw.asked}ns_{self.seq_length}sl_{self.seed}s_"
-        chops = not self.given.has("allow_chopped") or self.given.is_on("allow_chopped")
         for packing, reader in _CACHE_NAMES.items():
-            stem = key + (packing if chops else packing.removesuffix("ac_"))
+            stem = key + (packing if self.chops else packing.removesuffix("ac_"))
             files = tuple(Path(f"{stem}{part}_idx.npy") for part in ("doc", "sample", "shuffle"))
             if all(map(os.path.isfile, files)):
                 return Cache(files, stem, reader)

@@ -24,6 +24,7 @@ from shardlens.training.launch import (
     seed_of,
     version_in,
 )
+from shardlens.training.settings import if_known
 from shardlens.training.shell.words import Word
 from shardlens.training.start import Start
 from shardlens.training.trainers.megatron import lengths, objections, sources, tokenizer
@@ -43,6 +44,7 @@ class Megatron(Launch):
 
     surplus: float
     fused: bool
+    cache_folder: str
 
     @staticmethod
     def is_started_by(words: Sequence[Word]) -> bool:
@@ -87,6 +89,7 @@ class Megatron(Launch):
             notes=() if is_known else (f"{program} is taken to build its datasets as pretrain_gpt.py does.",),
             surplus=(given.reals("mid_level_dataset_surplus") or [0.005])[0],
             unknown_caches=next((it.doubt.reason for it in given.values.get("data_cache_path", ()) if it.doubt), ""),
+            cache_folder=if_known(lambda: given.text("data_cache_path")) or "",
             fused=is_arm(given),
         )
         return replace(launch, findings=tuple(objections.refusals(start, given, launch)))
@@ -130,7 +133,7 @@ class Megatron(Launch):
 
     @cached_property
     def _caches(self) -> Caches:
-        return Caches(self)
+        return Caches(self, self.cache_folder and self.start.locate(self.cache_folder))
 
     def cache(self, draw: Draw) -> Cache | None:
         return self._caches.of_draw(draw)

@@ -2,9 +2,10 @@
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -29,21 +30,20 @@ def _texts(value: Any) -> Iterator[str]:
         yield str(value)
 
 
-@dataclass(frozen=True)
-class Caches:
-    launch: Launch
-    _described: dict[str, list[tuple[str, Mapping[str, Any]]]] = field(default_factory=dict)  # by folder
+def _descriptions(folder: str) -> dict[str, list[tuple[str, Any]]]:
+    """By prefix, with their files' stems; a blend's under "". The newest is first, being most likely this version's."""
+    found, files = defaultdict(list), Path(folder).glob(f"*Dataset-*-{_DESCRIPTION}")
+    for file in sorted(filter(os.path.isfile, files), key=os.path.getmtime, reverse=True):
+        with suppress(OSError, ValueError, RecursionError):  # then it is not the one that the trainer looks for
+            if isinstance(content := json.loads(file.read_bytes()), dict):
+                found[str(content.get("dataset_path", ""))].append((str(file).removesuffix(_DESCRIPTION), content))
+    return found
 
-    def _descriptions(self, folder: str) -> list[tuple[str, Mapping[str, Any]]]:
-        """Of each cache in a folder, with its files' stem. The newest is first, being most likely this version's."""
-        if folder not in self._described:
-            self._described[folder] = []
-            files = Path(folder).glob(f"*Dataset-*-{_DESCRIPTION}")
-            for file in sorted(filter(os.path.isfile, files), key=os.path.getmtime, reverse=True):
-                with suppress(OSError, ValueError, RecursionError):  # then it is not the one that the trainer looks for
-                    if isinstance(content := json.loads(file.read_bytes()), dict):
-                        self._described[folder].append((str(file).removesuffix(_DESCRIPTION), content))
-        return self._described[folder]
+
+class Caches:
+    def __init__(self, launch: Launch, folder: str) -> None:
+        """Without a folder for all, each source has its own."""
+        self.launch, self._folder, self._descriptions = launch, folder, cache(_descriptions)
 
     def _describes(self, content: Mapping[str, Any], draw: Draw) -> bool:
         """The trainer hashes all of a description, but what it says of the tokenizer changes with each version."""
@@ -60,14 +60,11 @@ class Caches:
         is_same_tokenizer = not name or not tokenizer or name in _texts(tokenizer)
         return is_same_tokenizer and all(content.get(key) == value for key, value in wanted.items())
 
-    def _cache_folder(self) -> str | None:
-        return self.launch.start.locate(path) if (path := self.launch.given.text("data_cache_path")) else None
-
     def of_draw(self, draw: Draw) -> Cache | None:
         if self.launch.unknown_caches:
             return None
-        folder = self._cache_folder() or os.path.join(draw.source.prefix, "cache", "GPTDataset_indices")
-        for stem, content in self._descriptions(folder):
+        folder = self._folder or os.path.join(draw.source.prefix, "cache", "GPTDataset_indices")
+        for stem, content in self._descriptions(folder)[draw.source.path]:
             if self._describes(content, draw):
                 files = tuple(Path(f"{stem}{part}_index.npy") for part in ("document", "sample", "shuffle"))
                 if all(map(os.path.isfile, files)):
@@ -75,8 +72,7 @@ class Caches:
         return None
 
     def of_blend(self, draws: Sequence[Draw]) -> Cache | None:
-        folder = None if self.launch.unknown_caches else self._cache_folder()
-        for stem, content in self._descriptions(folder) if folder else ():
+        for stem, content in self._descriptions(self._folder)[""] if self._folder else ():
             with suppress(ValueError, TypeError, KeyError, AttributeError):  # then it describes something else
                 is_same = all(self._describes(*pair) for pair in zip(content["datasets"], draws, strict=True))
                 is_same = is_same and content["size"] == self.launch.available(draws)
