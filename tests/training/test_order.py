@@ -286,6 +286,9 @@ def test_the_trainers_own_indexes_and_blend_are_followed():
     np.save(stem + "dataset_sample_index.npy", np.tile(np.arange(80), 2))
     config = script(f"--data-path 1 s0 1 s1 {NO_SPLIT} --data-cache-path cache")
     assert drawn(config, "1:21") == drawn(config, "1:21") == expected(wanted, sources)
+    piece = max(shardlens.step(config, 15).steps[0].samples[3].pieces, key=lambda it: it.tokens)
+    text = gpt2().decode(sources[1][piece.sequence][piece.offset :][:3])
+    assert (15, 3) in [(it.iteration, it.sample) for it in shardlens.step(config, find=text).occurrences]
     os.truncate(stem + "dataset_index.npy", 200)
     assert "stale-cache" in [found.code for found in shardlens.preflight(config, quick=True).findings]
 

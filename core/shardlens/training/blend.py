@@ -21,6 +21,7 @@ _RUN_UP_TURNS = 4  # of the rarest source
 _LONGEST_RUN_UP, _SHORT_RUN_UP = 1 << 24, 1 << 16  # positions: minutes of work, and half a second
 _BLOCK = 1024  # positions that are worked out together, at least
 _CELLS, _STORED_CHUNK = 1 << 22, 1 << 22  # array entries held at a time
+_SOURCE_BITS = 24  # of a key that also holds a sample
 _HALVES = float((1 << 27) + 1)  # splits a double in two, so that products of the parts are exact
 
 
@@ -28,8 +29,24 @@ class Picker(Protocol):
     def picks(self, positions: Span) -> tuple[Array, Array]:
         """For each position its source, and which of that source's samples it is."""
 
-    def positions_of(self, source: int, samples: Array, stop: int) -> Array:
-        """Where each of some ascending samples of a source comes; -1 if not before `stop`."""
+    def positions_of(self, sources: Array, samples: Array, stop: int) -> Array:
+        """Where each of some samples comes; -1 if not before `stop`."""
+
+
+class _Search:
+    """For the positions of some samples, among picks that come in parts."""
+
+    def __init__(self, sources: Array, samples: Array) -> None:
+        self._keys, self._inverse = np.unique(samples << _SOURCE_BITS | sources, return_inverse=True)
+        self._found = np.full(len(self._keys), -1)
+
+    def see(self, positions: Array, sources: Array, samples: Array) -> None:
+        is_wanted = np.isin(keys := samples.astype(np.int64) << _SOURCE_BITS | sources, self._keys)
+        self._found[np.searchsorted(self._keys, keys[is_wanted])] = positions[is_wanted]
+
+    @property
+    def found(self) -> Array:
+        return np.asarray(self._found[self._inverse])
 
 
 def normalized(weights: Array) -> Array:
@@ -104,17 +121,17 @@ class Blend:
         sources, samples = self._picks(np.arange(*positions, length), length)
         return sources.ravel()[: positions.size], samples.ravel()[: positions.size]
 
-    def positions_of(self, source: int, samples: Array, stop: int) -> Array:
-        length, weight = int(min(max(self._run_up, _BLOCK), stop, _CELLS)), self.weights[source]
-        earliest = np.clip(samples / max(weight, 1 / stop) - 1, 0, stop)
-        blocks, found = earliest.astype(np.int64) // length, np.full(len(samples), -1)
-        while len(wanted := np.unique(blocks[(found < 0) & (blocks * length < stop)])):
+    def positions_of(self, sources: Array, samples: Array, stop: int) -> Array:
+        length, search = int(min(max(self._run_up, _BLOCK), stop, _CELLS)), _Search(sources, samples)
+        earliest = np.clip(samples / np.maximum(self.weights[sources], 1 / stop) - 1, 0, stop)
+        blocks, seen = earliest.astype(np.int64) // length, np.zeros(0, np.int64)
+        while (is_open := (search.found < 0) & (blocks * length < stop)).any():
+            wanted = np.setdiff1d(blocks[is_open], seen)
             for low, high in spans(len(wanted), max(1, _CELLS // max(length, len(self.weights)))):
-                sources, picked = self._picks(wanted[low:high] * length, length)
-                rows, steps = np.nonzero((sources == source) & np.isin(picked, samples))
-                found[np.searchsorted(samples, picked[rows, steps])] = wanted[low + rows] * length + steps
-            blocks += 1
-        return np.where(found < stop, found, -1)
+                starts = wanted[low:high] * length
+                search.see(starts[:, None] + np.arange(length), *self._picks(starts, length))
+            blocks, seen = blocks + 1, np.union1d(seen, wanted)
+        return np.where(search.found < stop, search.found, -1)
 
     def counts(self, total: int) -> Array:
         """The samples of each source among the first positions. Beside a very small weight, each may be off by one."""
@@ -142,10 +159,8 @@ class StoredBlend:
     def picks(self, positions: Span) -> tuple[Array, Array]:
         return np.array(self.sources[slice(*positions)]), np.array(self.samples[slice(*positions)])
 
-    def positions_of(self, source: int, samples: Array, stop: int) -> Array:
-        found = np.full(len(samples), -1)
+    def positions_of(self, sources: Array, samples: Array, stop: int) -> Array:
+        search = _Search(sources, samples)
         for span in spans(min(stop, len(self.sources)), _STORED_CHUNK):
-            sources, picked = self.picks(span)
-            places = np.flatnonzero((sources == source) & np.isin(picked, samples))
-            found[np.searchsorted(samples, picked[places])] = places + span.start
-        return found
+            search.see(np.arange(*span), *self.picks(span))
+        return search.found

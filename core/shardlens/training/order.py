@@ -33,9 +33,9 @@ class Drawn(NamedTuple):
 
 
 class Sightings(NamedTuple):
-    """For each sample that holds some of a stretch."""
+    """For each of a source's samples that holds some of a stretch."""
 
-    positions: Array  # in the run
+    samples: Array
     stretches: Array  # which of those asked for
     is_whole: Array
 
@@ -177,8 +177,11 @@ class Order:
         rows = positions_of(first_rows, counts)
         which, starts, lasts = (np.repeat(values, counts) for values in (which, starts, lasts))
         is_whole = (rows * length <= starts) & (lasts <= (rows + 1) * length)
-        turns, inverse = np.unique(self._turns(draw, rows), return_inverse=True)
-        positions = self._agreed([it.positions_of(number, turns, self._period) for it in self._pickers])[inverse]
+        return Sightings(self._turns(draw, rows), which, is_whole)
+
+    def readings(self, sources: Array, samples: Array) -> tuple[Array, Array]:
+        """Each time that the run reads one of some samples: its position, and which of them it is."""
+        positions = self._agreed([it.positions_of(sources, samples, self._period) for it in self._pickers])
         laps = np.arange(0, self.plan.samples, self._period)[:, None] + positions
-        _, kept = np.nonzero(is_read := (positions >= 0) & (laps < self.plan.samples))
-        return Sightings(laps[is_read], which[kept], is_whole[kept])
+        is_read = (positions >= 0) & (laps < self.plan.samples)
+        return laps[is_read], np.nonzero(is_read)[1]

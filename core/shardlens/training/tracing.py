@@ -46,13 +46,13 @@ def _stretches(shard: Shard, matches: Array) -> tuple[Array, Array]:
     return found[order], np.concatenate(wholes)[order]
 
 
-def _in_source(order: Order, number: int, stretches: Array, wholes: Array) -> Iterator[Occurrence]:
-    schedule, shard = order.plan.launch.schedule, order.shards[number]
-    path, (positions, which, is_whole) = order.draws[number].source.path, order.sightings(number, stretches)
-    columns = (schedule.iterations_at(positions), positions, stretches[which], is_whole & wholes[which])
-    for iteration, position, (sequence, offset, _), whole in zip(*(it.tolist() for it in columns), strict=True):
-        place = position - schedule.positions(iteration).start
-        yield Occurrence(iteration, place, path, document_of(shard, sequence), sequence, offset, whole)
+def _occurrences(order: Order, sighted: Array) -> Iterator[Occurrence]:
+    """`sighted` has rows of a source, its sample, a sequence, an offset, and whether the text is whole there."""
+    schedule, (positions, rows) = order.plan.launch.schedule, order.readings(sighted[:, 0], sighted[:, 1])
+    columns = (schedule.iterations_at(positions), positions, sighted[rows])
+    for iteration, position, (number, _, sequence, offset, whole) in zip(*(it.tolist() for it in columns), strict=True):
+        place, document = position - schedule.positions(iteration).start, document_of(order.shards[number], sequence)
+        yield Occurrence(iteration, place, order.draws[number].source.path, document, sequence, offset, bool(whole))
 
 
 def find(
@@ -60,7 +60,7 @@ def find(
 ) -> tuple[list[Occurrence], list[str]]:
     """In the order of the run, with a note on where the text lies unread."""
     pattern = search.of_text(text, tokenizer, sample.take(order.shards[0], _SAMPLED_WINDOWS).ids)
-    found, held_out, unread = list[Occurrence](), 0, 0
+    sighted, held_out, trained = np.zeros((0, 5), np.int64), 0, set[tuple[str, int, int]]()
     done, total = 0, sum(shard.readable_tokens for shard in order.shards)
     for number, draw in enumerate(order.draws):
         shard = draw.source.opened
@@ -70,12 +70,16 @@ def find(
 
         stretches, wholes = _stretches(shard, _matches(Member(shard, tokenizer.spec), pattern, pool, advance))
         is_trained, done = stretches[:, 0] < draw.sequences.stop, done + shard.readable_tokens
-        here = list(_in_source(order, number, stretches[is_trained], wholes[is_trained])) if is_trained.any() else []
-        held_out += int(np.sum(~is_trained))
-        unread += int(is_trained.sum()) - len({(it.sequence, it.offset) for it in here})
-        if len(found := found + here) > MOST_OCCURRENCES:
-            raise too_common()
+        stretches, wholes, held_out = stretches[is_trained], wholes[is_trained], held_out + int(np.sum(~is_trained))
+        if len(stretches):
+            samples, which, is_whole = order.sightings(number, stretches)
+            rows = (np.full(len(samples), number), samples, stretches[which, :2], is_whole & wholes[which])
+            trained |= {(draw.source.path, sequence, offset) for sequence, offset, _ in stretches.tolist()}
+            if len(sighted := np.vstack([sighted, np.column_stack(rows)])) > MOST_OCCURRENCES:
+                raise too_common()
     order.shelf.make_room()
+    found = list(_occurrences(order, sighted))
+    unread = len(trained - {(it.source, it.sequence, it.offset) for it in found})
     places = {"in the validation or test split": held_out, "in training data that the run does not reach": unread}
     notes = [f"The text lies at {count(number, 'place')} {where}." for where, number in places.items() if number]
     return sorted(found, key=lambda it: (it.iteration, it.sample)), notes
