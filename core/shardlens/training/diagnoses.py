@@ -188,6 +188,6 @@ def diagnose_caches(plan: Plan, quick: bool) -> Iterator[Finding]:
 
 
 def of_setup(plan: Plan) -> Iterator[Finding]:
-    """All that takes no reading of indexes."""
-    diagnoses = (diagnose_prefixes, diagnose_dialects, diagnose_splits, diagnose_supply, diagnose_repeats)
+    """All that can stop the trainer, and takes no reading of indexes."""
+    diagnoses = (diagnose_prefixes, diagnose_dialects, diagnose_splits, diagnose_supply)
     return chain(plan.launch.findings, *(diagnose(plan) for diagnose in diagnoses))

@@ -86,7 +86,7 @@ class Order:
         return [self.plan.blend, *([rival.blend] if rival else [])]
 
     def _agreed(self, answers: Sequence[Array]) -> Array:
-        if (rival := self.plan.launch.rival(self.draws)) and not np.array_equal(answers[0], answers[-1]):
+        if not np.array_equal(answers[0], answers[-1]) and (rival := self.plan.launch.rival(self.draws)):
             raise ShardlensError(f"The order here depends on {rival.depends_on}.", rival.fix)
         return answers[0]
 

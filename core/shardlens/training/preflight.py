@@ -93,6 +93,7 @@ def check_run(
     shards = tuple(_without(shard, ends) for shard in checked)
     findings = (
         *diagnoses.of_setup(plan),
+        *diagnoses.diagnose_repeats(plan),
         *diagnoses.diagnose_caches(plan, quick),
         *_wrong_marks(plan, shards, ends),
         *unavailable,
