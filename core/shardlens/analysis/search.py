@@ -16,6 +16,7 @@ from shardlens.dataset.passes import Pass, Pool, Progress, Span, spans
 from shardlens.dataset.streams import Stream
 from shardlens.errors import ShardlensError
 from shardlens.shards.ragged import Array, positions_of
+from shardlens.shards.sample import take
 from shardlens.shards.shard import Shard
 from shardlens.tokenizers import Tokenizer
 
@@ -23,6 +24,7 @@ LONGEST_QUERY = 4000  # bytes of text, or ids
 _LARGEST_ID = (1 << 24) - 1  # keeps the table of anchors small
 _PART_TOKENS = 1 << 23
 _CHUNK_TOKENS = 1 << 17  # as 64-bit positions, they stay in the processor's cache
+_SAMPLED_WINDOWS = 256  # enough to tell which tokens are rare, and so quick to look for
 _UNSEEN = 0.01  # the count of an id that the sample lacks, so that a byte with fewer placements wins
 _BIAS = 1 << 16  # placements start before the text by up to a piece's length
 
@@ -53,6 +55,10 @@ def _pattern(size: int, placed: Sequence[tuple[int, int]], lengths: Array, sampl
     is_anchor = np.zeros(max(len(lengths) + 1, 1 << 16), bool)
     is_anchor[ids[covers]] = True
     return Pattern(size, np.sort(np.append(keys, -1)), lengths, np.sort(keys[covers]), is_anchor)
+
+
+def sample_of(shard: Shard) -> Array:
+    return take(shard, _SAMPLED_WINDOWS).ids
 
 
 def _require_size(size: int) -> None:

@@ -1,5 +1,6 @@
 """What a check hands back."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -48,6 +49,12 @@ class ShardReport:
         return replace(report, not_checked=("all of it: it could not be opened",))
 
 
+def status_of(verdict: Outcome, shards: Iterable[ShardReport], strict: bool) -> int:
+    if any(shard.error for shard in shards):
+        return 2
+    return int(verdict == "broken" or (strict and verdict == "warning"))
+
+
 @dataclass(frozen=True)
 class CheckReport:
     shards: tuple[ShardReport, ...]
@@ -75,6 +82,4 @@ class CheckReport:
         return tuple(found for shard in self.shards for found in shard.findings)
 
     def exit_status(self, strict: bool = False) -> int:
-        if any(shard.error for shard in self.shards):
-            return 2
-        return int(self.verdict == "broken" or (strict and self.verdict == "warning"))
+        return status_of(self.verdict, self.shards, strict)

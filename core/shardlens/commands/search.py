@@ -11,21 +11,19 @@ from shardlens.checks.columns import left_unread
 from shardlens.commands.doubts import not_entered, warnings_on
 from shardlens.commands.registry import command
 from shardlens.commands.serialization import unlisted
-from shardlens.commands.sources import open_all, readers, tokenizer_if_any, with_progress
+from shardlens.commands.sources import open_all, readers, tokenizer_if_any
 from shardlens.dataset import passes
 from shardlens.dataset.decoding import marked_text
-from shardlens.dataset.members import Member
+from shardlens.dataset.members import Member, with_progress
 from shardlens.dataset.passes import no_progress
 from shardlens.errors import ShardlensError
 from shardlens.options import Option
 from shardlens.phrases import phrase
-from shardlens.shards import sample
 from shardlens.shards.ragged import Array
 from shardlens.tokenizers import Tokenizer
 from shardlens.wording import one_line, shared_start
 
 _CONTEXT = 14  # tokens on each side of a match, which about fills a line
-_SAMPLED_WINDOWS = 256  # enough to tell which tokens are rare, and so quick to look for
 _MOST_DIGITS = 11  # more than any id has, and too few to overflow
 
 
@@ -66,7 +64,7 @@ def _match(member: Member, start: int, stop: int, tokenizer: Tokenizer | None) -
 
 
 def _pattern(query: str | Sequence[int], member: Member, notes: list[str]) -> searching.Pattern:
-    seen = sample.take(member.shard, _SAMPLED_WINDOWS).ids
+    seen = searching.sample_of(member.shard)
     if not isinstance(query, str):
         return searching.of_ids(list(map(int, query)), seen)
     tokenizer = member.tokenizer

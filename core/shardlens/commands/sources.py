@@ -1,6 +1,6 @@
 """The dataset that a reading command works on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Annotated
@@ -11,7 +11,6 @@ from shardlens.commands.registry import one_command
 from shardlens.dataset import discovery
 from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.members import Member
-from shardlens.dataset.passes import Progress
 from shardlens.errors import ShardlensError
 from shardlens.options import Option
 from shardlens.shards.shard import Shard
@@ -81,18 +80,6 @@ def first_shard(dataset: Dataset) -> Shard | None:
                 if isinstance(shard := dataset.open(entry), Shard) and shard.stored_tokens:
                     return shard
     return None
-
-
-def with_progress(members: Sequence[Member], progress: Progress) -> Iterator[tuple[Member, Progress]]:
-    """Each member, with its share of one progress bar."""
-    before, total = 0, sum(member.shard.readable_tokens for member in members)
-
-    def advance(done: int, _: int) -> None:
-        progress(before + done, total)
-
-    for member in members:
-        yield member, advance
-        before += member.shard.readable_tokens
 
 
 def tokenizer_if_any(member: Member, notes: list[str]) -> Tokenizer | None:

@@ -16,9 +16,9 @@ from shardlens.commands.doubts import not_entered, warnings_on
 from shardlens.commands.lengths import measured_documents
 from shardlens.commands.registry import command
 from shardlens.commands.serialization import unlisted
-from shardlens.commands.sources import open_all, readers, tokenizer_if_any, with_progress
+from shardlens.commands.sources import open_all, readers, tokenizer_if_any
 from shardlens.dataset import passes
-from shardlens.dataset.members import Member
+from shardlens.dataset.members import Member, with_progress
 from shardlens.dataset.passes import no_progress
 from shardlens.options import Option
 from shardlens.transforms.plan import require_positive

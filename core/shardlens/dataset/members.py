@@ -1,5 +1,6 @@
 """A shard as a member of a dataset: its weight, and what a sample says of its tokenizer and conventions."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,6 +8,7 @@ from shardlens import tokenizers
 from shardlens.dataset import contents
 from shardlens.dataset.contents import Contents
 from shardlens.dataset.conventions import Conventions, observe
+from shardlens.dataset.passes import Progress
 from shardlens.dataset.tuning import observation
 from shardlens.dataset.tuning.observation import Tuning
 from shardlens.errors import ShardlensError
@@ -90,6 +92,18 @@ class Member:
             return self.profile.tokenizer
         loaded = tokenizers.load(self.profile.name)  # shared where it can be, since its tables take long to build
         return loaded if loaded.roles == self.profile.roles else replace(loaded, roles=self.profile.roles)
+
+
+def with_progress(members: Sequence[Member], progress: Progress) -> Iterator[tuple[Member, Progress]]:
+    """Each member, with its share of one progress bar."""
+    before, total = 0, sum(member.shard.readable_tokens for member in members)
+
+    def advance(done: int, _: int) -> None:
+        progress(before + done, total)
+
+    for member in members:
+        yield member, advance
+        before += member.shard.readable_tokens
 
 
 @remembering(8)  # each holds its sample

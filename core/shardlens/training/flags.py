@@ -28,6 +28,11 @@ def program_at(words: Sequence[Word]) -> int:
     return next(is_trainer, next((place for place in files if not follows_flag[place]), -1))
 
 
+def program_of(words: Sequence[Word]) -> str:
+    """The name of the Python file, if there is one."""
+    return os.path.basename(words[place].text) if (place := program_at(words)) >= 0 else ""
+
+
 def names_in(words: Sequence[Word]) -> set[str]:
     return {key_of(flag) for word in words if word.text.startswith("--") for flag in _FLAG.findall(word.text)[:1]}
 

@@ -9,13 +9,14 @@ from functools import cached_property
 
 from shardlens import formats, storage
 from shardlens.errors import NoVerdict, ShardlensError
+from shardlens.formats import pairs
 from shardlens.phrases import phrase
 from shardlens.training.blend import Blend
 from shardlens.training.launch import SPLITS, TRAIN, VALID, Draw, Launch, Source
 from shardlens.training.results import HeldOut, Share
 from shardlens.wording import without_secrets
 
-PAIR = (".idx", ".bin")
+PAIR = pairs.FORMAT.extensions
 
 
 def _has_pair(prefix: str) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 from shardlens import findings as levels
-from shardlens.checks.report import CheckReport, Outcome, ShardReport
+from shardlens.checks.report import CheckReport, Outcome, ShardReport, status_of
 from shardlens.findings import Finding
 from shardlens.shards.ragged import Array
 
@@ -77,9 +77,7 @@ class Preflight:
         return [shard for shard in shards if shard.findings or shard.error]
 
     def exit_status(self, strict: bool = False) -> int:
-        if any(shard.error for shard in self.shards):
-            return 2
-        return int(self.verdict == "broken" or (strict and self.verdict == "warning"))
+        return status_of(self.verdict, self.shards, strict)
 
 
 @dataclass(frozen=True)

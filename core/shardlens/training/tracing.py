@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from shardlens.analysis import search
-from shardlens.dataset.members import Member
+from shardlens.dataset.members import Member, with_progress
 from shardlens.dataset.passes import Pool, Progress, no_progress
-from shardlens.shards import sample
 from shardlens.shards.ragged import Array, positions_of
 from shardlens.shards.shard import Shard
 from shardlens.tokenizers import Tokenizer
@@ -15,8 +14,6 @@ from shardlens.training.batches import document_of
 from shardlens.training.order import MOST_OCCURRENCES, Order, too_common
 from shardlens.training.results import Occurrence
 from shardlens.wording import count
-
-_SAMPLED_WINDOWS = 256  # enough to tell which tokens are rare, and so quick to look for
 
 
 def _matches(member: Member, pattern: search.Pattern, pool: Pool, progress: Progress) -> Array:
@@ -59,17 +56,12 @@ def find(
     order: Order, text: str, tokenizer: Tokenizer, pool: Pool, progress: Progress = no_progress
 ) -> tuple[list[Occurrence], list[str]]:
     """In the order of the run, with a note on where the text lies unread."""
-    pattern = search.of_text(text, tokenizer, sample.take(order.shards[0], _SAMPLED_WINDOWS).ids)
+    pattern = search.of_text(text, tokenizer, search.sample_of(order.shards[0]))
     sighted, held_out, trained = np.zeros((0, 5), np.int64), 0, set[tuple[str, int, int]]()
-    done, total = 0, sum(shard.readable_tokens for shard in order.shards)
-    for number, draw in enumerate(order.draws):
-        shard = draw.source.opened
-
-        def advance(part: int, _: int, before: int = done) -> None:
-            progress(before + part, total)
-
-        stretches, wholes = _stretches(shard, _matches(Member(shard, tokenizer.spec), pattern, pool, advance))
-        is_trained, done = stretches[:, 0] < draw.sequences.stop, done + shard.readable_tokens
+    members = [Member(draw.source.opened, tokenizer.spec) for draw in order.draws]
+    for number, (draw, (member, advance)) in enumerate(zip(order.draws, with_progress(members, progress), strict=True)):
+        stretches, wholes = _stretches(member.shard, _matches(member, pattern, pool, advance))
+        is_trained = stretches[:, 0] < draw.sequences.stop
         stretches, wholes, held_out = stretches[is_trained], wholes[is_trained], held_out + int(np.sum(~is_trained))
         if len(stretches):
             samples, which, is_whole = order.sightings(number, stretches)

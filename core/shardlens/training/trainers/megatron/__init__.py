@@ -1,7 +1,6 @@
 """Megatron-LM's pretrain_gpt.py, as of commit d98e8a6: the rules by which it draws its samples."""
 
 import math
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -48,27 +47,21 @@ class Megatron(Launch):
 
     @staticmethod
     def is_started_by(words: Sequence[Word]) -> bool:
-        program = os.path.basename(words[place].text) if (place := flags.program_at(words)) >= 0 else ""
         named = flags.names_in(words)
         has_length = "seq_length" in named and not named.isdisjoint(("train_iters", "train_samples"))
-        return has_length or (program.startswith("pretrain_") and place + 1 < len(words) and place > 0)
+        return has_length or (
+            flags.program_of(words).startswith("pretrain_") and 0 < flags.program_at(words) < len(words) - 1
+        )
 
     @classmethod
     def read(cls, start: Start) -> Launch:
-        given, place = flags.settings_of(start, _LISTS), flags.program_at(start.words)
+        given, program = flags.settings_of(start, _LISTS), flags.program_of(start.words)
         objections.require_shards(given)
-        program, version = (
-            os.path.basename(start.words[place].text) if place >= 0 else "",
-            version_in(given, objections.VERSION),
-        )
-        unmodelled, (prefixes, shares) = (
-            tuple(objections.unmodelled(given, program, version)),
-            sources.read(start, given),
-        )
-        seq_length, ramps = (
-            given.number("seq_length"),
-            given.has(lengths.RAMP) and (version or (1,)) <= objections.LAST_WITH_RAMP,
-        )
+        version = version_in(given, objections.VERSION)
+        unmodelled = tuple(objections.unmodelled(given, program, version))
+        prefixes, shares = sources.read(start, given)
+        seq_length = given.number("seq_length")
+        ramps = given.has(lengths.RAMP) and (version or (1,)) <= objections.LAST_WITH_RAMP
         schedule, samples, evaluated = lengths.read(start, given, seq_length, ramps)
         try:
             vocabulary = tokenizer.read(start, given)
