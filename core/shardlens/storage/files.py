@@ -4,7 +4,8 @@ import json
 import os
 import tempfile
 import uuid
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +22,12 @@ def stamp_of(path: Path) -> Stamp:
     return status.st_size, status.st_mtime_ns
 
 
-def replace_with(path: Path, content: bytes, durable: bool = True) -> None:
+@contextmanager
+def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
+    """Gives a file to write, which then takes the place of `path`."""
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
     try:
-        temporary.write_bytes(content)
+        yield temporary
         if durable:
             flush(temporary)
         os.replace(temporary, path)
@@ -32,6 +35,11 @@ def replace_with(path: Path, content: bytes, durable: bool = True) -> None:
             flush(path.parent)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def replace_with(path: Path, content: bytes, durable: bool = True) -> None:
+    with replacing(path, durable) as temporary:
+        temporary.write_bytes(content)
 
 
 def as_json(content: Any) -> bytes:

@@ -4,19 +4,18 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import xxhash
 
 from shardlens.errors import ShardlensError
 from shardlens.phrases import Mention, Phrase, phrase
-from shardlens.shards.ragged import Array, Ragged, offsets_of
+from shardlens.shards.ragged import Array, Ragged
 from shardlens.tokenizers import rank_lists
 from shardlens.tokenizers.catalogue import Roles
 from shardlens.tokenizers.engine import Engine
 from shardlens.tokenizers.fast import FastEncoder, is_listed
+from shardlens.tokenizers.piece_table import PieceTable
 
 _DIGEST_MARGIN, _DIGEST_STRIDE = 1000, 97  # files of one vocabulary differ at its ends, where special tokens lie
 _MOST_DIGITS = 11  # more than any id has; `int` refuses a very long number
@@ -162,25 +161,10 @@ class Tokenizer:
         return (self._fast or self.engine).encode(texts, parse_specials)
 
     @cached_property
-    def _table(self) -> Any:
-        import pyarrow as pa
-
-        buffers = [None, pa.py_buffer(offsets_of(self.piece_lengths)), pa.py_buffer(b"".join(self.pieces))]
-        return pa.Array.from_buffers(pa.large_binary(), self.size, buffers)
+    def _table(self) -> PieceTable:
+        return PieceTable.of(self.pieces)
 
     def decode_bytes(self, rows: Ragged, strip_space: bool = True) -> list[bytes]:
         """Each row's exact bytes, without the space that the tokenizer put in front. All ids must exist."""
-        import pyarrow as pa
-        import pyarrow.compute as pc
-
-        if not len(rows.values):
-            return [b""] * len(rows)
-        if rows.values.min() < 0 or rows.values.max() >= self.size:  # far cheaper than Arrow's own test
-            raise IndexError(f"an id is outside the {self.size} of {self.name}")
-        ids = np.ascontiguousarray(rows.values, np.int32)
-        indices = pa.Array.from_buffers(pa.int32(), len(ids), [None, pa.py_buffer(ids)])
-        taken = pc.take(self._table, indices, boundscheck=False)
-        content = memoryview(taken.buffers()[2] or b"")
-        bounds = np.frombuffer(taken.buffers()[1], np.int64)[rows.offsets].tolist()
-        decoded = [bytes(content[start:stop]) for start, stop in pairwise(bounds)]
+        decoded = self._table.joined(rows)
         return [text.removeprefix(b" ") for text in decoded] if strip_space and self.engine.adds_space else decoded
