@@ -10,8 +10,7 @@ import numpy as np
 from shardlens import arguments, tokenizers, wording
 from shardlens.arguments import PathLike, Paths, as_dtype, as_list, as_name
 from shardlens.checks.case import Settings
-from shardlens.checks.misreadings import probed
-from shardlens.commands.doubts import written_with
+from shardlens.checks.misreadings import probed, written_with
 from shardlens.commands.registry import command, one_command, public
 from shardlens.commands.sources import OneShard, first_shard, open_single
 from shardlens.dataset.dataset import Dataset

@@ -8,9 +8,10 @@ from shardlens.analysis.documents import Documents
 from shardlens.analysis.lengths import Distribution, Training, bin_edges
 from shardlens.arguments import PathLike, Paths
 from shardlens.checks import likely_marks
-from shardlens.commands.doubts import glanced_at, not_entered, warnings_on
+from shardlens.checks.misreadings import glanced_at
+from shardlens.commands.doubts import not_entered, warnings_on
 from shardlens.commands.registry import one_command
-from shardlens.commands.sources import open_all, readers
+from shardlens.commands.sources import open_all
 from shardlens.dataset import passes
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pool, Progress, no_progress
@@ -97,7 +98,7 @@ def length_distributions(
         every = [Documents(found, "", found.tokens) for found in map(lengths.of_sequences, dataset.shards)]
     else:
         with passes.pool(workers) as pool:
-            every = measured_documents(readers(dataset), dtype, sampled, pool, progress)
+            every = measured_documents(dataset.readers, dtype, sampled, pool, progress)
     total = documents.together(every)
     shown = [
         found.answers.lengths if of == "trained tokens" and found.answers else found.lengths

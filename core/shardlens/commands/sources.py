@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated
 
 from shardlens import tokenizers
@@ -16,7 +16,6 @@ from shardlens.options import Option
 from shardlens.shards.shard import Shard
 from shardlens.tokenizers import Tokenizer
 
-_TELLING = 1024  # ids, from which a known tokenizer is all but always named
 OneShard = Annotated[Paths, SHARD, Option(f"{SHARD.help} Where each file is signed, the URL of each.")]
 
 
@@ -24,18 +23,6 @@ def open_all(
     paths: Paths, tokenizer: PathLike | None, dtype: str | None, eos: int | str | None = None, column: str | None = None
 ) -> Dataset:
     return Dataset(as_list(paths), tokenizers.spec_of(as_name(tokenizer), eos=eos), as_dtype(dtype), column).readable()
-
-
-def readers(dataset: Dataset) -> list[Member]:
-    """Its members. One that is too short to be identified has the tokenizer of all the others."""
-    names = {member.profile.name for member in dataset.members if member.profile}
-    name = names.pop() if len(names) == 1 else ""
-    return [
-        replace(it, spec=replace(it.spec, name=name))
-        if it.profile is None and it.shard.readable_tokens < _TELLING
-        else it
-        for it in dataset.members
-    ]
 
 
 def open_single(path: Paths, dtype: str | None = None, column: str | None = None) -> Dataset:
@@ -80,6 +67,11 @@ def first_shard(dataset: Dataset) -> Shard | None:
                 if isinstance(shard := dataset.open(entry), Shard) and shard.stored_tokens:
                     return shard
     return None
+
+
+def tokenizer_notes(datasets: Sequence[Dataset]) -> list[str]:
+    named = ((it, {m.profile.name for m in it.members if m.profile and not m.stated}) for it in datasets)
+    return [f"Reading {it} with {', '.join(sorted(names))}, identified from the ids." for it, names in named if names]
 
 
 def tokenizer_if_any(member: Member, notes: list[str]) -> Tokenizer | None:

@@ -16,7 +16,7 @@ from shardlens.commands.doubts import not_entered, warnings_on
 from shardlens.commands.lengths import measured_documents
 from shardlens.commands.registry import command
 from shardlens.commands.serialization import unlisted
-from shardlens.commands.sources import open_all, readers, tokenizer_if_any
+from shardlens.commands.sources import open_all, tokenizer_if_any
 from shardlens.dataset import passes
 from shardlens.dataset.members import Member, with_progress
 from shardlens.dataset.passes import no_progress
@@ -142,7 +142,7 @@ def stats(
     """Count tokens and measure lengths, for each shard and in total; with two shards, also how they differ."""
     require_positive(top=top, seq_len=seq_len, batch_size=batch_size)
     dataset, notes, shards = open_all(paths, tokenizer, dtype, eos, column), list[str](), list[ShardStats]()
-    members, summed, rows = readers(dataset), frequencies.NOTHING, list[Distribution]()
+    members, summed, rows = dataset.readers, frequencies.NOTHING, list[Distribution]()
     with passes.pool(workers) as pool:
         measured = measured_documents(members, dtype, False, pool, passes.stage(progress, 0, 2))
         for (member, own), found in zip(with_progress(members, passes.stage(progress, 1, 2)), measured, strict=True):

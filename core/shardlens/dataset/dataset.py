@@ -144,10 +144,23 @@ class Dataset:
         if not found:
             raise self.no_shards(self.skipped)
         weights = discovery.weights([(entry, shard.readable_tokens) for entry, shard in found])
-        members = tuple(Member(shard, self._spec, weight) for (_, shard), weight in zip(found, weights, strict=True))
+        members = tuple(
+            Member(shard, self._spec, weight, None if weight is None else entry.origin)
+            for (entry, shard), weight in zip(found, weights, strict=True)
+        )
         if self._pickled_as not in (None, _version_of(members)):
             raise ShardlensError(f"The files of {self} have changed since it was opened.", "Open it again.")
         return members
+
+    @property
+    def readers(self) -> list[Member]:
+        """Its members. One that is too short to be identified has the tokenizer of all the others."""
+        names = {member.profile.name for member in self.members if member.profile}
+        name = names.pop() if len(names) == 1 else ""
+        return [
+            replace(it, spec=replace(it.spec, name=name)) if it.profile is None and it.is_too_short_to_identify else it
+            for it in self.members
+        ]
 
     @property
     def shards(self) -> list[Shard]:

@@ -22,6 +22,7 @@ from shardlens.tokenizers.identification import ranking
 from shardlens.tokenizers.identification.profiles import Profile, installed_profiles, profile_of
 
 _WINDOWS = 256  # 65,536 ids, which hold some dozens of documents of the usual length
+_TELLING = 1024  # ids, from which a known tokenizer is all but always named
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Member:
     shard: Shard
     spec: TokenizerSpec
     weight: float | None = None
+    origin: int | None = None  # in a blend, the position of the path that it was found by
+    known: tuple[Profile | None, Conventions] | None = None  # from a check, which has taken a larger sample
 
     @cached_property
     def stated(self) -> Profile | None:
@@ -46,12 +49,16 @@ class Member:
 
     @cached_property
     def _observed(self) -> tuple[Profile | None, Conventions]:
-        return _observe(self.shard, self.spec, self.stated)
+        return self.known or _observe(self.shard, self.spec, self.stated)
 
     @property
     def profile(self) -> Profile | None:
         """The stated tokenizer, else the identified one."""
         return self._observed[0]
+
+    @property
+    def is_too_short_to_identify(self) -> bool:
+        return self.shard.readable_tokens < _TELLING
 
     @property
     def conventions(self) -> Conventions:
