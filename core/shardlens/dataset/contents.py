@@ -27,6 +27,7 @@ class Contents:
     by_marks: bool  # the rows say nothing of the documents
     has_inner_marks: bool = False  # although they do, as the turns of a conversation have
     filler: int | None = None  # the padding of rows that no index shows
+    rows_are_closed: bool = False  # each holds whole documents, so that none runs on
 
     def padding(self, stream: Stream, start: int, stop: int) -> Array:
         """The positions of the ids that only fill rows up."""
@@ -89,9 +90,10 @@ def _of_rows(shard: Shard, conventions: Conventions) -> Contents:
     is_a_limit = shard.row_length or -capacity % ROUND_LENGTH <= _NEARLY_ROUND or np.median(rows.lengths) == capacity
     is_full = is_a_limit and rows.lengths.mean() >= _FULL * capacity
     edges = rows.offsets[:-1] if conventions.separator_leads else rows.offsets[1:] - 1
-    is_packed = is_mark[edges[rows.lengths > 0]].mean() >= _FULL or np.mean(rows.lengths == capacity) >= _RUN_ON
+    are_closed = bool(is_mark[edges[rows.lengths > 0]].mean() >= _FULL)
+    is_packed = are_closed or np.mean(rows.lengths == capacity) >= _RUN_ON
     opens_once = conventions.bos != conventions.separator and occurrences(rows.values, conventions.bos) == len(rows)
-    return Contents(bool(is_full and is_packed and not opens_once), has_inner_marks=True)
+    return Contents(bool(is_full and is_packed and not opens_once), has_inner_marks=True, rows_are_closed=are_closed)
 
 
 def observe(shard: Shard, conventions: Conventions, profile: Profile | None) -> Contents:

@@ -56,6 +56,20 @@ class Conventions:
         """For work that keeps every id, so also the BOS or the repeated id that rows start with."""
         return replace(self, row_bos=False, row_overlap=False)
 
+    def unpadded(self) -> "Conventions":
+        """For documents that have been taken out of their padding."""
+        return replace(self, padding=None, truncated=False)
+
+    def cuts_at(self, separators: Array) -> Array:
+        """Where documents begin, given where the separator stands."""
+        if self.separator_leads:
+            return separators[np.diff(separators, prepend=-2) > 1] if self.doubled else separators
+        if self.doubled:
+            return np.asarray(separators[np.diff(separators, append=separators[-1:] + 2) > 1] + 1)
+        if self.paired:  # between the end mark and the BOS after it
+            return np.asarray(separators[1:][np.diff(separators) == 1])
+        return separators + 1
+
     def for_batch(self, batch: Batch, tokenizer: Tokenizer) -> "Conventions":
         """With the padding that this batch has, where the sample showed none."""
         return self if self.padding else replace(self, padding=padding.of_few_rows(batch, self.truncated, tokenizer))

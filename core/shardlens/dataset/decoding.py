@@ -35,27 +35,34 @@ def is_text_pad(pad: int, tokenizer: Tokenizer, conventions: Conventions) -> boo
     return pad == conventions.pad and 0 <= pad < tokenizer.size and not is_mark
 
 
-def document_texts(batch: Batch, tokenizer: Tokenizer, conventions: Conventions, counts: Counter[str]) -> list[str]:
-    """Without BOS, end marks, padding, sentinels and images. Other special tokens are spelled out."""
-    if batch.modes is not None:
-        batch = batch.keep_sequences(batch.modes == 0)
+def is_in_text(batch: Batch, tokenizer: Tokenizer, conventions: Conventions, counts: Counter[str]) -> Array:
+    """False for BOS, end marks, padding, sentinels and the ids that the tokenizer lacks."""
     roles, ids, conventions = tokenizer.roles, batch.ids, conventions.for_batch(batch, tokenizer)
     pads = [
         pad for pad in (roles.pad, conventions.pad) if pad is not None and not is_text_pad(pad, tokenizer, conventions)
     ]
-    boundary = np.isin(
-        ids, [t for t in (roles.bos, conventions.bos, conventions.eos, conventions.sentinel, *pads) if t is not None]
-    )
+    boundary = np.zeros(len(ids), bool)
+    for mark in {roles.bos, conventions.bos, conventions.eos, conventions.sentinel, *pads} - {None}:
+        boundary |= ids == mark
     if conventions.padding:
         boundary |= conventions.padding.positions(batch, conventions.eos)
     outside = ((ids < 0) | (ids >= tokenizer.size)) & ~boundary
-    counts["ids_outside_the_vocabulary_dropped"] += int(outside.sum())
+    counts["ids_outside_the_vocabulary_dropped"] += int(np.count_nonzero(outside))
     counts["unknown_tokens_in_source"] += occurrences(ids, roles.unk)
-    documents = Ragged(ids, np.append(0, batch.document_ends)).keep(~boundary & ~outside)
+    return np.asarray(~boundary & ~outside)
+
+
+def document_texts(batch: Batch, tokenizer: Tokenizer, conventions: Conventions, counts: Counter[str]) -> list[str]:
+    """Without BOS, end marks, padding, sentinels and images. Other special tokens are spelled out."""
+    if batch.modes is not None:
+        batch = batch.keep_sequences(batch.modes == 0)
+    is_text = is_in_text(batch, tokenizer, conventions, counts)
+    documents = Ragged(batch.ids, np.append(0, batch.document_ends)).keep(is_text)
     contents = tokenizer.decode_bytes(documents)
     if tokenizer.engine.library == "sentencepiece" and tokenizer.engine.adds_space:
         # What follows a special token was encoded as a text of its own, with a space put in front.
-        for token in set(np.unique(documents.values[tokenizer.is_special[documents.values]]).tolist()) - {roles.unk}:
+        specials = np.unique(documents.values[tokenizer.is_special[documents.values]])
+        for token in set(specials.tolist()) - {tokenizer.roles.unk}:
             contents = [
                 content.replace(tokenizer.pieces[token] + b" ", tokenizer.pieces[token]) for content in contents
             ]

@@ -23,14 +23,22 @@ Part = StreamPart | IndexedPart
 _TELLING_MARKS = 2  # one run of the end mark may be an empty document
 
 
-def whole_documents(part: Part) -> Batch:
-    """For work that needs each document in one piece. What fills up a packed row belongs to none."""
-    start, batch = part.located()
+class TooLong(ShardlensError):
+    """A document is, for work that needs each in one piece."""
+
+
+def require_whole(batch: Batch) -> None:
     if batch.is_open or batch.rows.lengths.max(initial=0) > LONGEST_DOCUMENT:
-        raise ShardlensError(
+        raise TooLong(
             f"A document is longer than the limit of {LONGEST_DOCUMENT:,} tokens, or the shard has no end marks.",
             phrase("If another id separates its documents, name it with {@eos}."),
         )
+
+
+def whole_documents(part: Part) -> Batch:
+    """For work that needs each document in one piece. What fills up a packed row belongs to none."""
+    start, batch = part.located()
+    require_whole(batch)
     if isinstance(part, StreamPart):
         batch = part.stream.without_padding(start, batch)
         return batch if batch.rows.lengths.all() else batch.keep_sequences(batch.rows.lengths > 0)

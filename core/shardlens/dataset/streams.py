@@ -123,14 +123,7 @@ class Stream:
             return np.zeros(0, np.int64)
         low = max(0, start - 1)
         places = np.flatnonzero(self.ids(low, stop + 1) == self.conventions.separator) + low
-        if self.conventions.separator_leads:
-            cuts = places[np.diff(places, prepend=-2) > 1] if self.conventions.doubled else places
-        elif self.conventions.doubled:
-            cuts = places[np.diff(places, append=stop + 2) > 1] + 1
-        elif self.conventions.paired:  # between the end mark and the BOS after it
-            cuts = places[1:][np.diff(places) == 1]
-        else:
-            cuts = places + 1
+        cuts = self.conventions.cuts_at(places)
         if (shard := self.shards[0]).layout.shuffled and shard.row_length:  # the next row goes on with another text
             body = shard.row_length - self._lead
             cuts = np.union1d(cuts, np.arange(start // body * body, min(stop, self.length) + 1, body))

@@ -79,6 +79,10 @@ class Ragged:
     def __iter__(self) -> Iterator[Array]:
         return (self.values[start:stop] for start, stop in pairwise(self.offsets.tolist()))
 
+    def between(self, start: int, stop: int) -> "Ragged":
+        offsets = self.offsets[start : stop + 1]
+        return Ragged(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
+
     def take(self, rows: Array) -> "Ragged":
         lengths = self.lengths[rows]
         return Ragged(self.values[positions_of(self.offsets[rows], lengths)], offsets_of(lengths))

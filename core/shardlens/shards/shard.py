@@ -41,6 +41,14 @@ def sentinel_of(dtype: Dtype) -> int:
     return int(np.iinfo(dtype).max) if dtype.kind in "iu" else -1
 
 
+def widened(ids: Array, dtype: Dtype, sentinel: int | None) -> Array:
+    """In a type that holds them all. The sentinel follows it."""
+    found = np.ascontiguousarray(ids, dtype)
+    if sentinel is not None and ids.dtype != dtype:
+        found[ids == sentinel] = sentinel_of(dtype)
+    return found
+
+
 @dataclass(frozen=True)
 class Shard:
     """A picklable description of a shard. Nothing is read until ids or offsets are asked for."""

@@ -43,7 +43,7 @@ def _export_part(part: parts.Part, spec: TokenizerSpec, plain: bool, scheme: Sch
     """With a `scheme`, each example is a document."""
     counts, batch, conventions = Counter[str](), parts.whole_documents(part), part.conventions
     if scheme:
-        batch, conventions = Batch.of(Examples(batch, scheme).ids), replace(conventions, padding=None, truncated=False)
+        batch, conventions = Batch.of(Examples(batch, scheme).ids), conventions.unpadded()
     texts = document_texts(batch, tokenizers.load(spec), conventions, counts)
     lines = "".join(f"{text}\n\n" if plain else json.dumps({"text": text}, ensure_ascii=False) + "\n" for text in texts)
     counts["documents"] += len(texts)

@@ -163,10 +163,14 @@ class Examples:
             found[scheme.positions] = np.flatnonzero((positions[1:] < positions[:-1]) | (positions[1:] == 0)) + 1
         return {str(name): self._inside(places) for name, places in found.items()}
 
+    @property
+    def inner_starts(self) -> Array:
+        return next(iter(self.cuts.values()), _NOTHING)
+
     @cached_property
     def spans(self) -> tuple[Array, Array]:
         """The starts and stops of the examples."""
-        (starts, stops), cuts = self.contents, next(iter(self.cuts.values()), _NOTHING)
+        (starts, stops), cuts = self.contents, self.inner_starts
         starts, stops = (np.sort(np.append(edges[stops > starts], cuts)) for edges in (starts, stops))
         is_example = (stops - starts > 1) | ~np.isin(starts, cuts)  # padding has positions that stay at 0
         return starts[is_example], stops[is_example]

@@ -1,0 +1,23 @@
+"""A second dataset, which is compared with the first."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from shardlens import tokenizers
+from shardlens.dataset.dataset import Dataset
+
+
+def beside(
+    first: Dataset, paths: Sequence[str], tokenizer: str, eos: int | str | None = None, column: str | None = None
+) -> Dataset:
+    """Where its own tokenizer is neither stated nor identified, it has the first one's if that was stated or if it is
+    too short to tell; and otherwise that one's end mark."""
+    other = Dataset(paths, tokenizers.spec_of(tokenizer, eos=eos), None, column).readable()
+    leader = first.readers[0]
+    if any(member.profile for member in other.members):
+        return other
+    if leader.profile and (leader.stated or all(member.is_too_short_to_identify for member in other.members)):
+        return replace(other, _spec=replace(leader.spec, name=leader.profile.name))
+    if leader.conventions.eos is not None and all(it.conventions.eos is None for it in other.members):
+        return replace(other, _spec=tokenizers.spec_of("", eos=leader.conventions.eos))
+    return other
