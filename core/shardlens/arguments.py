@@ -53,6 +53,28 @@ Column = Annotated[
     Option(label="Column of ids", placeholder="The usual one", advanced=True),
 ]
 Encoding = Annotated[str, Option("Of the text.", metavar="NAME", advanced=True)]
+USUAL_WORDS = 13  # as since GPT-3: so many are seldom shared by chance
+Others = Annotated[
+    Paths,
+    Option("A benchmark as JSON, CSV, Parquet or lines of text; or shards.", metavar="OTHER", kind="shards"),
+    Option(placeholder="A benchmark's file, or shards"),
+]
+Words = Annotated[int, Option("The words in a shared run.", label="Words in a run")]
+Keys = Annotated[
+    Sequence[str],
+    Option("Take an item's text from this field only; a.b is a nested one.", "--key", "K"),
+    Option(label="Fields of an item", placeholder="All that hold text"),
+]
+Boilerplate = Annotated[
+    int | None,
+    Option("Set apart the runs that are in more documents than this (default: 1% of them, from 20 to 1,000)."),
+    Option(label="Boilerplate above (documents)", placeholder="1%, from 20 to 1,000", advanced=True),
+]
+OtherTokenizer = Annotated[
+    PathLike | None,
+    Option("The tokenizer of the other shards, where it is not identified.", metavar="T", kind="tokenizer"),
+    Option(label="Tokenizer of the other shards", placeholder="Identify it", advanced=True),
+]
 Force = Annotated[
     bool,
     Option("Go on although a source is broken or differs.", claim="force"),

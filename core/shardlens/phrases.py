@@ -17,6 +17,8 @@ _FLAGS = {  # of the options whose flag is not their name
     "splits": "--split",
     "map_tokens": "--map-token",
     "settings": "--set",
+    "other": "--with",
+    "keys": "--key",
 }
 _FIELD = re.compile(r"\{([@+$]?)([\w ]+)(?::([^}]*))?\}")
 

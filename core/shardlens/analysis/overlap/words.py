@@ -1,0 +1,36 @@
+"""Documents as words: their marks, and all other special or unknown tokens, are only spaces."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from shardlens.dataset.sections import Section
+from shardlens.shards.ragged import Ragged
+from shardlens.tokenizers import Tokenizer
+from shardlens.tokenizers.piece_table import PieceTable
+
+
+@lru_cache(4)
+def _pieces(tokenizer: Tokenizer, marks: tuple[int | None, ...]) -> PieceTable:
+    """With one more, for the ids that the tokenizer lacks."""
+    blank = {*tokenizer.specials, *marks}
+    return PieceTable.of([*(b" " if token in blank else piece for token, piece in enumerate(tokenizer.pieces)), b" "])
+
+
+@dataclass(frozen=True)
+class Words:
+    pieces: PieceTable
+    rows: Ragged  # of ids that it has
+
+    @staticmethod
+    def of(section: Section, rows: Ragged) -> "Words":
+        pieces = _pieces(section.tokenizer, (section.conventions.bos, section.conventions.eos))
+        ids, lacking = rows.values, len(pieces) - 1
+        if len(ids) and not 0 <= ids.min() <= ids.max() < lacking:
+            ids = np.where((ids < 0) | (ids >= lacking), np.int32(lacking), ids)
+        return Words(pieces, Ragged(ids.astype(np.intp), rows.offsets))
+
+    @property
+    def texts(self) -> list[str]:
+        return [content.decode(errors="replace") for content in self.pieces.joined(self.rows)]
