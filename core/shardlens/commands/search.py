@@ -1,21 +1,27 @@
 """`search`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Annotated
 
+import numpy as np
+
 from shardlens import arguments
+from shardlens.analysis import patterns
 from shardlens.analysis import search as searching
+from shardlens.analysis.patterns import Regex
 from shardlens.checks.columns import left_unread
 from shardlens.commands.doubts import not_entered, warnings_on
+from shardlens.commands.listing import Save, Saving
 from shardlens.commands.registry import command
 from shardlens.commands.serialization import unlisted
-from shardlens.commands.sources import open_all, readers, tokenizer_if_any
+from shardlens.commands.sources import open_all, tokenizer_if_any
 from shardlens.dataset import passes
+from shardlens.dataset.corpus import Census, Corpus, Locator, place_of
 from shardlens.dataset.decoding import marked_text
 from shardlens.dataset.members import Member, with_progress
-from shardlens.dataset.passes import no_progress
+from shardlens.dataset.passes import Pool, Progress, no_progress
 from shardlens.errors import ShardlensError
 from shardlens.options import Option
 from shardlens.phrases import phrase
@@ -75,6 +81,65 @@ def _pattern(query: str | Sequence[int], member: Member, notes: list[str]) -> se
     return searching.of_text(query, tokenizer, seen)
 
 
+def as_pattern(query: str, regex: bool, ignore_case: bool) -> str:
+    """The regular expression that a search comes to."""
+    pattern = query if regex else patterns.literal(query)
+    return patterns.ignoring_case(pattern) if ignore_case else pattern
+
+
+@dataclass
+class _Search:
+    members: Sequence[Member]
+    pool: Pool
+    progress: Progress
+    limit: int
+    on_match: Callable[[Match], None]
+    is_saved: bool
+    count: int = 0
+    listed: list[Match] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    documents: list[Array] = field(default_factory=list)  # the indexes of those that match, if they are saved
+
+    @property
+    def room(self) -> int:
+        return max(0, self.limit - len(self.listed))
+
+    def _list(self, match: Match) -> None:
+        self.listed.append(match)
+        self.on_match(match)
+
+    def among_ids(self, query: str | Sequence[int]) -> Census:
+        known, around = dict[str | None, searching.Pattern](), [None, *(it.shard for it in self.members), None]
+        locator = Locator(Corpus.of(self.members if self.is_saved else (), with_text=False), self.pool)
+
+        def take(number: int, reader: Tokenizer | None, matches: Array) -> None:
+            for start, stop in matches[: self.room].tolist():
+                self._list(_match(self.members[number], start, stop, reader))
+            if self.is_saved:
+                self.documents.append(np.unique(locator.indexes(place_of(number, matches[:, 0]))))
+
+        for number, (member, own) in enumerate(with_progress(self.members, self.progress)):
+            reader, name = tokenizer_if_any(member, self.notes), member.profile.name if member.profile else None
+            if name not in known:
+                known[name] = _pattern(query, member, self.notes)
+            neighbours = (around[number], around[number + 2])
+            self.count += searching.find(member, neighbours, known[name], self.pool, own, partial(take, number, reader))
+        return locator.census
+
+    def in_text(self, regex: Regex) -> Census:
+        corpus, census = Corpus.of(self.members, with_text=True), Census()
+        readers = [tokenizer_if_any(member, self.notes) for member in self.members]
+        for first, hits in corpus.each(lambda it: regex.hits(self.room, it), self.pool, census, self.progress):
+            self.count += hits.count
+            self.documents += [hits.documents + first] * self.is_saved
+            for hit in hits.first[: self.room]:
+                shard, reader = self.members[hit.shard].shard, readers[hit.shard]
+                sequence = shard.boundaries.ended_by(hit.start)
+                place = (sequence, hit.start - shard.boundaries.offset(sequence), "".join(hit.excerpt), shard.path)
+                self._list(Match(*place, hit.tokens, hit.excerpt, reader.name if reader else None))
+        return census
+
+
 @command("search", 'data/ "the quick brown fox"', "Searching")
 def search(
     paths: arguments.Shards,
@@ -91,33 +156,33 @@ def search(
     on_match: Annotated[
         Callable[[Match], None], Option("Called with each listed match, as it is found.", flags=None)
     ] = lambda match: None,
+    regex: Annotated[
+        bool, Option("The text is a regular expression, in RE2's syntax.", label="Regular expression")
+    ] = False,
+    ignore_case: Annotated[bool, Option("Letter case doesn't count.", label="Ignore letter case")] = False,
+    save: Save = None,
+    overwrite: arguments.Overwrite = False,
 ) -> Matches:
-    """Find a text, however it was tokenized, or a run of ids."""
+    """Find a text, however it was tokenized; a regular expression; or a run of ids."""
+    if (regex or ignore_case) and not (isinstance(query, str) and query):
+        raise ShardlensError(phrase("{@regex} and {@ignore_case} need a text."), "Give one, or leave them out.")
+    wanted = Regex.checked(as_pattern(str(query), regex, ignore_case)) if regex or ignore_case else None
     dataset = open_all(paths, tokenizer, dtype, column=column)
-    notes, listed, count = list[str](), list[Match](), 0
-    patterns, unsearched = dict[str | None, searching.Pattern](), list[str]()
-
-    def list_some(member: Member, reader: Tokenizer | None, matches: Array) -> None:
-        for start, stop in matches[: max(0, limit - len(listed))].tolist():
-            listed.append(_match(member, start, stop, reader))
-            on_match(listed[-1])
-
+    saving = Saving.checked(save, overwrite, [file for it in dataset.shards for file in it.files]) if save else None
+    members, unsearched = dataset.readers, list[str]()
+    if isinstance(query, str) and any(member.profile for member in members):
+        unsearched = [member.shard.path for member in members if member.profile is None]
+        members = [member for member in members if member.profile]
     with passes.pool(workers) as pool:
-        every = [None, *dataset.shards, None]
-        for (member, own), around in zip(
-            with_progress(readers(dataset), progress), zip(every, every[2:], strict=False), strict=True
-        ):
-            reader, name = tokenizer_if_any(member, notes), member.profile.name if member.profile else None
-            if isinstance(query, str) and member.profile is None and any(it.profile for it in dataset.members):
-                unsearched.append(member.shard.path)
-                continue
-            if name not in patterns:
-                patterns[name] = _pattern(query, member, notes)
-            count += searching.find(member, around, patterns[name], pool, own, partial(list_some, member, reader))
+        found = _Search(members, pool, progress, limit, on_match, bool(saving))
+        census = found.in_text(wanted) if wanted else found.among_ids(query)
     unknown = [f"Left out {len(unsearched):,} that no known tokenizer fits, such as {it}. " for it in unsearched[:1]]
     warnings = (*warnings_on(dataset, dtype), *(it + phrase("Name one with {@tokenizer}.") for it in unknown))
-    notes += [*not_entered(dataset), *([] if column else left_unread(dataset.shards))]
-    return Matches(count, tuple(listed), tuple(dict.fromkeys([*warnings, *notes])), warnings)
+    notes = [*warnings, *found.notes, *not_entered(dataset), *([] if column else left_unread(dataset.shards))]
+    if saving:
+        documents = np.unique(np.concatenate([np.zeros(0, np.int64), *found.documents]))
+        notes.append(saving.write([member.shard for member in members], census, documents))
+    return Matches(found.count, tuple(found.listed), tuple(dict.fromkeys(notes)), warnings)
 
 
 def parse_ids(text: str) -> list[int]:
