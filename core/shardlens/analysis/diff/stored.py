@@ -1,0 +1,71 @@
+"""Compare two datasets as they are stored, which takes neither their marks nor their tokenizers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+import xxhash
+
+from shardlens.dataset.corpus import common_dtype
+from shardlens.dataset.members import Member, with_progress
+from shardlens.dataset.passes import Pass, Pool, Progress, Span, spans, stage
+from shardlens.dataset.tuning.scheme import LossColumn, Scheme
+from shardlens.shards.ragged import Array
+from shardlens.shards.shard import Dtype, Shard, widened
+
+_PART_TOKENS = 1 << 22
+
+
+@dataclass(frozen=True)
+class Stored:
+    same_ids: bool = False  # in the same order, however they are cut into rows
+    same_rows: bool = False
+    same_loss: bool | None = None  # None where the two don't say it alike
+
+
+def _rows(members: Sequence[Member]) -> str:
+    digest = xxhash.xxh3_128()
+    for index in (member.shard.index for member in members):
+        for _, offsets in index.chunks() if index else ():
+            digest.update(np.diff(offsets).astype(np.int64).data)
+    return digest.hexdigest()
+
+
+def _read(shard: Shard, sentinel: int | None, loss: Sequence[LossColumn], dtype: Dtype, span: Span) -> list[Array]:
+    masks = [it.allows(column.read(*span)) for it in loss if (column := shard.column(it.name))]
+    is_even = masks and all(len(mask) == span.size for mask in masks)
+    return [widened(shard.ids(*span), dtype, sentinel), reduce(np.logical_and, masks) if is_even else np.zeros(0, bool)]
+
+
+def _digests(members: Sequence[Member], dtype: Dtype, pool: Pool, progress: Progress) -> list[str]:
+    """Of the ids, and of which are trained."""
+
+    def merge(digests: list[xxhash.xxh3_128], found: list[Array]) -> list[xxhash.xxh3_128]:
+        for digest, values in zip(digests, found, strict=True):
+            digest.update(values.data)
+        return digests
+
+    digests = [xxhash.xxh3_128(), xxhash.xxh3_128()]
+    for member, own in with_progress(members, progress):
+        shard = member.shard
+        sentinel = None if shard.dtype == dtype else member.conventions.sentinel
+        work = partial(_read, shard, sentinel, Scheme.named_in(shard).loss, dtype)
+        Pass(work, merge, digests).run(spans(shard.readable_tokens, _PART_TOKENS), shard.readable_tokens, pool, own)
+    return [digest.hexdigest() for digest in digests]
+
+
+def have_loss(members: Sequence[Member]) -> bool:
+    return all(Scheme.named_in(member.shard).loss for member in members)
+
+
+def compare(a: Sequence[Member], b: Sequence[Member], pool: Pool, progress: Progress) -> Stored:
+    if len({sum(member.shard.readable_tokens for member in side) for side in (a, b)}) > 1:
+        return Stored()
+    dtype = common_dtype([member.shard for member in (*a, *b)])
+    (ids, loss), (other_ids, other_loss) = (
+        _digests(it, dtype, pool, stage(progress, n, 2)) for n, it in enumerate((a, b))
+    )
+    shifts = {Scheme.named_in(member.shard).is_shifted for member in (*a, *b)}
+    same_loss = loss == other_loss if have_loss([*a, *b]) and len(shifts) == 1 else None
+    return Stored(ids == other_ids, ids == other_ids and _rows(a) == _rows(b), same_loss)
