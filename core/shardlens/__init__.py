@@ -7,15 +7,18 @@ from shardlens.checks.report import CheckReport, ShardReport
 from shardlens.commands.check import check
 from shardlens.commands.compare import Comparison, compare
 from shardlens.commands.convert import convert
+from shardlens.commands.diff import Diff, diff
 from shardlens.commands.export import export
 from shardlens.commands.identify import Identification, identify, identify_text
 from shardlens.commands.jobs import cancel_job, list_jobs, remove_job, resume_job
 from shardlens.commands.open_dataset import open_dataset
+from shardlens.commands.overlap import Overlap, overlap
 from shardlens.commands.parity import parity
 from shardlens.commands.preflight import preflight
 from shardlens.commands.repair import repair
 from shardlens.commands.retokenize import retokenize
 from shardlens.commands.search import Matches, search
+from shardlens.commands.select import select
 from shardlens.commands.serialization import to_json
 from shardlens.commands.show import Shown, show
 from shardlens.commands.stats import Stats, stats
@@ -34,11 +37,13 @@ __all__ = [
     "CheckReport",
     "Comparison",
     "Dataset",
+    "Diff",
     "Finding",
     "Identification",
     "Job",
     "JobResult",
     "Matches",
+    "Overlap",
     "Preflight",
     "Run",
     "ShardReport",
@@ -52,11 +57,13 @@ __all__ = [
     "check",
     "compare",
     "convert",
+    "diff",
     "export",
     "identify",
     "identify_text",
     "list_jobs",
     "open_dataset",
+    "overlap",
     "parity",
     "preflight",
     "remove_job",
@@ -64,6 +71,7 @@ __all__ = [
     "resume_job",
     "retokenize",
     "search",
+    "select",
     "show",
     "stats",
     "step",

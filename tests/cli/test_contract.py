@@ -25,7 +25,14 @@ FUNCTIONS = {
     "scheduler progress",
     "show": "path tokenizer seq offset max_tokens read_on column dtype engine with_tokens",
     "stats": "paths tokenizer top seq_len batch_size eos column dtype workers progress",
-    "search": "paths query tokenizer limit column dtype workers progress on_match",
+    "search": "paths query tokenizer limit column dtype workers progress on_match regex ignore_case save overwrite",
+    "overlap": "paths other tokenizer words keys save overwrite limit boilerplate other_tokenizer encoding eos column "
+    "dtype workers scheduler progress",
+    "diff": "a b tokenizer other_tokenizer eos column workers progress",
+    "select": (
+        "paths output format drop_overlap drop_matching drop_documents dedupe min_length max_length tokens shuffle "
+        "seed words keys boilerplate other_tokenizer encoding keep_last_row tokenizer eos column source_dtype force run"
+    ),
     "preflight": "configs settings arguments tokenizer model quick ignore workers scheduler progress",
     "step": "configs iterations tokenizer find settings arguments workers progress",
     "identify": "path candidates column dtype samples",
@@ -55,7 +62,7 @@ FUNCTIONS = {
     "to_json": "result",
 }
 TYPES = (
-    "CheckReport Comparison Finding Identification Job JobResult Matches Preflight Run "
+    "CheckReport Comparison Diff Finding Identification Job JobResult Matches Overlap Preflight Run "
     "ShardReport Shown Stats Steps VocabReport VocabResult"
 )
 HOSTILE = "[red]x[/red] \x1b[31m\x1b]0;t\x07 <script>a</script> :smile:"

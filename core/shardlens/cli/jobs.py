@@ -1,10 +1,14 @@
 """Print jobs, and what they wrote."""
 
+from typing import Annotated
+
 from shardlens import Job, JobResult, wording
 from shardlens.cli import terminal
 from shardlens.cli.flags import Call, Json
 from shardlens.cli.terminal import STYLES, say
+from shardlens.options import Option
 
+_SIDES = ("SOURCE", "OUTPUT")  # stand for a folder or glob, where a side has several paths
 _STATUS = {"written": "Wrote", "finished": "Already finished, so left as it is:", "planned": "Would write"}
 
 
@@ -28,6 +32,10 @@ def print_result(result: JobResult, json: bool) -> None:
     for done, planned, paths in (("Replaced", "replace", result.replaced), ("Deleted", "delete", result.deleted)):
         for path in paths:
             say((f"Would {planned} " if is_plan else f"{done} ", "yellow"), wording.one_line(path), wrap=False)
+    for kept in result.selected:
+        say(("Would keep: " if is_plan else "Kept: ", "green"), kept + ".")
+    for dropped in result.dropped:
+        say(("Would drop: " if is_plan else "Dropped: ", "cyan"), dropped + ".")
     for loss in result.losses:
         say(("Would lose: " if is_plan else "Lost: ", "yellow"), loss + ".")
     for change in result.mended:
@@ -40,13 +48,24 @@ def write(call: Call[JobResult], json: Json = False) -> None:
     print_result(call(), json)
 
 
+def write_and_offer_diff(call: Call[JobResult], paths: Annotated[list[str], Option()], json: Json = False) -> None:
+    """To verify the result, run: shardlens diff SOURCE OUTPUT"""
+    print_result(result := call(paths=paths), json)
+    if not json and any(output.status == "written" for output in result.outputs):
+        sides = (paths, [output.path for output in result.outputs])
+        words = (
+            wording.as_argument(side[0]) if len(side) == 1 else name for side, name in zip(sides, _SIDES, strict=True)
+        )
+        say("To verify it: " + wording.command("diff", *words), wrap=False)
+
+
 def listing(call: Call[list[Job]], json: Json = False) -> None:
     found = call()
     if json:
         terminal.print_json({"jobs": found})
         return
     if not found:
-        say("No jobs yet. retokenize, repair, convert, export and tokenize each run as one.")
+        say("No jobs yet. retokenize, repair, convert, select, export and tokenize each run as one.")
     for job in found:
         share = f" {wording.percent(job.done, job.total)}" if job.total and job.status != "done" else ""
         say((job.id, "bold"), f"  {job.status}{share}, on {job.host}")

@@ -20,6 +20,8 @@ def _sizes(task: Task, part: Any) -> tuple[int, int, int, Counter[str]]:
 
 def _rehearsed(output: Output, counts: Counter[str], pool: Pool, progress: Progress) -> Written:
     """Where the work decides how much is kept, it is done, and its result is only counted."""
+    if output.preparation:
+        counts.update(output.preparation.rehearse(pool, progress))
     if output.share_kept is None:
         return planned(output)
     done = sequences = tokens = 0

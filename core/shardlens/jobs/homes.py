@@ -10,6 +10,7 @@ from shardlens.formats.staged import Writer
 from shardlens.shards.shard import Shard
 from shardlens.transforms.convert import writer_for
 from shardlens.transforms.retokenize import writer_of
+from shardlens.transforms.selection import planning
 
 
 def _first_source(options: Mapping[str, Any]) -> Shard:
@@ -22,6 +23,7 @@ _WRITERS: dict[str, Callable[[Mapping[str, Any]], Writer]] = {
     "convert": lambda options: writer_for(options["format"], None),
     "repair": lambda options: formats.WRITERS[_first_source(options).layout.rewritten_as],
     "retokenize": lambda options: writer_of(options.get("format"), [_first_source(options)]),
+    "select": lambda options: planning.writer_of(options.get("format"), _first_source(options)),
 }
 
 

@@ -19,6 +19,17 @@ _LOSSES = {
     "doubled_marks_dropped": ("doubled mark", "dropped"),
     "bad_lines_skipped": ("bad line", "skipped"),
     "long_prompts_skipped": ("sample", "skipped for a long prompt"),
+    "tokens_short_of_the_sample": ("token", "of the sample, since a source has too few"),
+}
+_DROPPED = {
+    "dropped_incomplete": ("piece", "of a document at an end of the stream, which would have joined another"),
+    "dropped_overlap": ("document", "for overlap"),
+    "dropped_matching": ("document", "for matching the pattern"),
+    "dropped_listed": ("document", "for being listed"),
+    "dropped_duplicate": ("document", "for repeating an earlier one"),
+    "dropped_too_short": ("document", "for being too short"),
+    "dropped_too_long": ("document", "for being too long"),
+    "dropped_not_sampled": ("document", "for not being in the sample"),
 }
 _MENDED = {
     "examples_unshifted": ("example", "had shifted labels moved back"),
@@ -83,6 +94,21 @@ class JobResult:
     def losses(self) -> list[str]:
         """What did not make it into the output, in words."""
         return self._in_words(_LOSSES)
+
+    @property
+    def dropped(self) -> list[str]:
+        """What each filter of a selection dropped, in words."""
+        tokens = (self.counts.get(f"{key}_tokens", 0) for key in _DROPPED if self.counts.get(key))
+        return [f"{line} ({count(n, 'token')})" for line, n in zip(self._in_words(_DROPPED), tokens, strict=True)]
+
+    @property
+    def selected(self) -> list[str]:
+        """What a selection kept, in words."""
+        kept, tokens, runs = (self.counts.get(key, 0) for key in ("kept", "kept_tokens", "boilerplate_runs"))
+        if not (kept or self.dropped):
+            return []
+        lines = [f"{kept:,} of {count(self.counts['source_documents'], 'document')} ({count(tokens, 'token')})"]
+        return lines + [f"the documents that share only boilerplate ({count(runs, 'run')} of words)"] * bool(runs)
 
     @property
     def overlong(self) -> list[str]:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
@@ -27,7 +27,7 @@ from shardlens.storage import access, claims, swaps
 from shardlens.storage.claims import Claim
 from shardlens.tokenizers.identification.profiles import Profile
 from shardlens.transforms.packers import FolderPacker
-from shardlens.transforms.plan import Plan
+from shardlens.transforms.plan import Plan, Task
 
 _MOST_HASHERS = 8  # more would only wait for the disk
 _CHECKPOINT_SECONDS = 0.5
@@ -54,10 +54,23 @@ class _Run:
         self._done, self._saved = 0, -math.inf
         self._queue: deque[tuple[int, int, tuple[int, int]]] = deque()  # of each part under way: output, size, end
 
+    def _tasks(self, staged: Staging) -> Iterable[Task]:
+        if not (preparation := staged.output.preparation) or not staged.wants_more:
+            return staged.output.tasks()
+        counted = 0
+
+        def advance(done: int, _: int) -> None:
+            nonlocal counted
+            self._claim.require_held()
+            self._done, counted = self._done + done - counted, done
+            self._progress(min(self._done, self._total), self._total)
+
+        return preparation.tasks(staged.scratch(), self._pool, advance)
+
     def _remaining(self, staged: Staging) -> Iterator[tuple[tuple[int, int], int, Callable[[], Batch]]]:
         """The end, the size and the work of each part past the checkpoint, which may lie inside one."""
         written = staged.position
-        for number, task in enumerate(staged.output.tasks()):
+        for number, task in enumerate(self._tasks(staged)):
             for part in task.parts(staged.output.part_size):
                 if (number, part.stop) <= written:
                     self._done += part.size

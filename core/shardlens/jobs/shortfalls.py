@@ -59,6 +59,8 @@ def _mostly_lost(yields: Sequence[Yield]) -> tuple[str, str] | None:
 def _why_empty(found: Yield) -> tuple[str, str]:
     if found.is_blank:
         return "its records hold no text", "Check the input, and the key or column that is read."
+    if found.output.preparation and found.counts.get("source_documents") and not found.counts.get("kept"):
+        return "the filters drop every document", phrase("To see what each one drops, {+dry_run}.")
     if any(item.tokens for item in found.written):
         return "validation takes every row", phrase("Lower {@dev_num}.")
     if tail := found.counts.get("tail_tokens_dropped"):

@@ -52,6 +52,15 @@ class Staging:
     def parts_folder(self) -> Path:
         return (self._root / "parts").absolute()
 
+    def scratch(self) -> Path:
+        """For the work before the first checkpoint. What another command left there goes."""
+        own = claims.shared_folder(self.output.folder, self.name, "scratch", self.output.signature)
+        for other in set(own.parent.iterdir()) - {own}:
+            shutil.rmtree(other, ignore_errors=True)
+        if any(own.iterdir()) and self.position == (0, 0):
+            self.notes.append(f"Resumed {self.output.place.split or self.output.packer.name} where it had stopped.")
+        return own.absolute()
+
     @property
     def assembled(self) -> Path:
         return self._root / "assembled"

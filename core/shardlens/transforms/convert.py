@@ -76,7 +76,7 @@ def _tasks(group: Sequence[Member], dtype: Dtype, writer: Writer, carried: Carri
     )
 
 
-def _require_one_tokenizer(group: Sequence[Member]) -> None:
+def require_one_tokenizer(group: Sequence[Member]) -> None:
     known = [(member.shard, member.profile) for member in group if member.profile]
     for shard, profile in known:
         if not same_text(known[0][1], profile):
@@ -86,7 +86,7 @@ def _require_one_tokenizer(group: Sequence[Member]) -> None:
             )
 
 
-def _losses(group: Sequence[Member], writer: Writer) -> Iterator[str]:
+def lost_boundaries(group: Sequence[Member], writer: Writer) -> Iterator[str]:
     shards = [member.shard for member in group]
     held = [kind for kind in ("sequences", "documents") if kind in writer.holds]
     if not held and any(shard.index for shard in shards):
@@ -103,6 +103,9 @@ def _losses(group: Sequence[Member], writer: Writer) -> Iterator[str]:
                 "Name one with {@eos} or {@tokenizer}."
             )
         )
+
+
+def _kept_fill(group: Sequence[Member]) -> Iterator[str]:
     if fill := sum(member.conventions.fill_of(member.shard) for member in group):
         yield f"The {fill:,} ids that fill up the last file are kept, like all others. To drop them, use repair."
 
@@ -132,13 +135,14 @@ def plan_convert(
     for found in destinations.for_writer(writer):
         group = found.members
         if not inputs.force:
-            _require_one_tokenizer(group)
+            require_one_tokenizer(group)
         shards = [member.shard for member in group]
         written = parse_dtype(dtype) if dtype else default_dtype([shard.dtype for shard in shards], writer)
         carried = carrying.carried_by(writer, shards, written)
         if not inputs.force:
             carrying.require_loss_kept(writer, shards, carried)
-        notes += [*destinations.notes_on(group), *_losses(group, writer), *carrying.losses(writer, shards, carried)]
+        notes += [*destinations.notes_on(group), *lost_boundaries(group, writer), *_kept_fill(group)]
+        notes += carrying.losses(writer, shards, carried)
         tokenizer = recorded_tokenizer(shards[0], group[0].stated)
         notes += [*carrying.other_dialect(writer, shards), *tokenizer_names.caveats(writer, tokenizer)]
         outputs.append(

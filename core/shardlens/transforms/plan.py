@@ -2,17 +2,18 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import xxhash
 
 from shardlens import storage, tokenizers
 from shardlens.dataset.members import Member
-from shardlens.dataset.passes import Pool
+from shardlens.dataset.passes import Pool, Progress
 from shardlens.errors import ShardlensError
 from shardlens.formats import WRITERS
 from shardlens.formats.staged import Carried, Writer
@@ -36,6 +37,16 @@ class Task:
 
     parts: Callable[[int], Iterable[Any]]  # of about so many tokens or bytes
     work: Callable[[Any], Batch]
+
+
+class Preparation(Protocol):
+    """Work that must be done before an output's tasks are known."""
+
+    def tasks(self, scratch: Path, pool: Pool, progress: Progress) -> Iterable[Task]:
+        """`scratch` is seen by the workers, and is kept for a run that resumes. The tasks have the rest of the size."""
+
+    def rehearse(self, pool: Pool, progress: Progress) -> Counter[str]:
+        """What the run will count, with nothing written."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +98,7 @@ class Output:
     share_kept: Callable[[int], float] | None = None  # where only the work shows it: of its tokens; may refuse them
     inspect: Callable[[Path, Pool], Inspection] | None = None  # of a file; may forbid publishing it
     place: Place = field(default_factory=Place)
+    preparation: Preparation | None = None  # whose tasks are run, in place of `tasks`
 
     @property
     def home(self) -> Path:

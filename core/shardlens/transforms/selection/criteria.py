@@ -1,0 +1,127 @@
+"""What the user asks of the documents, and what a worker notes of each to decide by."""
+
+import io
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+
+import numpy as np
+
+from shardlens.analysis import fingerprints
+from shardlens.analysis.overlap.tally import Search
+from shardlens.analysis.patterns import Regex
+from shardlens.dataset.corpus import Count, Head
+from shardlens.dataset.document_lists import DocumentList
+from shardlens.dataset.parts import Part
+from shardlens.dataset.sections import Documents, Packing, Section
+from shardlens.formats.tables import lists
+from shardlens.shards import roles
+from shardlens.shards.ragged import Array, Ragged
+from shardlens.shards.shard import Dtype
+from shardlens.storage import files
+
+_NOTHING = np.zeros(0, bool)
+
+
+class Fate(IntEnum):
+    """A document meets the filters in this order. Manifests have these names."""
+
+    KEPT = 0
+    INCOMPLETE = 1
+    OVERLAP = 2
+    MATCHING = 3
+    LISTED = 4
+    DUPLICATE = 5
+    TOO_SHORT = 6
+    TOO_LONG = 7
+    NOT_SAMPLED = 8
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Of the documents of one part."""
+
+    heads: Array
+    lengths: Array
+    unopened: Array  # True for a piece whose document began before the stream did
+    unclosed: Array
+    matching: Array
+    digests: Array
+    hits: Array
+
+    @property
+    def count(self) -> Count:
+        return Count(len(self.lengths), [Head(*head) for head in self.heads.tolist()])
+
+    def save(self, path: Path) -> None:
+        np.savez(content := io.BytesIO(), allow_pickle=False, **vars(self))
+        files.replace_with(path, content.getvalue())
+
+    @staticmethod
+    def load(path: Path) -> "Survey":
+        with np.load(path, allow_pickle=False) as stored:
+            return Survey(**stored)
+
+
+def _digests(documents: Documents, dtype: Dtype) -> Array:
+    """Two examples are the same only if they train the same tokens, and agree in their other columns of ids."""
+    offsets, fields, trained = documents.bare.offsets, documents.batch.fields, documents.trained
+    columns = [Ragged(documents.ids_as(dtype), offsets), *([] if trained is None else [Ragged(trained, offsets)])]
+    others = [] if fields is None else roles.id_columns(lists.integer_lists(fields.schema))
+    first, *more = (
+        fingerprints.long(fingerprints.rows_of(rows))
+        for rows in (*columns, *(lists.in_table(fields, name) for name in others))
+    )
+    for digests in more:
+        first = fingerprints.combined(first, digests)
+    return first
+
+
+def _unmarked(documents: Documents) -> tuple[Array, Array]:
+    conventions, rows, none = documents.section.conventions, documents.bare.rows, np.zeros(len(documents), bool)
+    if documents.section.packing is not Packing.RUN_ON or conventions.separator is None:
+        return none, none
+    if conventions.separator_leads:
+        return rows.values[rows.offsets[:-1]] != conventions.separator, none
+    return none, rows.values[rows.offsets[1:] - 1] != conventions.separator
+
+
+@dataclass(frozen=True)
+class Tests:
+    """The part of the criteria that goes to the workers."""
+
+    overlap: Search | None = None
+    regex: Regex | None = None
+    compared_as: Dtype | None = None  # to find duplicates
+
+    def survey(self, section: Section, part: Part) -> Survey:
+        documents = section.read(part)
+        return Survey(
+            np.array(Count.of(documents).heads, np.int64).reshape(-1, 3),
+            documents.lengths,
+            *_unmarked(documents),
+            self.regex.matching(documents) if self.regex else _NOTHING,
+            _NOTHING if self.compared_as is None else _digests(documents, self.compared_as),
+            self.overlap.hits(documents) if self.overlap else _NOTHING,
+        )
+
+
+@dataclass(frozen=True)
+class Criteria:
+    tests: Tests
+    listed: DocumentList | None
+    min_length: int | None
+    max_length: int | None
+    quotas: dict[int | None, int]  # the tokens to sample from each path of a blend, or from all
+    shuffle: bool
+    seed: int
+    runs_on: bool  # only marks will divide the output, so a piece without its mark would join another document
+
+
+def random_keys(indexes: Array, seed: int, purpose: int) -> Array:
+    """64 bits for each document that depend on nothing else, so on no part or worker. This is SplitMix64."""
+    start = np.random.SeedSequence([seed, purpose]).generate_state(1, np.uint64)
+    keys = indexes.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + start
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        keys = (keys ^ keys >> np.uint64(shift)) * np.uint64(factor)
+    return np.asarray(keys ^ keys >> np.uint64(31))

@@ -1,0 +1,213 @@
+"""Settle what a selection reads, asks and writes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from shardlens import formats, storage, wording
+from shardlens.analysis.overlap.items import Items
+from shardlens.analysis.overlap.others import open_items
+from shardlens.analysis.overlap.tally import Search
+from shardlens.analysis.patterns import Regex
+from shardlens.checks.columns import left_unread
+from shardlens.checks.misreadings import require_read_right
+from shardlens.dataset.corpus import Corpus, common_dtype
+from shardlens.dataset.document_lists import DocumentList
+from shardlens.dataset.members import Member
+from shardlens.dataset.passes import Pool
+from shardlens.dataset.sections import Packing
+from shardlens.errors import ShardlensError
+from shardlens.formats.staged import Writer
+from shardlens.phrases import phrase
+from shardlens.shards.shard import Shard
+from shardlens.storage import Source
+from shardlens.transforms import carrying, convert, tokenizer_names
+from shardlens.transforms.destinations import Destination
+from shardlens.transforms.inputs import Inputs, recorded_tokenizer
+from shardlens.transforms.plan import Output, Plan
+from shardlens.transforms.selection import repacking, shaping
+from shardlens.transforms.selection.criteria import Criteria, Tests
+from shardlens.transforms.selection.stages import Selection
+
+
+@dataclass(frozen=True)
+class Choices:
+    """As the user gave them."""
+
+    drop_overlap: Sequence[str]
+    words: int
+    keys: Sequence[str]
+    boilerplate: int | None
+    other_tokenizer: str
+    encoding: str
+    drop_matching: str | None
+    drop_documents: str
+    dedupe: bool
+    min_length: int | None
+    max_length: int | None
+    tokens: int | None
+    shuffle: bool
+    seed: int
+    keep_last_row: bool
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those that decide the bytes. Files count by their sizes and times, among the sources."""
+        names = ["drop_matching", "dedupe", "min_length", "max_length", "tokens", "shuffle"]
+        names += ["words", "keys", "boilerplate", "encoding"] if self.drop_overlap else []
+        found = {name: value for name in names if (value := getattr(self, name))}
+        files = {name: True for name in ("drop_overlap", "drop_documents") if getattr(self, name)}
+        return found | files | ({"seed": self.seed} if self.tokens or self.shuffle else {})
+
+
+def writer_of(format: str | None, first: Shard) -> Writer:
+    return convert.writer_for(format, None) if format else formats.WRITERS[first.layout.rewritten_as]
+
+
+def _quotas(members: Sequence[Member], tokens: int | None) -> dict[int | None, int]:
+    weights = defaultdict[int | None, float](float)
+    for member in members if tokens else ():
+        weights[member.origin] += 1 if member.weight is None else member.weight
+    if weights and (min(weights.values()) < 0 or not sum(weights.values())):
+        raise ShardlensError("A weight is negative, or all are 0.", "Give each path a weight of 0 or more.")
+    return {origin: round((tokens or 0) * weight / sum(weights.values())) for origin, weight in weights.items()}
+
+
+def _shortages(members: Sequence[Member], quotas: dict[int | None, int]) -> Iterator[str]:
+    for origin, quota in quotas.items():
+        own = [member.shard for member in members if member.origin == origin]
+        if origin is not None and (tokens := sum(shard.readable_tokens for shard in own)) < quota:
+            names = wording.some_of([shard.path for shard in own])
+            yield f"By its weight {names} would give {quota:,} tokens, and it has {tokens:,}. None is repeated."
+
+
+def _require_alike_marks(corpus: Corpus) -> None:
+    if len({(it.conventions.separator, it.conventions.separator_leads) for it in corpus.sections}) > 1:
+        raise ShardlensError(
+            "The sources mark their documents in different ways, and only marks would divide the output.",
+            phrase("Write a layout with an index, such as {@format:datatrove}, or {+force} to mix them anyway."),
+        )
+
+
+@dataclass(frozen=True)
+class _Planner:
+    inputs: Inputs
+    choices: Choices
+    format: str | None
+    writer: Writer
+    items: Items | None
+    listed: DocumentList | None
+
+    def _criteria(self, corpus: Corpus, members: Sequence[Member], runs_on: bool) -> Criteria:
+        choices = self.choices
+        tests = Tests(
+            Search(self.items, choices.words, choices.boilerplate, corpus.tokens) if self.items else None,
+            Regex.checked(choices.drop_matching) if choices.drop_matching else None,
+            common_dtype(corpus.shards) if choices.dedupe else None,
+        )
+        lengths, quotas = (choices.min_length, choices.max_length), _quotas(members, choices.tokens)
+        return Criteria(tests, self.listed, *lengths, quotas, choices.shuffle, choices.seed, runs_on)
+
+    def _settings(self, corpus: Corpus, group: Sequence[Member], criteria: Criteria) -> dict[str, Any]:
+        settings = self.inputs.settings(group) | self.choices.settings
+        others = (origin for origin in (self.items.origins if self.items else ()) if isinstance(origin, Corpus))
+        reading = [section for it in (corpus, *others) for section in it.sections] if self._reads_text else []
+        settings |= {"read_with": list(dict.fromkeys(it.tokenizer.engine.digest for it in reading))} if reading else {}
+        return settings | ({"quotas": list(criteria.quotas.values())} if len(criteria.quotas) > 1 else {})
+
+    @property
+    def _reads_text(self) -> bool:
+        return bool(self.items or self.choices.drop_matching)
+
+    def output(self, found: Destination, group: Sequence[Member], notes: list[str]) -> Output:
+        writer, force, shards = self.writer, self.inputs.force, [member.shard for member in group]
+        holds_rows, first = "sequences" in writer.holds, shards[0]
+        is_own = not self.format and all(
+            it.dtype == first.dtype and it.dtype.name in it.layout.own_dtypes for it in shards
+        )
+        dtype = first.dtype if is_own else convert.default_dtype([shard.dtype for shard in shards], writer)
+        movable = [shaping.movable(member, holds_rows) for member in group]
+        carried = carrying.carried_by(writer, movable, dtype)
+        corpus = Corpus.of(group, self._reads_text, partial(shaping.to_read, carried))
+        rows = repacking.rows_of(corpus.sections, shaping.numbers_examples(group)) if holds_rows else None
+        runs_on = bool(rows and rows.packing is Packing.RUN_ON) or not {"sequences", "documents"} & set(writer.holds)
+        if not force:
+            convert.require_one_tokenizer(group)
+            carrying.require_loss_kept(writer, shards, carried)
+        if runs_on and not force:
+            _require_alike_marks(corpus)
+        criteria, tokenizer = self._criteria(corpus, group, runs_on), recorded_tokenizer(first, group[0].stated)
+        of_rows = (
+            set(carrying.names(whole)) - set(carrying.names(it)) for whole, it in zip(shards, movable, strict=True)
+        )
+        notes += [
+            carrying.left_out(lost, "they hold for packed rows") for lost in [sorted(set().union(*of_rows))] if lost
+        ]
+        notes += [*convert.lost_boundaries(group, writer), *carrying.losses(writer, movable, carried)]
+        notes += [*carrying.other_dialect(writer, shards), *tokenizer_names.caveats(writer, tokenizer)]
+        notes += [
+            *_shortages(group, criteria.quotas),
+            *(criteria.tests.overlap.speed_notes if criteria.tests.overlap else ()),
+        ]
+        losses = {member.shard.path: carrying.scheme_of(member) for member in group if carried.is_derived}
+        files: list[Source] = [
+            *(self.items.files if self.items else ()),
+            *([self.listed.source] if self.listed else ()),
+        ]
+        seen = [*corpus.local_files, *(self.items.local_files if self.items else ())]
+        plain = convert.packer_for(writer, found.stem)
+        return Output(
+            folder=found.folder,
+            writer=writer,
+            dtype=dtype,
+            packer=rows.packer(plain, self.choices.keep_last_row) if rows else plain,
+            tasks=tuple,
+            preparation=Selection(corpus, criteria, shaping.Shaping(writer, dtype, carried, rows), losses, seen),
+            part_size=convert.PART_TOKENS,
+            settings=self._settings(corpus, group, criteria),
+            tokenizer=tokenizer,
+            members=group,
+            texts=files,
+            own_size=corpus.tokens,
+            carried=carried,
+            records_documents=not first.omits_documents,
+            place=found.place,
+        )
+
+
+def _require_one_output(choices: Choices, listed: DocumentList | None, outputs: int) -> None:
+    what = phrase("{@tokens}") if choices.tokens else "a list without paths" if listed and "" in listed.numbers else ""
+    if what and outputs > 1:
+        raise ShardlensError(
+            f"There would be {outputs:,} outputs, one for each shard or split, and " + what + " is for one.",
+            phrase("Give a prefix with {@output}, or name one split."),
+        )
+
+
+def plan_select(inputs: Inputs, output: str, format: str | None, choices: Choices, pool: Pool, quick: bool) -> Plan:
+    dataset, items, listed = inputs.dataset.readable(), None, None
+    notes = dataset.left_out if choices.tokens else inputs.notes
+    if choices.drop_overlap:
+        items, others = open_items(
+            dataset, choices.drop_overlap, choices.other_tokenizer, choices.keys, choices.encoding
+        )
+        require_read_right([member for other in others for member in other.members], None)
+    if choices.drop_documents:
+        listed = DocumentList.read(storage.require(choices.drop_documents), dataset.shards)
+        notes += [f"The list also names other shards: {wording.some_of(listed.foreign)}."] * bool(listed.foreign)
+    inputs.require_healthy(dataset.members, pool, quick)
+    writer, destinations = writer_of(format, dataset.shards[0]), inputs.destinations(output)
+    planner, found = _Planner(inputs, choices, format, writer, items, listed), destinations.for_writer(writer)
+    _require_one_output(choices, listed, len(found))
+    readers = dict(zip(map(id, dataset.members), dataset.readers, strict=True))
+    outputs = [planner.output(it, [readers[id(member)] for member in it.members], notes) for it in found]
+    notes += [note for it in found for note in destinations.notes_on(it.members)]
+    if len(found) > 1 and (choices.dedupe or choices.shuffle):
+        notes.append(
+            f"Each of the {len(found):,} outputs is made by itself: no document is compared or mixed across them."
+        )
+    if (items or choices.drop_matching) and not inputs.column:
+        notes += left_unread(dataset.shards)
+    return Plan(outputs, "tokens", list(dict.fromkeys(notes)), is_exact=not quick)

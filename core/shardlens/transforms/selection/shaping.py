@@ -1,0 +1,60 @@
+"""What an output takes of its sources' documents, and how it lays them out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from shardlens.dataset.corpus import packing_of
+from shardlens.dataset.members import Member
+from shardlens.dataset.sections import Documents, Packing
+from shardlens.dataset.tuning.scheme import Scheme
+from shardlens.formats.staged import Carried, Writer
+from shardlens.shards.batch import Batch
+from shardlens.shards.columns import ATTENTION_MASK
+from shardlens.shards.shard import Dtype, Shard
+from shardlens.transforms import carrying
+from shardlens.transforms.convert import stored_as
+from shardlens.transforms.selection.repacking import Rows
+
+
+def movable(member: Member, holds_rows: bool) -> Shard:
+    """With what can go along with a document. What is said of a packed row holds for no other."""
+    shard, scheme, packing = member.shard, member.tuning.scheme, packing_of(member)
+    if packing is Packing.NONE:
+        return shard
+    if member.conventions.row_bos or member.conventions.row_overlap:
+        return shard.with_columns()
+    tells_examples = packing is Packing.FITTED and member.has_examples
+    columns = [it.name for it in shard.columns[1:] if tells_examples or it.name != scheme.positions]
+    fields = tuple(filter(None, (scheme.lengths, scheme.starts))) if tells_examples and holds_rows else ()
+    return shard.with_columns(columns, fields)
+
+
+def to_read(carried: Carried, member: Member) -> Shard:
+    scheme = member.tuning.scheme
+    loss = carrying.scheme_of(member).columns if carried.is_derived else ()
+    fields = dict.fromkeys([*carried.fields, *(scheme.fields if member.has_examples else ())])
+    return member.shard.with_columns([*carried.columns, *scheme.columns, *loss, ATTENTION_MASK], tuple(fields))
+
+
+def numbers_examples(members: Sequence[Member]) -> bool:
+    return any(it.tuning.scheme.attention in examples.cuts for it in members for examples in it.tuning.sample)
+
+
+@dataclass(frozen=True)
+class Shaping:
+    writer: Writer
+    dtype: Dtype
+    carried: Carried
+    rows: Rows | None
+
+    def taken(self, documents: Documents, loss: Scheme | None) -> Batch:
+        """`loss` is given where the writer has its own way of saying what is trained."""
+        batch = carrying.with_plain_loss(documents.batch, [loss]) if loss else documents.batch
+        fields = batch.fields.select(self.carried.fields) if batch.fields is not None and self.carried.fields else None
+        batch = carrying.as_carried(replace(batch, fields=fields), self.carried)
+        return stored_as(batch, self.dtype, documents.section.conventions.sentinel)
+
+    def laid_out(self, batch: Batch) -> Batch:
+        if self.rows and self.rows.packing is Packing.FITTED:
+            return self.rows.fitted(batch.as_documents(), self.carried)
+        return batch if "sequences" in self.writer.holds else batch.as_documents()
