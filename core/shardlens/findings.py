@@ -20,7 +20,7 @@ _CODES: dict[Severity, str] = {
         empty-shard many-empty-sequences many-unknowns boundaries-differ end-mark-mismatch pad-mismatch
         labels-shifted untrained-examples end-mark-untrained padding-trained
         truncated-documents special-as-text mojibake escaped-text spaces-lost source-repeated launch-uncertain
-        tokenizer-unavailable vocab-duplicate vocab-blank-line vocab-bom""",
+        split-leak tokenizer-unavailable vocab-duplicate vocab-blank-line vocab-bom""",
     "note": """reader-incompatible no-index quick-check tokenizer-unknown tokenizer-extended label-shard
         placeholder-ids base-model-marks prompt-trained""",
 }

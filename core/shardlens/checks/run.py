@@ -7,13 +7,15 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from shardlens import formats, storage, wording
-from shardlens.checks import advice, checksums, collection, columns, coverage
+from shardlens.checks import advice, checksums, collection, columns, coverage, leaks
 from shardlens.checks.case import Case, Settings
 from shardlens.checks.examination import examine
 from shardlens.checks.publications import Publications
 from shardlens.checks.report import CheckReport, ShardReport
 from shardlens.dataset import discovery
 from shardlens.dataset.dataset import Dataset
+from shardlens.dataset.members import Member
+from shardlens.dataset.parts import TooLong
 from shardlens.dataset.passes import Pool, Progress, stage, usable_cores
 from shardlens.dataset.skipping import Skipped
 from shardlens.errors import ShardlensError, Unfetched
@@ -25,6 +27,7 @@ from shardlens.storage import manifest
 from shardlens.storage.hash_lists import HashList
 from shardlens.storage.hashing import hashing
 from shardlens.storage.local import LocalFile
+from shardlens.tokenizers import TokenizerSpec
 from shardlens.tokenizers.identification import fingerprint
 from shardlens.tokenizers.identification.profiles import installed_profiles
 
@@ -38,6 +41,7 @@ class Request:
     hash_list: HashList | None = None
     unavailable: Finding | None = None  # about a stated tokenizer that did not load
     is_listed_in_full: bool = False  # a trainer is given each shard by name, so a gap in their numbers is no fault
+    splits: Mapping[str, str] | None = None  # by path, where a trainer's settings say it and not the names
 
 
 @dataclass
@@ -48,6 +52,7 @@ class _Checked:
     report: ShardReport
     summary: collection.Summary
     tokens: int = 0  # its share of a weight
+    member: Member | None = None  # unless it is broken, or holds labels
     more: list[Finding] = field(default_factory=list)  # from the comparison with other shards and with lists
 
 
@@ -168,6 +173,41 @@ def _absent_shards(checked: Sequence[_Checked], absent: dict[str, str]) -> Itera
             here[identity].more.append(checksums.absence(files))
 
 
+def _as_member(case: Case) -> Member | None:
+    if case.errors or case.conventions.are_labels:
+        return None
+    spec = TokenizerSpec(case.settings.stated.name if case.settings.stated else "")
+    return Member(case.shard, spec, known=(case.profile, case.conventions))
+
+
+def _compare_splits(checked: Sequence[_Checked], request: Request, pool: Pool, progress: Progress) -> None:
+    """A held-out shard gets a finding, or says what it was not compared with."""
+    paths = [item.report.path for item in checked]
+    stated = [item.member.shard.layout.split if item.member else "" for item in checked]
+    names = leaks.splits_of(paths, stated) if request.splits is None else list(map(request.splits.get, paths))
+    named = [(it, name) for it, name in zip(checked, names, strict=True) if name and (it.tokens or not it.member)]
+    training = [item for item, name in named if name == leaks.TRAIN]
+    held_out = [(item, item.member, name) for item, name in named if name != leaks.TRAIN and item.member]
+    if not (training and held_out) or "split-leak" in request.ignore:
+        return
+    whole = [item.member for item in training if item.member]
+    broken = [storage.file_name(item.report.path) for item in training if not item.member]
+    why = f"{wording.some_of(broken)} could not be read through" if broken else ""
+    if request.settings.quick:
+        why = "a quick check leaves that out"
+    elif any(storage.is_url(item.report.path) for item, _ in named):
+        why = "that would download it again"
+    elif whole:
+        try:
+            for place, found in leaks.leaks(whole, [(member, name) for _, member, name in held_out], pool, progress):
+                held_out[place][0].more.append(found)
+        except TooLong:
+            why = "no marks divide them into documents"
+    for item, _, _ in held_out if why else ():
+        omitted = f"whether its documents are also in the training data: {why}"
+        item.report = replace(item.report, not_checked=(*item.report.not_checked, omitted))
+
+
 def _together(
     checked: Sequence[_Checked], dataset: Dataset, request: Request, published: Publications
 ) -> list[ShardReport]:
@@ -207,7 +247,8 @@ def check_all(dataset: Dataset, request: Request, pool: Pool, progress: Progress
                 pool.require_visible(local_paths(shard))
                 case, report = _check_one(entry.path, shard, request, published, examining, advance)
             tokens = 0 if entry.is_companion(shard) else shard.tokens or shard.stored_tokens
-            checked.append(_Checked(entry, _without(report, unanswered), collection.Summary.of(case), tokens))
+            summary, member = collection.Summary.of(case), _as_member(case)
+            checked.append(_Checked(entry, _without(report, unanswered), summary, tokens, member))
         except ShardlensError as error:
             name = wording.without_secrets(entry.path)
             if isinstance(error, pairs.DataRefused) and discovery.identity(error.index.path) == discovery.identity(
@@ -223,4 +264,5 @@ def check_all(dataset: Dataset, request: Request, pool: Pool, progress: Progress
     skipped += [item for item in dataset.found.skipped if storage.real_place(item.path) not in used]
     if not checked:
         raise dataset.no_shards(skipped)
+    _compare_splits(checked, request, pool, progress)
     return CheckReport(tuple(_together(checked, dataset, request, published)), tuple(skipped))

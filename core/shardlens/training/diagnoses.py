@@ -187,6 +187,23 @@ def diagnose_caches(plan: Plan, quick: bool) -> Iterator[Finding]:
     yield from (stale_cache(launch, found) for found in stale.values())
 
 
+def diagnose_leaks(plan: Plan) -> Iterator[Finding]:
+    """The very same sequences in two splits. The check of the shards finds copies of documents."""
+    trained = [(storage.real_place(draw.source.prefix), draw.sequences) for draw in plan.draws[TRAIN]]
+    shared = [
+        draw.source.path
+        for draw in chain(*plan.draws[VALID:])
+        for place, span in trained
+        if place == storage.real_place(draw.source.prefix)
+        and max(span.start, draw.sequences.start) < min(span.stop, draw.sequences.stop)
+    ]
+    if sources := list(dict.fromkeys(shared)):
+        message = (
+            f"The run both trains and evaluates on {wording.some_of(sources)}, so the loss will look better than it is."
+        )
+        yield finding("split-leak", message, "Evaluate on other data, or split the source.", sources=sources)
+
+
 def of_setup(plan: Plan) -> Iterator[Finding]:
     """All that can stop the trainer, and takes no reading of indexes."""
     diagnoses = (diagnose_prefixes, diagnose_dialects, diagnose_splits, diagnose_supply)

@@ -10,6 +10,7 @@ from shardlens import storage, wording
 from shardlens.checks.case import Settings
 from shardlens.checks.report import ShardReport
 from shardlens.checks.run import Request, check_all
+from shardlens.dataset import splits
 from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.passes import Pool, Progress
 from shardlens.errors import ShardlensError
@@ -82,18 +83,25 @@ def _omissions(plan: Plan, settings: Settings) -> Iterator[str]:
         yield "the trainer's caches for validation: the number of its samples is not known"
 
 
+def _splits(plan: Plan) -> dict[str, str]:
+    """By index. A source that is cut into splits counts as for training."""
+    named = zip(plan.draws[::-1], list(splits.WORDS)[::-1], strict=True)
+    return {draw.source.prefix + ".idx": name for draws, name in named for draw in draws}
+
+
 def check_run(
     plan: Plan, model: Model | None, quick: bool, ignore: Collection[str], pool: Pool, progress: Progress
 ) -> Preflight:
     launch, (profile, unavailable) = plan.launch, _profile(plan)
     settings, ends = _settings(plan, profile, model, quick), launch.vocabulary.ends(profile)
     indexes = [index for source in plan.sources.values() if storage.find(index := source.prefix + ".idx")]
-    request = Request(settings, {*ignore, "reader-incompatible"}, is_listed_in_full=True)
+    request = Request(settings, {*ignore, "reader-incompatible"}, is_listed_in_full=True, splits=_splits(plan))
     checked = check_all(Dataset(indexes), request, pool, progress).shards if indexes else ()
     shards = tuple(_without(shard, ends) for shard in checked)
     findings = (
         *diagnoses.of_setup(plan),
         *diagnoses.diagnose_repeats(plan),
+        *diagnoses.diagnose_leaks(plan),
         *diagnoses.diagnose_caches(plan, quick),
         *_wrong_marks(plan, shards, ends),
         *unavailable,

@@ -1,0 +1,68 @@
+import shlex
+
+import pytest
+
+import shardlens
+from support import corpora, texts, trainers
+from support.shards import faults, patch, rows_of, write_pair
+
+
+def leaks(report):
+    return {shard.path: it.evidence for shard in report.shards for it in shard.findings if it.code == "split-leak"}
+
+
+@corpora.cases(1)
+def test_whole_documents_in_both_splits_are_counted(seed, layout, tokenizer, monkeypatch):
+    corpora.make_parts_small(monkeypatch)
+    contents = corpora.short_texts(seed, 200)
+    training = corpora.write("data/train", contents[:140], tokenizer, layout)
+    held_out = corpora.write("data/val", [*contents[140:], contents[3], contents[77][:-9], contents[139]], tokenizer)
+    found = leaks(shardlens.check([training.path, held_out.path], tokenizer))
+    assert [(path, it["documents"], it["first"]) for path, it in found.items()] == [(str(held_out.path), 2, [60, 62])]
+    corpora.write("data/val", contents[140:], tokenizer)
+    assert leaks(shardlens.check([training.path, held_out.path], tokenizer)) == {}
+
+
+@pytest.fixture
+def leaking():
+    documents = texts.documents("gpt2")
+    write_pair("test/data/train_0", documents[:100])
+    write_pair("test/data/valid_0", documents[95:125], "int32")
+    return "test/data"
+
+
+def test_the_suggested_command_mends_it(cli, leaking):
+    (found,) = (it for it in shardlens.check(leaking).findings if it.code == "split-leak")
+    assert (found.severity, "5 of its 30 documents" in found.message) == ("warning", True)
+    assert cli(*shlex.split(str(found.action))[1:]).status == 0
+    assert shardlens.check(["test/data/clean", "test/data/valid_0"]).verdict == "ok"
+
+
+def test_what_was_not_compared_is_said(leaking):
+    assert "a quick check leaves that out" in " ".join(shardlens.check(leaking, quick=True).shards[1].not_checked)
+    patch("test/data/train_0.bin", 9000, b"", 10**7)
+    assert "training data: train_0.idx" in " ".join(shardlens.check(leaking).shards[1].not_checked)
+
+
+@pytest.mark.parametrize("names", [("train_0", "train_1"), ("all", "valid_0"), ("train_val", "test"), ("a", "b")])
+def test_only_shards_that_are_named_as_splits_are_compared(names):
+    for name, first in zip(names, (0, 50), strict=True):
+        write_pair(f"test/{name}", texts.documents("gpt2")[first:][:80])
+    assert leaks(shardlens.check("test")) == {}
+
+
+def test_short_documents_and_a_shared_prompt_are_no_leak():
+    prompt, thanks = texts.encoded("gpt2", [texts.prose()[0][:300], "Thank you very much."])
+    for name, some in (("train", texts.documents("gpt2")[1:100]), ("val", texts.documents("gpt2")[100:140])):
+        write_pair(f"data/{name}", rows_of([it for row in some for it in (prompt, row, thanks)], 512), documents=[0])
+    assert leaks(shardlens.check("data")) == {}
+
+
+def test_a_run_says_itself_which_shards_are_held_out():
+    write_pair("web", texts.documents("gpt2")[:100])
+    write_pair("books", texts.documents("gpt2")[90:140])
+    run = shardlens.preflight(trainers.script("--train-data-path web --valid-data-path books"))
+    assert [faults(shard) for shard in run.shards] == [[], ["split-leak"]]
+    run = shardlens.preflight(trainers.script("--train-data-path web --valid-data-path ./web"))
+    assert "split-leak" in faults(run)
+    assert "split-leak" not in faults(shardlens.preflight(trainers.script("--data-path web --split 90,10,0")))
