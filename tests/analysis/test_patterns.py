@@ -49,6 +49,7 @@ def test_ignoring_case_holds_in_any_script_and_takes_the_text_as_it_is(cli):
     outcome = cli("search", data.path, "ЁЛКА (1+1)", "--ignore-case", "--json", "--save", "list.jsonl")
     assert [(it["sequence"], it["offset"]) for it in outcome.json["matches"]] == [(30, 0), (31, 0)]
     assert [it.get("document") for it in read_jsonl("list.jsonl")] == [None, 30, 31]
+    assert "know only ASCII letters" in cli("search", data.path, r"\bёлка\b", "--regex").err
     assert "already exists" in cli("search", data.path, "x", "--save", "list.jsonl").err
     assert "is an input" in cli("search", data.path, "x", "--save", data.path, "--overwrite").err
     assert read_pair(data.path)[0] == data.documents

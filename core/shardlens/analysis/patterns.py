@@ -1,5 +1,6 @@
 """Regular expressions over decoded documents. The engine is RE2, in Arrow, which takes linear time."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from shardlens.shards.ragged import Array, offsets_of
 
 LONGEST_PATTERN = 100_000  # characters, as a list of banned words may take
 _OPEN, _CLOSE = 0xFE, 0xFF  # bytes that UTF-8 never has
+_ASCII_ONLY = re.compile(r"\\[wWbB]")
 _CONTEXT = 60  # characters on each side of a match, which about fills a line
 
 
@@ -62,6 +64,12 @@ class Regex:
             why = str(error).removeprefix("Invalid regular expression: ").removesuffix(".")
             raise ShardlensError(f"That is not a regular expression: {why[:200]}.", fix) from None
         return Regex(pattern)
+
+    @property
+    def warnings(self) -> list[str]:
+        if self.pattern.isascii() or not _ASCII_ONLY.search(self.pattern.replace("\\\\", "")):
+            return []
+        return ["In a pattern, \\w and \\b know only ASCII letters. For those of any script, use \\pL."]
 
     def _spans(self, texts: Sequence[str]) -> tuple[Array, Array, Array]:
         """Of the matches that are not empty: their texts, and their starts and stops in bytes."""

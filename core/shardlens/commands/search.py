@@ -178,6 +178,7 @@ def search(
         census = found.in_text(wanted) if wanted else found.among_ids(query)
     unknown = [f"Left out {len(unsearched):,} that no known tokenizer fits, such as {it}. " for it in unsearched[:1]]
     warnings = (*warnings_on(dataset, dtype), *(it + phrase("Name one with {@tokenizer}.") for it in unknown))
+    warnings += tuple(wanted.warnings if wanted else ())
     notes = [*warnings, *found.notes, *not_entered(dataset), *([] if column else left_unread(dataset.shards))]
     if saving:
         documents = np.unique(np.concatenate([np.zeros(0, np.int64), *found.documents]))

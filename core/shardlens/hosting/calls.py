@@ -26,6 +26,10 @@ class Call:
     def of(command: Command, given: Mapping[str, Any], folder: str | None = None) -> "Call":
         return Call(command, anchored(command, given, folder or os.getcwd()))
 
+    def given(self, **more: Any) -> "Call":
+        """With values that no form has a field for."""
+        return Call(self.command, {**self.values, **more})
+
     def _files(self, outputs: bool) -> dict[Option, list[str]]:
         naming = (it for it in self.command.settable if it.is_path or it.kind == "tokenizer")
         return {it: as_list(self.values[it.name]) for it in naming if self.values[it.name] and it.is_output == outputs}

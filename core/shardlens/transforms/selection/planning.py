@@ -208,6 +208,7 @@ def plan_select(inputs: Inputs, output: str, format: str | None, choices: Choice
         notes.append(
             f"Each of the {len(found):,} outputs is made by itself: no document is compared or mixed across them."
         )
+    notes += Regex(choices.drop_matching or "").warnings
     if (items or choices.drop_matching) and not inputs.column:
         notes += left_unread(dataset.shards)
     return Plan(outputs, "tokens", list(dict.fromkeys(notes)), is_exact=not quick)
