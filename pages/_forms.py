@@ -12,6 +12,7 @@ from shardlens.hosting.calls import Call
 from shardlens.hosting.pasting import as_words, unquoted, words_in
 from shardlens.options import REQUIRED, Command, Option
 
+_READ = ("input", "shards")
 _ROW = 5  # narrow fields that fit side by side on a laptop
 
 
@@ -21,7 +22,7 @@ def field(option: Option, **widget: Any) -> Any:
     usual = option.suggested or (None if option.default is REQUIRED else option.default)
     if option.takes is bool:
         return not _inputs.switch(label, url) if option.default else _inputs.switch(label, url, help=option.help)
-    if option.kind == "input":
+    if option.kind in _READ:
         hint = option.placeholder or option.help.removesuffix(".")
         return (_inputs.paths if option.many else _inputs.path)(label, url, False, hint) or None
     widget |= {"help": option.help, "placeholder": option.placeholder or None}
@@ -60,7 +61,7 @@ def _rows(options: Sequence[Option]) -> list[list[Option]]:
 
 def _grid(options: Sequence[Option]) -> dict[str, Any]:
     """The inputs that must be given, each across the page; then rows of fields; then the switches."""
-    values = {o.name: field(o) for o in options if o.kind == "input" and o.default is REQUIRED}
+    values = {o.name: field(o) for o in options if o.kind in _READ and o.default is REQUIRED}
     rows = _rows([option for option in options if option.takes is not bool and option.name not in values])
     widest = max((sum(map(_width, row)) for row in rows), default=0)
     for row in rows:

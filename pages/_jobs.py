@@ -66,6 +66,10 @@ def _next_steps(job: Job) -> None:
         _links.link("Next: Retokenize…", "retokenize", onward, primary=True)
     _links.link("Check the result", "check", source, primary=not then)
     _links.link("Decode it", "decode", {**source, "with": tokenizer})
+    if job.request.command in ("convert", "retokenize"):
+        values = _call(job).values
+        sides = {"path": values["paths"], "t": values.get("source") or tokenizer, "other": source["path"]}
+        _links.link("Verify with Diff", "diff", sides)
 
 
 def _controls(job: Job, has_shards: bool) -> None:
@@ -124,6 +128,8 @@ def card(job: Job) -> None:
         if result := job.result:
             _widgets.notes(result.notes[:MOST_LINES])
             _outputs(result, fates)
+            _widgets.remarks("Kept", result.selected, "ok")
+            _widgets.remarks("Dropped", result.dropped, "note")
             _widgets.remarks("Mended", result.mended, "ok")
             _widgets.remarks("Lost", result.losses, "warning")
             _widgets.remarks("Too long", result.overlong, "note")

@@ -27,6 +27,8 @@ GROUPS = {
     "What is in it?": {
         "decode": Page("translate", ("show",)),
         "search": Page("search", ("search",)),
+        "overlap": Page("join_inner", ("overlap",)),
+        "diff": Page("difference", ("diff",)),
         "lengths": Page("bar_chart", ("stats",)),
         "tokens": Page("tag", ("stats",)),
     },
@@ -34,6 +36,7 @@ GROUPS = {
         "tokenize": Page("text_fields", ("tokenize",), takes_shards=False),
         "retokenize": Page("swap_horiz", ("retokenize",)),
         "convert": Page("sync_alt", ("convert", "export")),
+        "select": Page("filter_alt", ("select",)),
         "jobs": Page("schedule", ("jobs",), takes_shards=False),
     },
     "Test a tokenizer": {

@@ -2,10 +2,10 @@ from functools import partial
 
 import streamlit as st
 
-from pages import _forms, _inputs, _links, _results, _widgets
+from pages import _forms, _inputs, _links, _lists, _results, _widgets
 from shardlens import wording
 from shardlens.commands.registry import COMMANDS
-from shardlens.commands.search import Match, parse_ids
+from shardlens.commands.search import Match, as_pattern, parse_ids
 from shardlens.hosting.calls import Call
 
 _MOST_DRAWN = 200  # matches; each is a row of elements, and the download has them all
@@ -32,13 +32,13 @@ def draw(matches: list[Match]) -> None:
             drawn.append(match)
 
 
-_widgets.header("Search", "Find a text, however it was tokenized, or a run of ids.")
+_widgets.header("Search", "Find a text, however it was tokenized; a regular expression; or a run of ids.")
 command = COMMANDS["search"]
 source = _forms.source(command, "Shard or folder")
 with st.container(horizontal=True, vertical_alignment="bottom"):
-    query = _inputs.text("Find", "q", placeholder="A word or a passage; letter case and spaces count")
+    query = _inputs.text("Find", "q", placeholder="A word or a passage")
     by_ids = _inputs.choice("As", "as", ["Text", "Ids"], label_visibility="collapsed") == "Ids"
-call = Call.of(command, _forms.fields(command, **source))
+call = Call.of(command, _forms.fields(command, **source, **_lists.UNSAVED))
 if not query:
     hint = "Every token is read, so there is no index to build first."
     _widgets.banner("note", "Type what to find and press Enter.", hint)
@@ -55,6 +55,14 @@ with summary:
     level = "warning" if found.warnings else "ok" if found.count else "note"
     _widgets.banner(level, f"{found.count:,} found", f"The first {listed:,} are listed." * (found.count > listed))
     _widgets.remarks_on(found)
-    if found.matches:
-        _widgets.download_csv("matches", _widgets.columns_of(found.matches, "path", "sequence", "offset", "context"))
+    if found.count:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            if not by_ids:
+                pattern = as_pattern(query, call.values["regex"], call.values["ignore_case"])
+                _lists.to_select(call, {"drop_matching": pattern})
+            columns = _widgets.columns_of(found.matches, "path", "sequence", "offset", "context")
+            _widgets.download_csv("matches", columns)
 draw(list(found.matches))
+if found.count:
+    with summary:
+        _lists.saving(call, query=wanted if isinstance(wanted, str) else tuple(wanted))

@@ -23,7 +23,7 @@ REFUSE = {
     "": set(),
     "healthy": set(),
     "chunks": set(),
-    "cut": {"convert", "retokenize"},
+    "cut": {"convert", "retokenize", "select"},
     "lfs.bin": set(PAGES) - TAKE_NO_SHARD - {"check"},
     "absent": set(PAGES) - TAKE_NO_SHARD,
 }
@@ -50,6 +50,7 @@ def test_no_state_gives_an_exception_or_a_needless_error(page, healthy):
         if state == "cut":
             patch("healthy.bin", 9001, b"", 10**7)
         shard = {"path": {"cut": "healthy"}.get(state, state), "q": "the", "output": "out", "seq": "x"}
+        shard["other"] = shard["path"]
         tokenizers = {"to": "opt", "with": "gpt2", "b": "gpt2"}
         shown = refusals(rendered(page, **tokenizers, **(shard if state else {})))
         assert bool(shown) == (page in refusing), (state, shown)
@@ -130,7 +131,10 @@ VIEWS = {
     "identify": [("identify", {})],
     "repair": [("repair", {})],
     "show": [("decode", {"with": "gpt2"})],
-    "search": [("search", {})],
+    "search": [("search", {"q": "the"})],
+    "overlap": [("overlap", {"other": "healthy"})],
+    "diff": [("diff", {})],
+    "select": [("select", {})],
     "stats": [("tokens", {"show": "Training"})],
     "retokenize": [("retokenize", {})],
     "convert": [("convert", {})],
