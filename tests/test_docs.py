@@ -15,6 +15,7 @@ from tokenizers import Tokenizer
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FINDS_SOMETHING = re.compile(r"shardlens (check data/$|overlap |diff data/train_0 data/train_2)")
 
 
 @pytest.fixture
@@ -52,7 +53,7 @@ def test_the_examples_run_and_the_links_lead_somewhere(cli, page):
     for line in lines:
         if SHARED.exists() or not re.search("llama2|yuan", line):
             outcome = cli(*shlex.split(line, comments=True)[1:])
-            assert outcome.status == (line == "shardlens check data/"), (line, outcome.err)
+            assert outcome.status == bool(FINDS_SOMETHING.match(line)), (line, outcome.err)
     for code in re.findall(r"(?s)```python\n(.*?)```", text):
         exec(code, {})
     assert all((page.parent / link).exists() for link in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", text))
