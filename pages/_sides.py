@@ -17,7 +17,8 @@ def _html(side: Side, middle_is_shared: bool) -> str:
     if middle_is_shared:
         text = f"{before}<mark>{middle}</mark>{after}"
     else:
-        text = f'<mark>{before}</mark><span class="sl-unshared">{middle}</span><mark>{after}</mark>'
+        text = f'<mark class="sl-same">{before}</mark><span class="sl-unshared">{middle}</span>'
+        text += f'<mark class="sl-same">{after}</mark>'
     return f'<div><div class="sl-plain sl-faint">{escaped(side.title)}</div><div class="sl-passage">{text}</div></div>'
 
 

@@ -43,7 +43,7 @@ if first := found.first_difference:
     )
     _sides.show(next(shown), next(shown), middle_is_shared=False)
 if found.only_a or found.only_b:
-    st.subheader("The first that only one of them has", anchor=False)
+    st.subheader("Only in one of them", anchor=False)
     for column, (name, (side, _)) in zip(st.columns(2), sides.items(), strict=True):
         with column:
             _widgets.notes([f"{name} has none."] * (not side.examples))

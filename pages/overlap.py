@@ -27,7 +27,7 @@ _widgets.banner("ok" if is_clear else "warning", found.headline, detail)
 _widgets.remarks_on(found)
 if found.boilerplate:
     examples = (f"In {it.documents:,}: {wording.one_line(it.text[:200])}" for it in found.boilerplate_examples)
-    _widgets.remarks("Set apart", [found.on_boilerplate, *examples], "note")
+    _widgets.remarks("Boilerplate", [found.on_boilerplate, *examples], "note")
 if found.found:
     with st.container(horizontal=True, vertical_alignment="center"):
         _lists.to_select(call, {"drop_overlap": call.values["other"]}, primary=True)

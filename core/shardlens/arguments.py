@@ -68,12 +68,12 @@ Keys = Annotated[
 Boilerplate = Annotated[
     int | None,
     Option("Set apart the runs that are in more documents than this (default: 1% of them, from 20 to 1,000)."),
-    Option(label="Boilerplate above (documents)", placeholder="1%, from 20 to 1,000", advanced=True),
+    Option(label="Boilerplate above", placeholder="1% of documents", advanced=True),
 ]
 OtherTokenizer = Annotated[
     PathLike | None,
     Option("The tokenizer of the other shards, where it is not identified.", metavar="T", kind="tokenizer"),
-    Option(label="Tokenizer of the other shards", placeholder="Identify it", advanced=True),
+    Option(label="Other tokenizer", placeholder="Identify it", advanced=True),
 ]
 Force = Annotated[
     bool,

@@ -87,8 +87,8 @@ def test_one_changed_id_is_shown_on_both_sides_and_given_no_cause():
     a, rows[12][30] = write_pair("a", rows), texts.reference("gpt2")[0]([" zebra"])[0][0]
     found = shardlens.diff(a, write_pair("b", rows))
     assert (found.only_a, found.only_b, found.first_difference.document) == (1, 1, 12)
-    assert (found.summary, found.first_difference.a.text != found.first_difference.b.text) == (
-        "The documents differ.",
+    assert ("no systematic way" in found.summary, found.first_difference.a.text != found.first_difference.b.text) == (
+        True,
         True,
     )
 

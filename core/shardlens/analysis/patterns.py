@@ -16,7 +16,7 @@ from shardlens.shards.ragged import Array, offsets_of
 LONGEST_PATTERN = 100_000  # characters, as a list of banned words may take
 _OPEN, _CLOSE = 0xFE, 0xFF  # bytes that UTF-8 never has
 _ASCII_ONLY = re.compile(r"\\[wWbB]")
-_CONTEXT = 60  # characters on each side of a match, which about fills a line
+_CONTEXT = 45  # characters on each side of a match, which about fills a line
 
 
 def literal(text: str) -> str:

@@ -130,7 +130,7 @@ def diff(
     notes += [] if column else left_unread([shard for it in datasets for shard in it.shards])
     return Diff(
         outcome.relation,
-        " ".join(outcome.lines) or "The documents differ.",
+        " ".join(outcome.lines) or "The documents differ, in no systematic way that was looked for.",
         found.a.count,
         found.b.count,
         _first_difference(pair, outcome),
