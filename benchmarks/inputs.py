@@ -51,6 +51,17 @@ def _remixed(rows: Ragged, tokens: int) -> Iterator[Ragged]:
         tokens -= offsets[-1]
 
 
+def write_items(path: Path, strangers: list[str], known: list[str], count: int) -> None:
+    """Questions of 45 words with answers of 10. One in a hundred is from the `known` texts."""
+    rng, lines = np.random.default_rng(0), []
+    for number in range(count):
+        texts = strangers if number % 100 else known
+        words = texts[rng.integers(len(texts))].split()
+        words = words[rng.integers(max(len(words) - 55, 1)) :]
+        lines.append(json.dumps({"question": " ".join(words[:45]), "answer": " ".join(words[45:55])}) + "\n")
+    path.write_text("".join(lines))
+
+
 def write_labelled(folder: Path, rows: Ragged, size: int) -> None:
     """As `save_to_disk` does, with `datasets`' own types. The first third of each example is its prompt."""
     import pyarrow as pa

@@ -7,6 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
+import xxhash
 
 
 def _batch_encoder(file: str) -> Callable[[list[str]], list[list[int]]]:
@@ -46,6 +47,33 @@ def datatrove(corpus: str, tokenizer: str, output: str) -> None:
 
     documents = JsonlReader(str(Path(corpus).parent), glob_pattern=Path(corpus).name).run()
     MegatronDocumentTokenizer(output, tokenizer_name_or_path=tokenizer, eos_token="<|endoftext|>").run(documents)
+
+
+def _xxhash(text: str) -> int:
+    return xxhash.xxh64_intdigest(text.encode())
+
+
+def decontaminate(folder: str, items: str, output: str) -> None:
+    """datatrove's filter, in a process for each of two files of text. Its words are split at spaces, which is
+    quicker than the spaCy that it uses. Prints how many documents it drops."""
+    from datatrove.executor import LocalPipelineExecutor
+    from datatrove.pipeline.decont import NGramsDecontConfig, NGramsDecontFilter, NGramsDecontIndexer
+    from datatrove.pipeline.readers import JsonlReader
+    from datatrove.utils.word_tokenizers import WhitespaceTokenizer
+
+    words = WhitespaceTokenizer()
+    words.word_tokenize = str.split
+    config = NGramsDecontConfig(n_grams=13, find_query_ngrams=True)
+    step = NGramsDecontFilter(output, config, language=words)
+    step.hash_func = _xxhash  # its own passes text, which this xxhash refuses
+    records = map(json.loads, Path(items).read_bytes().splitlines())
+    # The indexer itself can't be made without lighteval, and the filter has all that this method uses.
+    hashes = {
+        found for it in records for found in NGramsDecontIndexer.compute_hashes(step, it["answer"], it["question"])
+    }
+    np.array(list(hashes), config.hash_config.np_descr).tofile(Path(output, "items.index.hashes"))
+    stats = LocalPipelineExecutor([JsonlReader(folder), step], tasks=2, logging_dir=f"{output}/logs").run()
+    print(stats.stats[-1]["dropped"].total)
 
 
 def batch(corpus: str, tokenizer: str, dtype: str, output: str) -> None:

@@ -118,6 +118,43 @@ class Bench:
                 same("out/a.ds", "peer/a"),
             )
 
+    def overlap(self) -> Iterator[Row]:
+        """The items are from a tenth of the corpus, and the data is the rest. The peer is given its text."""
+        known = [text for number, text in enumerate(self.texts) if number % 10]
+        inputs.write_items(Path("items.jsonl"), self.texts[::10], known, 10_000)
+        inputs.write_pair(Path("known"), rows := inputs.encoded("opt", known))
+        os.makedirs("known-text", exist_ok=True)
+        for half in (0, 1):
+            lines = (json.dumps({"text": text}) + "\n" for text in known[half::2])
+            Path(f"known-text/{half}.jsonl").write_text("".join(lines))
+
+        def finds_the_known() -> bool:
+            return (
+                len(
+                    {it["item"] for it in json.loads(Path("ours.txt").read_text())["matches"]}
+                    & {*range(0, 10_000, 100)}
+                )
+                > 90
+            )
+
+        for times in (1, 10, 100):
+            if not Path(f"{(name := 'known' if times == 1 else f'known-{times}')}.idx").exists():
+                inputs.write_large(Path(name), rows, times * rows.values.nbytes, packed=False)
+            ours = [*SHARDLENS, "overlap", name, "--with", "items.jsonl", "--json", "--limit", "2000"]
+            peer = [*PEERS, "decontaminate", "known-text", "items.jsonl", "peer"] if times == 1 else None
+            yield Row(f"overlap, {times * len(rows.values):,} tokens", ours, peer, finds_the_known)
+
+    def select(self) -> Iterator[Row]:
+        for name, size in (("400MB", 4e8), ("4GB", 4e9)):
+            source = self.large(name, size)
+
+            def has_the_same_documents(source: str = source) -> bool:
+                return b"same-documents" in subprocess.check_output([*SHARDLENS, "diff", source, "out/a"])
+
+            ours = [*SHARDLENS, "select", source, "-o", "out/a", "--shuffle"]
+            peer = ["cp", "--reflink=never", f"{name}.bin", "peer/a"]
+            yield Row(f"select --shuffle {name}", ours, peer, has_the_same_documents)
+
     def retokenize(self) -> Iterator[Row]:
         inputs.write_pair(Path("opt"), self.opt)
         flags = ["-o", "out/a", "--from", "opt", "--to", "llama2"]
@@ -289,6 +326,8 @@ if __name__ == "__main__":
         "labels",
         "search",
         "convert",
+        "overlap",
+        "select",
         "retokenize",
         "tokenize",
         "reference",
