@@ -53,6 +53,9 @@ Column = Annotated[
     Option(label="Column of ids", placeholder="The usual one", advanced=True),
 ]
 Encoding = Annotated[str, Option("Of the text.", metavar="NAME", advanced=True)]
+Limit = Annotated[
+    int, Option("Matches to list; all are counted.", label="Matches to list", suggested=100, advanced=True)
+]
 USUAL_WORDS = 13  # as since GPT-3: so many are seldom shared by chance
 Others = Annotated[
     Paths,

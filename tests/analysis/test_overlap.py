@@ -22,6 +22,8 @@ LICENCE = "Permission is hereby granted, free of charge, to any person obtaining
 
 @pytest.fixture(params=["numpy", "kernel"])
 def engine(request, monkeypatch):
+    if request.param == "kernel":
+        pytest.importorskip("numba")
     monkeypatch.setattr("shardlens.analysis.overlap.kernel.WORTHWHILE_TOKENS", 0 if request.param == "kernel" else 1e30)
 
 
@@ -111,6 +113,7 @@ def test_a_run_is_not_found_inside_words_or_across_documents(engine):
 
 def test_the_kernel_agrees_on_any_bytes(monkeypatch):
     """Random ids split characters everywhere, and make bytes that are no UTF-8."""
+    pytest.importorskip("numba")
     rng, alphabet = random.Random(0), "aé\u0301ß ¼한が字ก\u0e34\u00ad\u200d,İ𠀀😀\0ǆ"
     strange = ["".join(rng.choices(alphabet, k=40)) for _ in range(100)]
     rows = [[*row[:-1], *rng.choices(range(256), k=60), 50256] for row in texts.encoded("gpt2", strange)]
@@ -149,6 +152,25 @@ def test_a_short_field_counts_only_as_an_items_main_text():
         found_in(contents, items, keys=["prompt"])
 
 
+def test_a_question_is_found_beside_longer_fields_unless_any_quiz_could_ask_it():
+    asked = ["Which gas do plants absorb from the air?", "Which of the following is true?", "Who wrote Middlemarch?"]
+    items = [{"question": it, "answer": QUESTION} for it in asked]
+    items.append({"id": "a-very-long-identifier-indeed", "q": asked[2]})
+    found = found_in([*corpora.short_texts(0, 30), *asked], items)
+    assert (pairs(found), "is in 2 items" in " ".join(found.notes)) == ([(0, 30), (3, 32)], True)
+
+
+def test_many_digits_are_not_one_number(engine):
+    contents = [*corpora.short_texts(0, 30), "It cost $1,000,000,000,000 in all", "1 0 0 0 0 0 0 0 0 0 0 0 0"]
+    assert pairs(found_in(contents, [str([1] + [0] * 12)])) == [(0, 31)]
+
+
+def test_a_guess_at_a_tiny_shards_tokenizer_is_a_warning(healthy):
+    write_pair("tiny", texts.encoded("neox", [" ".join(texts.prose()[0].split()[:14])]))
+    assert "too short to show its tokenizer" in shardlens.overlap(healthy, "tiny").warnings[0]
+    assert shardlens.overlap(healthy, "tiny", other_tokenizer="neox").found == 1
+
+
 RECORDS = [{"id": "a", "question": "Nothing of this, at all; is there"}, {"id": "b", "question": QUESTION}]
 LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
 
@@ -167,6 +189,7 @@ FILES = {
     "lines.json": LINES,
     "list.json": json.dumps(RECORDS, indent=2),
     "wrapped.json": json.dumps({"name": "x", "examples": RECORDS}),
+    "splits.json": json.dumps({"dev": RECORDS[:1], "test": RECORDS[1:]}),
     "by-id.json": json.dumps({it["id"]: it for it in RECORDS}),
     "nested.jsonl": "".join(
         json.dumps({"at": [1, 2], "turns": [{"content": it["question"]}]}) + "\n" for it in RECORDS
@@ -176,6 +199,7 @@ FILES = {
     "bare.csv": sheet(",", header=False),
     "one.csv": f"question\nnothing of it\n{QUESTION}\n",
     "b.tsv": sheet("\t"),
+    "quote.tsv": f'a\t"Nothing of this, at all; is there\nb\t{QUESTION}\n',
     "b.txt": f"\n{RECORDS[0]['question']}\r\n\r\n{QUESTION}",
     "questions": f"{RECORDS[0]['question']}\n{QUESTION}\n",
     "folder/b.jsonl": LINES,

@@ -1,4 +1,4 @@
-"""Print what two datasets share, and how they differ."""
+"""Print what two datasets share."""
 
 from itertools import groupby
 from typing import Annotated

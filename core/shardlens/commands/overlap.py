@@ -25,8 +25,10 @@ from shardlens.commands.serialization import unlisted
 from shardlens.commands.sources import open_all, tokenizer_notes
 from shardlens.dataset import passes
 from shardlens.dataset.corpus import Census, Corpus
+from shardlens.dataset.others import guesses
 from shardlens.dataset.passes import Pool, no_progress
 from shardlens.options import Option
+from shardlens.phrases import phrase
 from shardlens.shards.ragged import Array, Ragged
 from shardlens.transforms.plan import require_positive
 
@@ -129,9 +131,7 @@ def overlap(
     keys: arguments.Keys = (),
     save: Save = None,
     overwrite: arguments.Overwrite = False,
-    limit: Annotated[
-        int, Option("Matches to list; all are counted.", label="Matches to list", suggested=100, advanced=True)
-    ] = 10_000,
+    limit: arguments.Limit = 10_000,
     boilerplate: arguments.Boilerplate = None,
     other_tokenizer: arguments.OtherTokenizer = None,
     encoding: arguments.Encoding = "utf-8",
@@ -155,7 +155,7 @@ def overlap(
     inputs = [*items.files, *(file for shard in corpus.shards for file in shard.files)]
     saving = Saving.checked(save, overwrite, inputs) if save else None
     search, census = Search(items, words, boilerplate, corpus.tokens), Census()
-    index, tally = search.prepare(), Tally(search)
+    index, tally = search.index, Tally(search)
     with passes.pool(workers, scheduler) as pool:
         pool.require_visible([*corpus.local_files, *items.local_files])
         for first, hits in corpus.each(search.hits, pool, census, progress):
@@ -165,9 +165,16 @@ def overlap(
     with passes.pool(workers) as pool:
         matches = tuple(_matches(index, corpus, census, shared, limit, pool))
     warnings = (*warnings_on(dataset, dtype), *(line for it in others for line in warnings_on(it, None)))
+    warnings += tuple(line for it in others for line in guesses(it, as_name(other_tokenizer)))
     notes = [*warnings, *tokenizer_notes([dataset, *others]), *not_entered(dataset), *search.speed_notes]
     notes += [] if column else left_unread(dataset.shards)
-    notes += [f"No words to look for in {wording.count(n, 'item')}." for n in [index.wordless] if n]
+    if index.wordless:
+        notes.append(f"No words to look for in {wording.count(index.wordless, 'item')}.")
+    if index.short_questions:
+        short = (
+            f"A question that is too short to look for by itself is in {wording.count(index.short_questions, 'item')}. "
+        )
+        notes.append(short + phrase("To look for it all the same, name its field with {@keys}."))
     notes += [saving.write(corpus.shards, census, holding)] if saving else []
     examples = passages.commonest_boilerplate(index, shared, _SHOWN_BOILERPLATE)
     return Overlap(

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from shardlens import tokenizers
 from shardlens.dataset.dataset import Dataset
+from shardlens.phrases import phrase
 
 
 def beside(
@@ -21,3 +22,12 @@ def beside(
     if leader.conventions.eos is not None and all(it.conventions.eos is None for it in other.members):
         return replace(other, _spec=tokenizers.spec_of("", eos=leader.conventions.eos))
     return other
+
+
+def guesses(other: Dataset, tokenizer: str) -> list[str]:
+    """A warning where `beside` gave it a tokenizer that its ids are too few to refute."""
+    first = other.members[0]
+    if tokenizer or not (first.spec.name and all(member.is_too_short_to_identify for member in other.members)):
+        return []
+    guess = f"{other} is too short to show its tokenizer, and was read with {first.spec.name}. "
+    return [guess + phrase("If it has another, name that with {@other_tokenizer}.")]

@@ -77,13 +77,16 @@ def _sheet(source: Source, text: str) -> Records:
     """The first row names the columns if each of its cells could be a name."""
     csv.field_size_limit(max(csv.field_size_limit(), text_files.LONGEST_RECORD))
 
-    def rows(delimiter: str) -> Iterator[list[str]]:
-        return (row for row in csv.reader(io.StringIO(text), delimiter=delimiter) if any(map(str.strip, row)))
+    def rows(delimiter: str, **how: Any) -> Iterator[list[str]]:
+        return (row for row in csv.reader(io.StringIO(text), delimiter=delimiter, **how) if any(map(str.strip, row)))
 
     try:
         is_tabbed = extension_of(source.name) == ".tsv"
         delimiter = "\t" if is_tabbed else max(_DELIMITERS, key=lambda it: len(next(rows(it), [])))
-        first, *others = list(rows(delimiter)) or [[]]
+        try:
+            first, *others = list(rows(delimiter, strict=True)) or [[]]
+        except csv.Error:  # its quotes are text, and would swallow the rows after them
+            first, *others = rows(delimiter, quoting=csv.QUOTE_NONE)
     except csv.Error as error:
         raise ShardlensError(f"{source.name} is not CSV ({error}).", "Look for a quote that is not closed.") from None
     names = [cell.strip() for cell in first]

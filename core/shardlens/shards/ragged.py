@@ -36,12 +36,18 @@ def frequency(values: Array, value: int | None) -> float:
     return occurrences(values, value) / max(len(values), 1)
 
 
+def distinct(values: Array) -> Array:
+    """In order. Where most values differ, `numpy.unique` takes many times as long."""
+    values = np.sort(values)
+    return np.asarray(values[np.append(True, values[1:] != values[:-1])[: len(values)]])
+
+
 def commonest(values: Array) -> tuple[int, float]:
     """The most frequent value and its share."""
     if not len(values):
         return -1, 0.0
-    distinct, counts = np.unique(values, return_counts=True)
-    return int(distinct[counts.argmax()]), float(counts.max() / len(values))
+    found, counts = np.unique(values, return_counts=True)
+    return int(found[counts.argmax()]), float(counts.max() / len(values))
 
 
 @dataclass(frozen=True)

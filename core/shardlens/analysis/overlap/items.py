@@ -15,11 +15,13 @@ from shardlens.storage.local import LocalFile
 
 MOST_TOKENS = 100_000_000  # of shards; their runs of words take some 80 bytes each while they are sorted
 _SHOWN_KEYS = 12
+_QUESTIONS = ("question", "prompt", "query", "problem", "instruction", "goal", "sentence")
 
 
 class Item(NamedTuple):
     path: str
     fields: list[str]
+    question: str = ""  # among several fields, the one that is worth finding alone
 
 
 def _strings(value: Any) -> Iterator[str]:
@@ -44,11 +46,17 @@ def _under(value: Any, key: str) -> list[Any]:
     return alike or (_under(_under(value, first), rest) if rest else [])
 
 
+def _question(record: Any, fields: Sequence[str]) -> str:
+    """By its name, or else as the one with most spaces, which no id or address has."""
+    named = (text for key in _QUESTIONS for text in _strings(_under(record, key)) if text in fields)
+    return next(named, None) or max(fields, key=lambda text: (text.count(" "), len(text.encode(errors="replace"))))
+
+
 def _unwrapped(value: Any) -> list[Any]:
-    """The records of a JSON object that has them in a list, or under their ids."""
+    """The records of a JSON object that has them in lists, or under their ids."""
     members = list(value.values()) if isinstance(value, Mapping) else []
     if lists := [it for it in members if isinstance(it, list) and it and isinstance(it[0], Mapping)]:
-        return max(lists, key=len)
+        return [record for some in lists for record in some]
     return members if members and all(isinstance(it, Mapping) for it in members) else [value]
 
 
@@ -85,8 +93,8 @@ class Items:
         values = _unwrapped(found.values[0]) if found.may_be_wrapped else found.values
         _require_keys(source, values, self.keys)
         for value in values:
-            chosen = [_under(value, key) for key in self.keys] if self.keys else value
-            yield Item(source.name, list(_strings(chosen)))
+            fields = list(_strings([_under(value, key) for key in self.keys] if self.keys else value))
+            yield Item(source.name, fields, _question(value, fields) if len(fields) > 1 else "")
 
     def read(self) -> Iterator[Item]:
         for origin in self.origins:

@@ -1,6 +1,6 @@
 """`Letters`, `Hashes` and the sieves in one loop over the ids, which Numba compiles. The results are the same."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import cache
 from importlib.util import find_spec
 from threading import Lock
@@ -11,10 +11,10 @@ import numpy as np
 from shardlens.analysis import letters
 from shardlens.analysis.letters import GAP, MARK, MOST_LETTERS, SEVERAL, SILENT, UNSEEN, UNSPACED
 from shardlens.analysis.overlap.hashes import Hashes, powers_for
-from shardlens.analysis.overlap.seeds import Scan, Seeds
+from shardlens.analysis.overlap.seeds import Scan, Seeds, by_size
 from shardlens.analysis.overlap.words import Words
-from shardlens.shards.ragged import Array
-from shardlens.tokenizers.piece_table import SLACK
+from shardlens.shards.ragged import Array, Ragged
+from shardlens.tokenizers.piece_table import SLACK, PieceTable
 
 WORTHWHILE_TOKENS = 50_000_000  # fewer are read in the time that compiling takes
 _MOST_UNSEEN = 1 << 16  # characters that one try reports
@@ -93,15 +93,23 @@ def _sift(is_edge: Array, sums: Array, inverses: Array, size: int, sieve: Array,
 
 
 @cache
-def _compiled(function: Callable[..., int]) -> Any:
+def _compiled() -> Sequence[Any]:
+    """Numba compiles at the first call, and may fail if two threads make that at once."""
     import numba
 
-    return numba.njit(nogil=True)(function)
+    functions = [numba.njit(nogil=True)(function) for function in (_join, _spell, _sift)]
+    one_word = Words(PieceTable.of([b"a"]), Ragged(np.zeros(1, np.intp), np.array([0, 1], np.int64)))
+    _scan(one_word, by_size(np.ones(1, np.uint64)), *functions)
+    return functions
 
 
 def scan(words: Words, every: list[Seeds]) -> Scan:
     with _compiling:
-        join, spell, sift = map(_compiled, (_join, _spell, _sift))
+        functions = _compiled()
+    return _scan(words, every, *functions)
+
+
+def _scan(words: Words, every: list[Seeds], join: Any, spell: Any, sift: Any) -> Scan:
     ids, pieces = words.rows.values, words.pieces
     text = np.empty(np.diff(pieces.offsets).take(ids).sum() + len(words.rows) + SLACK, np.uint8)
     byte_ends, unseen = np.empty(len(words.rows), np.int64), np.empty(_MOST_UNSEEN, np.int64)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
-from shardlens import storage
+from shardlens import storage, wording
 from shardlens.analysis.overlap.items import MOST_TOKENS, Items
 from shardlens.dataset import others
 from shardlens.dataset.corpus import Corpus
@@ -47,7 +47,9 @@ def _opened(first: Dataset, path: str, tokenizer: str, keys: Sequence[str], enco
                 return text_files.find_inputs([path], records.EXTENSIONS, encoding)
         raise refusal
     if keys and not _may_be_text(path):
-        raise ShardlensError(f"{path} is no file of records, so it has no keys.", phrase("Leave {@keys} out."))
+        raise ShardlensError(
+            f"{wording.without_secrets(path)} is no file of records, so it has no keys.", phrase("Leave {@keys} out.")
+        )
     return text_files.find_inputs([path], records.EXTENSIONS, encoding)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from shardlens.analysis.letters import Letters
 from shardlens.analysis.overlap.hashes import Hashes
-from shardlens.shards.ragged import Array, positions_of
+from shardlens.shards.ragged import Array, distinct, positions_of
 
 _SIZES = np.array([1, 4, 12, 24])  # letters; each size that is in use costs a look at every word
 _LENGTHS = np.uint64((1 << 27) - 1)  # the bits of a key that hold a length; no record has more letters
@@ -59,8 +59,7 @@ class Seeds:
 
 
 def by_size(keys: Array) -> list[Seeds]:
-    keys = np.sort(keys)
-    keys = keys[np.append(True, keys[1:] != keys[:-1])]
+    keys = distinct(keys)
     sizes = _size_of((keys & _LENGTHS).view(np.int64))
     return [Seeds.of(size, keys[sizes == size]) for size in np.flatnonzero(np.bincount(sizes)).tolist()]
 

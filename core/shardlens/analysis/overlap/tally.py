@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
+from threading import Lock
 
 import numpy as np
 
@@ -12,13 +14,14 @@ from shardlens.analysis.overlap.items import Items
 from shardlens.analysis.overlap.seeds import Scan
 from shardlens.analysis.overlap.words import Words
 from shardlens.dataset.sections import Documents
-from shardlens.shards.ragged import Array, offsets_of, positions_of
+from shardlens.shards.ragged import Array, distinct, offsets_of, positions_of
 from shardlens.storage.spools import records
 
 # A run is boilerplate in more than this share of the documents. A test item is seldom copied as often.
 _BOILERPLATE_SHARE, _FEWEST_BOILERPLATE, _ALWAYS_BOILERPLATE = 0.01, 20, 1000
 _PAIRS_AT_ONCE = 1 << 20
 _SLOW_TOKENS = 500_000_000  # about a minute without the kernel
+_building = Lock()
 
 
 @dataclass(frozen=True)
@@ -40,13 +43,14 @@ class Search:
             "The 'fast' extra makes this several times faster. In the shardlens checkout, run: pip install '.[fast]'"
         ]
 
-    @property
+    @cached_property
     def index(self) -> Index:
-        return index_of(self.items, self.words)
+        with _building:
+            return index_of(self.items, self.words)
 
-    def prepare(self) -> Index:
-        """Before threads ask for the index, each of which would build its own."""
-        return self.index
+    def __getstate__(self) -> dict[str, object]:
+        """A worker builds its own index, once."""
+        return {name: value for name, value in vars(self).items() if name != "index"}
 
     def hits(self, documents: Documents) -> Array:
         """Records of a document, where it starts, and a range of runs that it holds."""
@@ -55,17 +59,12 @@ class Search:
             words = Words.of(documents.section, rows)
             scan = kernel.scan(words, index.seeds) if self.is_compiled else Scan.of(words.texts, index.seeds)
             which, runs = index.runs_in(scan)
-            keys.append(_distinct((which + first << 32) | runs))
+            keys.append(distinct((which + first << 32) | runs))
         found = np.concatenate(keys)
         firsts = np.flatnonzero(np.diff(found, prepend=-2) > 1)
         which, runs = found[firsts] >> 32, (found[firsts] & 0xFFFFFFFF).astype(np.int32)
         counts = np.diff(firsts, append=len(found)).astype(np.int32)
         return records(document=which, start=documents.starts[which], run=runs, runs=counts)
-
-
-def _distinct(values: Array) -> Array:
-    values = np.sort(values)
-    return np.asarray(values[np.diff(values, prepend=-1) > 0])
 
 
 @dataclass(frozen=True)
