@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,13 @@ _FEWEST_SENTINELS, _SENTINEL_SLACK = 3, 0.3  # in a stream, about as many as end
 _CHANCE_LABEL_PAIRS, _LABEL_RUN_SHARE = 2, 1 / 500  # damage makes -100 now and then, but hardly twice in a row
 
 
+class Opening(NamedTuple):
+    """The ids that each of some packed conversations begins with."""
+
+    ids: tuple[int, ...]
+    is_sure: bool  # if not, each later question of a conversation begins so too
+
+
 @dataclass(frozen=True)
 class Conventions:
     eos: int | None = None
@@ -47,6 +55,7 @@ class Conventions:
     truncated: bool = False  # the rows are equally long because each document was cut to that length
     row_bos: bool = False  # every row starts with a BOS that is no part of the stream
     row_overlap: bool = False  # every row repeats the last id of the row before
+    opening: Opening | None = None  # it cuts a stream, in place of the separator
 
     @property
     def pad(self) -> int | None:
@@ -60,8 +69,12 @@ class Conventions:
         """For documents that have been taken out of their padding."""
         return replace(self, padding=None, truncated=False)
 
-    def cuts_at(self, separators: Array) -> Array:
-        """Where documents begin, given where the separator stands."""
+    def cuts_in(self, ids: Array) -> Array:
+        """Where documents begin."""
+        if self.opening:
+            places = np.flatnonzero(ids[: max(len(ids) - len(self.opening.ids) + 1, 0)] == self.opening.ids[0])
+            return places[np.all(ids[places[:, None] + np.arange(len(self.opening.ids))] == self.opening.ids, axis=1)]
+        separators = np.flatnonzero(ids == self.separator)
         if self.separator_leads:
             return separators[np.diff(separators, prepend=-2) > 1] if self.doubled else separators
         if self.doubled:

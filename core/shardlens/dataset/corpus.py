@@ -3,18 +3,19 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from shardlens.dataset import parts
+from shardlens.dataset import parts, splits
 from shardlens.dataset.indexed import Indexed
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pool, Progress, no_progress
 from shardlens.dataset.sections import Documents, Packing, Section
 from shardlens.dataset.streams import Stream
+from shardlens.dataset.tuning.conversations import dividing_conversations
 from shardlens.shards.columns import ATTENTION_MASK
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Dtype, Shard
@@ -30,9 +31,7 @@ def packing_of(member: Member) -> Packing:
     if member.has_examples:
         has_cuts = any(len(cuts) for examples in tuning.sample for cuts in examples.cuts.values())
         return Packing.FITTED if has_cuts else Packing.NONE
-    # Neither rows that were mixed, nor labels around a repeated id, can be joined again.
-    repeats_ids = conventions.row_bos or conventions.row_overlap
-    if shard.index and (shard.layout.shuffled or (repeats_ids and tuning.scheme.loss)):
+    if shard.index and shard.layout.shuffled:
         return Packing.NONE
     if conventions.packed:
         return Packing.NONE if shard.index and conventions.separator is None else Packing.RUN_ON
@@ -41,10 +40,11 @@ def packing_of(member: Member) -> Packing:
     return Packing.FITTED if member.contents.rows_are_closed else Packing.RUN_ON
 
 
-def _needed(member: Member) -> Shard:
+def needed(member: Member, columns: Sequence[str] = (), fields: Sequence[str] = ()) -> Shard:
+    """With what tells its documents and what is trained, and some more."""
     scheme = member.tuning.scheme
-    fields = scheme.fields if member.has_examples else ()
-    return member.shard.with_columns([ATTENTION_MASK, *scheme.columns], fields)
+    every = dict.fromkeys([*fields, *(scheme.fields if member.has_examples else ())])
+    return member.shard.with_columns([ATTENTION_MASK, *scheme.columns, *columns], tuple(every))
 
 
 def _sections(
@@ -62,10 +62,12 @@ def _sections(
     done = 0
     for leader, shards in parts.joined(members):
         group, done = list(enumerate(members[done : done + len(shards)], first + done)), done + len(shards)
-        if packing_of(leader) is not Packing.RUN_ON:
-            yield from (section(it, leader, Indexed(view(it), leader.conventions), number) for number, it in group)
+        by_marks = (packing := packing_of(leader)) is not Packing.NONE and not leader.has_examples
+        conventions = dividing_conversations(leader) if by_marks else leader.conventions
+        if packing is not Packing.RUN_ON:
+            yield from (section(it, leader, Indexed(view(it), conventions), number) for number, it in group)
             continue
-        conventions = replace(leader.conventions, packed=True, padding=None)
+        conventions = replace(conventions, packed=True, padding=None)
         views = [(number, member, view(member)) for number, member in group]
         for _, alike in groupby(views, lambda it: [column.name for column in it[2].columns[1:]]):
             numbers, own, streamed = zip(*alike, strict=True)
@@ -118,10 +120,12 @@ class Corpus:
     sections: tuple[Section, ...]
 
     @staticmethod
-    def of(members: Sequence[Member], with_text: bool, view: Callable[[Member], Shard] = _needed) -> "Corpus":
-        """No document runs on from one path of a blend into the next. `view` picks the columns to read."""
+    def of(members: Sequence[Member], with_text: bool, view: Callable[[Member], Shard] = needed) -> "Corpus":
+        """No document runs on from one split, or path of a blend, into the next. `view` picks the columns to read."""
         sections, first = list[Section](), 0
-        for _, group in groupby(members, lambda member: member.origin):
+        for _, group in groupby(
+            members, lambda it: (it.origin, it.shard.layout.split or splits.named_in(it.shard.stem))
+        ):
             sections += _sections(alike := list(group), first, with_text, view)
             first += len(alike)
         return Corpus(tuple(sections))
@@ -130,7 +134,7 @@ class Corpus:
     def shards(self) -> list[Shard]:
         return [shard for section in self.sections for shard in section.segment.shards]
 
-    @property
+    @cached_property
     def tokens(self) -> int:
         return sum(shard.readable_tokens for shard in self.shards)
 

@@ -128,7 +128,9 @@ class Dataset:
     @property
     def skipped(self) -> list[Skipped]:
         """What the folders and globs hold besides shards."""
-        return [*(item for _, item in self._opened if isinstance(item, Skipped)), *self.found.skipped]
+        read = {file.name for _, shard in self._opened if isinstance(shard, Shard) for file in shard.files}
+        beside = (item for item in self.found.skipped if item.path not in read)
+        return [*(item for _, item in self._opened if isinstance(item, Skipped)), *beside]
 
     @property
     def left_out(self) -> list[str]:

@@ -3,40 +3,68 @@
 import json
 import os
 import re
+from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from shardlens import storage, wording
 from shardlens.dataset import discovery
 from shardlens.dataset.corpus import Census, Corpus, Locator, place_of
-from shardlens.dataset.passes import Pool
+from shardlens.dataset.passes import Pool, spans
 from shardlens.errors import ShardlensError
-from shardlens.formats import records
+from shardlens.formats import records, text_files
 from shardlens.phrases import phrase
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Shard
 from shardlens.storage import Source
 
 VERSION = 1
+_HEADER = b'{"list": "documents"'
+_LINES_AT_ONCE, _STAMPED_TOKENS = 1 << 16, 1 << 14
 _LINE = re.compile(r"\s*(?:(?P<path>\S.*?)\s*[\s,;:]\s*)?(?P<document>\d{1,15})\s*")
 _NUMBER = re.compile(r"\s*\d{1,15}\s*")
 
 
+def _stamp(shard: Shard) -> str:
+    """The same for a copy, and another once its documents have other numbers."""
+    ends = (
+        shard.ids(0, _STAMPED_TOKENS),
+        shard.ids(max(shard.readable_tokens - _STAMPED_TOKENS, 0), shard.readable_tokens),
+    )
+    return xxhash.xxh3_64_hexdigest(np.concatenate([[shard.readable_tokens], *ends]).astype(np.int64).data)
+
+
 def as_lines(shards: Sequence[Shard], census: Census, indexes: Array) -> bytes:
     """JSON lines, with whole paths so that they hold in any folder."""
+    stamps = {wording.without_secrets(storage.absolute(shard.path)): shard for shard in shards}
     paths = [json.dumps(wording.without_secrets(storage.absolute(shard.path))) for shard in shards]
-    named = zip(*(column.tolist() for column in census.named(indexes)), strict=True)
-    lines = (f'{{"path": {paths[shard]}, "document": {number}}}\n' for shard, number in named)
-    return (json.dumps({"list": "documents", "version": VERSION}) + "\n" + "".join(lines)).encode()
+    header = {"list": "documents", "version": VERSION, "shards": {path: _stamp(it) for path, it in stamps.items()}}
+    content = bytearray(json.dumps(header).encode() + b"\n")
+    for span in spans(len(indexes), _LINES_AT_ONCE):
+        named = np.column_stack(census.named(indexes[slice(*span)])).tolist()
+        content += "".join(f'{{"path": {paths[shard]}, "document": {number}}}\n' for shard, number in named).encode()
+    return bytes(content)
 
 
-def _entries(source: Source) -> Iterator[Any]:
-    for value in records.records_in(source).values:
+def _own_lines(source: Source) -> Iterator[Any]:
+    """A part at a time, since such a list may be longer than any other. What is no JSON stays text."""
+    for part in text_files.records_of(source, "utf-8"):
+        for line in filter(str.strip, part.decoded()):
+            try:
+                yield json.loads(line)
+            except (ValueError, RecursionError):
+                yield line
+
+
+def _entries(source: Source, shard_at: Callable[[str], Shard | None]) -> Iterator[Any]:
+    is_own = source.head(len(_HEADER)) == _HEADER
+    for value in _own_lines(source) if is_own else records.records_in(source).values:
         if not isinstance(value, Mapping):
             yield value
         elif isinstance(matches := value.get("matches"), list):  # what --json prints
@@ -50,6 +78,10 @@ def _entries(source: Source) -> Iterator[Any]:
             yield value
         elif value.get("version") != VERSION:
             raise ShardlensError(f"{source.name} was written by a later release.", "Upgrade shardlens.")
+        elif isinstance(stamps := value.get("shards"), Mapping):
+            for shard, stamp in ((shard_at(path), stamp) for path, stamp in stamps.items()):
+                if shard and _stamp(shard) != stamp:
+                    raise ShardlensError(f"{shard.path} has changed since {source.name} was made.", "Make it again.")
 
 
 def _parsed(entry: Any) -> tuple[str, tuple[int, ...]] | None:
@@ -70,29 +102,31 @@ def _key(path: str) -> str:
 @dataclass(frozen=True)
 class DocumentList:
     source: Source
-    numbers: Mapping[str, list[int]]  # by shard; under no name, those that count through all the shards
+    numbers: Mapping[str, Sequence[int]]  # by shard; under no name, those that count through all the shards
     places: Mapping[str, list[tuple[int, ...]]]  # by shard: sequences and offsets
     foreign: Sequence[str]  # the other shards that it names
 
     @staticmethod
     def read(source: Source, shards: Sequence[Shard]) -> "DocumentList":
-        known = {_key(shard.path) for shard in shards}
+        known = {_key(shard.path): shard for shard in shards}
 
         @cache
         def shard_of(path: str) -> str | None:
-            tried = (path, storage.joined(os.path.dirname(source.name), path), f"{path}.idx")
+            tried = () if "\0" in path else (path, storage.joined(os.path.dirname(source.name), path), f"{path}.idx")
             return next((key for key in map(_key, tried) if key in known), None) if path else ""
 
-        numbers, places, foreign = defaultdict(list), defaultdict(list), dict[str, None]()
-        for entry in _entries(source):
+        numbers: dict[str, array[int]] = defaultdict(lambda: array("q"))
+        places, foreign = defaultdict(list), dict[str, None]()
+        for entry in _entries(source, lambda path: known.get(shard_of(path) or "")):
             if (found := _parsed(entry)) is None:
+                shown = wording.one_line(wording.without_secrets(str(entry))[:80])
                 raise ShardlensError(
-                    f"{source.name} has an entry that names no document: {wording.one_line(str(entry)[:80])}",
+                    f"{source.name} has an entry that names no document: {shown}",
                     phrase("Give a list that {$search} or {$overlap} wrote, or a path and a number on each line."),
                 )
             path, where = found
-            if (key := None if "\0" in path else shard_of(path)) is None:
-                foreign[path] = None
+            if (key := shard_of(path)) is None:
+                foreign[wording.without_secrets(path)] = None
             elif len(where) == 1:
                 numbers[key].append(where[0])
             else:

@@ -17,6 +17,8 @@ from shardlens.dataset.indexed import IndexedPart
 from shardlens.dataset.streams import Stream, StreamPart
 from shardlens.dataset.tuning.examples import Examples, are_among
 from shardlens.dataset.tuning.scheme import Scheme
+from shardlens.formats.tables import lists
+from shardlens.shards import roles
 from shardlens.shards.batch import Batch
 from shardlens.shards.ragged import Array, Ragged
 from shardlens.shards.shard import Dtype, widened
@@ -48,6 +50,21 @@ class Section:
     def conventions(self) -> Conventions:
         return self.segment.conventions
 
+    @property
+    def has_loss(self) -> bool:
+        """Whether what is trained can be read. It can't be joined around the ids that rows repeat."""
+        repeats_ids = isinstance(self.segment, Stream) and (self.conventions.row_bos or self.conventions.row_overlap)
+        return bool(self.scheme.loss) and not repeats_ids
+
+    @property
+    def is_undivided(self) -> bool:
+        """Whether it is packed, and no mark was seen that would tell its documents apart."""
+        conventions = self.conventions
+        lacks_marks = conventions.separator is None or not (conventions.marks_seen or conventions.separator_leads)
+        return (
+            conventions.packed and lacks_marks and not self.has_examples and not self.segment.shards[0].layout.shuffled
+        )
+
     @cached_property
     def tokenizer(self) -> Tokenizer:
         return tokenizers.load(self.spec or "")
@@ -66,8 +83,7 @@ class Section:
     def _starts_in_rows(self, stored: Batch) -> Array:
         if self.has_examples:
             return np.union1d(stored.offsets[:-1], Examples(stored, self.scheme).inner_starts)
-        marks = np.flatnonzero(stored.ids == self.conventions.separator)
-        return np.union1d(stored.offsets[:-1], self.conventions.cuts_at(marks))
+        return np.union1d(stored.offsets[:-1], self.conventions.cuts_in(stored.ids))
 
     def read(self, part: parts.Part) -> "Documents":
         base, stored = part.located()
@@ -147,6 +163,14 @@ class Documents:
         found = (examples.trained if self.section.scheme.is_shifted else examples.counted).copy()
         found[self.bare.offsets[:-1][self.lengths > 0]] = False
         return found
+
+    @property
+    def other_ids(self) -> list[Ragged]:
+        """A table's further columns of ids, as far as they were read."""
+        fields = self.batch.fields
+        names = [] if fields is None else roles.id_columns(lists.integer_lists(fields.schema))
+        found = (lists.in_table(fields, name) for name in sorted(names))
+        return [Ragged(rows.values.astype(np.int64), rows.offsets) for rows in found]
 
     @cached_property
     def of_text(self) -> Ragged:

@@ -15,5 +15,5 @@ def named_in(name: str) -> str | None:
 
 def only_named_in(name: str) -> str | None:
     """None also for a name such as train_and_val."""
-    found = _named(name)
+    found = _named(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))
     return found[0] if len(found) == 1 else None

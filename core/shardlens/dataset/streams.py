@@ -121,9 +121,8 @@ class Stream:
         """The positions after `start`, up to and including `stop`, where a new document begins."""
         if self.conventions.separator is None:
             return np.zeros(0, np.int64)
-        low = max(0, start - 1)
-        places = np.flatnonzero(self.ids(low, stop + 1) == self.conventions.separator) + low
-        cuts = self.conventions.cuts_at(places)
+        low, opening = max(0, start - 1), self.conventions.opening
+        cuts = self.conventions.cuts_in(self.ids(low, stop + (len(opening.ids) if opening else 1))) + low
         if (shard := self.shards[0]).layout.shuffled and shard.row_length:  # the next row goes on with another text
             body = shard.row_length - self._lead
             cuts = np.union1d(cuts, np.arange(start // body * body, min(stop, self.length) + 1, body))
