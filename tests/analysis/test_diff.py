@@ -5,7 +5,7 @@ import pytest
 
 import shardlens
 from support import corpora, labelled, texts
-from support.shards import rows_of, write_pair
+from support.shards import joined, rows_of, write_pair
 
 
 @corpora.cases(3)
@@ -53,6 +53,16 @@ def test_it_verifies_a_conversion(cli, healthy, format):
     assert (outcome.status, outcome.json["relation"], outcome.json["first_difference"]) == (0, expected, None)
 
 
+def test_a_shards_own_side_files_are_no_reason_for_doubt(healthy):
+    shardlens.convert(healthy, "out/a", "datatrove")
+    assert shardlens.diff(healthy, "out").warnings == ()
+
+
+def test_a_shuffle_has_the_same_documents_however_its_marks_are_read(healthy):
+    shardlens.select(healthy, "out", format="llmc", shuffle=True)
+    assert shardlens.diff(healthy, "out.bin").relation == "same-documents"
+
+
 def test_it_verifies_a_retokenization(cli, healthy):
     texts.reference("llama2")
     assert "shardlens diff" in cli("retokenize", healthy, "-o", "out", "--from", "gpt2", "--to", "llama2").out
@@ -67,8 +77,8 @@ CHANGES = {
     "B is A cut at 200 tokens.": lambda rows: [row[:200] for row in rows],
     "B is A cut at 201 tokens.": lambda rows: [[*row[:-1][:200], 2] for row in rows],
     "B is A cut at 150 tokens, and without 1 document.": lambda rows: [row[:150] for row in rows[1:]],
-    "B is A without 2 documents.": lambda rows: rows[:7] + rows[9:],
-    "A is B without 3 repeats.": lambda rows: rows + rows[:3],
+    "B is A without 2 documents, order aside.": lambda rows: rows[:7] + rows[9:],
+    "A is B without 3 repeats": lambda rows: rows + rows[:3],
     "B is A, but ends within its last document": lambda rows: rows_of(rows, 2048),
     "differ only in their marks": lambda rows: [rows[0][:-1], *rows[1:]],
     "make up other documents": lambda rows: [rows[0] + rows[1][:5], rows[1][5:], *rows[2:]],
@@ -90,6 +100,16 @@ def test_one_changed_id_is_shown_on_both_sides_and_given_no_cause():
     assert ("no systematic way" in found.summary, found.first_difference.a.text != found.first_difference.b.text) == (
         True,
         True,
+    )
+
+
+@pytest.mark.parametrize("changed", [2, 100])
+def test_the_same_text_may_be_split_otherwise_and_in_another_order(changed):
+    contents, encode = corpora.short_texts(0, 100), texts.reference("gpt2")[0]
+    rows = texts.encoded("gpt2", contents)
+    split = [[*joined(encode([*text[:9], text[9:]])), 50256] for text in contents[:changed]]
+    assert (
+        shardlens.diff(write_pair("a", rows), write_pair("b", [*split, *rows[changed:]][::-1])).relation == "same-text"
     )
 
 

@@ -1,5 +1,7 @@
 import shlex
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import shardlens
@@ -44,11 +46,39 @@ def test_what_was_not_compared_is_said(leaking):
     assert "training data: train_0.idx" in " ".join(shardlens.check(leaking).shards[1].not_checked)
 
 
-@pytest.mark.parametrize("names", [("train_0", "train_1"), ("all", "valid_0"), ("train_val", "test"), ("a", "b")])
+@pytest.mark.parametrize("names", [("train_0", "train_1"), ("all", "test"), ("train_val", "test"), ("a", "b")])
 def test_only_shards_that_are_named_as_splits_are_compared(names):
     for name, first in zip(names, (0, 50), strict=True):
         write_pair(f"test/{name}", texts.documents("gpt2")[first:][:80])
     assert leaks(shardlens.check("test")) == {}
+
+
+@pytest.mark.parametrize("names", [("web", "val"), ("TrainSet", "TestSet")])
+def test_other_names_for_splits(names):
+    for name, first in zip(names, (0, 50), strict=True):
+        write_pair(f"data/{name}", texts.documents("gpt2")[first:][:80])
+    assert [(path, it["documents"]) for path, it in leaks(shardlens.check("data")).items()] == [
+        (f"data/{names[1]}.idx", 30)
+    ]
+
+
+def test_a_stock_answer_to_other_prompts_is_no_leak():
+    rows = texts.encoded("gpt2", corpora.short_texts(0, 200))
+    for name, prompts in (("train", rows[:60]), ("test", rows[60:100])):
+        answers = [rows[199], *rows[100 + 60 * (name == "test") :][: len(prompts) - 1]]
+        pq.write_table(pa.table({"chosen_input_ids": answers, "prompt_input_ids": prompts}), f"{name}.parquet")
+    assert leaks(shardlens.check(["train.parquet", "test.parquet"])) == {}
+
+
+def test_shards_of_labels_are_left_aside():
+    for name, rows in (("train", texts.documents("gpt2")[:100]), ("val", texts.documents("gpt2")[100:140])):
+        write_pair(f"data/{name}_text_document", rows, "int32")
+        write_pair(f"data/{name}_text_label_document", [[-100] * 20 + row[20:] for row in rows], "int32")
+    report = shardlens.check("data")
+    assert (leaks(report), [it for shard in report.shards for it in shard.not_checked if "training data" in it]) == (
+        {},
+        [],
+    )
 
 
 def test_short_documents_and_a_shared_prompt_are_no_leak():

@@ -10,8 +10,9 @@ import numpy as np
 
 from shardlens import storage, wording
 from shardlens.analysis import fingerprints
+from shardlens.checks import columns
 from shardlens.dataset import splits
-from shardlens.dataset.corpus import Census, Corpus, common_dtype
+from shardlens.dataset.corpus import Census, Corpus, common_dtype, needed
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pool, Progress, no_progress
 from shardlens.dataset.sections import Documents, Packing
@@ -31,24 +32,36 @@ def splits_of(paths: Sequence[str], stated: Sequence[str]) -> list[str | None]:
     """As a dataset states it, or by a shard's name, or else by the nearest folder that not all of them share."""
     names = wording.short_names([storage.absolute(path).rstrip("/") for path in paths])
     words = ([split, *name.split("/")[::-1]] for split, name in zip(stated, names, strict=True))
-    return [next(filter(None, map(splits.only_named_in, some)), None) for some in words]
+    found = [next(filter(None, map(splits.only_named_in, some)), None) for some in words]
+    others = TRAIN if "validation" in found and TRAIN not in found else None  # as beside web.bin and val.bin
+    return [name or others for name in found]
+
+
+def _with_other_ids(member: Member) -> Shard:
+    table = member.shard.table
+    return needed(member, fields=[name for name in columns.others(member.shard) if table and name in table.fields])
 
 
 def _keyed(dtype: Dtype, wanted: Array | None, documents: Documents) -> Array:
-    """Records of the documents that are long enough; with `wanted`, only of those that have one of these glances."""
+    """Records of the documents that are long enough; with `wanted`, only of those that have one of these hints.
+
+    A hint is made of the length and three ids, and so takes no hashing.
+    """
     (starts, stops), ids = documents.between_marks, documents.bare.ids
     which = np.flatnonzero(stops - starts >= _SHORTEST)
     starts, stops = starts[which], stops[which]
-    glances = (stops - starts).astype(np.uint64)
+    hints = (stops - starts).astype(np.uint64)
     for places in (starts + 2, (starts + stops) // 2, stops - 2):
         is_sentinel = ids[places] == documents.section.conventions.sentinel
-        glances = fingerprints.combined(glances, np.where(is_sentinel, 0, ids[places]).astype(np.uint64))
+        hints = fingerprints.combined(hints, np.where(is_sentinel, 0, ids[places]).astype(np.uint64))
     if wanted is not None:
-        likely = wanted.take(np.searchsorted(wanted, glances), mode="clip") == glances
-        which, starts, stops, glances = which[likely], starts[likely], stops[likely], glances[likely]
+        likely = wanted.take(np.searchsorted(wanted, hints), mode="clip") == hints
+        which, starts, stops, hints = which[likely], starts[likely], stops[likely], hints[likely]
     hashes = fingerprints.short(fingerprints.slices(documents.ids_as(dtype) if len(which) else ids, starts, stops))
+    for rows in documents.other_ids:  # a stock answer to another prompt is no leak
+        hashes = fingerprints.combined(hashes, fingerprints.short(fingerprints.rows_of(rows.take(which))))
     is_piece = np.full(len(which), documents.section.packing is not Packing.NONE)
-    return records(index=which, glance=glances, hash=hashes, is_piece=is_piece)
+    return records(index=which, hint=hints, hash=hashes, is_piece=is_piece)
 
 
 def _read(corpus: Corpus, work: partial[Array], census: Census, pool: Pool, progress: Progress) -> Iterator[Array]:
@@ -95,7 +108,7 @@ def leaks(
     training: Sequence[Member], held_out: Sequence[tuple[Member, str]], pool: Pool, progress: Progress
 ) -> Iterator[tuple[int, Finding]]:
     """Each with the position of its shard among the held-out ones. Memory follows those alone."""
-    trained, held = (Corpus.of(it, with_text=False) for it in (training, [member for member, _ in held_out]))
+    trained, held = (Corpus.of(it, False, _with_other_ids) for it in (training, [member for member, _ in held_out]))
     dtype, census, training_census = common_dtype([*trained.shards, *held.shards]), Census(), Census()
     own = list(_read(held, partial(_keyed, dtype, None), census, pool, no_progress))
     if not sum(map(len, own)):
@@ -103,7 +116,7 @@ def leaks(
     found = np.concatenate(own)
     hashes, which, copies = np.unique(found["hash"], return_inverse=True, return_counts=True)
     first_in_training = np.full(len(hashes), never := np.iinfo(np.int64).max)
-    for some in _read(trained, partial(_keyed, dtype, np.sort(found["glance"])), training_census, pool, progress):
+    for some in _read(trained, partial(_keyed, dtype, np.sort(found["hint"])), training_census, pool, progress):
         places = np.minimum(np.searchsorted(hashes, some["hash"]), len(hashes) - 1)
         is_same = hashes[places] == some["hash"]
         np.minimum.at(first_in_training, places[is_same], some["index"][is_same])

@@ -52,7 +52,8 @@ class _Checked:
     report: ShardReport
     summary: collection.Summary
     tokens: int = 0  # its share of a weight
-    member: Member | None = None  # unless it is broken, or holds labels
+    member: Member | None = None  # unless it is broken
+    holds_ids: bool = True  # and is neither empty nor a shard of labels
     more: list[Finding] = field(default_factory=list)  # from the comparison with other shards and with lists
 
 
@@ -174,7 +175,7 @@ def _absent_shards(checked: Sequence[_Checked], absent: dict[str, str]) -> Itera
 
 
 def _as_member(case: Case) -> Member | None:
-    if case.errors or case.conventions.are_labels:
+    if case.errors:
         return None
     spec = TokenizerSpec(case.settings.stated.name if case.settings.stated else "")
     return Member(case.shard, spec, known=(case.profile, case.conventions))
@@ -185,7 +186,7 @@ def _compare_splits(checked: Sequence[_Checked], request: Request, pool: Pool, p
     paths = [item.report.path for item in checked]
     stated = [item.member.shard.layout.split if item.member else "" for item in checked]
     names = leaks.splits_of(paths, stated) if request.splits is None else list(map(request.splits.get, paths))
-    named = [(it, name) for it, name in zip(checked, names, strict=True) if name and (it.tokens or not it.member)]
+    named = [(it, name) for it, name in zip(checked, names, strict=True) if name and it.holds_ids]
     training = [item for item, name in named if name == leaks.TRAIN]
     held_out = [(item, item.member, name) for item, name in named if name != leaks.TRAIN and item.member]
     if not (training and held_out) or "split-leak" in request.ignore:
@@ -193,6 +194,8 @@ def _compare_splits(checked: Sequence[_Checked], request: Request, pool: Pool, p
     whole = [item.member for item in training if item.member]
     broken = [storage.file_name(item.report.path) for item in training if not item.member]
     why = f"{wording.some_of(broken)} could not be read through" if broken else ""
+    if any(it.member and it.member.conventions.packed and it.member.conventions.separator is None for it, _ in named):
+        why = "no end mark is known, so only whole rows were compared"
     if request.settings.quick:
         why = "a quick check leaves that out"
     elif any(storage.is_url(item.report.path) for item, _ in named):
@@ -248,7 +251,8 @@ def check_all(dataset: Dataset, request: Request, pool: Pool, progress: Progress
                 case, report = _check_one(entry.path, shard, request, published, examining, advance)
             tokens = 0 if entry.is_companion(shard) else shard.tokens or shard.stored_tokens
             summary, member = collection.Summary.of(case), _as_member(case)
-            checked.append(_Checked(entry, _without(report, unanswered), summary, tokens, member))
+            holds_ids = not case.conventions.are_labels and bool(case.errors or case.extent)
+            checked.append(_Checked(entry, _without(report, unanswered), summary, tokens, member, holds_ids))
         except ShardlensError as error:
             name = wording.without_secrets(entry.path)
             if isinstance(error, pairs.DataRefused) and discovery.identity(error.index.path) == discovery.identity(

@@ -126,6 +126,7 @@ def diff(
         outcome = pair.outcome()
     found, sides = outcome.matching, [_side(it, side, pair, outcome) for side, it in enumerate(datasets)]
     warnings = tuple(dict.fromkeys(line for it in datasets for line in warnings_on(it, None)))
+    warnings += tuple(others.guesses(datasets[1], as_name(other_tokenizer)) if outcome.relation == "different" else ())
     notes = [*warnings, *_uncompared(datasets, outcome), *(line for it in datasets for line in not_entered(it))]
     notes += [] if column else left_unread([shard for it in datasets for shard in it.shards])
     return Diff(

@@ -37,8 +37,14 @@ def of_marks(a: Traits, b: Traits) -> list[str]:
     return [line for end in ends if (line := _of_one_end(*end))]
 
 
+def is_mark_moved(a: Traits, b: Traits) -> bool:
+    """Whether one side has after its documents just what the other has before them."""
+    ours, theirs = ([it and it[0] for it in map(_usual, (side.openings, side.endings))] for side in (a, b))
+    return ours[0] != ours[1] and Marks(0, 0) in ours and None not in ours and ours == theirs[::-1]
+
+
 def of_subsets(found: Matching) -> Iterator[str]:
     for whole, part, more, fewer in (("A", "B", found.a, found.b), ("B", "A", found.b, found.a)):
         if more.count and not fewer.count:
             lost = count(more.count, "repeat" if more.repeats == more.count else "document")
-            yield f"{part} is {whole} without {lost}."
+            yield f"{part} is {whole} without {lost}, order aside."

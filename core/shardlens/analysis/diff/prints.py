@@ -29,7 +29,6 @@ class Marks(NamedTuple):
 class Traits:
     """Counts add up."""
 
-    tokens: int = 0
     openings: Counter[Marks] = field(default_factory=Counter)
     endings: Counter[Marks] = field(default_factory=Counter)
     longest: int = 0
@@ -40,7 +39,6 @@ class Traits:
         longest = max(self.longest, other.longest)
         self.at_longest = sum(it.at_longest for it in (self, other) if it.longest == longest)
         self.longest, self.longest_content = longest, max(self.longest_content, other.longest_content)
-        self.tokens += other.tokens
         self.openings += other.openings
         self.endings += other.endings
 
@@ -54,7 +52,6 @@ def _traits(documents: Documents) -> Traits:
     (starts, stops), rows, lengths = documents.between_marks, documents.bare.rows, documents.lengths
     firsts, ends = rows.offsets[:-1][stops > starts], rows.offsets[1:][stops > starts]
     return Traits(
-        len(rows.values),
         _marks(rows.values[firsts], starts[stops > starts] - firsts),
         _marks(rows.values[ends - 1], ends - stops[stops > starts]),
         longest := int(lengths.max(initial=0)),
@@ -65,6 +62,8 @@ def _traits(documents: Documents) -> Traits:
 
 @dataclass(frozen=True)
 class Lens:
+    """What of a document is hashed."""
+
     by: Literal["ids", "text", "letters"]
     dtype: Dtype
     with_loss: bool = False
@@ -89,6 +88,8 @@ class Lens:
 
 @dataclass(frozen=True)
 class Prints:
+    """The fingerprints of one side's documents."""
+
     hashes: Spool  # a record of each level for each document
     traits: Traits
     census: Census

@@ -1,6 +1,6 @@
 """Decide how two datasets are related, and look for the one cause of a difference."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,6 +16,7 @@ from shardlens.dataset.corpus import Corpus, common_dtype
 from shardlens.dataset.decoding import marked_text
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pool, Progress, stage
+from shardlens.dataset.sections import Packing
 from shardlens.errors import ShardlensError
 from shardlens.shards.ragged import Array
 from shardlens.storage import spools
@@ -72,7 +73,8 @@ class Pair:
     @cached_property
     def _lens(self) -> Lens:
         every = [member for side in self.members for member in side]
-        return Lens("ids", common_dtype([member.shard for member in every]), stored.have_loss(every))
+        with_loss = all(section.has_loss for corpus in self.corpora for section in corpus.sections)
+        return Lens("ids", common_dtype([member.shard for member in every]), with_loss)
 
     def prints(self, lens: Lens) -> list[Prints]:
         if lens not in self._prints:
@@ -103,15 +105,20 @@ class Pair:
         path = self.corpora[side].shards[shards[0]].path
         return Document(path, int(numbers[0]), documents.bare.ids[starts[at] : stops[at]], text, spelled)
 
-    def _first_pair(self, found: Matching) -> list[Document]:
-        """Of those that only one side has."""
-        firsts = (self.document(side, it.first[0]) for side, it in enumerate((found.a, found.b)) if it.first)
-        return list(filter(None, firsts))
+    def _may_agree(self, found: Matching, seen_as: Callable[[str], bytes]) -> bool:
+        """Whether the documents that only one side has may pair up by their text, and so be worth another pass."""
+        if not self.has_text or found.a.count != found.b.count:
+            return False
+        ours, theirs = (
+            sorted(seen_as(it.text or "") for index in only.first if (it := self.document(side, index)))
+            for side, only in enumerate((found.a, found.b))
+        )
+        return found.a.count > len(ours) or ours == theirs
 
     def _cut(self, found: Matching) -> Iterator[str]:
         traits, only = [it.traits for it in self.prints(self._lens)], (found.a.count, found.b.count)
         short = int(traits[1].longest < traits[0].longest)
-        if traits[short].longest < traits[1 - short].longest and 0 < only[short] <= traits[short].at_longest:
+        if traits[short].longest < traits[1 - short].longest and 1 < only[short] <= traits[short].at_longest:
             rest = self._match(replace(self._lens, cut=traits[short].longest_content))
             left = (rest.a.count, rest.b.count)
             if not left[short]:
@@ -133,11 +140,18 @@ class Pair:
                 lacks = f", and lacks the {count(after, 'document')} after it" * bool(after)
                 yield f"{_NAMES[short]} is {_NAMES[1 - short]}, but ends within its last document{lacks}."
 
+    def _lost_end(self, found: Matching) -> Iterator[str]:
+        """The same in another order, where it can't be told which document the piece is from."""
+        for side, (own, prints) in enumerate(zip((found.a, found.b), self.prints(self._lens), strict=True)):
+            if self._streamed[side] and own.first == (prints.census.documents - 1,) and own.count == 1:
+                yield (
+                    f"All of {_NAMES[side]}'s documents are in {_NAMES[1 - side]} but its last, as where a short last "
+                    "row was dropped."
+                )
+
     def _spelling(self, found: Matching) -> Iterator[str]:
-        texts = [it.text for it in self._first_pair(found) if it.text is not None]
-        if found.a.count != found.b.count or len(texts) < 2 or not np.array_equal(*Letters.of(texts).rows):
-            return
-        if self._match(replace(self._lens, by="letters")).is_complete:
+        may_agree = self._may_agree(found, lambda text: Letters.of([text]).codes.tobytes())
+        if may_agree and self._match(replace(self._lens, by="letters")).is_complete:
             yield "The texts differ only in letter case, accents, punctuation or spacing."
 
     def _by_text(self) -> Outcome:
@@ -151,13 +165,25 @@ class Pair:
         how = "in the same order, in other rows" if found.first_difference is None else "in another order"
         return Outcome("same-documents", [f"The documents have the same ids, {how}."], found)
 
+    @property
+    def _streamed(self) -> list[bool]:
+        """The sides in which only marks tell the documents apart."""
+        return [all(it.packing is Packing.RUN_ON for it in corpus.sections) for corpus in self.corpora]
+
+    def _is_mark_moved(self, content: Matching) -> bool:
+        """In a stream, the same mark may be taken to open each document or to close it, with an empty one to spare."""
+        surplus = [self.document(side, at) for side, it in enumerate((content.a, content.b)) for at in it.first]
+        is_complete = content.a.count + content.b.count <= 1 and not any(it and len(it.content) for it in surplus)
+        return (
+            is_complete
+            and any(self._streamed)
+            and explanations.is_mark_moved(*(it.traits for it in self.prints(self._lens)))
+        )
+
     def _of_one_stream(self, found: Matching) -> Outcome:
-        """The ids are the same, and the documents seem not to be."""
-        content, bare = self._match(self._lens), [all(it.shard.index is None for it in side) for side in self.members]
-        if any(bare) and content.a.count + content.b.count <= 1:  # a mark is taken to open a document, or to close one
-            return self._same_documents(Matching())
-        if any(bare):
-            lost = f"{_NAMES[bare.index(True)]} has no rows, and its marks don't divide it into the same documents."
+        """The ids are the same, and the documents are not."""
+        if any(self._streamed):
+            lost = f"{_NAMES[self._streamed.index(True)]} has only marks to divide it, which give other documents."
             return Outcome("same-ids", ["The ids are the same, in the same order.", lost])
         return Outcome("different", ["The ids are the same, in the same order, but make up other documents."], found)
 
@@ -170,24 +196,27 @@ class Pair:
         if (found := self._match(lens, "ids") if lens.with_loss else whole).is_complete:
             line = f"The ids are the same, but other tokens are trained in {count(whole.a.count, 'document')}."
             return Outcome("different", [line], whole)
-        if as_stored.same_ids:
-            return self._of_one_stream(found)
         marks, content = explanations.of_marks(*(it.traits for it in self.prints(lens))), self._match(lens)
+        if not lens.with_loss and self._is_mark_moved(content):
+            return self._same_documents(Matching(None if as_stored.same_ids else content.first_difference))
+        if as_stored.same_ids and as_stored.same_loss is not False:
+            return self._of_one_stream(found)
+        if not all(self._streamed) and stored.have_same_rows(*self.members, self.pool):
+            return Outcome("same-documents", ["The rows are the same, in another order."])
         if content.is_complete:
             shown = replace(content, first_difference=found.first_difference) if marks else found
             return Outcome("different", marks or ["The documents differ only in their marks."], shown)
-        texts = [it.text for it in self._first_pair(content)]
-        may_be_same_text = self.has_text and content.a.count == content.b.count and texts[0] == texts[1]
-        if may_be_same_text and (by_text := self._by_text()).relation == "same-text":
-            return by_text
         found = content if marks else whole
-        causes = (explanations.of_subsets(found), self._ending(found, False), self._cut(found), self._spelling(found))
-        return Outcome("different", [*marks, *next(filter(None, map(list, causes)), [])], found)
+        tried = (explanations.of_subsets(found), self._ending(found, False), self._cut(found), self._lost_end(found))
+        causes = next(filter(None, map(list, tried)), list[str]())
+        if not causes and self._may_agree(content, str.encode) and (text := self._by_text()).relation == "same-text":
+            return text
+        return Outcome("different", [*marks, *(causes or self._spelling(content))], found)
 
     def outcome(self) -> Outcome:
         as_stored = stored.compare(*self.members, self.pool, self.progress)
         same_rows = Outcome("same-ids", ["The ids are the same, row for row."])
-        if as_stored.same_rows and (as_stored.same_loss or not self._lens.with_loss):
+        if as_stored.same_rows and (as_stored.same_loss or not all(map(stored.have_loss, self.members))):
             return same_rows
         if self.has_two_tokenizers and not as_stored.same_ids:
             self.corpora = [Corpus.of(side, with_text=True) for side in self.members]  # which must load, then

@@ -7,11 +7,13 @@ from functools import partial, reduce
 import numpy as np
 import xxhash
 
+from shardlens.analysis import fingerprints
 from shardlens.dataset.corpus import common_dtype
 from shardlens.dataset.members import Member, with_progress
 from shardlens.dataset.passes import Pass, Pool, Progress, Span, spans, stage
-from shardlens.dataset.tuning.scheme import LossColumn, Scheme
-from shardlens.shards.ragged import Array
+from shardlens.dataset.tuning.examples import Examples
+from shardlens.dataset.tuning.scheme import LossColumn, Rows, Scheme
+from shardlens.shards.ragged import Array, Ragged
 from shardlens.shards.shard import Dtype, Shard, widened
 
 _PART_TOKENS = 1 << 22
@@ -53,6 +55,35 @@ def _digests(members: Sequence[Member], dtype: Dtype, pool: Pool, progress: Prog
         work = partial(_read, shard, sentinel, Scheme.named_in(shard).loss, dtype)
         Pass(work, merge, digests).run(spans(shard.readable_tokens, _PART_TOKENS), shard.readable_tokens, pool, own)
     return [digest.hexdigest() for digest in digests]
+
+
+def _row_sum(dtype: Dtype, with_loss: bool, member: Member, rows: Rows) -> int:
+    batch = rows.read(scheme := Scheme.named_in(member.shard).for_documents() if with_loss else Scheme())
+    ids = widened(batch.ids, dtype, member.conventions.sentinel)
+    hashes = fingerprints.short(fingerprints.rows_of(Ragged(ids, batch.offsets)))
+    if with_loss:
+        counted = Ragged(Examples(batch, scheme).counted, batch.offsets)
+        hashes = fingerprints.short(
+            map(bytes, np.column_stack([hashes, fingerprints.short(fingerprints.rows_of(counted))]))
+        )
+    return int(hashes.sum())
+
+
+def have_same_rows(a: Sequence[Member], b: Sequence[Member], pool: Pool) -> bool:
+    """In any order. A sum of their hashes tells, and takes no memory."""
+    shards, sums = [member.shard for member in (*a, *b)], set[int]()
+    sizes = {
+        (sum(it.shard.boundaries.count for it in side), sum(it.shard.readable_tokens for it in side)) for side in (a, b)
+    }
+    if len(sizes) > 1 or not all(shard.index and shard.longest <= _PART_TOKENS for shard in shards):
+        return False
+    work = partial(_row_sum, common_dtype(shards), have_loss([*a, *b]))
+    for side in (a, b):
+        parts = ((it, span) for it in side for span in spans(it.shard.readable_tokens, _PART_TOKENS))
+        sums.add(
+            sum(pool.ordered(partial(work, it, Rows.ending_in(it.shard, *span)) for it, span in parts)) % (1 << 64)
+        )
+    return len(sums) == 1
 
 
 def have_loss(members: Sequence[Member]) -> bool:
