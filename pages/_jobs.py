@@ -128,7 +128,7 @@ def card(job: Job) -> None:
         if result := job.result:
             _widgets.notes(result.notes[:MOST_LINES])
             _outputs(result, fates)
-            _widgets.remarks("Kept", result.selected, "ok")
+            _widgets.remarks("Selected", result.selected, "ok")
             _widgets.remarks("Dropped", result.dropped, "note")
             _widgets.remarks("Mended", result.mended, "ok")
             _widgets.remarks("Lost", result.losses, "warning")

@@ -25,7 +25,7 @@ def _show(found: Preview) -> None:
     is_empty = bool(planned) and all(output.tokens == 0 for output in planned)
     lines = [*forecast.notes[: _jobs.MOST_LINES], "" if others else first.kept]
     _widgets.banner("warning" if is_empty else "note", title + ": it will be empty" * is_empty, joined(lines, "\n"))
-    _widgets.remarks("Will keep" if planned else "Kept", forecast.selected, "ok")
+    _widgets.remarks("Will select" if planned else "Selected", forecast.selected, "ok")
     _widgets.remarks("Will drop" if planned else "Dropped", forecast.dropped, "note")
     _widgets.remarks("Will lose" if planned else "Lost", forecast.losses, "warning")
     shown = {f"Sample {number}": tokens for number, tokens in enumerate(found.after, 1)}

@@ -200,6 +200,17 @@ def test_a_cluster_gives_the_same_bytes_although_a_worker_dies(cli, words, clust
     assert pair_bytes("out") == pair_bytes("clean")
 
 
+def test_overlap_and_select_give_the_same_on_a_cluster(cluster, healthy, monkeypatch):
+    monkeypatch.setattr("shardlens.transforms.selection.stages.PART_BYTES", 20_000)
+    (items := Path("items.txt").absolute()).write_text(texts.prose()[3])
+    found = shardlens.overlap(healthy, items, scheduler=cluster[0])
+    assert (found, 3 in [match.document for match in found.matches]) == (shardlens.overlap(healthy, items), True)
+    filters = {"drop_overlap": items, "drop_matching": "lambda", "dedupe": True, "tokens": 20_000, "shuffle": True}
+    for name, address in (("here", None), ("there", cluster[0])):
+        shardlens.select(healthy, f"{name}/x_text_document", **filters, run=Run(scheduler=address))
+    assert pair_bytes("here") == pair_bytes("there")
+
+
 def test_a_killed_scheduler_gives_no_traceback(words, cluster):
     address, _, scheduler = cluster
     process = processes.start(*words, "out/x", "--scheduler", address, stderr=subprocess.PIPE, text=True)

@@ -175,6 +175,59 @@ def test_packed_examples_are_fitted_into_rows_again(told_by):
     assert pq.read_table("out.parquet").to_pydict() == columns_of(expected)
 
 
+def conversations(system, ending=""):
+    from tokenizers import Tokenizer
+
+    contents, tokenizer = corpora.short_texts(0, 200), Tokenizer.from_file(texts.hub_file("smollm2"))
+    roles = [("user", "assistant") * (1 + n % 2) for n in range(50)]
+    turns = [[*system, *zip(some, contents[4 * n :], strict=False)] for n, some in enumerate(roles)]
+    spelled = ("".join(f"<|im_start|>{role}\n{text}<|im_end|>\n" for role, text in it) + ending for it in turns)
+    return [tokenizer.encode(text).ids for text in spelled]
+
+
+@pytest.mark.parametrize(("system", "ending"), [([("system", "Be brief.")], ""), ([], "<|endoftext|>")])
+def test_packed_conversations_stay_whole(system, ending, monkeypatch):
+    corpora.make_parts_small(monkeypatch)
+    rows = conversations(system, ending)
+    write_pair("data", rows_of([*rows, *rows[:3]], 512, keep_last=True), documents=[0])
+    result = shardlens.select("data", "out", dedupe=True, shuffle=True, format="datatrove", tokenizer="smollm2")
+    assert (sorted(corpora.stored_rows("out")), result.counts["dropped_duplicate"]) == (sorted(rows), 3)
+
+
+def test_conversations_that_cannot_be_told_apart_are_refused():
+    write_pair("data", rows_of(conversations([]), 512), documents=[0])
+    with pytest.raises(ShardlensError, match="packed conversations"):
+        shardlens.select("data", "out", shuffle=True, tokenizer="smollm2")
+
+
+def test_a_shifted_label_does_not_name_the_document_that_came_next():
+    stream = joined(texts.encoded("gpt2", corpora.short_texts(0)))
+    pq.write_table(
+        pa.table({"input_ids": rows_of([stream[:-1]], 256), "labels": rows_of([stream[1:]], 256)}), "a.parquet"
+    )
+    shardlens.select("a.parquet", "out", shuffle=True)
+    ids, labels = (np.array(joined(rows)) for rows in pq.read_table("out.parquet").to_pydict().values())
+    assert labels[:-1].tolist() == np.where(ids[:-1] == 50256, -100, ids[1:]).tolist()
+
+
+def test_a_layout_without_rows_gets_no_padding():
+    data = corpora.write("data", corpora.short_texts(0), layout="padded")
+    shardlens.select(data.path, "out", format="flat")
+    assert np.fromfile("out.bin", "<u2").tolist() == joined(data.documents)
+
+
+def test_it_says_when_it_cannot_tell_the_documents_apart():
+    write_pair("data", rows_of([row[:-1] for row in texts.documents("gpt2")[:60]], 256), documents=[0])
+    assert any("No end mark was seen" in note for note in shardlens.select("data", "out", shuffle=True).notes)
+
+
+def test_a_list_of_an_earlier_build_is_refused(healthy):
+    shardlens.search(healthy, "lambda", save="list")
+    write_pair("healthy", texts.documents("gpt2")[:120][::-1])
+    with pytest.raises(ShardlensError, match="has changed since"):
+        shardlens.select(healthy, "out", drop_documents="list")
+
+
 def test_each_split_stays_a_split():
     import datasets
 
@@ -225,6 +278,22 @@ def test_a_changed_filter_is_another_output(healthy):
     for options in ({"drop_documents": "list"}, {}, {"shuffle": True}):
         with pytest.raises(ShardlensError, match="other inputs or options"):
             shardlens.select(healthy, "out", **options)
+
+
+def test_a_blend_of_packed_shards_is_another_output_than_their_series():
+    shards = sorted(corpora.write("data", corpora.short_texts(0), layout="packed_shards").path.glob("*.idx"))
+    shardlens.select(shards, "out", shuffle=True)
+    with pytest.raises(ShardlensError, match="other inputs or options"):
+        shardlens.select([word for shard in shards for word in ("1", shard)], "out", shuffle=True)
+    with pytest.raises(ShardlensError, match="Documents run on"):
+        shardlens.select("data", "each/", min_length=40)
+
+
+def test_a_signature_in_a_list_reaches_no_note(healthy):
+    Path("list").write_text("healthy.idx 1\nhttp://127.0.0.1:9/a.idx?Signature=SECRET 3\n")
+    assert "other shards: http://127.0.0.1:9/a.idx." in " ".join(
+        shardlens.select(healthy, "out", drop_documents="list").notes
+    )
 
 
 def test_a_dry_run_says_what_each_filter_would_drop(cli, healthy):

@@ -33,7 +33,7 @@ def print_result(result: JobResult, json: bool) -> None:
         for path in paths:
             say((f"Would {planned} " if is_plan else f"{done} ", "yellow"), wording.one_line(path), wrap=False)
     for kept in result.selected:
-        say(("Would keep: " if is_plan else "Kept: ", "green"), kept + ".")
+        say(("Would select: " if is_plan else "Selected: ", "green"), kept + ".")
     for dropped in result.dropped:
         say(("Would drop: " if is_plan else "Dropped: ", "cyan"), dropped + ".")
     for loss in result.losses:

@@ -146,9 +146,7 @@ def search(
     query: Annotated[str | Sequence[int], Option("A text, or a run of ids.", flags=None)],
     tokenizer: arguments.Tokenizer = None,
     *,
-    limit: Annotated[
-        int, Option("Matches to list; all are counted.", label="Matches to list", suggested=100, advanced=True)
-    ] = 20,
+    limit: arguments.Limit = 20,
     column: arguments.Column = None,
     dtype: arguments.Dtype = None,
     workers: arguments.Workers = None,

@@ -76,8 +76,22 @@ def select(
         raise ShardlensError(phrase("{@min_length} is above {@max_length}."), "No document could stay. Swap them.")
     if drop_matching is not None:
         Regex.checked(drop_matching)
-    overlap = (as_list(drop_overlap), words, as_list(keys), boilerplate, as_name(other_tokenizer), encoding)
-    filters = (drop_matching, as_name(drop_documents), dedupe, min_length, max_length)
-    choices = Choices(*overlap, *filters, tokens, shuffle, seed, keep_last_row)
+    choices = Choices(
+        drop_overlap=as_list(drop_overlap),
+        words=words,
+        keys=as_list(keys),
+        boilerplate=boilerplate,
+        other_tokenizer=as_name(other_tokenizer),
+        encoding=encoding,
+        drop_matching=drop_matching,
+        drop_documents=as_name(drop_documents),
+        dedupe=dedupe,
+        min_length=min_length,
+        max_length=max_length,
+        tokens=tokens,
+        shuffle=shuffle,
+        seed=seed,
+        keep_last_row=keep_last_row,
+    )
     inputs = Inputs(as_list(paths), tokenizers.spec_of(as_name(tokenizer), eos=eos), source_dtype, force, column)
     return partial(plan_select, inputs, as_name(output), format, choices)

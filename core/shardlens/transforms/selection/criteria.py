@@ -14,8 +14,7 @@ from shardlens.dataset.corpus import Count, Head
 from shardlens.dataset.document_lists import DocumentList
 from shardlens.dataset.parts import Part
 from shardlens.dataset.sections import Documents, Packing, Section
-from shardlens.formats.tables import lists
-from shardlens.shards import roles
+from shardlens.dataset.tuning.examples import AFTER_MARK
 from shardlens.shards.ragged import Array, Ragged
 from shardlens.shards.shard import Dtype
 from shardlens.storage import files
@@ -38,11 +37,12 @@ class Fate(IntEnum):
 
 
 @dataclass(frozen=True)
-class Survey:
+class Notes:
     """Of the documents of one part."""
 
     heads: Array
     lengths: Array
+    sizes: Array  # in tokens as they are written, so with any padding
     unopened: Array  # True for a piece whose document began before the stream did
     unclosed: Array
     matching: Array
@@ -58,20 +58,16 @@ class Survey:
         files.replace_with(path, content.getvalue())
 
     @staticmethod
-    def load(path: Path) -> "Survey":
+    def load(path: Path) -> "Notes":
         with np.load(path, allow_pickle=False) as stored:
-            return Survey(**stored)
+            return Notes(**stored)
 
 
 def _digests(documents: Documents, dtype: Dtype) -> Array:
     """Two examples are the same only if they train the same tokens, and agree in their other columns of ids."""
-    offsets, fields, trained = documents.bare.offsets, documents.batch.fields, documents.trained
+    offsets, trained = documents.bare.offsets, documents.trained
     columns = [Ragged(documents.ids_as(dtype), offsets), *([] if trained is None else [Ragged(trained, offsets)])]
-    others = [] if fields is None else roles.id_columns(lists.integer_lists(fields.schema))
-    first, *more = (
-        fingerprints.long(fingerprints.rows_of(rows))
-        for rows in (*columns, *(lists.in_table(fields, name) for name in others))
-    )
+    first, *more = (fingerprints.long(fingerprints.rows_of(rows)) for rows in (*columns, *documents.other_ids))
     for digests in more:
         first = fingerprints.combined(first, digests)
     return first
@@ -81,24 +77,29 @@ def _unmarked(documents: Documents) -> tuple[Array, Array]:
     conventions, rows, none = documents.section.conventions, documents.bare.rows, np.zeros(len(documents), bool)
     if documents.section.packing is not Packing.RUN_ON or conventions.separator is None:
         return none, none
+    if conventions.opening:  # a template may put a line end after the mark
+        lasts = rows.values.take(rows.offsets[1:, None] - np.arange(1, AFTER_MARK + 2), mode="clip")
+        unopened = ~np.isin(rows.offsets[:-1], conventions.cuts_in(rows.values))
+        return unopened, ~np.any(lasts == conventions.separator, axis=1)
     if conventions.separator_leads:
         return rows.values[rows.offsets[:-1]] != conventions.separator, none
     return none, rows.values[rows.offsets[1:] - 1] != conventions.separator
 
 
 @dataclass(frozen=True)
-class Tests:
+class ContentFilters:
     """The part of the criteria that goes to the workers."""
 
     overlap: Search | None = None
     regex: Regex | None = None
     compared_as: Dtype | None = None  # to find duplicates
 
-    def survey(self, section: Section, part: Part) -> Survey:
+    def notes_on(self, section: Section, part: Part) -> Notes:
         documents = section.read(part)
-        return Survey(
+        return Notes(
             np.array(Count.of(documents).heads, np.int64).reshape(-1, 3),
             documents.lengths,
+            np.diff(documents.batch.document_ends, prepend=0),
             *_unmarked(documents),
             self.regex.matching(documents) if self.regex else _NOTHING,
             _NOTHING if self.compared_as is None else _digests(documents, self.compared_as),
@@ -108,7 +109,7 @@ class Tests:
 
 @dataclass(frozen=True)
 class Criteria:
-    tests: Tests
+    content: ContentFilters
     listed: DocumentList | None
     min_length: int | None
     max_length: int | None

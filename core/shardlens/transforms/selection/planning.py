@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from shardlens import formats, storage, wording
@@ -16,6 +17,7 @@ from shardlens.checks.misreadings import require_read_right
 from shardlens.dataset.corpus import Corpus, common_dtype
 from shardlens.dataset.document_lists import DocumentList
 from shardlens.dataset.members import Member
+from shardlens.dataset.others import guesses
 from shardlens.dataset.passes import Pool
 from shardlens.dataset.sections import Packing
 from shardlens.errors import ShardlensError
@@ -24,11 +26,11 @@ from shardlens.phrases import phrase
 from shardlens.shards.shard import Shard
 from shardlens.storage import Source
 from shardlens.transforms import carrying, convert, tokenizer_names
-from shardlens.transforms.destinations import Destination
+from shardlens.transforms.destinations import Destination, Destinations
 from shardlens.transforms.inputs import Inputs, recorded_tokenizer
 from shardlens.transforms.plan import Output, Plan
 from shardlens.transforms.selection import repacking, shaping
-from shardlens.transforms.selection.criteria import Criteria, Tests
+from shardlens.transforms.selection.criteria import ContentFilters, Criteria
 from shardlens.transforms.selection.stages import Selection
 
 
@@ -91,6 +93,28 @@ def _require_alike_marks(corpus: Corpus) -> None:
         )
 
 
+def _require_movable(corpus: Corpus) -> None:
+    for section in corpus.sections:
+        path, opening = section.segment.shards[0].path, section.conventions.opening
+        if section.scheme.loss and not section.has_loss:
+            raise ShardlensError(
+                f"The rows of {path} start with a BOS or a repeated id, so its labels can't be packed again.",
+                phrase("Select before the packing. For the ids without the labels, {+force}."),
+            )
+        if opening and not opening.is_sure:
+            raise ShardlensError(
+                f"{path} holds packed conversations, and no mark or system prompt shows where each one begins.",
+                phrase("Select before the packing. To take each question with its answer for a document, {+force}."),
+            )
+
+
+def _undivided(corpus: Corpus) -> Iterator[str]:
+    for section in (it for it in corpus.sections if it.is_undivided):
+        taken = "each row is taken for" if section.packing is Packing.NONE else "all of it may be"
+        unseen = f"No end mark was seen in {section.segment.shards[0].path}, so {taken} one document. "
+        yield unseen + phrase("If it has one, name it with {@eos}.")
+
+
 @dataclass(frozen=True)
 class _Planner:
     inputs: Inputs
@@ -102,26 +126,28 @@ class _Planner:
 
     def _criteria(self, corpus: Corpus, members: Sequence[Member], runs_on: bool) -> Criteria:
         choices = self.choices
-        tests = Tests(
+        content = ContentFilters(
             Search(self.items, choices.words, choices.boilerplate, corpus.tokens) if self.items else None,
             Regex.checked(choices.drop_matching) if choices.drop_matching else None,
             common_dtype(corpus.shards) if choices.dedupe else None,
         )
         lengths, quotas = (choices.min_length, choices.max_length), _quotas(members, choices.tokens)
-        return Criteria(tests, self.listed, *lengths, quotas, choices.shuffle, choices.seed, runs_on)
+        return Criteria(content, self.listed, *lengths, quotas, choices.shuffle, choices.seed, runs_on)
 
     def _settings(self, corpus: Corpus, group: Sequence[Member], criteria: Criteria) -> dict[str, Any]:
         settings = self.inputs.settings(group) | self.choices.settings
         others = (origin for origin in (self.items.origins if self.items else ()) if isinstance(origin, Corpus))
         reading = [section for it in (corpus, *others) for section in it.sections] if self._reads_text else []
         settings |= {"read_with": list(dict.fromkeys(it.tokenizer.engine.digest for it in reading))} if reading else {}
+        settings |= {"blend": [member.origin for member in group]} if group[0].origin is not None else {}
         return settings | ({"quotas": list(criteria.quotas.values())} if len(criteria.quotas) > 1 else {})
 
     @property
     def _reads_text(self) -> bool:
         return bool(self.items or self.choices.drop_matching)
 
-    def output(self, found: Destination, group: Sequence[Member], notes: list[str]) -> Output:
+    def output(self, found: Destination, notes: list[str]) -> Output:
+        group = found.members
         writer, force, shards = self.writer, self.inputs.force, [member.shard for member in group]
         holds_rows, first = "sequences" in writer.holds, shards[0]
         is_own = not self.format and all(
@@ -136,20 +162,16 @@ class _Planner:
         if not force:
             convert.require_one_tokenizer(group)
             carrying.require_loss_kept(writer, shards, carried)
+            _require_movable(corpus)
         if runs_on and not force:
             _require_alike_marks(corpus)
         criteria, tokenizer = self._criteria(corpus, group, runs_on), recorded_tokenizer(first, group[0].stated)
-        of_rows = (
-            set(carrying.names(whole)) - set(carrying.names(it)) for whole, it in zip(shards, movable, strict=True)
-        )
-        notes += [
-            carrying.left_out(lost, "they hold for packed rows") for lost in [sorted(set().union(*of_rows))] if lost
-        ]
+        notes += [*islice(_undivided(corpus), 1), *shaping.left_with_the_rows(shards, movable)]
         notes += [*convert.lost_boundaries(group, writer), *carrying.losses(writer, movable, carried)]
         notes += [*carrying.other_dialect(writer, shards), *tokenizer_names.caveats(writer, tokenizer)]
         notes += [
             *_shortages(group, criteria.quotas),
-            *(criteria.tests.overlap.speed_notes if criteria.tests.overlap else ()),
+            *(criteria.content.overlap.speed_notes if criteria.content.overlap else ()),
         ]
         losses = {member.shard.path: carrying.scheme_of(member) for member in group if carried.is_derived}
         files: list[Source] = [
@@ -163,7 +185,7 @@ class _Planner:
             writer=writer,
             dtype=dtype,
             packer=rows.packer(plain, self.choices.keep_last_row) if rows else plain,
-            tasks=tuple,
+            tasks=lambda: (),
             preparation=Selection(corpus, criteria, shaping.Shaping(writer, dtype, carried, rows), losses, seen),
             part_size=convert.PART_TOKENS,
             settings=self._settings(corpus, group, criteria),
@@ -186,23 +208,38 @@ def _require_one_output(choices: Choices, listed: DocumentList | None, outputs: 
         )
 
 
+def _require_whole_documents(members: Sequence[Member], found: Sequence[Destination]) -> None:
+    """Half a document would pass a filter that the whole one fails."""
+    output_of = {member.shard.path: number for number, it in enumerate(found) for member in it.members}
+    for section in Corpus.of(members, with_text=False).sections if len(found) > 1 else ():
+        first, *others = (shard.path for shard in section.segment.shards)
+        if any(output_of[path] != output_of[first] for path in others):
+            raise ShardlensError(
+                f"Documents run on from {first} into the next shard, so each can't have an output of its own.",
+                phrase("Give a prefix with {@output}, for one output."),
+            )
+
+
 def plan_select(inputs: Inputs, output: str, format: str | None, choices: Choices, pool: Pool, quick: bool) -> Plan:
     dataset, items, listed = inputs.dataset.readable(), None, None
-    notes = dataset.left_out if choices.tokens else inputs.notes
+    notes = dataset.left_out
+    if not choices.tokens and any(member.weight is not None for member in dataset.members):
+        notes.append(phrase("The weights apply only to a sample, and no {@tokens} was given."))
     if choices.drop_overlap:
         items, others = open_items(
             dataset, choices.drop_overlap, choices.other_tokenizer, choices.keys, choices.encoding
         )
         require_read_right([member for other in others for member in other.members], None)
+        notes += [line for other in others for line in guesses(other, choices.other_tokenizer)]
     if choices.drop_documents:
         listed = DocumentList.read(storage.require(choices.drop_documents), dataset.shards)
         notes += [f"The list also names other shards: {wording.some_of(listed.foreign)}."] * bool(listed.foreign)
     inputs.require_healthy(dataset.members, pool, quick)
-    writer, destinations = writer_of(format, dataset.shards[0]), inputs.destinations(output)
+    writer, destinations = writer_of(format, dataset.shards[0]), Destinations(inputs.paths, dataset.readers, output)
     planner, found = _Planner(inputs, choices, format, writer, items, listed), destinations.for_writer(writer)
     _require_one_output(choices, listed, len(found))
-    readers = dict(zip(map(id, dataset.members), dataset.readers, strict=True))
-    outputs = [planner.output(it, [readers[id(member)] for member in it.members], notes) for it in found]
+    _require_whole_documents(dataset.readers, found)
+    outputs = [planner.output(it, notes) for it in found]
     notes += [note for it in found for note in destinations.notes_on(it.members)]
     if len(found) > 1 and (choices.dedupe or choices.shuffle):
         notes.append(

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from shardlens.dataset.corpus import packing_of
+from shardlens.dataset.corpus import needed, packing_of
 from shardlens.dataset.members import Member
 from shardlens.dataset.sections import Documents, Packing
 from shardlens.dataset.tuning.scheme import Scheme
 from shardlens.formats.staged import Carried, Writer
 from shardlens.shards.batch import Batch
-from shardlens.shards.columns import ATTENTION_MASK
+from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.transforms import carrying
 from shardlens.transforms.convert import stored_as
@@ -29,15 +29,29 @@ def movable(member: Member, holds_rows: bool) -> Shard:
     return shard.with_columns(columns, fields)
 
 
+def left_with_the_rows(shards: Sequence[Shard], moved: Sequence[Shard]) -> list[str]:
+    pairs = zip(shards, moved, strict=True)
+    lost = sorted({name for whole, part in pairs for name in carrying.names(whole) if name not in carrying.names(part)})
+    return [carrying.left_out(lost, "they hold for packed rows")] if lost else []
+
+
 def to_read(carried: Carried, member: Member) -> Shard:
-    scheme = member.tuning.scheme
     loss = carrying.scheme_of(member).columns if carried.is_derived else ()
-    fields = dict.fromkeys([*carried.fields, *(scheme.fields if member.has_examples else ())])
-    return member.shard.with_columns([*carried.columns, *scheme.columns, *loss, ATTENTION_MASK], tuple(fields))
+    return needed(member, [*carried.columns, *loss], carried.fields)
 
 
 def numbers_examples(members: Sequence[Member]) -> bool:
     return any(it.tuning.scheme.attention in examples.cuts for it in members for examples in it.tuning.sample)
+
+
+def _without_outlook(batch: Batch, scheme: Scheme) -> Batch:
+    """A shifted label at the end of a document names the next one's first token, which will be another."""
+    columns, lasts = dict(batch.columns), batch.ends - 1
+    for name in (column.name for column in scheme.loss if column.holds_ids and column.name in columns):
+        if len(stale := lasts[(columns[name][lasts] >= 0) & (columns[name][lasts] != batch.ids[lasts])]):
+            columns[name] = columns[name].copy()
+            columns[name][stale] = IGNORED_LABEL
+    return replace(batch, columns=columns)
 
 
 @dataclass(frozen=True)
@@ -49,12 +63,15 @@ class Shaping:
 
     def taken(self, documents: Documents, loss: Scheme | None) -> Batch:
         """`loss` is given where the writer has its own way of saying what is trained."""
-        batch = carrying.with_plain_loss(documents.batch, [loss]) if loss else documents.batch
+        holds_rows, section = "sequences" in self.writer.holds, documents.section
+        batch = documents.batch if holds_rows else documents.bare
+        batch = _without_outlook(batch, section.scheme) if section.packing is Packing.RUN_ON else batch
+        batch = carrying.with_plain_loss(batch, [loss]) if loss else batch
         fields = batch.fields.select(self.carried.fields) if batch.fields is not None and self.carried.fields else None
         batch = carrying.as_carried(replace(batch, fields=fields), self.carried)
-        return stored_as(batch, self.dtype, documents.section.conventions.sentinel)
+        return stored_as(batch, self.dtype, section.conventions.sentinel)
 
     def laid_out(self, batch: Batch) -> Batch:
         if self.rows and self.rows.packing is Packing.FITTED:
             return self.rows.fitted(batch.as_documents(), self.carried)
-        return batch if "sequences" in self.writer.holds else batch.as_documents()
+        return batch

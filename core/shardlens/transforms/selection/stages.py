@@ -5,7 +5,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from shardlens.shards.ragged import Array, Ragged
 from shardlens.transforms.plan import Task
 from shardlens.transforms.selection import shuffling, tables
 from shardlens.transforms.selection.criteria import Criteria, random_keys
-from shardlens.transforms.selection.decision import Decision, Surveyed, decide
+from shardlens.transforms.selection.decision import Decision, NotedPart, decide
 from shardlens.transforms.selection.shaping import Shaping
 
 PART_BYTES = 1 << 25  # a shuffle reads a slice of each part for each other, so they should not be small
@@ -42,7 +42,7 @@ class _Step:
         return replace(self, start=start, stop=stop)
 
 
-def _chosen(it: Surveyed, first: int, kept: Array, shaping: Shaping, loss: Scheme | None, seed: int | None) -> Any:
+def _chosen(it: NotedPart, first: int, kept: Array, shaping: Shaping, loss: Scheme | None, seed: int | None) -> Any:
     documents = it.section.read(it.part)
     keys = np.arange(first, first + len(documents))
     if seed is not None:
@@ -75,21 +75,22 @@ class Selection:
         widths = (sum(column.dtype.itemsize for column in shard.columns) for shard in self.corpus.shards)
         return max(PART_BYTES // max(*widths, 2), 1)
 
-    def _stage(self, progress: Progress, number: int, share: float) -> None:
-        """The survey, the shuffle and the writing count alike."""
-        stages, total = 2 + self.criteria.shuffle, self.corpus.tokens
-        progress(int(total * (number + share) / stages), total)
+    @cached_property
+    def _stage_size(self) -> int:
+        """The first reading, any shuffle and the writing count alike."""
+        return self.corpus.tokens // (2 + self.criteria.shuffle)
 
-    def _decided(self, folder: Path, pool: Pool, progress: Progress) -> tuple[list[Surveyed], Decision]:
+    def _stage(self, progress: Progress, number: int, share: float) -> None:
+        progress(int(self._stage_size * (number + share)), self.corpus.tokens)
+
+    def _decided(self, folder: Path, pool: Pool, progress: Progress) -> tuple[list[NotedPart], Decision]:
         pool.require_visible(self.local_files)
-        if self.criteria.tests.overlap:
-            self.criteria.tests.overlap.prepare()
         every = enumerate(self.corpus.parts(self._part_tokens))
-        parts = [Surveyed(section, part, folder / f"survey-{number}.npz") for number, (section, part) in every]
+        parts = [NotedPart(section, part, folder / f"notes-{number}.npz") for number, (section, part) in every]
         missing = [it for it in parts if not it.file.exists()]
-        surveys = pool.ordered(partial(self.criteria.tests.survey, it.section, it.part) for it in missing)
-        for done, (it, survey) in enumerate(zip(missing, surveys, strict=True), len(parts) - len(missing) + 1):
-            survey.save(it.file)
+        notes = pool.ordered(partial(self.criteria.content.notes_on, it.section, it.part) for it in missing)
+        for done, (it, noted) in enumerate(zip(missing, notes, strict=True), len(parts) - len(missing) + 1):
+            noted.save(it.file)
             self._stage(progress, 0, done / len(parts))
         return parts, decide(self.corpus, parts, self.criteria, folder, pool)
 
@@ -97,7 +98,7 @@ class Selection:
         with tempfile.TemporaryDirectory() as folder:
             return self._decided(Path(folder), pool, progress)[1].counts
 
-    def _table(self, it: Surveyed, span: Span, decision: Decision) -> Callable[[], Any]:
+    def _table(self, it: NotedPart, span: Span, decision: Decision) -> Callable[[], Any]:
         loss = self.losses.get(it.section.segment.shards[0].path)
         seed = self.criteria.seed if self.criteria.shuffle else None
         return partial(_chosen, it, span.start, decision.kept(span), self.shaping, loss, seed)
@@ -127,7 +128,7 @@ class Selection:
             for earlier in rounds[:number]:
                 shutil.rmtree(earlier.folder, ignore_errors=True)
         before, last = stored[-1]
-        size = self.corpus.tokens // 3 // last.pieces
+        size = self._stage_size // last.pieces
         return (
             _Step(*last.keys(it), size, partial(shuffling.merged, before, last, 0, it)) for it in range(last.pieces)
         )
@@ -143,10 +144,10 @@ class Selection:
 
         if self.criteria.shuffle and used:
             self._stage(progress, 1, 0)
-            steps = self._shuffled(table, [decision.tokens[number] for number in used], folder, pool, progress)
+            steps = self._shuffled(table, [decision.sizes[number] for number in used], folder, pool, progress)
         else:
-            size = self.corpus.tokens // 2 // max(len(used), 1)
+            size = self._stage_size // max(len(used), 1)
             steps = (_Step(*decision.spans[number], size, table(run)) for run, number in enumerate(used))
         self._stage(progress, 1 + self.criteria.shuffle, 0)
-        counting = Task(lambda _: [_Step(0, 1, 0, int)], partial(_counted, +decision.counts))
+        counting = Task(lambda _: [_Step(0, 1, 0, lambda: None)], partial(_counted, +decision.counts))
         return [counting, Task(lambda _: steps, partial(_written, self.shaping))]
