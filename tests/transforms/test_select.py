@@ -173,6 +173,8 @@ def test_packed_examples_are_fitted_into_rows_again(told_by):
     shardlens.select("data.parquet", "out", min_length=45)
     expected = corpora.fitted_rows([row for row in documents if len(row) >= 45], max(map(len, source["input_ids"])))
     assert pq.read_table("out.parquet").to_pydict() == columns_of(expected)
+    shardlens.select("data.parquet", "pair", format="megatron")
+    assert read_pair("pair")[0] == documents
 
 
 def conversations(system, ending=""):

@@ -7,13 +7,13 @@ from shardlens.analysis.diff.matching import Matching
 from shardlens.analysis.diff.prints import Marks, Traits
 from shardlens.wording import count
 
-_USUAL = 0.9  # of the documents
+_USUAL = 0.9  # of the documents; or all but one, as at the end of a stream
 
 
 def _usual(seen: Counter[Marks]) -> tuple[Marks, str] | None:
     """With the words for how many documents have them."""
     marks, documents = (seen.most_common(1) or [(Marks(0, 0), 0)])[0]
-    if not documents or documents < _USUAL * seen.total():
+    if 2 * documents <= seen.total() or documents < min(_USUAL * seen.total(), seen.total() - 1):
         return None
     return marks, "each document" if documents == seen.total() else "nearly every document"
 

@@ -143,7 +143,11 @@ class Pair:
     def _lost_end(self, found: Matching) -> Iterator[str]:
         """The same in another order, where it can't be told which document the piece is from."""
         for side, (own, prints) in enumerate(zip((found.a, found.b), self.prints(self._lens), strict=True)):
-            if self._streamed[side] and own.first == (prints.census.documents - 1,) and own.count == 1:
+            if (
+                self._streamed[side]
+                and own.first == (prints.census.documents - 1,)
+                and own.count == 1 < prints.census.documents
+            ):
                 yield (
                     f"All of {_NAMES[side]}'s documents are in {_NAMES[1 - side]} but its last, as where a short last "
                     "row was dropped."

@@ -149,7 +149,7 @@ class _Planner:
     def output(self, found: Destination, notes: list[str]) -> Output:
         group = found.members
         writer, force, shards = self.writer, self.inputs.force, [member.shard for member in group]
-        holds_rows, first = "sequences" in writer.holds, shards[0]
+        holds_rows, first = shaping.holds_rows(writer, group), shards[0]
         is_own = not self.format and all(
             it.dtype == first.dtype and it.dtype.name in it.layout.own_dtypes for it in shards
         )

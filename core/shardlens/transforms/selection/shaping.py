@@ -16,7 +16,13 @@ from shardlens.transforms.convert import stored_as
 from shardlens.transforms.selection.repacking import Rows
 
 
-def movable(member: Member, holds_rows: bool) -> Shard:
+def holds_rows(writer: Writer, members: Sequence[Member]) -> bool:
+    """Whether documents can be packed again. Where only a column divides a row's examples, it must hold that too."""
+    needs_column = any(member.has_examples and packing_of(member) is Packing.FITTED for member in members)
+    return ("any column" if needs_column else "sequences") in writer.holds
+
+
+def movable(member: Member, keeps_rows: bool) -> Shard:
     """With what can go along with a document. What is said of a packed row holds for no other."""
     shard, scheme, packing = member.shard, member.tuning.scheme, packing_of(member)
     if packing is Packing.NONE:
@@ -25,7 +31,7 @@ def movable(member: Member, holds_rows: bool) -> Shard:
         return shard.with_columns()
     tells_examples = packing is Packing.FITTED and member.has_examples
     columns = [it.name for it in shard.columns[1:] if tells_examples or it.name != scheme.positions]
-    fields = tuple(filter(None, (scheme.lengths, scheme.starts))) if tells_examples and holds_rows else ()
+    fields = tuple(filter(None, (scheme.lengths, scheme.starts))) if tells_examples and keeps_rows else ()
     return shard.with_columns(columns, fields)
 
 
@@ -63,8 +69,8 @@ class Shaping:
 
     def taken(self, documents: Documents, loss: Scheme | None) -> Batch:
         """`loss` is given where the writer has its own way of saying what is trained."""
-        holds_rows, section = "sequences" in self.writer.holds, documents.section
-        batch = documents.batch if holds_rows else documents.bare
+        section = documents.section
+        batch = documents.batch if "sequences" in self.writer.holds else documents.bare
         batch = _without_outlook(batch, section.scheme) if section.packing is Packing.RUN_ON else batch
         batch = carrying.with_plain_loss(batch, [loss]) if loss else batch
         fields = batch.fields.select(self.carried.fields) if batch.fields is not None and self.carried.fields else None
