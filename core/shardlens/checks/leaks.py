@@ -26,6 +26,7 @@ TRAIN = "train"
 _SHORTEST = 16  # ids; shorter documents, such as headings and greetings, recur in healthy data
 _TEMPLATE_COPIES = 4  # in packed rows, what a held-out split has so often is a prompt, and no document
 _LISTED = 10
+_PART_TOKENS = 1 << 23  # few ids of a part are looked at
 
 
 def splits_of(paths: Sequence[str], stated: Sequence[str]) -> list[str | None]:
@@ -65,7 +66,7 @@ def _keyed(dtype: Dtype, wanted: Array | None, documents: Documents) -> Array:
 
 
 def _read(corpus: Corpus, work: partial[Array], census: Census, pool: Pool, progress: Progress) -> Iterator[Array]:
-    for first, found in corpus.each(work, pool, census, progress):
+    for first, found in corpus.each(work, pool, census, progress, _PART_TOKENS):
         found["index"] += first
         yield found
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from itertools import starmap
 from typing import Annotated
 
@@ -26,7 +26,7 @@ from shardlens.commands.sources import open_all, tokenizer_notes
 from shardlens.dataset import passes
 from shardlens.dataset.corpus import Census, Corpus
 from shardlens.dataset.others import guesses
-from shardlens.dataset.passes import Pool, no_progress
+from shardlens.dataset.passes import no_progress
 from shardlens.options import Option
 from shardlens.phrases import phrase
 from shardlens.shards.ragged import Array, Ragged
@@ -108,13 +108,11 @@ def _passages(index: Index, census: Census, pairs: Array) -> list[passages.Passa
     return list(passages.passages(index, pairs["occurrence"], texts))
 
 
-def _matches(
-    index: Index, corpus: Corpus, census: Census, shared: Shared, limit: int, pool: Pool
-) -> Iterator[SharedText]:
+def _matches(index: Index, corpus: Corpus, census: Census, shared: Shared, limit: int) -> Iterator[SharedText]:
     pairs, shards = shared.pairs[_listed(shared.pairs, limit)], corpus.shards
     counts = np.bincount(shared.pairs["item"]).tolist()
-    work = (partial(_passages, index, census, pairs[slice(*it)]) for it in passes.spans(len(pairs), _DESCRIBED_AT_ONCE))
-    described = (passage for some in pool.ordered(work) for passage in some)
+    spans = passes.spans(len(pairs), _DESCRIBED_AT_ONCE)
+    described = (passage for span in spans for passage in _passages(index, census, pairs[slice(*span)]))
     named = zip(pairs["item"].tolist(), *(it.tolist() for it in census.named(pairs["document"])), strict=True)
     for (item, shard, number), found in zip(named, described, strict=True):
         place = (item, shards[shard].path, number, found.words, found.in_document.marked)
@@ -162,8 +160,7 @@ def overlap(
             tally.add(first, hits)
     shared = tally.shared(census.documents)
     holding = np.unique(shared.pairs["document"])
-    with passes.pool(workers) as pool:
-        matches = tuple(_matches(index, corpus, census, shared, limit, pool))
+    matches = tuple(_matches(index, corpus, census, shared, limit))
     warnings = (*warnings_on(dataset, dtype), *(line for it in others for line in warnings_on(it, None)))
     warnings += tuple(line for it in others for line in guesses(it, as_name(other_tokenizer)))
     notes = [*warnings, *tokenizer_notes([dataset, *others]), *not_entered(dataset), *search.speed_notes]

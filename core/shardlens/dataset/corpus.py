@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import groupby
+from itertools import groupby, tee
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -149,11 +149,17 @@ class Corpus:
         return ((section, part) for section in self.sections for part in section.segment.parts(size or PART_TOKENS))
 
     def each(
-        self, work: Callable[[Documents], Result], pool: Pool, census: "Census", progress: Progress = no_progress
+        self,
+        work: Callable[[Documents], Result],
+        pool: Pool,
+        census: "Census",
+        progress: Progress = no_progress,
+        size: int | None = None,
     ) -> Iterator[tuple[int, Result]]:
         """Each part's result in order, with the index of its first document. `census` counts along."""
-        results, done = pool.ordered(partial(_counted, work, *it) for it in self.parts()), 0
-        for (section, part), (count, result) in zip(self.parts(), results, strict=True):
+        (sent, received), done = tee(self.parts(size)), 0
+        results = pool.ordered(partial(_counted, work, *it) for it in sent)
+        for (count, result), (section, part) in zip(results, received, strict=True):
             yield census.add(section, part, count), result
             progress(min(done := done + part.size, self.tokens), self.tokens)
 

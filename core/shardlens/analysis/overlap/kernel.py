@@ -103,10 +103,13 @@ def _compiled() -> Sequence[Any]:
     return functions
 
 
-def scan(words: Words, every: list[Seeds]) -> Scan:
+def compiled() -> Sequence[Any]:
     with _compiling:
-        functions = _compiled()
-    return _scan(words, every, *functions)
+        return _compiled()
+
+
+def scan(words: Words, every: list[Seeds]) -> Scan:
+    return _scan(words, every, *compiled())
 
 
 def _scan(words: Words, every: list[Seeds], join: Any, spell: Any, sift: Any) -> Scan:

@@ -1,6 +1,7 @@
 """Count the documents that hold each run, set the boilerplate apart, and pair items with documents."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -45,7 +46,9 @@ class Search:
 
     @cached_property
     def index(self) -> Index:
-        with _building:
+        with _building, ThreadPoolExecutor(1) as meanwhile:
+            if self.is_compiled:
+                meanwhile.submit(kernel.compiled)
             return index_of(self.items, self.words)
 
     def __getstate__(self) -> dict[str, object]:
