@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -20,6 +21,10 @@ class PieceTable:
     def of(pieces: Sequence[bytes]) -> "PieceTable":
         lengths = np.fromiter(map(len, pieces), np.int64, len(pieces))
         return PieceTable(np.frombuffer(b"".join([*pieces, bytes(SLACK)]), np.uint8), offsets_of(lengths))
+
+    @cached_property
+    def lengths(self) -> Array:
+        return np.diff(self.offsets).astype(np.int32)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

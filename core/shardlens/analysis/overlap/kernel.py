@@ -18,7 +18,7 @@ from shardlens.tokenizers.piece_table import SLACK, PieceTable
 
 WORTHWHILE_TOKENS = 50_000_000  # fewer are read in the time that compiling takes
 _MOST_UNSEEN = 1 << 16  # characters that one try reports
-_SPACE = ord(" ")
+_SPACES = np.frombuffer(b" " * SLACK, np.uint64)[0]
 _U: Any = np.uint64  # an index that can't be negative takes no test
 _compiling = Lock()
 
@@ -28,21 +28,25 @@ def is_installed() -> bool:
     return find_spec("numba") is not None
 
 
-def _join(ids: Array, rows: Array, content: Array, pieces: Array, text: Array, ends: Array) -> int:
-    """Fills `text`, with a space after each row, and `ends`."""
+def _join(ids: Array, rows: Array, source: Array, pieces: Array, text: Array, ends: Array) -> int:
+    """Fills `text`, with a space after each row, and `ends`. It copies by `_eights`, and writes over the surplus."""
     size = _U(0)
     for row in range(len(ends)):
         for place in range(rows[row], rows[row + 1]):
             token = _U(ids[_U(place)])
             start, stop = _U(pieces[token]), _U(pieces[token + _U(1)])
-            for byte in range(SLACK):  # a fixed number is one instruction, and most pieces are no longer
-                text[size + _U(byte)] = content[start + _U(byte)]
-            for byte in range(SLACK, int(stop - start)):
-                text[size + _U(byte)] = content[start + _U(byte)]
+            text[size] = source[start]
+            for byte in range(SLACK, int(stop - start), SLACK):
+                text[size + _U(byte)] = source[start + _U(byte)]
             size += stop - start
-        text[size], size = _SPACE, size + _U(1)
+        text[size], size = _SPACES, size + _U(1)
         ends[row] = size
     return int(size)
+
+
+def _eights(content: Array) -> Array:
+    """The eight bytes from each place on, as one number."""
+    return np.ndarray(len(content) - SLACK + 1, np.uint64, content, strides=(1,))
 
 
 def _spell(
@@ -79,13 +83,11 @@ def _spell(
     return lacking
 
 
-def _sift(is_edge: Array, sums: Array, inverses: Array, size: int, sieve: Array, shift: int, kept: Array) -> int:
+def _sift(words: Array, sums: Array, inverses: Array, size: int, sieve: Array, shift: int, kept: Array) -> int:
     """Gives how many words it keeps."""
-    words, count, last = _U(0), _U(0), _U(len(sums) - 1)
-    for place in range(len(sums) - 1):
-        kept[words], words = place, words + _U(is_edge[place])
-    for word in range(words):
-        start = _U(kept[word])
+    count, last = _U(0), _U(len(sums) - 1)
+    for word in range(len(words)):
+        start = _U(words[word])
         seed = (sums[min(start + _U(size), last)] - sums[start]) * inverses[start]
         bits = _U(1) << (seed >> _U(27) & _U(63)) | _U(1) << (seed >> _U(33) & _U(63))
         kept[count], count = start, count + _U(sieve[seed >> _U(shift)] & bits == bits)
@@ -114,15 +116,15 @@ def scan(words: Words, every: list[Seeds]) -> Scan:
 
 def _scan(words: Words, every: list[Seeds], join: Any, spell: Any, sift: Any) -> Scan:
     ids, pieces = words.rows.values, words.pieces
-    text = np.empty(np.diff(pieces.offsets).take(ids).sum() + len(words.rows) + SLACK, np.uint8)
+    text = np.empty(pieces.lengths.take(ids).sum() + len(words.rows) + SLACK, np.uint8)
     byte_ends, unseen = np.empty(len(words.rows), np.int64), np.empty(_MOST_UNSEEN, np.int64)
-    join(ids, words.rows.offsets, pieces.content, pieces.offsets, text, byte_ends)
+    join(ids, words.rows.offsets, _eights(pieces.content), pieces.offsets, _eights(text), byte_ends)
     room = len(text) * MOST_LETTERS // 2  # a character of several letters has two bytes at least
     sums, is_edge, (powers, inverses) = np.empty(room, np.uint64), np.empty(room, bool), powers_for(room)
     sums[0] = 0
     while lacking := spell(text, ends := byte_ends.copy(), *letters.tables(), powers, sums, is_edge, unseen):
         letters.learn(unseen[:lacking])
-    sums, is_edge, kept = sums[: ends[-1] + 1], is_edge[: ends[-1] + 1], np.empty(ends[-1] + 1, np.int64)
-    is_edge[-1] = True
-    likely = [kept[: sift(is_edge, sums, inverses, it.size, it.sieve, it.shift, kept)].copy() for it in every]
+    sums, is_edge = sums[: ends[-1] + 1], is_edge[: ends[-1] + 1]
+    is_edge[-1], kept = True, np.empty_like(starts := np.flatnonzero(is_edge[:-1]))
+    likely = [kept[: sift(starts, sums, inverses, it.size, it.sieve, it.shift, kept)].copy() for it in every]
     return Scan(Hashes(sums, inverses), np.append(0, ends), is_edge, likely)
