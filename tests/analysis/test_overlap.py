@@ -196,6 +196,7 @@ FILES = {
     ),
     "b.csv": sheet(","),
     "excel.csv": "\ufeff" + sheet(";"),
+    "stated.csv": "sep=|\r\n" + sheet("|"),
     "bare.csv": sheet(",", header=False),
     "one.csv": f"question\nnothing of it\n{QUESTION}\n",
     "b.tsv": sheet("\t"),

@@ -309,7 +309,7 @@ def test_a_dry_run_says_what_each_filter_would_drop(cli, healthy):
     "listed",
     [
         "3\r\n\r\n7\r\n",
-        "\ufeffPath;Document\nhealthy.idx;3\nhealthy.bin;7\n",
+        "\ufeffPath;Document\nhealthy.idx;3\nhealthy.bin;7.0\n",
         "healthy.idx\t3\nhealthy 7\nelsewhere.idx 9\n",
         '{"path": "healthy.idx", "document": 3}\n{"path": "healthy.idx", "sequence": 7, "offset": 20}\n',
     ],

@@ -28,7 +28,7 @@ VERSION = 1
 _HEADER = b'{"list": "documents"'
 _LINES_AT_ONCE, _STAMPED_TOKENS = 1 << 16, 1 << 14
 _LINE = re.compile(r"\s*(?:(?P<path>\S.*?)\s*[\s,;:]\s*)?(?P<document>\d{1,15})\s*")
-_NUMBER = re.compile(r"\s*\d{1,15}\s*")
+_NUMBER = re.compile(r"\s*(\d{1,15})(?:\.0+)?\s*")
 
 
 def _stamp(shard: Shard) -> str:
@@ -90,9 +90,10 @@ def _parsed(entry: Any) -> tuple[str, tuple[int, ...]] | None:
         found = _LINE.fullmatch(" ".join(map(str, entry)) if isinstance(entry, list) else str(entry))
         entry = found.groupdict("") if found else {}
     entry = {str(key).lower(): value for key, value in entry.items()}
-    numbers = [entry.get(key) for key in (("document",) if "document" in entry else ("sequence", "offset"))]
-    is_valid = all(_NUMBER.fullmatch(str(number)) for number in numbers) and ("document" in entry or "path" in entry)
-    return (str(entry.get("path") or ""), tuple(map(int, map(str, numbers)))) if is_valid else None
+    keys = ("document",) if "document" in entry else ("sequence", "offset")
+    numbers = tuple(int(found[1]) for key in keys if (found := _NUMBER.fullmatch(str(entry.get(key)))))
+    is_valid = len(numbers) == len(keys) and ("document" in entry or "path" in entry)
+    return (str(entry.get("path") or ""), numbers) if is_valid else None
 
 
 def _key(path: str) -> str:

@@ -20,6 +20,7 @@ LARGEST_TEXT = 500_000_000  # characters of a file, which is held whole
 _PACKING = re.compile(r"\.(gz|zst|zstd|bz2)$")
 _BLANKS = re.compile(r"\s*")
 _DELIMITERS = ",;\t|"
+_SEPARATOR_LINE = re.compile(r"\Asep=([^\"\n])\n")  # Excel's
 _COLUMN_NAME = re.compile(r"\s*(?:[^\W\d][\w.:/#()-]{0,39}(?: [\w.:/#()-]{1,20}){0,3})?\s*")
 
 
@@ -75,14 +76,15 @@ def _json(source: Source, text: str) -> Records:
 
 def _sheet(source: Source, text: str) -> Records:
     """The first row names the columns if each of its cells could be a name."""
+    stated, text = _SEPARATOR_LINE.match(text), _SEPARATOR_LINE.sub("", text)
     csv.field_size_limit(max(csv.field_size_limit(), text_files.LONGEST_RECORD))
 
     def rows(delimiter: str, **how: Any) -> Iterator[list[str]]:
         return (row for row in csv.reader(io.StringIO(text), delimiter=delimiter, **how) if any(map(str.strip, row)))
 
     try:
-        is_tabbed = extension_of(source.name) == ".tsv"
-        delimiter = "\t" if is_tabbed else max(_DELIMITERS, key=lambda it: len(next(rows(it), [])))
+        possible = stated[1] if stated else "\t" if extension_of(source.name) == ".tsv" else _DELIMITERS
+        delimiter = max(possible, key=lambda it: len(next(rows(it), [])))
         try:
             first, *others = list(rows(delimiter, strict=True)) or [[]]
         except csv.Error:  # its quotes are text, and would swallow the rows after them
