@@ -3,16 +3,18 @@
 The names in `__all__` are the public API. Every submodule is private.
 """
 
+from shardlens.analysis.diff.results import Diff
+from shardlens.analysis.overlap.results import Overlap
 from shardlens.checks.report import CheckReport, ShardReport
 from shardlens.commands.check import check
 from shardlens.commands.compare import Comparison, compare
 from shardlens.commands.convert import convert
-from shardlens.commands.diff import Diff, diff
+from shardlens.commands.diff import diff
 from shardlens.commands.export import export
 from shardlens.commands.identify import Identification, identify, identify_text
 from shardlens.commands.jobs import cancel_job, list_jobs, remove_job, resume_job
 from shardlens.commands.open_dataset import open_dataset
-from shardlens.commands.overlap import Overlap, overlap
+from shardlens.commands.overlap import overlap
 from shardlens.commands.parity import parity
 from shardlens.commands.preflight import preflight
 from shardlens.commands.repair import repair

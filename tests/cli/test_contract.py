@@ -165,7 +165,8 @@ def test_help_and_check_import_nothing_heavy(healthy, words, needed):
     script = (
         f"import sys\nfrom shardlens.cli import main\ntry: main({words})\nexcept SystemExit: pass\n"
         "print('loaded', [name for name in ('transformers', 'streamlit', 'pandas', "
-        "'tokenizers', 'shardlens.training.shell', 'fsspec', 'asyncio', 'ssl') if name in sys.modules])"
+        "'tokenizers', 'shardlens.training.shell', 'shardlens.dataset.corpus', 'fsspec', 'asyncio', 'ssl')"
+        " if name in sys.modules])"
     )
     assert processes.python(script).stdout.endswith(f"loaded {needed}\n")
 

@@ -11,7 +11,6 @@ import numpy as np
 from shardlens import storage, wording
 from shardlens.analysis import fingerprints
 from shardlens.checks import columns
-from shardlens.dataset import splits
 from shardlens.dataset.corpus import Census, Corpus, common_dtype, needed
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pool, Progress, no_progress
@@ -22,20 +21,10 @@ from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.storage.spools import records
 
-TRAIN = "train"
 _SHORTEST = 16  # ids; shorter documents, such as headings and greetings, recur in healthy data
 _TEMPLATE_COPIES = 4  # in packed rows, what a held-out split has so often is a prompt, and no document
 _LISTED = 10
 _PART_TOKENS = 1 << 23  # few ids of a part are looked at
-
-
-def splits_of(paths: Sequence[str], stated: Sequence[str]) -> list[str | None]:
-    """As a dataset states it, or by a shard's name, or else by the nearest folder that not all of them share."""
-    names = wording.short_names([storage.absolute(path).rstrip("/") for path in paths])
-    words = ([split, *name.split("/")[::-1]] for split, name in zip(stated, names, strict=True))
-    found = [next(filter(None, map(splits.only_named_in, some)), None) for some in words]
-    others = TRAIN if "validation" in found and TRAIN not in found else None  # as beside web.bin and val.bin
-    return [name or others for name in found]
 
 
 def _with_other_ids(member: Member) -> Shard:

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from shardlens import formats, storage, wording
-from shardlens.checks import advice, checksums, collection, columns, coverage, leaks
+from shardlens.checks import advice, checksums, collection, columns, coverage
 from shardlens.checks.case import Case, Settings
 from shardlens.checks.examination import examine
 from shardlens.checks.publications import Publications
 from shardlens.checks.report import CheckReport, ShardReport
-from shardlens.dataset import discovery
+from shardlens.dataset import discovery, splits
 from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.members import Member
 from shardlens.dataset.parts import TooLong
@@ -185,10 +185,10 @@ def _compare_splits(checked: Sequence[_Checked], request: Request, pool: Pool, p
     """A held-out shard gets a finding, or says what it was not compared with."""
     paths = [item.report.path for item in checked]
     stated = [item.member.shard.layout.split if item.member else "" for item in checked]
-    names = leaks.splits_of(paths, stated) if request.splits is None else list(map(request.splits.get, paths))
+    names = splits.of_shards(paths, stated) if request.splits is None else list(map(request.splits.get, paths))
     named = [(it, name) for it, name in zip(checked, names, strict=True) if name and it.holds_ids]
-    training = [item for item, name in named if name == leaks.TRAIN]
-    held_out = [(item, item.member, name) for item, name in named if name != leaks.TRAIN and item.member]
+    training = [item for item, name in named if name == splits.TRAIN]
+    held_out = [(item, item.member, name) for item, name in named if name != splits.TRAIN and item.member]
     if not (training and held_out) or "split-leak" in request.ignore:
         return
     whole = [item.member for item in training if item.member]
@@ -201,6 +201,8 @@ def _compare_splits(checked: Sequence[_Checked], request: Request, pool: Pool, p
     elif any(storage.is_url(item.report.path) for item, _ in named):
         why = "that would download it again"
     elif whole:
+        from shardlens.checks import leaks
+
         try:
             for place, found in leaks.leaks(whole, [(member, name) for _, member, name in held_out], pool, progress):
                 held_out[place][0].more.append(found)

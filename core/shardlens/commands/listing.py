@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from shardlens import arguments, wording
-from shardlens.dataset import document_lists
-from shardlens.dataset.corpus import Census
 from shardlens.options import Option
 from shardlens.phrases import Mention, phrase
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Shard
 from shardlens.storage import Source, files
 from shardlens.transforms.plan import local_path
+
+if TYPE_CHECKING:
+    from shardlens.dataset.corpus import Census
 
 Save = Annotated[
     arguments.PathLike | None,
@@ -33,8 +34,10 @@ class Saving:
         files.require_free([path], [local_path(it.name) for it in inputs if "://" not in it.name], overwrite)
         return Saving(arguments.as_name(save), overwrite)
 
-    def write(self, shards: Sequence[Shard], census: Census, indexes: Array) -> str:
+    def write(self, shards: Sequence[Shard], census: "Census", indexes: Array) -> str:
         """Gives a note."""
+        from shardlens.dataset import document_lists
+
         content = document_lists.as_lines(shards, census, indexes)
         files.write_outputs({local_path(self.path): content}, self.overwrite)
         flag = Mention("drop_documents", self.path)

@@ -3,14 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 
 from shardlens import arguments
-from shardlens.analysis import patterns
 from shardlens.analysis import search as searching
-from shardlens.analysis.patterns import Regex
 from shardlens.checks.columns import left_unread
 from shardlens.commands.doubts import not_entered, warnings_on
 from shardlens.commands.listing import Save, Saving
@@ -18,7 +16,6 @@ from shardlens.commands.registry import command
 from shardlens.commands.serialization import unlisted
 from shardlens.commands.sources import open_all, tokenizer_if_any
 from shardlens.dataset import passes
-from shardlens.dataset.corpus import Census, Corpus, Locator, place_of
 from shardlens.dataset.decoding import marked_text
 from shardlens.dataset.members import Member, with_progress
 from shardlens.dataset.passes import Pool, Progress, no_progress
@@ -28,6 +25,10 @@ from shardlens.phrases import phrase
 from shardlens.shards.ragged import Array
 from shardlens.tokenizers import Tokenizer
 from shardlens.wording import one_line, shared_start
+
+if TYPE_CHECKING:  # or every command would load them at its start
+    from shardlens.analysis.patterns import Regex
+    from shardlens.dataset.corpus import Census
 
 _CONTEXT = 14  # tokens on each side of a match, which about fills a line
 _MOST_DIGITS = 11  # more than any id has, and too few to overflow
@@ -83,6 +84,8 @@ def _pattern(query: str | Sequence[int], member: Member, notes: list[str]) -> se
 
 def as_pattern(query: str, regex: bool, ignore_case: bool) -> str:
     """The regular expression that a search comes to."""
+    from shardlens.analysis import patterns
+
     pattern = query if regex else patterns.literal(query)
     return patterns.ignoring_case(pattern) if ignore_case else pattern
 
@@ -108,7 +111,9 @@ class _Search:
         self.listed.append(match)
         self.on_match(match)
 
-    def among_ids(self, query: str | Sequence[int]) -> Census:
+    def among_ids(self, query: str | Sequence[int]) -> "Census":
+        from shardlens.dataset.corpus import Corpus, Locator, place_of
+
         known, around = dict[str | None, searching.Pattern](), [None, *(it.shard for it in self.members), None]
         locator = Locator(Corpus.of(self.members if self.is_saved else (), with_text=False), self.pool)
 
@@ -126,7 +131,9 @@ class _Search:
             self.count += searching.find(member, neighbours, known[name], self.pool, own, partial(take, number, reader))
         return locator.census
 
-    def in_text(self, regex: Regex) -> Census:
+    def in_text(self, regex: "Regex") -> "Census":
+        from shardlens.dataset.corpus import Census, Corpus
+
         corpus, census = Corpus.of(self.members, with_text=True), Census()
         readers = [tokenizer_if_any(member, self.notes) for member in self.members]
         for first, hits in corpus.each(lambda it: regex.hits(self.room, it), self.pool, census, self.progress):
@@ -162,6 +169,8 @@ def search(
     overwrite: arguments.Overwrite = False,
 ) -> Matches:
     """Find a text, however it was tokenized; a regular expression; or a run of ids."""
+    from shardlens.analysis.patterns import Regex
+
     if (regex or ignore_case) and not (isinstance(query, str) and query):
         raise ShardlensError(phrase("{@regex} and {@ignore_case} need a text."), "Give one, or leave them out.")
     wanted = Regex.checked(as_pattern(str(query), regex, ignore_case)) if regex or ignore_case else None

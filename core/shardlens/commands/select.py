@@ -4,7 +4,6 @@ from functools import partial
 from typing import Annotated
 
 from shardlens import arguments, formats, tokenizers
-from shardlens.analysis.patterns import Regex
 from shardlens.arguments import as_list, as_name
 from shardlens.commands.writing import HowToRun, Run, job
 from shardlens.errors import ShardlensError
@@ -13,7 +12,6 @@ from shardlens.options import Option
 from shardlens.phrases import phrase
 from shardlens.transforms.inputs import Inputs
 from shardlens.transforms.plan import require_positive
-from shardlens.transforms.selection.planning import Choices, plan_select
 
 _Length = Annotated[int | None, Option(placeholder="Any")]
 
@@ -70,6 +68,9 @@ def select(
     run: HowToRun = Run(),
 ) -> Planner:
     """Filter, sample, shuffle and mix whole documents, with their ids and labels unchanged."""
+    from shardlens.analysis.patterns import Regex
+    from shardlens.transforms.selection.planning import Choices, plan_select
+
     require_positive(max_length=max_length, tokens=tokens, words=words, boilerplate=boilerplate)
     require_positive(min_length=min_length or None, seed=seed or None)
     if min_length and max_length and min_length > max_length:

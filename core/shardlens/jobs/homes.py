@@ -8,9 +8,8 @@ from shardlens.dataset.dataset import Dataset
 from shardlens.errors import ShardlensError
 from shardlens.formats.staged import Writer
 from shardlens.shards.shard import Shard
-from shardlens.transforms.convert import writer_for
+from shardlens.transforms.convert import writer_for, writer_like
 from shardlens.transforms.retokenize import writer_of
-from shardlens.transforms.selection import planning
 
 
 def _first_source(options: Mapping[str, Any]) -> Shard:
@@ -23,7 +22,7 @@ _WRITERS: dict[str, Callable[[Mapping[str, Any]], Writer]] = {
     "convert": lambda options: writer_for(options["format"], None),
     "repair": lambda options: formats.WRITERS[_first_source(options).layout.rewritten_as],
     "retokenize": lambda options: writer_of(options.get("format"), [_first_source(options)]),
-    "select": lambda options: planning.writer_of(options.get("format"), _first_source(options)),
+    "select": lambda options: writer_like(options.get("format"), _first_source(options)),
 }
 
 

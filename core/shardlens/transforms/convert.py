@@ -127,6 +127,10 @@ def writer_for(format: str, dtype: str | None) -> Writer:
     return writer
 
 
+def writer_like(format: str | None, first: Shard) -> Writer:
+    return writer_for(format, None) if format else formats.WRITERS[first.layout.rewritten_as]
+
+
 def plan_convert(
     inputs: Inputs, output: str, writer: Writer, dtype: str | None, max_tokens: int | None, pool: Pool, quick: bool
 ) -> Plan:

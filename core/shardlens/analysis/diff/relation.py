@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from shardlens.analysis.diff import explanations, stored
 from shardlens.analysis.diff.matching import Matching, match
 from shardlens.analysis.diff.prints import Lens, Level, Prints
+from shardlens.analysis.diff.results import Relation
 from shardlens.analysis.letters import Letters
 from shardlens.dataset.corpus import Corpus, common_dtype
 from shardlens.dataset.decoding import marked_text
@@ -23,7 +24,6 @@ from shardlens.storage import spools
 from shardlens.tokenizers.identification.ranking import same_text
 from shardlens.wording import count
 
-Relation = Literal["same-ids", "same-documents", "same-text", "different"]
 _NAMES = "AB"
 
 

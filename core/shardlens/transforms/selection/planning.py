@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from shardlens import formats, storage, wording
+from shardlens import storage, wording
 from shardlens.analysis.overlap.items import Items
 from shardlens.analysis.overlap.others import open_items
 from shardlens.analysis.overlap.tally import Search
@@ -23,7 +23,6 @@ from shardlens.dataset.sections import Packing
 from shardlens.errors import ShardlensError
 from shardlens.formats.staged import Writer
 from shardlens.phrases import phrase
-from shardlens.shards.shard import Shard
 from shardlens.storage import Source
 from shardlens.transforms import carrying, convert, tokenizer_names
 from shardlens.transforms.destinations import Destination, Destinations
@@ -62,10 +61,6 @@ class Choices:
         found = {name: value for name in names if (value := getattr(self, name))}
         files = {name: True for name in ("drop_overlap", "drop_documents") if getattr(self, name)}
         return found | files | ({"seed": self.seed} if self.tokens or self.shuffle else {})
-
-
-def writer_of(format: str | None, first: Shard) -> Writer:
-    return convert.writer_for(format, None) if format else formats.WRITERS[first.layout.rewritten_as]
 
 
 def _quotas(members: Sequence[Member], tokens: int | None) -> dict[int | None, int]:
@@ -234,8 +229,12 @@ def plan_select(inputs: Inputs, output: str, format: str | None, choices: Choice
     if choices.drop_documents:
         listed = DocumentList.read(storage.require(choices.drop_documents), dataset.shards)
         notes += [f"The list also names other shards: {wording.some_of(listed.foreign)}."] * bool(listed.foreign)
+        notes += [] if listed.numbers or listed.places else [f"{listed.source.name} lists no document."]
     inputs.require_healthy(dataset.members, pool, quick)
-    writer, destinations = writer_of(format, dataset.shards[0]), Destinations(inputs.paths, dataset.readers, output)
+    writer, destinations = (
+        convert.writer_like(format, dataset.shards[0]),
+        Destinations(inputs.paths, dataset.readers, output),
+    )
     planner, found = _Planner(inputs, choices, format, writer, items, listed), destinations.for_writer(writer)
     _require_one_output(choices, listed, len(found))
     _require_whole_documents(dataset.readers, found)
