@@ -1,7 +1,7 @@
 """Time whole processes beside their peers: python benchmarks/speed.py CORPUS.jsonl WORK_DIR [ROW...]
 
 Each pair runs in turn after a warm-up of the files, and the medians are compared. The outputs are
-compared too. WORK_DIR needs about 45 GB; RUNS in the environment sets the number of runs (3).
+compared too. WORK_DIR needs about 55 GB; RUNS in the environment sets the number of runs (3).
 """
 
 import filecmp

@@ -113,6 +113,14 @@ def test_the_same_text_may_be_split_otherwise_and_in_another_order(changed):
     )
 
 
+def test_the_same_sentences_in_other_documents_are_a_difference():
+    rows, table = texts.documents("gpt2")[:100], range(0, 101, 2)
+    found = shardlens.diff(
+        write_pair("a", rows, documents=table), write_pair("b", rows[1:] + rows[:1], documents=table)
+    )
+    assert (found.relation, found.only_a) == ("different", 50)
+
+
 def test_a_lossy_tokenizer_is_named_as_the_cause():
     contents = corpora.short_texts(0)
     found = shardlens.diff(corpora.write("a", contents).path, corpora.write("b", contents, "bert-uncased").path)

@@ -70,12 +70,13 @@ def _row_sum(dtype: Dtype, with_loss: bool, member: Member, rows: Rows) -> int:
 
 
 def have_same_rows(a: Sequence[Member], b: Sequence[Member], pool: Pool) -> bool:
-    """In any order. A sum of their hashes tells, and takes no memory."""
+    """In any order, unless a table groups them. A sum of their hashes tells, and takes no memory."""
     shards, sums = [member.shard for member in (*a, *b)], set[int]()
     sizes = {
         (sum(it.shard.boundaries.count for it in side), sum(it.shard.readable_tokens for it in side)) for side in (a, b)
     }
-    if len(sizes) > 1 or not all(shard.index and shard.longest <= _PART_TOKENS for shard in shards):
+    are_units = (it.index and it.documents in (None, it.index.count) and it.longest <= _PART_TOKENS for it in shards)
+    if len(sizes) > 1 or not all(are_units):
         return False
     work = partial(_row_sum, common_dtype(shards), have_loss([*a, *b]))
     for side in (a, b):

@@ -13,7 +13,7 @@ from shardlens.phrases import phrase
 from shardlens.storage import Source
 from shardlens.storage.local import LocalFile
 
-MOST_TOKENS = 100_000_000  # of shards; their runs of words take some 80 bytes each while they are sorted
+MOST_TOKENS = 100_000_000  # of shards, whose runs of words then take several GB
 _SHOWN_KEYS = 12
 _QUESTIONS = ("question", "prompt", "query", "problem", "instruction", "goal", "sentence")
 
