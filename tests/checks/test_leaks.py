@@ -94,5 +94,6 @@ def test_a_run_says_itself_which_shards_are_held_out():
     run = shardlens.preflight(trainers.script("--train-data-path web --valid-data-path books"))
     assert [faults(shard) for shard in run.shards] == [[], ["split-leak"]]
     run = shardlens.preflight(trainers.script("--train-data-path web --valid-data-path ./web"))
-    assert "split-leak" in faults(run)
-    assert "split-leak" not in faults(shardlens.preflight(trainers.script("--data-path web --split 90,10,0")))
+    assert [it.severity for it in run.findings if it.code == "split-leak"] == ["note"]
+    run = shardlens.preflight(trainers.script("--data-path web --split 90,10,0"))
+    assert "split-leak" not in [it.code for it in run.findings]

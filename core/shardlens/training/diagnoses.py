@@ -188,7 +188,7 @@ def diagnose_caches(plan: Plan, quick: bool) -> Iterator[Finding]:
 
 
 def diagnose_leaks(plan: Plan) -> Iterator[Finding]:
-    """The very same sequences in two splits. The check of the shards finds copies of documents."""
+    """The very same sequences in two splits, which is a note since the settings say so openly."""
     trained = [(storage.real_place(draw.source.prefix), draw.sequences) for draw in plan.draws[TRAIN]]
     shared = [
         draw.source.path
@@ -201,7 +201,9 @@ def diagnose_leaks(plan: Plan) -> Iterator[Finding]:
         message = (
             f"The run both trains and evaluates on {wording.some_of(sources)}, so the loss will look better than it is."
         )
-        yield finding("split-leak", message, "Evaluate on other data, or split the source.", sources=sources)
+        yield finding(
+            "split-leak", message, "Evaluate on other data, or split the source.", severity="note", sources=sources
+        )
 
 
 def of_setup(plan: Plan) -> Iterator[Finding]:
