@@ -7,7 +7,7 @@ from typing import Any
 import streamlit as st
 
 from pages import _inputs, _messages, _state, _widgets
-from shardlens.commands.writing import OVERWRITE
+from shardlens.commands.running import OVERWRITE
 from shardlens.hosting.calls import Call
 from shardlens.hosting.pasting import as_words, unquoted, words_in
 from shardlens.options import REQUIRED, Command, Option

@@ -7,7 +7,7 @@ import streamlit as st
 from pages import _links
 from shardlens import phrases
 from shardlens.commands.registry import COMMANDS
-from shardlens.commands.writing import RUN_OPTIONS
+from shardlens.commands.running import RUN_OPTIONS
 from shardlens.options import Command
 from shardlens.phrases import Action, Mention
 

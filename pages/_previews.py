@@ -10,7 +10,8 @@ from pages import _forms, _inputs, _jobs, _results, _state, _widgets
 from shardlens import Job, list_jobs, wording
 from shardlens.commands import jobs
 from shardlens.commands.previews import Preview, preview
-from shardlens.commands.writing import RUN_OPTIONS, Run, job_command, request_for
+from shardlens.commands.running import RUN_OPTIONS, Run
+from shardlens.commands.writing import job_command, request_for
 from shardlens.phrases import joined
 
 

@@ -10,7 +10,7 @@ import pytest
 import shardlens
 from shardlens import ShardlensError
 from shardlens.commands.registry import COMMANDS
-from shardlens.commands.writing import RUN_OPTIONS
+from shardlens.commands.running import RUN_OPTIONS
 from shardlens.phrases import Mention, flag_of, worded
 
 SOURCE = Path(shardlens.__file__).parent

@@ -10,7 +10,8 @@ from distributed import LocalCluster
 from playwright.sync_api import expect
 
 import shardlens
-from shardlens.commands.writing import Run, job_command, request_for
+from shardlens.commands.running import Run
+from shardlens.commands.writing import job_command, request_for
 from shardlens.jobs import state
 from support import processes, texts
 from support.shards import read_pair, write_jsonl, write_pair

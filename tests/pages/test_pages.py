@@ -10,8 +10,8 @@ from streamlit.testing.v1 import AppTest
 
 import shardlens
 from shardlens.commands.registry import COMMANDS
+from shardlens.commands.running import RUN_OPTIONS
 from shardlens.commands.tokenize import RECIPES
-from shardlens.commands.writing import RUN_OPTIONS
 from shardlens.jobs.requests import JobCommand
 from support import texts, trainers
 from support.shards import joined, patch, write_litpkds

@@ -1,64 +1,33 @@
-"""The command line: parse, call, render."""
+"""The command line: parse, call, render. Only the code of the command that is called is imported.
 
+A file of printers has `PRINTERS`, by command. It may also have `HELP` for a group of commands, `foreign_flags`, and
+`for_typer`, which rewrites the words that Typer would misread.
+"""
+
+import gc
 import os
 import sys
-from importlib import metadata
+from collections.abc import Callable
+from types import ModuleType
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
-from shardlens import ShardlensError, wording
-from shardlens.cli import (
-    check,
-    compare,
-    diff,
-    flags,
-    identify,
-    jobs,
-    overlap,
-    runs,
-    search,
-    server,
-    show,
-    stats,
-    terminal,
-    tokenize,
-    vocab,
-)
+from shardlens import wording
 from shardlens.cli.pipes import quiet_when_closed
-from shardlens.commands.jobs import run_queued
-from shardlens.commands.registry import COMMANDS
-from shardlens.errors import system_errors
+from shardlens.commands import SUMMARIES
+from shardlens.errors import ShardlensError, system_errors
+from shardlens.loading import imported
 
-_PRINTERS: dict[str, flags.Printer] = {
-    "app": server.serve,
-    "check": check.check,
-    "preflight": runs.preflight,
-    "step": runs.step,
-    "show": show.show,
-    "identify": identify.identify,
-    "stats": stats.stats,
-    "search": search.search,
-    "overlap": overlap.overlap,
-    "diff": diff.diff,
-    "repair": jobs.write,
-    "retokenize": jobs.write_and_offer_diff,
-    "convert": jobs.write_and_offer_diff,
-    "select": jobs.write,
-    "export": jobs.write,
-    "compare": compare.compare,
-    "parity": compare.parity,
-    **tokenize.PRINTERS,
-    "vocab check": vocab.check,
-    "vocab repair": vocab.write,
-    "vocab train": vocab.write,
-    "jobs": jobs.listing,
-    "jobs cancel": jobs.cancel,
-    "jobs remove": jobs.remove,
-    "jobs resume": jobs.write,
+_SUMMARIES = {"app": "Open the app, and print its URL.", **SUMMARIES}
+_PRINTED_IN = {  # the others have a file of their own name
+    "app": "server",
+    "parity": "compare",
+    **dict.fromkeys(("preflight", "step"), "runs"),
+    **dict.fromkeys(("repair", "retokenize", "convert", "select", "export"), "jobs"),
 }
-_GROUPS = {"tokenize": tokenize.HELP, "vocab": vocab.HELP}  # `jobs` is a command as well as a group
+_COMPLETION = "_SHARDLENS_COMPLETE"  # a shell sets it, and passes the words in other variables
 
 
 class _Discreet(TyperGroup):
@@ -75,6 +44,8 @@ class _Discreet(TyperGroup):
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib import metadata
+
         print(f"shardlens {metadata.version('shardlens')}")
         raise typer.Exit
 
@@ -90,8 +61,40 @@ def _root(
     """
 
 
-def application(first_word: str = "") -> typer.Typer:
-    """With only the command that is called, if one is: Typer takes a while to build each."""
+def _printers(word: str) -> ModuleType:
+    return imported(f"cli.{_PRINTED_IN.get(word, word)}")
+
+
+def _add(app: typer.Typer, word: str) -> None:
+    from shardlens.cli import flags
+    from shardlens.commands.registry import COMMANDS
+
+    printers = _printers(word)
+    foreign_flags: Callable[[str], Any] = getattr(printers, "foreign_flags", lambda name: ())
+    functions = {
+        name.removeprefix(word).strip(): flags.for_typer(COMMANDS[name], printer, foreign_flags(name))
+        for name, printer in printers.PRINTERS.items()
+        if name.split()[0] == word
+    }
+    if list(functions) == [""]:
+        settings = {"allow_extra_args": word in flags.MORE_PATHS}
+        app.command(word, context_settings=settings)(functions[""])
+        return
+    if "" in functions:  # `jobs` is a command as well as a group
+        from shardlens.commands.jobs import run_queued
+
+        group = typer.Typer()
+        group.callback(invoke_without_command=True)(functions.pop(""))
+        group.command(hidden=True)(run_queued)
+    else:
+        group = typer.Typer(help=printers.HELP, no_args_is_help=True)
+    for member, function in functions.items():
+        group.command(member)(function)
+    app.add_typer(group, name=word)
+
+
+def application(called: str | None = None) -> typer.Typer:
+    """Commands other than the `called` one are only listed, since importing and building each takes a while."""
     app = typer.Typer(
         cls=_Discreet,
         no_args_is_help=True,
@@ -100,40 +103,40 @@ def application(first_word: str = "") -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_root)
-    groups = {name: typer.Typer(help=text, no_args_is_help=True) for name, text in _GROUPS.items()}
-    groups["jobs"] = typer.Typer()
-    groups["jobs"].command(hidden=True)(run_queued)
-    for name in [name for name in _PRINTERS if name.split()[0] == first_word] or _PRINTERS:
-        if first_word in ("-h", "--help", "--version"):
-            function = flags.listed_only(COMMANDS[name])
-        else:
-            function = flags.for_typer(COMMANDS[name], _PRINTERS[name], tokenize.foreign_flags(name))
-        group, _, word = name.rpartition(" ")
-        if name in groups:
-            groups[name].callback(invoke_without_command=True)(function)
-        else:
-            settings = {"allow_extra_args": name in flags.MORE_PATHS}
-            groups.get(group, app).command(word, context_settings=settings)(function)
-    for name, members in groups.items():
-        app.add_typer(members, name=name)
+    for word, summary in _SUMMARIES.items():
+        if called in (word, None):
+            _add(app, word)
+        elif called not in _SUMMARIES:
+            app.command(word, short_help=summary)(lambda: None)
+    return app
+
+
+def _started(called: str | None) -> typer.Typer:
+    """In a process of its own. What the imports make lives until the end, so no collection need look at it."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a spinning thread for each core
+    gc.disable()
+    app = application(called)
+    gc.freeze()
+    gc.enable()
     return app
 
 
 @quiet_when_closed()
 def main(words: list[str] | None = None) -> None:
-    words = sys.argv[1:] if words is None else words
-    first_word = words[0] if words else ""
-    if first_word == "tokenize":
-        words = tokenize.with_repeated_flags(words)
-    if first_word in runs.COMMANDS:
-        words = runs.with_arguments_as_flags(words)
+    start, words = (_started, sys.argv[1:]) if words is None else (application, words)
+    called = next((word for word in words if not word.startswith("-")), "")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     for stream in (sys.stdout, sys.stderr):  # an ASCII locale must not turn Chinese text into a crash
         getattr(stream, "reconfigure", lambda errors: None)(errors="backslashreplace")
     try:
         with system_errors():
-            application(first_word)(words, prog_name="shardlens")
+            app = start(None if _COMPLETION in os.environ else called)
+            if called in _SUMMARIES:
+                words = getattr(_printers(called), "for_typer", list)(words)
+            app(words, prog_name="shardlens")
     except ShardlensError as error:
+        from shardlens.cli import terminal
+
         if "--json" in words:
             terminal.print_json({"error": error.message, "fix": error.fix})
         terminal.say(("error: ", "bold red"), error.message, errors=True)

@@ -124,3 +124,6 @@ def check(
         _print_skipped(report, skipped)
         _print_totals(report)
     return report.exit_status(strict)
+
+
+PRINTERS = {"check": check}

@@ -79,3 +79,6 @@ def parity(call: Call[Comparison], json: Json = False) -> int:
     else:
         _print_encodings(found)
     return 1 if found.different else 0
+
+
+PRINTERS = {"compare": compare, "parity": parity}

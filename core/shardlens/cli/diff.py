@@ -44,3 +44,6 @@ def diff(call: Call[Diff], a: Annotated[str, Option()], b: Annotated[str, Option
         for example in side.examples:
             _quote(name, example)
     return status
+
+
+PRINTERS = {"diff": diff}

@@ -14,8 +14,7 @@ import typer
 
 from shardlens import ShardlensError
 from shardlens.cli import terminal
-from shardlens.commands.writing import RUN, RUN_OPTIONS, Run
-from shardlens.hosting.server import tokenizer_names
+from shardlens.commands.running import RUN, RUN_OPTIONS, Run
 from shardlens.options import REQUIRED, Command, Option, options_of
 from shardlens.phrases import Mention, worded
 
@@ -43,6 +42,12 @@ def _help(option: Option) -> str:
     return f"{text} (default {' '.join(default) if option.many else default})."
 
 
+def _tokenizer_names() -> list[str]:
+    from shardlens.hosting.server import tokenizer_names
+
+    return tokenizer_names()
+
+
 def _parameter(option: Option) -> inspect.Parameter:
     settings: dict[str, Any] = {"help": _help(option), "hidden": option.hidden, "show_default": False}
     # `Command.values` reports a missing flag, so that --json gets that error too.
@@ -57,7 +62,7 @@ def _parameter(option: Option) -> inspect.Parameter:
         declared, default = typer.Option(*option.spellings, **settings), default and not option.turns_off
     else:
         metavar = option.metavar or ("N" if option.takes is int else "TEXT")
-        complete = tokenizer_names if option.kind == "tokenizer" else None
+        complete = _tokenizer_names if option.kind == "tokenizer" else None
         declared = typer.Option(*option.spellings, metavar=metavar, autocompletion=complete, **settings)
     annotation = Annotated[list[str] if option.many else option.takes, declared]  # type: ignore[valid-type]
     return inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
@@ -84,15 +89,6 @@ def _call(command: Command, given: Mapping[str, Any]) -> Any:
                 worded(text, partial(_as_typed, command)) for text in (error.message, error.fix)
             )
             raise
-
-
-def listed_only(command: Command) -> Callable[..., None]:
-    """Stands in for a command where only its name and summary are needed."""
-
-    def function() -> None: ...
-
-    function.__doc__ = command.summary
-    return function
 
 
 def for_typer(command: Command, printer: Printer, foreign: Sequence[Option] = ()) -> Callable[..., None]:

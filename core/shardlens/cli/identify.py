@@ -45,3 +45,6 @@ def identify(
         say(line)
     rows = ([one.tokenizer, one.score, "yes" if one.fits else "no"] for one in found.candidates[:_RUNNERS_UP])
     terminal.table(["candidate", "score", "fits"], rows)
+
+
+PRINTERS = {"identify": identify}

@@ -84,3 +84,16 @@ def cancel(call: Call[None], job_id: str) -> None:
 def remove(call: Call[None], job_id: str) -> None:
     call()
     say(f"Removed job {job_id}.")
+
+
+PRINTERS = {
+    "repair": write,
+    "retokenize": write_and_offer_diff,
+    "convert": write_and_offer_diff,
+    "select": write,
+    "export": write,
+    "jobs": listing,
+    "jobs cancel": cancel,
+    "jobs remove": remove,
+    "jobs resume": write,
+}

@@ -42,3 +42,6 @@ def overlap(
     listed = f" Of {found.count:,} matches, {len(found.matches):,} are listed." * (found.count > len(found.matches))
     say((found.headline, "yellow" if found.found or found.warnings or found.boilerplate_items else "green"), listed)
     return int(found.found > 0)
+
+
+PRINTERS = {"overlap": overlap}

@@ -13,13 +13,12 @@ from shardlens.commands import run_reports
 from shardlens.commands.run_reports import Sample, Step
 from shardlens.options import Option
 
-COMMANDS = ("preflight", "step")
 _MOST_SOURCES, _MOST_UNUSUAL, _MOST_OCCURRENCES = 40, 10, 50  # rows; the JSON has them all
 _EXCERPT = 300  # characters
 Words = Annotated[Sequence[str], Option(hidden=True)]
 
 
-def with_arguments_as_flags(words: list[str]) -> list[str]:
+def for_typer(words: list[str]) -> list[str]:
     """Typer would take what follows `--` for more of its own arguments."""
     if "--" not in words:
         return words
@@ -114,3 +113,6 @@ def step(
     else:
         _print_occurrences(found)
     terminal.notes(found.notes)
+
+
+PRINTERS = {"preflight": preflight, "step": step}

@@ -39,3 +39,6 @@ def search(
         say(f"{found.count:,} found; the first {len(found.matches):,} are listed.")
     else:
         say(f"{found.count:,} found.")
+
+
+PRINTERS = {"search": search}

@@ -99,3 +99,6 @@ def app(
 
 def serve(call: Call[None]) -> None:
     call()
+
+
+PRINTERS = {"app": serve}

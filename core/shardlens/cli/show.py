@@ -76,3 +76,6 @@ def show(call: Call[Shown], max_tokens: int | None = None, json: Json = False) -
         return
     for sequence in shown.sequences:
         _print_sequence(sequence)
+
+
+PRINTERS = {"show": show}

@@ -53,3 +53,6 @@ def stats(call: Call[Stats], top: int = 10, json: Json = False) -> None:
     if found.differences:
         rows = ([d.text and f'"{d.text}"', str(d.id), d.per_million_a, d.per_million_b] for d in found.differences)
         terminal.table(["differs most", "id", "per million, first", "second"], rows)
+
+
+PRINTERS = {"stats": stats}

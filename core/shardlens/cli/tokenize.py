@@ -159,7 +159,7 @@ _OWN_PRINTERS: dict[str, Printer] = {"megatron": _megatron, "minillm": _minillm,
 PRINTERS = {f"tokenize {recipe}": _OWN_PRINTERS.get(recipe, _any_recipe) for recipe in RECIPES}
 
 
-def with_repeated_flags(words: list[str]) -> list[str]:
+def for_typer(words: list[str]) -> list[str]:
     """The scripts take `--json-keys a b`, and a shell expands `--input *.jsonl`; Typer wants the flag before each."""
     result: list[str] = []
     repeating = None

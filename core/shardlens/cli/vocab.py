@@ -27,3 +27,6 @@ def write(call: Call[VocabResult], json: Json = False) -> None:
         return
     for line in (*result.notes, *(f"Wrote {file}" for file in result.files), f"{result.summary}."):
         say(line)
+
+
+PRINTERS = {"vocab check": check, "vocab repair": write, "vocab train": write}

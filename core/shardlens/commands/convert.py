@@ -5,7 +5,8 @@ from typing import Annotated
 
 from shardlens import arguments, formats, tokenizers
 from shardlens.arguments import as_list, as_name
-from shardlens.commands.writing import HowToRun, Run, job
+from shardlens.commands.running import HowToRun, Run
+from shardlens.commands.writing import job
 from shardlens.jobs.requests import Planner
 from shardlens.options import Option
 from shardlens.transforms.convert import plan_convert, writer_for

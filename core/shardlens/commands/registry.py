@@ -1,17 +1,44 @@
 """Every command by name, for the command line and the forms."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar, get_type_hints
 
 from shardlens import storage
+from shardlens.commands import SUMMARIES
 from shardlens.errors import system_errors
+from shardlens.loading import imported
 from shardlens.options import Command, Option, document, options_of
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
-COMMANDS: dict[str, Command] = {}
+
+
+class _Commands(Mapping[str, Command]):
+    """A command's file is imported when the command is first asked for."""
+
+    def __init__(self) -> None:
+        self._registered: dict[str, Command] = {}
+
+    def add(self, command: Command) -> None:
+        self._registered[command.name] = command
+
+    def __getitem__(self, name: str) -> Command:
+        if (word := name.partition(" ")[0]) in SUMMARIES:
+            imported(f"commands.{word}")
+        return self._registered[name]
+
+    def __iter__(self) -> Iterator[str]:
+        for word in SUMMARIES:
+            imported(f"commands.{word}")
+        return iter(sorted(self._registered))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+COMMANDS = _Commands()
 
 
 @contextmanager
@@ -47,7 +74,7 @@ def command(
 
     def register(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
         options, guarded = documented_options(function), one_command()(function)
-        COMMANDS[name] = Command(name, guarded, options, summary_of(function), example, activity)
+        COMMANDS.add(Command(name, guarded, options, summary_of(function), example, activity))
         return guarded
 
     return register

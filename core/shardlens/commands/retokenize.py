@@ -6,7 +6,8 @@ from typing import Annotated, TypedDict, Unpack
 
 from shardlens import arguments, formats, tokenizers
 from shardlens.arguments import TOKENIZER, PathLike, Role, as_list, as_name, as_text
-from shardlens.commands.writing import HowToRun, Run, job
+from shardlens.commands.running import HowToRun, Run
+from shardlens.commands.writing import job
 from shardlens.jobs.requests import Planner
 from shardlens.options import Option
 from shardlens.transforms.inputs import Inputs

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 from shardlens import arguments
 from shardlens.commands.registry import COMMANDS, public, summary_of
-from shardlens.commands.writing import RUN, HowToRun, HubToken, Run, execute
+from shardlens.commands.running import RUN, HowToRun, Run
+from shardlens.commands.writing import HubToken, execute
 from shardlens.errors import ShardlensError
 from shardlens.jobs.requests import JobCommand, Planner
 from shardlens.jobs.results import JobResult
@@ -43,9 +44,8 @@ def _register(recipe: str, declaration: Any, plan: Callable[[Any], Plan]) -> Non
         return lambda pool, quick: plan(declaration(**values))
 
     name, function, own = f"tokenize {recipe}", partial(tokenize, recipe), tuple(options_of(declaration))
-    COMMANDS[name] = JobCommand(
-        name, function, (*own, RUN), summary_of(declaration), declaration.example, "Tokenizing", planner
-    )
+    summary = summary_of(declaration)
+    COMMANDS.add(JobCommand(name, function, (*own, RUN), summary, declaration.example, "Tokenizing", planner))
     document(tokenize, own, f"Args of {recipe}")
 
 

@@ -2,38 +2,20 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import wraps
 from numbers import Integral
 from typing import Annotated, Any
 
-from shardlens import arguments
 from shardlens.commands.registry import COMMANDS, Parameters, documented_options, one_command, summary_of
+from shardlens.commands.running import Run
 from shardlens.dataset import passes
 from shardlens.errors import ShardlensError
 from shardlens.jobs import control, sites
 from shardlens.jobs.forecasts import forecast
 from shardlens.jobs.requests import JobCommand, Planner, Request
 from shardlens.jobs.results import JobResult
-from shardlens.options import Option, document, options_of
+from shardlens.options import Option
 
-
-@dataclass(frozen=True)
-class Run:
-    """How a job runs. Nothing here changes the bytes that it writes."""
-
-    overwrite: arguments.Overwrite = False
-    workers: arguments.Workers = None
-    scheduler: arguments.Scheduler = None
-    dry_run: Annotated[bool, Option("Give the plan and write nothing.")] = False
-    progress: arguments.Progress = passes.no_progress
-
-
-RUN_OPTIONS = tuple(options_of(Run))
-OVERWRITE = RUN_OPTIONS[0]
-document(Run, RUN_OPTIONS)
-RUN = Option("Workers, a cluster, a dry run and the like: see `Run`.", flags=None, name="run")
-HowToRun = Annotated[Run, RUN]
 HubToken = Annotated[str | None, Option("For an upload, in place of your login's. It is never stored.", flags=None)]
 
 
@@ -76,7 +58,7 @@ def job(
             return execute(name, given | ids, run)
 
         vars(function)["__signature__"] = signature.replace(return_annotation=JobResult)
-        COMMANDS[name] = JobCommand(name, function, options, summary_of(function), example, activity, declaration)
+        COMMANDS.add(JobCommand(name, function, options, summary_of(function), example, activity, declaration))
         return function
 
     return register
