@@ -1,7 +1,7 @@
 """How much of fine-tuning data is trained, and what a maximum length would cut off of that."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,18 +10,19 @@ from shardlens.analysis import lengths
 from shardlens.analysis.lengths import Distribution, Tally
 from shardlens.dataset.tuning.examples import Examples
 from shardlens.dataset.tuning.scheme import Rows, Scheme
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Shard
 
 
-@dataclass(frozen=True)
+@frozen
 class Cut:
     trained_tokens: int
     shortened: int  # examples that lose some of their trained tokens, and so their end mark
     emptied: int  # those of them that lose all
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Answers:
     """Positions count from the start of their example."""
 

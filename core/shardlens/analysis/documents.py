@@ -1,7 +1,7 @@
 """How long a dataset's documents are, by its conventions: from the index, between the marks, or without padding."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,6 +16,7 @@ from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pass, Pool, Progress, Span, no_progress, spans
 from shardlens.dataset.streams import Stream
 from shardlens.dataset.tuning.scheme import Rows
+from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 from shardlens.shards.columns import ATTENTION_MASK
 from shardlens.shards.ragged import Array
@@ -28,7 +29,7 @@ _INNER_MARKS = " Many hold several end marks, which are taken for those of turns
 _NAME_THE_MARK = phrase("Name it with {@eos}, or the tokenizer with {@tokenizer}.")
 
 
-@dataclass(frozen=True)
+@frozen
 class Documents:
     lengths: Distribution | None  # None where they can't be told apart
     basis: str  # how they were told apart, or why they could not be

@@ -8,6 +8,7 @@ import numpy as np
 
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pass, Pool, Progress, Span, spans
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import LARGEST_VOCABULARY, Shard
 from shardlens.tokenizers import Tokenizer
@@ -32,7 +33,7 @@ class TokenShift:
     per_million_b: float
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Frequencies:
     counts: Array  # by id; sentinels, ignored labels and images are not counted
     min_id: int | None  # of all that is stored

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shardlens import wording
+from shardlens.frozen import frozen
 from shardlens.shards.boundaries import CHUNK, Boundaries
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Shard
@@ -15,7 +16,7 @@ PERCENTILES = (1, 5, 25, 50, 75, 95, 99)
 _EXTREMES = 5
 
 
-@dataclass(frozen=True)
+@frozen
 class Place:
     length: int
     path: str
@@ -23,7 +24,7 @@ class Place:
     offset: int
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Distribution:
     values: Array  # the distinct lengths, ascending
     counts: Array  # of a sample, scaled up to the whole, so that shards of any sizes can be added

@@ -3,11 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, Ragged, offsets_of
 
 _POINTS, GAP = 0x110000, 0
@@ -57,7 +57,7 @@ def _first_letters(points: Array) -> Array:
     return tables()[0].take(points)
 
 
-@dataclass(frozen=True)
+@frozen
 class Letters:
     """The letters and digits of some texts, end to end. In a script without spaces, each character is a word."""
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from shardlens.analysis.excerpts import Excerpt, excerpt
 from shardlens.dataset.corpus import in_files
 from shardlens.dataset.sections import Documents
 from shardlens.errors import ShardlensError
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, offsets_of
 
 LONGEST_PATTERN = 100_000  # characters, as a list of banned words may take
@@ -34,7 +34,7 @@ def _strings(texts: Sequence[str]) -> Any:
     return pa.array(texts, pa.large_string())
 
 
-@dataclass(frozen=True)
+@frozen
 class Hit:
     shard: int
     start: int  # in its file
@@ -42,14 +42,14 @@ class Hit:
     excerpt: Excerpt
 
 
-@dataclass(frozen=True)
+@frozen
 class Hits:
     count: int
     documents: Array  # those of the part that have any
     first: list[Hit]
 
 
-@dataclass(frozen=True)
+@frozen
 class Regex:
     pattern: str
 

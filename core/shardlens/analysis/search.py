@@ -5,7 +5,7 @@ occurrence covers a chosen byte of the text, so the scan looks for those, then w
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,6 +15,7 @@ from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pass, Pool, Progress, Span, spans
 from shardlens.dataset.streams import Stream
 from shardlens.errors import ShardlensError
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, positions_of
 from shardlens.shards.sample import take
 from shardlens.shards.shard import Shard
@@ -29,7 +30,7 @@ _UNSEEN = 0.01  # the count of an id that the sample lacks, so that a byte with 
 _BIAS = 1 << 16  # placements start before the text by up to a piece's length
 
 
-@dataclass(frozen=True)
+@frozen
 class Pattern:
     size: int  # of the text in bytes; of a run of ids, their number
     placements: Array  # sorted: id * 2 * _BIAS + offset + _BIAS

@@ -1,7 +1,7 @@
 """What is known of the shard under examination, and what a diagnosis concludes from it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from itertools import compress
 
@@ -14,6 +14,7 @@ from shardlens.dataset.conventions import Conventions
 from shardlens.dataset.passes import Span
 from shardlens.dataset.tuning.observation import Tuning
 from shardlens.findings import Finding
+from shardlens.frozen import frozen
 from shardlens.phrases import Action
 from shardlens.shards.ragged import Array
 from shardlens.shards.sample import WINDOW, Edges, Sample
@@ -27,7 +28,7 @@ from shardlens.tokenizers.models import Model
 _MOST_RANGES, _MOST_COSTLY_RANGES = 1000, 20  # of a finding; each takes reads of the index, which may be remote
 
 
-@dataclass(frozen=True)
+@frozen
 class Settings:
     stated: Profile | None = None
     vocab_size: int | None = None
@@ -41,7 +42,7 @@ class Settings:
     column: str | None = None  # of ids, where the user chose one
 
 
-@dataclass(frozen=True)
+@frozen
 class Conclusion:
     """A finding and what it explains, so that no later diagnosis reports the same fault again."""
 
@@ -53,7 +54,7 @@ class Conclusion:
     is_new: bool = True  # if not, an earlier finding stands for it, and only what it explains is added
 
 
-@dataclass(frozen=True)
+@frozen
 class Case:
     declared: Shard
     shard: Shard  # as the probe corrected it, so that later steps see through the faults found

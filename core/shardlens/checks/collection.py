@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 
 import xxhash
@@ -14,6 +14,7 @@ from shardlens import storage, wording
 from shardlens.checks.case import Case
 from shardlens.errors import Unfetched
 from shardlens.findings import Finding, Severity, finding
+from shardlens.frozen import frozen
 from shardlens.phrases import Action
 from shardlens.shards.ragged import occurrences
 from shardlens.tokenizers.catalogue import CATALOGUE
@@ -25,7 +26,7 @@ _MAJORITY = 0.5  # of the documents, since cut ones lack a mark
 _MOST_SOUGHT, _MOST_NAMED = 50, 4  # missing names in a gap; each costs a look at the folder
 
 
-@dataclass(frozen=True)
+@frozen
 class Summary:
     """What is kept of each shard, so that memory doesn't grow with their size."""
 

@@ -5,7 +5,6 @@ A damaged range is the run of tokens around a suspect over which the gains add u
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
@@ -17,6 +16,7 @@ from shardlens.checks.reading import has_byte_order
 from shardlens.checks.tokenizer_fit import POOR_FIT
 from shardlens.dataset.passes import Span
 from shardlens.findings import finding
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, true_runs
 from shardlens.shards.sample import WINDOW, inverted, text_ids
 from shardlens.shards.shard import Shard
@@ -44,7 +44,7 @@ _MOST_COSTLY_FOUND, _MOST_COSTLY_UNEXPLAINED = 4, 3  # and the requests to a rem
 _STRIDE, _COSTLY_STRIDE = 6, 2  # a step is the distance so far over this, so that a long range takes few reads
 
 
-@dataclass(frozen=True)
+@frozen
 class _Explanation:
     code: str
     gains: Callable[[int, int], Array]

@@ -1,7 +1,7 @@
 """Sequences, or documents in a stream, that repeat."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -11,6 +11,7 @@ from shardlens.checks.case import Case, Conclusion, merged
 from shardlens.checks.scan import SHORTEST_HASHED
 from shardlens.dataset.passes import Span
 from shardlens.findings import finding
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, true_runs
 
 _SHORTEST_TEXT = 3  # ids; a shorter document is only its marks
@@ -25,7 +26,7 @@ _LONG_TEXT = 64  # ids; where the others are shorter, as lines of dialogue are, 
 _TEMPLATE_COPIES, _MOST_TEMPLATE = 4, 0.6  # a system prompt comes with at least a turn or two of their own
 
 
-@dataclass(frozen=True)
+@frozen
 class Units:
     """Sequences or documents, in order."""
 

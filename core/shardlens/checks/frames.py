@@ -3,12 +3,13 @@
 It is the only evidence that the data lies where the index says. Packed rows have none.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from shardlens.dataset.padding import Padding
+from shardlens.frozen import frozen
 from shardlens.shards import sample
 from shardlens.shards.ragged import Array, offsets_of, true_runs
 from shardlens.shards.shard import Shard
@@ -19,7 +20,7 @@ _SHORTEST_PAD_RUN, LONG_PAD_RUN = 3, 8  # the pad's id may also be text, or a ma
 _LONGEST_READ, _ENDS_READ = 1 << 16, 1024  # ids of a sequence; no padded row is longer
 
 
-@dataclass(frozen=True)
+@frozen
 class Frame:
     opener: int | None = None
     closers: tuple[int, ...] = ()
@@ -116,7 +117,7 @@ class Frame:
         return Excerpt(frame, ids, offsets, lengths, sample.document_flags(shard, first, stop)[1:])
 
 
-@dataclass(frozen=True)
+@frozen
 class Excerpt:
     """Some sequences in a row, and what their frame says of them."""
 

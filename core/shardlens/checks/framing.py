@@ -1,12 +1,13 @@
 """Learn from samples which frame a shard gives its sequences."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from shardlens.checks.frames import CONTRADICTED, FREQUENT, LONG_PAD_RUN, UNSAID, Frame
 from shardlens.dataset import conventions, padding
 from shardlens.dataset.padding import Padding
+from shardlens.frozen import frozen
 from shardlens.shards import sample
 from shardlens.shards.ragged import Array, Ragged, commonest, frequency, true_runs
 from shardlens.shards.sample import Edges, Sample
@@ -57,7 +58,7 @@ def _of_rare_padding(shard: Shard, windows: Sample, profile: Profile | None) -> 
     return Frame(padding=Padding(token, left=at_starts > at_ends), cap=shard.longest)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Learner:
     ids: Array  # a sample, without padding
     mean_length: float  # of a document

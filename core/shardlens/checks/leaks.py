@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -16,6 +15,7 @@ from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pool, Progress, no_progress
 from shardlens.dataset.sections import Documents, Packing
 from shardlens.findings import Finding, finding
+from shardlens.frozen import frozen
 from shardlens.phrases import Action
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Dtype, Shard
@@ -60,7 +60,7 @@ def _read(corpus: Corpus, work: partial[Array], census: Census, pool: Pool, prog
         yield found
 
 
-@dataclass(frozen=True)
+@frozen
 class _Leak:
     shard: Shard
     documents: int

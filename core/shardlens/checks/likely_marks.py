@@ -1,11 +1,10 @@
 """The ids that behave like marks, where no tokenizer says which those are."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from shardlens.checks.case import Case
 from shardlens.checks.frames import Frame
+from shardlens.frozen import frozen
 from shardlens.shards import sample
 from shardlens.shards.ragged import Array, true_runs
 
@@ -21,7 +20,7 @@ _SIGNIFICANT = 3  # standard errors
 _AS_LIKELY = 0.1  # between scores
 
 
-@dataclass(frozen=True)
+@frozen
 class Mark:
     id: int
     leads: bool

@@ -1,18 +1,17 @@
 """A lost sector beside padding of zeros passes for more padding. It has taken the row's mark, and ends on its edge."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from shardlens.checks.frames import Frame
 from shardlens.dataset.passes import Span
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Shard
 
 _MOST_HOLES = 3  # more rows were cut to a round length by their writer
 
 
-@dataclass(frozen=True)
+@frozen
 class Unmarked:
     """The runs of padding that lack the mark at their inner end. Those of the parts add up."""
 

@@ -6,7 +6,6 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 
@@ -15,6 +14,7 @@ from shardlens.dataset import skipping
 from shardlens.dataset.dataset_folders import DatasetFolders
 from shardlens.errors import Refused, ShardlensError, Unfetched
 from shardlens.formats.folders import Folder
+from shardlens.frozen import frozen
 from shardlens.storage import Source, hash_lists, hub_records, urls, visits
 from shardlens.storage.hash_lists import HashList, Listed
 from shardlens.storage.local import LocalFile
@@ -28,7 +28,7 @@ _NO_SHARD = re.compile(  # a hidden file, such as macOS's ._train.bin, or a chec
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class PublishedHash:
     """What one source says of a file. Where it can't be told which hash is meant, any will do."""
 

@@ -21,6 +21,7 @@ from shardlens.dataset.skipping import Skipped
 from shardlens.errors import ShardlensError, Unfetched
 from shardlens.findings import Finding, by_severity, verdict
 from shardlens.formats import pairs
+from shardlens.frozen import frozen
 from shardlens.shards.layout import UNKNOWN
 from shardlens.shards.shard import Shard
 from shardlens.storage import manifest
@@ -32,7 +33,7 @@ from shardlens.tokenizers.identification import fingerprint
 from shardlens.tokenizers.identification.profiles import installed_profiles
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     """What `check` adds to the settings, which other commands examine a shard by too."""
 

@@ -12,6 +12,7 @@ from shardlens.checks.frames import CONFIRMED, CONTRADICTED, Frame
 from shardlens.checks.labels import scan as label_scan
 from shardlens.dataset.passes import Span
 from shardlens.dataset.tuning.examples import Runs
+from shardlens.frozen import frozen
 from shardlens.shards import sample
 from shardlens.shards.ragged import Array, offsets_of, true_runs
 from shardlens.shards.shard import Shard
@@ -29,7 +30,7 @@ _MOST_DOUBTS = 64
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # the multiplier of Fibonacci hashing
 
 
-@dataclass(frozen=True)
+@frozen
 class Rules:
     ceiling: int  # ids from here up, and negative ones, are suspects
     allowed: tuple[int, ...]  # but for these

@@ -3,12 +3,12 @@
 import operator
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, SupportsIndex, overload
 
 from shardlens.errors import ShardlensError
+from shardlens.frozen import frozen
 from shardlens.shards.boundaries import Boundaries
 from shardlens.shards.ragged import Array, Ragged
 from shardlens.shards.shard import Shard
@@ -16,7 +16,7 @@ from shardlens.shards.shard import Shard
 BATCH_TOKENS = 1 << 20  # a few MB, over which the cost of a read no longer shows
 
 
-@dataclass(frozen=True)
+@frozen
 class Track:
     """The values of one shard or stream, and where they are cut."""
 

@@ -1,12 +1,13 @@
 """Where a shard's text lies, for those who count or search it: what divides its documents, and what only fills."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from shardlens.dataset.conventions import Conventions, first_sequences
 from shardlens.dataset.padding import SHORTEST_RUN
 from shardlens.dataset.streams import Stream
+from shardlens.frozen import frozen
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import ATTENTION_MASK
 from shardlens.shards.ragged import Array, Ragged, commonest, occurrences, positions_of, true_runs
@@ -22,7 +23,7 @@ _NEARLY_ROUND = 3  # tokens by which the fullest of some packed rows may miss th
 _FILLED_UP, _FEWEST_FILLED = 0.3, 3  # of the marks, which have a run of the pad beside them
 
 
-@dataclass(frozen=True)
+@frozen
 class Contents:
     by_marks: bool  # the rows say nothing of the documents
     has_inner_marks: bool = False  # although they do, as the turns of a conversation have

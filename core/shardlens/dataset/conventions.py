@@ -1,6 +1,6 @@
 """How a shard marks, pads and packs its documents, as seen in a sample."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,6 +9,7 @@ import numpy as np
 
 from shardlens.dataset import packing, padding
 from shardlens.dataset.padding import Padding
+from shardlens.frozen import frozen
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import Array, commonest, frequency, true_runs
@@ -37,7 +38,7 @@ class Opening(NamedTuple):
     is_sure: bool  # if not, each later question of a conversation begins so too
 
 
-@dataclass(frozen=True)
+@frozen
 class Conventions:
     eos: int | None = None
     bos: int | None = None

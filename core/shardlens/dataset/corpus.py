@@ -16,6 +16,7 @@ from shardlens.dataset.passes import Pool, Progress, no_progress
 from shardlens.dataset.sections import Documents, Packing, Section
 from shardlens.dataset.streams import Stream
 from shardlens.dataset.tuning.conversations import dividing_conversations
+from shardlens.frozen import frozen
 from shardlens.shards.columns import ATTENTION_MASK
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Dtype, Shard
@@ -115,7 +116,7 @@ def in_files(section: Section, positions: Array) -> tuple[Array, Array]:
     return shards + section.first_shard, stored
 
 
-@dataclass(frozen=True)
+@frozen
 class Corpus:
     sections: tuple[Section, ...]
 

@@ -2,11 +2,11 @@
 
 import codecs
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 
 from shardlens.dataset.conventions import Conventions
+from shardlens.frozen import frozen
 from shardlens.shards.batch import Batch
 from shardlens.shards.ragged import Array, Ragged, occurrences
 from shardlens.tokenizers import Tokenizer
@@ -84,7 +84,7 @@ def marked_text(ids: Array, tokenizer: Tokenizer, sentinel: int | None = None) -
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class Token:
     """The ids that make up whole characters, so one id unless a character is split across several."""
 

@@ -7,7 +7,7 @@ import shlex
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from shardlens import formats, storage, wording
 from shardlens.dataset import skipping
@@ -16,13 +16,14 @@ from shardlens.dataset.skipping import Skipped
 from shardlens.errors import NoVerdict, Refused, ShardlensError
 from shardlens.formats import other_layouts, pairs
 from shardlens.formats.folders import Folder
+from shardlens.frozen import frozen
 from shardlens.shards.shard import Shard
 from shardlens.storage import urls
 
 _WEIGHT = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     path: str
     listed: bool = False  # found in a folder or by a glob, not named
@@ -34,7 +35,7 @@ class Entry:
         return self.listed and shard.layout.holds_labels
 
 
-@dataclass(frozen=True)
+@frozen
 class Found:
     entries: list[Entry]  # one for each shard, in the order given
     skipped: list[Skipped] = field(default_factory=list)

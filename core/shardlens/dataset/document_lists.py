@@ -6,7 +6,6 @@ import re
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -19,6 +18,7 @@ from shardlens.dataset.corpus import Census, Corpus, Locator, place_of
 from shardlens.dataset.passes import Pool, spans
 from shardlens.errors import ShardlensError
 from shardlens.formats import records, text_files
+from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Shard
@@ -100,7 +100,7 @@ def _key(path: str) -> str:
     return discovery.identity(path.rstrip("/"))
 
 
-@dataclass(frozen=True)
+@frozen
 class DocumentList:
     source: Source
     numbers: Mapping[str, Sequence[int]]  # by shard; under no name, those that count through all the shards

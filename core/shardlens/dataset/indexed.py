@@ -2,13 +2,14 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from shardlens.dataset.conventions import Conventions
 from shardlens.errors import ShardlensError
+from shardlens.frozen import frozen
 from shardlens.shards.batch import Batch
 from shardlens.shards.boundaries import Boundaries
 from shardlens.shards.columns import Column
@@ -16,7 +17,7 @@ from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Shard
 
 
-@dataclass(frozen=True)
+@frozen
 class Indexed:
     shard: Shard
     conventions: Conventions
@@ -44,7 +45,7 @@ class Indexed:
         return (IndexedPart(self.shard, self.conventions, *span) for span in pairwise(dict.fromkeys([0, *cuts, last])))
 
 
-@dataclass(frozen=True)
+@frozen
 class IndexedPart:
     shard: Shard
     conventions: Conventions

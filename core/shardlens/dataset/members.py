@@ -1,7 +1,7 @@
 """A shard as a member of a dataset: its weight, and what a sample says of its tokenizer and conventions."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from shardlens import tokenizers
@@ -12,6 +12,7 @@ from shardlens.dataset.passes import Progress
 from shardlens.dataset.tuning import observation
 from shardlens.dataset.tuning.observation import Tuning
 from shardlens.errors import ShardlensError
+from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 from shardlens.shards import sample
 from shardlens.shards.shard import Shard
@@ -25,7 +26,7 @@ _WINDOWS = 256  # 65,536 ids, which hold some dozens of documents of the usual l
 _TELLING = 1024  # ids, from which a known tokenizer is all but always named
 
 
-@dataclass(frozen=True)
+@frozen
 class Member:
     """The sample is taken once, when it is first needed. A spec's roles apply even where it names no tokenizer."""
 

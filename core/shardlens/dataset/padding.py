@@ -1,10 +1,11 @@
 """Padding is a matter of position, not of value: GPT-2's id 0 is `!`, and the end mark often doubles as the pad."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from shardlens.frozen import frozen
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import ATTENTION_MASK
 from shardlens.shards.ragged import Array, Ragged, commonest, offsets_of, positions_of, true_runs
@@ -19,7 +20,7 @@ _FEWEST_LENGTHS = 3
 _PADDED_SHARE, _FEWEST_PADDED = 0.2, 2  # of the rows; fewer may be holes, or the last row of a packed shard
 
 
-@dataclass(frozen=True)
+@frozen
 class Padding:
     id: int
     left: bool = False

@@ -5,13 +5,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from itertools import islice, tee
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from shardlens.dataset.cluster import POLL_SECONDS, Cluster, connected
 from shardlens.errors import ShardlensError
+from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 
 Part = TypeVar("Part", bound="Sized")
@@ -42,7 +43,7 @@ def _go_on() -> None:
     pass
 
 
-@dataclass(frozen=True)
+@frozen
 class Waiting:
     """Called again and again during a wait. Each may raise, to end it."""
 
@@ -50,7 +51,7 @@ class Waiting:
     for_workers: Callable[[], None] = _go_on
 
 
-@dataclass(frozen=True)
+@frozen
 class Pool:
     submit: Callable[[Callable[[], Any]], Future[Any]]
     threads: int = 1  # on this machine
@@ -106,7 +107,7 @@ def spans(length: int, size: int) -> Iterator[Span]:
     return Span(0, length).parts(size)
 
 
-@dataclass(frozen=True)
+@frozen
 class Pass(Generic[Part, Result, Total]):
     """`work` goes to the workers, so it must pickle. `merge` stays here, and gets the results in the parts' order."""
 

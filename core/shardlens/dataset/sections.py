@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum
 from functools import cached_property
 from itertools import pairwise
@@ -18,6 +18,7 @@ from shardlens.dataset.streams import Stream, StreamPart
 from shardlens.dataset.tuning.examples import Examples, are_among
 from shardlens.dataset.tuning.scheme import Scheme
 from shardlens.formats.tables import lists
+from shardlens.frozen import frozen
 from shardlens.shards import roles
 from shardlens.shards.batch import Batch
 from shardlens.shards.ragged import Array, Ragged
@@ -34,7 +35,7 @@ class Packing(Enum):
     FITTED = "several whole documents in each row"
 
 
-@dataclass(frozen=True)
+@frozen
 class Section:
     """A segment, with all that a worker needs to read its documents."""
 
@@ -121,7 +122,7 @@ class Section:
         return np.asarray(self.tokenizer.piece_lengths.take(ids, mode="clip") * is_text)
 
 
-@dataclass(frozen=True)
+@frozen
 class Documents:
     """Those of one part."""
 

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from itertools import accumulate
 
@@ -12,6 +12,7 @@ import numpy as np
 from shardlens.dataset import padding
 from shardlens.dataset.conventions import Conventions
 from shardlens.dataset.passes import Span, spans
+from shardlens.frozen import frozen
 from shardlens.shards.batch import Batch
 from shardlens.shards.boundaries import Boundaries
 from shardlens.shards.ragged import Array, Ragged
@@ -23,7 +24,7 @@ _LONGEST_PADDED_ROW = 1 << 20  # a longer one is no model's context, and is not 
 _COUNTED_TOKENS = 1 << 18  # a count of documents is kept for so many, and they are read again to find one
 
 
-@dataclass(frozen=True)
+@frozen
 class Stream:
     """Shards end to end, without their fill, and without the BOS or the repeated id that their rows start with."""
 
@@ -164,7 +165,7 @@ class Stream:
         return self.without_padding(start, Batch.of(Ragged.of_arrays([self.ids(start, stop)])))
 
 
-@dataclass(frozen=True)
+@frozen
 class _MarkedDocuments(Boundaries):
     stream: Stream
     before: tuple[int, ...] = field(repr=False)  # the documents that end before each counted span
@@ -181,7 +182,7 @@ class _MarkedDocuments(Boundaries):
         return self.before[first] + len(self.stream.document_ends(Span(first * _COUNTED_TOKENS, token)))
 
 
-@dataclass(frozen=True)
+@frozen
 class StreamPart:
     """The documents that start between two positions."""
 

@@ -1,7 +1,7 @@
 """An Arrow file's batches. A list of numbers is read where it lies, unless it is compressed or has nulls."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from shardlens.formats.kinds import layout
 from shardlens.formats.tables import lists
 from shardlens.formats.tables.decoding import LARGEST_DECODED, Block, Decoded, unforeseen
 from shardlens.formats.tables.rows import Chain, RowSet, Sizes, Values
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Dtype
 from shardlens.storage import Source, StoredArray
@@ -21,7 +22,7 @@ from shardlens.storage import Source, StoredArray
 _CHECKED_OFFSETS = 1 << 20  # at a time
 
 
-@dataclass(frozen=True)
+@frozen
 class Stream:
     """Decodes the batch between two positions."""
 
@@ -110,7 +111,7 @@ def spans_all_values(file: Source, plain: Plain, start: int, rows: int, tokens: 
     return last == tokens
 
 
-@dataclass(frozen=True)
+@frozen
 class _Batch(Decoded):
     file: Source
     plain: Mapping[str, Plain] = field(compare=False)
@@ -146,7 +147,7 @@ class _Batch(Decoded):
         yield pa.table({name: lists.list_array(it - it[0], values[name]) for name, it in offsets.items()})
 
 
-@dataclass(frozen=True)
+@frozen
 class Batches(Chain):
     stream: Stream
     plain: Mapping[str, Plain] = field(compare=False, repr=False)

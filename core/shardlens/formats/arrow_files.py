@@ -1,7 +1,7 @@
 """One Arrow stream or IPC file, walked from message to message for its whole batches."""
 
 import struct
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from shardlens.formats.kinds import layout
 from shardlens.formats.tables import damage, decoding
 from shardlens.formats.tables.pieces import Piece, Survey, surveyed
 from shardlens.formats.tables.rows import Sizes, Starts
+from shardlens.frozen import frozen
 from shardlens.storage import Source
 
 FILE_MAGIC = b"ARROW1"
@@ -156,7 +157,7 @@ class _Walk:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class ArrowFile(Piece):
     file: Source
 

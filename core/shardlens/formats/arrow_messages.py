@@ -2,11 +2,11 @@
 
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array
 from shardlens.storage import Source
 
@@ -26,7 +26,7 @@ class Damaged(Exception):
     """No message starts there."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Message:
     kind: int
     start: int

@@ -6,12 +6,12 @@ import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from shardlens import storage, wording
 from shardlens.errors import Refused
+from shardlens.frozen import frozen
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.storage import Source, urls
 from shardlens.storage.memory import remembering
@@ -29,7 +29,7 @@ def if_given(path: str) -> Source | None:
         return None
 
 
-@dataclass(frozen=True)
+@frozen
 class Folder:
     inside: str  # the path of any name in it, spelled as the user did, so that a signature goes with its files
     wanted: str | None = None  # the record that it was asked for by
@@ -100,7 +100,7 @@ class Folder:
         return storage.dangling(self.place(name)) or f"{record} lists it"
 
 
-@dataclass(frozen=True)
+@frozen
 class Claim:
     """A folder is one shard, or has one in each of some subfolders."""
 

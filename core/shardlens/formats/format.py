@@ -1,18 +1,18 @@
 """What each layout's file provides."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from shardlens import storage
 from shardlens.formats.folders import Claim, Folder
 from shardlens.formats.staged import Writer
+from shardlens.frozen import frozen
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.storage import Source
 
 LONGEST_MAGIC = 16
 
 
-@dataclass(frozen=True)
+@frozen
 class File:
     """The file that stands for a shard, and how the user asked for it."""
 
@@ -33,7 +33,7 @@ class File:
         return storage.find_optional(storage.sibling(self.path, name))
 
 
-@dataclass(frozen=True)
+@frozen
 class Format:
     """`read` reports damage as defects of the shard, since people come to look at broken files."""
 

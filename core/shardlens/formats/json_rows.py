@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from shardlens.formats.tables.decoding import Block
+from shardlens.frozen import frozen
 from shardlens.storage import Source
 
 BOM = b"\xef\xbb\xbf"
@@ -78,7 +78,7 @@ def _array(values: Sequence[Any], is_shallow: bool) -> Any:
     return pa.array([None if value is None else json.dumps(value) for value in values], pa.string())
 
 
-@dataclass(frozen=True)
+@frozen
 class Lines:
     """A block's faults are the numbers of its bad lines, counted from 0."""
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice, pairwise
 from typing import Any
 
@@ -16,6 +15,7 @@ from shardlens.formats.tables import damage, decoding
 from shardlens.formats.tables.decoding import GROUP_BYTES, Groups
 from shardlens.formats.tables.pieces import Piece, Pieces, Survey, in_threads
 from shardlens.formats.tables.rows import Sizes
+from shardlens.frozen import frozen
 from shardlens.shards import roles
 from shardlens.shards.layout import Layout
 from shardlens.shards.shard import Shard
@@ -66,7 +66,7 @@ def _line_number(file: Source, start: int) -> int:
     return 1 + sum(block.tobytes().count(b"\n") for block in blocks)
 
 
-@dataclass(frozen=True)
+@frozen
 class _JsonLines(Piece):
     file: Source
     keys: tuple[str, ...]

@@ -1,11 +1,11 @@
 """What a file can be instead of a shard."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
 
 from shardlens import storage
 from shardlens.errors import NoVerdict
 from shardlens.findings import Finding, finding
+from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 from shardlens.storage import Source
 
@@ -27,7 +27,7 @@ class OtherKind(NoVerdict):
     kind: "Kind"
 
 
-@dataclass(frozen=True)
+@frozen
 class Kind:
     name: str  # goes after "is"
     nature: Nature

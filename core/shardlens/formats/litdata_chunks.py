@@ -1,7 +1,7 @@
 """One litdata chunk. Its items are bare ids, or several arrays that each item gives the sizes of."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from shardlens.formats.tables import damage, item_files
 from shardlens.formats.tables.item_files import INDEX, Copy, numbers_at, sound
 from shardlens.formats.tables.pieces import Foreseen, Piece, Survey, surveyed
 from shardlens.formats.tables.rows import RowSet, Sizes, Values
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Dtype
 from shardlens.storage import Source, StoredArray
@@ -19,7 +20,7 @@ from shardlens.storage import Source, StoredArray
 _TELLING_ITEMS = 3  # that all start or end with one id, which is then a mark
 
 
-@dataclass(frozen=True)
+@frozen
 class _BareItems(RowSet):
     content: Source
     first: int  # where the items start
@@ -52,7 +53,7 @@ def _in_place(content: Source, count: int, present: int, width: int) -> int:
     return present
 
 
-@dataclass(frozen=True)
+@frozen
 class Chunk(Piece):
     copy: Copy
     items: int  # these as the index has them

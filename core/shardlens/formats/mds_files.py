@@ -1,7 +1,7 @@
 """One MDS shard, which may be there raw, compressed or both."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from shardlens.formats.tables.decoding import GROUP_BYTES, Groups
 from shardlens.formats.tables.item_files import INDEX, Copy, Items, Opened
 from shardlens.formats.tables.pieces import Foreseen, Piece, Survey, surveyed
 from shardlens.formats.tables.rows import Sizes
+from shardlens.frozen import frozen
 from shardlens.shards.shard import Dtype
 from shardlens.storage import Source
 from shardlens.storage.memory import remembering
@@ -66,7 +67,7 @@ class Model(NamedTuple):
     pattern: Pattern | None
 
 
-@dataclass(frozen=True)
+@frozen
 class MdsShard(Piece):
     raw: Copy | None
     zipped: Copy | None

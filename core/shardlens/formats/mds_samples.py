@@ -1,7 +1,7 @@
 """The columns of MDS samples, decoded a group at a time. A pickle stays bytes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum, auto
 from math import prod
 from typing import Any
@@ -13,6 +13,7 @@ from shardlens.formats.kinds import layout
 from shardlens.formats.tables import item_files, json_lists, lists
 from shardlens.formats.tables.decoding import Block
 from shardlens.formats.tables.item_files import Cells, gathered, numbers_at, sound
+from shardlens.frozen import frozen
 from shardlens.shards import roles
 from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import Array, commonest
@@ -38,7 +39,7 @@ class Form(Enum):
     BYTES = auto()
 
 
-@dataclass(frozen=True)
+@frozen
 class Encoding:
     name: str  # of the column
     size: int | None  # None where each sample gives it
@@ -114,7 +115,7 @@ def _column(encoding: Encoding, content: Array, cells: Cells, file: str) -> Any:
         return found[: sound(~np.array(list(map(_is_text, found.to_pylist()))))].cast(encoding.arrow_type)
 
 
-@dataclass(frozen=True)
+@frozen
 class Samples:
     name: str
     content: Source

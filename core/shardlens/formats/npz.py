@@ -5,7 +5,7 @@ import re
 import struct
 import zipfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from shardlens.formats.kinds import Kind, Nature, layout
 from shardlens.formats.tables import damage, lists
 from shardlens.formats.tables.pieces import Piece, Pieces, Survey
 from shardlens.formats.tables.rows import RowSet, Sizes
+from shardlens.frozen import frozen
 from shardlens.shards import roles
 from shardlens.shards.columns import ATTENTION_MASK, LABELS
 from shardlens.shards.layout import Layout
@@ -34,7 +35,7 @@ _LAYOUT = Layout("npz", "numpy", rewritten_as="parquet", decoded=True)
 _NOUN = "a NumPy .npz archive"
 
 
-@dataclass(frozen=True)
+@frozen
 class _Member:
     name: str
     content: Source
@@ -66,7 +67,7 @@ class _Column(NamedTuple):
         return item if self.length is None else pa.list_(item)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Arrays(RowSet):
     columns: tuple[_Column, ...]
 
@@ -92,7 +93,7 @@ class _Arrays(RowSet):
         yield pa.table({name: array(*self._column(name)) for name in names})
 
 
-@dataclass(frozen=True)
+@frozen
 class _Archive(Piece):
     rows: int
     columns: tuple[_Column, ...]

@@ -1,7 +1,7 @@
 """The pickled list of (start, length) at the end of a `.pbin`, read by its opcodes and never unpickled."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from shardlens.formats.tables import cache
 from shardlens.formats.tables.item_files import numbers_at, sound
 from shardlens.formats.tables.rows import Chain, RowSet, Sizes, Starts
+from shardlens.frozen import frozen
 from shardlens.shards.columns import IDS
 from shardlens.shards.ragged import Array, offsets_of
 from shardlens.storage import Source
@@ -52,7 +53,7 @@ def _stretch(file: Source, start: int) -> _Parsed:
     return cache.kept((_parse, file, start), lambda: _parse(file.read(start, _STRETCH_BYTES)))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Stretch(RowSet):
     file: Source
     start: int
@@ -65,7 +66,7 @@ class _Stretch(RowSet):
         return cache.kept(self, summed)[start : stop + 1]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Stretches(Chain):
     file: Source
     width: int

@@ -5,12 +5,12 @@ import io
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from shardlens import storage, wording
 from shardlens.errors import ShardlensError
 from shardlens.formats import text_files
+from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 from shardlens.storage import Source
 
@@ -24,7 +24,7 @@ _SEPARATOR_LINE = re.compile(r"\Asep=([^\"\n])\n")  # Excel's
 _COLUMN_NAME = re.compile(r"\s*(?:[^\W\d][\w.:/#()-]{0,39}(?: [\w.:/#()-]{1,20}){0,3})?\s*")
 
 
-@dataclass(frozen=True)
+@frozen
 class Records:
     values: list[Any]  # a line as text, a row as a dictionary or a list, JSON as it is
     may_be_wrapped: bool = False  # one JSON value, which may hold the records

@@ -3,7 +3,6 @@
 import threading
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from shardlens.errors import Undecodable
 from shardlens.formats.tables import lists
 from shardlens.formats.tables.rows import GLANCE, Chain, RowSet, Sizes
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array
 from shardlens.storage import Source
 from shardlens.storage.memory import remembering
@@ -28,7 +28,7 @@ def open_file(source: Source) -> Any:
     return pq.ParquetFile(SourceReader(source), buffer_size=1 << 20, pre_buffer=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class RowGroups(Chain):
     file: Source
 
@@ -36,7 +36,7 @@ class RowGroups(Chain):
         return _RowGroup(sizes, self.file, number)
 
 
-@dataclass(frozen=True)
+@frozen
 class _RowGroup(RowSet):
     file: Source
     number: int

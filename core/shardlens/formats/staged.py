@@ -1,12 +1,13 @@
 """A finished stream of ids on disk, from which each format's writer makes its files."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from shardlens.frozen import frozen
 from shardlens.shards.columns import LOSS_MASK
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Dtype, Shard
@@ -19,7 +20,7 @@ def column_kind(name: str) -> str:
     return "mask" if name == LOSS_MASK else f"column-{name.encode().hex()}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Carried:
     """What an output holds beside its ids."""
 
@@ -48,7 +49,7 @@ def from_stream(stream: Any) -> Any:
     return pa.ipc.open_stream(stream).read_all()
 
 
-@dataclass(frozen=True)
+@frozen
 class Staged:
     """Files called `<base>.ids`, `.ends` (of sequences, in tokens), `.documents` (their ends, in
     sequences) and, where the stream has them, `.modes`, `.fields`, `.text` and one for each column."""
@@ -87,7 +88,7 @@ class Staged:
             start = int(ends[-1])
 
 
-@dataclass(frozen=True)
+@frozen
 class FolderLayout:
     """How a layout fills a folder: with files of fixed names, which one of them lists."""
 
@@ -102,7 +103,7 @@ class FolderLayout:
     splits_in: Callable[[Any], Iterable[str]] = lambda content: ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Writer:
     """`finish` maps each extension to its file or, with a `folder`, each whole name.
 

@@ -1,17 +1,17 @@
 """A staged stream as rows, a few at a time."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from shardlens.formats.staged import Staged, column_kind
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, Ragged
 from shardlens.shards.shard import Dtype
 
 
-@dataclass(frozen=True)
+@frozen
 class Rows:
     lengths: Array
     lists: Mapping[str, Ragged]  # the ids, then the other columns

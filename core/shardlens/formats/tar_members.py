@@ -6,7 +6,6 @@ import re
 import tarfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -19,6 +18,7 @@ from shardlens.formats.tables import damage, decoding, json_lists, lists
 from shardlens.formats.tables.decoding import Block, Groups
 from shardlens.formats.tables.pieces import Foreseen, Piece, Survey, surveyed
 from shardlens.formats.tables.rows import Sizes
+from shardlens.frozen import frozen
 from shardlens.shards.columns import IDS
 from shardlens.storage import Source
 from shardlens.storage.reader import SourceReader
@@ -114,7 +114,7 @@ def has_whole_member(file: Source) -> bool:
     return _text(member, file.read(member.offset_data, member.size).tobytes(), file.name) is not None
 
 
-@dataclass(frozen=True)
+@frozen
 class _Rows:
     """A block's faults are the names of its altered members, each with how that shows."""
 
@@ -149,7 +149,7 @@ def _schema() -> Any:
     return lists.schema_of({IDS: np.dtype("<i8")})
 
 
-@dataclass(frozen=True)
+@frozen
 class Tar(Piece):
     file: Source
     rows: int | None  # as the manifest has them

@@ -5,7 +5,7 @@ import io
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from shardlens import storage, wording
 from shardlens.errors import ShardlensError
 from shardlens.formats import other_files, parquet, row_groups
+from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 from shardlens.storage import Source, manifest
 from shardlens.storage.reader import SourceReader
@@ -37,7 +38,7 @@ def _too_long(name: str, line: int) -> ShardlensError:
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class Records:
     """Lines as bytes, or rows as dictionaries."""
 
@@ -72,7 +73,7 @@ class Records:
             ) from None
 
 
-@dataclass(frozen=True)
+@frozen
 class LineRange(Records):
     """The lines that start within a range of bytes, which a worker finds and reads by itself."""
 
@@ -107,7 +108,7 @@ class LineRange(Records):
         return self.source.read(start, stop - start).tobytes().splitlines(keepends)
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadAhead(Records):
     """Records of a file that can only be read from its start, sent along with the part."""
 
@@ -118,7 +119,7 @@ class ReadAhead(Records):
         return self.records[self.start - self.first : self.stop - self.first]
 
 
-@dataclass(frozen=True)
+@frozen
 class RowGroup(Records):
     first: int
     source: Source

@@ -4,7 +4,6 @@ import struct
 import threading
 import zipfile
 import zlib
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from shardlens import storage
 from shardlens.errors import Undecodable
 from shardlens.formats.tables import cache
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array
 from shardlens.storage import Source
 from shardlens.storage.derived import Joined, Piece
@@ -57,7 +57,7 @@ class _Inflater:
 _inflater = remembering(8)(_Inflater)
 
 
-@dataclass(frozen=True)
+@frozen
 class Inflated(Source):
     packed: Source
 

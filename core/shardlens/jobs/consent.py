@@ -3,10 +3,10 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from shardlens import storage
+from shardlens.frozen import frozen
 from shardlens.jobs.state import Job
 from shardlens.storage import files
 from shardlens.storage.files import Stamp
@@ -18,7 +18,7 @@ def _file(job: Job) -> Path:
     return Path(job.folder, "replaces.json")
 
 
-@dataclass(frozen=True)
+@frozen
 class Consent:
     """By default, it is given this moment, for whatever is there."""
 

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from shardlens import storage
 from shardlens.formats.staged import Staged
+from shardlens.frozen import frozen
 from shardlens.jobs import released
 from shardlens.jobs import state as job_files
 from shardlens.jobs.requests import Request
@@ -61,7 +61,7 @@ def _engines(content: Mapping[str, Any]) -> dict[str, str]:
     return {found["hash"]: found["engine"] for found in described if found.get("engine") not in (None, "transformers")}
 
 
-@dataclass(frozen=True)
+@frozen
 class Provenance:
     output: Output
     request: Request

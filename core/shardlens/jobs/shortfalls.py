@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from shardlens.errors import ShardlensError
+from shardlens.frozen import frozen
 from shardlens.jobs.results import Written
 from shardlens.phrases import phrase
 from shardlens.transforms.plan import Output
@@ -19,7 +19,7 @@ _SKIPS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Yield:
     """What came of one output."""
 

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from shardlens import formats
 from shardlens.errors import ShardlensError
+from shardlens.frozen import frozen
 from shardlens.jobs import occupants, old_datasets
 from shardlens.jobs.consent import Consent
 from shardlens.jobs.provenance import Provenance, record_of
@@ -37,7 +38,7 @@ def planned(output: Output) -> Written:
     return Written(str(path), "planned", output.writer.name, output.dtype.name, None, None)
 
 
-@dataclass(frozen=True)
+@frozen
 class Site:
     """One output's place, as it was found."""
 

@@ -2,15 +2,16 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
 
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, Ragged, offsets_of, positions_of
 
 
-@dataclass(frozen=True)
+@frozen
 class Batch:
     ids: Array
     ends: Array  # of sequences, in tokens; ids past the last one run on into the next batch

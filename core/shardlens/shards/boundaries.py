@@ -1,10 +1,11 @@
 """Where sequences start, however a format records it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, offsets_of
 from shardlens.storage import StoredArray
 
@@ -14,7 +15,7 @@ _GUESSES = 4  # in proportion, before a search falls back on halving
 _MOST_STEPS = 200  # ends the search in an index that is not sorted
 
 
-@dataclass(frozen=True)
+@frozen
 class Boundaries:
     count: int
 
@@ -57,7 +58,7 @@ class Boundaries:
         return start + int(np.searchsorted(seen[1:], token, side="right"))
 
 
-@dataclass(frozen=True)
+@frozen
 class Rows(Boundaries):
     """Sequences of one length. A file with no index is one row."""
 
@@ -70,7 +71,7 @@ class Rows(Boundaries):
         return np.arange(start, stop + 1, dtype=np.int64) * self.length
 
 
-@dataclass(frozen=True)
+@frozen
 class Ends(Boundaries):
     """The exclusive end of each sequence, in tokens."""
 
@@ -81,7 +82,7 @@ class Ends(Boundaries):
         return np.insert(found, 0, 0) if start == 0 else found
 
 
-@dataclass(frozen=True)
+@frozen
 class Pointers(Boundaries):
     """A start for each sequence, counted in `unit`s per token, beside its length."""
 
@@ -106,7 +107,7 @@ class Pointers(Boundaries):
         return [start // self.unit, stop // self.unit]  # for two numbers, NumPy's division would take longest
 
 
-@dataclass(frozen=True)
+@frozen
 class Lengths(Boundaries):
     """Lengths alone, for an index whose pointers are lost or wrong."""
 
@@ -129,7 +130,7 @@ class Lengths(Boundaries):
         return found
 
 
-@dataclass(frozen=True)
+@frozen
 class Spliced(Boundaries):
     """One record of the first sequences, and another of those after them."""
 
@@ -143,7 +144,7 @@ class Spliced(Boundaries):
         return np.append(self.early.offsets(start, seam - 1), self.late.offsets(seam, stop))
 
 
-@dataclass(frozen=True)
+@frozen
 class Rescaled(Boundaries):
     """The same byte positions, counted in ids of another width."""
 
@@ -155,7 +156,7 @@ class Rescaled(Boundaries):
         return np.asarray(self.inner.offsets(start, stop) * self.old_width // self.new_width)
 
 
-@dataclass(frozen=True)
+@frozen
 class Grouped(Boundaries):
     """Documents, each made of the sequences that a table gives it."""
 

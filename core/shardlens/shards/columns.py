@@ -1,10 +1,10 @@
 """What a shard holds for each token, and for each sequence."""
 
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
+from shardlens.frozen import frozen
 from shardlens.shards.boundaries import Boundaries
 from shardlens.shards.ragged import Array
 from shardlens.storage import Source
@@ -16,7 +16,7 @@ LOWEST_PLACEHOLDER = -1000  # from here to -2, an id may stand for an image, as 
 LABEL_DTYPE = np.dtype("<i4")
 
 
-@dataclass(frozen=True)
+@frozen
 class Column:
     """A value for each token."""
 

@@ -1,9 +1,9 @@
 """What the rest of the code may know about how a shard is stored. It never goes by the name."""
 
-from dataclasses import dataclass
+from shardlens.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Layout:
     name: str  # as reports give it
     dialect: str = ""

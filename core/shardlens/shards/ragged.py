@@ -1,11 +1,11 @@
 """Rows of unequal length, held as one flat array so that no work needs a loop per token."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain, pairwise
 
 import numpy as np
 
+from shardlens.frozen import frozen
 from shardlens.storage.source import Array as Array
 
 
@@ -50,7 +50,7 @@ def commonest(values: Array) -> tuple[int, float]:
     return int(found[counts.argmax()]), float(counts.max() / len(values))
 
 
-@dataclass(frozen=True)
+@frozen
 class Ragged:
     values: Array
     offsets: Array  # one more than there are rows, from 0

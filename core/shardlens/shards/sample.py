@@ -1,10 +1,10 @@
 """A spread of windows from a shard, and the ids at its sequence boundaries."""
 
 import itertools
-from dataclasses import dataclass
 
 import numpy as np
 
+from shardlens.frozen import frozen
 from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import LARGEST_VOCABULARY, Shard
@@ -18,7 +18,7 @@ _TABLE_GLANCE = 1024  # entries of the document table that are cheaper to read t
 _EDGE_RUNS, _SHORTEST_EDGE_RUN = 32, 8  # neighbouring sequences share a read of the index
 
 
-@dataclass(frozen=True)
+@frozen
 class Sample:
     starts: Array
     windows: Array  # one row each; -1 stands where a token is not text, or the shard has ended
@@ -89,7 +89,7 @@ def take(shard: Shard, count: int, start: int = 0, stop: int | None = None) -> S
     return Sample(starts, windows)
 
 
-@dataclass(frozen=True)
+@frozen
 class Edges:
     """Of some non-empty text sequences: the first two and last two ids (-1 where it has only one)."""
 

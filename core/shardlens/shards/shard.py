@@ -1,7 +1,7 @@
 """The `Shard` that every format becomes."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from shardlens import storage
 from shardlens.errors import ShardlensError
 from shardlens.findings import Finding, Range
+from shardlens.frozen import frozen
 from shardlens.phrases import Action, Phrase, phrase
 from shardlens.shards.boundaries import Boundaries, Grouped, Rows
 from shardlens.shards.columns import Column, Table
@@ -49,7 +50,7 @@ def widened(ids: Array, dtype: Dtype, sentinel: int | None) -> Array:
     return found
 
 
-@dataclass(frozen=True)
+@frozen
 class Shard:
     """A picklable description of a shard. Nothing is read until ids or offsets are asked for."""
 

@@ -16,10 +16,11 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
 from shardlens.errors import ShardlensError
+from shardlens.frozen import frozen
 from shardlens.phrases import Action, phrase
 from shardlens.storage import swaps
 from shardlens.storage.flushing import make_folder
@@ -74,7 +75,7 @@ def _flock(descriptor: int, kind: int) -> bool | None:
     return True
 
 
-@dataclass(frozen=True)
+@frozen
 class Owner:
     host: str
     pid: int
@@ -111,7 +112,7 @@ class Busy(ShardlensError):
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Claim:
     folder: Path
     place: Path  # the run's own, for whatever it needs until it ends

@@ -1,13 +1,14 @@
 """Sources made of other sources, or of bytes in memory."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
+from shardlens.frozen import frozen
 from shardlens.storage.source import Array, Source
 
 
-@dataclass(frozen=True)
+@frozen
 class InMemory(Source):
     content: bytes = field(repr=False)
 
@@ -19,7 +20,7 @@ class InMemory(Source):
         return np.frombuffer(self.content, np.uint8, count, offset)
 
 
-@dataclass(frozen=True)
+@frozen
 class Piece:
     """`size` bytes of a source from `offset`; with no source, a gap that reads as zeros."""
 
@@ -28,7 +29,7 @@ class Piece:
     size: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Joined(Source):
     """Pieces back to back: a split `.bin`, or a damaged one put back in step with its index."""
 

@@ -3,10 +3,10 @@
 import csv
 import json
 import re
-from dataclasses import dataclass
 
 from shardlens import storage
 from shardlens.errors import ShardlensError
+from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 from shardlens.storage import Source
 from shardlens.wording import without_secrets
@@ -31,14 +31,14 @@ _NO_NAME = re.compile(rf"(?i)[\d.,]*|{_ALGORITHM}|-")  # a size, a column of alg
 _FILE_NAME = re.compile(r"(?s).*\.[A-Za-z]\w*")
 
 
-@dataclass(frozen=True)
+@frozen
 class Listed:
     parts: tuple[str, ...]  # of the file's path, as the list has it
     algorithm: str  # as hashlib calls it
     digest: str
 
 
-@dataclass(frozen=True)
+@frozen
 class HashList:
     path: str
     entries: tuple[Listed, ...]

@@ -1,11 +1,12 @@
 """A file whose every LF became CRLF in transfer, read as it was before."""
 
 from bisect import bisect_left, bisect_right
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import accumulate
 
 import numpy as np
 
+from shardlens.frozen import frozen
 from shardlens.storage.source import Array, Source
 
 _BLOCK = 1 << 18  # bytes; an offset is kept for each
@@ -19,7 +20,7 @@ def _restored(source: Source, first: int, stop: int) -> bytes:
     return restored[:-1] if len(content) > size else restored
 
 
-@dataclass(frozen=True)
+@frozen
 class WithoutReturns(Source):
     translated: Source
     starts: tuple[int, ...] = field(repr=False)  # of each block, once restored

@@ -4,12 +4,13 @@ import mmap
 import os
 import stat
 import weakref
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from shardlens.errors import ShardlensError, system_errors
+from shardlens.frozen import frozen
 from shardlens.storage.memory import remembering
 from shardlens.storage.source import Array, Source
 
@@ -18,7 +19,7 @@ _LARGEST_COPY = 1 << 28  # a longer sequence is a whole file with no index, whic
 _HELD_FILES = 128  # well inside the usual limit of 1,024 descriptors
 
 
-@dataclass(frozen=True)
+@frozen
 class LocalFile(Source):
     path: str  # absolute, for workers that run in another folder
     modified: int

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ import xxhash
 
 from shardlens import storage, wording
 from shardlens.errors import ShardlensError, Unfetched
+from shardlens.frozen import frozen
 from shardlens.storage import Source, urls
 from shardlens.storage.source import Array
 
@@ -30,7 +30,7 @@ def checksums(source: Source, each: Callable[..., Iterable[str]] = map) -> list[
     return list(each(lambda start: checksum(source.read(start, BLOCK_BYTES)), range(0, source.size, BLOCK_BYTES)))
 
 
-@dataclass(frozen=True)
+@frozen
 class Manifest:
     name: str
     signature: str  # of the inputs and options that made the shard

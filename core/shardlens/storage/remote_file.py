@@ -1,13 +1,14 @@
 """A file behind a URL, read by range. Every byte that it gives is of the same file as the first reply."""
 
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from typing import Protocol
 
 import numpy as np
 
 from shardlens.errors import Unfetched
+from shardlens.frozen import frozen
 from shardlens.storage import hub_files, replies, retries, s3, urls, web
 from shardlens.storage.memory import remembering
 from shardlens.storage.replies import DOWNLOAD, GLANCE, Absent, Reply
@@ -34,7 +35,7 @@ def client_of(url: str) -> Client:
     return hub_files
 
 
-@dataclass(frozen=True)
+@frozen
 class RemoteFile(Source):
     url: str = field(repr=False)
     tags: tuple[str | None, ...]

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from shardlens.errors import Refused, Unfetched
+from shardlens.frozen import frozen
 from shardlens.storage import retries, urls
 
 PARTIAL, UNSATISFIABLE = 206, 416
@@ -27,7 +27,7 @@ class Unlisted(Unfetched):
         return Unlisted(f"{urls.public(folder)} can't be listed: {why}.", fix, why=why)
 
 
-@dataclass(frozen=True)
+@frozen
 class Reply:
     status: int
     headers: Mapping[str, str]  # by names in lower case
@@ -71,7 +71,7 @@ class Reply:
         return ahead is not None and abs(ahead) <= _SAME_MOMENT
 
 
-@dataclass(frozen=True)
+@frozen
 class Listed:
     """One name in a folder."""
 

@@ -1,16 +1,17 @@
 """What every source of bytes offers."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
+from shardlens.frozen import frozen
+
 Array = npt.NDArray[Any]
 SECTOR_BYTES = 512  # disks and file systems lose data in multiples of it
 
 
-@dataclass(frozen=True)
+@frozen
 class Source:
     """A picklable description of some bytes. It holds no open file and no mapping."""
 
@@ -54,7 +55,7 @@ class Source:
         raise NotImplementedError
 
 
-@dataclass(frozen=True)
+@frozen
 class StoredArray:
     """An array inside a source, read a slice at a time."""
 

@@ -1,11 +1,13 @@
 """What shardlens knows of the common tokenizers without loading them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from shardlens.frozen import frozen
 
 MOST_ADDED = 1024  # makers and users add a few tokens; more than this is another vocabulary
 
 
-@dataclass(frozen=True)
+@frozen
 class Roles:
     bos: int | None = None
     eos: int | None = None
@@ -13,7 +15,7 @@ class Roles:
     unk: int | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     name: str
     title: str
@@ -64,7 +66,7 @@ CATALOGUE = {entry.name: entry for entry in (
 # fmt: on
 
 
-@dataclass(frozen=True)
+@frozen
 class BaseModel:
     """Where a catalogue name is a tuned model: the one that it was tuned from, with its vocabulary and other marks."""
 

@@ -2,10 +2,10 @@
 
 import errno
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 from shardlens.errors import ShardlensError
+from shardlens.frozen import frozen
 from shardlens.storage import hub_client
 from shardlens.tokenizers.hub_requests import MAIN, Failed, Repository, Tip
 from shardlens.tokenizers.snapshots import COMMIT, Snapshot
@@ -33,7 +33,7 @@ class _NoAnswer(ShardlensError):
     """The Hub can't be reached, or is in trouble."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Wanted:
     repository: str
     revision: str = MAIN

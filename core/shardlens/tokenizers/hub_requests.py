@@ -1,12 +1,13 @@
 """Which files a tokenizer has on the Hub, and their download. Only `/resolve/` is asked, as every mirror serves it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from shardlens.errors import ShardlensError, Unfetched
+from shardlens.frozen import frozen
 from shardlens.storage import hub_client, retries
 from shardlens.tokenizers.snapshots import COMMIT, MAIN_FILES, tokenizer_files
 
@@ -25,7 +26,7 @@ class Failed(ShardlensError):
         self.error, self.status = error, hub_client.status_of(error) if error else None
 
 
-@dataclass(frozen=True)
+@frozen
 class Tip:
     """Where a revision stands, and a file that it has."""
 
@@ -34,7 +35,7 @@ class Tip:
     file: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Repository:
     name: str
     is_hurried: bool  # the cache will do, or the work can do without, so the Hub gets one short try

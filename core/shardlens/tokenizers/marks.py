@@ -1,15 +1,16 @@
 """The marks that a tokenizer's configuration names, with the ids that transformers gives them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
+from shardlens.frozen import frozen
 from shardlens.tokenizers import catalogue
 from shardlens.tokenizers.catalogue import Roles
 from shardlens.tokenizers.engine import Engine
 
 
-@dataclass(frozen=True)
+@frozen
 class Marks:
     engine: Engine  # with the tokens that only the configuration has, if a mark is among them
     roles: Roles

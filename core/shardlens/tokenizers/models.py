@@ -4,11 +4,11 @@ import json
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from shardlens import storage, wording
 from shardlens.errors import ShardlensError, Unfetched
+from shardlens.frozen import frozen
 from shardlens.storage import Source, pointers
 
 _CONFIG, _GENERATION = "config.json", "generation_config.json"
@@ -18,7 +18,7 @@ _LARGEST = 1 << 26  # bytes; a list of quantized layers or of classes takes a fe
 _GIVE = "Give a model's config.json, its folder, or its Hub id with the owner, such as openai-community/gpt2."
 
 
-@dataclass(frozen=True)
+@frozen
 class Model:
     name: str
     place: str  # where its tokenizer would be

@@ -1,18 +1,18 @@
 """The bytes of each id, laid out so that rows of ids become text with no loop."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, Ragged, offsets_of
 
 SLACK = 8  # bytes that may be read from the start of any piece
 
 
-@dataclass(frozen=True)
+@frozen
 class PieceTable:
     content: Array
     offsets: Array

@@ -8,11 +8,11 @@ import base64
 import json
 import re
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import parse_qs, urlencode
 
 from shardlens.errors import ShardlensError
+from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 from shardlens.tokenizers.rank_schemes import LEAD, LOWER, SPACES, UPPER, Scheme
 from shardlens.tokenizers.ranks import RankEngine
@@ -29,7 +29,7 @@ _BYTES = 256
 _WITH_SETTINGS = re.compile(r"(.+?)\?((?:size|specials|pattern|token)=.*)")
 
 
-@dataclass(frozen=True)
+@frozen
 class Settings:
     """The defaults are the script's, except that a file with too few pieces for its size is used whole."""
 

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import pairwise
 
+from shardlens.frozen import frozen
 from shardlens.tokenizers.catalogue import CATALOGUE, Roles
 
 SPACES_BUT_THE_LAST = r"\s+(?!\S)"
@@ -43,7 +43,7 @@ def _llama_parts(text: str) -> list[str]:
     return [part[start:stop] for part in slices for start, stop in pairwise([0, *_cuts_in_runs(part), len(part)])]
 
 
-@dataclass(frozen=True)
+@frozen
 class Scheme:
     pattern: str
     fast_name: str

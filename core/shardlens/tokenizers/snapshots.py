@@ -5,10 +5,10 @@ import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
+from shardlens.frozen import frozen
 from shardlens.storage.files import replace_with
 
 COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
@@ -48,7 +48,7 @@ def _root(repository: str) -> Path:
     return Path(constants.HF_HUB_CACHE).expanduser().resolve() / f"models--{repository.replace('/', '--')}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Snapshot:
     repository: str
     commit: str

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
 import numpy as np
 import xxhash
 
 from shardlens.errors import ShardlensError
+from shardlens.frozen import frozen
 from shardlens.phrases import Mention, Phrase, phrase
 from shardlens.shards.ragged import Array, Ragged
 from shardlens.tokenizers import rank_lists
@@ -27,7 +28,7 @@ def how_to_name(role: str) -> Phrase:
     return phrase("Name one with {role}.", role=Mention(role))
 
 
-@dataclass(frozen=True)
+@frozen
 class TokenizerSpec:
     """Enough to load the same tokenizer in another process."""
 
@@ -45,7 +46,7 @@ class TokenizerSpec:
             object.__setattr__(self, "location", path)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Tokenizer:
     spec: TokenizerSpec
     engine: Engine

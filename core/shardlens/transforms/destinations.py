@@ -3,7 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from shardlens.dataset.members import Member
 from shardlens.dataset.splits import named_in
 from shardlens.errors import ShardlensError
 from shardlens.formats.staged import Writer
+from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 from shardlens.shards.shard import Shard
 from shardlens.storage import urls
@@ -23,7 +24,7 @@ from shardlens.transforms.plan import Place
 _ELSEWHERE = "Choose an output outside it."
 
 
-@dataclass(frozen=True)
+@frozen
 class Destination:
     folder: Path
     members: list[Member]
@@ -44,7 +45,7 @@ def _require_distinct(names: Iterable[str], output: str) -> None:
             )
 
 
-@dataclass(frozen=True)
+@frozen
 class Destinations:
     paths: Sequence[str]  # as given
     members: Sequence[Member]

@@ -1,7 +1,7 @@
 """The work of a repair on one part: leave out the sequences that are damaged, and whatever else was asked for."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from shardlens.dataset.passes import Span
 from shardlens.dataset.streams import StreamPart
 from shardlens.dataset.tuning.scheme import POSITIONS
 from shardlens.formats.staged import Carried
+from shardlens.frozen import frozen
 from shardlens.shards import roles
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import IGNORED_LABEL, LABELS
@@ -24,7 +25,7 @@ from shardlens.transforms.reassembly import side_of, with_side
 from shardlens.transforms.relabelling import Relabelling
 
 
-@dataclass(frozen=True)
+@frozen
 class Drops:
     """What to leave out."""
 

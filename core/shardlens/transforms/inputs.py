@@ -1,7 +1,7 @@
 """A dataset as the input of a conversion: checked first, and grouped by output."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pool
 from shardlens.errors import ShardlensError
 from shardlens.findings import Finding
+from shardlens.frozen import frozen
 from shardlens.phrases import Action, Mention, phrase
 from shardlens.shards.shard import Shard, parse_dtype
 from shardlens.storage import manifest
@@ -24,7 +25,7 @@ from shardlens.tokenizers.identification.profiles import Profile, installed_prof
 from shardlens.transforms.destinations import Destinations
 
 
-@dataclass(frozen=True)
+@frozen
 class Inputs:
     paths: Sequence[str]
     spec: TokenizerSpec

@@ -1,7 +1,7 @@
 """The repair of one shard: what it drops, and how its sequences are found."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from shardlens.dataset.passes import Span
 from shardlens.dataset.streams import Stream
 from shardlens.errors import ShardlensError
 from shardlens.formats.staged import Carried, Writer
+from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 from shardlens.shards.shard import Dtype
 from shardlens.transforms import (
@@ -48,7 +49,7 @@ _LOSSLESS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Wishes:
     """What the user asks of a repair, beside mending the faults."""
 
@@ -146,7 +147,7 @@ def _drops(
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class Repair:
     """Of one shard."""
 

@@ -1,7 +1,7 @@
 """A table's other columns of ids, as preference data has them. A row that is damaged in any of them goes."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,12 +10,13 @@ from shardlens.checks.case import Case, merged
 from shardlens.dataset.conventions import Conventions
 from shardlens.dataset.passes import Span
 from shardlens.formats.tables import lists
+from shardlens.frozen import frozen
 from shardlens.shards.batch import Batch
 from shardlens.shards.ragged import Array
 from shardlens.transforms import numbering
 
 
-@dataclass(frozen=True)
+@frozen
 class Doubled:
     """The marks that a column has twice, and what it takes to drop one."""
 

@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from shardlens.frozen import frozen
 from shardlens.shards.batch import Batch
 from shardlens.shards.ragged import Array, Ragged
 from shardlens.transforms.volumes import Volumes
@@ -17,7 +18,7 @@ State = dict[str, Any]
 _IDS, _COLUMN = "waiting", "waiting in "  # the keys of what does not yet fill a row
 
 
-@dataclass(frozen=True)
+@frozen
 class Packer:
     """Keeps the sequences as they come, in one volume."""
 
@@ -62,7 +63,7 @@ class Packer:
         volumes.begin(self.first_volume)
 
 
-@dataclass(frozen=True)
+@frozen
 class Splitter(Packer):
     """Starts a new volume at the document boundary before `max_tokens` would be passed."""
 
@@ -102,7 +103,7 @@ class Splitter(Packer):
         return None
 
 
-@dataclass(frozen=True)
+@frozen
 class FolderPacker(Packer):
     """One volume, which its writer deals out to the files of a folder."""
 
@@ -123,7 +124,7 @@ class FolderPacker(Packer):
         volumes.append(self.name, batch)
 
 
-@dataclass(frozen=True)
+@frozen
 class RowPacker(Packer):
     """Cuts the stream into rows of one length."""
 
@@ -182,7 +183,7 @@ class RowPacker(Packer):
             counts["tail_tokens_dropped"] += unwritten
 
 
-@dataclass(frozen=True)
+@frozen
 class NumberedRows(RowPacker):
     """`<name>-00000`, `<name>-00001` and so on."""
 
@@ -206,7 +207,7 @@ class NumberedRows(RowPacker):
         return f"{self.name}-{number:05}", self.rows_per_volume - used
 
 
-@dataclass(frozen=True)
+@frozen
 class ValidThenTrain(RowPacker):
     """MiniLLM's split. Its limit is tested after each document, so a few rows more can be written."""
 

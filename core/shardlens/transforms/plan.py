@@ -4,7 +4,7 @@ import json
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
@@ -17,6 +17,7 @@ from shardlens.dataset.passes import Pool, Progress
 from shardlens.errors import ShardlensError
 from shardlens.formats import WRITERS
 from shardlens.formats.staged import Carried, Writer
+from shardlens.frozen import frozen
 from shardlens.phrases import Mention, joined, phrase
 from shardlens.shards.batch import Batch
 from shardlens.shards.shard import Dtype, Shard
@@ -31,7 +32,7 @@ _EXTENSIONS = {extension for writer in WRITERS.values() for extension in writer.
 _LARGEST_NUMBER = 1 << 62  # sums of it still fit an int64
 
 
-@dataclass(frozen=True)
+@frozen
 class Task:
     """The work on one input. Its parts say where they lie in it, so a job can go on from any position."""
 
@@ -49,13 +50,13 @@ class Preparation(Protocol):
         """What the run will count, with nothing written."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Inspection:
     verdict: str
     notes: Sequence[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class Place:
     """Where an output lies that owns a folder."""
 
@@ -73,7 +74,7 @@ class Place:
         return self.splits[-1:] in ((), (self.split,))
 
 
-@dataclass(frozen=True)
+@frozen
 class Output:
     """One stream of work, which becomes one shard, a numbered series, or the files of a folder."""
 
@@ -164,7 +165,7 @@ class Output:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Plan:
     outputs: Sequence[Output]
     unit: str  # of the progress bar: "tokens" or "bytes"

@@ -1,18 +1,19 @@
 """Put changed examples back into their rows, with the padding and the columns that count tokens made anew."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from shardlens.dataset.tuning.examples import Examples
 from shardlens.formats.tables import lists
+from shardlens.frozen import frozen
 from shardlens.shards.batch import Batch
 from shardlens.shards.ragged import Array, Ragged, commonest, offsets_of, positions_of
 
 
-@dataclass(frozen=True)
+@frozen
 class Changed:
     """Some of a batch's examples, in their order."""
 

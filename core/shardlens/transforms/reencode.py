@@ -1,7 +1,7 @@
 """Decode a batch with one tokenizer and encode it with another, around its special ids."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from shardlens.dataset.decoding import as_text, is_text_pad
 from shardlens.dataset.indexed import IndexedPart
 from shardlens.dataset.padding import Padding
 from shardlens.dataset.tuning.examples import Runs
+from shardlens.frozen import frozen
 from shardlens.shards.batch import Batch
 from shardlens.shards.ragged import Array, Ragged, occurrences, offsets_of
 from shardlens.shards.shard import Dtype, sentinel_of
@@ -19,7 +20,7 @@ from shardlens.tokenizers import Tokenizer, TokenizerSpec
 from shardlens.transforms.special_ids import DROPPED, SpecialMap
 
 
-@dataclass(frozen=True)
+@frozen
 class Translation:
     source: TokenizerSpec
     target: TokenizerSpec

@@ -1,7 +1,7 @@
 """Retokenize a table or labelled data example by example. Labels follow their spans of text."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from shardlens.dataset.tuning.examples import Examples, are_among
 from shardlens.dataset.tuning.scheme import Scheme
 from shardlens.errors import ShardlensError
 from shardlens.formats.staged import Carried
+from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import IGNORED_LABEL, LABELS
@@ -22,7 +23,7 @@ from shardlens.transforms.reencode import Translation, target_pad, translate
 from shardlens.transforms.special_ids import DROPPED
 
 
-@dataclass(frozen=True)
+@frozen
 class Side:
     """One column of ids."""
 
@@ -30,7 +31,7 @@ class Side:
     conventions: Conventions
 
 
-@dataclass(frozen=True)
+@frozen
 class ExampleTranslation:
     how: Translation
     scheme: Scheme

@@ -1,13 +1,14 @@
 """A repair's work on labels and masks: rows that disagree with theirs go, and the rest are mended on request."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from shardlens.dataset.tuning import masks
 from shardlens.dataset.tuning.examples import Examples, are_among
 from shardlens.dataset.tuning.scheme import Scheme
+from shardlens.frozen import frozen
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import Array, Ragged, offsets_of, positions_of
@@ -26,7 +27,7 @@ STEPS = {  # in the order in which they are taken
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Relabelling:
     scheme: Scheme
     beside: Mapping[str, Scheme]  # for a table's other columns of ids

@@ -1,7 +1,6 @@
 """Find the sequences that an earlier one equals, for `repair --drop-duplicates`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import xxhash
@@ -9,12 +8,13 @@ import xxhash
 from shardlens.checks import duplicates, scan
 from shardlens.dataset import parts
 from shardlens.dataset.streams import Stream
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array
 
 _PART_TOKENS = 1 << 21
 
 
-@dataclass(frozen=True)
+@frozen
 class Repeats:
     starts: Array
     tokens: int

@@ -1,12 +1,12 @@
 """What each special id of one tokenizer becomes in another."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from shardlens.dataset.conventions import Conventions
 from shardlens.errors import ShardlensError
+from shardlens.frozen import frozen
 from shardlens.phrases import Mention, joined, phrase
 from shardlens.shards.ragged import Array, Ragged
 from shardlens.tokenizers import Tokenizer
@@ -29,7 +29,7 @@ def parse_mappings(given: Sequence[str], source: Tokenizer, target: Tokenizer) -
     return mapped
 
 
-@dataclass(frozen=True)
+@frozen
 class SpecialMap:
     table: dict[int, int]
     ambiguous: tuple[int, int] | None  # the id that is both BOS and end mark, and what it becomes as BOS

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -16,6 +16,7 @@ from shardlens.dataset.tuning.scheme import Scheme
 from shardlens.errors import ShardlensError
 from shardlens.formats.staged import Carried, Writer
 from shardlens.formats.tables import lists
+from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 from shardlens.shards.columns import LABEL_DTYPE
 from shardlens.shards.shard import Dtype, Shard
@@ -43,7 +44,7 @@ def _may_count_tokens(carried: Carried) -> Iterator[str]:
         yield f"These columns are copied, so if they count tokens, those are still the old ones: {', '.join(names)}."
 
 
-@dataclass(frozen=True)
+@frozen
 class _Source:
     member: Member
     scheme: Scheme
@@ -89,7 +90,7 @@ class _Source:
         return shard.with_columns(scheme.columns, tuple(fields))
 
 
-@dataclass(frozen=True)
+@frozen
 class Structure:
     members: Sequence[Member]
     sources: Sequence[_Source]  # none where only the ids are written

@@ -1,10 +1,9 @@
 """Match the documents of two sides: in order, and then in any order."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from shardlens.analysis.diff.prints import Level
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, positions_of
 from shardlens.storage import spools
 from shardlens.storage.spools import Spool, records
@@ -12,7 +11,7 @@ from shardlens.storage.spools import Spool, records
 _EXAMPLES = 3
 
 
-@dataclass(frozen=True)
+@frozen
 class Surplus:
     """The documents that one side has and the other lacks. Of copies, the later ones count."""
 
@@ -25,7 +24,7 @@ class Surplus:
         return Surplus(self.count + len(indexes), self.repeats + repeats, tuple(first))
 
 
-@dataclass(frozen=True)
+@frozen
 class Matching:
     first_difference: int | None = None  # in order
     a: Surplus = Surplus()

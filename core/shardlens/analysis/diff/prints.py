@@ -11,6 +11,7 @@ from shardlens.analysis.letters import Letters
 from shardlens.dataset.corpus import Census, Corpus
 from shardlens.dataset.passes import Pool, Progress
 from shardlens.dataset.sections import Documents
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, Ragged
 from shardlens.shards.shard import Dtype
 from shardlens.storage.spools import Spool, records
@@ -60,7 +61,7 @@ def _traits(documents: Documents) -> Traits:
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class Lens:
     """What of a document is hashed."""
 
@@ -86,7 +87,7 @@ class Lens:
         return records(content=content, ids=of_ids, whole=whole), _traits(documents)
 
 
-@dataclass(frozen=True)
+@frozen
 class Prints:
     """The fingerprints of one side's documents."""
 

@@ -19,6 +19,7 @@ from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pool, Progress, stage
 from shardlens.dataset.sections import Packing
 from shardlens.errors import ShardlensError
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array
 from shardlens.storage import spools
 from shardlens.tokenizers.identification.ranking import same_text
@@ -35,7 +36,7 @@ class Document(NamedTuple):
     spelled: str  # with the marks; where no tokenizer is known, as numbers
 
 
-@dataclass(frozen=True)
+@frozen
 class Outcome:
     relation: Relation
     lines: Sequence[str]

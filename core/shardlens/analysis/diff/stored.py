@@ -1,7 +1,6 @@
 """Compare two datasets as they are stored, which takes neither their marks nor their tokenizers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial, reduce
 
 import numpy as np
@@ -13,13 +12,14 @@ from shardlens.dataset.members import Member, with_progress
 from shardlens.dataset.passes import Pass, Pool, Progress, Span, spans, stage
 from shardlens.dataset.tuning.examples import Examples
 from shardlens.dataset.tuning.scheme import LossColumn, Rows, Scheme
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, Ragged
 from shardlens.shards.shard import Dtype, Shard, widened
 
 _PART_TOKENS = 1 << 22
 
 
-@dataclass(frozen=True)
+@frozen
 class Stored:
     same_ids: bool = False  # in the same order, however they are cut into rows
     same_rows: bool = False

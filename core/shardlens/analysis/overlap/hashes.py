@@ -1,10 +1,10 @@
 """A hash of any stretch of letters, in constant time."""
 
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array
 
 _BASE, _SPREAD = 0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93  # odd, so that they have inverses in 64 bits
@@ -26,7 +26,7 @@ def powers_for(letters: int) -> tuple[Array, Array]:
     return _powers(letters) if letters > _USUAL_LETTERS else _usual_powers(_USUAL_LETTERS)
 
 
-@dataclass(frozen=True)
+@frozen
 class Hashes:
     sums: Array  # of the letters before each place, each times a power
     inverses: Array

@@ -4,7 +4,6 @@ A run is known by its letters alone, so `don't` is `dont` and `don t`. In a text
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
@@ -16,6 +15,7 @@ from shardlens.analysis.overlap.hashes import Hashes
 from shardlens.analysis.overlap.items import Items
 from shardlens.analysis.overlap.seeds import Scan, Seeds
 from shardlens.errors import ShardlensError
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, offsets_of, positions_of
 from shardlens.storage.memory import remembering
 from shardlens.storage.spools import records
@@ -25,7 +25,7 @@ _FEWEST_IN_QUESTION = 3  # words; fewer are a label or an answer, which would be
 _FEW_LETTERS = 32  # so many may spell other words by chance
 
 
-@dataclass(frozen=True)
+@frozen
 class Index:
     """An *entry* is an item's text, or its question. An *occurrence* is a run in an entry; they are in order."""
 

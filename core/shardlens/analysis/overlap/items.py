@@ -1,7 +1,6 @@
 """The items to look for: the records of files, or the documents of shards."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from shardlens import wording
@@ -9,6 +8,7 @@ from shardlens.analysis.overlap.words import Words
 from shardlens.dataset.corpus import Corpus
 from shardlens.errors import ShardlensError
 from shardlens.formats import records
+from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 from shardlens.storage import Source
 from shardlens.storage.local import LocalFile
@@ -70,7 +70,7 @@ def _require_keys(source: Source, values: Sequence[Any], keys: Sequence[str]) ->
             )
 
 
-@dataclass(frozen=True)
+@frozen
 class Items:
     """Where they are. Any process can read them from this, and it differs once a file has changed."""
 

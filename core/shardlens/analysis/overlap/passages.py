@@ -1,7 +1,6 @@
 """What an item and a document share, as each of them has it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
@@ -10,12 +9,13 @@ from shardlens.analysis.excerpts import Excerpt, excerpt
 from shardlens.analysis.letters import Letters
 from shardlens.analysis.overlap.index import Index
 from shardlens.analysis.overlap.tally import Shared
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, true_runs
 
 _MOST_TRIED = 20  # places of one run in a document
 
 
-@dataclass(frozen=True)
+@frozen
 class Passage:
     words: int
     in_item: Excerpt

@@ -1,12 +1,12 @@
 """A run's first letters are its *seed*, which rules out most of a text's words, and gives the lengths to try."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from shardlens.analysis.letters import Letters
 from shardlens.analysis.overlap.hashes import Hashes
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, distinct, positions_of
 
 _SIZES = np.array([1, 4, 12, 24])  # letters; each size that is in use costs a look at every word
@@ -29,7 +29,7 @@ def _bits(seeds: Array) -> Array:
     return np.asarray(one << (seeds >> np.uint64(27) & places) | one << (seeds >> np.uint64(33) & places))
 
 
-@dataclass(frozen=True)
+@frozen
 class Seeds:
     """Those of one size."""
 
@@ -64,7 +64,7 @@ def by_size(keys: Array) -> list[Seeds]:
     return [Seeds.of(size, keys[sizes == size]) for size in np.flatnonzero(np.bincount(sizes)).tolist()]
 
 
-@dataclass(frozen=True)
+@frozen
 class Scan:
     """Of some texts' letters."""
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from threading import Lock
@@ -15,6 +14,7 @@ from shardlens.analysis.overlap.items import Items
 from shardlens.analysis.overlap.seeds import Scan
 from shardlens.analysis.overlap.words import Words
 from shardlens.dataset.sections import Documents
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, distinct, offsets_of, positions_of
 from shardlens.storage.spools import records
 
@@ -25,7 +25,7 @@ _SLOW_TOKENS = 500_000_000  # about a minute without the kernel
 _building = Lock()
 
 
-@dataclass(frozen=True)
+@frozen
 class Search:
     items: Items
     words: int
@@ -70,7 +70,7 @@ class Search:
         return records(document=which, start=documents.starts[which], run=runs, runs=counts)
 
 
-@dataclass(frozen=True)
+@frozen
 class Shared:
     pairs: Array  # records of item, document, start and occurrence: the first of the longest passage; in that order
     limit: int

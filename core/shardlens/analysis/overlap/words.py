@@ -1,11 +1,11 @@
 """Documents as words: their marks, and all other special or unknown tokens, are only spaces."""
 
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
 from shardlens.dataset.sections import Section
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Ragged
 from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.piece_table import PieceTable
@@ -18,7 +18,7 @@ def _pieces(tokenizer: Tokenizer, marks: tuple[int | None, ...]) -> PieceTable:
     return PieceTable.of([*(b" " if token in blank else piece for token, piece in enumerate(tokenizer.pieces)), b" "])
 
 
-@dataclass(frozen=True)
+@frozen
 class Words:
     pieces: PieceTable
     rows: Ragged  # of ids that it has

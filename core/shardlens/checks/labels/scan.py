@@ -11,6 +11,7 @@ from shardlens.dataset.tuning import masks
 from shardlens.dataset.tuning.examples import Examples
 from shardlens.dataset.tuning.masks import Seams
 from shardlens.dataset.tuning.scheme import Rows, Scheme
+from shardlens.frozen import frozen
 from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Shard
@@ -66,13 +67,13 @@ class Facts:
         return self
 
 
-@dataclass(frozen=True)
+@frozen
 class Rules:
     scheme: Scheme
     seams: Seams
 
 
-@dataclass(frozen=True)
+@frozen
 class _Chunk:
     examples: Examples
     base: int

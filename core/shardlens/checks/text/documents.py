@@ -1,6 +1,6 @@
 """Some whole documents, for what shows only at their two ends. They cost reads, so only a suspicion asks for them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from shardlens.checks import framing
 from shardlens.checks.case import Case
 from shardlens.checks.frames import LONG_PAD_RUN, Frame
 from shardlens.dataset.padding import Padding
+from shardlens.frozen import frozen
 from shardlens.shards import sample
 from shardlens.shards.ragged import Array, Ragged, commonest, offsets_of, positions_of, true_runs
 from shardlens.shards.sample import WINDOW
@@ -19,7 +20,7 @@ _KEPT_AT_ENDS = WINDOW
 _FEWEST_PADDED, _SHORTEST_ROW = 4, 16  # fewer or shorter runs of padding can line up by chance
 
 
-@dataclass(frozen=True)
+@frozen
 class Documents:
     rows: Ragged  # without padding
     starts: Array  # in the shard's tokens

@@ -2,11 +2,11 @@
 
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from shardlens import wording
 from shardlens.checks.text.passages import UNKNOWN, Passage
+from shardlens.frozen import frozen
 
 _SHARE_OF_TEXT = 0.1  # crawls have a few percent of bad pages
 _SHARE_OF_PASSAGES, _FEWEST_PASSAGES = 0.08, 3  # so that one long page does not decide
@@ -15,7 +15,7 @@ _SHORTEST = 24  # characters; a role's name or a scrap at a window's edge shows 
 _BEFORE, _QUOTED = 25, 70  # characters of an example
 
 
-@dataclass(frozen=True)
+@frozen
 class Sighting:
     passage: Passage
     place: int  # in its text
@@ -31,7 +31,7 @@ def telling(passages: Sequence[Passage]) -> list[Passage]:
     return [passage for passage in passages if len(passage.text) >= _SHORTEST]
 
 
-@dataclass(frozen=True)
+@frozen
 class Extent:
     sightings: Sequence[Sighting]
     passages: int

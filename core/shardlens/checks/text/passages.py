@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from shardlens.checks.case import Case
 from shardlens.checks.text.mark_spellings import KNOWN
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, Ragged, offsets_of, true_runs
 from shardlens.shards.sample import WINDOW
 from shardlens.tokenizers import Tokenizer
@@ -21,7 +21,7 @@ _KNOWN_PIECES = frozenset(spelling.encode() for spelling in KNOWN)
 _WORDPIECE_GAP = re.compile(r"(?<=[\\<\[|/_]) | (?=[\\>\]|/_])")  # it makes a word of each such sign
 
 
-@dataclass(frozen=True)
+@frozen
 class Passage:
     text: str
     start: int  # in the shard's tokens
@@ -29,7 +29,7 @@ class Passage:
     closes: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Decoder:
     """Looks up only the pieces that are used, which is far quicker than a table of the whole vocabulary."""
 

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from shardlens import wording
@@ -12,6 +11,7 @@ from shardlens.checks.text import mark_spellings as spellings
 from shardlens.checks.text.extent import Sighting
 from shardlens.checks.text.passages import UNKNOWN, Passage
 from shardlens.findings import finding
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import commonest
 from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.engine import any_of
@@ -31,7 +31,7 @@ _WORD_BEFORE, _SENTENCE_AFTER = re.compile(r"[\w,] $"), re.compile(r" [a-z(]|[.,
 _TURN_MARKS = (*spellings.TURN_STARTS, *spellings.TURN_ENDS, *spellings.IF_SPECIAL)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Marks:
     own: dict[str, int]  # the ids of those that the tokenizer has
     forms: dict[str, str]  # the spellings, by how they come back from the tokenizer
@@ -91,7 +91,7 @@ def _is_mentioned(match: re.Match[str]) -> bool:
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Spelled:
     sightings: list[Sighting]
     places: int  # where a mark belongs

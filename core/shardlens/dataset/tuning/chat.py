@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from shardlens.dataset.tuning import templates
 from shardlens.dataset.tuning.templates import ASSISTANT, HEADER_PIECES, USER, Template
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, offsets_of
 from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.identification.profiles import Profile
@@ -20,7 +20,7 @@ _NEARLY_ALL = 0.9
 _TRIED_EXAMPLES = 16
 
 
-@dataclass(frozen=True)
+@frozen
 class Turn:
     role: str
     start: int
@@ -51,7 +51,7 @@ class _Speller(dict[int, bytes]):
         return _Spelled(ids, pieces, offsets_of(np.fromiter(map(len, known), np.int64)[which]), b"".join(pieces))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Spelled:
     ids: Array
     pieces: Array
@@ -80,7 +80,7 @@ class _Spelled:
         ]
 
 
-@dataclass(frozen=True)
+@frozen
 class Chat:
     template: Template
     _speller: _Speller

@@ -1,6 +1,5 @@
 """The examples in some rows: where each lies without its padding, and which of its tokens are trained."""
 
-from dataclasses import dataclass
 from functools import cached_property, reduce
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from shardlens.dataset.padding import SHORTEST_RUN
 from shardlens.dataset.tuning.scheme import LossColumn, Scheme
 from shardlens.formats.tables import lists
+from shardlens.frozen import frozen
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import Array, Ragged, offsets_of, positions_of, true_runs
@@ -16,7 +16,7 @@ AFTER_MARK = 2  # tokens that a template may put after its end mark, such as a n
 _NOTHING = np.zeros(0, np.int64)
 
 
-@dataclass(frozen=True)
+@frozen
 class Runs:
     """Where something holds, in a form that counts any range without a pass over its tokens."""
 
@@ -56,7 +56,7 @@ def are_among(values: Array, tokens: tuple[int, ...]) -> Array:
     return reduce(np.logical_or, (values == token for token in tokens), np.zeros(values.shape, bool))
 
 
-@dataclass(frozen=True)
+@frozen
 class Examples:
     """All positions count from the batch's first token."""
 

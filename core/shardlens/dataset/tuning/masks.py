@@ -1,12 +1,11 @@
 """Where an attention mask, positions or listed lengths disagree with their rows, or with each other."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from shardlens.dataset.padding import SHORTEST_RUN
 from shardlens.dataset.tuning.examples import Examples, are_among
 from shardlens.formats.tables import lists
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, commonest, positions_of
 
 _NOTHING = np.zeros(0, np.int64)
@@ -59,7 +58,7 @@ def contradictions(examples: Examples) -> Array:
     return np.asarray(places[~examples.wrong_sums[examples.rows_of(places)]])
 
 
-@dataclass(frozen=True)
+@frozen
 class Seams:
     """The ids that rows start and end with, and that should therefore meet where two examples do."""
 

@@ -1,7 +1,7 @@
 """What a few rows of a shard show: what its labels are for, its chat template, and which marks close its answers."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from shardlens.dataset.tuning.examples import AFTER_MARK, Examples, Runs
 from shardlens.dataset.tuning.scheme import LossColumn, Rows, Scheme
 from shardlens.dataset.tuning.templates import ASSISTANT
 from shardlens.formats.tables import lists
+from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 from shardlens.shards import roles
 from shardlens.shards.batch import Batch
@@ -33,7 +34,7 @@ _MASKED_FOR_BERT = 0.02  # of the labels; masking takes 15% as a rule
 _ENCODER_FAMILIES = ("t5", "xlmr", "opt", "bert-uncased", "bert-cased", "bert-multilingual")  # BART has OPT's
 
 
-@dataclass(frozen=True)
+@frozen
 class Conversation:
     start: int  # in the shard
     trained: Array
@@ -44,7 +45,7 @@ class Conversation:
         return [turn for turn in self.turns if turn.role == ASSISTANT]
 
 
-@dataclass(frozen=True)
+@frozen
 class Tuning:
     scheme: Scheme = field(default_factory=Scheme)
     chat: Chat | None = None

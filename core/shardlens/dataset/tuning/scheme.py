@@ -1,12 +1,13 @@
 """Where a shard records what is trained and where its examples lie, and how to read just that."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from shardlens.dataset.padding import Padding
+from shardlens.frozen import frozen
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import ATTENTION_MASK, IGNORED_LABEL, LABELS, LOSS_MASK
 from shardlens.shards.ragged import Array, Ragged
@@ -22,7 +23,7 @@ _LONGEST_ROW = 1 << 22  # tokens; a longer one is no model's context, and is rea
 _PIECE = 1 << 12
 
 
-@dataclass(frozen=True)
+@frozen
 class LossColumn:
     name: str
     is_ahead: bool | None = None  # whether an entry speaks of the next token; None where it does as the leading one
@@ -40,7 +41,7 @@ class LossColumn:
         return np.asarray(values >= 0 if self.holds_ids else values != 0)
 
 
-@dataclass(frozen=True)
+@frozen
 class Scheme:
     """Columns and fields go by the names that they are stored under."""
 
@@ -132,7 +133,7 @@ class Scheme:
         return self.has_loss or bool(self.columns or self.fields)
 
 
-@dataclass(frozen=True)
+@frozen
 class Rows:
     """Some rows of a shard in succession. Where it has no usable ones, even pieces stand in."""
 

@@ -3,10 +3,10 @@
 import operator
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import datetime
 from itertools import takewhile
 
+from shardlens.frozen import frozen
 from shardlens.storage.memory import remembering
 from shardlens.tokenizers import Tokenizer
 
@@ -17,7 +17,7 @@ _STAND_INS = [f"\ue000{number}\ue001" for number in range(4)]  # for the turns' 
 _MOST_ROUNDS = 1000  # of counting loops; templates count their messages
 
 
-@dataclass(frozen=True)
+@frozen
 class Template:
     name: str
     headers: tuple[tuple[str, str], ...]  # a pattern, and its role unless its one group holds that

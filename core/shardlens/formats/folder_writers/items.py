@@ -1,7 +1,6 @@
 """What MDS and litdata share: a file is a count, a table of 32-bit offsets, and items that start with their sizes."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from shardlens import storage
 from shardlens.errors import ShardlensError
 from shardlens.formats import folders
 from shardlens.formats.tables.item_files import INDEX
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, Ragged, offsets_of
 from shardlens.shards.shard import Shard
 
@@ -69,7 +69,7 @@ def header_bytes(settings: bytes = b"") -> int:
     return 2 * OFFSET.itemsize + len(settings)
 
 
-@dataclass(frozen=True)
+@frozen
 class ItemFile:
     items: int
     tokens: int

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from shardlens.formats.folder_writers.items import ItemBytes
 from shardlens.formats.staged import Staged
 from shardlens.formats.staged_rows import list_types
 from shardlens.formats.tables.lists import ragged
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Ragged, offsets_of
 from shardlens.shards.shard import Dtype
 
@@ -22,7 +23,7 @@ _LENGTH_LIMITS = (1 << 8, 1 << 16)  # of lengths that take one byte, and two
 Spelling = tuple[str, int | None] | None  # a column's encoding and size in a source that is MDS too
 
 
-@dataclass(frozen=True)
+@frozen
 class Encoder:
     name: str
     cells: Callable[[Any], ItemBytes]  # from a column's `Ragged`, or a field's Arrow array

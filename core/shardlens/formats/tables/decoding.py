@@ -1,7 +1,7 @@
 """Rows that must be decoded, a group at a time, so that memory doesn't follow the size of a file."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from shardlens.errors import ShardlensError, Undecodable
 from shardlens.formats.tables import cache, lists
 from shardlens.formats.tables.rows import Chain, RowSet, Sizes, Starts, Values
+from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 from shardlens.shards.ragged import Array
 
@@ -59,7 +60,7 @@ def block(decoder: Decoder, start: int, stop: int) -> Block:
     return cache.kept((decoder, start, stop), lambda: decoder.decode(start, stop))
 
 
-@dataclass(frozen=True)
+@frozen
 class Decoded(RowSet):
     decoder: Decoder
     span: tuple[int, int]
@@ -86,7 +87,7 @@ class Decoded(RowSet):
         yield table.select([name for name in names if name in table.schema.names])[start:stop]
 
 
-@dataclass(frozen=True)
+@frozen
 class Groups(Chain):
     decoder: Decoder
     edges: Array = field(compare=False, repr=False)  # of the groups' spans

@@ -1,7 +1,7 @@
 """What MDS and litdata share: a count of items, the offset of each and of the end, and then the items."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from shardlens.formats.tables.decoding import GROUP_BYTES, Decoder, Groups
 from shardlens.formats.tables.pieces import Survey
 from shardlens.formats.tables.rows import Head, RowSet
 from shardlens.formats.tables.unpacking import Ending, Unpacked
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array
 from shardlens.storage import Source, hashing
 from shardlens.storage.derived import Joined, Piece
@@ -36,7 +37,7 @@ class Opened(NamedTuple):
     defect: Finding | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Copy:
     """A file, raw or compressed, with what the index says of it."""
 

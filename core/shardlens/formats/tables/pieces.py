@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ from shardlens.findings import Finding
 from shardlens.formats.tables import damage, lists, table
 from shardlens.formats.tables.decoding import unforeseen
 from shardlens.formats.tables.rows import RowSet, Series, Sizes, View
+from shardlens.frozen import frozen
 from shardlens.shards.layout import Layout
 from shardlens.shards.shard import Shard
 from shardlens.storage import Source
@@ -20,7 +21,7 @@ _SURVEYED_BYTES = 1 << 25  # a local table up to this size is verified whenever 
 _LOCAL_THREADS, _REMOTE_THREADS = 2, 8  # each may hold an unpacked file
 
 
-@dataclass(frozen=True)
+@frozen
 class Survey:
     """What one file holds."""
 
@@ -36,7 +37,7 @@ class Survey:
         return Survey(rows, schema, (defect,), has_all_rows=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class Piece:
     name: str  # from the dataset's folder
 
@@ -54,7 +55,7 @@ def surveyed(piece: Piece) -> Survey:
     return piece.survey()
 
 
-@dataclass(frozen=True)
+@frozen
 class Absent(Piece):
     why: str
 
@@ -62,7 +63,7 @@ class Absent(Piece):
         return Survey.lost(damage.missing(self.name, self.why))
 
 
-@dataclass(frozen=True)
+@frozen
 class Foreseen(View):
     """The rows of a file whose sizes follow from an index. It is surveyed when they are first read."""
 
@@ -81,7 +82,7 @@ class Foreseen(View):
         raise unforeseen(self.piece.name)
 
 
-@dataclass(frozen=True)
+@frozen
 class Pieces:
     """A dataset as its records describe it."""
 

@@ -1,11 +1,12 @@
 """Rows that are read on demand: a group of them, and groups or files back to back."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, offsets_of
 from shardlens.storage import StoredArray
 
@@ -18,7 +19,7 @@ class Sizes(NamedTuple):
     tokens: Mapping[str, int]  # in each list of numbers that was counted
 
 
-@dataclass(frozen=True)
+@frozen
 class RowSet:
     """Rows and tokens are counted from its own start, and no range that it is asked for is empty or past its end."""
 
@@ -44,7 +45,7 @@ class RowSet:
         return low + int(np.searchsorted(self.offsets(column, low, high)[1:], token, side="right"))
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Starts:
     """Where each of some parts starts, and where the last one ends."""
 
@@ -79,7 +80,7 @@ def _touched(starts: Array, start: int, stop: int) -> Iterator[tuple[int, int, i
         start = end
 
 
-@dataclass(frozen=True)
+@frozen
 class Chain(RowSet):
     """Parts back to back. They are made when they are needed, so that a part costs only a few numbers."""
 
@@ -118,7 +119,7 @@ class Chain(RowSet):
         return int(self.starts.rows[part]) + self._part(part).ended_by(column, token - int(tokens[part]))
 
 
-@dataclass(frozen=True)
+@frozen
 class Series(Chain):
     parts: tuple[RowSet, ...]
 
@@ -131,7 +132,7 @@ class Series(Chain):
         return self.parts[number]
 
 
-@dataclass(frozen=True)
+@frozen
 class View(RowSet):
     """Other rows, or the first of them."""
 
@@ -151,7 +152,7 @@ class View(RowSet):
         return self.viewed().ended_by(column, token)
 
 
-@dataclass(frozen=True)
+@frozen
 class Head(View):
     whole: RowSet
 

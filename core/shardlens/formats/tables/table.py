@@ -1,13 +1,14 @@
 """A table as a shard: each list that goes with the ids reads as a flat file, and the other columns as fields."""
 
 import json
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from shardlens.formats.tables import lists
 from shardlens.formats.tables.rows import RowSet, Values
+from shardlens.frozen import frozen
 from shardlens.shards.boundaries import Boundaries
 from shardlens.shards.columns import Column
 from shardlens.shards.layout import Layout
@@ -55,7 +56,7 @@ def _conformed(table: Any, schema: Any) -> Any:
     return pa.Table.from_arrays([column(wanted) for wanted in schema], schema=schema)
 
 
-@dataclass(frozen=True)
+@frozen
 class RowTable:
     rows: RowSet
     fields: tuple[str, ...]
@@ -87,7 +88,7 @@ def _joined(parts: list[Values], dtype: Dtype) -> Array:
     return found
 
 
-@dataclass(frozen=True)
+@frozen
 class ListValues(Source):
     """The values of a column of lists, as if they were a flat file."""
 
@@ -109,7 +110,7 @@ class ListValues(Source):
         return content
 
 
-@dataclass(frozen=True)
+@frozen
 class ListBoundaries(Boundaries):
     rows: RowSet = field(repr=False)
     column: str

@@ -1,6 +1,5 @@
 """A file that is compressed as a whole."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from shardlens import wording
 from shardlens.formats.kinds import layout
 from shardlens.formats.tables import cache
 from shardlens.formats.tables.decoding import LARGEST_DECODED
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array
 from shardlens.storage import Source
 
@@ -84,7 +84,7 @@ def head(file: Source, codec: str, size: int) -> bytes:
     return _unpacked(file.read(0, _LARGEST_BLOCK), codec, size).data.tobytes()
 
 
-@dataclass(frozen=True)
+@frozen
 class Unpacked(Source):
     file: Source
     codec: str

@@ -1,11 +1,11 @@
 """Where two encodings of one text differ, and why."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 import numpy as np
 
+from shardlens.frozen import frozen
 from shardlens.tokenizers import Tokenizer
 
 _EPSILON = float(np.finfo(np.float32).eps)
@@ -66,7 +66,7 @@ def cause(a: list[int], b: list[int], tokenizer: Tokenizer) -> str:
     return "runs of spaces" if text != other or b"  " in text else "another split"
 
 
-@dataclass(frozen=True)
+@frozen
 class Group:
     a: slice
     b: slice

@@ -5,9 +5,9 @@ An added token's `lstrip` and `rstrip` swallow the spaces that are there.
 """
 
 import re
-from dataclasses import dataclass
 from functools import cached_property
 
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array
 from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.engine import any_of
@@ -28,7 +28,7 @@ def _marks(ids: Array, tokenizer: Tokenizer) -> list[bytes]:
     return [tokenizer.pieces[token] for token in marks if token != tokenizer.roles.unk]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class SpecialTokens:
     """Those that both vocabularies hold, and at least one tokenizer cuts out of a text."""
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array
 from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.comparison.special_tokens import SpecialTokens
@@ -46,7 +47,7 @@ class Side:
         }
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Vocabularies:
     a: Tokenizer
     b: Tokenizer

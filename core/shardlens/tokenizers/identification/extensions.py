@@ -1,9 +1,8 @@
 """A vocabulary and its extension read most ids alike. Which of the two wrote these?"""
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, occurrences
 from shardlens.tokenizers.catalogue import CATALOGUE, MOST_ADDED, Entry
 from shardlens.tokenizers.identification import fingerprint, scores
@@ -13,7 +12,7 @@ _LISTED_SHARE, _NEAR_UNIFORM = 0.03, -0.5  # an extension's own ids form some li
 _CUT_FINER = 2.5  # standard deviations; text to which both give the same ids stayed below 1
 
 
-@dataclass(frozen=True)
+@frozen
 class Choice:
     name: str
     same_ids: tuple[str, ...] = ()  # extensions that give the same ids

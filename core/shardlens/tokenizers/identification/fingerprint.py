@@ -1,12 +1,12 @@
 """A tokenizer's fingerprint: which ids follow which in ordinary text. It holds no text and no pieces."""
 
 import threading
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array
 from shardlens.tokenizers.catalogue import CATALOGUE
 
@@ -22,7 +22,7 @@ _LOWEST_WEIGHT = -4.0  # nats: one odd pair must not outweigh many good ones
 _ABSENT_ID = -25.0  # the log frequency of an id outside the vocabulary, below that of any inside it
 
 
-@dataclass(frozen=True)
+@frozen
 class Fingerprint:
     pairs: Array  # sorted: first id << ID_BITS | second id
     pair_weights: Array  # pointwise mutual information, in STEPs

@@ -1,19 +1,20 @@
 """What a check needs to know of a tokenizer. For a catalogue name, none of it takes a download."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from shardlens import tokenizers
 from shardlens.errors import ShardlensError
+from shardlens.frozen import frozen
 from shardlens.tokenizers import Roles, Tokenizer, TokenizerSpec, catalogue
 from shardlens.tokenizers.catalogue import CATALOGUE, Entry
 from shardlens.tokenizers.identification import fingerprint
 
 
-@dataclass(frozen=True)
+@frozen
 class Profile:
     name: str  # as the user spelled it
     family: str | None  # the catalogue tokenizer with the same vocabulary

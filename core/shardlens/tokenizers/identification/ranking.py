@@ -1,10 +1,11 @@
 """Rank every candidate for some ids, and name one only if it fits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array
 from shardlens.shards.sample import Sample, distinct_per_row, inverted
 from shardlens.tokenizers import catalogue
@@ -20,7 +21,7 @@ _MOSTLY_BEYOND, _BEYOND_PENALTY = 0.7, 20  # a vocabulary that lacks most ids mu
 _FILLER_IDS = 2  # a window of so few distinct ids is filler, not text
 
 
-@dataclass(frozen=True)
+@frozen
 class Ranking:
     best: Score | None
     scores: tuple[Score, ...]

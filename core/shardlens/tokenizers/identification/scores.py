@@ -1,10 +1,10 @@
 """How well one tokenizer explains some ids: by its fingerprint or, lacking one, by the text they decode to."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, Ragged
 from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.identification import characters, fingerprint
@@ -39,7 +39,7 @@ _SHUFFLE_LOSES_MORE, _LIKE_SHUFFLE = 3, 0.4  # ratios of losses, since some toke
 _NO_GAIN, _SMALL_GAIN, _LARGE_GAIN = 0.03, 0.04, 0.2  # in familiarity over the shuffle; the first two plus noise
 
 
-@dataclass(frozen=True)
+@frozen
 class Score:
     profile: Profile
     value: float  # roughly the log-odds that it wrote the ids

@@ -4,12 +4,12 @@ import codecs
 import json
 import re
 from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
 
 from shardlens import wording
 from shardlens.errors import ShardlensError, system_errors
 from shardlens.findings import Finding, finding
+from shardlens.frozen import frozen
 from shardlens.phrases import Action, phrase
 from shardlens.storage import pointers
 
@@ -23,7 +23,7 @@ _BYTE_LEVEL_SHARE, _SENTENCEPIECE_SHARE = 0.02, 0.1  # of pieces that start with
 _SCORED = re.compile(r"(.+?)[\t ]+-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?")
 
 
-@dataclass(frozen=True)
+@frozen
 class Vocabulary:
     pieces: list[str]  # by id; empty where an id has no piece
     findings: list[Finding]

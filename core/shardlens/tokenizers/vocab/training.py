@@ -2,16 +2,16 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 from shardlens.errors import ShardlensError
+from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 from shardlens.tokenizers.vocab.diagnosis import SPECIALS
 
 _LARGEST_SIZE = 10_000_000  # far above any published vocabulary, so more is a typing error
 
 
-@dataclass(frozen=True)
+@frozen
 class Settings:
     vocab_size: int
     min_frequency: int

@@ -1,7 +1,6 @@
 """What the user asks of the documents, and what a worker notes of each to decide by."""
 
 import io
-from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from shardlens.dataset.document_lists import DocumentList
 from shardlens.dataset.parts import Part
 from shardlens.dataset.sections import Documents, Packing, Section
 from shardlens.dataset.tuning.examples import AFTER_MARK
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, Ragged
 from shardlens.shards.shard import Dtype
 from shardlens.storage import files
@@ -36,7 +36,7 @@ class Fate(IntEnum):
     NOT_SAMPLED = 8
 
 
-@dataclass(frozen=True)
+@frozen
 class Notes:
     """Of the documents of one part."""
 
@@ -86,7 +86,7 @@ def _unmarked(documents: Documents) -> tuple[Array, Array]:
     return none, rows.values[rows.offsets[1:] - 1] != conventions.separator
 
 
-@dataclass(frozen=True)
+@frozen
 class ContentFilters:
     """The part of the criteria that goes to the workers."""
 
@@ -107,7 +107,7 @@ class ContentFilters:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Criteria:
     content: ContentFilters
     listed: DocumentList | None

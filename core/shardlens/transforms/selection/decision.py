@@ -13,6 +13,7 @@ from shardlens.dataset.corpus import Census, Corpus
 from shardlens.dataset.parts import Part
 from shardlens.dataset.passes import Pool, Span
 from shardlens.dataset.sections import Section
+from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array
 from shardlens.storage import spools
 from shardlens.storage.spools import records
@@ -21,7 +22,7 @@ from shardlens.transforms.selection.criteria import Criteria, Fate, Notes, rando
 _FOR_SAMPLING = 0
 
 
-@dataclass(frozen=True)
+@frozen
 class NotedPart:
     section: Section
     part: Part

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -22,6 +21,7 @@ from shardlens.dataset.passes import Pool
 from shardlens.dataset.sections import Packing
 from shardlens.errors import ShardlensError
 from shardlens.formats.staged import Writer
+from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 from shardlens.storage import Source
 from shardlens.transforms import carrying, convert, tokenizer_names
@@ -33,7 +33,7 @@ from shardlens.transforms.selection.criteria import ContentFilters, Criteria
 from shardlens.transforms.selection.stages import Selection
 
 
-@dataclass(frozen=True)
+@frozen
 class Choices:
     """As the user gave them."""
 
@@ -110,7 +110,7 @@ def _undivided(corpus: Corpus) -> Iterator[str]:
         yield unseen + phrase("If it has one, name it with {@eos}.")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Planner:
     inputs: Inputs
     choices: Choices

@@ -1,7 +1,7 @@
 """How the chosen documents go back into rows like those that they came from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from shardlens.dataset.tuning.scheme import LossColumn, Scheme
 from shardlens.errors import ShardlensError
 from shardlens.formats.staged import Carried
 from shardlens.formats.tables import lists
+from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 from shardlens.shards.batch import Batch
 from shardlens.shards.ragged import Array, offsets_of, positions_of
@@ -20,7 +21,7 @@ from shardlens.transforms.packers import Packer, RowPacker
 _LONGEST_ROW = 1 << 20  # a longer one is a chunk of a file, and no model's context
 
 
-@dataclass(frozen=True)
+@frozen
 class Rows:
     """Packed ones."""
 

@@ -1,13 +1,14 @@
 """What an output takes of its sources' documents, and how it lays them out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from shardlens.dataset.corpus import needed, packing_of
 from shardlens.dataset.members import Member
 from shardlens.dataset.sections import Documents, Packing
 from shardlens.dataset.tuning.scheme import Scheme
 from shardlens.formats.staged import Carried, Writer
+from shardlens.frozen import frozen
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.shard import Dtype, Shard
@@ -60,7 +61,7 @@ def _without_outlook(batch: Batch, scheme: Scheme) -> Batch:
     return replace(batch, columns=columns)
 
 
-@dataclass(frozen=True)
+@frozen
 class Shaping:
     writer: Writer
     dtype: Dtype

@@ -6,7 +6,6 @@ one piece. Each *round* merges some runs into one; the last merges all that are 
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from shardlens.dataset.passes import Span
+from shardlens.frozen import frozen
 from shardlens.storage import files
 from shardlens.transforms.selection.tables import KEY
 
@@ -21,7 +21,7 @@ KEY_BITS = 62  # so that the end of a range is a 64-bit number too
 MOST_MERGED = 256  # runs; with more, each would be read in slices too small for a shared disk
 
 
-@dataclass(frozen=True)
+@frozen
 class Round:
     folder: Path
     runs: int

@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
@@ -15,6 +15,7 @@ import numpy as np
 from shardlens.dataset.corpus import Corpus
 from shardlens.dataset.passes import Pool, Progress, Span
 from shardlens.dataset.tuning.scheme import Scheme
+from shardlens.frozen import frozen
 from shardlens.shards.batch import Batch
 from shardlens.shards.ragged import Array, Ragged
 from shardlens.transforms.plan import Task
@@ -29,7 +30,7 @@ _SCRATCH_VERSION = 1
 _NO_IDS = Batch.of(Ragged.of_lists([]))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Step:
     """The documents with keys in a range: their indexes, or in a shuffle their random keys."""
 
@@ -62,7 +63,7 @@ def _counted(counts: Counter[str], step: _Step) -> Batch:
     return replace(_NO_IDS, counts=counts)
 
 
-@dataclass(frozen=True)
+@frozen
 class Selection:
     corpus: Corpus
     criteria: Criteria
