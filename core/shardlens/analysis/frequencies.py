@@ -66,7 +66,7 @@ class Frequencies:
         for pad, number in pads.items():
             counts[pad : pad + 1] -= number
         counts *= ~self.tokenizer.is_special[:known]
-        return round(float(counts @ self.tokenizer.piece_lengths[:known] / counts.sum()), 3) if counts.any() else None
+        return round(float(counts @ self.tokenizer.table.lengths[:known] / counts.sum()), 3) if counts.any() else None
 
     def rank_curve(self, points: int = 400) -> tuple[Array, Array]:
         """Ranks from 1, thinned evenly on a log scale, and the id at each."""

@@ -115,7 +115,7 @@ def of_text(text: str, tokenizer: Tokenizer, sample: Array) -> Pattern:
             if wanted.startswith(piece[inside : inside + len(wanted)]):
                 placed.append((token, -inside))
     is_text = spelled.isdisjoint(tokenizer.specials)
-    pattern = replace(_pattern(len(wanted), placed, tokenizer.piece_lengths, sample), is_text=is_text)
+    pattern = replace(_pattern(len(wanted), placed, tokenizer.table.lengths, sample), is_text=is_text)
     if not (tokenizer.engine.adds_space and wanted.startswith(b" ")):
         return pattern
     return replace(pattern, space_follows=np.array([t for t in tokenizer.specials if t != tokenizer.roles.unk]))

@@ -40,6 +40,7 @@ class Settings:
     judges_text: bool = False  # worth the wait for the tokenizer, which is downloaded if the user named it
     model: Model | None = None
     column: str | None = None  # of ids, where the user chose one
+    likely: str | None = None  # the catalogue tokenizer of the shards before, which is tried first
 
 
 @frozen

@@ -18,7 +18,7 @@ from shardlens.dataset.passes import Span
 from shardlens.findings import finding
 from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, true_runs
-from shardlens.shards.sample import WINDOW, inverted, text_ids
+from shardlens.shards.sample import WINDOW, text_ids
 from shardlens.shards.shard import Shard
 from shardlens.tokenizers.catalogue import MOST_ADDED
 from shardlens.tokenizers.identification import fingerprint, ranking, scores
@@ -53,7 +53,7 @@ class _Explanation:
 
 def _likelihood_model(case: Case) -> Callable[[Array], Array]:
     """Log-likelihood per id, learnt from the shard's own sound windows and its fingerprint, if any."""
-    sound = ranking.usable(case.sample, case.shard.width)
+    sound = case.sample.usable()
     ids, limit = sound.ids, max(id_range.effective_limit(case), case.profile.size if case.profile else 0)
     beyond = np.any(sound.windows >= limit, axis=1)
     if case.shard.width == 2 and beyond.sum() >= max(_FEWEST_EXTENDED, _EXTENDED_SHARE * len(beyond)):
@@ -218,7 +218,7 @@ def _poorly_fitting(case: Case) -> Array:
 
 def _suspects(case: Case) -> list[tuple[Array | list[int], bool]]:
     """Where to look, by kind of evidence, the weightiest first; and whether misplaced bytes could be the cause."""
-    bad_bytes = case.sample.starts[inverted(case.sample.windows, case.shard.width)] + WINDOW // 2
+    bad_bytes = case.sample.starts[case.sample.is_inverted] + WINDOW // 2
     clusters = sorted(case.facts.clusters, key=lambda cluster: -cluster.suspects)
     out_of_range = [cluster.start for cluster in clusters if cluster.suspects > 1]
     doubts = sorted(case.facts.doubts, key=lambda doubt: -doubt.missed)[:_MOST_FOUND]

@@ -39,7 +39,6 @@ from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import true_runs
 from shardlens.shards.shard import LARGEST_VOCABULARY, Shard
 from shardlens.storage import manifest
-from shardlens.tokenizers.identification import ranking
 from shardlens.tokenizers.identification.profiles import Profile
 
 _HASHED_UNITS = 30_000  # sequences or documents compared for repeats, so that memory stays flat
@@ -52,7 +51,7 @@ _CEILING_FACTOR, _CEILING_MARGIN = 1.15, 256  # room for the rare ids that a sam
 def _ceiling(case: Case) -> int:
     """With no vocabulary to go by, ids well above the sample's are worth a second look."""
     limit = min(id_range.effective_limit(case), case.profile.size if case.profile else LARGEST_VOCABULARY)
-    windows = ranking.usable(case.sample, case.shard.width).windows
+    windows = case.sample.usable().windows
     if case.profile or not len(windows):
         return limit
     windows = windows[~noise.noisy(windows)] if case.shard.width == 2 else windows

@@ -38,7 +38,7 @@ def pad_among(ids: Array, profile: Profile | None, eos: int | None = None) -> in
 
 def _of_rare_padding(shard: Shard, windows: Sample, profile: Profile | None) -> Frame:
     """Too rare or too far out of place to be a convention, it still shows where a file of the wrong size moved."""
-    sound = windows.select(~sample.inverted(windows.windows, shard.width))
+    sound = windows.select(~windows.is_inverted)
     token = pad_among(sound.windows.ravel(), profile)
     if token is None or (profile and token >= profile.largest_size + MOST_ADDED):  # as spaces are, when garbled
         return Frame()
@@ -139,7 +139,7 @@ def _as_in_first_sequence(
 
 def _by_convention(shard: Shard, edges: Edges, windows: Sample, profile: Profile | None, is_shifted: bool) -> Frame:
     rows = conventions.first_sequences(shard)
-    garbled = windows.starts[sample.inverted(windows.windows, shard.width)]
+    garbled = windows.starts[windows.is_inverted]
     if len(garbled) and not is_shifted:  # padding that is shifted by part of an id is regular too
         rows = rows[: max(shard.boundaries.ended_by(garbled[0]), _FEWEST_ALIKE)]
     pad, rows = conventions.padded_rows(shard, rows, profile)

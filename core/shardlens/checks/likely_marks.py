@@ -5,7 +5,6 @@ import numpy as np
 from shardlens.checks.case import Case
 from shardlens.checks.frames import Frame
 from shardlens.frozen import frozen
-from shardlens.shards import sample
 from shardlens.shards.ragged import Array, true_runs
 
 _SPECIALS = 8  # vocabularies keep a few special tokens at their start or at their end
@@ -33,7 +32,7 @@ class Mark:
 def _specials(case: Case) -> Array:
     """The ids in use at either end of the vocabulary."""
     windows = case.unclaimed_windows(case.sample)
-    ids = windows.select(~sample.inverted(windows.windows, case.shard.width)).ids
+    ids = windows.select(~windows.is_inverted).ids
     tokens, counts = np.unique(ids[ids >= 0], return_counts=True)
     tokens = tokens[counts >= _FEWEST_USES]
     tokens = tokens[(tokens < _SPECIALS) | (tokens >= tokens.max(initial=0) - _SPECIALS)]

@@ -10,7 +10,7 @@ from shardlens.findings import Finding
 from shardlens.shards import sample
 from shardlens.shards.shard import Shard
 from shardlens.storage.memory import remembering
-from shardlens.tokenizers.identification import ranking, scores
+from shardlens.tokenizers.identification import scores
 from shardlens.tokenizers.identification.profiles import Profile, installed_profiles
 
 _JUDGED_WINDOWS = 16
@@ -43,9 +43,9 @@ def _look(member: Member) -> Hashable:
     """Of shards that look alike, one is probed for all: that takes a tenth of a second."""
     shard, profile = member.shard, member.profile
     windows = sample.take(shard, _JUDGED_WINDOWS)
-    ids = ranking.usable(windows, shard.width).ids
+    ids = windows.usable().ids
     fits = profile is not None and len(ids) > 0 and scores.judge(profile, ids).fits
-    is_swapped = 2 * sample.inverted(windows.windows, shard.width).sum() > len(windows.starts)
+    is_swapped = 2 * windows.is_inverted.sum() > len(windows.starts)
     return shard.layout.name, shard.dtype, profile, fits, is_swapped, shard.extra_bytes > 0, shard.extra_bytes < 0
 
 

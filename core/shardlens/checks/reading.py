@@ -14,7 +14,7 @@ from shardlens.phrases import phrase
 from shardlens.shards.boundaries import Rescaled
 from shardlens.shards.columns import LOWEST_PLACEHOLDER
 from shardlens.shards.ragged import Array
-from shardlens.shards.sample import Sample, distinct_per_row, in_order, inverted, take
+from shardlens.shards.sample import Sample, in_order, inverted, take
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.tokenizers.identification import ranking
 
@@ -32,7 +32,7 @@ def has_byte_order(shard: Shard) -> bool:
 
 
 def _varied(sample: Sample) -> Sample:
-    return sample.select(distinct_per_row(sample.windows) > 2)  # not padding, nor a hole
+    return sample.select(sample.is_varied)
 
 
 def _is_known_text(shard: Shard, sample: Sample) -> bool:
@@ -43,7 +43,7 @@ def _quality(shard: Shard) -> int:
     varied = _varied(take(shard, _WINDOWS, 0, shard.stored_tokens - shard.fill))
     if _is_known_text(shard, varied):
         return _KNOWN_TEXT
-    in_place = not len(varied.starts) or inverted(varied.windows, shard.width).mean() < _NEARLY_ALL
+    in_place = not len(varied.starts) or varied.is_inverted.mean() < _NEARLY_ALL
     return _PLAUSIBLE_IDS if in_place else _NOISE
 
 
@@ -127,7 +127,7 @@ def settle_byte_order(case: Case) -> Case:
     if not has_byte_order(shard := case.shard):
         return case
     varied = _varied(case.sample).spread(_ORDER_WINDOWS)
-    wrong, right = inverted(varied.windows, shard.width), in_order(varied.windows, shard.width)
+    wrong, right = varied.is_inverted, in_order(varied.windows, shard.width)
     # A window too short or too odd to tell by its bytes is left to the fingerprints.
     if not len(wrong) or _are_all(right, wrong):
         return case

@@ -29,7 +29,6 @@ from shardlens.storage.hash_lists import HashList
 from shardlens.storage.hashing import hashing
 from shardlens.storage.local import LocalFile
 from shardlens.tokenizers import TokenizerSpec
-from shardlens.tokenizers.identification import fingerprint
 from shardlens.tokenizers.identification.profiles import installed_profiles
 
 
@@ -235,7 +234,6 @@ def _together(
 
 
 def check_all(dataset: Dataset, request: Request, pool: Pool, progress: Progress) -> CheckReport:
-    fingerprint.load_all_soon()
     entries, published = dataset.entries, _publications(dataset, request.hash_list)
     examining = partial(examine, settings=request.settings, candidates=installed_profiles(), pool=pool)
     checked, skipped, used = [], [], set[str]()

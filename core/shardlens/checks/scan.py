@@ -14,7 +14,7 @@ from shardlens.dataset.passes import Span
 from shardlens.dataset.tuning.examples import Runs
 from shardlens.frozen import frozen
 from shardlens.shards import sample
-from shardlens.shards.ragged import Array, offsets_of, true_runs
+from shardlens.shards.ragged import GOLDEN_RATIO, Array, offsets_of, true_runs
 from shardlens.shards.shard import Shard
 from shardlens.storage import manifest
 
@@ -27,7 +27,6 @@ _BLOCK = 64  # ids; runs are looked for by the block, so that most ids need no c
 _CLUSTER_GAP, _MOST_CLUSTERS = 64, 32  # nearer suspects, or more clusters in a chunk, are joined to keep facts small
 _KEPT_SUSPECTS, _KEPT_DOUBLES = 2048, 4  # examples from each part, for the same reason
 _MOST_DOUBTS = 64
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # the multiplier of Fibonacci hashing
 
 
 @frozen
@@ -202,7 +201,7 @@ def _hashed_by_content(ids: Array, base: int, starts: Array, stops: Array, rules
     if rules.hash_one_in > 1:
         key = (stops - starts).astype(np.uint64)
         for place in (stops - 2, stops - 5, stops - 9):
-            key = (key + ids[place].astype(np.uint64)) * _GOLDEN_RATIO
+            key = (key + ids[place].astype(np.uint64)) * GOLDEN_RATIO
         chosen = (key >> np.uint64(32)) % np.uint64(rules.hash_one_in) == 0
         starts, stops = starts[chosen], stops[chosen]
     return _hashed(ids, base, starts, stops, rules.bos)

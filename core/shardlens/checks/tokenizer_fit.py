@@ -13,7 +13,7 @@ from shardlens.shards.ragged import Array, commonest
 from shardlens.tokenizers import catalogue
 from shardlens.tokenizers.identification import scores
 from shardlens.tokenizers.identification.profiles import Profile
-from shardlens.tokenizers.identification.ranking import identify, same_text, usable
+from shardlens.tokenizers.identification.ranking import identify, same_text
 from shardlens.tokenizers.identification.scores import Score
 
 _WRAP = 1 << 16
@@ -98,8 +98,9 @@ def _contradicts(stated: Profile, best: Score | None, ids: Array) -> bool:
 
 
 def settle_tokenizer(case: Case) -> Case:
-    stated, sample = case.stated, usable(case.sample, case.shard.width)
-    ranked = identify(sample, [*filter(None, [stated]), *case.candidates], case.shard.width == 2, stated)
+    stated, sample = case.stated, case.sample.usable()
+    candidates = [*filter(None, [stated]), *case.candidates]
+    ranked = identify(sample, candidates, case.shard.width == 2, stated, case.settings.likely)
     best, ids = ranked.best, sample.spread(_JUDGED_WINDOWS).ids
     if best and stated and same_text(stated, best.profile) and stated.family is None:
         best = replace(best, profile=stated)

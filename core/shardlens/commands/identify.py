@@ -79,12 +79,12 @@ def _decoded(profile: Profile, ids: Array) -> str | None:
 def _result(ranked: Ranking, seen: Array, shown: Array, given: list[Profile], samples: int) -> Identification:
     best, notes = ranked.best, []
     by_family = {profile.family: profile for profile in reversed(given) if profile.family}  # already loaded
-    candidates = [Candidate(score.profile.label, round(score.value, 1), score.fits) for score in ranked.scores]
-    for place, score in zip(range(samples), ranked.scores, strict=False):
+    candidates = [Candidate(score.profile.label, round(score.value, 1), score.fits) for score in ranked.scores()]
+    for place, score in zip(range(samples), ranked.scores(), strict=False):
         text = _decoded(by_family.get(score.profile.label, score.profile), shown)
         candidates[place] = replace(candidates[place], text=text)
     if best is None:
-        is_short = ranked.scores[0].pairs < FEWEST_PAIRS
+        is_short = ranked.scores()[0].pairs < FEWEST_PAIRS
         why = "There are too few ids to tell." if is_short else "No known tokenizer fits these ids."
         return Identification(
             None, None, tuple(candidates), why, notes=(phrase("If it is your own, give it with {@candidates}."),)
@@ -121,7 +121,7 @@ def identify(
     """Name the tokenizer that wrote some ids."""
     shard, given = open_single(path, dtype, column).shards[0], _candidates(candidates)
     case, faults = probed(shard, Settings(dtype_given=dtype is not None, allows_half=True), given)
-    windows = ranking.usable(case.sample, case.shard.width)
+    windows = case.sample.usable()
     ranked = case.ranking or ranking.identify(windows, given, False)
     if ranked.best and case.identified not in (None, ranked.best.profile.label) and case.has("ids-wrapped"):
         wrapped = replace(ranked.best, profile=profile_of(TokenizerSpec(case.identified or "")), wrapped=True)

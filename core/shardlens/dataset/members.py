@@ -125,7 +125,7 @@ def _tuning(shard: Shard, conventions: Conventions, profile: Profile | None) -> 
 def _observe(shard: Shard, spec: TokenizerSpec, profile: Profile | None) -> tuple[Profile | None, Conventions]:
     windows = sample.take(shard, _WINDOWS)
     if profile is None:
-        best = ranking.identify(ranking.usable(windows, shard.width), installed_profiles(), False).best
+        best = ranking.identify(windows.usable(), installed_profiles(), False).best
         profile = best.profile if best else None
     if spec.roles and not spec.name and profile:
         profile = profile_of(replace(spec, name=profile.name))

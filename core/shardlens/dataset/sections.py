@@ -119,7 +119,7 @@ class Section:
     def text_lengths(self, ids: Array) -> Array:
         """The bytes that each id adds to its document's text."""
         is_text = is_in_text(Batch.of(Ragged.of_arrays([ids])), self.tokenizer, self.conventions.unpadded(), Counter())
-        return np.asarray(self.tokenizer.piece_lengths.take(ids, mode="clip") * is_text)
+        return np.asarray(self.tokenizer.table.lengths.take(ids, mode="clip") * is_text)
 
 
 @frozen

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from shardlens.shards.columns import IGNORED_LABEL, LOWEST_PLACEHOLDER
-from shardlens.shards.ragged import Array
+from shardlens.shards.ragged import Array, occurrences
 from shardlens.shards.shard import LARGEST_VOCABULARY, Dtype, Shard, sentinel_of
 from shardlens.storage import Source
 
@@ -36,9 +36,10 @@ def share_like_ids(content: Array, width: int, shift: int = 0, order: str = "<")
     """The share of the non-zero values that could be ids, when read so."""
     usable = content[shift : shift + (len(content) - shift) // width * width]
     values = usable.view(f"{order}i{width}")
-    values = values[values != 0]
-    like_ids = ((values > 0) & (values < LARGEST_VOCABULARY)) | np.isin(values, _MARKERS)
-    return float(like_ids.mean()) if len(values) else 0.0
+    values = values.astype(np.int64)
+    like_ids = np.count_nonzero((values > 0) & (values < LARGEST_VOCABULARY))
+    markers = sum(occurrences(values, marker) for marker in _MARKERS)
+    return int(like_ids + markers) / max(int(np.count_nonzero(values)), 1)
 
 
 def _halves_are_alike(block: Array, width: int) -> bool:
@@ -48,15 +49,23 @@ def _halves_are_alike(block: Array, width: int) -> bool:
     return are_used and bool(min(np.isin(low, high).mean(), np.isin(high, low).mean()) > _SHARED_VALUES)
 
 
+def _has_room_for_ids(block: Array, width: int) -> bool:
+    """A quick look that most narrow ids fail. All but three bytes of a wide id are zero, or those of a marker."""
+    blank = np.count_nonzero(block == 0) + np.count_nonzero(block == 255)
+    return bool(blank >= MOSTLY_IDS * (width - 3) * (len(block) // width - 1))
+
+
 def infer_width(content: Array) -> tuple[int, str]:
     """The width, 2 at least, and the evidence for it. Swapped or shifted ranges don't mislead it."""
-    blocks = np.array_split(content.reshape(-1, 8), min(_BLOCKS, len(content) // _SMALLEST_BLOCK + 1))
+    parts = np.array_split(content.reshape(-1, 8), min(_BLOCKS, len(content) // _SMALLEST_BLOCK + 1))
+    blocks = [part.ravel() for part in parts if part.any()]
     for width in (8, 4):
+        if 2 * sum(not _has_room_for_ids(block, width) for block in blocks) > len(blocks):
+            continue
         readings = [(shift, order) for shift in range(width) for order in "<>"]
         shares = [
             max(share_like_ids(block, width, *reading) for reading in readings) * (not _halves_are_alike(block, width))
-            for block in map(np.ravel, blocks)
-            if block.any()
+            for block in blocks
         ]
         if shares and np.median(shares) > MOSTLY_IDS:
             return width, f"read {width} bytes at a time, {np.median(shares):.0%} {_SMALL_ENOUGH}"

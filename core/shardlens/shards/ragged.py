@@ -8,6 +8,8 @@ import numpy as np
 from shardlens.frozen import frozen
 from shardlens.storage.source import Array as Array
 
+GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # the multiplier of Fibonacci hashing
+
 
 def offsets_of(lengths: Array) -> Array:
     offsets = np.zeros(len(lengths) + 1, np.int64)
@@ -24,7 +26,9 @@ def positions_of(starts: Array, lengths: Array) -> Array:
 
 def true_runs(mask: Array) -> Array:
     """The (start, stop) of each run of True, as rows."""
-    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+    framed = np.zeros(len(mask) + 2, bool)
+    framed[1:-1] = mask
+    return np.flatnonzero(framed[1:] != framed[:-1]).reshape(-1, 2)
 
 
 def occurrences(values: Array, value: int | None) -> int:

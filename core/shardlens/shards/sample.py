@@ -1,35 +1,55 @@
 """A spread of windows from a shard, and the ids at its sequence boundaries."""
 
-import itertools
+from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from shardlens.frozen import frozen
 from shardlens.shards.columns import IGNORED_LABEL
-from shardlens.shards.ragged import Array
+from shardlens.shards.ragged import Array, distinct
 from shardlens.shards.shard import LARGEST_VOCABULARY, Shard
 
 WINDOW = 256
 _WINDOWS_PER_SEEK = 32  # 16 kB of narrow ids, which cost a remote file no more than one window
 _FEW_SEEKS = 8  # a source that allows no more than these gives longer runs instead
 _SWAPPED_RATIO, _SWAPPED_MARGIN = 1.25, 6  # how much more the high bytes must vary, to rule out chance
+_FILLER_IDS, _GLANCE = 2, 8  # a window of so few distinct ids is filler, not text
+_NEAR_IDS, _LONGEST_READ = 1 << 13, 1 << 20  # skipping fewer ids saves less than another read costs
 _FEWEST_TELLING = 2  # ids; amid padding, a window may hold only a mark or two
 _TABLE_GLANCE = 1024  # entries of the document table that are cheaper to read than to bisect
 _EDGE_RUNS, _SHORTEST_EDGE_RUN = 32, 8  # neighbouring sequences share a read of the index
 
 
-@frozen
+@frozen(eq=False)
 class Sample:
     starts: Array
     windows: Array  # one row each; -1 stands where a token is not text, or the shard has ended
+    id_width: int
 
-    @property
+    @cached_property
     def ids(self) -> Array:
         flat = self.windows.ravel()
-        return np.asarray(flat[flat != -1])
+        return flat if flat.min(initial=0) >= 0 else np.asarray(flat[flat != -1])
+
+    @cached_property
+    def is_inverted(self) -> Array:
+        return inverted(self.windows, self.id_width)
+
+    @cached_property
+    def is_varied(self) -> Array:
+        """For each window, whether it is neither padding nor a hole. Most show that in their first ids."""
+        is_varied = distinct_per_row(self.windows[:, :_GLANCE]) > _FILLER_IDS
+        is_varied[~is_varied] = distinct_per_row(self.windows[~is_varied]) > _FILLER_IDS
+        return is_varied
+
+    def usable(self) -> "Sample":
+        """The windows that hold varied ids with their bytes in place."""
+        return self.select(self.is_varied & ~self.is_inverted)
 
     def select(self, rows: Array) -> "Sample":
-        return Sample(self.starts[rows], self.windows[rows])
+        is_all = rows.dtype == bool and rows.all()
+        return self if is_all else Sample(self.starts[rows], self.windows[rows], self.id_width)
 
     def spread(self, count: int) -> "Sample":
         if len(self.starts) <= count:
@@ -41,20 +61,28 @@ def distinct_per_row(rows: Array) -> Array:
     return np.asarray(1 + np.count_nonzero(np.diff(np.sort(rows, axis=1), axis=1), axis=1))
 
 
+def _distinct_bytes(rows: Array) -> Array:
+    """Of the lowest byte of each value, in each row."""
+    slots = rows & 255
+    slots += np.arange(0, 256 * len(rows), 256)[:, None]
+    is_seen = np.zeros((len(rows), 256), bool)
+    is_seen.ravel()[slots.ravel()] = True
+    return np.asarray(np.bitwise_count(is_seen.view(np.uint64)).sum(axis=1, dtype=np.int64))
+
+
 def inverted(windows: Array, id_width: int) -> Array:
     """Windows whose bytes are out of place. Small ids are the common ones in any vocabulary, so the
     low byte of an id varies more than the next, and the top bytes of a wide id are zero."""
     if id_width == 1 or not len(windows):
         return np.zeros(len(windows), bool)
     if id_width == 2:
-        low, high = (distinct_per_row((windows >> shift).astype(np.uint8)) for shift in (0, 8))
+        low, high = _distinct_bytes(windows), _distinct_bytes(windows >> 8)
         return np.asarray((high > _SWAPPED_RATIO * low + _SWAPPED_MARGIN) | ((low == 1) & (high > _FEWEST_TELLING)))
     # A run counts once: a pad such as 32,000 is a multiple of 256, as shifted ids are.
-    real = ~np.isin(windows, (0, -1, IGNORED_LABEL)) & (np.diff(windows, axis=1, prepend=-1) != 0)
-    huge = (windows >= LARGEST_VOCABULARY) | (windows < 0)
-    return np.asarray(
-        np.sum(real & (huge | (windows % 256 == 0)), axis=1) > np.maximum(np.sum(real, axis=1) / 2, _FEWEST_TELLING)
-    )
+    real = (windows != 0) & (windows != -1) & (windows != IGNORED_LABEL)
+    real[:, 1:] &= windows[:, 1:] != windows[:, :-1]
+    odd = real & ((windows >= LARGEST_VOCABULARY) | (windows < 0) | (windows & 255 == 0))
+    return np.asarray(np.count_nonzero(odd, axis=1) > np.maximum(np.count_nonzero(real, axis=1) / 2, _FEWEST_TELLING))
 
 
 def in_order(windows: Array, id_width: int) -> Array:
@@ -74,25 +102,45 @@ def text_ids(shard: Shard, start: int, stop: int, shift: int = 0) -> Array:
     return ids
 
 
+def _near_groups(places: Array, gap: int) -> list[Array]:
+    """Sorted places, in groups that one read serves."""
+    is_apart = (np.diff(places) > gap) | (np.diff(places // _LONGEST_READ) > 0)
+    return np.split(places, np.flatnonzero(is_apart) + 1) if len(places) else []
+
+
+def windows_at(shard: Shard, starts: Array, size: int) -> Array:
+    """A row of `text_ids` for each of some sorted starts."""
+    rows, done = np.empty((len(starts), size), np.int64), 0
+    for group in _near_groups(starts, 0 if shard.data.seeks else size + _NEAR_IDS):
+        start, stop = int(group[0]), int(group[-1]) + size
+        is_plain = start >= 0 and stop <= shard.stored_tokens and not shard.modes
+        ids = shard.ids(start, stop) if is_plain else text_ids(shard, start, stop)
+        rows[done : done + len(group)] = ids if len(group) == 1 else sliding_window_view(ids, size)[group - start]
+        done += len(group)
+    return rows
+
+
 def take(shard: Shard, count: int, start: int = 0, stop: int | None = None) -> Sample:
     """Up to `count` windows, evenly spread; all of a small range. Costly sources give fewer, in runs."""
     stop = shard.readable_tokens - shard.fill if stop is None else stop
     seeks = min(count, shard.data.seeks or count)
     run = WINDOW * min(count // seeks, _WINDOWS_PER_SEEK * (1 + _FEW_SEEKS // seeks))
     if stop - start <= seeks * run:
-        reads = [(start, -(-(stop - start) // WINDOW) * WINDOW)]
+        firsts, run = np.array([start]), -(-(stop - start) // WINDOW) * WINDOW
     else:
-        reads = [(int(first), run) for first in np.linspace(start, stop - run, seeks)]
-    starts = np.concatenate([np.arange(first, first + size, WINDOW) for first, size in reads])
-    windows = np.concatenate([text_ids(shard, first, first + size) for first, size in reads]).reshape(-1, WINDOW)
-    windows[starts[:, None] + np.arange(WINDOW) >= stop] = -1
-    return Sample(starts, windows)
+        firsts = np.linspace(start, stop - run, seeks).astype(np.int64)
+    starts = (firsts[:, None] + np.arange(0, run, WINDOW)).ravel()
+    windows = windows_at(shard, firsts, run).reshape(-1, WINDOW) if run > 0 else np.zeros((0, WINDOW), np.int64)
+    if len(starts):
+        windows[-1, stop - starts[-1] :] = -1
+    return Sample(starts, windows, shard.width)
 
 
 @frozen
 class Edges:
     """Of some non-empty text sequences: the first two and last two ids (-1 where it has only one)."""
 
+    starts: Array
     first: Array
     second: Array
     before_last: Array
@@ -120,20 +168,29 @@ def document_flags(shard: Shard, start: int, stop: int) -> Array:
     return flags
 
 
+def _texts(shard: Shard, rows: Array) -> Array:
+    """Of those among some sequences that hold text: starts, stops, and whether they open and close a document."""
+    start, stop = int(rows[0]), int(rows[-1]) + 1
+    offsets, flags, rows = shard.boundaries.offsets(start, stop), document_flags(shard, start, stop), rows - start
+    rows = rows[offsets[rows + 1] > offsets[rows]]
+    if shard.modes:
+        rows = rows[shard.modes.read(start, stop)[rows] == 0]
+    return np.stack([offsets[rows], offsets[rows + 1], flags[rows], flags[rows + 1] | (shard.modes is not None)])
+
+
 def edges(shard: Shard, count: int = 256) -> Edges:
     """Sampled in runs of neighbours, so that few reads are needed."""
     readable = shard.readable_sequences if shard.index else 0
     runs = min(shard.data.seeks or _EDGE_RUNS, _EDGE_RUNS, -(-readable // _SHORTEST_EDGE_RUN))
     each_id_is_a_request = shard.data.seeks and not shard.layout.decoded
     size = _SHORTEST_EDGE_RUN if each_id_is_a_request else max(_SHORTEST_EDGE_RUN, count // max(runs, 1))
-    rows: dict[int, list[int]] = {}
-    for start in np.linspace(0, max(0, readable - size), runs).astype(int).tolist():
-        stop = min(start + size, readable)
-        offsets, flags = shard.boundaries.offsets(start, stop).tolist(), document_flags(shard, start, stop)
-        for row, (first, end) in enumerate(itertools.pairwise(offsets)):
-            if end > first and not (shard.modes and shard.modes.at(start + row)) and start + row not in rows:
-                head, tail = shard.ids(first, min(first + 2, end)), shard.ids(max(end - 2, first), end)
-                ids = [*head.astype(np.int64).tolist(), -1][:2] + [-1, *tail.astype(np.int64).tolist()][-2:]
-                rows[start + row] = [*ids, end - first, flags[row], flags[row + 1] or shard.modes is not None]
-    columns = np.array(list(rows.values()), np.int64).reshape(-1, 7).T
-    return Edges(columns[0], columns[1], columns[2], columns[3], columns[4], columns[5] > 0, columns[6] > 0)
+    firsts = np.linspace(0, max(0, readable - size), runs).astype(np.int64)
+    rows = distinct(np.minimum(firsts[:, None] + np.arange(size), readable - 1).ravel())
+    groups = _near_groups(rows, 1 if shard.data.seeks else _TABLE_GLANCE)
+    starts, stops, opens, closes = np.hstack([np.zeros((4, 0), np.int64), *(_texts(shard, it) for it in groups)])
+    places = np.column_stack([starts, np.maximum(stops - 2, starts)]).ravel()
+    order = np.argsort(places, kind="stable")  # as they are, unless the index is damaged
+    first, second, before_last, last = windows_at(shard, places[order], 2)[np.argsort(order)].reshape(-1, 4).T
+    is_single = stops - starts == 1
+    second[is_single], before_last[is_single], last[is_single] = -1, -1, first[is_single]
+    return Edges(starts, first, second, before_last, last, stops - starts, opens > 0, closes > 0)

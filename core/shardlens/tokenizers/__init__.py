@@ -12,7 +12,7 @@ from shardlens.errors import ShardlensError
 from shardlens.storage.memory import remembering
 from shardlens.tokenizers import catalogue, files, hub, marks, rank_lists, suggestions
 from shardlens.tokenizers.catalogue import Entry, Roles
-from shardlens.tokenizers.engine import Engine
+from shardlens.tokenizers.engine import Engine, unreadable
 from shardlens.tokenizers.hub_requests import MAIN
 from shardlens.tokenizers.snapshots import COMMIT, Snapshot
 from shardlens.tokenizers.tokenizer import Tokenizer, TokenizerSpec, how_to_name
@@ -24,7 +24,6 @@ ENGINES = ("auto", "reference", "transformers")
 FOLDER_VARIABLE = "SHARDLENS_TOKENIZERS"
 _HUB_ID = re.compile(r"\w[\w.-]{0,95}(/\w[\w.-]{0,95})?", re.ASCII)
 _REVISION = re.compile(r"\w[\w.+/-]{0,199}")
-_LONGEST_REASON = 200  # characters: a parser may quote much of the file
 _loading = threading.Lock()  # workers ask for the same tokenizer at the same moment
 
 
@@ -186,11 +185,7 @@ def _load(spec: TokenizerSpec, path: Path, stamps: tuple[int, ...]) -> Tokenizer
     except ShardlensError:
         raise
     except Exception as error:  # the tokenizers library raises Exception itself
-        reason = (str(error).splitlines() or [type(error).__name__])[0][:_LONGEST_REASON].rstrip(".")
-        raise ShardlensError(
-            f"{path} could not be read as a tokenizer: {reason}.",
-            "Give a whole tokenizer.json, SentencePiece .model, rank file or UTF-8 vocab.txt, or its folder.",
-        ) from error
+        raise unreadable(path, error) from error
 
 
 def load(spec: TokenizerSpec | str, download: bool = True, latest: bool = True) -> Tokenizer:

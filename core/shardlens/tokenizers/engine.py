@@ -7,8 +7,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from shardlens.errors import ShardlensError
 from shardlens.shards.ragged import Ragged, offsets_of
 from shardlens.tokenizers.catalogue import Roles
+from shardlens.tokenizers.piece_table import PieceTable
+
+_LONGEST_REASON = 200  # characters: a parser may quote much of the file
 
 
 class Engine(Protocol):
@@ -66,6 +70,10 @@ class Engine(Protocol):
     def piece(self, token: int) -> bytes:
         """The bytes that an id stands for in running text."""
 
+    def table(self) -> PieceTable:
+        """Every `piece`."""
+        return PieceTable.of([self.piece(token) for token in range(self.size)])
+
     def encode(self, texts: Sequence[str], parse_specials: bool) -> Ragged:
         """Encode on the calling thread, adding no special tokens."""
 
@@ -79,6 +87,14 @@ class Engine(Protocol):
 
     def fast(self) -> Any:
         """The same file as a gigatoken tokenizer, whose ids count only once verified."""
+
+
+def unreadable(path: object, error: Exception) -> ShardlensError:
+    reason = (str(error).splitlines() or [type(error).__name__])[0][:_LONGEST_REASON].rstrip(".")
+    return ShardlensError(
+        f"{path} could not be read as a tokenizer: {reason}.",
+        "Give a whole tokenizer.json, SentencePiece .model, rank file or UTF-8 vocab.txt, or its folder.",
+    )
 
 
 def any_of(spellings: Iterable[str]) -> str:

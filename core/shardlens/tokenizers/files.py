@@ -69,7 +69,7 @@ def _from_file(path: Path, spec: TokenizerSpec, config: dict[str, Any]) -> Engin
         if '"default_num_special_tokens"' in text[:_HEAD_CHARACTERS]:
             return RankEngine(path, content, *ranks.read_tekken(text))
         if re.search(r'"model"\s*:\s*\{', text):
-            return HuggingFaceEngine(text)
+            return HuggingFaceEngine(text, str(path))
         merges = Path(spec.merges or path.with_name("merges.txt"))
         if merges.is_file():
             _read(merges)  # to refuse a pointer

@@ -7,12 +7,15 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
+import orjson
 
-from shardlens.shards.ragged import Ragged
-from shardlens.tokenizers.engine import Engine, roles_by_spelling
+from shardlens.shards.ragged import Ragged, offsets_of
+from shardlens.tokenizers.engine import Engine, roles_by_spelling, unreadable
+from shardlens.tokenizers.piece_table import SLACK, PieceTable
 
 _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 _FIRST_SPECIALS = ("<unk>", "<s>", "</s>", "<pad>")  # files converted from SentencePiece may list them as plain pieces
@@ -46,25 +49,64 @@ def _prepends_space(step: dict[str, Any]) -> bool:
     return step["type"] == "Prepend" or (step["type"] == "ByteLevel" and bool(step.get("add_prefix_space")))
 
 
+def _added_tokens(listed: Sequence[Mapping[str, Any]], ids: Mapping[str, int]) -> dict[int, Mapping[str, Any]]:
+    """The library goes by a token's spelling and its place in the list, whichever id is stated."""
+    given, free = dict[str, int](), len(ids)
+    for spelling in filter(None, (token["content"] for token in listed)):
+        given.setdefault(spelling, ids.get(spelling, free))
+        free = max(free, given[spelling] + 1)
+    return dict(sorted({given[token["content"]]: token for token in listed if token["content"]}.items()))
+
+
+def _pipeline(settings: Mapping[str, Any]) -> Any:
+    """The library's reading of all but the vocabulary."""
+    model = {"type": "WordLevel", "vocab": {"a": 0}, "unk_token": "a"}
+    return _build(orjson.dumps({**settings, "model": model, "added_tokens": []}).decode(), parse_specials=False)
+
+
+def _build(content: str, parse_specials: bool) -> Any:
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_str(content)
+    tokenizer.no_truncation()  # a saved inference setting would silently cut documents
+    tokenizer.no_padding()
+    if getattr(tokenizer.model, "dropout", None):
+        tokenizer.model.dropout = None
+    tokenizer.encode_special_tokens = not parse_specials
+    return tokenizer
+
+
 class HuggingFaceEngine(Engine):
+    """The library takes longer over a list of merges than a small check does, so it gets those only to encode."""
+
     library = "tokenizers"
 
-    def __init__(self, content: str) -> None:
+    def __init__(self, content: str, name: str = "tokenizer.json") -> None:
         # shardlens runs one batch per core itself, and must keep to the cores it was given.
         os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
-        self._content = content
+        self._content, self._name = content, name
         self.digest = hashlib.sha256(content.encode()).hexdigest()
-        self._plain = tokenizer = self._build(content, parse_specials=False)
-        self.model = type(tokenizer.model).__name__
+        settings = orjson.loads(content)
+        model, tokenizer = settings["model"], _pipeline(settings)
+        is_bpe = {"vocab", "merges"} <= model.keys() and model.get("type", "BPE") == "BPE"
+        self.model = "BPE" if is_bpe else type(self._plain.model).__name__
         self._is_unigram = self.model == "Unigram"
-        self._added = tokenizer.get_added_tokens_decoder()
-        self.specials: dict[int, str] = {token: added.content for token, added in self._added.items() if added.special}
+        self._ids: dict[str, int] = model["vocab"] if is_bpe else self._plain.get_vocab(with_added_tokens=False)
+        if is_bpe:
+            added = _added_tokens(settings.get("added_tokens", ()), self._ids)
+        else:
+            added = {token: it.__getstate__() for token, it in self._plain.get_added_tokens_decoder().items()}
+        self._added: dict[int, str] = {token: it["content"] for token, it in added.items()}
+        self._spellings: dict[int, str] = dict(zip(self._ids.values(), self._ids, strict=True))
+        if self._is_unigram:  # it may list a piece twice
+            self._spellings = {token: piece for token, (piece, _) in enumerate(model["vocab"])}
+        self.specials: dict[int, str] = {token: it["content"] for token, it in added.items() if it["special"]}
         for token in range(len(_FIRST_SPECIALS)):
-            if (spelling := tokenizer.id_to_token(token)) in _FIRST_SPECIALS:
+            if (spelling := self._added.get(token) or self._spellings.get(token)) in _FIRST_SPECIALS:
                 self.specials[token] = spelling
         # NeoX's added runs of spaces are text, and too common to keep from the fast engine.
-        self.reserved = [added.content for added in self._added.values() if added.content.strip(" ")]
-        self.size = max(tokenizer.get_vocab_size(with_added_tokens=False), max(self._added, default=-1) + 1)
+        self.reserved = [spelling for spelling in self._added.values() if spelling.strip(" ")]
+        self.size = max(len(model["vocab"]), max(self._added, default=-1) + 1)
 
         normalizers, splitters = _steps(tokenizer.normalizer), _steps(tokenizer.pre_tokenizer)
         self.normalizer = " + ".join(map(_describe, normalizers)) or "none"
@@ -72,8 +114,8 @@ class HuggingFaceEngine(Engine):
         kinds = {step["type"] for step in (*normalizers, *splitters, *_steps(tokenizer.decoder))}
         self._byte_level = "ByteLevel" in kinds
         drops_spaces = bool(kinds & {"Whitespace", "WhitespaceSplit", "BertPreTokenizer"})
-        self._continuation = getattr(tokenizer.model, "continuing_subword_prefix", None) or ""
-        self._word_end = getattr(tokenizer.model, "end_of_word_suffix", None) or ""
+        self._continuation = model.get("continuing_subword_prefix") or ""
+        self._word_end = model.get("end_of_word_suffix") or ""
         implies_spaces = bool(self._continuation) or (drops_spaces and "Metaspace" not in kinds)
         self._joins_words = implies_spaces and not self._byte_level
         self.adds_space = self._joins_words or any(map(_prepends_space, normalizers + splitters))
@@ -83,24 +125,22 @@ class HuggingFaceEngine(Engine):
         text_at = [position for position, special in enumerate(example.special_tokens_mask) if not special]
         self.template = (example.ids[: text_at[0]], example.ids[text_at[-1] + 1 :]) if text_at else ((), ())
         self.roles = roles_by_spelling(self.special_ids)
-        if unknown := getattr(tokenizer.model, "unk_token", None):
-            self.roles = replace(self.roles, unk=tokenizer.token_to_id(unknown))
+        if unknown := model.get("unk_token"):
+            self.roles = replace(self.roles, unk=self.id_of(unknown))
 
-    @staticmethod
-    def _build(content: str, parse_specials: bool) -> Any:
-        from tokenizers import Tokenizer
+    def _built(self, parse_specials: bool) -> Any:
+        try:
+            return _build(self._content, parse_specials)
+        except Exception as error:  # the library raises Exception itself
+            raise unreadable(self._name, error) from error
 
-        tokenizer = Tokenizer.from_str(content)
-        tokenizer.no_truncation()  # a saved inference setting would silently cut documents
-        tokenizer.no_padding()
-        if getattr(tokenizer.model, "dropout", None):
-            tokenizer.model.dropout = None
-        tokenizer.encode_special_tokens = not parse_specials
-        return tokenizer
+    @cached_property
+    def _plain(self) -> Any:
+        return self._built(parse_specials=False)
 
     @cached_property
     def _parsing(self) -> Any:
-        return self._build(self._content, parse_specials=True)
+        return self._built(parse_specials=True)
 
     @cached_property
     def _without_special_pieces(self) -> Any:
@@ -110,17 +150,16 @@ class HuggingFaceEngine(Engine):
         for token, piece in enumerate(settings["model"]["vocab"]):
             if token in self.specials:
                 piece[0] = f"\U0010ffff{token}\U0010ffff"
-        return self._build(json.dumps(settings), parse_specials=False)
+        return _build(json.dumps(settings), parse_specials=False)
 
     def id_of(self, spelling: str) -> int | None:
-        token: int | None = self._plain.token_to_id(spelling)
-        return token
+        return next((token for token, added in self._added.items() if added == spelling), self._ids.get(spelling))
 
     def extended(self, added: Mapping[int, Mapping[str, Any]]) -> Engine:
         """Like transformers, the library gives each the next free id, whichever one is stated."""
         from tokenizers import AddedToken
 
-        tokenizer = self._build(self._content, parse_specials=True)
+        tokenizer = self._built(parse_specials=True)
         for token, settings in sorted(added.items()):
             if self.id_of(spelling := settings["content"]) is None:
                 tokenizer.add_tokens(
@@ -128,12 +167,12 @@ class HuggingFaceEngine(Engine):
                 )
                 if tokenizer.token_to_id(spelling) != token:
                     return self
-        return HuggingFaceEngine(tokenizer.to_str())
+        return HuggingFaceEngine(tokenizer.to_str(), self._name)
 
     def piece(self, token: int) -> bytes:
         if token in self._added:
-            return str(self._added[token].content).encode()
-        text: str = self._plain.id_to_token(token) or ""
+            return self._added[token].encode()
+        text = self._spellings.get(token, "")
         if self._word_end and text.endswith(self._word_end):
             text = text.removesuffix(self._word_end) + " "
         elif self._joins_words and not self._word_end:
@@ -143,6 +182,16 @@ class HuggingFaceEngine(Engine):
             return text.translate(_BYTE_OF_CHARACTER).encode("latin-1", "replace")
         byte = _BYTE_PIECE.fullmatch(text)
         return bytes.fromhex(byte[1]) if byte else text.replace("▁", " ").encode()
+
+    def table(self) -> PieceTable:
+        if not self._byte_level or self._word_end:
+            return super().table()
+        spellings = list(map(self._spellings.get, range(self.size), repeat("")))
+        characters = np.frombuffer("".join([*spellings, "\0" * SLACK]).encode("utf-32-le"), "<u4")
+        byte_of = np.array([*range(256), *_UNPRINTABLE, ord("?")], np.uint8)
+        offsets = offsets_of(np.fromiter(map(len, spellings), np.int64, self.size))
+        table = PieceTable(byte_of.take(characters, mode="clip"), offsets)
+        return table.changed({token: spelling.encode() for token, spelling in self._added.items()})
 
     def encode(self, texts: Sequence[str], parse_specials: bool) -> Ragged:
         spelled = parse_specials and any(map(self.special_pattern.search, texts))

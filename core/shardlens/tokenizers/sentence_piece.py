@@ -7,6 +7,7 @@ from typing import Any
 from shardlens.shards.ragged import Ragged
 from shardlens.tokenizers import catalogue
 from shardlens.tokenizers.engine import Engine
+from shardlens.tokenizers.piece_table import PieceTable
 
 UNIGRAM, BPE = 1, 2  # model types and piece types, as sentencepiece_model.proto numbers them
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(1, 7)
@@ -58,6 +59,13 @@ class SentencePieceEngine(Engine):
             return self.specials.get(token, "").encode()
         piece = self._model.pieces[token]
         return bytes.fromhex(piece.piece[3:5]) if piece.type == BYTE else piece.piece.replace("▁", " ").encode()
+
+    def table(self) -> PieceTable:
+        spellings = self._processor.id_to_piece(list(range(self._base_size)))
+        added = [b""] * (self.size - self._base_size)
+        table = PieceTable.of([*(spelling.replace("▁", " ").encode() for spelling in spellings), *added])
+        may_be_bytes = (token for token, spelling in enumerate(spellings) if spelling.startswith("<0x"))
+        return table.changed({token: self.piece(token) for token in (*may_be_bytes, *self.specials)})
 
     def id_of(self, spelling: str) -> int | None:
         token: int = self._processor.piece_to_id(spelling)  # the unknown token's, for what is no piece

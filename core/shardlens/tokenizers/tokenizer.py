@@ -72,17 +72,17 @@ class Tokenizer:
         return {**given, **self.engine.specials}
 
     @cached_property
+    def table(self) -> PieceTable:
+        return self.engine.table()
+
+    @cached_property
     def pieces(self) -> list[bytes]:
-        return [self.engine.piece(token) for token in range(self.size)]
+        return self.table.listed()
 
     @cached_property
     def piece_ids(self) -> Mapping[bytes, int]:
         """A byte-fallback piece and a one-letter piece have the same bytes; the later one is the one in use."""
         return {piece: token for token, piece in enumerate(self.pieces)}
-
-    @cached_property
-    def piece_lengths(self) -> Array:
-        return np.fromiter(map(len, self.pieces), np.int64, self.size)
 
     @cached_property
     def is_special(self) -> Array:
@@ -161,11 +161,7 @@ class Tokenizer:
         """The same ids as `encode`, from the fast engine where it is verified."""
         return (self._fast or self.engine).encode(texts, parse_specials)
 
-    @cached_property
-    def _table(self) -> PieceTable:
-        return PieceTable.of(self.pieces)
-
     def decode_bytes(self, rows: Ragged, strip_space: bool = True) -> list[bytes]:
         """Each row's exact bytes, without the space that the tokenizer put in front. All ids must exist."""
-        decoded = self._table.joined(rows)
+        decoded = self.table.joined(rows)
         return [text.removeprefix(b" ") for text in decoded] if strip_space and self.engine.adds_space else decoded

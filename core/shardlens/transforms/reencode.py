@@ -46,7 +46,7 @@ def _encoded(spans: Ragged, source: Tokenizer, target: Tokenizer, counts: Counte
 def _by_bytes(trained: Array, spans: Ragged, encoded: Ragged, source: Tokenizer, target: Tokenizer) -> Array:
     """A new token is trained if any of its bytes was. Spans are matched at their ends, since either tokenizer may put
     a space in front."""
-    old, new = offsets_of(source.piece_lengths[spans.values]), offsets_of(target.piece_lengths[encoded.values])
+    old, new = offsets_of(source.table.lengths[spans.values]), offsets_of(target.table.lengths[encoded.values])
     first, last = (np.repeat(edges, encoded.lengths) for edges in (old[spans.offsets[:-1]], old[spans.offsets[1:]]))
     shift = last - np.repeat(new[encoded.offsets[1:]], encoded.lengths)
     stops = np.maximum(new[1:] + shift, first + 1)

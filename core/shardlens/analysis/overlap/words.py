@@ -14,8 +14,8 @@ from shardlens.tokenizers.piece_table import PieceTable
 @lru_cache(4)
 def _pieces(tokenizer: Tokenizer, marks: tuple[int | None, ...]) -> PieceTable:
     """With one more, for the ids that the tokenizer lacks."""
-    blank = {*tokenizer.specials, *marks}
-    return PieceTable.of([*(b" " if token in blank else piece for token, piece in enumerate(tokenizer.pieces)), b" "])
+    known = (token for token in (*tokenizer.specials, *marks) if token is not None and 0 <= token < tokenizer.size)
+    return tokenizer.table.changed(dict.fromkeys([*known, tokenizer.size], b" "))
 
 
 @frozen

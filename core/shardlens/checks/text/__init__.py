@@ -30,7 +30,7 @@ def _diagnose_decoded(case: Case, decoder: Decoder) -> Iterator[Conclusion]:
         heads = passages.of_rows(found.heads, found.starts, decoder) or every
         return extent.telling([passage for passage in heads if passage.opens])
 
-    yield from spelled_marks.diagnose_spelled_marks(case, tokenizer, every, document_ends)
+    yield from spelled_marks.diagnose_spelled_marks(case, decoder, every, document_ends)
     yield from escapes.diagnose_escapes(telling, openings)
     garbled = list(mojibake.diagnose_mojibake(telling, tokenizer.engine.lossy))
     yield from garbled

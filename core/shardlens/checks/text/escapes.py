@@ -85,12 +85,14 @@ def _text(passage: Passage) -> str:
 
 
 def _sighting(passage: Passage) -> Sighting | None:
+    if not passage.opens and "\\" not in passage.text:
+        return None
     text = _text(passage)
     if wrapped := _WRAPPED.match(text) if passage.opens else None:
         text = text[wrapped.end() :].rstrip().removesuffix(wrapped[2])
         if wrapped[1] and " " in text and _reads_as_prose(text):
             return Sighting(passage, 0, _BYTES)
-    if "\\" not in text or _RECORD.search(text):
+    if "\\" not in text or not ("\\n" in text or _CHARACTER.search(text)) or _RECORD.search(text):
         return None
     lines = [line for line in text.split("\n") if _has_escaped_newlines(line)]
     if lines and sum(map(len, lines)) >= _ESCAPED_LINES * len(text):

@@ -43,7 +43,9 @@ class Extent:
     ) -> "Extent":
         """By bytes, as damaged text takes many more ids. Where it `is_inflated`, each character was a byte."""
         glance = random.Random(0).sample(passages, min(len(passages), _GLANCED_AT))
-        sightings = [*filter(None, map(sight, passages))] if any(map(sight, glance)) else []
+        if not any(map(sight, glance)):
+            return Extent((), len(passages), 0.0)
+        sightings = [*filter(None, map(sight, passages))]
         stored = sum(len(seen.passage.text.encode()) for seen in sightings)
         sound = sum(len(passage.text.encode()) for passage in passages) - stored
         damaged = sum(len(seen.passage.text) for seen in sightings) if is_inflated else stored

@@ -110,9 +110,9 @@ def _damage(text: str) -> str | None:
 
 
 def _sighting(passage: Passage, is_normalized: bool) -> Sighting | None:
-    if wide := _WIDE_WORD.search(passage.text):
+    if "\0" in passage.text and (wide := _WIDE_WORD.search(passage.text)):
         return Sighting(passage, wide.start(), _WIDE)
-    if not (first := _NOT_ASCII.search(passage.text)):
+    if passage.text.isascii() or not (first := _NOT_ASCII.search(passage.text)):
         return None
     text = passage.text[first.start() : first.start() + _LOOKED_AT]
     for normalized, sign in _normalized_signs() if is_normalized else ():

@@ -1,6 +1,7 @@
 """Words that run together, in a script that is written with spaces."""
 
 import re
+import string
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -25,6 +26,7 @@ _SPACE_BETWEEN_WORDS = f"[{_LETTERS}][,.]? (?=[{_LETTERS}])"
 _SENTENCE_SIGN = re.compile("[,?!;।،؟።։]|[.](?![a-z])")  # not the dot of a file's or a site's name
 _LATIN_LETTER, _VOWEL = f"[{_LATIN}]", r"[aeiouy]|[^\x00-\x7f]"
 _SIGN_FOR_SPACE, _FEWEST_SIGNS = re.compile(r"(?<=\S)[▁Ġ](?=\w)"), 4  # as vocabularies spell it
+_ASCII_SHAPES = bytes.maketrans(string.ascii_letters.encode(), b"a" * len(string.ascii_letters))
 _CAPITAL_INSIDE = re.compile("[a-z][A-Z]")
 _LOOKED_AT = 1000  # characters of a passage
 _FEWEST_LETTERS, _LETTER_SHARE = 30, 0.6  # Chinese may quote a long identifier
@@ -50,11 +52,17 @@ def _is_language(letters: str) -> bool:
     )
 
 
+def _is_plainly_spaced(text: str, most_spaces: float) -> bool:
+    """What the ASCII letters alone show, in a tenth of the time that the patterns take."""
+    shapes = text.encode().translate(_ASCII_SHAPES)
+    return shapes.count(b"a a") > most_spaces * len(text) or (text.isascii() and b"a" * _LONGEST_WORD not in shapes)
+
+
 def _sighting(passage: Passage, most_spaces: float) -> Sighting | None:
     text = passage.text[:_LOOKED_AT].strip()
-    if (signs := _SIGN_FOR_SPACE.findall(text)) and len(signs) > _FEWEST_SIGNS and " " not in text:
+    if " " not in text and len(signs := _SIGN_FOR_SPACE.findall(text)) > _FEWEST_SIGNS:
         return Sighting(passage, passage.text.find(signs[0]), signs[0])
-    if not (runs := re.findall(_LONG_RUN, text)):
+    if _is_plainly_spaced(text, most_spaces) or not (runs := re.findall(_LONG_RUN, text)):
         return None
     letters, joined = len("".join(re.findall(_WORD, text))), "".join(runs)
     runs_together = (

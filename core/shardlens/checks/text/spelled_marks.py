@@ -3,16 +3,21 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, lru_cache
+from itertools import groupby
 from typing import Any
+
+import numpy as np
 
 from shardlens import wording
 from shardlens.checks.case import Case, Conclusion
 from shardlens.checks.text import mark_spellings as spellings
 from shardlens.checks.text.extent import Sighting
-from shardlens.checks.text.passages import UNKNOWN, Passage
+from shardlens.checks.text.passages import UNKNOWN, Decoder, Passage, of_rows
 from shardlens.findings import finding
 from shardlens.frozen import frozen
-from shardlens.shards.ragged import commonest
+from shardlens.shards.ragged import Ragged, commonest
+from shardlens.shards.sample import windows_at
 from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.engine import any_of
 
@@ -21,6 +26,7 @@ _EDGE_SHARE, _FEWEST = 0.1, 3  # of the starts or ends of documents; a page abou
 _SHARE_IN_STREAM, _SHARE_IN_DOCUMENTS, _SHARE_OF_TEMPLATE = 0.2, 0.45, 0.9
 _SLICES, _FEWEST_SLICES = 32, 6  # of the sample: a few pages don't reach into so many
 _SHORTEST_DOCUMENT = 100  # characters; marks that lie closer count once
+_EDGE_IDS = 64  # more than the longest mark has bytes
 _CONTEXT = 8  # characters on either side that show a mention
 _STRUCK_OUT = re.compile(r"<s>(?:(?!</?s>).)*</s>", re.DOTALL)
 _QUOTED_BEFORE, _QUOTED_AFTER = (
@@ -38,6 +44,7 @@ class _Marks:
     pattern: re.Pattern[str]
 
     @staticmethod
+    @lru_cache(4)
     def of(tokenizer: Tokenizer) -> "_Marks":
         roles, special = tokenizer.roles, tokenizer.engine.special_ids
         with_role = {roles.bos, roles.eos, roles.pad} - {roles.unk}
@@ -50,10 +57,20 @@ class _Marks:
         forms = {_as_decoded(spelling, tokenizer): spelling for spelling in (*foreign, *own)}
         return _Marks(own, forms, re.compile(any_of(forms)))
 
+    @cached_property
+    def _by_first_sign(self) -> list[re.Pattern[str]]:
+        """A pattern that starts with one character is searched for many times faster."""
+        return [re.compile(any_of(alike)) for _, alike in groupby(sorted(self.forms), lambda form: form[:1])]
+
+    def are_in(self, passages: Sequence[Passage]) -> bool:
+        text = "\n".join([passage.text for passage in passages])
+        return any(pattern.search(text) for pattern in self._by_first_sign)
+
     def in_text(self, passage: Passage) -> list[re.Match[str]]:
         """None in a passage that mostly speaks of them. Without HTML's <s>…</s>, which has other text around it."""
         text = passage.text
-        if not (found := list(self.pattern.finditer(text))) or 2 * sum(map(_is_mentioned, found)) >= len(found):
+        found = list(self.pattern.finditer(text)) if self.are_in([passage]) else []
+        if not found or 2 * sum(map(_is_mentioned, found)) >= len(found):
             return []
         for pair in _STRUCK_OUT.finditer(text):
             before, after = text[: pair.start()].rstrip(), text[pair.end() :].lstrip()
@@ -148,23 +165,33 @@ def _inside(passages: Sequence[Passage], marks: _Marks, is_packed: bool) -> _Spe
     return _Spelled(sightings, len(sightings) + real, "places between texts")
 
 
-def _edges_may_spell(case: Case, tokenizer: Tokenizer) -> bool:
-    """Long documents seldom start or end within a window."""
+def _edges_spell(case: Case, decoder: Decoder, marks: _Marks) -> bool:
+    """Long documents seldom start or end within a window. Their edges are read if many have a bracket there."""
     edges = case.edges
-    for ids, signs in ((edges.last, b">]"), (edges.before_last, b">]"), (edges.first, b"<["), (edges.second, b"<[")):
+    heads, tails = edges.starts, edges.starts + np.maximum(edges.lengths - _EDGE_IDS, 0)
+    for ids, signs, starts in (
+        (edges.last, b">]", tails),
+        (edges.before_last, b">]", tails),
+        (edges.first, b"<[", heads),
+        (edges.second, b"<[", heads),
+    ):
         token, share = commonest(ids)
-        is_text = 0 <= token < tokenizer.size and token not in tokenizer.specials
-        if is_text and share >= _EDGE_SHARE and set(signs) & set(tokenizer.engine.piece(token)):
-            return True
+        is_text = 0 <= token < decoder.tokenizer.size and token not in decoder.tokenizer.specials
+        if is_text and share >= _EDGE_SHARE and set(signs) & set(decoder.tokenizer.table[token]):
+            if case.shard.data.seeks:  # whole documents take fewer requests
+                return True
+            places = np.sort(starts[ids == token])
+            rows = Ragged(windows_at(case.shard, places, _EDGE_IDS).ravel(), np.arange(len(places) + 1) * _EDGE_IDS)
+            if marks.are_in(of_rows(rows, places, decoder)):
+                return True
     return False
 
 
 def diagnose_spelled_marks(
-    case: Case, tokenizer: Tokenizer, passages: Sequence[Passage], document_ends: Callable[[], Sequence[Passage]]
+    case: Case, decoder: Decoder, passages: Sequence[Passage], document_ends: Callable[[], Sequence[Passage]]
 ) -> Iterator[Conclusion]:
-    marks = _Marks.of(tokenizer)
-    is_seen = any(marks.pattern.search(passage.text) for passage in passages)
-    if not is_seen and not _edges_may_spell(case, tokenizer):
+    marks = _Marks.of(tokenizer := decoder.tokenizer)
+    if not marks.are_in(passages) and not _edges_spell(case, decoder, marks):
         return
     spelled = _at_edges(passages, marks) or _at_edges(document_ends(), marks)
     if not (spelled := spelled or _inside(passages, marks, case.conventions.packed)):

@@ -92,7 +92,7 @@ def _ways_of_going_on(case: Case, distinct: Array, shares: Array, decoder: Decod
     before = (np.cumsum(shares[order]) - shares[order])[np.argsort(order)]
     yield from (before < share for share in _COMMON_SHARES)
     if decoder:
-        pieces = [(decoder.piece(token) or b"").decode(errors="surrogateescape") for token in distinct.tolist()]
+        pieces = [decoder.piece(token).decode(errors="surrogateescape") for token in distinct.tolist()]
         is_spaced = np.array([piece.startswith(" ") for piece in pieces])
         is_inside = np.array([_INSIDE_A_WORD.match(piece) is not None for piece in pieces])
         is_lower = np.array([piece.lstrip()[:1].islower() for piece in pieces])

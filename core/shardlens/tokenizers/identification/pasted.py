@@ -104,8 +104,8 @@ def rank(text: str, printer: Tokenizer, candidates: Sequence[Profile]) -> Rankin
     if found[0].value - found[1].value >= _CLEAR_LEAD:
         found[0] = replace(found[0], value=found[0].value + _CLEAR_LEAD)
     if not found[0].fits:
-        return Ranking(None, tuple(found))
+        return Ranking(None, found.copy)
     alike = (
         entry.name for entry in CATALOGUE.values() if entry.seldom_differs and entry.extends == found[0].profile.label
     )
-    return Ranking(found[0], tuple(found), tuple(alike))
+    return Ranking(found[0], found.copy, tuple(alike))

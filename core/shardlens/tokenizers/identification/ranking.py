@@ -1,30 +1,31 @@
 """Rank every candidate for some ids, and name one only if it fits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array
-from shardlens.shards.sample import Sample, distinct_per_row, inverted
+from shardlens.shards.sample import Sample
 from shardlens.tokenizers import catalogue
-from shardlens.tokenizers.catalogue import CATALOGUE
-from shardlens.tokenizers.identification import extensions, scores
+from shardlens.tokenizers.catalogue import CATALOGUE, MOST_ADDED
+from shardlens.tokenizers.identification import extensions, fingerprint, scores
 from shardlens.tokenizers.identification.extensions import STRAY
 from shardlens.tokenizers.identification.profiles import Profile
 from shardlens.tokenizers.identification.scores import UINT16_IDS, Score
 
 _CLEAR = 3.0  # log-odds of 20 to 1, which a wrapped reading or a score by text does not overturn
+_DECISIVE, _NEAREST = 6.0, 4  # log-odds far above any wrong vocabulary's; and so many are of about one size
 _VOTERS, _VOTER_WINDOWS, _FEWEST_WINDOWS = 6, 8, 2  # a vote ranks everything again for each part, so they are small
 _MOSTLY_BEYOND, _BEYOND_PENALTY = 0.7, 20  # a vocabulary that lacks most ids must not win on the few that it has
-_FILLER_IDS = 2  # a window of so few distinct ids is filler, not text
 
 
 @frozen
 class Ranking:
     best: Score | None
-    scores: tuple[Score, ...]
+    scores: Callable[[], Sequence[Score]]  # of all the candidates, best first; few callers need so many
     same_ids: tuple[str, ...] = ()  # others that read these ids as the same text
     ruled_out: tuple[str, ...] = ()  # extensions of the best, which would have written other ids
 
@@ -32,7 +33,7 @@ class Ranking:
 def _standing(score: Score, ids: Array) -> float:
     """Padding with an added token may be most of the ids, and is not held against a vocabulary."""
     size = score.profile.size
-    judged = ids[(ids < size) | (ids >= size + catalogue.MOST_ADDED)] if score.beyond > _MOSTLY_BEYOND else ids[:0]
+    judged = ids[(ids < size) | (ids >= size + MOST_ADDED)] if score.beyond > _MOSTLY_BEYOND else ids[:0]
     lacked = float(np.mean(judged >= size)) if len(judged) else 0.0
     return score.value - _BEYOND_PENALTY * max(0, lacked - _MOSTLY_BEYOND)
 
@@ -54,21 +55,49 @@ def _best_wrapped(ids: Array, wider: Array, plain: Score | None) -> Score | None
     return max(relatives, key=lambda score: (marks(score), score.value))
 
 
-def rank(ids: Array, candidates: Sequence[Profile] = (), narrow: bool = False, wider: Array | None = None) -> Ranking:
+def _by_likelihood(wider: Array) -> list[str]:
+    """The catalogue, in the order in which to try it: first those that the ids fill, and that mark them."""
+    largest = int(wider.max(initial=0))
+    nearest = sorted(CATALOGUE.values(), key=lambda it: (it.size + MOST_ADDED <= largest, abs(it.size - largest)))
+    nearest[:_NEAREST] = sorted(nearest[:_NEAREST], key=lambda it: not any(mark in wider for mark in it.end_marks))
+    return [entry.name for entry in nearest]
+
+
+def _contenders(score: Callable[[str], Score], wider: Array, likely: str | None) -> list[Score]:
+    """Beside a decisive fit only its relatives count, since to any other vocabulary the ids are in no order."""
+
+    def order() -> Iterator[str]:
+        yield from [likely] if likely else []
+        yield from (names := _by_likelihood(wider))[:_NEAREST]
+        fingerprint.load_all_soon()
+        yield from names[_NEAREST:]
+
+    decisive = next((name for name in order() if score(name).value > _DECISIVE and score(name).beyond <= STRAY), None)
+    return [score(name) for name in CATALOGUE if decisive is None or catalogue.related(name, decisive)]
+
+
+def rank(
+    ids: Array,
+    candidates: Sequence[Profile] = (),
+    narrow: bool = False,
+    wider: Array | None = None,
+    likely: str | None = None,
+) -> Ranking:
     """`narrow` says that the ids are stored in 16 bits, and so may have wrapped.
 
     `wider` is the sample that they were taken from. It is only searched for marks and other rare ids.
+    `likely` is a catalogue name to try first, which saves time.
     """
     pairs, wider = scores.distinct_pairs(ids), ids if wider is None else wider
-    by_name = {name: scores.by_fingerprint(Profile.of_entry(entry), ids, pairs) for name, entry in CATALOGUE.items()}
+    by_name = cache(lambda name: scores.by_fingerprint(Profile.of_entry(CATALOGUE[name]), ids, pairs))
     uncatalogued = {profile.name: profile for profile in candidates if profile.family is None}
     by_text = [scores.judge(profile, ids) for profile in uncatalogued.values()]
     fitting = sorted((score for score in by_text if score.fits), key=lambda s: (s.beyond > STRAY, s.profile.size))
 
-    top = max(by_name.values(), key=lambda score: _standing(score, ids))
+    top = max(_contenders(by_name, wider, likely), key=lambda score: _standing(score, ids))
     choice = extensions.choose(top.profile.label, ids, wider)
     chosen = replace(
-        by_name[choice.name], value=max(top.value, by_name[choice.name].value), pairs=top.pairs, soup=False
+        by_name(choice.name), value=max(top.value, by_name(choice.name).value), pairs=top.pairs, soup=False
     )
     best, same = (chosen, choice.same_ids) if top.fits else (None, ())
     if not fitting and narrow:
@@ -80,10 +109,12 @@ def rank(ids: Array, candidates: Sequence[Profile] = (), narrow: bool = False, w
         equals = [best, *(score for score in fitting if score.beyond <= best.beyond)]
         best, *larger = sorted(equals, key=lambda score: score.profile.size)
         same = (*same, *(score.profile.label for score in larger))
-    ranked = sorted([*by_name.values(), *by_text], key=lambda score: -score.value)
-    if best:
-        ranked = [best, *(score for score in ranked if score.profile != best.profile)]
-    return Ranking(best, tuple(ranked), same, choice.ruled_out if best is chosen else ())
+
+    def ranked() -> list[Score]:
+        every = sorted([*map(by_name, CATALOGUE), *by_text], key=lambda score: -score.value)
+        return [best, *(score for score in every if score.profile != best.profile)] if best else every
+
+    return Ranking(best, ranked, same, choice.ruled_out if best is chosen else ())
 
 
 def same_text(first: Profile, second: Profile) -> bool:
@@ -92,15 +123,17 @@ def same_text(first: Profile, second: Profile) -> bool:
     return first.name == second.name
 
 
-def usable(sample: Sample, id_width: int) -> Sample:
-    """The windows that hold varied ids with their bytes in place."""
-    varied = distinct_per_row(sample.windows) > _FILLER_IDS
-    return sample.select(varied & ~inverted(sample.windows, id_width))
-
-
-def identify(sample: Sample, candidates: Sequence[Profile], narrow: bool, prefer: Profile | None = None) -> Ranking:
+def identify(
+    sample: Sample,
+    candidates: Sequence[Profile],
+    narrow: bool,
+    prefer: Profile | None = None,
+    likely: str | None = None,
+) -> Ranking:
     """Rank the whole sample or, where that names none or not the preferred one, let its parts vote."""
-    whole = rank(sample.spread(2 * _VOTER_WINDOWS).ids, candidates, narrow, sample.ids)
+    whole = rank(
+        sample.spread(2 * _VOTER_WINDOWS).ids, candidates, narrow, sample.ids, prefer.family if prefer else likely
+    )
     best = whole.best
     if (
         best

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from shardlens.frozen import frozen
-from shardlens.shards.ragged import Array, Ragged
+from shardlens.shards.ragged import Array, Ragged, distinct
 from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.identification import characters, fingerprint
 from shardlens.tokenizers.identification.fingerprint import Fingerprint
@@ -56,7 +56,7 @@ class Score:
 def _pair_keys(ids: Array) -> Array:
     """Each pair counts once, so that runs of spaces and boilerplate can't outvote the rest."""
     valid, ids = (ids >= 0) & (ids < 1 << (_KEY_SHIFT - 1)), ids.astype(np.int64)
-    return np.unique((ids[:-1] << _KEY_SHIFT | ids[1:])[valid[:-1] & valid[1:]])
+    return distinct((ids[:-1] << _KEY_SHIFT | ids[1:])[valid[:-1] & valid[1:]])
 
 
 def distinct_pairs(ids: Array) -> tuple[Array, Array]:
@@ -108,7 +108,7 @@ def by_fingerprint(profile: Profile, ids: Array, pairs: tuple[Array, Array] | No
     value = _log_odds(evidence)
     if value > FITS and _only_kinds_agree(bigrams, first, second):
         value = FITS
-    word_starts = np.mean(bigrams.first_kind[np.unique(second)] == fingerprint.SPACE_LETTER)
+    word_starts = np.mean(bigrams.first_kind[distinct(second)] == fingerprint.SPACE_LETTER)
     mixed = word_starts > _FEW_WORD_STARTS and (word_starts < _MANY_WORD_STARTS or profile.label.startswith("bert"))
     unordered = value < _SOUP_ODDS and evidence["lift"] < _SOUP_LIFT and evidence["weight"] < _SOUP_WEIGHT
     return Score(profile, value, len(first), beyond, soup=bool(len(first) >= _SOUP_PAIRS and unordered and mixed))
