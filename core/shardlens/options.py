@@ -13,10 +13,11 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, Unpack, get_args, get_origin
 
 from shardlens.errors import ShardlensError
-from shardlens.phrases import Mention
+from shardlens.phrases import Mention, joined
 from shardlens.wording import as_argument
 
 REQUIRED = inspect.Parameter.empty
+_LARGEST_NUMBER = 1 << 62  # sums of it still fit an int64
 # A prefix or a folder is written to. A launch file names more files.
 Kind = Literal["", "shards", "input", "launch", "prefix", "folder", "tokenizer", "dtype"]
 
@@ -117,6 +118,12 @@ def options_of(declaration: Callable[..., Any], known: Sequence[Option] = ()) ->
         elif get_origin(parameter.annotation) is Unpack:
             for key, annotation in get_args(parameter.annotation)[0].__annotations__.items():
                 yield _declared(key, annotation, None)
+
+
+def require_positive(**options: int | None) -> None:
+    for name, value in options.items():
+        if value is not None and not 0 < value < _LARGEST_NUMBER:
+            raise ShardlensError(joined([Mention(name), f" is {value}."]), "Give a positive number.")
 
 
 def document(item: Any, options: Iterable[Option], title: str = "Args") -> None:

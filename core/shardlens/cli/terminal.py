@@ -1,34 +1,46 @@
 """Output for people. Everything printed is plain text: nothing from a shard or a name is ever markup."""
 
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
-
-from rich import box
-from rich.console import Console
-from rich.padding import Padding
-from rich.text import Text
+from typing import TYPE_CHECKING, Any
 
 from shardlens import wording
 from shardlens.commands.serialization import json_text
 from shardlens.dataset.passes import Progress, no_progress
 
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.text import Text
+
 STYLES = {"ok": "green", "warning": "yellow", "unreadable": "magenta", "broken": "red", "error": "red", "note": "cyan"}
+_FORCING_STYLE = ("FORCE_COLOR", "TTY_COMPATIBLE")  # with one of these, Rich decides whether a pipe gets it
 _PIPE_WIDTH = 10_000  # columns, so that no row is folded
 Part = str | tuple[str, str]
 
 
-def console(errors: bool = False) -> Console:
+def console(errors: bool = False) -> "Console":
+    from rich.console import Console
+
     return Console(stderr=errors, markup=False, highlight=False, emoji=False)
 
 
-def text(*parts: Part) -> Text:
+def text(*parts: Part) -> "Text":
+    from rich.text import Text
+
     return Text.assemble(*(wording.visible(p) if isinstance(p, str) else (wording.visible(p[0]), p[1]) for p in parts))
 
 
 def say(*parts: Part, indent: int = 0, errors: bool = False, wrap: bool = True) -> None:
     """Wrapped in a terminal. In a pipe, and for commands to paste, a line stays one line."""
+    stream = sys.stderr if errors else sys.stdout
+    if not (stream.isatty() or any(map(os.environ.get, _FORCING_STYLE))):  # Rich takes a while to import
+        words = (wording.visible(part if isinstance(part, str) else part[0]) for part in parts)
+        print((" " * indent + "".join(words)).expandtabs(), file=stream, flush=True)
+        return
+    from rich.padding import Padding
+
     out = console(errors)
     if wrap and out.is_terminal and parts:
         out.print(Padding(text(*parts), (0, 0, 0, indent), expand=False))
@@ -41,7 +53,7 @@ def notes(lines: Iterable[str]) -> None:
         say((line, "dim"), errors=True)
 
 
-def _cell(value: Part | float | None) -> Text:
+def _cell(value: Part | float | None) -> "Text":
     if value is None:
         return text("-")
     if isinstance(value, int | float):
@@ -51,6 +63,7 @@ def _cell(value: Part | float | None) -> Text:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Numbers go right; a cell may be `(text, style)`."""
+    from rich import box
     from rich.table import Table
 
     listed, out = list(rows), console()

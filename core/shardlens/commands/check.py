@@ -17,11 +17,10 @@ from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.passes import no_progress
 from shardlens.errors import ShardlensError
 from shardlens.findings import SEVERITIES, finding
-from shardlens.options import Option
+from shardlens.options import Option, require_positive
 from shardlens.storage import hash_lists
 from shardlens.tokenizers import models
 from shardlens.tokenizers.identification.profiles import profile_of
-from shardlens.transforms.plan import require_positive
 
 Quick = Annotated[bool, Option("Read the sizes, the index and a sample only.", label="Quick check only", advanced=True)]
 Ignore = Annotated[

@@ -8,10 +8,9 @@ from shardlens.arguments import as_list, as_name
 from shardlens.commands.running import HowToRun, Run
 from shardlens.commands.writing import job
 from shardlens.jobs.requests import Planner
-from shardlens.options import Option
+from shardlens.options import Option, require_positive
 from shardlens.transforms.convert import plan_convert, writer_for
 from shardlens.transforms.inputs import Inputs
-from shardlens.transforms.plan import require_positive
 
 
 @job("convert", "train.bin -o out/train --format megatron", "Converting")

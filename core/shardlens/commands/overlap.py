@@ -15,8 +15,7 @@ from shardlens.commands.sources import open_all, tokenizer_notes
 from shardlens.dataset import passes
 from shardlens.dataset.others import guesses
 from shardlens.dataset.passes import no_progress
-from shardlens.options import Option
-from shardlens.transforms.plan import require_positive
+from shardlens.options import Option, require_positive
 
 
 @command("overlap", "data/ --with benchmark.jsonl", "Comparing")

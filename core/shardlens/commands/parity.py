@@ -12,14 +12,13 @@ from shardlens.dataset import passes
 from shardlens.dataset.passes import no_progress
 from shardlens.errors import ShardlensError
 from shardlens.formats import text_files
-from shardlens.options import Option
+from shardlens.options import Option, require_positive
 from shardlens.storage import files
 from shardlens.tokenizers import Tokenizer, TokenizerSpec
 from shardlens.tokenizers.comparison import parity as conversion
 from shardlens.tokenizers.comparison.vocabularies import Vocabularies
 from shardlens.tokenizers.huggingface import HuggingFaceEngine
 from shardlens.tokenizers.sentence_piece import SentencePieceEngine
-from shardlens.transforms.plan import require_positive
 from shardlens.wording import without_secrets
 
 _LARGEST_SIZE = 2**31 - 1  # SentencePiece takes an int32

@@ -8,7 +8,6 @@ import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from importlib import metadata
 from pathlib import Path
 
 from shardlens.checks.report import CheckReport, ShardReport
@@ -127,6 +126,8 @@ def _shards_html(report: CheckReport) -> Iterator[str]:
 def report_html(report: CheckReport, checked: float | None = None) -> str:
     """`checked` is the time of the check, if that is not now."""
     when = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(checked))
+    from importlib import metadata
+
     body = [f"<h1>shardlens check: {report.verdict}</h1><p>shardlens {metadata.version('shardlens')}, {when}</p>"]
     body += _shards_html(report)
     skipped = (f"{item.path}: {item.reason}" for item in report.skipped)

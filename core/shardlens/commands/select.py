@@ -9,10 +9,9 @@ from shardlens.commands.running import HowToRun, Run
 from shardlens.commands.writing import job
 from shardlens.errors import ShardlensError
 from shardlens.jobs.requests import Planner
-from shardlens.options import Option
+from shardlens.options import Option, require_positive
 from shardlens.phrases import phrase
 from shardlens.transforms.inputs import Inputs
-from shardlens.transforms.plan import require_positive
 
 _Length = Annotated[int | None, Option(placeholder="Any")]
 

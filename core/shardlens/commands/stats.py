@@ -20,8 +20,7 @@ from shardlens.commands.sources import open_all, tokenizer_if_any
 from shardlens.dataset import passes
 from shardlens.dataset.members import Member, with_progress
 from shardlens.dataset.passes import no_progress
-from shardlens.options import Option
-from shardlens.transforms.plan import require_positive
+from shardlens.options import Option, require_positive
 
 __all__ = ["Frequencies", "ShardStats", "Stats", "TokenCount", "stats"]
 

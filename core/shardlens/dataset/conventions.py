@@ -104,11 +104,14 @@ def _sequences_from(shard: Shard, first: int) -> list[Array]:
     if shard.index is None:
         return []
     offsets = shard.index.offsets(first, min(shard.readable_sequences, first + _INSPECTED_ROWS)).tolist()
-    return [
-        text_ids(shard, start, stop)
+    spans = [
+        (start, stop)
         for start, stop in pairwise(offsets)
         if 0 < stop - start <= _LONGEST_INSPECTED and stop - offsets[0] <= _INSPECTED_TOKENS
     ]
+    if spans and all(before[1] == after[0] for before, after in pairwise(spans)):
+        return np.split(text_ids(shard, spans[0][0], spans[-1][1]), [start - spans[0][0] for start, _ in spans[1:]])
+    return [text_ids(shard, *span) for span in spans]
 
 
 def first_sequences(shard: Shard) -> list[Array]:

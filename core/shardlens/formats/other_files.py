@@ -1,6 +1,5 @@
 """Files that stand where a shard should: pointers, error pages, archives, checkpoints, text, other layouts."""
 
-import pickletools
 import re
 import struct
 import zlib
@@ -88,6 +87,8 @@ def _is_pickle(head: bytes) -> bool:
     """Reads opcodes and runs none. A pickle's first bytes alone are also an ordinary id."""
     if not re.match(rb"(?s)\x80[\x04\x05]\x95....\0\0\0\0|\x80[\x02\x03][]}(c\x8a]", head):
         return False
+    import pickletools
+
     try:
         return head[2] == 0x95 or len(list(islice(pickletools.genops(head), 6))) >= 3
     except ValueError:

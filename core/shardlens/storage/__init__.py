@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 
 from shardlens.errors import Refused, ShardlensError, Unfetched, system_errors
-from shardlens.storage import listing, local, remote, remote_listing, swaps, urls, visits
+from shardlens.storage import listing, local, swaps, urls, visits
 from shardlens.storage.replies import Unlisted
 from shardlens.storage.source import Source, StoredArray
 from shardlens.storage.visits import unanswered, visit
@@ -16,16 +16,18 @@ __all__ = ["Source", "StoredArray", "Unlisted", "unanswered", "visit"]
 
 
 def is_url(path: str) -> bool:
-    return path.startswith(remote.SCHEMES)
+    return path.startswith(urls.SCHEMES)
 
 
 def find(path: str) -> Source | None:
     """The file at a path or URL, or None where there is none. A failed request raises `Unfetched`."""
     if not is_url(path) and re.match(r"\w+://", path):
-        raise ShardlensError(
-            f"{without_secrets(path)} has an unknown scheme.", f"Use one of {', '.join(remote.SCHEMES)}"
-        )
-    return remote.find(path) if is_url(path) else local.find(path)
+        raise ShardlensError(f"{without_secrets(path)} has an unknown scheme.", f"Use one of {', '.join(urls.SCHEMES)}")
+    if not is_url(path):
+        return local.find(path)
+    from shardlens.storage import remote
+
+    return remote.find(path)
 
 
 def find_optional(path: str) -> Source | None:
@@ -125,7 +127,12 @@ def natural_order(path: str) -> list[str | int]:
 
 
 def files_and_folders(pattern: str) -> tuple[list[str], list[str]]:
-    found = remote_listing.matching(pattern) if is_url(pattern) else listing.matching(pattern)
+    if is_url(pattern):
+        from shardlens.storage import remote_listing
+
+        found = remote_listing.matching(pattern)
+    else:
+        found = listing.matching(pattern)
     paths = sorted(found, key=natural_order)
     return [path for path in paths if not found[path]], [path for path in paths if found[path]]
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from shardlens.storage.hashing import GIT
 
 _ETAG = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_RECORDS = ".cache/huggingface/download"
 _MOST_LINKS = 8  # a user's own, then the snapshot's
 _LARGEST_GIT_FILE = 10 << 20  # the Hub keeps larger ones in LFS or Xet
 _LONGEST_METADATA = 1024  # a commit, the etag and a time
@@ -27,7 +28,9 @@ def _in_cache(path: Path) -> tuple[str, None] | None:
 def _in_local_dir(path: Path) -> tuple[str, str] | None:
     """The client's own reader takes a lock, deletes what it can't parse, and disowns a file that has changed."""
     for folder in path.parents:
-        record = folder / ".cache/huggingface/download" / f"{path.relative_to(folder)}.metadata"
+        if not os.path.isdir(f"{folder}/{_RECORDS}"):
+            continue
+        record = folder / _RECORDS / f"{path.relative_to(folder)}.metadata"
         if os.access(record, os.R_OK) and record.is_file():
             with record.open(errors="replace") as file:
                 etag = "".join(file.read(_LONGEST_METADATA).split()[1:2])

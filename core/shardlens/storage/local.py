@@ -36,9 +36,15 @@ class LocalFile(Source):
 
     def _read(self, offset: int, count: int) -> Array:
         content = np.empty(count, np.uint8)  # NumPy asks for huge pages, which fill faster than those of `bytes`
-        with system_errors(), open(self.path, "rb") as file:
-            file.seek(offset)
-            filled, now = file.readinto(content.data), os.fstat(file.fileno())
+        filled = 0
+        with system_errors():
+            descriptor = os.open(self.path, os.O_RDONLY)
+            try:
+                while filled < count and (more := os.preadv(descriptor, [content[filled:].data], offset + filled)):
+                    filled += more
+                now = os.fstat(descriptor)
+            finally:
+                os.close(descriptor)
         if (filled, now.st_size, now.st_mtime_ns) != (count, self.size, self.modified):
             raise self._changed()
         content.flags.writeable = False  # as from every other source

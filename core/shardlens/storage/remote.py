@@ -10,7 +10,6 @@ from shardlens.storage.remote_file import RemoteFile, client_of
 from shardlens.storage.remote_listing import names_in
 from shardlens.storage.replies import DOWNLOAD, GLANCE, Absent, Listed, Reply, Unlisted
 
-SCHEMES = ("hf://", "s3://", *urls.WEB)
 _COMPRESSIONS = {"gzip", "x-gzip", "deflate", "compress", "br", "zstd"}  # uploaders also put a charset in that header
 
 

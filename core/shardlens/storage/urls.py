@@ -6,6 +6,7 @@ from urllib.parse import quote, unquote, urlsplit, urlunsplit
 from shardlens.wording import without_secrets
 
 WEB = ("https://", "http://")
+SCHEMES = ("hf://", "s3://", *WEB)
 _PLAIN = "/:@!$&'()*+,;="  # what RFC 3986 allows in a path
 _LAST_PART = re.compile(r"(?is)(.*(?:/|%2F))(.*)")  # the APIs of GCS and Firebase escape the slashes in a file's path
 

@@ -1,4 +1,4 @@
-"""What one command learns of remote files. Nothing outlives it, since the app and the library run for days."""
+"""What one command learns of remote files and tokenizers. Nothing outlives it, since the app runs for days."""
 
 import uuid
 from collections.abc import Callable, Hashable, Iterable, Iterator

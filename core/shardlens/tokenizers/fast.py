@@ -12,7 +12,7 @@ import threading
 import unicodedata
 from collections.abc import Sequence
 from functools import cache, partial
-from importlib import import_module, metadata
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,7 @@ def _usable_version() -> str | None:
     try:
         import_module("gigatoken")
         import_module("awkward")
-        return metadata.version("gigatoken")
+        return str(import_module("importlib.metadata").version("gigatoken"))
     except Exception:  # noqa: BLE001 - a broken binary package fails in many ways, and none may stop the work
         return None
 

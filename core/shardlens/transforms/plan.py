@@ -18,7 +18,7 @@ from shardlens.errors import ShardlensError
 from shardlens.formats import WRITERS
 from shardlens.formats.staged import Carried, Writer
 from shardlens.frozen import frozen
-from shardlens.phrases import Mention, joined, phrase
+from shardlens.phrases import phrase
 from shardlens.shards.batch import Batch
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.storage import Source
@@ -29,7 +29,6 @@ from shardlens.transforms.packers import Packer
 SOURCE_TOKENIZER = "source_tokenizer"  # among the settings
 _SIGNATURE_VERSION = 2
 _EXTENSIONS = {extension for writer in WRITERS.values() for extension in writer.extensions}
-_LARGEST_NUMBER = 1 << 62  # sums of it still fit an int64
 
 
 @frozen
@@ -235,9 +234,3 @@ def prefix(output: str) -> tuple[Path, str]:
     """The folder and the name without an extension."""
     path = local_path(output)
     return path.parent, path.stem if path.suffix.lower() in _EXTENSIONS else path.name
-
-
-def require_positive(**options: int | None) -> None:
-    for name, value in options.items():
-        if value is not None and not 0 < value < _LARGEST_NUMBER:
-            raise ShardlensError(joined([Mention(name), f" is {value}."]), "Give a positive number.")

@@ -13,6 +13,7 @@ from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pool
 from shardlens.dataset.streams import Stream
 from shardlens.errors import ShardlensError
+from shardlens.options import require_positive
 from shardlens.phrases import phrase
 from shardlens.shards.shard import Shard
 from shardlens.tokenizers.identification.profiles import profile_of
@@ -106,7 +107,7 @@ def _without_lost_splits(members: Sequence[Member], cases: Sequence[Case], notes
 
 
 def plan_repair(inputs: Inputs, output: str, wishes: Wishes, pool: Pool, quick: bool) -> Plan:
-    plan.require_positive(vocab_size=wishes.vocab_size, row_length=wishes.row_length)
+    require_positive(vocab_size=wishes.vocab_size, row_length=wishes.row_length)
     stated, members = profile_of(inputs.spec) if inputs.spec.name else None, inputs.dataset.members
     _destinations(inputs, members, output)  # refuses a wrong output before the long check
     # What is dropped follows from a full check, so a preview makes one too, unless that would take long.

@@ -17,6 +17,7 @@ NO_SCRIPT = 0
 # The kinds of character at a piece's edges. A special token's kind says nothing about its neighbours.
 LOWER, UPPER, UNCASED, DIGIT, PUNCTUATION, SPACE, NEWLINE, SPACE_LETTER, SPACE_OTHER = range(9)
 KINDS, SPECIAL = 16, 15
+_AS_STORED = ("pair_weights", "rarity", "coverage", "script", "edge_weights")
 _SLOT_BITS, _WORTH_A_TABLE = 20, 1 << 15  # five slots for each pair; fewer pairs are quicker to bisect for
 _SCRIPT_CHANGE = -1.5  # nats: text seldom changes script from one piece to the next
 _LOWEST_WEIGHT = -4.0  # nats: one odd pair must not outweigh many good ones
@@ -103,7 +104,10 @@ def _slots(keys: Array) -> Array:
 
 def _from_planes(planes: Array) -> Array:
     """Numbers are stored as one row of bytes for each significance, which compresses far better."""
-    return np.asarray(sum(plane.astype(np.uint32) << 8 * place for place, plane in enumerate(planes)))
+    numbers = np.zeros((planes.shape[1], 4), np.uint8)
+    for place, plane in enumerate(planes):
+        numbers[:, place] = plane
+    return numbers.view("<u4").ravel()
 
 
 @cache
@@ -111,10 +115,13 @@ def load(name: str) -> Fingerprint:
     with np.load(DATA / f"{name}.npz", allow_pickle=False) as stored:
         followers = _from_planes(stored["followers"])
         # Second ids are stored as steps, which wrap round at each new first id.
-        seconds = np.cumsum(_from_planes(stored["steps"]), dtype=np.uint32) & ((1 << ID_BITS) - 1)
-        pairs = np.repeat(np.arange(len(followers)) << ID_BITS, followers) | seconds
-        arrays = (stored[key] for key in ("pair_weights", "rarity", "coverage", "script", "edge_weights"))
-        return Fingerprint(pairs, *arrays, *np.divmod(stored["edges"], KINDS))
+        seconds = np.cumsum(steps := _from_planes(stored["steps"]), dtype=np.uint32, out=steps)
+        seconds &= (1 << ID_BITS) - 1
+        firsts = np.flatnonzero(followers)
+        pairs = np.repeat(firsts << ID_BITS, followers[firsts])
+        pairs |= seconds
+        arrays, edges = {key: stored[key] for key in _AS_STORED}, stored["edges"]
+        return Fingerprint(pairs, first_kind=edges // KINDS, last_kind=edges & (KINDS - 1), **arrays)
 
 
 def load_all_soon() -> None:

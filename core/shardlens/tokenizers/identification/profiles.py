@@ -9,6 +9,7 @@ import numpy as np
 from shardlens import tokenizers
 from shardlens.errors import ShardlensError
 from shardlens.frozen import frozen
+from shardlens.storage import visits
 from shardlens.tokenizers import Roles, Tokenizer, TokenizerSpec, catalogue
 from shardlens.tokenizers.catalogue import CATALOGUE, Entry
 from shardlens.tokenizers.identification import fingerprint
@@ -84,7 +85,7 @@ class Profile:
         if download and self.why_unloaded:
             return None
         try:
-            return self.tokenizer or tokenizers.load(self.name, download=False)
+            return self.tokenizer or visits.remembered(tokenizers.load, self.name, False)
         except ShardlensError:
             return None
 

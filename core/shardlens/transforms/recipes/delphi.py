@@ -13,7 +13,7 @@ import numpy as np
 from shardlens import formats, storage, tokenizers
 from shardlens.errors import ShardlensError, missing_extra
 from shardlens.formats import row_groups, text_files
-from shardlens.options import Option
+from shardlens.options import Option, require_positive
 from shardlens.phrases import phrase
 from shardlens.storage import Source
 from shardlens.tokenizers import Tokenizer
@@ -171,7 +171,7 @@ def _upload(name: str, options: DelphiOptions, splits: Sequence[_Split], tokeniz
 
 
 def plan_delphi(options: DelphiOptions) -> Plan:
-    plan.require_positive(chunk_size=options.chunk_size)
+    require_positive(chunk_size=options.chunk_size)
     if options.seq_len < 3:
         raise ShardlensError(
             phrase("{@seq_len}") + f" is {options.seq_len}.",

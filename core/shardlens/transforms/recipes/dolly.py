@@ -14,14 +14,13 @@ from shardlens import storage, tokenizers
 from shardlens.errors import ShardlensError
 from shardlens.formats import text_files
 from shardlens.formats.text_files import Records
-from shardlens.options import Option
+from shardlens.options import Option, require_positive
 from shardlens.phrases import phrase
 from shardlens.shards.batch import Batch
 from shardlens.shards.ragged import Ragged
 from shardlens.shards.shard import dtype_for, sentinel_of
 from shardlens.storage import Source
 from shardlens.tokenizers import Tokenizer
-from shardlens.transforms import plan
 from shardlens.transforms.packers import Packer
 from shardlens.transforms.plan import Plan
 from shardlens.transforms.recipes import common, minillm
@@ -142,7 +141,7 @@ def _split(files: Sequence[Source], options: DollyOptions, valid: bool) -> Itera
 
 
 def plan_dolly(options: DollyOptions) -> Plan:
-    plan.require_positive(max_prompt_length=options.max_prompt_length, max_length=options.max_length)
+    require_positive(max_prompt_length=options.max_prompt_length, max_length=options.max_length)
     paths = [minillm.script_input(path, "raw.jsonl") for path in options.inputs]
     files = text_files.find_inputs(paths, common.JSON_EXTENSIONS, options.encoding)
     tokenizer, templates = tokenizers.load(options.spec()), _templates(options)

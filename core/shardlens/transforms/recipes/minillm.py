@@ -7,11 +7,10 @@ from typing import Annotated
 from shardlens import tokenizers
 from shardlens.errors import ShardlensError
 from shardlens.formats import text_files
-from shardlens.options import Option
+from shardlens.options import Option, require_positive
 from shardlens.phrases import phrase
 from shardlens.shards.batch import Batch
 from shardlens.tokenizers import Tokenizer
-from shardlens.transforms import plan
 from shardlens.transforms.packers import ValidThenTrain
 from shardlens.transforms.plan import Plan
 from shardlens.transforms.recipes import common
@@ -54,7 +53,7 @@ def encode_with_end_mark(tokenizer: Tokenizer, texts: list[str]) -> Batch:
 
 
 def plan_minillm(options: MinillmOptions) -> Plan:
-    plan.require_positive(max_length=options.max_length, train_num=options.train_num)
+    require_positive(max_length=options.max_length, train_num=options.train_num)
     if options.dev_num < 0:
         raise ShardlensError(phrase("{@dev_num}") + f" is {options.dev_num}.", "Give 0 or more.")
     files = text_files.find_inputs(
