@@ -86,6 +86,15 @@ class Pool:
             self.cluster.require_visible(list(paths))
 
 
+def _at_once(part: Callable[[], Result]) -> Future[Result]:
+    future = Future[Result]()
+    future.set_result(part())
+    return future
+
+
+HERE = Pool(_at_once)  # on the calling thread
+
+
 class Sized(Protocol):
     @property
     def size(self) -> int: ...  # its share of the progress bar

@@ -18,6 +18,7 @@ from shardlens.shards.layout import UNKNOWN, Layout
 from shardlens.shards.ragged import Array, Ragged, positions_of
 from shardlens.storage import Source, StoredArray
 from shardlens.storage.derived import InMemory
+from shardlens.storage.local import LocalFile
 from shardlens.storage.source import SECTOR_BYTES
 
 LARGEST_VOCABULARY = 1 << 21  # eight times the largest in common use
@@ -103,6 +104,10 @@ class Shard:
     def companions(self) -> tuple[Column, ...]:
         """The columns that lie in files of their own."""
         return () if self.table else self.columns[1:]
+
+    @property
+    def local_paths(self) -> list[str]:
+        return [file.path for file in self.files if isinstance(file, LocalFile)]
 
     @property
     def data(self) -> Source:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -55,6 +56,12 @@ class Tokenizer:
     cleans_up_spaces: bool = False  # when transformers decodes with it; shardlens's own decodings are exact
     unknown_marks: Mapping[str, str] = field(default_factory=dict)  # by role: configured spellings that have no id
     chat_template: str = ""  # a stranger's Jinja code
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process loads it from the same files."""
+        from shardlens.tokenizers import load
+
+        return load, (self.spec, False)
 
     @property
     def name(self) -> str:

@@ -9,7 +9,6 @@ from shardlens import storage, tokenizers
 from shardlens.checks import columns
 from shardlens.checks.case import Case, Settings
 from shardlens.checks.examination import examine
-from shardlens.checks.run import local_paths
 from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pool
@@ -89,7 +88,7 @@ class Inputs:
 
 
 def examined(shard: Shard, pool: Pool, settings: Settings) -> Case:
-    pool.require_visible(local_paths(shard))
+    pool.require_visible(shard.local_paths)
     return examine(shard, settings, installed_profiles(), pool, pool.planning)
 
 

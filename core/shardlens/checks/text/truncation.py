@@ -18,7 +18,7 @@ from shardlens.checks.text.documents import Documents
 from shardlens.checks.text.passages import Decoder, of_rows
 from shardlens.dataset.passes import Span
 from shardlens.findings import finding
-from shardlens.shards.ragged import Array, Ragged, commonest
+from shardlens.shards.ragged import Array, Ragged, commonest, distinct
 from shardlens.tokenizers.identification import fingerprint
 
 _CUT_SHARE, _SUSPICIOUS_SHARE = 0.1, 0.03  # of the documents; the second is of a far smaller sample
@@ -38,7 +38,7 @@ def _marks(case: Case, ids: Array) -> list[int]:
     profile, conventions = case.profile, case.conventions
     known = [conventions.eos, conventions.bos, *case.frame.closers]
     if profile:
-        rare = [token for token in np.unique(ids).tolist() if token >= 0 and not profile.is_text(token)]
+        rare = [token for token in distinct(ids).tolist() if token >= 0 and not profile.is_text(token)]
         known += [token for token in rare if token != profile.roles.unk]
     return [token for token in known if token is not None]
 

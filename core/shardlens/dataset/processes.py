@@ -1,0 +1,78 @@
+"""Work that holds the GIL, done in a process that each thread of a pool keeps for itself, here or on a cluster.
+
+The process has the caller's working folder and tokenizer settings, which a cluster's workers may not.
+"""
+
+import os
+import subprocess
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from typing import Any, TypeVar
+
+from shardlens.frozen import frozen
+from shardlens.tokenizers import FOLDER_VARIABLE
+
+Result = TypeVar("Result")
+_VARIABLES = (FOLDER_VARIABLE, "HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME")  # these say where tokenizers are
+_IDLE_SECONDS = 30  # a cluster's threads outlive the work, and their processes should not
+_PROGRAM = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve(int(sys.argv[1]))"
+_own = threading.local()
+
+
+@frozen
+class _Surroundings:
+    folder: str
+    variables: tuple[tuple[str, str], ...]
+
+
+class _Process:
+    """It ends when its connection closes, and so with its thread, or with a program that is killed."""
+
+    def __init__(self, surroundings: _Surroundings) -> None:
+        self.surroundings, (self.connection, theirs) = surroundings, Pipe()
+        with theirs:
+            self.child = subprocess.Popen(
+                [sys.executable, "-c", _PROGRAM, str(theirs.fileno()), *map(os.path.abspath, sys.path)],
+                cwd=surroundings.folder,
+                env={**os.environ, **dict(surroundings.variables), "OPENBLAS_NUM_THREADS": "1"},
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,  # Ctrl-C is for the caller
+            )
+        weakref.finalize(self, _end, self.child)
+
+
+def _end(child: subprocess.Popen[bytes]) -> None:
+    child.kill()
+    child.wait()
+
+
+def serve(descriptor: int) -> None:
+    connection = Connection(descriptor)
+    while connection.poll(_IDLE_SECONDS):
+        connection.send(connection.recv()())
+
+
+def _in_own_process(surroundings: _Surroundings, work: Callable[[], Any]) -> Any:
+    with suppress(OSError, EOFError):
+        process: _Process | None = getattr(_own, "process", None)
+        if process is None or process.surroundings != surroundings or process.child.poll() is not None:
+            process = _own.process = _Process(surroundings)
+        process.connection.send(work)
+        return process.connection.recv()
+    _own.process = None
+    return None
+
+
+def apart(work: Callable[[], Result]) -> Callable[[], Result | None]:
+    """A part for a pool. If anything goes wrong it gives None, for the caller to do the work and meet the cause."""
+    variables = tuple((name, os.environ[name]) for name in _VARIABLES if name in os.environ)
+    return partial(_in_own_process, _Surroundings(os.getcwd(), variables), work)
