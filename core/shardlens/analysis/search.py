@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 
+from shardlens.analysis import compiling
 from shardlens.dataset.contents import Contents
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pass, Pool, Progress, Span, spans
@@ -27,7 +28,17 @@ _PART_TOKENS = 1 << 23
 _CHUNK_TOKENS = 1 << 17  # as 64-bit positions, they stay in the processor's cache
 _SAMPLED_WINDOWS = 256  # enough to tell which tokens are rare, and so quick to look for
 _UNSEEN = 0.01  # the count of an id that the sample lacks, so that a byte with fewer placements wins
+WORTHWHILE_TOKENS = 1_500_000_000  # with fewer, compiling takes longer than it saves
 _BIAS = 1 << 16  # placements start before the text by up to a piece's length
+
+
+def _places_in(ids: Array, is_wanted: Array, places: Array) -> int:
+    """For Numba. An index that can't be negative takes no test."""
+    count, last = np.uint64(0), np.uint64(len(is_wanted) - 1)
+    for place in range(np.uint64(len(ids))):
+        if is_wanted[min(np.uint64(ids[place]), last)]:
+            places[count], count = place, count + np.uint64(1)
+    return int(count)
 
 
 @frozen
@@ -40,6 +51,20 @@ class Pattern:
     # Where the text starts with a space, and the tokenizer puts one of its own after each of these ids:
     space_follows: Array | None = None
     is_text: bool = False  # which padding is not, whatever its id
+    is_compiled: bool = False
+
+    def for_tokens(self, tokens: int) -> "Pattern":
+        """For a search of so many."""
+        return replace(self, is_compiled=tokens >= WORTHWHILE_TOKENS and compiling.is_possible())
+
+    def anchors_in(self, ids: Array) -> Array:
+        if self.is_compiled:
+            places = np.empty(len(ids), np.int64)  # only what is written takes memory
+            return places[: compiling.run(_places_in, ids, self.is_anchor, places)].copy()
+        found = [np.zeros(0, np.int64)]
+        for start, stop in spans(len(ids), _CHUNK_TOKENS):
+            found.append(np.flatnonzero(self.is_anchor.take(ids[start:stop].astype(np.intp), mode="clip")) + start)
+        return np.concatenate(found)
 
     def fits(self, ids: Array, offsets: Array) -> Array:
         keys = ids * (2 * _BIAS) + offsets + _BIAS
@@ -143,11 +168,7 @@ def _find_in_part(stream: Stream, contents: Contents, pattern: Pattern, before: 
     start, stop = span
     low = max(0, start - pattern.size - 1)
     ids = stream.ids(low, stop + pattern.size)
-    found = []
-    for first in range(start - low, stop - low, _CHUNK_TOKENS):
-        chunk = ids[first : min(first + _CHUNK_TOKENS, stop - low)]
-        found.append(np.flatnonzero(pattern.is_anchor.take(chunk.astype(np.intp), mode="clip")) + first)
-    places = np.concatenate(found)
+    places = pattern.anchors_in(ids[start - low : stop - low]) + (start - low)
     keys = ids[places].astype(np.int64) * (2 * _BIAS)
     begin, end = np.searchsorted(pattern.anchors, keys), np.searchsorted(pattern.anchors, keys + 2 * _BIAS)
     places, anchors = np.repeat(places, end - begin), pattern.anchors[positions_of(begin, end - begin)]

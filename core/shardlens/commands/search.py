@@ -126,7 +126,8 @@ class _Search:
         for number, (member, own) in enumerate(with_progress(self.members, self.progress)):
             reader, name = tokenizer_if_any(member, self.notes), member.profile.name if member.profile else None
             if name not in known:
-                known[name] = _pattern(query, member, self.notes)
+                tokens = sum(it.shard.readable_tokens for it in self.members)
+                known[name] = _pattern(query, member, self.notes).for_tokens(tokens)
             neighbours = (around[number], around[number + 2])
             self.count += searching.find(member, neighbours, known[name], self.pool, own, partial(take, number, reader))
         return locator.census

@@ -20,7 +20,6 @@ from shardlens.frozen import frozen
 from shardlens.shards.columns import ATTENTION_MASK
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Dtype, Shard
-from shardlens.storage.local import LocalFile
 
 Result = TypeVar("Result")
 PART_TOKENS = 1 << 21
@@ -142,7 +141,7 @@ class Corpus:
     @property
     def local_files(self) -> list[str]:
         """That a worker must see."""
-        files = (file.path for shard in self.shards for file in shard.files if isinstance(file, LocalFile))
+        files = (path for shard in self.shards for path in shard.local_paths)
         specs = (section.spec.location for section in self.sections if section.spec)
         return list(dict.fromkeys([*files, *filter(None, specs)]))
 

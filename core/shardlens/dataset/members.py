@@ -98,7 +98,8 @@ class Member:
             )
         if self.profile.tokenizer:
             return self.profile.tokenizer
-        loaded = tokenizers.load(self.profile.name)  # shared where it can be, since its tables take long to build
+        # Shared where it can be, since its tables take long to build.
+        loaded = self.profile.loaded() or tokenizers.load(self.profile.name)
         return loaded if loaded.roles == self.profile.roles else replace(loaded, roles=self.profile.roles)
 
 

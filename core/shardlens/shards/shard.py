@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -138,7 +139,7 @@ class Shard:
     def stored_tokens(self) -> int:
         return self.columns[0].length
 
-    @property
+    @cached_property
     def readable_tokens(self) -> int:
         if self.index:
             return min(self.index.offset(self.index.count), self.stored_tokens)
@@ -148,7 +149,7 @@ class Shard:
     def boundaries(self) -> Boundaries:
         return self.index or Rows(int(self.readable_tokens > 0), self.readable_tokens)
 
-    @property
+    @cached_property
     def readable_sequences(self) -> int:
         return self.boundaries.ended_by(self.stored_tokens)
 

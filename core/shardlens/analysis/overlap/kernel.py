@@ -1,14 +1,11 @@
 """`Letters`, `Hashes` and the sieves in one loop over the ids, which Numba compiles. The results are the same."""
 
-from collections.abc import Sequence
-from functools import cache
-from importlib.util import find_spec
-from threading import Lock
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from shardlens.analysis import letters
+from shardlens.analysis import compiling, letters
 from shardlens.analysis.letters import GAP, MARK, MOST_LETTERS, SEVERAL, SILENT, UNSEEN, UNSPACED
 from shardlens.analysis.overlap.hashes import Hashes, powers_for
 from shardlens.analysis.overlap.seeds import Scan, Seeds, by_size
@@ -20,12 +17,6 @@ WORTHWHILE_TOKENS = 50_000_000  # fewer are read in the time that compiling take
 _MOST_UNSEEN = 1 << 16  # characters that one try reports
 _SPACES = np.frombuffer(b" " * SLACK, np.uint64)[0]
 _U: Any = np.uint64  # an index that can't be negative takes no test
-_compiling = Lock()
-
-
-@cache
-def is_installed() -> bool:
-    return find_spec("numba") is not None
 
 
 def _join(ids: Array, rows: Array, source: Array, pieces: Array, text: Array, ends: Array) -> int:
@@ -94,27 +85,13 @@ def _sift(words: Array, sums: Array, inverses: Array, size: int, sieve: Array, s
     return int(count)
 
 
-@cache
-def _compiled() -> Sequence[Any]:
-    """Numba compiles at the first call, and may fail if two threads make that at once."""
-    import numba
-
-    functions = [numba.njit(nogil=True)(function) for function in (_join, _spell, _sift)]
+def compile_now() -> None:
     one_word = Words(PieceTable.of([b"a"]), Ragged(np.zeros(1, np.intp), np.array([0, 1], np.int64)))
-    _scan(one_word, by_size(np.ones(1, np.uint64)), *functions)
-    return functions
-
-
-def compiled() -> Sequence[Any]:
-    with _compiling:
-        return _compiled()
+    scan(one_word, by_size(np.ones(1, np.uint64)))
 
 
 def scan(words: Words, every: list[Seeds]) -> Scan:
-    return _scan(words, every, *compiled())
-
-
-def _scan(words: Words, every: list[Seeds], join: Any, spell: Any, sift: Any) -> Scan:
+    join, spell, sift = (partial(compiling.run, loop) for loop in (_join, _spell, _sift))
     ids, pieces = words.rows.values, words.pieces
     text = np.empty(pieces.lengths.take(ids).sum() + len(words.rows) + SLACK, np.uint8)
     byte_ends, unseen = np.empty(len(words.rows), np.int64), np.empty(_MOST_UNSEEN, np.int64)

@@ -8,6 +8,7 @@ from threading import Lock
 
 import numpy as np
 
+from shardlens.analysis import compiling
 from shardlens.analysis.overlap import kernel
 from shardlens.analysis.overlap.index import Index, index_of
 from shardlens.analysis.overlap.items import Items
@@ -34,7 +35,7 @@ class Search:
 
     @property
     def is_compiled(self) -> bool:
-        return self.tokens >= kernel.WORTHWHILE_TOKENS and kernel.is_installed()
+        return self.tokens >= kernel.WORTHWHILE_TOKENS and compiling.is_possible()
 
     @property
     def speed_notes(self) -> list[str]:
@@ -48,7 +49,7 @@ class Search:
     def index(self) -> Index:
         with _building, ThreadPoolExecutor(1) as meanwhile:
             if self.is_compiled:
-                meanwhile.submit(kernel.compiled)
+                meanwhile.submit(kernel.compile_now)
             return index_of(self.items, self.words)
 
     def __getstate__(self) -> dict[str, object]:
