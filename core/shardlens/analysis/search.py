@@ -7,6 +7,7 @@ occurrence covers a chosen byte of the text, so the scan looks for those, then w
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -29,15 +30,23 @@ _CHUNK_TOKENS = 1 << 17  # as 64-bit positions, they stay in the processor's cac
 _SAMPLED_WINDOWS = 256  # enough to tell which tokens are rare, and so quick to look for
 _UNSEEN = 0.01  # the count of an id that the sample lacks, so that a byte with fewer placements wins
 WORTHWHILE_TOKENS = 1_500_000_000  # with fewer, compiling takes longer than it saves
+_BLOCK, _MOST_COMPARED = 128, 12  # ids; with more that are wanted, looking each up is quicker
+_U: Any = np.uint64  # an index that can't be negative takes no test
 _BIAS = 1 << 16  # placements start before the text by up to a piece's length
 
 
-def _places_in(ids: Array, is_wanted: Array, places: Array) -> int:
-    """For Numba. An index that can't be negative takes no test."""
-    count, last = np.uint64(0), np.uint64(len(is_wanted) - 1)
-    for place in range(np.uint64(len(ids))):
-        if is_wanted[min(np.uint64(ids[place]), last)]:
-            places[count], count = place, count + np.uint64(1)
+def _places_in(ids: Array, is_wanted: Array, few: Array, places: Array) -> int:
+    """For Numba. Where the wanted ids are `few`, a block is first compared with each, many ids at a time."""
+    count, last, size = _U(0), _U(len(is_wanted) - 1), _U(len(ids))
+    for start in range(_U(0), size, _U(_BLOCK)):
+        may_have_one = len(few) == 0 or start + _U(_BLOCK) > size
+        for token in few[:0] if may_have_one else few:
+            for place in range(_U(_BLOCK)):
+                may_have_one |= ids[_U(start) + place] == token
+        if may_have_one:
+            for place in range(_U(start), min(_U(start) + _U(_BLOCK), size)):
+                if is_wanted[min(_U(ids[place]), last)]:
+                    places[count], count = place, count + _U(1)
     return int(count)
 
 
@@ -48,6 +57,7 @@ class Pattern:
     lengths: Array  # by id
     anchors: Array  # the placements that cover the chosen byte
     is_anchor: Array  # by id
+    can_adjoin: tuple[Array, Array]  # by id: before an anchor, and after one
     # Where the text starts with a space, and the tokenizer puts one of its own after each of these ids:
     space_follows: Array | None = None
     is_text: bool = False  # which padding is not, whatever its id
@@ -60,7 +70,9 @@ class Pattern:
     def anchors_in(self, ids: Array) -> Array:
         if self.is_compiled:
             places = np.empty(len(ids), np.int64)  # only what is written takes memory
-            return places[: compiling.run(_places_in, ids, self.is_anchor, places)].copy()
+            few = np.flatnonzero(self.is_anchor).astype(ids.dtype)
+            few = few if len(few) <= _MOST_COMPARED else few[:0]
+            return places[: compiling.run(_places_in, ids, self.is_anchor, few, places)].copy()
         found = [np.zeros(0, np.int64)]
         for start, stop in spans(len(ids), _CHUNK_TOKENS):
             found.append(np.flatnonzero(self.is_anchor.take(ids[start:stop].astype(np.intp), mode="clip")) + start)
@@ -78,9 +90,15 @@ def _pattern(size: int, placed: Sequence[tuple[int, int]], lengths: Array, sampl
     load = np.bincount(np.maximum(offsets, 0), seen, size + 1) - np.bincount(np.minimum(ends, size), seen, size + 1)
     rarest = int(np.cumsum(load)[:size].argmin())
     keys, covers = ids * (2 * _BIAS) + offsets + _BIAS, (offsets <= rarest) & (rarest < ends)
-    is_anchor = np.zeros(max(len(lengths) + 1, 1 << 16), bool)
-    is_anchor[ids[covers]] = True
-    return Pattern(size, np.sort(np.append(keys, -1)), lengths, np.sort(keys[covers]), is_anchor)
+
+    def among(chosen: Array) -> Array:
+        table = np.zeros(max(len(lengths) + 1, 1 << 16), bool)
+        table[ids[chosen]] = True
+        return table
+
+    before = among(np.isin(ends, offsets[covers])) | (offsets[covers] <= 0).any()
+    after = among(np.isin(offsets, ends[covers])) | (ends[covers] >= size).any()
+    return Pattern(size, np.sort(np.append(keys, -1)), lengths, np.sort(keys[covers]), among(covers), (before, after))
 
 
 def sample_of(shard: Shard) -> Array:
@@ -169,6 +187,8 @@ def _find_in_part(stream: Stream, contents: Contents, pattern: Pattern, before: 
     low = max(0, start - pattern.size - 1)
     ids = stream.ids(low, stop + pattern.size)
     places = pattern.anchors_in(ids[start - low : stop - low]) + (start - low)
+    for side, can_adjoin in zip((-1, 1), pattern.can_adjoin, strict=True):
+        places = places[can_adjoin.take(ids.take(places + side, mode="clip").astype(np.intp), mode="clip")]
     keys = ids[places].astype(np.int64) * (2 * _BIAS)
     begin, end = np.searchsorted(pattern.anchors, keys), np.searchsorted(pattern.anchors, keys + 2 * _BIAS)
     places, anchors = np.repeat(places, end - begin), pattern.anchors[positions_of(begin, end - begin)]
@@ -195,8 +215,9 @@ def _find_in_part(stream: Stream, contents: Contents, pattern: Pattern, before: 
         offsets = index.offsets(
             index.ended_by(matches[0, 0]), min(index.ended_by(matches[:, 1].max()) + 1, index.count)
         )
-        is_inside = np.searchsorted(offsets, matches[:, 0], side="right") == np.searchsorted(offsets, matches[:, 1])
-        matches = matches[is_inside & ~(on_a_space & np.isin(matches[:, 0], offsets))]
+        following = np.searchsorted(offsets, matches[:, 0], side="right")
+        opens = offsets.take(following - 1, mode="clip") == matches[:, 0]
+        matches = matches[(following == np.searchsorted(offsets, matches[:, 1])) & ~(on_a_space & opens)]
         if (text := shard.text_mask(low, stop + pattern.size)) is not None:
             matches = matches[text[matches[:, 0] - low]]
     return np.asarray(matches[matches[:, 0] < shard.readable_tokens])

@@ -10,7 +10,8 @@ import numpy as np
 from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, Ragged, offsets_of
 
-SLACK = 8  # bytes that may be read from the start of any piece
+SLACK = 8  # bytes that may be read from the start of any piece: a word
+_CHUNK = 1 << 16  # ids, whose offsets stay in the processor's cache
 
 
 @frozen
@@ -31,6 +32,10 @@ class PieceTable:
     def _first_words(self) -> Array:
         return np.asarray(_words(self.content)[self.offsets[:-1]])
 
+    @cached_property
+    def _is_long(self) -> Array:
+        return self.lengths > SLACK
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
@@ -49,32 +54,37 @@ class PieceTable:
             start, lengths[token] = self.offsets[min(token + 1, len(self))], len(piece)
         return PieceTable(np.frombuffer(b"".join([*parts, self.content[start:].data]), np.uint8), offsets_of(lengths))
 
-    def spelled(self, ids: Array) -> Ragged:
-        """A row of bytes for each id, all of which must exist.
-
-        Each piece is written as a whole word, in order, so that the next one covers what overhangs.
-        """
-        if len(ids) and (ids.min() < 0 or ids.max() >= len(self)):
-            raise IndexError(f"an id is outside the {len(self)} of the vocabulary")
-        ids = ids.astype(np.intp, copy=False)
-        lengths = self.lengths.take(ids, mode="clip")
-        offsets = offsets_of(lengths)
-        content = np.empty(offsets[-1] + SLACK, np.uint8)
+    def _write(self, ids: Array, content: Array, offsets: Array) -> None:
+        """Each piece goes in as a whole word, in order, so that the next one covers what overhangs."""
         target, source = _words(content), _words(self.content)
         target[offsets[:-1]] = self._first_words.take(ids, mode="clip")
-        long = np.flatnonzero(lengths > SLACK)
-        starts, places, last = self.offsets[ids[long]], offsets[long], lengths[long] - SLACK
+        long = np.flatnonzero(self._is_long.take(ids, mode="clip"))
+        starts, places, last = self.offsets[ids[long]], offsets[long], self.lengths[ids[long]] - SLACK
         while len(last):  # the rest of the long ones, from their ends, so that nothing overhangs
             target[places + last] = source[starts + last]
             longer = np.flatnonzero(last > SLACK)
             starts, places, last = starts[longer], places[longer], last[longer] - SLACK
-        return Ragged(content[:-SLACK], offsets)
+
+    def spelled(self, ids: Array, cuts: Array) -> Ragged:
+        """The bytes of some ids, all of which must exist; and for offsets, where some sorted places among them lie."""
+        if len(ids) and (ids.min() < 0 or ids.max() >= len(self)):
+            raise IndexError(f"an id is outside the {len(self)} of the vocabulary")
+        parts, bounds, size = [np.zeros(0, np.uint8)], np.zeros(len(cuts), np.int64), 0
+        for start in range(0, len(ids), _CHUNK):
+            chunk = ids[start : start + _CHUNK].astype(np.intp, copy=False)
+            offsets = offsets_of(self.lengths.take(chunk, mode="clip"))
+            self._write(chunk, content := np.empty(offsets[-1] + SLACK, np.uint8), offsets)
+            inside = slice(*np.searchsorted(cuts, (start, start + len(chunk)), side="right"))
+            bounds[inside] = offsets[cuts[inside] - start] + size
+            parts.append(content[:-SLACK])
+            size += offsets[-1]
+        return Ragged(np.concatenate(parts), bounds)
 
     def joined(self, rows: Ragged) -> list[bytes]:
         """The bytes of each row."""
-        spelled = self.spelled(rows.values)
-        content, bounds = spelled.values.data, spelled.offsets[rows.offsets].tolist()
-        return [bytes(content[start:stop]) for start, stop in pairwise(bounds)]
+        spelled = self.spelled(rows.values, rows.offsets)
+        content = spelled.values.data
+        return [bytes(content[start:stop]) for start, stop in pairwise(spelled.offsets.tolist())]
 
 
 def _words(content: Array) -> Array:

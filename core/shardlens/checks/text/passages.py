@@ -79,8 +79,8 @@ class Decoder:
         if len(starts) > _MOST_PASSAGES:  # at random, since turns take their roles in order
             kept = np.sort(np.random.default_rng(0).permutation(len(starts))[:_MOST_PASSAGES])
             starts, lasts = starts[kept], lasts[kept]
-        content = table.spelled(known)
-        data, bounds = content.values.tobytes(), content.offsets[np.column_stack([starts, lasts + 1])].tolist()
+        content = table.spelled(known, np.column_stack([starts, lasts + 1]).ravel())
+        data, bounds = content.values.tobytes(), content.offsets.reshape(-1, 2).tolist()
         texts = [data[low:high].decode(errors="ignore") for low, high in bounds]  # a window may cut a character
         if self.tokenizer.engine.model == "WordPiece":
             texts = [_WORDPIECE_GAP.sub("", text) for text in texts]
