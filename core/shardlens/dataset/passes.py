@@ -80,6 +80,11 @@ class Pool:
             for future in pending:
                 future.cancel()
 
+    def awaited(self, part: Future[Result]) -> Result:
+        while not wait([part], POLL_SECONDS).done:
+            self.waiting.for_a_part()
+        return part.result()
+
     def require_visible(self, paths: Iterable[str]) -> None:
         """Stop before any work if a worker can't see one of these files."""
         if self.cluster:

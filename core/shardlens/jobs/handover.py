@@ -12,9 +12,9 @@ from shardlens.formats.staged import as_stream, from_stream
 from shardlens.shards.batch import Batch
 
 
-def through_file(work: Callable[[], Batch], folder: Path) -> Path:
+def saved(batch: Batch, folder: Path) -> Path:
     """Each attempt has a file of its own."""
-    batch, path = work(), folder / f"{uuid.uuid4().hex}.npz"
+    path = folder / f"{uuid.uuid4().hex}.npz"
     described = json.dumps([batch.counts, list(batch.columns)]).encode()
     fields = b"" if batch.fields is None else as_stream(batch.fields)
     arrays = [np.frombuffer(content, np.uint8) for content in (described, batch.text, fields)]
@@ -23,15 +23,24 @@ def through_file(work: Callable[[], Batch], folder: Path) -> Path:
     return path
 
 
-def collected(result: Batch | Path) -> Batch:
-    if isinstance(result, Batch):
-        return result
-    with np.load(result, allow_pickle=False) as stored:
+def loaded(path: Path) -> Batch:
+    with np.load(path, allow_pickle=False) as stored:
         described, text, fields, ids, ends, documents, *rest = stored.values()
-    result.unlink()
     counts, names = json.loads(described.tobytes())
     modes = rest.pop() if len(rest) > len(names) else None
     table = from_stream(fields.tobytes()) if len(fields) else None
     return Batch(
         ids, ends, documents, dict(zip(names, rest, strict=True)), modes, table, text.tobytes(), Counter(counts)
     )
+
+
+def through_file(work: Callable[[], Batch], folder: Path) -> Path:
+    return saved(work(), folder)
+
+
+def collected(result: Batch | Path) -> Batch:
+    if isinstance(result, Batch):
+        return result
+    batch = loaded(result)
+    result.unlink()
+    return batch

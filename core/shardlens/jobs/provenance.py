@@ -1,19 +1,22 @@
 """The manifest that says how an output was made, and whether stored files were made so."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib import metadata
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from shardlens import storage
-from shardlens.formats.staged import Staged
 from shardlens.frozen import frozen
 from shardlens.jobs import released
 from shardlens.jobs import state as job_files
+from shardlens.jobs.finishing import Finished
 from shardlens.jobs.requests import Request
 from shardlens.storage import manifest
 from shardlens.transforms.plan import SOURCE_TOKENIZER, Output, describe
+
+_ENGINES = ("gigatoken", "tokenizers", "sentencepiece", "tiktoken")
 
 
 def record_of(output: Output, volume: str, folder: Path | None = None) -> manifest.Manifest | None:
@@ -66,25 +69,17 @@ class Provenance:
     output: Output
     request: Request
 
-    def manifest_for(
-        self,
-        staged: Staged,
-        made: Mapping[str, Path],
-        volumes: Sequence[str],
-        counts: Counter[str],
-        each: Callable[..., Iterable[str]],
-    ) -> dict[str, Any]:
-        """Of one volume, whose files are `made`. `each` maps the hashing over their blocks."""
-        output, sources = self.output, {name: storage.require(str(path)) for name, path in made.items()}
+    def manifest_for(self, volume: Finished, volumes: Sequence[str], counts: Counter[str]) -> dict[str, Any]:
+        output = self.output
         return {
             "version": manifest.VERSION,
             "shardlens": metadata.version("shardlens"),
             "command": self.request.command,
             "signature": output.signature,
             "format": output.writer.name,
-            "dtype": staged.dtype.name,
-            "sequences": staged.count("ends"),
-            "tokens": staged.count("ids"),
+            "dtype": volume.dtype,
+            "sequences": volume.sequences,
+            "tokens": volume.tokens,
             "tokenizer": _with_relative_paths(output.tokenizer, output.home),
             "sources": [_with_relative_paths(describe(file), output.home) for file in output.inputs],
             "options": {**_with_relative_paths(output.settings, output.home), "packing": output.packer.settings},
@@ -92,26 +87,35 @@ class Provenance:
             "volumes": list(volumes),
             **({"split": output.place.split, "splits": output.place.splits} if output.place.splits else {}),
             "checksum_block_bytes": manifest.BLOCK_BYTES,
-            "files": {
-                name: {"bytes": file.size, "xxh3_64": manifest.checksums(file, each)} for name, file in sources.items()
-            },
+            "files": volume.files,
         }
+
+    def _as_encoded(self, record: manifest.Manifest | None) -> Iterator[Output]:
+        """With the engines that an earlier run may have had. A checkpoint doesn't say which, as a manifest does."""
+        output = self.output
+        if self.request.options.get("engine", "auto") != "auto":
+            yield output.as_signed()
+        elif record:
+            yield output.as_signed(_engines(record.content))
+        else:
+            own = _engines({"tokenizer": output.tokenizer, "options": output.settings})
+            choices = (["gigatoken", engine] if engine != "gigatoken" else _ENGINES for engine in own.values())
+            yield from (output.as_signed(dict(zip(own, engines, strict=True))) for engines in product(*choices))
+
+    def _is_current(self, signature: str, record: manifest.Manifest | None) -> bool:
+        return signature == self.output.signature or any(it.signature == signature for it in self._as_encoded(record))
 
     def is_ours(self, signature: str | None, record: manifest.Manifest | None = None) -> bool:
         """Whether the same inputs and options gave a signature, in this release or an earlier one."""
-        if signature is None or signature == self.output.signature:
+        if signature is None or self._is_current(signature, record):
             return signature is not None
         request, content = self.request, record.content if record else {}
-        output = self.output.as_signed(_engines(content) if request.options.get("engine", "auto") == "auto" else {})
-        if signature == output.signature:
-            return True
-        earlier = released.signature(output, request.command, request.options, content)
-        return signature == earlier and (request.command != "export" or self._was_read_alike())
+        earlier = (released.signature(it, request.command, request.options, content) for it in self._as_encoded(record))
+        return signature in earlier and (request.command != "export" or self._was_read_alike())
 
     def flaw(self, signature: str, record: manifest.Manifest | None = None) -> str | None:
         """What the release that gave one of our signatures may have got wrong."""
-        current = self.output.as_signed(_engines(record.content) if record else {}).signature
-        return None if signature == current else released.flaw(self.output, self.request.command)
+        return None if self._is_current(signature, record) else released.flaw(self.output, self.request.command)
 
     def _was_read_alike(self) -> bool:
         """An export's first signature left out --source-dtype, so only its job file can tell."""

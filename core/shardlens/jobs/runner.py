@@ -4,6 +4,7 @@ import math
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
@@ -17,6 +18,7 @@ from shardlens.errors import ShardlensError
 from shardlens.findings import verdict
 from shardlens.jobs import handover, shortfalls, sites
 from shardlens.jobs.consent import Consent
+from shardlens.jobs.delegation import Delivery, Outline, outlined
 from shardlens.jobs.results import JobResult, Written
 from shardlens.jobs.shortfalls import Yield
 from shardlens.jobs.sites import Site
@@ -26,7 +28,7 @@ from shardlens.shards.batch import Batch
 from shardlens.storage import access, claims, swaps
 from shardlens.storage.claims import Claim
 from shardlens.tokenizers.identification.profiles import Profile
-from shardlens.transforms.packers import FolderPacker
+from shardlens.transforms.packers import FolderPacker, Splitter
 from shardlens.transforms.plan import Plan, Task
 
 _MOST_HASHERS = 8  # more would only wait for the disk
@@ -52,6 +54,8 @@ class _Run:
         self._waiting: list[int] = []  # assembled, and not yet in place
         self._total = sum(site.staging.output.size for site in self._sites.values())
         self._done, self._saved = 0, -math.inf
+        self._shares: dict[tuple[int, str], Future[Delivery]] = {}  # that workers are writing, by output and name
+        self._ended: deque[int] = deque()  # the outputs whose parts are all there
         self._queue: deque[tuple[int, int, tuple[int, int]]] = deque()  # of each part under way: output, size, end
 
     def _tasks(self, staged: Staging) -> Iterable[Task]:
@@ -78,16 +82,20 @@ class _Run:
                 rest = part.between(written[1], part.stop) if (number, part.start) < written else part
                 yield (number, part.stop), part.size, partial(task.work, rest)
 
-    def _parts(self) -> Iterator[Callable[[], Batch | Path | None]]:
+    def _parts(self) -> Iterator[Callable[[], Batch | Path | Outline | None]]:
         for number, site in self._sites.items():
             staged = site.staging
             self._claim.require_held()
             self._opened.append(number)
-            staged.open(private=not access.are_public(site.leaving))
+            has_several = not self._plan.is_one_whole or isinstance(staged.output.packer, Splitter)
+            staged.open(private=not access.are_public(site.leaving), delegated=has_several and bool(self._pool.cluster))
             self._pool.require_visible([str(staged.parts_folder)])
             for end, size, work in takewhile(lambda _, staged=staged: staged.wants_more, self._remaining(staged)):  # type: ignore[misc]
                 self._queue.append((number, size, end))
-                yield partial(handover.through_file, work, staged.parts_folder) if self._pool.cluster else work
+                if staged.ledger:
+                    yield partial(outlined, work, staged.parts_folder, staged.ledger.cuts)
+                else:
+                    yield partial(handover.through_file, work, staged.parts_folder) if self._pool.cluster else work
             self._queue.append((number, 0, staged.position))
             yield _nothing
 
@@ -126,25 +134,45 @@ class _Run:
         replacing = ([self.yields[number]] for number in self._waiting if self._sites[number].replaces_data)
         return shortfalls.of_run(every) or next(filter(None, map(shortfalls.of_whole, replacing)), None)
 
+    def _complete(self, number: int) -> None:
+        self.yields[number] = self._assembled(self._sites[number].staging)
+        if self._all_at_once or shortfalls.of_whole([self.yields[number]]):
+            self._waiting.append(number)
+        else:
+            self._publish([number])
+
+    def _collect(self, most_left: int) -> None:
+        """Take in the shares that are written, and complete the outputs that then lack none; both in order."""
+        for (number, name), share in list(self._shares.items()):
+            if len(self._shares) <= most_left and not share.done():
+                break
+            delivery = self._pool.awaited(share)
+            self._claim.require_held()
+            self._sites[number].staging.accept(name, delivery)
+            del self._shares[number, name]
+        while self._ended and all(number != self._ended[0] for number, _ in self._shares):
+            self._complete(self._ended.popleft())
+
     def _work(self) -> None:
         for result in self._pool.ordered(self._parts()):
             number, size, end = self._queue.popleft()
             staged = self._sites[number].staging
             self._claim.require_held()
             if result is None:
-                self.yields[number] = self._assembled(staged)
-                if self._all_at_once or shortfalls.of_whole([self.yields[number]]):
-                    self._waiting.append(number)
-                else:
-                    self._publish([number])
+                self._ended.append(number)
             elif staged.wants_more:
-                staged.append(handover.collected(result), end)
+                staged.append(result if isinstance(result, Outline) else handover.collected(result), end)
                 if time.monotonic() - self._saved > _CHECKPOINT_SECONDS:
                     self._claim.require_held()
                     staged.checkpoint()
                     self._saved = time.monotonic()
+            for name in staged.full_shares(has_ended=result is None):
+                if (number, name) not in self._shares:
+                    self._shares[number, name] = self._pool.submit(staged.writing(name))
+            self._collect(most_left=self._pool.workers)  # or parts would pile up on the disk
             self._done += size
             self._progress(min(self._done, self._total), self._total)
+        self._collect(most_left=0)
 
     def _discard(self, numbers: Sequence[int]) -> None:
         for number in numbers:
@@ -158,6 +186,9 @@ class _Run:
             if not error.passing:  # the same command would fail at the same place
                 self._discard([number for number in self._opened if number not in self._waiting])
             raise
+        finally:
+            for share in self._shares.values():
+                share.cancel()
         if self._waiting and (shortfall := self._shortfall()):
             at_fault = [number for number in self._waiting if shortfalls.of_whole([self.yields[number]])]
             self._discard(self._waiting if self._plan.is_one_whole else at_fault)

@@ -5,13 +5,16 @@ import os
 import shutil
 import stat
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from shardlens.jobs import released
+from shardlens.jobs.delegation import FINISHED, Delivery, Ledger, Outline, write_share
+from shardlens.jobs.finishing import Finished, finish
 from shardlens.jobs.provenance import Provenance, intact_records, record_of
 from shardlens.shards.batch import Batch
 from shardlens.storage import claims, files, manifest
@@ -20,7 +23,7 @@ from shardlens.storage.swaps import HIDDEN
 from shardlens.transforms import tokenizer_names
 from shardlens.transforms.volumes import Volumes
 
-VERSION = 2  # of a checkpoint; version 1 counted parts
+_VERSION, _WITH_SHARES = 2, 3  # of a checkpoint; version 1 counted parts
 
 
 class Staging:
@@ -36,6 +39,7 @@ class Staging:
         self.notes: list[str] = []
         self.counts: Counter[str] = Counter()
         self._packing: dict[str, Any] = {}
+        self.ledger: Ledger | None = None  # where workers write the volumes
         self._renames: list[tuple[str, str]] | None = None
         name = tokenizer_names.in_metadata(output.tokenizer) if "tokenizer" in output.writer.holds else None
         self._volumes = Volumes(
@@ -52,13 +56,16 @@ class Staging:
     def parts_folder(self) -> Path:
         return (self._root / "parts").absolute()
 
+    def _note_resumed(self) -> None:
+        self.notes.append(f"Resumed {self.output.place.split or self.output.packer.name} where it had stopped.")
+
     def scratch(self) -> Path:
         """For the work before the first checkpoint. What another command left there goes."""
         own = claims.shared_folder(self.output.folder, self.name, "scratch", self.output.signature)
         for other in set(own.parent.iterdir()) - {own}:
             shutil.rmtree(other, ignore_errors=True)
         if any(own.iterdir()) and self.position == (0, 0):
-            self.notes.append(f"Resumed {self.output.place.split or self.output.packer.name} where it had stopped.")
+            self._note_resumed()
         return own.absolute()
 
     @property
@@ -79,7 +86,7 @@ class Staging:
             state = json.loads(self._state_file.read_bytes())
         except (FileNotFoundError, ValueError):
             return {}
-        return dict(state) if state.get("version") in (1, VERSION) else {}
+        return dict(state) if state.get("version") in (1, _VERSION, _WITH_SHARES) else {}
 
     def _moved_out(self, state: dict[str, Any]) -> list[str]:
         return [
@@ -100,7 +107,9 @@ class Staging:
 
     def _resumes(self, state: dict[str, Any]) -> bool:
         if state["renames"] is None:
-            return self._volumes.restore(state["volumes"], state["sizes"])
+            parts = Ledger(self.output.packer, state.get("shares", {})).files
+            are_there = all(os.access(self.parts_folder / name, os.R_OK) for name in parts)
+            return are_there and self._volumes.restore(state["volumes"], state["sizes"])
         for path in self.strays():
             os.replace(path, self.assembled / self.output.name_of(path))
         if self._moved_out(state):
@@ -121,8 +130,8 @@ class Staging:
             claims.shared_folder(self.output.folder, self.name, path.name)
         claims.shared_folder(self.output.folder, self.name, self.assembled.name, *self.output.place.subfolder.parts)
 
-    def open(self, private: bool) -> None:
-        """`private` keeps others out, as the old output did."""
+    def open(self, private: bool, delegated: bool) -> None:
+        """`private` keeps others out, as the old output did. An output that resumes is written as it was begun."""
         state = self._saved_state()
         self._make_folders()
         if private:
@@ -136,19 +145,28 @@ class Staging:
                 state["position"] = released.position(self.output, self._provenance.request.command, state["parts"])
             self.position, self._packing, self._renames = tuple(state["position"]), state["packing"], state["renames"]
             self.counts, self._volumes.names = Counter(state["counts"]), state["volumes"]
-            self.notes.append(f"Resumed {self.output.place.split or self.output.packer.name} where it had stopped.")
+            self.ledger = Ledger(self.output.packer, state["shares"]) if "shares" in state else None
+            self._note_resumed()
         else:
             if state and not same:
                 self.notes.append("The inputs or options have changed since the unfinished run, so it started afresh.")
             self._state_file.unlink(missing_ok=True)
             shutil.rmtree(self.assembled, ignore_errors=True)
             self._volumes.restore({}, {})
-        shutil.rmtree(self.parts_folder, ignore_errors=True)
+            self.ledger = Ledger(self.output.packer, {}) if delegated else None
         self._make_folders()
+        self._remove_parts(os.listdir(self.parts_folder))
+
+    def _remove_parts(self, names: Iterable[str]) -> None:
+        """Unless a share has a piece of them."""
+        for name in set(names) - (self.ledger.files if self.ledger else set()):
+            shutil.rmtree(self.parts_folder / name, ignore_errors=True)
+            with suppress(OSError):
+                (self.parts_folder / name).unlink()
 
     def checkpoint(self) -> None:
         state = {
-            "version": VERSION,
+            "version": _WITH_SHARES if self.ledger else _VERSION,
             "signature": self.output.signature,
             "position": self.position,
             "packing": self._packing,
@@ -156,23 +174,57 @@ class Staging:
             "volumes": self._volumes.names,
             "sizes": self._volumes.flushed_sizes(),
             "renames": self._renames,
+            **({"shares": self.ledger.shares} if self.ledger else {}),
         }
+        if self.ledger:
+            flush(self.parts_folder)
         files.replace_with(self._state_file, files.as_json(state))
 
-    def append(self, batch: Batch, position: tuple[int, int]) -> None:
-        self.output.packer.pack(batch, self._volumes, self._packing, self.counts)
-        self.counts.update(batch.counts)
+    def append(self, part: Batch | Outline, position: tuple[int, int]) -> None:
+        if isinstance(part, Batch):
+            self.output.packer.pack(part, self._volumes, self._packing, self.counts)
+        elif self.ledger:
+            self.ledger.deal(part, self._packing, self.counts)
+        self.counts.update((part if isinstance(part, Batch) else part.batch).counts)
         self.position = position
 
-    def _finish_volume(self, name: str, hashers: ThreadPoolExecutor) -> list[tuple[str, str]]:
+    def full_shares(self, has_ended: bool) -> list[str]:
+        """Those that wait to be written, in order. An output with nothing in it still has one."""
+        if not self.ledger or self._renames is not None:
+            return []
+        if has_ended and not (self.ledger.shares or self._volumes.names):
+            self.ledger.shares[self.output.packer.first_volume] = []
+        return list(self.ledger.shares)[: None if has_ended else -1]
+
+    def writing(self, share: str) -> Callable[[], Delivery]:
+        """For a worker."""
+        assert self.ledger
+        packer, pieces, folder = self.ledger.packer_of(share), self.ledger.shares[share], self.parts_folder
+        return partial(write_share, self._volumes.afresh_in(folder), packer, pieces, folder, self.output.text_file)
+
+    def accept(self, share: str, delivery: Delivery) -> None:
+        assert self.ledger
+        records = [self._volumes.afresh_in(delivery.folder).staged(name).file(FINISHED) for name in delivery.names]
+        made = (name for record in records for name in json.loads(record.read_bytes())["staged_as"].values())
+        self._volumes.adopt(delivery.names, [*(delivery.folder / name for name in made), *records])
+        self.counts.update(delivery.counts)
+        pieces = self.ledger.shares.pop(share)
+        self.checkpoint()
+        self._remove_parts([delivery.folder.name, *(piece.file for piece in pieces)])
+
+    def _finished(self, workers: int) -> dict[str, Finished]:
+        volumes = self._volumes
+        if self.ledger:
+            return {it: Finished(**json.loads(volumes.staged(it).file(FINISHED).read_bytes())) for it in volumes.names}
+        self.output.packer.finish(volumes, self._packing, self.counts)
+        with ThreadPoolExecutor(workers) as hashers:
+            return {it: finish(volumes, it, self.output.text_file, hashers.map) for it in list(volumes.names)}
+
+    def _with_manifest(self, name: str, volume: Finished) -> list[tuple[str, str]]:
+        """Each of its files as it is staged, and its final name."""
         output, staged = self.output, self._volumes.staged(name)
-        self._volumes.close_sequence(name)
-        stem = "" if output.writer.folder else name
-        made = {stem + ending: path for ending, path in output.writer.finish(staged).items()}
-        if output.text_file:
-            staged.file("text").touch()
-            made = {output.text_file: staged.file("text"), **made}
-        record = self._provenance.manifest_for(staged, made, list(self._volumes.names), self.counts, hashers.map)
+        made = {final: self._volumes.folder / file for final, file in volume.staged_as.items()}
+        record = self._provenance.manifest_for(volume, list(self._volumes.names), self.counts)
         staged.file("manifest").write_bytes(files.as_json(record))
         recorded_as = manifest.name_for(name + output.writer.data_extension)
         made = {manifest.IN_FOLDER if output.writer.folder else recorded_as: staged.file("manifest"), **made}
@@ -180,16 +232,12 @@ class Staging:
         for path, content in output.shared_files.items():
             staged.file(path.name).write_bytes(content)
             made[output.name_of(path)] = staged.file(path.name)
-        for path in made.values():  # a header that was filled in may have changed neither size nor time
-            flush(path)
         return [(path.name, final) for final, path in made.items()]
 
     def assemble(self, workers: int) -> list[manifest.Manifest]:
         """Make the files and flush them. All is noted before any is renamed, so a kill can be made good."""
         if self._renames is None:
-            self.output.packer.finish(self._volumes, self._packing, self.counts)
-            with ThreadPoolExecutor(workers) as hashers:
-                per_volume = [self._finish_volume(name, hashers) for name in list(self._volumes.names)]
+            per_volume = [self._with_manifest(name, volume) for name, volume in self._finished(workers).items()]
             last = [made[-1] for made in per_volume[::-1]]
             self._renames = [rename for made in per_volume for rename in made[:-1]] + last
             self.checkpoint()

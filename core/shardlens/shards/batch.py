@@ -1,7 +1,7 @@
 """Some ids with its boundaries: what is read from a shard, and what is written to one."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
 from typing import Any
 
@@ -61,12 +61,16 @@ class Batch:
             fields=None if self.fields is None else self.fields.take(np.arange(len(self.ends))[sequences]),
         )
 
+    def between(self, start: Sequence[int], stop: Sequence[int]) -> "Batch":
+        """Each is a number of documents, of sequences and of tokens."""
+        documents, sequences, tokens = map(slice, start, stop)
+        ends, document_ends = self.ends[sequences] - tokens.start, self.documents[documents] - sequences.start
+        return self._taken(tokens, sequences, ends, document_ends)
+
     def split(self, documents: int, tokens: int) -> tuple["Batch", "Batch"]:
         """In two after so many documents, which end `tokens` in."""
-        sequences = int(self.documents[documents - 1]) if documents else 0
-        head = self._taken(slice(tokens), slice(sequences), self.ends[:sequences], self.documents[:documents])
-        rest = self.ends[sequences:] - tokens, self.documents[documents:] - sequences
-        return head, self._taken(slice(tokens, None), slice(sequences, None), *rest)
+        cut = documents, int(self.documents[documents - 1]) if documents else 0, tokens
+        return self.between((0, 0, 0), cut), self.between(cut, (len(self.documents), len(self.ends), len(self.ids)))
 
     def keep_sequences(self, keep: Array, keep_empty_documents: bool = True) -> "Batch":
         """A document that loses all its sequences goes too."""

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -39,6 +39,19 @@ class Volumes:
     @property
     def carried(self) -> Carried:
         return self._pattern.carried
+
+    def afresh_in(self, folder: Path) -> "Volumes":
+        """Of the same kind, and empty."""
+        kind = self._pattern
+        return Volumes(
+            folder, self.writer, kind.dtype, kind.tokenizer, kind.records_documents, kind.carried, kind.file_tokens
+        )
+
+    def adopt(self, names: Mapping[str, bool], found: Iterable[Path]) -> None:
+        """Volumes that were written in another folder."""
+        for path in found:
+            os.replace(path, self.folder / path.name)
+        self.names |= names
 
     def staged(self, name: str) -> Staged:
         dtype = LABEL_DTYPE if self.names.get(name) else self._pattern.dtype
