@@ -54,14 +54,21 @@ def test_installing_asks_for_it_only_where_it_has_a_wheel(machine, has_wheel):
     assert ["gigatoken" in _names(lines, machine) for lines in (extras["fast"], pinned)] == [has_wheel, has_wheel]
 
 
-def test_make_goes_on_where_pip_finds_no_wheel():
+def test_make_run_installs_no_test_tool_and_goes_on_where_pip_finds_no_wheel():
     for name in ("Makefile", "requirements.txt", "pyproject.toml"):
         shutil.copy(ROOT / name, name)
     Path(".venv/bin").mkdir(parents=True)
-    programs = {"pip": "! tee -a asked | grep gigatoken", "python": "", "shardlens": "echo started"}
+    programs = {
+        "pip": 'cat >pinned; ! echo "$*" | tee -a asked | grep -q fast',
+        "python": "",
+        "shardlens": "echo started",
+    }
     for name, script in programs.items():
         Path(".venv/bin", name).write_text(f"#!/bin/sh\n{script}\n")
         Path(".venv/bin", name).chmod(0o755)
     outcome = subprocess.run(["make", "run", "PYTHON=true"], capture_output=True, text=True)
-    assert (outcome.returncode, "started" in outcome.stdout) == (0, True)
-    assert sorted(Path("asked").read_text().splitlines()) == sorted(Path("requirements.txt").read_text().splitlines())
+    said = outcome.stdout.splitlines()
+    assert (outcome.returncode, said[0].split()[0], said[-1]) == (0, "Installing", "started")
+    assert [line.split()[-1] for line in Path("asked").read_text().splitlines()] == [".", ".[fast]"]
+    assert " -r " not in Path("asked").read_text()
+    assert Path("pinned").read_text() == Path("requirements.txt").read_text().replace("-e .\n", "")
