@@ -3,6 +3,7 @@
 import json
 import struct
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from shardlens import tokenizers
 from shardlens.shards.ragged import Array, Ragged, positions_of
 
-ROW = 512
+ROW, SMALL_TOKENS = 512, 500_000
 RUN_SOURCES, RUN_BATCH, RUN_ITERATIONS, RUN_LENGTH = 20, 1024, 97_657, 2048  # 100 million samples
 
 
@@ -99,6 +100,33 @@ def write_large(prefix: Path, rows: Ragged, size: int, packed: bool = False) -> 
         np.full(size // (2 * ROW), ROW) if packed else np.concatenate(lengths),
         not packed,
     )
+
+
+def write_small(folder: Path, rows: Ragged, count: int) -> list[Path]:
+    """Pairs of 1 MB, unless an earlier run has left them."""
+    prefixes = [folder / f"shard_{number:04}" for number in range(count)]
+    folder.mkdir(exist_ok=True)
+    if not prefixes[-1].with_suffix(".idx").exists():
+        shards = (
+            part.between(start, stop)
+            for part in _remixed(rows, 2 * count * SMALL_TOKENS)
+            for start, stop in pairwise(np.searchsorted(part.offsets, range(0, part.offsets[-1], SMALL_TOKENS)))
+        )
+        for prefix, shard in zip(prefixes, shards, strict=False):
+            write_pair(prefix, shard)
+    return prefixes
+
+
+def write_tuned(folder: Path, file: str) -> str:
+    """With the tokens that a fine-tune adds, and saved again."""
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(file)
+    tokenizer.add_special_tokens(["<|im_start|>", "<|im_end|>", "[PAD]"])
+    tokenizer.add_tokens(["<tool_call>", "</tool_call>", "<think>", "</think>"])
+    folder.mkdir(exist_ok=True)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return str(folder)
 
 
 def write_run(folder: Path, rows: Ragged) -> Path:

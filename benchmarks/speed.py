@@ -30,6 +30,7 @@ SHARDLENS = [sys.executable, "-m", "shardlens"]
 PEERS = [sys.executable, str(Path(__file__).with_name("peers.py"))]
 # As it is before shardlens turns off the threads of the tokenizers library, which the peers must keep.
 _ENVIRONMENT = dict(os.environ)
+_SMALL_ALONE = 6  # several, since a stretch that is no prose makes a check try every tokenizer
 # A child's peak memory starts from its parent's, so a small process stands between.
 _MEASURE = """import os, subprocess, sys, time
 start = time.perf_counter()
@@ -85,6 +86,19 @@ class Bench:
             inputs.write_large(Path(name), self.opt, int(size), packed)
         timed(["cat", f"{name}.bin", f"{name}.idx"], os.devnull)
         return name
+
+    def start(self) -> Iterator[Row]:
+        numpy = [sys.executable, "-c", "import numpy"]
+        for flag in ("--help", "--version"):
+            yield Row(flag, [*SHARDLENS, flag], numpy, lambda: "shardlens" in Path("ours.txt").read_text())
+        for path in inputs.write_small(Path("small"), self.opt, 1000)[:_SMALL_ALONE]:
+            ours = [*SHARDLENS, "check", str(path), "--json"]
+            yield Row(f"check 1MB, {path.name}", ours, numpy, lambda: printed("verdict") == "ok")
+
+    def many(self) -> Iterator[Row]:
+        inputs.write_small(Path("small"), self.opt, 1000)
+        ours, peer = ([*SHARDLENS, "check", path, "--json"] for path in ("small", self.large("1GB", 1e9)))
+        yield Row("check 1,000 shards of 1MB", ours, peer, lambda: printed("verdict") == "ok")
 
     def check(self) -> Iterator[Row]:
         for name, size, flags in (("8GB", 8e9, []), ("8GB", 8e9, ["--quick"]), ("800MB", 8e8, [])):
@@ -179,6 +193,13 @@ class Bench:
             self._tokenize(self.corpus, "-t", "gpt2", "--append-eod"),
             peer,
             lambda: all(pair() for pair in pairs),
+        )
+        plain = self._tokenize(self.corpus, "-t", str(Path(file_of("gpt2")).parent), "--append-eod")
+        yield Row(
+            "tokenize, a fine-tune's copy of gpt2",
+            self._tokenize(self.corpus, "-t", inputs.write_tuned(Path("tuned"), file_of("gpt2")), "--append-eod"),
+            [word.replace("out/a", "peer/a") for word in plain],
+            same("out/a_text_document.bin", "peer/a_text_document.bin"),
         )
         Path("tenfold.jsonl").write_bytes(Path(self.corpus).read_bytes() * 10)
         yield Row(
@@ -322,6 +343,8 @@ if __name__ == "__main__":
     os.chdir(sys.argv[2])
     print("| work | shardlens | peer | ratio | peak memory | outputs agree |")
     for group in sys.argv[3:] or (
+        "start",
+        "many",
         "check",
         "labels",
         "search",

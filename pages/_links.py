@@ -42,6 +42,7 @@ GROUPS = {
     "Test a tokenizer": {
         "compare": Page("compare", ("compare",), takes_shards=False),
         "parity": Page("balance", ("parity",), takes_shards=False),
+        "engine": Page("speed", ("verify-engine",), takes_shards=False),
         "vocabulary": Page("menu_book", ("vocab",), takes_shards=False),
     },
 }

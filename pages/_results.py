@@ -96,7 +96,7 @@ def written(call: Call, button: str, label: str) -> Any:
     task = background.known(call.key)
     outcome = task.result() if task and task.wait(0) and not task.failed else None
     holds = outcome is not None and outcome.holds_for(call)
-    is_done = holds and outcome is not None and not outcome.error and not call.values["overwrite"]
+    is_done = holds and outcome is not None and not outcome.error and not call.values.get("overwrite")
     if _state.button(button, type="primary", icon=":material/play_arrow:") and not is_done:
         task = background.started(call.key, call.outcome, again=True)
     elif task is None or (outcome and not holds):

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from shardlens.commands.stats import Stats, stats
     from shardlens.commands.step import step
     from shardlens.commands.tokenize import tokenize
+    from shardlens.commands.verify_engine import Verification, verify_engine
     from shardlens.commands.vocab import VocabReport, VocabResult, vocab_check, vocab_repair, vocab_train
     from shardlens.dataset.dataset import Dataset
     from shardlens.errors import ShardlensError
@@ -65,6 +66,7 @@ _NAMES = {
     "commands.stats": "Stats stats",
     "commands.step": "step",
     "commands.tokenize": "tokenize",
+    "commands.verify_engine": "Verification verify_engine",
     "commands.vocab": "VocabReport VocabResult vocab_check vocab_repair vocab_train",
     "commands.running": "Run",
     "dataset.dataset": "Dataset",
@@ -92,6 +94,7 @@ __all__ = [
     "Shown",
     "Stats",
     "Steps",
+    "Verification",
     "VocabReport",
     "VocabResult",
     "cancel_job",
@@ -118,6 +121,7 @@ __all__ = [
     "step",
     "to_json",
     "tokenize",
+    "verify_engine",
     "vocab_check",
     "vocab_repair",
     "vocab_train",

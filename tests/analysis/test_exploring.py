@@ -34,6 +34,18 @@ def test_every_occurrence_is_found(name, packed, query):
     assert all(query in match.parts[1] and "".join(match.parts) == match.context for match in found.matches)
 
 
+@pytest.mark.parametrize("dtype", ["uint16", "int32"])
+@pytest.mark.parametrize("query", ["function", "a function, mal", "e", "明月", "!"])
+def test_the_compiled_loop_finds_the_same(monkeypatch, dtype, query):
+    pytest.importorskip("numba")
+    documents = EXTRA + texts.prose()[:50]
+    write_pair("a", texts.encoded("gpt2", documents), dtype=dtype)
+    expected = shardlens.search("a", query, "gpt2", limit=500)
+    monkeypatch.setattr(search, "WORTHWHILE_TOKENS", 0)
+    found = shardlens.search("a", query, "gpt2", limit=500)
+    assert (found.count, found.matches) == (sum(text.count(query) for text in documents), expected.matches)
+
+
 def test_a_run_of_ids_and_where_it_lies(cli, healthy):
     run = read_pair(healthy)[0][17][20:32]
     first = cli("search", healthy, ", ".join(map(str, run)), "--ids", "--json").json["matches"][0]

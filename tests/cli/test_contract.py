@@ -15,6 +15,7 @@ import typer
 
 import shardlens
 from shardlens.cli import application
+from shardlens.commands.registry import COMMANDS
 from shardlens.commands.reports import as_csv
 from support import processes, texts
 from support.shards import patch, write_pair
@@ -49,6 +50,7 @@ FUNCTIONS = {
     "tokenize": "recipe inputs output tokenizer hub_token run options",
     "compare": "a b input text engine_a engine_b encoding workers progress",
     "parity": "input_file model vocab_size model_prefix encoding overwrite workers progress",
+    "verify_engine": "tokenizer inputs encoding workers progress",
     "vocab_check": "path",
     "vocab_repair": "path output overwrite",
     "vocab_train": (
@@ -63,7 +65,7 @@ FUNCTIONS = {
 }
 TYPES = (
     "CheckReport Comparison Diff Finding Identification Job JobResult Matches Overlap Preflight Run "
-    "ShardReport Shown Stats Steps VocabReport VocabResult"
+    "ShardReport Shown Stats Steps Verification VocabReport VocabResult"
 )
 HOSTILE = "[red]x[/red] \x1b[31m\x1b]0;t\x07 <script>a</script> :smile:"
 
@@ -157,18 +159,24 @@ def test_a_mistake_gets_a_message_and_status_2(cli, healthy, words):
     assert (outcome.status, outcome.out, outcome.err.startswith("error: ")) == (2, "", True)
 
 
+HEAVY = "transformers streamlit pandas pyarrow numba rich fsspec asyncio ssl shardlens.jobs shardlens.dataset.corpus"
+
+
 @pytest.mark.parametrize(
-    ("words", "needed"), [(["--help"], []), (["--version"], []), (["check", "healthy", "-t", "gpt2"], ["tokenizers"])]
+    ("words", "also"),
+    [("--help", "numpy"), ("--version", "numpy"), ("chek", "numpy"), ("check healthy -t gpt2", "shardlens.training")],
 )
-def test_help_and_check_import_nothing_heavy(healthy, words, needed):
-    """A check decodes a sample of the text."""
+def test_help_and_check_import_nothing_heavy(healthy, words, also):
     script = (
-        f"import sys\nfrom shardlens.cli import main\ntry: main({words})\nexcept SystemExit: pass\n"
-        "print('loaded', [name for name in ('transformers', 'streamlit', 'pandas', "
-        "'tokenizers', 'shardlens.training.shell', 'shardlens.dataset.corpus', 'fsspec', 'asyncio', 'ssl')"
-        " if name in sys.modules])"
+        f"import sys\nfrom shardlens.cli import main\ntry: main({words.split()})\nexcept SystemExit: pass\n"
+        f"print('loaded', [name for name in {[*HEAVY.split(), also]} if name in sys.modules])"
     )
-    assert processes.python(script).stdout.endswith(f"loaded {needed}\n")
+    assert processes.python(script).stdout.endswith("loaded []\n")
+
+
+def test_the_help_lists_every_command(cli):
+    listed = cli("--help").out.partition("Commands:")[2]
+    assert {line.split()[0] for line in listed.strip().splitlines()} == {name.split()[0] for name in COMMANDS} | {"app"}
 
 
 def test_the_suggested_command_runs_whatever_the_name(cli):

@@ -142,6 +142,7 @@ VIEWS = {
     "jobs": [("jobs", {})],
     "compare": [("compare", {"b": "gpt2", "show": show}) for show in ("Text", "A file or shard")],
     "parity": [("parity", {})],
+    "verify-engine": [("engine", {})],
     "vocab check": [("vocabulary", {})],
     "vocab repair": [("vocabulary", {"file": "vocab.txt"})],
     "vocab train": [("vocabulary", {"task": "Train"})],

@@ -1,14 +1,13 @@
 """Rank files are known by their length, so files of a few real pieces stand in for the makers'."""
 
 import hashlib
-import json
 from pathlib import Path
 
 import pytest
 
 import shardlens
 from shardlens import ShardlensError, tokenizers
-from shardlens.tokenizers import fast
+from shardlens.tokenizers import verified
 from support import rank_files
 from support.shards import read_pair, write_jsonl, write_pair
 
@@ -106,10 +105,7 @@ def test_a_pattern_that_tiktoken_cannot_run_gets_a_message():
 def test_the_fast_engine_agrees_on_long_runs_and_spelled_tokens(files, name, monkeypatch):
     own = Path("own.tiktoken")
     own.write_bytes(Path(files[name]).read_bytes())
-    listed = json.loads(fast.VERIFIED_FILE.read_text())
-    listed["files"] = {hashlib.sha256(own.read_bytes()).hexdigest(): {"name": name, "disputed": []}}
-    Path("verified.json").write_text(json.dumps(listed))
-    monkeypatch.setattr(fast, "VERIFIED_FILE", Path("verified.json"))
+    monkeypatch.setattr(verified, "verdict_on", lambda engine: verified.Verdict(name))
     texts = [" " * 1_200_000 + "a", "a" * 60_001, "x <|patch|><|extra_7|> <|", "xx" + " aaaa" * 90_000, "the"]
     assert tokenizers.load(str(own)).bulk_engine == "gigatoken"
     assert tokenized(str(own), *texts) == tokenized(str(own), *texts, engine="reference")

@@ -23,7 +23,7 @@ from shardlens.loading import imported
 _SUMMARIES = {"app": "Open the app, and print its URL.", **SUMMARIES}
 _PRINTED_IN = {  # the others have a file of their own name
     "app": "server",
-    "parity": "compare",
+    **dict.fromkeys(("parity", "verify-engine"), "compare"),
     **dict.fromkeys(("preflight", "step"), "runs"),
     **dict.fromkeys(("repair", "retokenize", "convert", "select", "export"), "jobs"),
 }

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from shardlens import Comparison, wording
+from shardlens import Comparison, Verification, wording
 from shardlens.cli import terminal
 from shardlens.cli.flags import Call, Json
 from shardlens.cli.terminal import say
@@ -81,4 +81,16 @@ def parity(call: Call[Comparison], json: Json = False) -> int:
     return 1 if found.different else 0
 
 
-PRINTERS = {"compare": compare, "parity": parity}
+def verify_engine(call: Call[Verification], json: Json = False) -> int:
+    """It takes a minute or two. Exits with 1 if the tokenizer has to keep its own engine."""
+    found = call()
+    terminal.notes(found.notes)
+    if json:
+        terminal.print_json(found)
+    else:
+        say((found.answer, "green" if found.agrees else "yellow"))
+        say(f"The result is kept in {found.file}", wrap=False)
+    return 0 if found.agrees else 1
+
+
+PRINTERS = {"compare": compare, "parity": parity, "verify-engine": verify_engine}

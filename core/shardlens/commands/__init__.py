@@ -18,6 +18,7 @@ SUMMARIES = {
     "export": "Write the documents as text.",
     "compare": "Can a shard written with one tokenizer be read with another?",
     "parity": "Check SentencePiece against its Hugging Face conversion.",
+    "verify-engine": "Earn the fast engine for your own tokenizer.",
     "tokenize": "Build shards from text, as an upstream script would.",
     "vocab": "Check, repair and train WordPiece vocabularies.",
     "jobs": "List, cancel and resume conversions.",

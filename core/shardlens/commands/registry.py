@@ -15,6 +15,10 @@ Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 
+def _file_of(word: str) -> object:
+    return imported("commands." + word.replace("-", "_"))
+
+
 class _Commands(Mapping[str, Command]):
     """A command's file is imported when the command is first asked for."""
 
@@ -26,12 +30,12 @@ class _Commands(Mapping[str, Command]):
 
     def __getitem__(self, name: str) -> Command:
         if (word := name.partition(" ")[0]) in SUMMARIES:
-            imported(f"commands.{word}")
+            _file_of(word)
         return self._registered[name]
 
     def __iter__(self) -> Iterator[str]:
         for word in SUMMARIES:
-            imported(f"commands.{word}")
+            _file_of(word)
         return iter(sorted(self._registered))
 
     def __len__(self) -> int:

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import groupby, tee
+from itertools import groupby
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -157,9 +157,8 @@ class Corpus:
         size: int | None = None,
     ) -> Iterator[tuple[int, Result]]:
         """Each part's result in order, with the index of its first document. `census` counts along."""
-        (sent, received), done = tee(self.parts(size)), 0
-        results = pool.ordered(partial(_counted, work, *it) for it in sent)
-        for (count, result), (section, part) in zip(results, received, strict=True):
+        done = 0
+        for (section, part), (count, result) in pool.each(partial(_counted, work), self.parts(size)):
             yield census.add(section, part, count), result
             progress(min(done := done + part.size, self.tokens), self.tokens)
 
@@ -170,8 +169,8 @@ def common_dtype(shards: Sequence[Shard]) -> Dtype:
     return found if found.kind in "iu" else np.dtype(np.int64)
 
 
-def _counted(work: Callable[[Documents], Result], section: Section, part: parts.Part) -> tuple[Count, Result]:
-    documents = section.read(part)
+def _counted(work: Callable[[Documents], Result], place: tuple[Section, parts.Part]) -> tuple[Count, Result]:
+    documents = place[0].read(place[1])
     return Count.of(documents), work(documents)
 
 

@@ -16,6 +16,7 @@ from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 
 Part = TypeVar("Part", bound="Sized")
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 Total = TypeVar("Total")
 Progress = Callable[[int, int], None]  # done, total
@@ -80,6 +81,11 @@ class Pool:
             for future in pending:
                 future.cancel()
 
+    def each(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[tuple[Item, Result]]:
+        sent, received = tee(items)
+        for result, item in zip(self.ordered(partial(work, item) for item in sent), received, strict=True):
+            yield item, result
+
     def awaited(self, part: Future[Result]) -> Result:
         while not wait([part], POLL_SECONDS).done:
             self.waiting.for_a_part()
@@ -130,8 +136,8 @@ class Pass(Generic[Part, Result, Total]):
     empty: Total
 
     def run(self, parts: Iterable[Part], size: int, pool: Pool, progress: Progress = no_progress) -> Total:
-        total, done, (sent, received) = self.empty, 0, tee(parts)
-        for result, part in zip(pool.ordered(partial(self.work, part) for part in sent), received, strict=True):
+        total, done = self.empty, 0
+        for part, result in pool.each(self.work, parts):
             total, done = self.merge(total, result), done + part.size
             progress(min(done, size), size)
         return total

@@ -77,7 +77,7 @@ class Call:
             result = self.run(progress=progress)
         except ShardlensError as error:
             refusal = error
-        return Outcome(result, refusal, self.values["overwrite"], (self.stamp(), self.stamp(outputs=True)))
+        return Outcome(result, refusal, bool(self.values.get("overwrite")), (self.stamp(), self.stamp(outputs=True)))
 
 
 @dataclass(frozen=True)
@@ -89,5 +89,5 @@ class Outcome:
 
     def holds_for(self, call: Call) -> bool:
         """A refusal may be for the lack of consent, which a result doesn't depend on."""
-        is_asked_alike = self.error is None or self.overwrite == call.values["overwrite"]
+        is_asked_alike = self.error is None or self.overwrite == bool(call.values.get("overwrite"))
         return is_asked_alike and self.stamps == (call.stamp(), call.stamp(outputs=True))

@@ -4,6 +4,7 @@ import os
 import re
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -197,3 +198,19 @@ def load(spec: TokenizerSpec | str, download: bool = True, latest: bool = True) 
         watched = [path, *path.glob("*token*"), *path.glob("*.txt")]  # so that an edited file is read again
         stamps = tuple(file.stat().st_ctime_ns for file in watched if file.exists())
         return _load(replace(spec, location=str(path)), path, stamps)
+
+
+def prepare_for_bulk(spec: TokenizerSpec) -> None:
+    """Begin to build the fast engine from the files that are here, while the Hub is asked or a source is checked."""
+
+    def build(tokenizer: Tokenizer) -> None:
+        with suppress(ShardlensError):  # the work itself will meet it
+            tokenizer.prepare_for_bulk()
+
+    with suppress(ShardlensError):
+        threading.Thread(target=build, args=[load(spec, download=False)]).start()
+
+
+def load_for_bulk(spec: TokenizerSpec) -> Tokenizer:
+    prepare_for_bulk(spec)
+    return load(spec)

@@ -1,8 +1,10 @@
 """What a tokenizer library has to provide. One subclass per library."""
 
+import hashlib
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
+from itertools import groupby
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,6 +13,7 @@ from shardlens.errors import ShardlensError
 from shardlens.shards.ragged import Ragged, offsets_of
 from shardlens.tokenizers.catalogue import Roles
 from shardlens.tokenizers.piece_table import PieceTable
+from shardlens.wording import shared_start
 
 _LONGEST_REASON = 200  # characters: a parser may quote much of the file
 
@@ -38,16 +41,21 @@ class Engine(Protocol):
         return re.compile(f"({any_of(self.specials.values())})")
 
     @cached_property
-    def _reserved_starts(self) -> set[str]:
-        return {spelling[:2] for spelling in self.reserved}
+    def _reserved_groups(self) -> list[tuple[str, Callable[[], re.Pattern[str]]]]:
+        """What the spellings of each group start with, and their pattern, which for thousands is slow to build."""
+        groups = (list(alike) for _, alike in groupby(sorted(filter(None, self.reserved)), lambda it: it[:2]))
+        return [(shared_start(group), cache(partial(re.compile, any_of(group)))) for group in groups]
+
+    def spells_reserved(self, text: str) -> bool:
+        """One character is the quickest to look for, and most texts lack even that."""
+        return any(start[0] in text and start in text and it().search(text) for start, it in self._reserved_groups)
 
     @cached_property
     def _reserved_pattern(self) -> re.Pattern[str]:
         return re.compile(any_of(self.reserved))
 
     def reserved_in(self, text: str) -> list[str]:
-        """Most texts lack even the start of one, and the pattern for thousands of spellings is slow to build."""
-        return self._reserved_pattern.findall(text) if any(map(text.__contains__, self._reserved_starts)) else []
+        return self._reserved_pattern.findall(text) if self.spells_reserved(text) else []
 
     def id_of(self, spelling: str) -> int | None:
         """Of a token as the tokenizer's files spell it."""
@@ -85,14 +93,24 @@ class Engine(Protocol):
         """A Unigram model's log-probability for each id."""
         return None
 
+    def rules(self) -> bytes:
+        """All that decides the ids of a text that spells nothing reserved, the same however the file was saved."""
+
+    @cached_property
+    def rules_digest(self) -> str:
+        return hashlib.sha256(self.rules()).hexdigest()
+
     def fast(self) -> Any:
-        """The same file as a gigatoken tokenizer, whose ids count only once verified."""
+        """A gigatoken tokenizer of the `rules` alone, whose ids count only once verified."""
+
+
+def first_line(error: BaseException) -> str:
+    return (str(error).splitlines() or [type(error).__name__])[0][:_LONGEST_REASON].rstrip(".")
 
 
 def unreadable(path: object, error: Exception) -> ShardlensError:
-    reason = (str(error).splitlines() or [type(error).__name__])[0][:_LONGEST_REASON].rstrip(".")
     return ShardlensError(
-        f"{path} could not be read as a tokenizer: {reason}.",
+        f"{path} could not be read as a tokenizer: {first_line(error)}.",
         "Give a whole tokenizer.json, SentencePiece .model, rank file or UTF-8 vocab.txt, or its folder.",
     )
 

@@ -1,42 +1,42 @@
 """The fast engine, under guard: gigatoken is silently wrong for some tokenizers.
 
-It runs only for files whose hash `scripts/verify_fast_engine.py` has put on the list. Even then the
-reference engine gets each document that spells an added token, or that holds one of the recent
-characters which the two engines' Unicode tables class differently. gigatoken is
-optional, since some platforms have no wheel of it.
+It runs only for those that have been verified. Even then the reference engine gets each document that spells an added
+token, or that holds one of the recent characters which the two engines' Unicode tables class differently.
 """
 
-import json
 import sys
 import threading
 import unicodedata
-from collections.abc import Sequence
-from functools import cache, partial
-from importlib import import_module
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from shardlens.errors import ShardlensError
+from shardlens.phrases import Mention, phrase
 from shardlens.shards.ragged import Ragged, offsets_of
-from shardlens.tokenizers.engine import Engine
+from shardlens.tokenizers.engine import Engine, first_line
 
-VERIFIED_FILE = Path(__file__).with_name("verified.json")
 _CHARACTERS_PER_INSTANCE = 1 << 28  # its word cache never shrinks, so start afresh now and then
 
 
-@cache
-def _usable_version() -> str | None:
+class Refusal(ShardlensError):
+    def __init__(self, message: str, fix: str = "", passing: bool = False, why: str = "") -> None:
+        super().__init__(message, fix, passing)
+        self.why = why
+
+
+@contextmanager
+def _refusals() -> Iterator[None]:
     try:
-        import_module("gigatoken")
-        import_module("awkward")
-        return str(import_module("importlib.metadata").version("gigatoken"))
-    except Exception:  # noqa: BLE001 - a broken binary package fails in many ways, and none may stop the work
-        return None
-
-
-def is_listed(reference: Engine) -> bool:
-    return reference.digest in json.loads(VERIFIED_FILE.read_text())["files"]
+        yield
+    except (KeyboardInterrupt, MemoryError):
+        raise
+    except BaseException as error:  # a Rust panic is no Exception
+        fix = phrase("Do without it: give {engine}.", engine=Mention("engine", "reference"))
+        raise Refusal(f"gigatoken failed: {first_line(error)}.", fix, why=first_line(error)) from error
 
 
 class FastEncoder:
@@ -50,12 +50,13 @@ class FastEncoder:
         for start, stop in disputed:
             self._disputed[start:stop] = True
 
-    @staticmethod
-    def verified_for(reference: Engine) -> "FastEncoder | None":
-        verified = json.loads(VERIFIED_FILE.read_text())
-        if reference.digest not in verified["files"] or verified["gigatoken"] != _usable_version():
-            return None
-        return FastEncoder(reference, verified["files"][reference.digest]["disputed"])
+    def built(self, characters: int = 0) -> Any:
+        """For so many more. Threads share one instance."""
+        with self._building, _refusals():
+            if self._engine is None or self._characters >= _CHARACTERS_PER_INSTANCE:
+                self._engine, self._characters = self._reference.fast(), 0
+            self._characters += characters
+            return self._engine
 
     def _needs_reference(self, text: str) -> bool:
         if not text.isascii():
@@ -63,24 +64,23 @@ class FastEncoder:
                 return True
             if self._disputed.take(np.frombuffer(text.encode("utf-32-le"), "<u4")).any():
                 return True
-        return bool(self._reference.reserved_in(text))
+        return self._reference.spells_reserved(text)
+
+    def unguarded(self, texts: Sequence[str]) -> Ragged:
+        import awkward
+
+        engine = self.built(sum(map(len, texts)))
+        with _refusals():
+            rows = engine.encode_batch(list(texts), parallel=False)
+        ids = awkward.to_numpy(awkward.flatten(rows)).astype(np.int32)
+        return Ragged(ids, offsets_of(awkward.to_numpy(awkward.num(rows))))
 
     def encode(self, texts: Sequence[str], parse_specials: bool) -> Ragged:
         return self._reference.in_parts(texts, partial(self._encode_parts, parse_specials=parse_specials))
 
     def _encode_parts(self, texts: Sequence[str], parse_specials: bool) -> Ragged:
-        import awkward
-
-        with self._building:  # threads share one instance, which encodes for all of them at once
-            if self._engine is None or self._characters >= _CHARACTERS_PER_INSTANCE:
-                self._engine, self._characters = self._reference.fast(), 0
-            self._characters += sum(map(len, texts))
-            engine = self._engine
         guarded = [self._needs_reference(text) for text in texts]
-        safe_texts = ["" if skip else text for skip, text in zip(guarded, texts, strict=True)]
-        rows = engine.encode_batch(safe_texts, parallel=False)
-        ids = awkward.to_numpy(awkward.flatten(rows)).astype(np.int32)
-        encoded = Ragged(ids, offsets_of(awkward.to_numpy(awkward.num(rows))))
+        encoded = self.unguarded(["" if skip else text for skip, text in zip(guarded, texts, strict=True)])
         if not any(guarded):
             return encoded
         again = self._reference.encode([texts[row] for row, skip in enumerate(guarded) if skip], parse_specials)

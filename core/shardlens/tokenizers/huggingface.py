@@ -4,22 +4,28 @@ import hashlib
 import json
 import os
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import repeat
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import orjson
 
 from shardlens.shards.ragged import Ragged, offsets_of
-from shardlens.tokenizers.engine import Engine, roles_by_spelling, unreadable
+from shardlens.tokenizers.engine import Engine, any_of, roles_by_spelling, unreadable
 from shardlens.tokenizers.piece_table import SLACK, PieceTable
 
 _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 _FIRST_SPECIALS = ("<unk>", "<s>", "</s>", "<pad>")  # files converted from SentencePiece may list them as plain pieces
 _TOKEN_SETTINGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
+_BPE_SETTINGS = {  # with their defaults; dropout is always turned off
+    **dict.fromkeys(("unk_token", "continuing_subword_prefix", "end_of_word_suffix")),
+    **dict.fromkeys(("fuse_unk", "byte_fallback", "ignore_merges"), False),
+}
 _BATCH_CHARACTERS = 1 << 18  # an Encoding costs over 100 bytes a token
 _UNPRINTABLE = [*range(33), *range(127, 161), 173]
 # Byte-level BPE spells the unprintable bytes with the characters from U+0100 on.
@@ -36,6 +42,18 @@ def _flattened(step: dict[str, Any]) -> list[dict[str, Any]]:
 def _steps(component: Any) -> list[dict[str, Any]]:
     """A pipeline component's settings, as it gives them to pickle."""
     return [] if component is None else _flattened(json.loads(component.__getstate__()))
+
+
+def _as_one(steps: list[dict[str, Any]], listed_as: str) -> dict[str, Any] | None:
+    """Offsets are no part of the ids."""
+    steps = [{name: step[name] if name != "trim_offsets" else True for name in sorted(step)} for step in steps]
+    return {"type": "Sequence", listed_as: steps} if len(steps) > 1 else next(iter(steps), None)
+
+
+def _merges(listed: list[Any]) -> list[Any]:
+    """Files have them as pairs, or joined by a space. The latter will do unless a piece holds one."""
+    joined = listed if listed and isinstance(listed[0], str) else list(map(" ".join, listed))
+    return joined if "".join(joined).count(" ") == len(joined) else listed
 
 
 def _describe(step: dict[str, Any]) -> str:
@@ -87,7 +105,8 @@ class HuggingFaceEngine(Engine):
         self._content, self._name = content, name
         self.digest = hashlib.sha256(content.encode()).hexdigest()
         settings = orjson.loads(content)
-        model, tokenizer = settings["model"], _pipeline(settings)
+        model = settings["model"]
+        self._pipeline = tokenizer = _pipeline(settings)
         is_bpe = {"vocab", "merges"} <= model.keys() and model.get("type", "BPE") == "BPE"
         self.model = "BPE" if is_bpe else type(self._plain.model).__name__
         self._is_unigram = self.model == "Unigram"
@@ -96,6 +115,7 @@ class HuggingFaceEngine(Engine):
             added = _added_tokens(settings.get("added_tokens", ()), self._ids)
         else:
             added = {token: it.__getstate__() for token, it in self._plain.get_added_tokens_decoder().items()}
+        self._added_settings = added
         self._added: dict[int, str] = {token: it["content"] for token, it in added.items()}
         self._spellings: dict[int, str] = dict(zip(self._ids.values(), self._ids, strict=True))
         if self._is_unigram:  # it may list a piece twice
@@ -211,10 +231,50 @@ class HuggingFaceEngine(Engine):
     def scores(self) -> Sequence[float] | None:
         return [score for _, score in json.loads(self._content)["model"]["vocab"]] if self._is_unigram else None
 
+    @cached_property
+    def _normalized_reserved(self) -> re.Pattern[str] | None:
+        """The library looks for some added tokens only once it has normalized both them and the text."""
+        normalizer = self._pipeline.normalizer
+        spellings = [it["content"] for it in self._added_settings.values() if it["normalized"]] if normalizer else []
+        if self.normalizer == "NFC":  # which leaves alone all that the fast engine is given
+            spellings = [spelling for spelling in spellings if not unicodedata.is_normalized("NFC", spelling)]
+        return re.compile(any_of(map(normalizer.normalize_str, spellings))) if spellings else None
+
+    def spells_reserved(self, text: str) -> bool:
+        pattern, normalizer = self._normalized_reserved, self._pipeline.normalizer
+        return super().spells_reserved(text) or bool(pattern and pattern.search(normalizer.normalize_str(text)))
+
+    @cached_property
+    def _rules(self) -> bytes:
+        model = orjson.loads(self._content)["model"]
+        if self.model == "BPE":
+            model = {
+                "type": "BPE",
+                **{name: model.get(name) or default for name, default in _BPE_SETTINGS.items()},
+                "vocab": dict(sorted(self._ids.items(), key=itemgetter(1))),
+                "merges": _merges(model["merges"]),
+            }
+        unreserved = (
+            {"id": token, "content": it["content"], **{name: it[name] for name in _TOKEN_SETTINGS}}
+            for token, it in self._added_settings.items()
+            if not it["content"].strip(" ")
+        )
+        return orjson.dumps(
+            {
+                "added_tokens": list(unreserved),
+                "normalizer": _as_one(_steps(self._pipeline.normalizer), "normalizers"),
+                "pre_tokenizer": _as_one(_steps(self._pipeline.pre_tokenizer), "pretokenizers"),
+                "model": model,
+            }
+        )
+
+    def rules(self) -> bytes:
+        return self._rules
+
     def fast(self) -> Any:
         import gigatoken
 
-        return gigatoken.Tokenizer.from_json(self._content)
+        return gigatoken.Tokenizer.from_json(self._rules)
 
 
 def _encode(tokenizer: Any, texts: Sequence[str]) -> Ragged:

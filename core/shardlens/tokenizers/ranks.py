@@ -4,9 +4,10 @@ import base64
 import codecs
 import hashlib
 import json
+import tempfile
 import unicodedata
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -95,7 +96,17 @@ class RankEngine(Engine):
             texts = [unicodedata.normalize("NFC", text) for text in texts]
         return self.in_parts(texts, partial(self._encode_parts, parse_specials=parse_specials))
 
+    @cached_property
+    def _lines(self) -> bytes:
+        return b"".join(b"%b %d\n" % (base64.b64encode(piece), token) for token, piece in sorted(self._pieces.items()))
+
+    def rules(self) -> bytes:
+        return f"{self._scheme.pattern}\n{self.normalizer}\n".encode() + self._lines
+
     def fast(self) -> Any:
         import gigatoken
 
-        return gigatoken.Tokenizer.from_tiktoken(self.path, self._scheme.fast_name)
+        with tempfile.NamedTemporaryFile(suffix=".tiktoken") as file:
+            file.write(self._lines)
+            file.flush()
+            return gigatoken.Tokenizer.from_tiktoken(file.name, self._scheme.fast_name)

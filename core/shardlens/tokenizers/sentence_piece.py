@@ -11,6 +11,8 @@ from shardlens.tokenizers.piece_table import PieceTable
 
 UNIGRAM, BPE = 1, 2  # model types and piece types, as sentencepiece_model.proto numbers them
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(1, 7)
+_USED_TO_ENCODE = ("model_type", "byte_fallback", "treat_whitespace_as_suffix", "unk_piece")
+_USED_TO_NORMALIZE = ("precompiled_charsmap", "add_dummy_prefix", "remove_extra_whitespaces", "escape_whitespaces")
 
 
 def parse_model(content: bytes) -> Any:
@@ -91,7 +93,17 @@ class SentencePieceEngine(Engine):
         unigram = self._model.trainer_spec.model_type == UNIGRAM
         return [piece.score for piece in self._model.pieces] if unigram else None
 
+    def rules(self) -> bytes:
+        model = parse_model(self.content)
+        model.DiscardUnknownFields()
+        for settings, kept in ((model.trainer_spec, _USED_TO_ENCODE), (model.normalizer_spec, _USED_TO_NORMALIZE)):
+            values = {name: getattr(settings, name) for name in kept}
+            settings.Clear()
+            for name, value in values.items():
+                setattr(settings, name, value)
+        return bytes(model.SerializeToString(deterministic=True))
+
     def fast(self) -> Any:
         import gigatoken
 
-        return gigatoken.Tokenizer.from_sentencepiece(self.content)
+        return gigatoken.Tokenizer.from_sentencepiece(self.rules())

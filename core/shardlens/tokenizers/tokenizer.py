@@ -9,19 +9,21 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from shardlens import wording
 from shardlens.errors import ShardlensError
 from shardlens.frozen import frozen
 from shardlens.phrases import Mention, Phrase, phrase
 from shardlens.shards.ragged import Array, Ragged
-from shardlens.tokenizers import rank_lists
+from shardlens.tokenizers import rank_lists, verified
 from shardlens.tokenizers.catalogue import Roles
 from shardlens.tokenizers.engine import Engine
-from shardlens.tokenizers.fast import FastEncoder, is_listed
+from shardlens.tokenizers.fast import FastEncoder
 from shardlens.tokenizers.piece_table import PieceTable
 
 _DIGEST_MARGIN, _DIGEST_STRIDE = 1000, 97  # files of one vocabulary differ at its ends, where special tokens lie
 _MOST_DIGITS = 11  # more than any id has; `int` refuses a very long number
 _SHOWN_SPECIALS = 8  # some tokenizers have hundreds
+_WORTH_VERIFYING = 100_000_000  # which the reference engine takes a minute or more over
 _TITLES = {"bos": "BOS", "eos": "end mark", "pad": "padding"}
 
 
@@ -140,8 +142,18 @@ class Tokenizer:
         return xxhash.xxh3_64_hexdigest(b"\0".join(sampled))
 
     @cached_property
+    def _verdict(self) -> verified.Verdict | None:
+        return verified.verdict_on(self.engine)
+
+    @cached_property
     def _fast(self) -> FastEncoder | None:
-        return FastEncoder.verified_for(self.engine) if self.spec.engine == "auto" else None
+        verdict = self._verdict if self.spec.engine == "auto" else None
+        is_usable = verdict and verdict.agrees and verified.is_installed()
+        return FastEncoder(self.engine, verdict.disputed) if verdict and is_usable else None
+
+    def prepare_for_bulk(self) -> None:
+        if self._fast:
+            self._fast.built()
 
     @property
     def bulk_engine(self) -> str:
@@ -150,15 +162,18 @@ class Tokenizer:
             return "transformers"
         return "gigatoken" if self._fast else self.engine.library
 
-    @property
-    def speed_notes(self) -> list[str]:
-        """For a plan that encodes in bulk, where installing the fast engine would help."""
-        if self.spec.engine != "auto" or self._fast or not is_listed(self.engine):
+    def speed_notes(self, size: int) -> list[str]:
+        """For a plan that encodes so many bytes or tokens, where the fast engine would help."""
+        if self.spec.engine != "auto" or self._fast or (self._verdict and not self._verdict.agrees):
             return []
-        return [
-            f"{self.name} would encode many times faster, with the same ids, under the 'fast' extra. "
-            "In the shardlens checkout, run: pip install '.[fast]'"
-        ]
+        if self._verdict:
+            return [
+                f"{self.name} would encode many times faster, with the same ids, under the 'fast' extra. "
+                "In the shardlens checkout, run: pip install '.[fast]'"
+            ]
+        is_worthwhile = size >= _WORTH_VERIFYING and self.engine.model in ("BPE", "") and not self.engine.lossy
+        command = wording.command("verify-engine", wording.as_argument(self.name))
+        return [f"{self.name} may be able to encode many times faster. To find out, run: {command}"] * is_worthwhile
 
     def encode(self, texts: Sequence[str], parse_specials: bool = False) -> Ragged:
         """The reference engine's ids. Text that spells a special token stays text unless asked."""

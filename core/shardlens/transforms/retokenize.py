@@ -123,13 +123,17 @@ def plan_retokenize(
     for shard in inputs.dataset.shards:
         _refuse_others(shard)
     notes = inputs.notes
+    tokenizers.prepare_for_bulk(target_spec)
     if not inputs.spec.name:
         inputs = replace(inputs, spec=replace(inputs.spec, name=_recorded_source(inputs.dataset)))
         notes.append(f"The source is read with {inputs.spec.name}, as its manifest says.")
     source = tokenizers.load(inputs.spec)  # before the check, so that it goes by the same commit
     inputs.require_healthy(inputs.dataset.members, pool, quick)
     target = tokenizers.load(target_spec)
-    notes += [*tokenizers.notes_on(target), *target.speed_notes]
+    notes += [
+        *tokenizers.notes_on(target),
+        *target.speed_notes(sum(it.readable_tokens for it in inputs.dataset.shards)),
+    ]
     writer = writer_of(format, inputs.dataset.shards)
     notes += carrying.other_dialect(writer, inputs.dataset.shards)
     dtype = convert.default_dtype([np.dtype("<i4") if "any column" in writer.holds else dtype_for(target.size)], writer)

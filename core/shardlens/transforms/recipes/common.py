@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any, ClassVar, TypeVar
 
+import orjson
+
 from shardlens import arguments, formats, tokenizers, wording
 from shardlens.errors import ShardlensError
 from shardlens.formats import text_files
@@ -62,11 +64,19 @@ class BadRecord(Exception):
     """What is wrong with a record, to follow its file and line in a message."""
 
 
+def _from_json(line: str) -> Any:
+    """orjson is three times as fast. The scripts' own parser has the last word, since it also reads NaN."""
+    try:
+        return orjson.loads(line)
+    except orjson.JSONDecodeError:
+        return json.loads(line)
+
+
 def fields(record: Record) -> dict[str, Any]:
     if isinstance(record, dict):
         return record
     try:
-        parsed = json.loads(record)
+        parsed = _from_json(record)
     except RecursionError:
         raise BadRecord("is nested deeper than the limit of about 1,000 levels") from None
     except ValueError as error:
@@ -182,7 +192,7 @@ def plan_of(outputs: Sequence[Output], tokenizer: Tokenizer, notes: Sequence[str
     return Plan(
         outputs,
         "bytes",
-        [*notes, *tokenizers.notes_on(tokenizer), *tokenizer.speed_notes],
+        [*notes, *tokenizers.notes_on(tokenizer), *tokenizer.speed_notes(sum(output.size for output in outputs))],
         [tokenizer],
         check_result=True,
     )

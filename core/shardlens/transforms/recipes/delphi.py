@@ -182,7 +182,7 @@ def plan_delphi(options: DelphiOptions) -> Plan:
         r"\.(jsonl?|parquet|txt|gz|zst)$", first.lower()
     )
     splits = _hub_splits(first, options.splits) if is_name and not os.path.exists(first) else _local_splits(options)
-    tokenizer = tokenizers.load(options.spec())
+    tokenizer = tokenizers.load_for_bulk(options.spec())
     bos, _ = tokenizer.require_role("bos"), tokenizer.require_role("eos")
     outputs = []
     for split in splits:

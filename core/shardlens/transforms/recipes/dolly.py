@@ -144,7 +144,7 @@ def plan_dolly(options: DollyOptions) -> Plan:
     require_positive(max_prompt_length=options.max_prompt_length, max_length=options.max_length)
     paths = [minillm.script_input(path, "raw.jsonl") for path in options.inputs]
     files = text_files.find_inputs(paths, common.JSON_EXTENSIONS, options.encoding)
-    tokenizer, templates = tokenizers.load(options.spec()), _templates(options)
+    tokenizer, templates = tokenizers.load_for_bulk(options.spec()), _templates(options)
     tokenizer.require_role("eos")
     options = replace(options, dev_num=max(options.dev_num, 0))
     outputs = [

@@ -125,7 +125,7 @@ def build(options: MegatronOptions) -> tuple[Tokenizer, Usage]:
     spec = replace(options.spec(), merges=options.merge_file, lowercase=_LOWERCASE.get(kind))
     if kind == _TIKTOKEN:
         return _tiktokenizer(options, spec)
-    tokenizer = tokenizers.load(spec)
+    tokenizer = tokenizers.load_for_bulk(spec)
     if isinstance(tokenizer.engine, RankListEngine):
         raise ShardlensError(
             f"{tokenizer.name} is a TikTokenizer's vocabulary, not one for {options.tokenizer_type}.",

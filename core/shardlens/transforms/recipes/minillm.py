@@ -59,7 +59,7 @@ def plan_minillm(options: MinillmOptions) -> Plan:
     files = text_files.find_inputs(
         [script_input(path, "data.txt") for path in options.inputs], (".txt",), options.encoding
     )
-    tokenizer = tokenizers.load(options.spec())
+    tokenizer = tokenizers.load_for_bulk(options.spec())
     tokenizer.require_role("eos")
     packer = ValidThenTrain("train_0", options.max_length, valid_rows=options.dev_num, train_rows=options.train_num)
     output = common.output(

@@ -94,7 +94,7 @@ def plan_yuan(options: YuanOptions) -> Plan:
         raise ShardlensError(
             f"Two input files are called {twice}, so their outputs would collide.", "Rename one of them."
         )
-    tokenizer = tokenizers.load(options.spec())
+    tokenizer = tokenizers.load_for_bulk(options.spec())
     tokenizer.require_role("eos")
     outputs = [
         common.output(
