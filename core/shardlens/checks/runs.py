@@ -10,7 +10,7 @@ import numpy as np
 from shardlens import wording
 from shardlens.checks import framing, likely_marks
 from shardlens.checks.case import Case, Conclusion, merged
-from shardlens.checks.scan import SHORTEST_HOLE, SHORTEST_RUN
+from shardlens.checks.long_runs import SHORTEST_HOLE, SHORTEST_RUN
 from shardlens.dataset.passes import Span
 from shardlens.findings import Severity, finding
 from shardlens.phrases import phrase

@@ -10,20 +10,17 @@ import xxhash
 from shardlens.checks import padded_holes
 from shardlens.checks.frames import CONFIRMED, CONTRADICTED, Frame
 from shardlens.checks.labels import scan as label_scan
+from shardlens.checks.long_runs import PROBE_STRIDE, SHORTEST_RUN, long_runs, probes_of, zero_runs
 from shardlens.dataset.passes import Span
 from shardlens.dataset.tuning.examples import Runs
 from shardlens.frozen import frozen
 from shardlens.shards import sample
-from shardlens.shards.ragged import GOLDEN_RATIO, Array, distinct, offsets_of, true_runs
+from shardlens.shards.ragged import GOLDEN_RATIO, Array, offsets_of, true_runs
 from shardlens.shards.shard import Shard
 from shardlens.storage import manifest
 
-SHORTEST_RUN = 256  # of one id; long enough to fill three blocks wherever it starts
-SHORTEST_HOLE = 128  # bytes of zeros
 SHORTEST_HASHED = 16  # shorter sequences repeat in healthy data
-_PROBE_STRIDE = 64  # bytes; any hole holds one of the words that lie so far apart
 _CHUNK_BYTES = 1 << 20  # stays in the processor's cache across the passes over it
-_BLOCK = 64  # ids; runs are looked for by the block, so that most ids need no comparison
 _CLUSTER_GAP, _MOST_CLUSTERS = 64, 32  # nearer suspects, or more clusters in a chunk, are joined to keep facts small
 _KEPT_SUSPECTS, _KEPT_DOUBLES = 2048, 4  # examples from each part, for the same reason
 _MOST_DOUBTS = 64
@@ -116,43 +113,6 @@ def _note_suspects(facts: Facts, ids: Array, start: int, text: Array | None, rul
     facts.suspect_ids = [np.concatenate([*facts.suspect_ids, values[:_KEPT_SUSPECTS]])[:_KEPT_SUSPECTS]]
 
 
-def _probes(ids: Array) -> Array:
-    """Eight bytes of each line of the processor's cache. Holes and long runs show in those."""
-    return ids[: len(ids) * ids.itemsize // 8 * 8 // ids.itemsize].view(np.uint64)[:: _PROBE_STRIDE // 8]
-
-
-def _long_runs(ids: Array, probes: Array) -> tuple[Array, Array]:
-    """Starts and stops. A long run fills three blocks at least, whose probes are then equal."""
-    blocks, in_block = ids[: len(ids) // _BLOCK * _BLOCK].reshape(-1, _BLOCK), _BLOCK * ids.itemsize // _PROBE_STRIDE
-    coarse, probes = blocks[:, 0], probes[: len(blocks) * in_block]
-    are_equal, equal = probes[1:] == probes[:-1], 2
-    while equal < 3 * in_block:  # each stands for so many in a row
-        more = min(equal - 1, 3 * in_block - equal)
-        are_equal, equal = are_equal[:-more] & are_equal[more:], equal + more
-    likely = np.flatnonzero(are_equal)
-    likely = likely[likely % in_block == 0] // in_block
-    for place in (95, 42):  # any two others; text full of spaces passes the first test often
-        likely = likely[ids[likely * _BLOCK + place] == coarse[likely]]
-    if not len(likely):
-        return likely, likely
-    filled = distinct((likely[:, None] + np.arange(3)).ravel())
-    filled = filled[np.all(blocks[filled] == coarse[filled, None], axis=1)]
-    goes_on = np.zeros(len(blocks), bool)  # in the next block
-    goes_on[filled[:-1]] = (np.diff(filled) == 1) & (coarse[filled[:-1]] == coarse[filled[1:]])
-    first, last = true_runs(goes_on).T
-    reach, token = np.arange(_BLOCK), coarse[first, None]
-    before = np.cumprod(ids.take(first[:, None] * _BLOCK - 1 - reach, mode="clip") == token, axis=1).sum(axis=1)
-    after = np.cumprod(ids.take((last[:, None] + 1) * _BLOCK + reach, mode="clip") == token, axis=1).sum(axis=1)
-    return np.maximum(first * _BLOCK - before, 0), np.minimum((last + 1) * _BLOCK + after, len(ids))
-
-
-def _zero_runs(ids: Array, zero: int) -> Array:
-    """As rows of start and stop. Those that are long enough for `_long_runs` are left to it."""
-    runs = true_runs(ids == zero)
-    sizes = np.diff(runs).ravel()
-    return np.asarray(runs[(sizes * ids.itemsize >= SHORTEST_HOLE) & (sizes < SHORTEST_RUN)])
-
-
 def _are_padding(shard: Shard, ids: Array, start: int, runs: Array, rules: Rules) -> Array:
     """Padding is in every sequence, so it must not pile up in the facts."""
     padding = rules.frame.padding
@@ -173,10 +133,10 @@ def _are_padding(shard: Shard, ids: Array, start: int, runs: Array, rules: Rules
 def _note_runs(
     facts: Facts, shard: Shard, ids: Array, probes: Array, span: Span, has_zeros: bool, rules: Rules
 ) -> None:
-    runs, text, zero = np.column_stack(_long_runs(ids, probes)), shard.text_mask(*span), -shard.layout.id_offset
+    runs, text, zero = np.column_stack(long_runs(ids, probes)), shard.text_mask(*span), -shard.layout.id_offset
     runs = runs[np.diff(runs).ravel() >= SHORTEST_RUN]
     if has_zeros or zero:
-        runs = np.concatenate([runs, _zero_runs(ids, zero)])
+        runs = np.concatenate([runs, zero_runs(ids, zero)])
     if not len(runs):
         return
     is_padding = _are_padding(shard, ids, span.start, runs, rules)
@@ -298,13 +258,13 @@ def scan(shard: Shard, rules: Rules, span: Span) -> Facts:
     marks = (rules.eos, rules.bos) if rules.packed else ()
     watched = {rules.anchor, *marks} - {None} if shard.is_stream else set()
     places: dict[int | None, list[Array]] = {token: [] for token in watched}
-    probes = np.empty(len(_probes(ids)), np.uint64)
+    probes = np.empty(len(probes_of(ids)), np.uint64)
     for low in range(0, len(ids), step):
         if len(chunk := ids[low : min(low + step, span.size)]):
             _note_suspects(facts, chunk, start + low, None if text is None else text[low : low + step], rules)
             for token, found in places.items():
                 found.append(np.flatnonzero(chunk == token) + low)
-        probed, first = _probes(ids[low : low + step]), low * ids.itemsize // _PROBE_STRIDE
+        probed, first = probes_of(ids[low : low + step]), low * ids.itemsize // PROBE_STRIDE
         probes[first : first + len(probed)] = probed
     has_zeros = bool(probes.min(initial=1) == 0)
     _note_runs(facts, shard, ids, probes, span, has_zeros, rules)

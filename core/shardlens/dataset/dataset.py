@@ -154,7 +154,7 @@ class Dataset:
             raise ShardlensError(f"The files of {self} have changed since it was opened.", "Open it again.")
         return members
 
-    @property
+    @cached_property
     def readers(self) -> list[Member]:
         """Its members. One that is too short to be identified has the tokenizer of all the others."""
         names = {member.profile.name for member in self.members if member.profile}

@@ -174,13 +174,16 @@ class Documents:
         return [Ragged(rows.values.astype(np.int64), rows.offsets) for rows in found]
 
     @cached_property
+    def _is_text(self) -> Array | None:
+        """For the tokens of the part, padding included. None where it has no images."""
+        return None if self.batch.modes is None else np.repeat(self.batch.modes == 0, self.batch.rows.lengths)
+
+    @cached_property
     def of_text(self) -> Ragged:
         """Without images."""
-        rows, modes = self.bare.rows, self.batch.modes
-        if modes is None:
-            return rows
-        is_text = np.repeat(modes == 0, self.batch.rows.lengths)
-        return rows.keep(is_text if self.kept is None else is_text[self.kept])
+        if (is_text := self._is_text) is None:
+            return self.bare.rows
+        return self.bare.rows.keep(is_text if self.kept is None else is_text[self.kept])
 
     def chunks(self) -> Iterator[tuple[int, Ragged]]:
         """`of_text`, a few documents at a time, with the number of the first."""
@@ -197,9 +200,8 @@ class Documents:
     @cached_property
     def _positions(self) -> Array:
         """In the segment, of the tokens of `of_text`."""
-        is_text = np.ones(len(self.batch.ids if self.kept is None else self.kept), bool)
-        if self.batch.modes is not None:
-            is_text = np.repeat(self.batch.modes == 0, self.batch.rows.lengths)
+        if (is_text := self._is_text) is None:
+            is_text = np.ones(len(self.batch.ids if self.kept is None else self.kept), bool)
         return np.flatnonzero(is_text if self.kept is None else is_text & self.kept) + self.base
 
     def tokens(self, number: int) -> tuple[Array, Array]:

@@ -26,9 +26,6 @@ class Affixes(NamedTuple):
     def around(self, role: str) -> str:
         return self.prefix + role + self.suffix
 
-    def off(self, name: str) -> str:
-        return name.removeprefix(self.prefix).removesuffix(self.suffix)
-
     def fit(self, name: str) -> int:
         """How many of a name's characters they are, or -1 where it lacks them."""
         return len("".join(self)) if name.startswith(self.prefix) and name.endswith(self.suffix) else -1

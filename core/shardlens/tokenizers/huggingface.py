@@ -9,89 +9,28 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import repeat
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import orjson
 
 from shardlens.shards.ragged import Ragged, offsets_of
+from shardlens.tokenizers import tokenizer_json
 from shardlens.tokenizers.engine import Engine, any_of, roles_by_spelling, unreadable
 from shardlens.tokenizers.piece_table import SLACK, PieceTable
 
 _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 _FIRST_SPECIALS = ("<unk>", "<s>", "</s>", "<pad>")  # files converted from SentencePiece may list them as plain pieces
-_TOKEN_SETTINGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
-_BPE_SETTINGS = {  # with their defaults; dropout is always turned off
-    **dict.fromkeys(("unk_token", "continuing_subword_prefix", "end_of_word_suffix")),
-    **dict.fromkeys(("fuse_unk", "byte_fallback", "ignore_merges"), False),
-}
 _BATCH_CHARACTERS = 1 << 18  # an Encoding costs over 100 bytes a token
 _UNPRINTABLE = [*range(33), *range(127, 161), 173]
 # Byte-level BPE spells the unprintable bytes with the characters from U+0100 on.
 _BYTE_OF_CHARACTER = {256 + position: byte for position, byte in enumerate(_UNPRINTABLE)}
 
 
-def _flattened(step: dict[str, Any]) -> list[dict[str, Any]]:
-    if step["type"] != "Sequence":
-        return [step]
-    children = step.get("normalizers") or step.get("pretokenizers") or step.get("decoders") or []
-    return [leaf for child in children for leaf in _flattened(child)]
-
-
-def _steps(component: Any) -> list[dict[str, Any]]:
-    """A pipeline component's settings, as it gives them to pickle."""
-    return [] if component is None else _flattened(json.loads(component.__getstate__()))
-
-
-def _as_one(steps: list[dict[str, Any]], listed_as: str) -> dict[str, Any] | None:
-    """Offsets are no part of the ids."""
-    steps = [{name: step[name] if name != "trim_offsets" else True for name in sorted(step)} for step in steps]
-    return {"type": "Sequence", listed_as: steps} if len(steps) > 1 else next(iter(steps), None)
-
-
-def _merges(listed: list[Any]) -> list[Any]:
-    """Files have them as pairs, or joined by a space. The latter will do unless a piece holds one."""
-    joined = listed if listed and isinstance(listed[0], str) else list(map(" ".join, listed))
-    return joined if "".join(joined).count(" ") == len(joined) else listed
-
-
-def _describe(step: dict[str, Any]) -> str:
-    shown = (f"{k}={v}" for k, v in step.items() if k not in ("type", "precompiled_charsmap", "trim_offsets"))
-    return f"{step['type']}({', '.join(shown)})".removesuffix("()")
-
-
 def _prepends_space(step: dict[str, Any]) -> bool:
     if step["type"] == "Metaspace":
         return step.get("prepend_scheme") != "never"
     return step["type"] == "Prepend" or (step["type"] == "ByteLevel" and bool(step.get("add_prefix_space")))
-
-
-def _added_tokens(listed: Sequence[Mapping[str, Any]], ids: Mapping[str, int]) -> dict[int, Mapping[str, Any]]:
-    """The library goes by a token's spelling and its place in the list, whichever id is stated."""
-    given, free = dict[str, int](), len(ids)
-    for spelling in filter(None, (token["content"] for token in listed)):
-        given.setdefault(spelling, ids.get(spelling, free))
-        free = max(free, given[spelling] + 1)
-    return dict(sorted({given[token["content"]]: token for token in listed if token["content"]}.items()))
-
-
-def _pipeline(settings: Mapping[str, Any]) -> Any:
-    """The library's reading of all but the vocabulary."""
-    model = {"type": "WordLevel", "vocab": {"a": 0}, "unk_token": "a"}
-    return _build(orjson.dumps({**settings, "model": model, "added_tokens": []}).decode(), parse_specials=False)
-
-
-def _build(content: str, parse_specials: bool) -> Any:
-    from tokenizers import Tokenizer
-
-    tokenizer = Tokenizer.from_str(content)
-    tokenizer.no_truncation()  # a saved inference setting would silently cut documents
-    tokenizer.no_padding()
-    if getattr(tokenizer.model, "dropout", None):
-        tokenizer.model.dropout = None
-    tokenizer.encode_special_tokens = not parse_specials
-    return tokenizer
 
 
 class HuggingFaceEngine(Engine):
@@ -106,13 +45,13 @@ class HuggingFaceEngine(Engine):
         self.digest = hashlib.sha256(content.encode()).hexdigest()
         settings = orjson.loads(content)
         model = settings["model"]
-        self._pipeline = tokenizer = _pipeline(settings)
-        is_bpe = {"vocab", "merges"} <= model.keys() and model.get("type", "BPE") == "BPE"
+        self._pipeline = tokenizer = tokenizer_json.pipeline_of(settings)
+        is_bpe = tokenizer_json.is_bpe(model)
         self.model = "BPE" if is_bpe else type(self._plain.model).__name__
         self._is_unigram = self.model == "Unigram"
         self._ids: dict[str, int] = model["vocab"] if is_bpe else self._plain.get_vocab(with_added_tokens=False)
         if is_bpe:
-            added = _added_tokens(settings.get("added_tokens", ()), self._ids)
+            added = tokenizer_json.added_tokens(settings.get("added_tokens", ()), self._ids)
         else:
             added = {token: it.__getstate__() for token, it in self._plain.get_added_tokens_decoder().items()}
         self._added_settings = added
@@ -128,10 +67,13 @@ class HuggingFaceEngine(Engine):
         self.reserved = [spelling for spelling in self._added.values() if spelling.strip(" ")]
         self.size = max(len(model["vocab"]), max(self._added, default=-1) + 1)
 
-        normalizers, splitters = _steps(tokenizer.normalizer), _steps(tokenizer.pre_tokenizer)
-        self.normalizer = " + ".join(map(_describe, normalizers)) or "none"
-        self.pre_tokenizer = " + ".join(map(_describe, splitters)) or "none"
-        kinds = {step["type"] for step in (*normalizers, *splitters, *_steps(tokenizer.decoder))}
+        normalizers, splitters = (
+            tokenizer_json.steps_of(tokenizer.normalizer),
+            tokenizer_json.steps_of(tokenizer.pre_tokenizer),
+        )
+        self.normalizer = " + ".join(map(tokenizer_json.describe, normalizers)) or "none"
+        self.pre_tokenizer = " + ".join(map(tokenizer_json.describe, splitters)) or "none"
+        kinds = {step["type"] for step in (*normalizers, *splitters, *tokenizer_json.steps_of(tokenizer.decoder))}
         self._byte_level = "ByteLevel" in kinds
         drops_spaces = bool(kinds & {"Whitespace", "WhitespaceSplit", "BertPreTokenizer"})
         self._continuation = model.get("continuing_subword_prefix") or ""
@@ -150,7 +92,7 @@ class HuggingFaceEngine(Engine):
 
     def _built(self, parse_specials: bool) -> Any:
         try:
-            return _build(self._content, parse_specials)
+            return tokenizer_json.build(self._content, parse_specials)
         except Exception as error:  # the library raises Exception itself
             raise unreadable(self._name, error) from error
 
@@ -170,7 +112,7 @@ class HuggingFaceEngine(Engine):
         for token, piece in enumerate(settings["model"]["vocab"]):
             if token in self.specials:
                 piece[0] = f"\U0010ffff{token}\U0010ffff"
-        return _build(json.dumps(settings), parse_specials=False)
+        return tokenizer_json.build(json.dumps(settings), parse_specials=False)
 
     def id_of(self, spelling: str) -> int | None:
         return next((token for token, added in self._added.items() if added == spelling), self._ids.get(spelling))
@@ -183,7 +125,7 @@ class HuggingFaceEngine(Engine):
         for token, settings in sorted(added.items()):
             if self.id_of(spelling := settings["content"]) is None:
                 tokenizer.add_tokens(
-                    [AddedToken(spelling, **{k: settings[k] for k in _TOKEN_SETTINGS if k in settings})]
+                    [AddedToken(spelling, **{k: settings[k] for k in tokenizer_json.TOKEN_SETTINGS if k in settings})]
                 )
                 if tokenizer.token_to_id(spelling) != token:
                     return self
@@ -246,27 +188,8 @@ class HuggingFaceEngine(Engine):
 
     @cached_property
     def _rules(self) -> bytes:
-        model = orjson.loads(self._content)["model"]
-        if self.model == "BPE":
-            model = {
-                "type": "BPE",
-                **{name: model.get(name) or default for name, default in _BPE_SETTINGS.items()},
-                "vocab": dict(sorted(self._ids.items(), key=itemgetter(1))),
-                "merges": _merges(model["merges"]),
-            }
-        unreserved = (
-            {"id": token, "content": it["content"], **{name: it[name] for name in _TOKEN_SETTINGS}}
-            for token, it in self._added_settings.items()
-            if not it["content"].strip(" ")
-        )
-        return orjson.dumps(
-            {
-                "added_tokens": list(unreserved),
-                "normalizer": _as_one(_steps(self._pipeline.normalizer), "normalizers"),
-                "pre_tokenizer": _as_one(_steps(self._pipeline.pre_tokenizer), "pretokenizers"),
-                "model": model,
-            }
-        )
+        unreserved = {token: it for token, it in self._added_settings.items() if not it["content"].strip(" ")}
+        return tokenizer_json.rules(orjson.loads(self._content)["model"], self._pipeline, unreserved)
 
     def rules(self) -> bytes:
         return self._rules

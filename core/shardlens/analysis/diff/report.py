@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
 from shardlens.analysis.diff import stored
-from shardlens.analysis.diff.relation import Document, Outcome, Pair
+from shardlens.analysis.diff.pair import Document, Pair
+from shardlens.analysis.diff.relation import Outcome, outcome_of
 from shardlens.analysis.diff.results import Diff, FirstDifference, Quoted, Side
 from shardlens.analysis.excerpts import Excerpt, differing, excerpt
 from shardlens.dataset.dataset import Dataset
@@ -59,7 +60,7 @@ def _uncompared(datasets: Sequence[Dataset], outcome: Outcome) -> Iterator[str]:
 def compared(datasets: Sequence[Dataset], pool: Pool, progress: Progress) -> Diff:
     with ExitStack() as files:
         pair = Pair((datasets[0].readers, datasets[1].readers), pool, progress, files)
-        outcome = pair.outcome()
+        outcome = outcome_of(pair)
     a, b = (_side(dataset, side, pair, outcome) for side, dataset in enumerate(datasets))
     summary = " ".join(outcome.lines) or "The documents differ, in no systematic way that was looked for."
     only, notes = (outcome.matching.a.count, outcome.matching.b.count), tuple(_uncompared(datasets, outcome))

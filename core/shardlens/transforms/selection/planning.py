@@ -1,7 +1,7 @@
 """Settle what a selection reads, asks and writes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -28,7 +28,7 @@ from shardlens.transforms import carrying, convert, tokenizer_names
 from shardlens.transforms.destinations import Destination, Destinations
 from shardlens.transforms.inputs import Inputs, recorded_tokenizer
 from shardlens.transforms.plan import Output, Plan
-from shardlens.transforms.selection import repacking, shaping
+from shardlens.transforms.selection import guards, repacking, shaping
 from shardlens.transforms.selection.criteria import ContentFilters, Criteria
 from shardlens.transforms.selection.stages import Selection
 
@@ -70,44 +70,6 @@ def _quotas(members: Sequence[Member], tokens: int | None) -> dict[int | None, i
     if weights and (min(weights.values()) < 0 or not sum(weights.values())):
         raise ShardlensError("A weight is negative, or all are 0.", "Give each path a weight of 0 or more.")
     return {origin: round((tokens or 0) * weight / sum(weights.values())) for origin, weight in weights.items()}
-
-
-def _shortages(members: Sequence[Member], quotas: dict[int | None, int]) -> Iterator[str]:
-    for origin, quota in quotas.items():
-        own = [member.shard for member in members if member.origin == origin]
-        if origin is not None and (tokens := sum(shard.readable_tokens for shard in own)) < quota:
-            names = wording.some_of([shard.path for shard in own])
-            yield f"By its weight {names} would give {quota:,} tokens, and it has {tokens:,}. None is repeated."
-
-
-def _require_alike_marks(corpus: Corpus) -> None:
-    if len({(it.conventions.separator, it.conventions.separator_leads) for it in corpus.sections}) > 1:
-        raise ShardlensError(
-            "The sources mark their documents in different ways, and only marks would divide the output.",
-            phrase("Write a layout with an index, such as {@format:datatrove}, or {+force} to mix them anyway."),
-        )
-
-
-def _require_movable(corpus: Corpus) -> None:
-    for section in corpus.sections:
-        path, opening = section.segment.shards[0].path, section.conventions.opening
-        if section.scheme.loss and not section.has_loss:
-            raise ShardlensError(
-                f"The rows of {path} start with a BOS or a repeated id, so its labels can't be packed again.",
-                phrase("Select before the packing. For the ids without the labels, {+force}."),
-            )
-        if opening and not opening.is_sure:
-            raise ShardlensError(
-                f"{path} holds packed conversations, and no mark or system prompt shows where each one begins.",
-                phrase("Select before the packing. To take each question with its answer for a document, {+force}."),
-            )
-
-
-def _undivided(corpus: Corpus) -> Iterator[str]:
-    for section in (it for it in corpus.sections if it.is_undivided):
-        taken = "each row is taken for" if section.packing is Packing.NONE else "all of it may be"
-        unseen = f"No end mark was seen in {section.segment.shards[0].path}, so {taken} one document. "
-        yield unseen + phrase("If it has one, name it with {@eos}.")
 
 
 @frozen
@@ -157,15 +119,15 @@ class _Planner:
         if not force:
             convert.require_one_tokenizer(group)
             carrying.require_loss_kept(writer, shards, carried)
-            _require_movable(corpus)
+            guards.require_movable(corpus)
         if runs_on and not force:
-            _require_alike_marks(corpus)
+            guards.require_alike_marks(corpus)
         criteria, tokenizer = self._criteria(corpus, group, runs_on), recorded_tokenizer(first, group[0].stated)
-        notes += [*islice(_undivided(corpus), 1), *shaping.left_with_the_rows(shards, movable)]
+        notes += [*islice(guards.undivided(corpus), 1), *shaping.left_with_the_rows(shards, movable)]
         notes += [*convert.lost_boundaries(group, writer), *carrying.losses(writer, movable, carried)]
         notes += [*carrying.other_dialect(writer, shards), *tokenizer_names.caveats(writer, tokenizer)]
         notes += [
-            *_shortages(group, criteria.quotas),
+            *guards.shortages(group, criteria.quotas),
             *(criteria.content.overlap.speed_notes if criteria.content.overlap else ()),
         ]
         losses = {member.shard.path: carrying.scheme_of(member) for member in group if carried.is_derived}
@@ -194,27 +156,6 @@ class _Planner:
         )
 
 
-def _require_one_output(choices: Choices, listed: DocumentList | None, outputs: int) -> None:
-    what = phrase("{@tokens}") if choices.tokens else "a list without paths" if listed and "" in listed.numbers else ""
-    if what and outputs > 1:
-        raise ShardlensError(
-            f"There would be {outputs:,} outputs, one for each shard or split, and " + what + " is for one.",
-            phrase("Give a prefix with {@output}, or name one split."),
-        )
-
-
-def _require_whole_documents(members: Sequence[Member], found: Sequence[Destination]) -> None:
-    """Half a document would pass a filter that the whole one fails."""
-    output_of = {member.shard.path: number for number, it in enumerate(found) for member in it.members}
-    for section in Corpus.of(members, with_text=False).sections if len(found) > 1 else ():
-        first, *others = (shard.path for shard in section.segment.shards)
-        if any(output_of[path] != output_of[first] for path in others):
-            raise ShardlensError(
-                f"Documents run on from {first} into the next shard, so each can't have an output of its own.",
-                phrase("Give a prefix with {@output}, for one output."),
-            )
-
-
 def plan_select(inputs: Inputs, output: str, format: str | None, choices: Choices, pool: Pool, quick: bool) -> Plan:
     dataset, items, listed = inputs.dataset.readable(), None, None
     notes = dataset.left_out
@@ -236,8 +177,8 @@ def plan_select(inputs: Inputs, output: str, format: str | None, choices: Choice
         Destinations(inputs.paths, dataset.readers, output),
     )
     planner, found = _Planner(inputs, choices, format, writer, items, listed), destinations.for_writer(writer)
-    _require_one_output(choices, listed, len(found))
-    _require_whole_documents(dataset.readers, found)
+    guards.require_one_output(choices.tokens, listed, len(found))
+    guards.require_whole_documents(dataset.readers, found)
     outputs = [planner.output(it, notes) for it in found]
     notes += [note for it in found for note in destinations.notes_on(it.members)]
     if len(found) > 1 and (choices.dedupe or choices.shuffle):
