@@ -4,6 +4,7 @@ A file of printers has `PRINTERS`, by command. It may also have `HELP` for a gro
 `for_typer`, which rewrites the words that Typer would misread.
 """
 
+import atexit
 import gc
 import os
 import sys
@@ -112,7 +113,7 @@ def application(called: str | None = None) -> typer.Typer:
 
 
 def _started(called: str | None) -> typer.Typer:
-    """In a process of its own. What the imports make lives until the end, so no collection need look at it."""
+    """What the imports make lives until the end, so no collection need look at it."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a spinning thread for each core
     gc.disable()
     app = application(called)
@@ -122,8 +123,7 @@ def _started(called: str | None) -> typer.Typer:
 
 
 @quiet_when_closed()
-def main(words: list[str] | None = None) -> None:
-    start, words = (_started, sys.argv[1:]) if words is None else (application, words)
+def _run(words: list[str], start: Callable[[str | None], typer.Typer]) -> None:
     called = next((word for word in words if not word.startswith("-")), "")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     for stream in (sys.stdout, sys.stderr):  # an ASCII locale must not turn Chinese text into a crash
@@ -142,3 +142,16 @@ def main(words: list[str] | None = None) -> None:
         terminal.say(("error: ", "bold red"), error.message, errors=True)
         terminal.say(error.fix, errors=True, wrap=False)  # it may hold something to paste
         sys.exit(2)
+
+
+def main(words: list[str] | None = None) -> None:
+    """Without `words` it is the whole process, and ends that without freeing each object, which takes a while."""
+    if words is not None:
+        return _run(words, application)
+    statuses = list[int]()
+    atexit.register(lambda: statuses and os._exit(*statuses))  # the first, so it runs after all the others
+    try:
+        return _run(sys.argv[1:], _started)
+    except SystemExit as stop:
+        statuses += [stop.code] if isinstance(stop.code, int) else []
+        raise

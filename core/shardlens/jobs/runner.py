@@ -27,12 +27,14 @@ from shardlens.jobs.state import Job
 from shardlens.shards.batch import Batch
 from shardlens.storage import access, claims, swaps
 from shardlens.storage.claims import Claim
+from shardlens.tokenizers.identification import fingerprint
 from shardlens.tokenizers.identification.profiles import Profile
 from shardlens.transforms.packers import FolderPacker, Splitter
 from shardlens.transforms.plan import Plan, Task
 
 _MOST_HASHERS = 8  # more would only wait for the disk
 _CHECKPOINT_SECONDS = 0.5
+_LONG_JOB = 50_000_000  # bytes of text; time enough to get ready for the check of the result
 
 
 def _nothing() -> None:
@@ -220,6 +222,8 @@ def run(
         for site in found:
             if site.finished:
                 site.staging.discard_if_ours()
+        if plan.check_result and sum(output.size for output in plan.outputs) > _LONG_JOB:
+            fingerprint.load_all_soon()
         work = _Run(plan, found, claim, pool, progress)
         work.execute()
     notes = [*plan.notes, *(note for site in found for note in (*site.notes, *site.staging.notes)), *work.notes]

@@ -84,7 +84,9 @@ def entry_of(name: str) -> Entry | None:
 
 
 def locate(name: str, download: bool, latest: bool = True) -> Path:
-    """Without `latest`, a whole copy in the cache will do, even if its branch has moved on."""
+    """Without `latest`, a whole copy in the cache will do, even if its branch has moved on. So it will for a
+    catalogue name, whose vocabulary and marks are fixed."""
+    latest = latest and not catalogue.lookup(name)
     if path := installed_path(name) or _own_path(name):
         return path
     choices = _on_the_hub(name)
@@ -198,6 +200,14 @@ def load(spec: TokenizerSpec | str, download: bool = True, latest: bool = True) 
         watched = [path, *path.glob("*token*"), *path.glob("*.txt")]  # so that an edited file is read again
         stamps = tuple(file.stat().st_ctime_ns for file in watched if file.exists())
         return _load(replace(spec, location=str(path)), path, stamps)
+
+
+def load_to_decode(spec: TokenizerSpec) -> Tokenizer:
+    """For that, a catalogue tokenizer's stand-in is as good as its own files."""
+    with suppress(ShardlensError):
+        if catalogue.lookup(spec.name):
+            return load(spec, download=False)
+    return load(spec)
 
 
 def prepare_for_bulk(spec: TokenizerSpec) -> None:

@@ -127,7 +127,7 @@ def plan_retokenize(
     if not inputs.spec.name:
         inputs = replace(inputs, spec=replace(inputs.spec, name=_recorded_source(inputs.dataset)))
         notes.append(f"The source is read with {inputs.spec.name}, as its manifest says.")
-    source = tokenizers.load(inputs.spec)  # before the check, so that it goes by the same commit
+    source = tokenizers.load_to_decode(inputs.spec)  # before the check, so that it goes by the same commit
     inputs.require_healthy(inputs.dataset.members, pool, quick)
     target = tokenizers.load(target_spec)
     notes += [
