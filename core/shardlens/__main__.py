@@ -1,3 +1,3 @@
-from shardlens.cli import main
+from shardlens.cli import as_process
 
-main()
+as_process()

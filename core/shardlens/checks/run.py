@@ -124,11 +124,7 @@ def check_all(dataset: Dataset, request: Request, pool: Pool, progress: Progress
         except ShardlensError as error:
             return failed(one.entry, error, request, len(entries) == 1)
 
-    def keep(one: Opened, result: Checked) -> None:
-        results[one.number] = result
-        advance(0, max(one.shard.data.size, 1))
-
-    sharing.check_each(opened(), len(entries), request, pool, here, keep)
+    sharing.check_each(opened(), len(entries), request, pool, here, results, advance)
     used |= {storage.real_place(listed.path) for listed in published.lists if listed.entries}
     skipped += [item for item in dataset.found.skipped if storage.real_place(item.path) not in used]
     if not (checked := [results[number] for number in sorted(results)]):

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice, tee
+from itertools import islice
 
 from shardlens import storage, tokenizers
 from shardlens.checks.one_shard import Checked, Opened, Request, check_one
 from shardlens.dataset import passes
-from shardlens.dataset.passes import Pool, no_progress
+from shardlens.dataset.passes import Pool, Progress, no_progress
 from shardlens.tokenizers.catalogue import CATALOGUE
 
 _FEWEST_SHARDS = 24  # with fewer, starting the processes costs what they save
@@ -21,7 +21,7 @@ def _is_small(opened: Opened) -> bool:
     return len(shard.local_paths) == len(shard.files) and sum(file.size for file in shard.files) <= _LARGEST_SMALL
 
 
-def _check_batch(batch: Sequence[Opened], request: Request, decoded_by: str | None) -> list[Checked]:
+def _check_batch(request: Request, decoded_by: str | None, batch: Sequence[Opened]) -> list[Checked]:
     if decoded_by:  # a worker that lacks it must fail, and not leave the text out
         tokenizers.load(decoded_by, download=False)
     with storage.visit():
@@ -42,29 +42,30 @@ def check_each(
     request: Request,
     pool: Pool,
     here: Callable[[Opened, Request], Checked],
-    keep: Callable[[Opened, Checked], None],
+    results: dict[int, Checked],
+    advance: Progress,
 ) -> None:
-    """`here` checks one in this process, and `keep` gets each result, in no order. There are about `count` shards."""
+    """`here` checks one in this process, and `results` gets each by its number. There are about `count` shards."""
     if (first := next(shards, None)) is None:
         return
-    keep(first, result := here(first, request))
-    request, decoded_by = _taught_by(result, request)
-    is_shared = count >= _FEWEST_SHARDS and (pool.cluster is not None or pool.workers > 1)
+    results[first.number] = here(first, request)
+    request, decoded_by = _taught_by(results[first.number], request)
 
-    def to_send() -> Iterator[Opened]:
+    def small() -> Iterator[Opened]:
         for opened in shards:
-            if is_shared and _is_small(opened):
+            if _is_small(opened):
                 yield opened
             else:
-                keep(opened, here(opened, request))
+                results[opened.number] = here(opened, request)
 
-    def part(batch: list[Opened]) -> Callable[[], list[Checked] | None]:
-        from shardlens.dataset.processes import apart
+    if count < _FEWEST_SHARDS or (pool.workers == 1 and not pool.cluster):
+        for opened in shards:
+            results[opened.number] = here(opened, request)
+        return
+    from shardlens.dataset.processes import each_apart
 
-        return apart(partial(_check_batch, batch, request, decoded_by))
-
-    small = to_send()
-    sent, received = tee(iter(lambda: list(islice(small, _BATCH)), []))
-    for results, batch in zip(pool.ordered(map(part, sent)), received, strict=True):
-        for opened, checked in zip(batch, results or (here(opened, request) for opened in batch), strict=True):
-            keep(opened, checked)
+    waiting, work = small(), partial(_check_batch, request, decoded_by)
+    for batch, found in each_apart(pool, work, iter(lambda: list(islice(waiting, _BATCH)), [])):
+        for opened, checked in zip(batch, found or (here(opened, request) for opened in batch), strict=True):
+            results[opened.number] = checked
+        advance(0, 1)

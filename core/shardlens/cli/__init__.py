@@ -145,13 +145,15 @@ def _run(words: list[str], start: Callable[[str | None], typer.Typer]) -> None:
 
 
 def main(words: list[str] | None = None) -> None:
-    """Without `words` it is the whole process, and ends that without freeing each object, which takes a while."""
-    if words is not None:
-        return _run(words, application)
+    _run(sys.argv[1:] if words is None else words, application)
+
+
+def as_process() -> None:
+    """As `main`, for a process that does nothing else. It ends without freeing each object, which takes a while."""
     statuses = list[int]()
     atexit.register(lambda: statuses and os._exit(*statuses))  # the first, so it runs after all the others
     try:
-        return _run(sys.argv[1:], _started)
+        _run(sys.argv[1:], _started)
     except SystemExit as stop:
         statuses += [stop.code] if isinstance(stop.code, int) else []
         raise

@@ -8,16 +8,20 @@ import subprocess
 import sys
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import tee
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-from typing import Any, TypeVar
+from multiprocessing.reduction import ForkingPickler
+from typing import TypeVar
 
+from shardlens.dataset.passes import Pool
 from shardlens.frozen import frozen
 from shardlens.tokenizers import FOLDER_VARIABLE
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 _VARIABLES = (FOLDER_VARIABLE, "HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME")  # these say where tokenizers are
 _IDLE_SECONDS = 30  # a cluster's threads outlive the work, and their processes should not
@@ -61,18 +65,25 @@ def serve(descriptor: int) -> None:
         connection.send(connection.recv()())
 
 
-def _in_own_process(surroundings: _Surroundings, work: Callable[[], Any]) -> Any:
+def _in_own_process(surroundings: _Surroundings, work: bytes) -> bytes | None:
+    """Neither is opened on the way, since a cluster's worker may lack what that would load."""
     with suppress(OSError, EOFError):
         process: _Process | None = getattr(_own, "process", None)
         if process is None or process.surroundings != surroundings or process.child.poll() is not None:
             process = _own.process = _Process(surroundings)
-        process.connection.send(work)
-        return process.connection.recv()
+        process.connection.send_bytes(work)
+        return process.connection.recv_bytes()
     _own.process = None
     return None
 
 
-def apart(work: Callable[[], Result]) -> Callable[[], Result | None]:
-    """A part for a pool. If anything goes wrong it gives None, for the caller to do the work and meet the cause."""
+def each_apart(
+    pool: Pool, work: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[tuple[Item, Result | None]]:
+    """As `Pool.each`. Where anything goes wrong it gives None, for the caller to do the work and meet the cause."""
     variables = tuple((name, os.environ[name]) for name in _VARIABLES if name in os.environ)
-    return partial(_in_own_process, _Surroundings(os.getcwd(), variables), work)
+    surroundings, (sent, received) = _Surroundings(os.getcwd(), variables), tee(items)
+    packed = (bytes(ForkingPickler.dumps(partial(work, item))) for item in sent)
+    results = pool.ordered(partial(_in_own_process, surroundings, it) for it in packed)
+    for result, item in zip(results, received, strict=True):
+        yield item, None if result is None else ForkingPickler.loads(result)
