@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 from distributed import LocalCluster
 
@@ -14,6 +15,7 @@ from shardlens.transforms import convert, retokenize
 from shardlens.transforms.volumes import Volumes
 from support import texts
 from support.shards import rows_of, write_pair
+from support.tables import write_saved
 
 JOBS = {
     "split": lambda to, run: shardlens.convert("in/", f"{to}/x", max_tokens=2500, run=run),
@@ -22,8 +24,8 @@ JOBS = {
     "split, Parquet": lambda to, run: shardlens.convert("in/", f"{to}/x", "parquet", max_tokens=6000, run=run),
     "each": lambda to, run: shardlens.convert("in/", f"{to}/", "llmc", run=run),
     "each, split": lambda to, run: shardlens.convert("in/", f"{to}/", max_tokens=4000, run=run),
-    "each, a folder": lambda to, run: shardlens.convert("in/", f"{to}/", "mds", run=run),
-    "each, as text": lambda to, run: shardlens.export("in/", f"{to}/", "gpt2", run=run),
+    "each split of a dataset": lambda to, run: shardlens.convert("saved/", f"{to}/", "mds", max_tokens=3000, run=run),
+    "each, repaired": lambda to, run: shardlens.repair("in/", f"{to}/", drop_duplicates=True, run=run),
     "each, in rows": lambda to, run: shardlens.retokenize("rows/", f"{to}/", "opt", "gpt2", run=run),
     "each, shuffled": lambda to, run: shardlens.select("in/", f"{to}/", shuffle=True, run=run),
 }
@@ -47,6 +49,9 @@ def _inputs(monkeypatch):
     for number in range(3):
         write_pair(f"in/s{number}", documents[number::3])
         write_pair(f"rows/s{number}", rows_of(documents[number::3], 128))
+    for split, rows in (("train", documents[:60]), ("test", documents[60:80])):
+        write_saved(f"saved/{split}", pa.table({"input_ids": rows}))
+    Path("saved/dataset_dict.json").write_text('{"splits": ["train", "test"]}')
     write_pair("labelled/a_text_document", documents, dtype="int32")
     write_pair("labelled/a_label_document", [[-100] * 3 + row[3:] for row in documents], dtype="int32")
 

@@ -18,7 +18,7 @@ from support.shards import joined, patch, write_litpkds
 
 FOLDER = Path(__file__).parents[2] / "pages"
 PAGES = sorted(path.stem for path in FOLDER.glob("[a-z]*.py"))
-TAKE_NO_SHARD = {"compare", "jobs", "parity", "run", "tokenize", "vocabulary"}
+TAKE_NO_SHARD = {"compare", "engine", "jobs", "parity", "run", "tokenize", "vocabulary"}
 REFUSE = {
     "": set(),
     "healthy": set(),

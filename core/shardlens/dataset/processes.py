@@ -25,7 +25,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 _VARIABLES = (FOLDER_VARIABLE, "HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME")  # these say where tokenizers are
 _IDLE_SECONDS = 30  # a cluster's threads outlive the work, and their processes should not
-_PROGRAM = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve(int(sys.argv[1]))"
 _own = threading.local()
 
 
@@ -40,11 +39,12 @@ class _Process:
 
     def __init__(self, surroundings: _Surroundings) -> None:
         self.surroundings, (self.connection, theirs) = surroundings, Pipe()
+        own = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
         with theirs:
             self.child = subprocess.Popen(
-                [sys.executable, "-c", _PROGRAM, str(theirs.fileno()), *map(os.path.abspath, sys.path)],
+                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
                 cwd=surroundings.folder,
-                env={**os.environ, **dict(surroundings.variables), "OPENBLAS_NUM_THREADS": "1"},
+                env={**os.environ, **dict(surroundings.variables), **own},
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
@@ -59,7 +59,7 @@ def _end(child: subprocess.Popen[bytes]) -> None:
     child.wait()
 
 
-def serve(descriptor: int) -> None:
+def _serve(descriptor: int) -> None:
     connection = Connection(descriptor)
     while connection.poll(_IDLE_SECONDS):
         connection.send(connection.recv()())
@@ -87,3 +87,7 @@ def each_apart(
     results = pool.ordered(partial(_in_own_process, surroundings, it) for it in packed)
     for result, item in zip(results, received, strict=True):
         yield item, None if result is None else ForkingPickler.loads(result)
+
+
+if __name__ == "__main__":
+    _serve(int(sys.argv[1]))
