@@ -91,3 +91,17 @@ def test_large_shards_among_them_keep_their_place(folder, checked_here, monkeypa
     shared = shardlens.check(folder, workers=2)
     assert 1 < len(checked_here) < COUNT - 1
     assert shardlens.to_json(shared) == shardlens.to_json(shardlens.check(folder, workers=1))
+
+
+def test_a_mixed_shard_is_named_as_it_is_alone():
+    prose = texts.prose()
+    write_pair("data/a", texts.encoded("gpt2", prose[:40]))
+    write_pair("data/b", [*texts.encoded("gpt2", prose[40:70]), *texts.encoded("smollm2", prose[70:110])])
+    assert shardlens.check("data/").shards[1].tokenizer == shardlens.check("data/b").shards[0].tokenizer
+
+
+def test_what_a_worker_cannot_decode_is_checked_here(folder, monkeypatch):
+    expected = shardlens.to_json(shardlens.check(folder, workers=1))
+    for name in ("HF_HOME", "HF_HUB_CACHE"):  # this process has read them already
+        monkeypatch.setenv(name, str(Path("empty").absolute()))
+    assert shardlens.to_json(shardlens.check(folder, workers=2)) == expected

@@ -92,3 +92,11 @@ def test_it_resumes(job, then, address):
     result = JOBS[job]("there", Run(scheduler=address if then == "on the cluster" else None))
     assert contents("there") == contents("here")
     assert then == "without its parts" or "Resumed" in " ".join(result.notes)
+
+
+def test_the_outputs_before_a_bad_input_are_kept(address):
+    write_pair("in/s3", [[70_000, *row] for row in texts.documents("gpt2")[:9]], dtype="int32")
+    for to, run in (("here", Run()), ("there", Run(scheduler=address))):
+        with pytest.raises(shardlens.ShardlensError):
+            shardlens.convert("in/", f"{to}/", dtype="uint16", force=True, run=run)
+    assert contents("there") == contents("here") != {}

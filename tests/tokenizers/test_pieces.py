@@ -36,9 +36,28 @@ def test_added_tokens_get_the_ids_that_the_library_gives_them():
     assert ours.size == theirs.get_vocab_size()
 
 
-def test_damaged_merges_are_a_clear_error():
+def test_added_tokens_after_a_vocabulary_with_a_gap():
     content = json.loads(Path(texts.hub_file("gpt2")).read_text())
-    content["model"]["merges"][5] = "no suchpiecehere"
+    content["model"]["vocab"]["<|endoftext|>"] = 50_300
+    content["added_tokens"] += [{**content["added_tokens"][0], "id": 50_301, "content": "<f>"}]
+    Path("gap.json").write_text(json.dumps(content))
+    assert tokenizers.load("gap.json").token_id("<f>") == Tokenizer.from_file("gap.json").token_to_id("<f>")
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: content["model"]["merges"].append("no suchpiecehere"),
+        lambda content: content["model"]["merges"].append(["a", "b"]),
+        lambda content: content["model"].update(merges=None),
+        lambda content: content["model"].update(merges=[[0, 1]]),
+        lambda content: content["model"]["vocab"].update(the="1"),
+        lambda content: content["model"]["vocab"].update(the=-1),
+        lambda content: content["added_tokens"][0].pop("normalized"),
+    ],
+)
+def test_a_damaged_file_is_a_clear_error(damage):
+    damage(content := json.loads(Path(texts.hub_file("gpt2")).read_text()))
     Path("damaged.json").write_text(json.dumps(content))
     write_jsonl("in.jsonl", [{"text": "the rain"}])
     with pytest.raises(ShardlensError, match=r"damaged\.json could not be read as a tokenizer"):

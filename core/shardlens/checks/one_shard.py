@@ -55,6 +55,7 @@ class Checked:
     tokens: int = 0  # its share of a weight
     member: Member | None = None  # unless it is broken
     holds_ids: bool = True  # and is neither empty nor a shard of labels
+    undecoded: str | None = None  # the tokenizer of its ids, if that did not load
     more: list[Finding] = field(default_factory=list)  # from the comparison with other shards and with lists
 
 
@@ -132,7 +133,8 @@ def check_one(opened: Opened, request: Request, pool: Pool, progress: Progress) 
     tokens = 0 if entry.is_companion(shard) else shard.tokens or shard.stored_tokens
     holds_ids = not case.conventions.are_labels and bool(case.errors or case.extent)
     report = without_unanswered(report, {**opened.unanswered, **unanswered})
-    return Checked(entry, report, collection.Summary.of(case), tokens, _as_member(case), holds_ids)
+    undecoded = case.profile.name if case.profile and not case.profile.loaded() else None
+    return Checked(entry, report, collection.Summary.of(case), tokens, _as_member(case), holds_ids, undecoded)
 
 
 def failed(entry: discovery.Entry, error: ShardlensError, request: Request, is_alone: bool) -> Checked:

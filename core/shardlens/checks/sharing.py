@@ -1,14 +1,16 @@
 """Share many shards among a pool's workers. A large one is divided; small ones go whole, a few at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from itertools import islice
+from functools import cache, partial
+from itertools import islice, zip_longest
 
 from shardlens import storage, tokenizers
 from shardlens.checks.one_shard import Checked, Opened, Request, check_one
 from shardlens.dataset import passes
 from shardlens.dataset.passes import Pool, Progress, no_progress
+from shardlens.errors import ShardlensError
 from shardlens.tokenizers.catalogue import CATALOGUE
 
 _FEWEST_SHARDS = 24  # with fewer, starting the processes costs what they save
@@ -21,19 +23,21 @@ def _is_small(opened: Opened) -> bool:
     return len(shard.local_paths) == len(shard.files) and sum(file.size for file in shard.files) <= _LARGEST_SMALL
 
 
-def _check_batch(request: Request, decoded_by: str | None, batch: Sequence[Opened]) -> list[Checked]:
-    if decoded_by:  # a worker that lacks it must fail, and not leave the text out
-        tokenizers.load(decoded_by, download=False)
+def _check_batch(request: Request, batch: Sequence[Opened]) -> list[Checked]:
     with storage.visit():
         return [check_one(opened, request, passes.HERE, no_progress) for opened in batch]
 
 
-def _taught_by(first: Checked, request: Request) -> tuple[Request, str | None]:
-    """The others try its tokenizer first, and are still judged by their own ids. Also the name that loads it."""
-    profile = request.settings.stated or (first.member and first.member.profile)
+def _loads(name: str | None) -> bool:
+    with suppress(ShardlensError):
+        return bool(name and tokenizers.load(name, download=False))
+    return False
+
+
+def _taught_by(first: Checked, request: Request) -> Request:
+    """The others try its tokenizer first, and are still judged by their own ids."""
     likely = first.summary.tokenizer if first.summary.tokenizer in CATALOGUE else None
-    decoded_by = profile.name if profile and not profile.tokenizer and profile.loaded() else None
-    return replace(request, settings=replace(request.settings, likely=likely)), decoded_by
+    return replace(request, settings=replace(request.settings, likely=likely))
 
 
 def check_each(
@@ -49,7 +53,7 @@ def check_each(
     if (first := next(shards, None)) is None:
         return
     results[first.number] = here(first, request)
-    request, decoded_by = _taught_by(results[first.number], request)
+    request = _taught_by(results[first.number], request)
 
     def small() -> Iterator[Opened]:
         for opened in shards:
@@ -64,8 +68,12 @@ def check_each(
         return
     from shardlens.dataset.processes import each_apart
 
-    waiting, work = small(), partial(_check_batch, request, decoded_by)
-    for batch, found in each_apart(pool, work, iter(lambda: list(islice(waiting, _BATCH)), [])):
-        for opened, checked in zip(batch, found or (here(opened, request) for opened in batch), strict=True):
-            results[opened.number] = checked
+    if stated := request.settings.stated:
+        stated.loaded(download=request.settings.judges_text)  # or each worker would ask the Hub
+    waiting, loads_here = small(), cache(_loads)
+    batches = iter(lambda: list(islice(waiting, _BATCH)), [])
+    for batch, found in each_apart(pool, partial(_check_batch, request), batches):
+        for opened, checked in zip_longest(batch, found or ()):
+            is_whole = checked and not loads_here(checked.undecoded)  # a worker may lack the tokenizer's files
+            results[opened.number] = checked if is_whole else here(opened, request)
         advance(0, 1)

@@ -88,7 +88,7 @@ def verify_engine(call: Call[Verification], json: Json = False) -> int:
     if json:
         terminal.print_json(found)
     else:
-        say((found.answer, "green" if found.agrees else "yellow"))
+        say((found.answer, "green" if found.agrees else "yellow"), ". ", found.reason)
         say(f"The result is kept in {found.file}", wrap=False)
     return 0 if found.agrees else 1
 

@@ -34,11 +34,15 @@ class Verification:
 
     @property
     def answer(self) -> str:
+        return f"{self.tokenizer} {'gets the fast engine' if self.agrees else 'keeps its own engine'}"
+
+    @property
+    def reason(self) -> str:
         if self.agrees:
-            return f"{self.tokenizer} gets the fast engine: it gives the same ids for all {self.texts:,} texts."
-        differing = f"gives other ids for “{wording.one_line(self.differs_on or '')}”"
-        why = f"can't run it ({self.refusal})" if self.refusal else differing
-        return f"{self.tokenizer} keeps its own engine: the fast one {why}."
+            return f"The two engines give the same ids for all {self.texts:,} texts."
+        if self.refusal:
+            return f"The fast one can't run it: {self.refusal}."
+        return f"The fast one gives other ids for “{wording.one_line(self.differs_on or '')}”."
 
 
 @command("verify-engine", "my-tokenizer/ --input corpus.jsonl", "Comparing")

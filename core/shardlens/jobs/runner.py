@@ -5,6 +5,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
@@ -176,6 +177,13 @@ class _Run:
             self._progress(min(self._done, self._total), self._total)
         self._collect(most_left=0)
 
+    def _complete_ended(self) -> None:
+        """What lies before the place of a failure is kept, whoever writes it."""
+        for key in [key for key in self._shares if key[0] not in self._ended]:
+            self._shares.pop(key).cancel()
+        with suppress(ShardlensError):
+            self._collect(most_left=0)
+
     def _discard(self, numbers: Sequence[int]) -> None:
         for number in numbers:
             self._sites[number].staging.discard()
@@ -186,6 +194,7 @@ class _Run:
         except ShardlensError as error:
             self._claim.require_held()  # or what is staged is another run's by now
             if not error.passing:  # the same command would fail at the same place
+                self._complete_ended()
                 self._discard([number for number in self._opened if number not in self._waiting])
             raise
         finally:

@@ -46,7 +46,7 @@ class HuggingFaceEngine(Engine):
         settings = orjson.loads(content)
         model = settings["model"]
         self._pipeline = tokenizer = tokenizer_json.pipeline_of(settings)
-        is_bpe = tokenizer_json.is_bpe(model)
+        is_bpe = tokenizer_json.is_plain_bpe(settings)
         self.model = "BPE" if is_bpe else type(self._plain.model).__name__
         self._is_unigram = self.model == "Unigram"
         self._ids: dict[str, int] = model["vocab"] if is_bpe else self._plain.get_vocab(with_added_tokens=False)
@@ -189,7 +189,10 @@ class HuggingFaceEngine(Engine):
     @cached_property
     def _rules(self) -> bytes:
         unreserved = {token: it for token, it in self._added_settings.items() if not it["content"].strip(" ")}
-        return tokenizer_json.rules(orjson.loads(self._content)["model"], self._pipeline, unreserved)
+        try:
+            return tokenizer_json.rules(orjson.loads(self._content)["model"], self._pipeline, unreserved)
+        except TypeError as error:
+            raise unreadable(self._name, error) from error
 
     def rules(self) -> bytes:
         return self._rules

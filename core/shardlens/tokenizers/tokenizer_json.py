@@ -75,6 +75,18 @@ def is_bpe(model: Mapping[str, Any]) -> bool:
     return {"vocab", "merges"} <= model.keys() and model.get("type", "BPE") == "BPE"
 
 
+def is_plain_bpe(settings: Mapping[str, Any]) -> bool:
+    """Whether it has the usual shape, with no gap in its ids. Any other is for the library to read, or to refuse."""
+    model, keys = settings["model"], {"id", "content", *TOKEN_SETTINGS}
+    if not (is_bpe(model) and isinstance(model["vocab"], dict) and isinstance(model["merges"], list)):
+        return False
+    return (
+        set(model["vocab"].values()) == set(range(len(model["vocab"])))
+        and set(map(type, model["merges"])) in ({str}, {list})
+        and all(keys <= token.keys() for token in settings.get("added_tokens", ()))
+    )
+
+
 def rules(model: Mapping[str, Any], pipeline: Any, added: Mapping[int, Mapping[str, Any]]) -> bytes:
     """A tokenizer.json of what decides the ids, in one spelling."""
     if is_bpe(model):

@@ -17,7 +17,8 @@ from shardlens.tokenizers.identification.profiles import Profile
 from shardlens.tokenizers.identification.scores import UINT16_IDS, Score
 
 _CLEAR = 3.0  # log-odds of 20 to 1, which a wrapped reading or a score by text does not overturn
-_DECISIVE, _NEAREST = 6.0, 4  # log-odds far above any wrong vocabulary's; and so many are of about one size
+_DECISIVE = 9.5  # log-odds that neither tokenizer of a mixed sample reaches unless it is the better
+_NEAREST = 4  # so many vocabularies are of about one size
 _VOTERS, _VOTER_WINDOWS, _FEWEST_WINDOWS = 6, 8, 2  # a vote ranks everything again for each part, so they are small
 _MOSTLY_BEYOND, _BEYOND_PENALTY = 0.7, 20  # a vocabulary that lacks most ids must not win on the few that it has
 
