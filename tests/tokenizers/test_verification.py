@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 import shardlens
-from shardlens import Run
+from shardlens import Run, tokenizers
 from shardlens.analysis import verification
 from shardlens.storage.memory import forget_everything
+from shardlens.tokenizers import verified
 from support import texts
 from support.shards import read_pair, shared, write_jsonl
 from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
@@ -93,7 +94,7 @@ def test_a_users_own_tokenizer_earns_it_and_so_do_its_copies(cli):
 
 
 def test_added_tokens_are_looked_for_in_the_normalized_text(monkeypatch):
-    monkeypatch.setattr("shardlens.tokenizers.verified.verdict_on", lambda _: verification.Verdict("own"))
+    monkeypatch.setattr("shardlens.tokenizers.verified.verdict_on", lambda _: verified.Verdict("own"))
     tokenizer = own_tokenizer()
     tokenizer.normalizer = normalizers.NFC()
     tokenizer.add_tokens(["cafe\u0301"])
@@ -127,3 +128,10 @@ def test_a_job_that_was_begun_before_the_verification_resumes(monkeypatch):
     assert shardlens.verify_engine("own.json").agrees
     result = shardlens.tokenize("megatron", "in.jsonl", "half", "own.json")
     assert ("Resumed" in " ".join(result.notes), read_pair("half_text_document")[0]) == (True, expected)
+
+
+def test_a_difference_that_was_found_once_is_not_forgotten():
+    own_tokenizer().save("own.json")
+    verified.keep(tokenizers.load("own.json").engine, verified.Verdict("own.json", agrees=False))
+    assert not shardlens.verify_engine("own.json").agrees
+    assert tokenized("own.json", ["the rain"])[0] == "tokenizers"

@@ -68,6 +68,8 @@ def verify_engine(
     loaded, real = tokenizers.load(as_name(tokenizer)), verification.real_texts(files, encoding)
     with passes.pool(workers) as pool:
         found = verification.verify(loaded, real, pool, progress)
+    if found.verdict.agrees and (earlier := verified.verdict_on(loaded.engine)) and not earlier.agrees:
+        found = verification.Outcome(earlier, refusal="an earlier verification found a difference, on other text")
     file, agrees, size = verified.keep(loaded.engine, found.verdict), found.verdict.agrees, sum(map(len, real))
     forget_everything()  # a tokenizer that is loaded has chosen its engine
     advice = phrase("It was tried on little or no real text. To be surer, give 10 MB or more with {@inputs}.")
