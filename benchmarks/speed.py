@@ -23,8 +23,8 @@ import numpy as np
 from huggingface_hub import constants
 
 import inputs
-from shardlens import tokenizers
 from shardlens.shards.ragged import Ragged
+from shardlens.tokenizers import locating
 
 SHARDLENS = [sys.executable, "-m", "shardlens"]
 PEERS = [sys.executable, str(Path(__file__).with_name("peers.py"))]
@@ -57,7 +57,7 @@ def timed(command: list[str], output: str) -> tuple[float, float]:
 
 
 def file_of(name: str) -> str:
-    folder = tokenizers.locate(name, download=True)
+    folder = locating.locate(name, download=True)
     return str(next(path for path in (folder / "tokenizer.json", folder / "tokenizer.model") if path.exists()))
 
 
@@ -172,7 +172,7 @@ class Bench:
     def retokenize(self) -> Iterator[Row]:
         inputs.write_pair(Path("opt"), self.opt)
         flags = ["-o", "out/a", "--from", "opt", "--to", "llama2"]
-        peer = [*PEERS, "retokenize", "opt", str(tokenizers.locate("opt", True)), file_of("llama2"), "peer/a"]
+        peer = [*PEERS, "retokenize", "opt", str(locating.locate("opt", True)), file_of("llama2"), "peer/a"]
         yield Row("retokenize", [*SHARDLENS, "retokenize", "opt", *flags], peer, same("out/a.bin", "peer/a"))
         tenfold = self.large("tenfold", 10 * self.opt.values.nbytes)
         yield Row(

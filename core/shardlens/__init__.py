@@ -8,38 +8,53 @@ from typing import TYPE_CHECKING, Any
 from shardlens.loading import imported
 
 if TYPE_CHECKING:
-    from shardlens.analysis.diff.results import Diff
-    from shardlens.analysis.overlap.results import Overlap
-    from shardlens.checks.report import CheckReport, ShardReport
-    from shardlens.commands.check import check
-    from shardlens.commands.compare import Comparison, compare
-    from shardlens.commands.convert import convert
-    from shardlens.commands.diff import diff
-    from shardlens.commands.export import export
-    from shardlens.commands.identify import Identification, identify, identify_text
-    from shardlens.commands.jobs import cancel_job, list_jobs, remove_job, resume_job
-    from shardlens.commands.open_dataset import open_dataset
-    from shardlens.commands.overlap import overlap
-    from shardlens.commands.parity import parity
-    from shardlens.commands.preflight import preflight
-    from shardlens.commands.repair import repair
-    from shardlens.commands.retokenize import retokenize
-    from shardlens.commands.running import Run
-    from shardlens.commands.search import Matches, search
-    from shardlens.commands.select import select
-    from shardlens.commands.serialization import to_json
-    from shardlens.commands.show import Shown, show
-    from shardlens.commands.stats import Stats, stats
-    from shardlens.commands.step import step
-    from shardlens.commands.tokenize import tokenize
-    from shardlens.commands.verify_engine import Verification, verify_engine
-    from shardlens.commands.vocab import VocabReport, VocabResult, vocab_check, vocab_repair, vocab_train
-    from shardlens.dataset.dataset import Dataset
-    from shardlens.errors import ShardlensError
-    from shardlens.findings import Finding
-    from shardlens.jobs.results import JobResult
-    from shardlens.jobs.state import Job
-    from shardlens.training.results import Preflight, Steps
+    from shardlens.analysis.diff.results import Diff as Diff
+    from shardlens.analysis.overlap.results import Overlap as Overlap
+    from shardlens.checks.report import CheckReport as CheckReport, ShardReport as ShardReport
+    from shardlens.commands.check import check as check
+    from shardlens.commands.compare import Comparison as Comparison, compare as compare
+    from shardlens.commands.convert import convert as convert
+    from shardlens.commands.diff import diff as diff
+    from shardlens.commands.export import export as export
+    from shardlens.commands.identify import (
+        Identification as Identification,
+        identify as identify,
+        identify_text as identify_text,
+    )
+    from shardlens.commands.jobs import (
+        cancel_job as cancel_job,
+        list_jobs as list_jobs,
+        remove_job as remove_job,
+        resume_job as resume_job,
+    )
+    from shardlens.commands.open_dataset import open_dataset as open_dataset
+    from shardlens.commands.overlap import overlap as overlap
+    from shardlens.commands.parity import parity as parity
+    from shardlens.commands.preflight import preflight as preflight
+    from shardlens.commands.repair import repair as repair
+    from shardlens.commands.retokenize import retokenize as retokenize
+    from shardlens.commands.running import Run as Run
+    from shardlens.commands.search import Matches as Matches, search as search
+    from shardlens.commands.select import select as select
+    from shardlens.commands.serialization import to_json as to_json
+    from shardlens.commands.show import Shown as Shown, show as show
+    from shardlens.commands.stats import Stats as Stats, stats as stats
+    from shardlens.commands.step import step as step
+    from shardlens.commands.tokenize import tokenize as tokenize
+    from shardlens.commands.verify_engine import Verification as Verification, verify_engine as verify_engine
+    from shardlens.commands.vocab import (
+        VocabReport as VocabReport,
+        VocabResult as VocabResult,
+        vocab_check as vocab_check,
+        vocab_repair as vocab_repair,
+        vocab_train as vocab_train,
+    )
+    from shardlens.dataset.dataset import Dataset as Dataset
+    from shardlens.errors import ShardlensError as ShardlensError
+    from shardlens.findings import Finding as Finding
+    from shardlens.jobs.results import JobResult as JobResult
+    from shardlens.jobs.state import Job as Job
+    from shardlens.training.results import Preflight as Preflight, Steps as Steps
 
 # Each is imported when it is first used, so that a command loads only its own code.
 _NAMES = {
@@ -76,56 +91,7 @@ _NAMES = {
     "jobs.state": "Job",
     "training.results": "Preflight Steps",
 }
-__all__ = [
-    "CheckReport",
-    "Comparison",
-    "Dataset",
-    "Diff",
-    "Finding",
-    "Identification",
-    "Job",
-    "JobResult",
-    "Matches",
-    "Overlap",
-    "Preflight",
-    "Run",
-    "ShardReport",
-    "ShardlensError",
-    "Shown",
-    "Stats",
-    "Steps",
-    "Verification",
-    "VocabReport",
-    "VocabResult",
-    "cancel_job",
-    "check",
-    "compare",
-    "convert",
-    "diff",
-    "export",
-    "identify",
-    "identify_text",
-    "list_jobs",
-    "open_dataset",
-    "overlap",
-    "parity",
-    "preflight",
-    "remove_job",
-    "repair",
-    "resume_job",
-    "retokenize",
-    "search",
-    "select",
-    "show",
-    "stats",
-    "step",
-    "to_json",
-    "tokenize",
-    "verify_engine",
-    "vocab_check",
-    "vocab_repair",
-    "vocab_train",
-]
+__all__ = sorted(name for names in _NAMES.values() for name in names.split())
 
 
 def __dir__() -> list[str]:

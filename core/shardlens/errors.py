@@ -67,8 +67,9 @@ def system_errors() -> Iterator[None]:
         raise ShardlensError(f"{where}{error.strerror or error}.", fix, passing=True) from error
 
 
+def how_to_install(extra: str) -> str:
+    return f"In the shardlens checkout, run: pip install '.[{extra}]'"
+
+
 def missing_extra(what: Part, extra: str) -> ShardlensError:
-    return ShardlensError(
-        joined([what, f" needs the '{extra}' extra, which is not installed."]),
-        f"In the shardlens checkout, run: pip install '.[{extra}]'",
-    )
+    return ShardlensError(joined([what, f" needs the '{extra}' extra, which is not installed."]), how_to_install(extra))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import shardlens
-from shardlens.analysis import search
+from shardlens.analysis import placements, search
 from support import texts
 from support.shards import joined, read_pair, rows_of, shared, write_litpkds, write_pair
 
@@ -41,7 +41,7 @@ def test_the_compiled_loop_finds_the_same(monkeypatch, dtype, query):
     documents = EXTRA + texts.prose()[:50]
     write_pair("a", texts.encoded("gpt2", documents), dtype=dtype)
     expected = shardlens.search("a", query, "gpt2", limit=500)
-    monkeypatch.setattr(search, "WORTHWHILE_TOKENS", 0)
+    monkeypatch.setattr(placements, "WORTHWHILE_TOKENS", 0)
     found = shardlens.search("a", query, "gpt2", limit=500)
     assert (found.count, found.matches) == (sum(text.count(query) for text in documents), expected.matches)
 

@@ -9,7 +9,8 @@ import numpy as np
 from shardlens.analysis import lengths
 from shardlens.analysis.lengths import Distribution, Tally
 from shardlens.dataset.tuning.examples import Examples
-from shardlens.dataset.tuning.scheme import Rows, Scheme
+from shardlens.dataset.tuning.rows import Rows
+from shardlens.dataset.tuning.scheme import Scheme
 from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Shard

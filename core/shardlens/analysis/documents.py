@@ -15,7 +15,7 @@ from shardlens.dataset.indexed import Indexed, IndexedPart
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pass, Pool, Progress, Span, no_progress, spans
 from shardlens.dataset.streams import Stream
-from shardlens.dataset.tuning.scheme import Rows
+from shardlens.dataset.tuning.rows import Rows
 from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 from shardlens.shards.columns import ATTENTION_MASK

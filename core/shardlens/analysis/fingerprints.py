@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import xxhash
 
-from shardlens.shards.ragged import Array, Ragged
+from shardlens.shards.ragged import GOLDEN_RATIO, Array, Ragged
 
 
 def slices(values: Array, starts: Array, stops: Array) -> Iterator[memoryview]:
@@ -28,4 +28,4 @@ def long(contents: Iterable[bytes | memoryview]) -> Array:
 
 
 def combined(first: Array, second: Array) -> Array:
-    return np.asarray(first * np.uint64(0x9E3779B97F4A7C15) + second)
+    return np.asarray(first * GOLDEN_RATIO + second)

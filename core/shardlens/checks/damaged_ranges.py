@@ -1,39 +1,29 @@
 """Ranges that read properly only when shifted, swapped or taken for another tokenizer's.
 
-Each explanation gives every token a gain: how many nats likelier the token is under it than as stored.
-A damaged range is the run of tokens around a suspect over which the gains add up to most.
+A damaged range is the run of tokens around a suspect over which an explanation's gains add up to most.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 
-from shardlens.checks import id_range, noise
+from shardlens.checks import noise
 from shardlens.checks.case import Case, Conclusion, merged
-from shardlens.checks.reading import has_byte_order
+from shardlens.checks.explanations import Explanation, byte_explanations, tokenizer_explanation
 from shardlens.checks.tokenizer_fit import POOR_FIT
 from shardlens.dataset.passes import Span
 from shardlens.findings import finding
-from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, true_runs
 from shardlens.shards.sample import WINDOW, text_ids
-from shardlens.shards.shard import Shard
-from shardlens.tokenizers.catalogue import MOST_ADDED
 from shardlens.tokenizers.identification import fingerprint, ranking, scores
 from shardlens.tokenizers.identification.profiles import Profile
 
 _REACH = 512  # tokens examined on each side of a suspect or an edge
-_LIMIT = 8.0  # no single token proves more than this
 _MARGIN, _LONGEST_MARGIN = 14.0, 32  # an edge is widened until the evidence against is so strong, or by so many tokens
 _MARK_REACH = 24  # tokens; an end mark further in than this is taken for part of the damage
-_BYTE_COST, _TOKENIZER_COST = 0.3, 0.05  # off each gain, so that a range ends where nothing speaks for it
-_PRIOR_WEIGHT, _UNSEEN = 0.3, 1e-8  # so that an id which the sample lacks is unlikely, not impossible
-_ALLOWED, _UNLIKELY, _IMPOSSIBLE = -6.0, -17.0, -30.0  # log-likelihoods; the second is just above that of _UNSEEN
-_FEWEST_EXTENDED, _EXTENDED_SHARE = 8, 0.3  # ids past the vocabulary in so many windows are added ones, not damage
 _LEAST_GAIN, _LEAST_MEAN_GAIN, _SHORTEST = 30.0, 1.2, 5  # so that neither a few odd ids nor a long drift will do
-_PAIR_BONUS, _POOR_PAIRS = 0.2, -0.3  # mean weights of pairs: text can be a little below 0, and token soup is lower
+_POOR_PAIRS = -0.3  # a mean weight of pairs: text can be a little below 0, and token soup is lower
 _CLEAR_FIT, _NO_FIT = 3, -8  # log-odds well to either side of `scores.FITS`
 _FEWEST_CONFIRMING, _CONFIRMING_IDS = 200, 8 * WINDOW  # to name another tokenizer, and to allege an unknown one
 _PARTS, _PART_WINDOWS = 8, 8  # of the sample, of which one lies outside even a large foreign range
@@ -44,72 +34,6 @@ _MOST_COSTLY_FOUND, _MOST_COSTLY_UNEXPLAINED = 4, 3  # and the requests to a rem
 _STRIDE, _COSTLY_STRIDE = 6, 2  # a step is the distance so far over this, so that a long range takes few reads
 
 
-@frozen
-class _Explanation:
-    code: str
-    gains: Callable[[int, int], Array]
-    evidence: dict[str, Any]
-
-
-def _likelihood_model(case: Case) -> Callable[[Array], Array]:
-    """Log-likelihood per id, learnt from the shard's own sound windows and its fingerprint, if any."""
-    sound = case.sample.usable()
-    ids, limit = sound.ids, max(id_range.effective_limit(case), case.profile.size if case.profile else 0)
-    beyond = np.any(sound.windows >= limit, axis=1)
-    if case.shard.width == 2 and beyond.sum() >= max(_FEWEST_EXTENDED, _EXTENDED_SHARE * len(beyond)):
-        limit = 1 << 16
-    ids = ids[(ids >= 0) & (ids < limit)]
-    counts = np.append(np.bincount(ids, minlength=256), 0)
-    seen = np.maximum(counts - 1, 0) / max(len(ids), 1)  # an id seen once may itself be damage
-    by_high_byte = np.append(np.bincount(ids >> 8), 0) / (256 * max(len(ids), 1))
-    known = fingerprint.load(case.profile.family) if case.profile and case.profile.family else None
-    added, uses = np.unique(case.sample.ids[(case.sample.ids - limit) // MOST_ADDED == 0], return_counts=True)
-    allowed = [*id_range.allowed_ids(case), *added[uses >= _FEWEST_EXTENDED]]  # an added pad is no sign of a shift
-
-    def likelihoods(values: Array) -> Array:
-        inside = (values >= 0) & (values < limit)
-        own = seen.take(values, mode="clip") + _PRIOR_WEIGHT * by_high_byte.take(values >> 8, mode="clip") + _UNSEEN
-        if known:
-            own = own + _PRIOR_WEIGHT * np.exp(known.log_frequency(values))
-        result = np.log(own) + (np.append(0.0, known.weights(values[:-1], values[1:])) if known else 0.0)
-        return np.select([np.isin(values, allowed), inside], [_ALLOWED, result], _IMPOSSIBLE)
-
-    return likelihoods
-
-
-def _byte_explanations(case: Case) -> list[_Explanation]:
-    shard = case.shard
-    if not has_byte_order(shard):
-        return []
-    likelihoods, swapped = _likelihood_model(case), shard.with_ids(dtype=shard.dtype.newbyteorder())
-
-    def gains(reading: Shard, shift: int, start: int, stop: int) -> Array:
-        other = likelihoods(text_ids(reading, start, stop, shift))
-        gain = np.clip(other - likelihoods(text_ids(shard, start, stop)), -_LIMIT, _LIMIT)
-        gain[(other < _UNLIKELY) & (gain > 0)] = 0
-        return np.where(other <= _IMPOSSIBLE, -_LIMIT - _BYTE_COST, gain - _BYTE_COST)
-
-    shifts = range(1, shard.width)
-    shifted = [_Explanation("misaligned", partial(gains, shard, by), {"shift_bytes": by}) for by in shifts]
-    return [_Explanation("byte-swapped", partial(gains, swapped, 0), {}), *shifted]
-
-
-def _tokenizer_explanation(case: Case, other: Profile | None) -> _Explanation:
-    """At least one of the two tokenizers must have a fingerprint."""
-    ours, theirs = (fingerprint.load(p.family) if p and p.family else None for p in (case.profile, other))
-
-    def gains(start: int, stop: int) -> Array:
-        ids = text_ids(case.shard, start, stop)
-        if ours and theirs:
-            gain = theirs.log_likelihoods(ids) - ours.log_likelihoods(ids)
-        elif known := theirs or ours:
-            in_order = np.append(0.0, known.weights(ids[:-1], ids[1:]) + _PAIR_BONUS)
-            gain = in_order if theirs else -in_order
-        return np.asarray(np.clip(gain, -_LIMIT, _LIMIT) - _TOKENIZER_COST)
-
-    return _Explanation("tokenizer-mixed", gains, {"tokenizer": other.label if other else None})
-
-
 def _reach(gains: Array) -> int:
     """How far along the gains the range goes, erring on the long side."""
     totals = np.append(0.0, np.cumsum(gains))
@@ -118,7 +42,7 @@ def _reach(gains: Array) -> int:
     return best + (int(beyond[0]) if len(beyond) else min(len(gains) - best, _LONGEST_MARGIN))
 
 
-def _edge(case: Case, explanation: _Explanation, seed: int, direction: int) -> int:
+def _edge(case: Case, explanation: Explanation, seed: int, direction: int) -> int:
     """Stride outwards while the explanation holds, bisect, then place the edge token by token."""
     room = case.extent - seed if direction > 0 else seed
 
@@ -140,7 +64,7 @@ def _edge(case: Case, explanation: _Explanation, seed: int, direction: int) -> i
     return seed + direction * (inside + _reach(outward(inside, inside + 2 * _REACH)))
 
 
-def _best_byte_explanation(case: Case, explanations: list[_Explanation], seed: int) -> _Explanation | None:
+def _best_byte_explanation(case: Case, explanations: list[Explanation], seed: int) -> Explanation | None:
     start, stop = max(0, seed - _REACH), min(case.extent, seed + _REACH)
     best, most = None, _LEAST_GAIN
     for explanation in explanations:
@@ -152,7 +76,7 @@ def _best_byte_explanation(case: Case, explanations: list[_Explanation], seed: i
     return best
 
 
-def _other_tokenizer(case: Case, seed: int) -> _Explanation | None:
+def _other_tokenizer(case: Case, seed: int) -> Explanation | None:
     ours = case.profile
     if ours is None:
         return None
@@ -164,8 +88,8 @@ def _other_tokenizer(case: Case, seed: int) -> _Explanation | None:
         best = ranking.rank(ids, case.candidates).best
         other = best.profile if best and best.value > _CLEAR_FIT else None
         if other and other.label != ours.label and (other.family or ours.family):
-            return _tokenizer_explanation(case, other)
-    return _tokenizer_explanation(case, None) if own.soup and ours.family else None
+            return tokenizer_explanation(case, other)
+    return tokenizer_explanation(case, None) if own.soup and ours.family else None
 
 
 def _clearly_fits_somewhere(case: Case, profile: Profile) -> bool:
@@ -174,7 +98,7 @@ def _clearly_fits_somewhere(case: Case, profile: Profile) -> bool:
     return any(scores.judge(profile, ids).value > _CLEAR_FIT for ids in parts)
 
 
-def _confirms_mixture(case: Case, explanation: _Explanation, span: Span) -> bool:
+def _confirms_mixture(case: Case, explanation: Explanation, span: Span) -> bool:
     """A second look at the whole range, since a wrong tokenizer is a grave thing to allege."""
     middle = (span.start + span.stop) // 2
     ids = text_ids(case.shard, max(span.start, middle - _CONFIRMING_IDS), min(span.stop, middle + _CONFIRMING_IDS))
@@ -192,7 +116,7 @@ def _confirms_mixture(case: Case, explanation: _Explanation, span: Span) -> bool
     return own.value < POOR_FIT
 
 
-def _range_around(case: Case, explanation: _Explanation, seed: int) -> Span | None:
+def _range_around(case: Case, explanation: Explanation, seed: int) -> Span | None:
     shard, eos = case.shard, case.conventions.eos
     start, stop = _edge(case, explanation, seed, -1), _edge(case, explanation, seed, 1)
     if shard.index is not None and eos is not None and not case.conventions.packed:
@@ -226,9 +150,9 @@ def _suspects(case: Case) -> list[tuple[Array | list[int], bool]]:
     return [(bad_bytes, True), (out_of_range, True), (_poorly_fitting(case), False), (unmarked, False)]
 
 
-def _find(case: Case) -> list[tuple[_Explanation, Span]]:
-    found: list[tuple[_Explanation, Span]] = []
-    by_bytes, costly = cache(partial(_byte_explanations, case)), case.shard.data.seeks is not None
+def _find(case: Case) -> list[tuple[Explanation, Span]]:
+    found: list[tuple[Explanation, Span]] = []
+    by_bytes, costly = cache(partial(byte_explanations, case)), case.shard.data.seeks is not None
     most_found = _MOST_COSTLY_FOUND if costly else _MOST_FOUND
     for seeds, try_bytes in _suspects(case):
         waiting = np.minimum(np.array(seeds, np.int64), case.extent - 1)

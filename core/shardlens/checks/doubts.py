@@ -6,8 +6,8 @@ import numpy as np
 
 from shardlens.checks import frames
 from shardlens.checks.case import Case, Conclusion, merged
+from shardlens.checks.facts import Doubt
 from shardlens.checks.frames import Excerpt
-from shardlens.checks.scan import Doubt
 from shardlens.dataset.passes import Span
 from shardlens.findings import Severity, finding
 from shardlens.shards import sample

@@ -8,7 +8,7 @@ import numpy as np
 
 from shardlens import wording
 from shardlens.checks.case import Case, Conclusion, merged
-from shardlens.checks.scan import SHORTEST_HASHED
+from shardlens.checks.unit_hashes import SHORTEST_HASHED
 from shardlens.dataset.passes import Span
 from shardlens.findings import finding
 from shardlens.frozen import frozen

@@ -27,8 +27,8 @@ from shardlens.checks import (
     text,
 )
 from shardlens.checks.case import Case, Conclusion, Settings
-from shardlens.checks.labels import mismatches, training
-from shardlens.checks.labels import scan as label_scan
+from shardlens.checks.facts import Facts, Rules
+from shardlens.checks.labels import mismatches, scan as label_scan, training
 from shardlens.dataset.passes import Pass, Pool, Progress, Span, no_progress
 from shardlens.dataset.tuning import observation
 from shardlens.dataset.tuning.masks import Seams
@@ -58,7 +58,7 @@ def _ceiling(case: Case) -> int:
     return min(limit, int(np.percentile(windows.max(axis=1), _USUAL_PERCENTILE) * _CEILING_FACTOR) + _CEILING_MARGIN)
 
 
-def _rules(case: Case) -> scan.Rules:
+def _rules(case: Case) -> Rules:
     shard, found, ids, tuning = case.shard, case.conventions, case.sample.ids, case.tuning
     anchor = found.separator
     if anchor is None and len(ids):  # any id of middling frequency cuts repeats alike
@@ -70,7 +70,7 @@ def _rules(case: Case) -> scan.Rules:
     end_marks = {found.eos, *(case.profile.end_marks if case.profile else ())}
     own_pad = case.profile.roles.pad if case.profile else None
     is_one_file = not shard.layout.decoded and shard.byte_at(case.extent) == shard.data.size
-    return scan.Rules(
+    return Rules(
         ceiling=_ceiling(case),
         allowed=id_range.allowed_ids(case),
         eos=found.eos,
@@ -130,7 +130,7 @@ def _with_tuning(case: Case) -> Case:
 
 def _scanned(case: Case, pool: Pool, progress: Progress) -> Case:
     work, width = partial(scan.scan, case.shard, _rules(case)), case.shard.width
-    scanning = Pass(work, scan.Facts.absorb, scan.Facts())
+    scanning = Pass(work, Facts.absorb, Facts())
     facts = scanning.run(_ranges(case), case.extent, pool, lambda done, total: progress(done * width, total * width))
     return replace(case, facts=facts)
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from shardlens import wording
 from shardlens.checks.case import Case, Conclusion, merged
-from shardlens.checks.scan import Cluster, Rules, suspects_in
+from shardlens.checks.facts import Cluster, Rules
+from shardlens.checks.scan import suspects_in
 from shardlens.dataset.passes import Span
 from shardlens.findings import finding
 from shardlens.phrases import Action, phrase

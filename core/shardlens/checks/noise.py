@@ -8,7 +8,7 @@ import numpy as np
 
 from shardlens.checks import id_range
 from shardlens.checks.case import Case, Conclusion, merged
-from shardlens.checks.scan import Cluster
+from shardlens.checks.facts import Cluster
 from shardlens.dataset.passes import Span
 from shardlens.findings import finding
 from shardlens.shards.ragged import Array, true_runs

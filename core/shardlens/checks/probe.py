@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from shardlens import formats, tokenizers, wording
+from shardlens import formats, wording
 from shardlens.checks import foreign_index, framing, offsets, reading, restarts, stated_marks, text_mode, tokenizer_fit
 from shardlens.checks.case import Case, Settings
 from shardlens.dataset import conventions
@@ -16,7 +16,7 @@ from shardlens.phrases import phrase
 from shardlens.shards import sample as sampling
 from shardlens.shards.shard import Shard
 from shardlens.storage import manifest
-from shardlens.tokenizers import TokenizerSpec
+from shardlens.tokenizers import TokenizerSpec, locating
 from shardlens.tokenizers.identification.profiles import Profile, profile_of
 
 _TOKENS_PER_WINDOW = 1 << 21  # a change of tokenizer is seen only in the sample, so that grows with the shard
@@ -54,7 +54,7 @@ def open_case(shard: Shard, settings: Settings, candidates: Sequence[Profile]) -
 def _with_stated_tokenizer(case: Case) -> Case:
     stated, name = case.settings.stated, (case.manifest and case.manifest.tokenizer) or case.shard.stated_tokenizer
     try:
-        if name and (not stated or tokenizers.refines(name, stated.name)):
+        if name and (not stated or locating.refines(name, stated.name)):
             stated = profile_of(TokenizerSpec(name), download=False)
     except ShardlensError:
         message = f"The shard's metadata names the tokenizer {name}, which is not on this machine."

@@ -50,8 +50,8 @@ def _file_names(entries: Sequence[discovery.Entry]) -> Iterator[str]:
 
 
 def _publications(dataset: Dataset, stated: HashList | None) -> Publications:
-    published = Publications(stated, [entry.path for entry in dataset.entries])
-    if stated and not any(map(published.states, _file_names(dataset.entries))):
+    published = Publications(stated, [entry.path for entry in dataset.opener.entries])
+    if stated and not any(map(published.states, _file_names(dataset.opener.entries))):
         example = "/".join(stated.entries[0].parts)
         raise ShardlensError(
             f"{stated.path} has no hash for any file of {dataset}; it lists others, such as {example}.",
@@ -80,8 +80,11 @@ def _together(
     checked: Sequence[Checked], dataset: Dataset, request: Request, published: Publications
 ) -> list[ShardReport]:
     with storage.unanswered() as unanswered:
-        absent = {} if "file-missing" in request.ignore else published.absent(dataset.found.patterns)
-        summaries, whole_folder = [item.summary for item in checked], all(entry.listed for entry in dataset.entries)
+        absent = {} if "file-missing" in request.ignore else published.absent(dataset.opener.found.patterns)
+        summaries, whole_folder = (
+            [item.summary for item in checked],
+            all(entry.listed for entry in dataset.opener.entries),
+        )
         between = list(collection.between(summaries))
         between += () if request.is_listed_in_full else collection.gaps(summaries, whole_folder)
     checked[0].report = without_unanswered(checked[0].report, unanswered)
@@ -97,7 +100,7 @@ def _together(
 
 
 def check_all(dataset: Dataset, request: Request, pool: Pool, progress: Progress) -> CheckReport:
-    entries, published = dataset.entries, _publications(dataset, request.hash_list)
+    entries, published = dataset.opener.entries, _publications(dataset, request.hash_list)
     request = replace(request, candidates=installed_profiles())
     results, skipped, used = dict[int, Checked](), list[Skipped](), set[str]()
 
@@ -108,7 +111,7 @@ def check_all(dataset: Dataset, request: Request, pool: Pool, progress: Progress
         for number, entry in enumerate(entries):
             try:
                 with storage.unanswered() as unanswered:
-                    if isinstance(shard := dataset.open(entry), Skipped):
+                    if isinstance(shard := dataset.opener.open(entry), Skipped):
                         skipped.append(shard)
                         continue
                     used.update(_belonging(shard))
@@ -126,8 +129,8 @@ def check_all(dataset: Dataset, request: Request, pool: Pool, progress: Progress
 
     sharing.check_each(opened(), len(entries), request, pool, here, results, advance)
     used |= {storage.real_place(listed.path) for listed in published.lists if listed.entries}
-    skipped += [item for item in dataset.found.skipped if storage.real_place(item.path) not in used]
+    skipped += [item for item in dataset.opener.found.skipped if storage.real_place(item.path) not in used]
     if not (checked := [results[number] for number in sorted(results)]):
-        raise dataset.no_shards(skipped)
+        raise dataset.opener.no_shards(skipped)
     held_out.compare_splits(checked, request, pool, progress)
     return CheckReport(tuple(_together(checked, dataset, request, published)), tuple(skipped))

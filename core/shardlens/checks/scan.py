@@ -1,93 +1,24 @@
 """Read a range of a shard once, into facts that merge. Threads and cluster workers run the same code."""
 
-from collections import Counter
-from dataclasses import dataclass, field
-from typing import NamedTuple
-
 import numpy as np
-import xxhash
 
 from shardlens.checks import padded_holes
-from shardlens.checks.frames import CONFIRMED, CONTRADICTED, Frame
+from shardlens.checks.facts import Cluster, Doubt, Facts, Rules
+from shardlens.checks.frames import CONFIRMED, CONTRADICTED
 from shardlens.checks.labels import scan as label_scan
 from shardlens.checks.long_runs import PROBE_STRIDE, SHORTEST_RUN, long_runs, probes_of, zero_runs
+from shardlens.checks.unit_hashes import hashed_by_content, note_spread
 from shardlens.dataset.passes import Span
-from shardlens.dataset.tuning.examples import Runs
-from shardlens.frozen import frozen
 from shardlens.shards import sample
-from shardlens.shards.ragged import GOLDEN_RATIO, Array, offsets_of, true_runs
+from shardlens.shards.ragged import Array, offsets_of, true_runs
+from shardlens.shards.runs import Runs
 from shardlens.shards.shard import Shard
 from shardlens.storage import manifest
 
-SHORTEST_HASHED = 16  # shorter sequences repeat in healthy data
 _CHUNK_BYTES = 1 << 20  # stays in the processor's cache across the passes over it
 _CLUSTER_GAP, _MOST_CLUSTERS = 64, 32  # nearer suspects, or more clusters in a chunk, are joined to keep facts small
 _KEPT_SUSPECTS, _KEPT_DOUBLES = 2048, 4  # examples from each part, for the same reason
 _MOST_DOUBTS = 64
-
-
-@frozen
-class Rules:
-    ceiling: int  # ids from here up, and negative ones, are suspects
-    allowed: tuple[int, ...]  # but for these
-    eos: int | None = None
-    bos: int | None = None
-    packed: bool = False  # only the marks tell documents apart
-    end_marks: tuple[int, ...] = ()
-    frame: Frame = field(default_factory=Frame)
-    harmless_runs: tuple[int, ...] = ()
-    anchor: int | None = None  # cuts a stream into units that are compared for repeats
-    hash_one_in: int = 0  # 0 for none
-    checksum: bool = False
-    labels: label_scan.Rules | None = None
-
-
-class Cluster(NamedTuple):
-    start: int
-    stop: int
-    suspects: int
-    smallest: int
-    largest: int
-
-
-class Doubt(NamedTuple):
-    """Sequences in a row whose ends the frame does not confirm."""
-
-    first: int
-    stop: int
-    missed: int  # the ends that it contradicts
-    met: int  # those that it confirms, where doubts were joined
-
-
-@dataclass
-class Facts:
-    """Counts add up and lists join."""
-
-    tokens: int = 0
-    clusters: list[Cluster] = field(default_factory=list)  # of suspect ids
-    suspect_ids: list[Array] = field(default_factory=list)  # a few from each part
-    runs: list[tuple[int, int, int]] = field(default_factory=list)  # start, stop, id
-    unmarked_padding: padded_holes.Unmarked = field(default_factory=padded_holes.Unmarked)
-    documents: int = 0
-    marked_documents: int = 0
-    boundaries_met: int = 0
-    boundaries_missed: int = 0
-    doubts: list[Doubt] = field(default_factory=list)  # the largest, and those that may go on in the next part
-    doubts_with_misses: int = 0
-    anchors: int = 0
-    doubles: Counter[str] = field(default_factory=Counter)  # of "bos" and "eos"
-    first_doubles: list[tuple[str, int]] = field(default_factory=list)
-    sequence_hashes: list[Array] = field(default_factory=list)  # rows of start, length, hash and what follows
-    unit_hashes: list[Array] = field(default_factory=list)
-    spread_hashes: list[Array] = field(default_factory=list)  # of documents chosen by position, short ones too
-    spread_documents: int = 0  # that those were chosen from
-    checksums: list[str] = field(default_factory=list)
-    labels: label_scan.Facts = field(default_factory=label_scan.Facts)
-
-    def absorb(self, other: "Facts") -> "Facts":
-        for name, more in vars(other).items():
-            vars(self)[name] += more  # in place, or joining the parts' lists would take quadratic time
-        return self
 
 
 def suspects_in(ids: Array, rules: Rules) -> Array:
@@ -148,39 +79,6 @@ def _note_runs(
     facts.runs += zip((starts + span.start).tolist(), (stops + span.start).tolist(), ids[starts].tolist(), strict=True)
 
 
-def openings(ids: Array, starts: Array, bos: int | None) -> Array:
-    """The first id of the documents that start at some places, after their BOS."""
-    first = ids.take(starts, mode="clip")
-    return np.asarray((first if bos is None else ids.take(starts + (first == bos), mode="clip")).astype(np.int64))
-
-
-def _hashed(ids: Array, base: int, starts: Array, stops: Array, bos: int | None) -> Array:
-    spans = zip(starts.tolist(), stops.tolist(), strict=True)
-    hashes = [xxhash.xxh3_64_intdigest(ids[first:stop].data) >> 1 for first, stop in spans]
-    return np.column_stack([starts + base, stops - starts, np.array(hashes, np.int64), openings(ids, stops, bos)])
-
-
-def _hashed_by_content(ids: Array, base: int, starts: Array, stops: Array, rules: Rules) -> Array:
-    """A share of the units, chosen so that a unit and its copy are chosen together."""
-    usable = (stops - starts >= SHORTEST_HASHED) & (starts >= 0)
-    starts, stops = starts[usable], stops[usable]
-    if rules.hash_one_in > 1:
-        key = (stops - starts).astype(np.uint64)
-        for place in (stops - 2, stops - 5, stops - 9):
-            key = (key + ids[place].astype(np.uint64)) * GOLDEN_RATIO
-        chosen = (key >> np.uint64(32)) % np.uint64(rules.hash_one_in) == 0
-        starts, stops = starts[chosen], stops[chosen]
-    return _hashed(ids, base, starts, stops, rules.bos)
-
-
-def _note_spread(facts: Facts, ids: Array, base: int, starts: Array, stops: Array, rules: Rules) -> None:
-    starts, stops = starts[starts >= 0], stops[starts >= 0]
-    random = np.random.default_rng(base)  # a stride could fall in step with a pattern
-    chosen = np.sort(random.choice(len(starts), random.binomial(len(starts), 1 / rules.hash_one_in), replace=False))
-    facts.spread_documents += len(starts)
-    facts.spread_hashes.append(_hashed(ids, base, starts[chosen], stops[chosen], rules.bos))
-
-
 def _note_doubles(facts: Facts, kind: str, places: Array) -> None:
     facts.doubles[kind] += len(places)
     facts.first_doubles += [(kind, int(place)) for place in places[:_KEPT_DOUBLES]]
@@ -220,11 +118,11 @@ def _note_sequences(facts: Facts, shard: Shard, ids: Array, start: int, stop: in
         usable &= shard.modes.read(first, last) == 0
     starts, stops, closes = starts[usable], stops[usable], flags[1:][usable]
     if rules.hash_one_in:
-        facts.sequence_hashes.append(_hashed_by_content(ids, start, starts, stops, rules))
+        facts.sequence_hashes.append(hashed_by_content(ids, start, starts, stops, rules))
     if rules.packed:
         return
     if rules.hash_one_in:
-        _note_spread(facts, ids, start, starts, stops, rules)
+        note_spread(facts, ids, start, starts, stops, rules)
 
     def where_is(token: int | None, places: Array) -> Array:
         """Each look is a cache miss, so later ones are taken only where the earlier ones hit."""
@@ -282,6 +180,6 @@ def scan(shard: Shard, rules: Rules, span: Span) -> Facts:
             units = anchors[:-1] + 1, anchors[1:] + 1
             if has_zeros:  # padding is no part of the text after it
                 units = np.clip(Runs.of(ids == 0).stop_before(units[0] + 1), *units), units[1]
-            facts.unit_hashes.append(_hashed_by_content(ids, start, *units, rules))
-            _note_spread(facts, ids, start, *units, rules)
+            facts.unit_hashes.append(hashed_by_content(ids, start, *units, rules))
+            note_spread(facts, ids, start, *units, rules)
     return facts

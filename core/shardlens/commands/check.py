@@ -100,5 +100,5 @@ def check(
         column=column,
     )
     dataset = Dataset(as_list(paths), spec, as_dtype(dtype), column)
-    with passes.pool(workers, scheduler) as pool, dataset.visit():
+    with passes.pool(workers, scheduler) as pool, dataset.opener.visit():
         return check_all(dataset, Request(settings, ignored, hash_list, unavailable), pool, progress)

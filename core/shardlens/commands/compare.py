@@ -8,8 +8,7 @@ from typing import Annotated
 
 from shardlens import arguments, storage, tokenizers
 from shardlens.analysis import encodings
-from shardlens.analysis.encodings import Example as Example
-from shardlens.analysis.encodings import Tally, Texts
+from shardlens.analysis.encodings import Example as Example, Tally, Texts
 from shardlens.arguments import PathLike, as_name
 from shardlens.commands.doubts import warnings_on
 from shardlens.commands.registry import command

@@ -4,8 +4,7 @@ from dataclasses import replace
 from typing import Annotated
 
 from shardlens import arguments
-from shardlens.analysis.diff.results import Diff
-from shardlens.analysis.diff.results import Quoted as Quoted
+from shardlens.analysis.diff.results import Diff, Quoted as Quoted
 from shardlens.arguments import SHARD, as_list, as_name
 from shardlens.checks.columns import left_unread
 from shardlens.commands.doubts import not_entered, warnings_on

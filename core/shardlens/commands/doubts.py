@@ -28,10 +28,10 @@ def warnings_on(dataset: Dataset, dtype: str | None) -> tuple[str, ...]:
     for (shard, message), *others in by_cause.values():
         likewise = f" The same seems to hold for {wording.count(len(others), 'more shard')}." if others else ""
         warnings.append(message + f"{likewise} " + shard.see_why)
-    return (*warnings, *dataset.left_out)
+    return (*warnings, *dataset.opener.left_out)
 
 
 def not_entered(dataset: Dataset) -> list[str]:
-    folders = [item.path for item in dataset.skipped if item.is_folder and not item.may_hold_ids]
+    folders = [item.path for item in dataset.opener.skipped if item.is_folder and not item.may_hold_ids]
     counted = wording.count(len(folders), "subfolder")
     return [f"Skipped {counted}, such as {it}. To include them, end the path in /**" for it in folders[:1]]

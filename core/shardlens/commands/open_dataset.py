@@ -8,6 +8,7 @@ from shardlens.arguments import as_dtype, as_list, as_name
 from shardlens.commands.registry import public
 from shardlens.dataset.dataset import Dataset
 from shardlens.options import Option
+from shardlens.tokenizers import locating
 
 
 @public
@@ -21,7 +22,7 @@ def open_dataset(
 
     It reads the indexes and none of the ids. Damage that those show gives a warning, and a missing sequence an error.
     """
-    name = tokenizers.portable(as_name(tokenizer)) if tokenizer else ""
+    name = locating.portable(as_name(tokenizer)) if tokenizer else ""
     dataset = Dataset(as_list(path), tokenizers.spec_of(name), as_dtype(dtype), column).readable()
     for shard in dataset.shards:
         if not shard.is_whole:

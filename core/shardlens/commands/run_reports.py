@@ -5,10 +5,7 @@ from typing import Any
 
 from shardlens.checks.report import CheckReport
 from shardlens.commands import reports
-from shardlens.training.results import MOST_EPOCHS as MOST_EPOCHS
-from shardlens.training.results import Preflight, Steps
-from shardlens.training.results import Sample as Sample
-from shardlens.training.results import Step as Step
+from shardlens.training.results import MOST_EPOCHS as MOST_EPOCHS, Preflight, Sample as Sample, Step as Step, Steps
 from shardlens.wording import count, some_of
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 
 from shardlens import arguments
-from shardlens.analysis import search as searching
+from shardlens.analysis import placements, search as searching
 from shardlens.checks.columns import left_unread
 from shardlens.commands.doubts import not_entered, warnings_on
 from shardlens.commands.listing import Save, Saving
@@ -70,16 +70,16 @@ def _match(member: Member, start: int, stop: int, tokenizer: Tokenizer | None) -
     return Match(sequence, start - first, whole, shard.path, stop - start, parts, tokenizer.name if tokenizer else None)
 
 
-def _pattern(query: str | Sequence[int], member: Member, notes: list[str]) -> searching.Pattern:
-    seen = searching.sample_of(member.shard)
+def _pattern(query: str | Sequence[int], member: Member, notes: list[str]) -> placements.Pattern:
+    seen = placements.sample_of(member.shard)
     if not isinstance(query, str):
-        return searching.of_ids(list(map(int, query)), seen)
+        return placements.of_ids(list(map(int, query)), seen)
     tokenizer = member.tokenizer
-    if (written := searching.as_written(query, tokenizer).decode(errors="replace")) != query:
+    if (written := placements.as_written(query, tokenizer).decode(errors="replace")) != query:
         notes.append(f"{tokenizer.name} writes this text as “{one_line(written)}”, so that is what was counted.")
     elif tokenizer.engine.lossy and any(map(str.isspace, query)):
         notes.append(f"{tokenizer.name} does not keep the spacing, so a space here matches any break between words.")
-    return searching.of_text(query, tokenizer, seen)
+    return placements.of_text(query, tokenizer, seen)
 
 
 def as_pattern(query: str, regex: bool, ignore_case: bool) -> str:
@@ -114,7 +114,7 @@ class _Search:
     def among_ids(self, query: str | Sequence[int]) -> "Census":
         from shardlens.dataset.corpus import Corpus, Locator, place_of
 
-        known, around = dict[str | None, searching.Pattern](), [None, *(it.shard for it in self.members), None]
+        known, around = dict[str | None, placements.Pattern](), [None, *(it.shard for it in self.members), None]
         locator = Locator(Corpus.of(self.members if self.is_saved else (), with_text=False), self.pool)
 
         def take(number: int, reader: Tokenizer | None, matches: Array) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated
 from shardlens import tokenizers
 from shardlens.arguments import SHARD, PathLike, Paths, as_dtype, as_list, as_name
 from shardlens.commands.registry import one_command
-from shardlens.dataset import discovery
+from shardlens.dataset import blends, discovery
 from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.members import Member
 from shardlens.errors import ShardlensError
@@ -44,27 +44,27 @@ class Choice:
 @one_command()
 def choose_shard(paths: Sequence[str], wanted: str) -> Choice:
     dataset = Dataset(paths, _whole_index=False)
-    if len(dataset.entries) == 1:
+    if len(dataset.opener.entries) == 1:
         return Choice([], None, False, paths)
-    entries = {discovery.identity(entry.path): entry for entry in dataset.entries}
+    entries = {discovery.identity(entry.path): entry for entry in dataset.opener.entries}
     shards, first = [entry.path for entry in entries.values()], first_shard(dataset)
     is_series = bool(first and first.layout.series)
     key = discovery.identity(wanted) if wanted else ""
     if key not in entries and is_series:
         return Choice(shards, None, True, paths)
     key = key if key in entries else discovery.identity(first.path if first else shards[0])
-    chosen = entries.get(key, dataset.entries[0]).path
-    named = [path for path in discovery.given_paths(paths) if discovery.identity(path) == key]  # each may be signed
+    chosen = entries.get(key, dataset.opener.entries[0]).path
+    named = [path for path in blends.given_paths(paths) if discovery.identity(path) == key]  # each may be signed
     sequel = shards[shards.index(chosen) + 1 :][:1] if is_series else []  # its documents go on there
     return Choice(shards, chosen, is_series, named or [chosen], sequel)
 
 
 def first_shard(dataset: Dataset) -> Shard | None:
     """That can be read. No other is opened."""
-    with dataset.visit():
-        for entry in dataset.entries:
+    with dataset.opener.visit():
+        for entry in dataset.opener.entries:
             with suppress(ShardlensError):
-                if isinstance(shard := dataset.open(entry), Shard) and shard.stored_tokens:
+                if isinstance(shard := dataset.opener.open(entry), Shard) and shard.stored_tokens:
                     return shard
     return None
 

@@ -4,13 +4,13 @@ import operator
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any, SupportsIndex, overload
 
 from shardlens.errors import ShardlensError
 from shardlens.frozen import frozen
 from shardlens.shards.boundaries import Boundaries
-from shardlens.shards.ragged import Array, Ragged
+from shardlens.shards.ragged import Array, Ragged, batches_of
 from shardlens.shards.shard import Shard
 
 BATCH_TOKENS = 1 << 20  # a few MB, over which the cost of a read no longer shows
@@ -37,8 +37,7 @@ class Track:
     def batches(self, tokens: int) -> Iterator[Array]:
         """The offsets of whole rows, about so many tokens at a time."""
         for _, offsets in self.boundaries.chunks():
-            cuts = offsets.searchsorted(range(offsets[0] + tokens, offsets[-1], tokens)).tolist()
-            yield from (offsets[low : high + 1] for low, high in pairwise(dict.fromkeys([0, *cuts, len(offsets) - 1])))
+            yield from (offsets[low : high + 1] for low, high in batches_of(offsets, tokens))
 
 
 class Arrays(Sequence[Array]):

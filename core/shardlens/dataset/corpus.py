@@ -27,10 +27,9 @@ _PLACE_BITS = 44  # of a token's position in its file; the others number the sha
 
 
 def packing_of(member: Member) -> Packing:
-    shard, conventions, tuning = member.shard, member.conventions, member.tuning
+    shard, conventions = member.shard, member.conventions
     if member.has_examples:
-        has_cuts = any(len(cuts) for examples in tuning.sample for cuts in examples.cuts.values())
-        return Packing.FITTED if has_cuts else Packing.NONE
+        return Packing.FITTED if member.tuning.has_inner_starts else Packing.NONE
     if shard.index and shard.layout.shuffled:
         return Packing.NONE
     if conventions.packed:

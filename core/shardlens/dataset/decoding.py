@@ -8,7 +8,7 @@ import numpy as np
 from shardlens.dataset.conventions import Conventions
 from shardlens.frozen import frozen
 from shardlens.shards.batch import Batch
-from shardlens.shards.ragged import Array, Ragged, occurrences
+from shardlens.shards.ragged import Array, Ragged, are_among, occurrences
 from shardlens.tokenizers import Tokenizer
 
 RESPONSE = "⟦response⟧"  # stands for MiniLLM's sentinel
@@ -41,9 +41,8 @@ def is_in_text(batch: Batch, tokenizer: Tokenizer, conventions: Conventions, cou
     pads = [
         pad for pad in (roles.pad, conventions.pad) if pad is not None and not is_text_pad(pad, tokenizer, conventions)
     ]
-    boundary = np.zeros(len(ids), bool)
-    for mark in {roles.bos, conventions.bos, conventions.eos, conventions.sentinel, *pads} - {None}:
-        boundary |= ids == mark
+    marks = {roles.bos, conventions.bos, conventions.eos, conventions.sentinel, *pads}
+    boundary = are_among(ids, tuple(mark for mark in marks if mark is not None))
     if conventions.padding:
         boundary |= conventions.padding.positions(batch, conventions.eos)
     outside = ((ids < 0) | (ids >= tokenizer.size)) & ~boundary

@@ -3,14 +3,13 @@
 import glob
 import os
 import re
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import field, replace
 
 from shardlens import formats, storage, wording
 from shardlens.dataset import skipping
+from shardlens.dataset.blends import with_weights
 from shardlens.dataset.dataset_folders import DatasetFolders
 from shardlens.dataset.skipping import Skipped
 from shardlens.errors import NoVerdict, Refused, ShardlensError
@@ -19,8 +18,6 @@ from shardlens.formats.folders import Folder
 from shardlens.frozen import frozen
 from shardlens.shards.shard import Shard
 from shardlens.storage import urls
-
-_WEIGHT = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 @frozen
@@ -197,33 +194,6 @@ def no_shards(path: str, skipped: Sequence[Skipped] = ()) -> ShardlensError:
     return (NoVerdict if datasets else ShardlensError)(f"{message}.", fix)
 
 
-def _exists(word: str, folder: str) -> bool:
-    path = storage.joined(folder, word)
-    if storage.is_pattern(word):
-        return os.path.lexists(path) or bool(storage.matching(storage.joined_pattern(folder, word)))
-    return os.path.lexists(path) or any(os.path.lexists(path + extension) for extension in formats.EXTENSIONS)
-
-
-def _weighted(paths: Sequence[str], folder: str = "") -> list[tuple[str, str | None]]:
-    """Megatron's --data-path: a weight before each prefix, as separate words or as one string.
-
-    A word that names something that is there is a path, although it reads as a number.
-    """
-    words = list(paths)
-    if len(words) == 1 and _WEIGHT.match(words[0]) and not _exists(words[0], folder):
-        with suppress(ValueError):  # a lone quote is part of a name
-            words = shlex.split(words[0]) if re.search("['\"]", words[0]) else words[0].split()
-    weights = words[::2]
-    if len(words) % 2 == 0 and all(_WEIGHT.fullmatch(w) and not _exists(w, folder) for w in weights):
-        return list(zip(words[1::2], weights, strict=True))
-    return [(path, None) for path in paths]
-
-
-def given_paths(paths: Sequence[str]) -> list[str]:
-    """Without a blend's weights."""
-    return [path for path, _ in _weighted(paths)]
-
-
 def _variants(paths: Sequence[str]) -> dict[str, int]:
     """Numbers the queries under which one address is given, since a query may be what chooses the file."""
     queries: dict[str, dict[str, int]] = defaultdict(dict)
@@ -245,7 +215,7 @@ def _without_parts(entries: list[Entry]) -> list[Entry]:
 def discover(paths: Sequence[str]) -> Found:
     entries: dict[tuple[str, int], Entry] = {}
     skipped: dict[str, Skipped] = {}
-    weighted, patterns = _weighted(paths), []
+    weighted, patterns = with_weights(paths), []
     variants = _variants([path for path, _ in weighted])
     for position, (path, weight) in enumerate(weighted):
         try:
@@ -277,9 +247,3 @@ def weights(sized: Sequence[tuple[Entry, int]]) -> list[float | None]:
         totals[entry.origin] += tokens
     shares = [tokens / totals[e.origin] if totals[e.origin] else 1 / counts[e.origin] for e, tokens in sized]
     return [None if e.weight is None else e.weight * share for (e, _), share in zip(sized, shares, strict=True)]
-
-
-def anchored(paths: Sequence[str], folder: str) -> list[str]:
-    """The paths and weights that were typed in a folder, for use from any other."""
-    blend = ((weight, storage.joined_pattern(folder, path)) for path, weight in _weighted(paths, folder))
-    return [word for words in blend for word in words if word is not None]

@@ -42,9 +42,9 @@ def _stamp(shard: Shard) -> str:
 
 def as_lines(shards: Sequence[Shard], census: Census, indexes: Array) -> bytes:
     """JSON lines, with whole paths so that they hold in any folder."""
-    stamps = {wording.without_secrets(storage.absolute(shard.path)): shard for shard in shards}
-    paths = [json.dumps(wording.without_secrets(storage.absolute(shard.path))) for shard in shards]
-    header = {"list": "documents", "version": VERSION, "shards": {path: _stamp(it) for path, it in stamps.items()}}
+    whole = [wording.without_secrets(storage.absolute(shard.path)) for shard in shards]
+    header = {"list": "documents", "version": VERSION, "shards": dict(zip(whole, map(_stamp, shards), strict=True))}
+    paths = list(map(json.dumps, whole))
     content = bytearray(json.dumps(header).encode() + b"\n")
     for span in spans(len(indexes), _LINES_AT_ONCE):
         named = np.column_stack(census.named(indexes[slice(*span)])).tolist()

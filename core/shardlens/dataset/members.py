@@ -18,7 +18,7 @@ from shardlens.shards import sample
 from shardlens.shards.shard import Shard
 from shardlens.storage import manifest
 from shardlens.storage.memory import remembering
-from shardlens.tokenizers import Tokenizer, TokenizerSpec
+from shardlens.tokenizers import Tokenizer, TokenizerSpec, locating
 from shardlens.tokenizers.identification import ranking
 from shardlens.tokenizers.identification.profiles import Profile, installed_profiles, profile_of
 
@@ -41,7 +41,7 @@ class Member:
         """The tokenizer that the user or the manifest names."""
         record = manifest.if_readable(self.shard.data.name)
         if self.spec.name:
-            recorded = record.tokenizer if record and tokenizers.refines(record.tokenizer, self.spec.name) else None
+            recorded = record.tokenizer if record and locating.refines(record.tokenizer, self.spec.name) else None
             return profile_of(replace(self.spec, name=recorded or self.spec.name))
         try:
             return profile_of(TokenizerSpec(record.tokenizer), download=False) if record and record.tokenizer else None

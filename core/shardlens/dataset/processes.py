@@ -19,7 +19,7 @@ from typing import TypeVar
 
 from shardlens.dataset.passes import Pool
 from shardlens.frozen import frozen
-from shardlens.tokenizers import FOLDER_VARIABLE
+from shardlens.tokenizers.locating import FOLDER_VARIABLE
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

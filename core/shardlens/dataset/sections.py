@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from enum import Enum
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
@@ -15,13 +14,13 @@ from shardlens.dataset.conventions import Conventions
 from shardlens.dataset.decoding import document_texts, is_in_text
 from shardlens.dataset.indexed import IndexedPart
 from shardlens.dataset.streams import Stream, StreamPart
-from shardlens.dataset.tuning.examples import Examples, are_among
+from shardlens.dataset.tuning.examples import Examples
 from shardlens.dataset.tuning.scheme import Scheme
 from shardlens.formats.tables import lists
 from shardlens.frozen import frozen
 from shardlens.shards import roles
 from shardlens.shards.batch import Batch
-from shardlens.shards.ragged import Array, Ragged
+from shardlens.shards.ragged import Array, Ragged, are_among, batches_of
 from shardlens.shards.shard import Dtype, widened
 from shardlens.tokenizers import Tokenizer, TokenizerSpec
 
@@ -71,28 +70,29 @@ class Section:
         return tokenizers.load(self.spec or "")
 
     def __getstate__(self) -> dict[str, object]:
+        """A cluster's scheduler opens what it is sent, and may lack the tokenizer's files."""
         return {name: value for name, value in vars(self).items() if name != "tokenizer"}
 
-    def _padding(self, base: int, stored: Batch) -> Array | None:
+    def _padding(self, base: int, examples: Examples) -> Array | None:
+        stored = examples.batch
         if isinstance(self.segment, Stream):
             return self.segment.padding(base, base + len(stored.ids))
         if self.has_examples:
-            return Examples(stored, self.scheme).is_padding
+            return examples.is_padding
         found = (self.conventions.for_batch(stored, self.tokenizer) if self.spec else self.conventions).padding
         return found.positions(stored, self.conventions.eos) if found else None
 
-    def _starts_in_rows(self, stored: Batch) -> Array:
-        if self.has_examples:
-            return np.union1d(stored.offsets[:-1], Examples(stored, self.scheme).inner_starts)
-        return np.union1d(stored.offsets[:-1], self.conventions.cuts_in(stored.ids))
+    def _starts_in_rows(self, examples: Examples) -> Array:
+        inner = examples.inner_starts if self.has_examples else self.conventions.cuts_in(examples.batch.ids)
+        return np.union1d(examples.row_offsets[:-1], inner)
 
     def read(self, part: parts.Part) -> "Documents":
         base, stored = part.located()
         parts.require_whole(stored)
-        padding = self._padding(base, stored)
+        padding = self._padding(base, examples := Examples(stored, self.scheme))
         kept = ~padding if padding is not None and padding.any() else None
         if self.packing is Packing.FITTED:
-            ends = np.append(self._starts_in_rows(stored)[1:], len(stored.ids))
+            ends = np.append(self._starts_in_rows(examples)[1:], len(stored.ids))
             stored = replace(stored, ends=ends, documents=np.arange(1, len(ends) + 1), fields=None)
         bare = stored.as_documents()
         starts, bare = bare.offsets[:-1] + base, bare if kept is None else bare.keep_tokens(kept)
@@ -188,8 +188,7 @@ class Documents:
     def chunks(self) -> Iterator[tuple[int, Ragged]]:
         """`of_text`, a few documents at a time, with the number of the first."""
         rows = self.of_text
-        cuts = np.searchsorted(rows.offsets, range(_DECODED_TOKENS, len(rows.values), _DECODED_TOKENS)).tolist()
-        return ((first, rows.between(first, stop)) for first, stop in pairwise(dict.fromkeys([0, *cuts, len(self)])))
+        return ((first, rows.between(first, stop)) for first, stop in batches_of(rows.offsets, _DECODED_TOKENS))
 
     def texts(self) -> Iterator[tuple[int, list[str]]]:
         return ((first, self.section.texts(rows)) for first, rows in self.chunks())

@@ -7,6 +7,7 @@ from shardlens.errors import ShardlensError, Unfetched
 from shardlens.formats import audit, folder_writers, pairs, side_arrays
 from shardlens.formats.folders import Claim, Folder
 from shardlens.formats.format import LONGEST_MAGIC, File, Format
+from shardlens.formats.tables import damage
 from shardlens.formats.tables.table import ListValues
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.storage import Source
@@ -88,7 +89,7 @@ def _opened(path: str, dtype: Dtype | None, column: str | None) -> Shard:
         return (by_magic(source) or next(format for format in FORMATS if format.claims(file))).read(file)
     if not name.lower().endswith(EXTENSIONS) and (shard := _of_folder(Folder.at(path), dtype, column)):
         return shard
-    defect = pairs.missing(name, storage.dangling(path) or "the files that belong to it are here without it")
+    defect = damage.missing(name, storage.dangling(path) or "the files that belong to it are here without it")
     return Shard.unreadable(wording.without_secrets(path), defect)
 
 

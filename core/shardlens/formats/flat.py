@@ -15,6 +15,7 @@ from shardlens.findings import finding
 from shardlens.formats import bare_ids, pairs, width
 from shardlens.formats.format import File, Format
 from shardlens.formats.staged import Staged, Writer
+from shardlens.formats.tables import damage
 from shardlens.shards.boundaries import Ends
 from shardlens.shards.columns import Column
 from shardlens.shards.layout import Layout
@@ -96,7 +97,7 @@ def _read(file: File) -> Shard:
         if record is None or f"{stem}.idx" in record.sizes:
             shard = shard.with_defect(unavailable)
     elif file.has_extension(".bin") and (why := _why_indexed(file.path, stem, record)):
-        defect = pairs.missing(f"{stem}.idx", f"{name} has no index, and {why}")
+        defect = damage.missing(f"{stem}.idx", f"{name} has no index, and {why}")
         return replace(shard, layout=replace(_LAYOUT, rewritten_as="megatron")).with_defect(defect)
     return replace(shard, tokens=shard.stored_tokens, declared_sequences=1)
 

@@ -21,14 +21,6 @@ _LARGEST_COUNT = 1 << 48  # of rows or bytes in a file; sums of such stay within
 _LOOKUP_THREADS = 16  # each remote file costs a round trip
 
 
-def if_given(path: str) -> Source | None:
-    """A bucket that may not be listed refuses every name that it lacks."""
-    try:
-        return storage.find(path)
-    except Refused:
-        return None
-
-
 @frozen
 class Folder:
     inside: str  # the path of any name in it, spelled as the user did, so that a signature goes with its files
@@ -84,7 +76,7 @@ class Folder:
         if name == self.wanted or not storage.is_url(self.inside):
             return storage.find(self.place(name))
         if self.names is None:
-            return if_given(self.place(name))
+            return storage.find_if_given(self.place(name))
         return storage.find(self.place(name)) if name in self.names else None
 
     def find_all(self, names: Sequence[str], find: Callable[[str], Source | None] = storage.find) -> list[Any]:

@@ -20,11 +20,12 @@ from shardlens.shards import roles
 from shardlens.shards.layout import Layout
 from shardlens.shards.shard import Shard
 from shardlens.storage import Source
+from shardlens.storage.lines import line_end, line_number
 from shardlens.storage.memory import remembering
 
 _ENDINGS = (".jsonl", ".ndjson", ".json")
 _LONGEST_LINE = 1 << 27  # bytes, which hold twenty million ids
-_FIRST_LOOK = 1 << 14  # for the end of a line
+_FIRST_LOOK = 1 << 14  # bytes, for the first brace
 _TELLING_LINES = 8  # the first may be damaged, or have no ids
 _OPENING = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
 _INTEGERS = re.compile(rb'"\s*:\s*\[\s*-?\d')
@@ -32,19 +33,9 @@ _LAYOUT = Layout("jsonl", rewritten_as="parquet", decoded=True, rows_are_parsed=
 _ENDLESS = layout(f"JSON with a line of over {wording.size(_LONGEST_LINE)}", "Write one record on each line.")
 
 
-def _line_end(file: Source, start: int) -> int | None:
-    """Just past the next line feed, or the file's end. None where that is too far."""
-    position, step = start, _FIRST_LOOK
-    while position < min(file.size, start + _LONGEST_LINE):
-        if (found := file.read(position, step).tobytes().find(b"\n")) >= 0:
-            return position + found + 1
-        position, step = position + step, min(2 * step, GROUP_BYTES)
-    return file.size if position >= file.size else None
-
-
 def _lines(file: Source) -> Iterator[bytes]:
     start = 0
-    while start < file.size and (stop := _line_end(file, start)):
+    while start < file.size and (stop := line_end(file, start, _LONGEST_LINE)):
         yield file.read(start, stop - start).tobytes()
         start = stop
 
@@ -60,12 +51,6 @@ def _columns(file: Source, wanted: str | None) -> tuple[tuple[str, ...], tuple[s
     return (), ()
 
 
-def _line_number(file: Source, start: int) -> int:
-    """Of the line that starts there, counted from 1."""
-    blocks = (file.read(low, min(GROUP_BYTES, start - low)) for low in range(0, start, GROUP_BYTES))
-    return 1 + sum(block.tobytes().count(b"\n") for block in blocks)
-
-
 @frozen
 class _JsonLines(Piece):
     file: Source
@@ -75,7 +60,7 @@ class _JsonLines(Piece):
     def _edges(self) -> list[int]:
         edges = [0]
         while edges[-1] < self.file.size:
-            if (end := _line_end(self.file, edges[-1] + GROUP_BYTES)) is None:
+            if (end := line_end(self.file, edges[-1] + GROUP_BYTES, _LONGEST_LINE)) is None:
                 raise _ENDLESS.refusal(self.file.name)
             edges.append(end)
         return edges
@@ -83,8 +68,8 @@ class _JsonLines(Piece):
     def _defect(self, bad: list[tuple[int, int]]) -> Finding:
         """For the bad lines, each as the start of its group and its number there."""
         (start, number), size = bad[0], self.file.size
-        line = _line_number(self.file, start) + number
-        if len(bad) == 1 and line == _line_number(self.file, size):  # no line feed follows it
+        line = line_number(self.file, start) + number
+        if len(bad) == 1 and line == line_number(self.file, size):  # no line feed follows it
             return damage.cut(self.name, size, f"inside line {line:,}")
         more = f", nor {wording.count(len(bad) - 1, 'later one')}" if len(bad) > 1 else ""
         return damage.inconsistent(self.name, f"is damaged: line {line:,} is not a JSON record with integer ids{more}")

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from shardlens import storage
 from shardlens.errors import ShardlensError
 from shardlens.findings import Finding
 from shardlens.formats import folders, other_layouts
@@ -139,7 +140,7 @@ def _described(
 
 def _read_folder(folder: Folder, entries: Sequence[_Entry], dtype: Dtype | None, column: str | None) -> Shard:
     index, names = folder.record(INDEX), [name for entry in entries for name in entry.names]
-    files = dict(zip(names, folder.find_all(names, folders.if_given), strict=True))
+    files = dict(zip(names, folder.find_all(names, storage.find_if_given), strict=True))
     for entry in entries:
         if not any(map(files.get, entry.names)):
             folder.find_all(entry.names)  # raises a refusal, which does not show that they are missing
@@ -183,7 +184,9 @@ def _read(file: File) -> Shard:
     if not listed and (failed := damage.failed_download(name, file.source)):
         return Shard.unreadable(file.source.name, failed)
     entries = listed[:1] or _unlisted([name]) or [_Entry(_Record(name))]
-    others = {other: folders.if_given(folder.place(other)) for other in entries[0].names if other != name and listed}
+    others = {
+        other: storage.find_if_given(folder.place(other)) for other in entries[0].names if other != name and listed
+    }
     stored = _described(folder, entries, {name: file.source, **others}, file.source.name, file.dtype)
     unread = () if listed else (f"its count of samples and its hashes: no {INDEX} beside it lists it",)
     return replace(stored, unread=(*stored.unread, *unread)).shard(file.column)

@@ -13,6 +13,7 @@ from shardlens.storage import Source
 
 HUFFMAN_MAGIC = b"HUFFIDX\0\0"
 HUFFMAN = layout("a fairseq Huffman-coded index", "Binarize the text again with --dataset-impl mmap.")
+OTHER_SAMPLES = layout("a WebDataset tar whose samples are not each one JSON list of ids")
 _ARRAY_RECORD = layout("an ArrayRecord or Riegeli file")
 _ARROW = layout("an Arrow file that is damaged or of an old version", "Write it again with a recent pyarrow.")
 _AVRO = layout("an Avro file")
@@ -50,7 +51,7 @@ _SIGNATURES = (
     (rb"MATLAB \d\.\d MAT-file", layout("a MATLAB file")),
     (
         rb"(?=.{257}ustar)(\././@PaxHeader|[^\0]+\.(json|json\.gz|npy|npz|pyd|pth|txt|cls|ten|msgpack)\0)",
-        layout("a WebDataset tar whose samples are not each one JSON list of ids"),
+        OTHER_SAMPLES,
     ),
 )
 _LAST_BYTES = {b"\x57\xfb\x80\x8b\x24\x75\x47\xdb": _LEVELDB, b"\xf7\xcf\xf4\x85\xb7\x41\xe2\x88": _LEVELDB}

@@ -1,7 +1,6 @@
 """What MMIDIDX and TNTIDX share: an `.idx` beside a `.bin`, which Pythia cuts into pieces."""
 
 import re
-from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
@@ -13,6 +12,7 @@ from shardlens.findings import Finding, finding
 from shardlens.formats import other_files, other_layouts
 from shardlens.formats.format import File, Format
 from shardlens.formats.kinds import Kind, Nature
+from shardlens.formats.tables import damage
 from shardlens.shards.columns import Column
 from shardlens.shards.layout import UNKNOWN, Layout
 from shardlens.shards.shard import Dtype, Shard
@@ -51,18 +51,11 @@ def stem_of(path: str) -> str:
 def index_beside(path: str) -> Source | None:
     if not storage.file_name(path).lower().endswith(".bin"):
         return None
-    return _if_given(_index_path(path))
+    return storage.find_if_given(_index_path(path))
 
 
 def _index_path(path: str) -> str:
     return storage.sibling(path, stem_of(path) + (".IDX" if storage.file_name(path).endswith(".BIN") else ".idx"))
-
-
-def _if_given(path: str) -> Source | None:
-    """For a caller that deals with a refusal itself."""
-    with suppress(Refused):
-        return storage.find(path)
-    return None
 
 
 def unavailable_index(path: str, index: str | None = None) -> Finding | None:
@@ -80,14 +73,10 @@ def unavailable_index(path: str, index: str | None = None) -> Finding | None:
     return finding("index-unavailable", message, advice, file=name, why=refusal.why)
 
 
-def missing(name: str, why: str, advice: str = "Download or copy it again.") -> Finding:
-    return finding("file-missing", f"{name} is missing: {why}.", advice, missing=[name])
-
-
 def _first_remote_piece(path: str, stem: str, expected: int) -> list[str]:
     """Web servers seldom list a folder, and some buckets don't, so ask for the likely names."""
     names = (f"{stem}-00000-of-{last:05}.bin" for last in (expected // _PIECE_BYTES, *_LIKELY_LAST_PIECES))
-    return list(islice((name for name in names if _if_given(storage.sibling(path, name))), 1))
+    return list(islice((name for name in names if storage.find_if_given(storage.sibling(path, name))), 1))
 
 
 def _pieces(path: str, stem: str, seen: str | None, expected: int) -> list[Source | None]:
@@ -125,7 +114,7 @@ def _attached(shard: Shard, path: str) -> Shard:
     given_name = storage.file_name(path)
     bin_name = given_name if given_name.lower() == f"{shard.stem}.bin".lower() else f"{shard.stem}.bin"
     bin_path = storage.sibling(path, bin_name)
-    if whole := _if_given(bin_path) or _other_case(path, shard.stem):
+    if whole := storage.find_if_given(bin_path) or _other_case(path, shard.stem):
         return replace(shard, files=(*shard.files, whole)).with_ids(data=whole)
     name = wording.without_secrets(bin_path)
     found = _pieces(
@@ -135,7 +124,7 @@ def _attached(shard: Shard, path: str) -> Shard:
     if not present:
         if refusal := storage.refusal_of(bin_path):
             raise refusal
-        defect = missing(bin_name, f"{storage.file_name(shard.path)} holds only the lengths, not the ids")
+        defect = damage.missing(bin_name, f"{storage.file_name(shard.path)} holds only the lengths, not the ids")
         return shard.with_ids(data=InMemory.of(name, b"")).with_defect(defect)
     return _joined(replace(shard, files=(*shard.files, *present)), name, found, present)
 

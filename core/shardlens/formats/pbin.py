@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from shardlens import storage
-from shardlens.findings import Finding, finding
+from shardlens.findings import Finding
 from shardlens.formats import pbin_index
 from shardlens.formats.format import File, Format
 from shardlens.formats.pbin_index import LONGEST_OPENING, OPENING, Index
@@ -56,8 +56,7 @@ def _ids_up_to(data: Source, end: int, width: int) -> Shard:
 
 
 def _fault(code: str, data: Source, what: str, advice: str = "Copy it again.") -> Finding:
-    name = storage.file_name(data.name)
-    return finding(code, f"{name} {what}.", advice, file=name)
+    return damage.fault(code, storage.file_name(data.name), what).with_fix(advice)
 
 
 def _with_first(shard: Shard, index: Index, count: int, defect: Finding) -> Shard:

@@ -14,6 +14,7 @@ import numpy as np
 from shardlens import wording
 from shardlens.findings import Finding
 from shardlens.formats.kinds import layout
+from shardlens.formats.other_layouts import OTHER_SAMPLES
 from shardlens.formats.tables import damage, decoding, json_lists, lists
 from shardlens.formats.tables.decoding import Block, Groups
 from shardlens.formats.tables.pieces import Foreseen, Piece, Survey, surveyed
@@ -32,7 +33,6 @@ _CLOSING = 2 * tarfile.BLOCKSIZE  # bytes of zeros
 _MD5_KEY = re.compile(r"[0-9a-f]{32}")
 _TELLING_MEMBERS = 8  # the first may be damaged
 _TAR_ERRORS = (tarfile.TarError, ValueError, OverflowError, RecursionError)
-OTHER_SAMPLES = layout("a WebDataset tar whose samples are not each one JSON list of ids")
 
 
 class _Members:

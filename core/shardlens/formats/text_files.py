@@ -8,14 +8,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import field, replace
 from typing import Any, Self
 
-import numpy as np
-
 from shardlens import storage, wording
 from shardlens.errors import ShardlensError
 from shardlens.formats import other_files, parquet, row_groups
 from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 from shardlens.storage import Source, manifest
+from shardlens.storage.lines import line_end, line_number
 from shardlens.storage.reader import SourceReader
 
 PART_BYTES = 1 << 21
@@ -26,9 +25,7 @@ _COMPRESSIONS = {
     rb"BZh[1-9]1AY": "bz2",
 }
 _LARGEST_GROUP = 1 << 25  # bytes; a larger row group is too much for one part
-_FIRST_LOOK = 1 << 14  # for a line's end, which is seldom further
 _READ_BYTES = 1 << 20
-_NEWLINE = ord("\n")
 
 
 def _too_long(name: str, line: int) -> ShardlensError:
@@ -80,25 +77,12 @@ class LineRange(Records):
     source: Source
 
     def _line_start(self, position: int) -> int:
-        if position == 0:
-            return 0
-        offset, step = position - 1, _FIRST_LOOK
-        while len(chunk := self.source.read(offset, step)):
-            if len(found := np.flatnonzero(chunk == _NEWLINE)):
-                return offset + int(found[0]) + 1
-            offset, step = offset + len(chunk), 2 * step
-            if offset - position > LONGEST_RECORD:
-                raise _too_long(self.name, self._line_at(position))
-        return self.source.size
-
-    def _line_at(self, position: int) -> int:
-        chunks = (
-            self.source.read(start, min(_READ_BYTES, position - start)) for start in range(0, position, _READ_BYTES)
-        )
-        return 1 + sum(int(np.count_nonzero(chunk == _NEWLINE)) for chunk in chunks)
+        if (found := line_end(self.source, position - 1, LONGEST_RECORD) if position else 0) is None:
+            raise _too_long(self.name, line_number(self.source, position))
+        return found
 
     def first_line(self) -> int:
-        return self._line_at(self._line_start(self.start))
+        return line_number(self.source, self._line_start(self.start))
 
     def position_of(self, record: int) -> int:
         return min(self._line_start(self.start) + sum(map(len, self.read(keepends=True)[:record])), self.stop)

@@ -6,8 +6,8 @@ import shlex
 from contextlib import suppress
 from urllib.parse import unquote
 
-from shardlens import tokenizers
 from shardlens.phrases import Action
+from shardlens.tokenizers import locating
 
 _STRAIGHT = str.maketrans("‘’`“”", "'''\"\"")
 _QUOTED = re.compile(r"""(^|[\s/\[])['"].*['"]|\\ """)
@@ -48,4 +48,4 @@ def as_words(words: list[str] | tuple[str, ...]) -> str:
 
 def line_of(action: Action) -> str:
     names = (str(value) for name, value in action.options.items() if name in ("tokenizer", "from", "to"))
-    return tokenizers.setting_for(names) + str(action)
+    return locating.setting_for(names) + str(action)

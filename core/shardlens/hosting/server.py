@@ -3,19 +3,20 @@
 import os
 from dataclasses import dataclass
 
-from shardlens import storage, tokenizers
+from shardlens import storage
 from shardlens.dataset import discovery
 from shardlens.errors import system_errors
 from shardlens.hosting.access import RequireToken
 from shardlens.hosting.proxies import KnownHostsOnly, UnderBasePath
 from shardlens.storage import absolute
+from shardlens.tokenizers import locating
 from shardlens.tokenizers.catalogue import CATALOGUE
 
 __all__ = ["KnownHostsOnly", "RequireToken", "UnderBasePath", "absolute", "listing", "tokenizer_names"]
 
 
 def tokenizer_names() -> list[str]:
-    return list(dict.fromkeys([*CATALOGUE, *tokenizers.installed()]))
+    return list(dict.fromkeys([*CATALOGUE, *locating.installed()]))
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,16 @@ from typing import Any
 
 import xxhash
 
-from shardlens import formats, storage, tokenizers
+from shardlens import formats, storage
 from shardlens.commands.runs import plan_of
-from shardlens.dataset import discovery
+from shardlens.dataset import blends, discovery
 from shardlens.errors import Refused, ShardlensError, Unfetched
 from shardlens.formats import pairs
 from shardlens.options import Option
 from shardlens.storage import Source, hash_lists
 from shardlens.storage.local import LocalFile
 from shardlens.storage.remote_file import RemoteFile
+from shardlens.tokenizers import locating
 from shardlens.transforms.plan import is_folder, local_path, prefix
 
 _MOST_OPENED = 8  # shards, to learn which files they are made of; of a remote one, that takes several requests
@@ -49,7 +50,7 @@ def _beside(paths: Iterable[str]) -> Iterator[str]:
 
 
 def _of_shards(paths: Sequence[str]) -> Iterator[object]:
-    with storage.visit(discovery.given_paths(paths)):
+    with storage.visit(blends.given_paths(paths)):
         found = discovery.discover(paths)
         names = [entry.path for entry in found.entries]
         yield names, [item for item in found.skipped if item.may_hold_ids], _local(_beside(names))
@@ -73,7 +74,7 @@ def _of_input(path: str) -> Iterator[object]:
 
 
 def _of_tokenizer(name: str) -> Iterator[object]:
-    path = Path(tokenizers.installed_path(name) or name)
+    path = Path(locating.installed_path(name) or name)
     if path.is_absolute():
         yield _local(map(str, sorted(path.iterdir()) if path.is_dir() else [path, *path.parent.glob("*token*.json")]))
 

@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from shardlens import storage, tokenizers
-from shardlens.dataset import discovery
+from shardlens import storage
+from shardlens.dataset import blends
 from shardlens.options import Command, Option
-from shardlens.tokenizers import catalogue
+from shardlens.tokenizers import catalogue, locating
 
 
 def _file_or_name(folder: str, name: str) -> str:
@@ -17,7 +17,7 @@ def _file_or_name(folder: str, name: str) -> str:
 
 
 def _tokenizer(folder: str, name: str) -> str:
-    is_known = catalogue.lookup(name) or name.strip().lower() in map(str.lower, tokenizers.installed())
+    is_known = catalogue.lookup(name) or name.strip().lower() in map(str.lower, locating.installed())
     return name if is_known else _file_or_name(folder, name)
 
 
@@ -26,7 +26,7 @@ def _anchored(option: Option, value: Any, folder: str) -> Any:
         option.kind, storage.joined if option.is_path else None
     )
     if value and option.kind == "shards":
-        return tuple(discovery.anchored(value, folder))
+        return tuple(blends.anchored(value, folder))
     if value and anchor:
         return tuple(anchor(folder, item) for item in value) if option.many else anchor(folder, value)
     return value

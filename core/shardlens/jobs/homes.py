@@ -14,8 +14,8 @@ from shardlens.transforms.retokenize import writer_of
 
 def _first_source(options: Mapping[str, Any]) -> Shard:
     dataset = Dataset(options["paths"])
-    with dataset.visit():
-        return formats.open_shard(dataset.entries[0].path, column=options.get("column"), read_index=False)
+    with dataset.opener.visit():
+        return formats.open_shard(dataset.opener.entries[0].path, column=options.get("column"), read_index=False)
 
 
 _WRITERS: dict[str, Callable[[Mapping[str, Any]], Writer]] = {

@@ -9,8 +9,7 @@ from typing import Any
 
 from shardlens import storage
 from shardlens.frozen import frozen
-from shardlens.jobs import released
-from shardlens.jobs import state as job_files
+from shardlens.jobs import released, state as job_files
 from shardlens.jobs.finishing import Finished
 from shardlens.jobs.requests import Request
 from shardlens.storage import manifest

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from shardlens import tokenizers, wording
+from shardlens import wording
 from shardlens.dataset.passes import Pool
 from shardlens.jobs import released
 from shardlens.jobs.anchoring import anchored
 from shardlens.jobs.homes import fills_folder
 from shardlens.options import Command
 from shardlens.storage import joined
+from shardlens.tokenizers import locating
 from shardlens.transforms.plan import Plan, is_folder, local_path
 
 Planner = Callable[[Pool, bool], Plan]  # with True, sources get the quick check only: for a preview, not for the run
@@ -73,4 +74,4 @@ class JobCommand(Command):
     def line_for_any_shell(self, request: Request) -> str:
         """With whole paths, and what the names of its tokenizers need."""
         names = (request.options.get(option.name) for option in self.settable if option.kind == "tokenizer")
-        return tokenizers.setting_for(filter(None, names)) + self.command_line(self._anchored(request))
+        return locating.setting_for(filter(None, names)) + self.command_line(self._anchored(request))

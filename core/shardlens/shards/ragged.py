@@ -1,6 +1,7 @@
 """Rows of unequal length, held as one flat array so that no work needs a loop per token."""
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import chain, pairwise
 
 import numpy as np
@@ -29,6 +30,12 @@ def true_runs(mask: Array) -> Array:
     framed = np.zeros(len(mask) + 2, bool)
     framed[1:-1] = mask
     return np.flatnonzero(framed[1:] != framed[:-1]).reshape(-1, 2)
+
+
+def batches_of(offsets: Array, size: int) -> Iterator[tuple[int, int]]:
+    """Rows, as the first and the stop of each batch of about so many values."""
+    cuts = offsets.searchsorted(range(offsets[0] + size, offsets[-1], size)).tolist()
+    return pairwise(dict.fromkeys([0, *cuts, len(offsets) - 1]))
 
 
 def occurrences(values: Array, value: int | None) -> int:
@@ -124,3 +131,8 @@ class Ragged:
         for row, other in zip(rows.tolist(), others, strict=True):
             replaced[row] = other
         return Ragged.of_arrays(replaced)
+
+
+def are_among(values: Array, tokens: tuple[int, ...]) -> Array:
+    """For a few tokens, which `numpy.isin` would be slower to find."""
+    return reduce(np.logical_or, (values == token for token in tokens), np.zeros(values.shape, bool))

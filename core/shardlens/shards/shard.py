@@ -13,8 +13,7 @@ from shardlens.findings import Finding, Range
 from shardlens.frozen import frozen
 from shardlens.phrases import Action, Phrase, phrase
 from shardlens.shards.boundaries import Boundaries, Grouped, Rows
-from shardlens.shards.columns import Column, Table
-from shardlens.shards.columns import Dtype as Dtype
+from shardlens.shards.columns import Column, Dtype as Dtype, Table
 from shardlens.shards.layout import UNKNOWN, Layout
 from shardlens.shards.ragged import Array, Ragged, positions_of
 from shardlens.storage import Source, StoredArray

@@ -30,6 +30,13 @@ def find(path: str) -> Source | None:
     return remote.find(path)
 
 
+def find_if_given(path: str) -> Source | None:
+    """For a caller that deals with a refusal itself: a bucket that may not be listed refuses every name it lacks."""
+    with suppress(Refused):
+        return find(path)
+    return None
+
+
 def find_optional(path: str) -> Source | None:
     """As `find`, for a sidecar that need not exist: buckets answer 403 for those. `unanswered` hears of it."""
     try:

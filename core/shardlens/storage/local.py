@@ -34,19 +34,22 @@ class LocalFile(Source):
             f"{self.name} changed while it was being read.", "Wait until it is written, then try again."
         )
 
-    def _read(self, offset: int, count: int) -> Array:
-        content = np.empty(count, np.uint8)  # NumPy asks for huge pages, which fill faster than those of `bytes`
+    def read_into(self, offset: int, out: Array) -> None:
         filled = 0
         with system_errors():
             descriptor = os.open(self.path, os.O_RDONLY)
             try:
-                while filled < count and (more := os.preadv(descriptor, [content[filled:].data], offset + filled)):
+                while filled < len(out) and (more := os.preadv(descriptor, [out[filled:].data], offset + filled)):
                     filled += more
                 now = os.fstat(descriptor)
             finally:
                 os.close(descriptor)
-        if (filled, now.st_size, now.st_mtime_ns) != (count, self.size, self.modified):
+        if (filled, now.st_size, now.st_mtime_ns) != (len(out), self.size, self.modified):
             raise self._changed()
+
+    def _read(self, offset: int, count: int) -> Array:
+        content = np.empty(count, np.uint8)  # NumPy asks for huge pages, which fill faster than those of `bytes`
+        self.read_into(offset, content)
         content.flags.writeable = False  # as from every other source
         return content
 

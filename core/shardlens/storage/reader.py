@@ -1,23 +1,9 @@
-"""A source as a file object, for libraries that want one, and read into a buffer that is already there."""
+"""A source as a file object, for libraries that want one."""
 
 import io
-import os
 from typing import Any
 
-from shardlens.errors import system_errors
-from shardlens.storage.local import LocalFile
-from shardlens.storage.source import Array, Source
-
-
-def read_into(source: Source, offset: int, out: Array) -> None:
-    """Fills `out`, which is bytes. A local file takes no copy on the way."""
-    if isinstance(source, LocalFile):
-        with system_errors(), open(source.path, "rb") as file:
-            file.seek(offset)
-            filled, now = file.readinto(out.data), os.fstat(file.fileno())
-        if (filled, now.st_size, now.st_mtime_ns) == (len(out), source.size, source.modified):
-            return
-    out[:] = source.read(offset, len(out))  # which says so if the file has changed
+from shardlens.storage.source import Source
 
 
 class SourceReader(io.RawIOBase):

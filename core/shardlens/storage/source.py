@@ -39,6 +39,10 @@ class Source:
             count = self.size - offset
         return self._read(offset, count) if count > 0 and offset >= 0 else np.zeros(0, np.uint8)
 
+    def read_into(self, offset: int, out: Array) -> None:
+        """Fills `out`, which is bytes."""
+        out[:] = self.read(offset, len(out))
+
     def values(self, offset: int, dtype: np.dtype[Any], start: int, stop: int) -> Array:
         """A slice of the array that begins at a byte offset, or as much of it as is there whole."""
         width, start = dtype.itemsize, int(start) if start > 0 else 0

@@ -10,7 +10,7 @@ import numpy as np
 import xxhash
 
 from shardlens import wording
-from shardlens.errors import ShardlensError
+from shardlens.errors import ShardlensError, how_to_install
 from shardlens.frozen import frozen
 from shardlens.phrases import Mention, Phrase, phrase
 from shardlens.shards.ragged import Array, Ragged
@@ -169,7 +169,7 @@ class Tokenizer:
         if self._verdict:
             return [
                 f"{self.name} would encode many times faster, with the same ids, under the 'fast' extra. "
-                "In the shardlens checkout, run: pip install '.[fast]'"
+                + how_to_install("fast")
             ]
         is_worthwhile = size >= _WORTH_VERIFYING and self.engine.model in ("BPE", "") and not self.engine.lossy
         command = wording.command("verify-engine", wording.as_argument(self.name))

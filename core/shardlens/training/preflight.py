@@ -5,8 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import filterfalse
 
-from shardlens import findings as levels
-from shardlens import storage, wording
+from shardlens import findings as levels, storage, wording
 from shardlens.checks.case import Settings
 from shardlens.checks.one_shard import Request
 from shardlens.checks.report import ShardReport

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shardlens.analysis import search
+from shardlens.analysis import placements, search
 from shardlens.dataset.members import Member, with_progress
 from shardlens.dataset.passes import Pool, Progress, no_progress
 from shardlens.shards.ragged import Array, positions_of
@@ -16,7 +16,7 @@ from shardlens.training.results import Occurrence
 from shardlens.wording import count
 
 
-def _matches(member: Member, pattern: search.Pattern, pool: Pool, progress: Progress) -> Array:
+def _matches(member: Member, pattern: placements.Pattern, pool: Pool, progress: Progress) -> Array:
     found = [np.zeros((0, 2), np.int64)]
 
     def keep(matches: Array) -> None:
@@ -56,7 +56,7 @@ def find(
     order: Order, text: str, tokenizer: Tokenizer, pool: Pool, progress: Progress = no_progress
 ) -> tuple[list[Occurrence], list[str]]:
     """In the order of the run, with a note on where the text lies unread."""
-    pattern = search.of_text(text, tokenizer, search.sample_of(order.shards[0]))
+    pattern = placements.of_text(text, tokenizer, placements.sample_of(order.shards[0]))
     sighted, held_out, trained = np.zeros((0, 5), np.int64), 0, set[tuple[str, int, int]]()
     members = [Member(draw.source.opened, tokenizer.spec) for draw in order.draws]
     for number, (draw, (member, advance)) in enumerate(zip(order.draws, with_progress(members, progress), strict=True)):

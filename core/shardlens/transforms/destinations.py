@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from shardlens import storage
-from shardlens.dataset import discovery
+from shardlens.dataset import blends
 from shardlens.dataset.members import Member
 from shardlens.dataset.splits import named_in
 from shardlens.errors import ShardlensError
@@ -53,7 +53,7 @@ class Destinations:
 
     @cached_property
     def _given(self) -> set[str]:
-        return set(map(_real, discovery.given_paths(self.paths)))
+        return set(map(_real, blends.given_paths(self.paths)))
 
     def split_of(self, shard: Shard) -> str:
         """A split that the user named is a dataset like any other."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from shardlens.checks import scan
 from shardlens.checks.case import overlapping
+from shardlens.checks.facts import Rules
 from shardlens.checks.frames import Frame
 from shardlens.dataset import parts
 from shardlens.dataset.conventions import Conventions
@@ -30,7 +31,7 @@ class Drops:
     """What to leave out."""
 
     damage: Sequence[Span]
-    bad_ids: scan.Rules | None
+    bad_ids: Rules | None
     doubled: tuple[int, ...]
     empty: bool
     unfinished_end: int | None  # where a document that runs to the end of a cut file would stop
@@ -38,7 +39,7 @@ class Drops:
     markless: bool
     dtype: Dtype
     carried: Carried
-    bad_ids_beside: Mapping[str, scan.Rules] = field(default_factory=dict)  # in a table's other columns of ids
+    bad_ids_beside: Mapping[str, Rules] = field(default_factory=dict)  # in a table's other columns of ids
     doubled_beside: Mapping[str, other_ids.Doubled] = field(default_factory=dict)
     relabelling: Relabelling | None = None
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from shardlens import storage, tokenizers
+from shardlens import storage
 from shardlens.checks import columns
 from shardlens.checks.case import Case, Settings
 from shardlens.checks.examination import examine
@@ -18,7 +18,7 @@ from shardlens.frozen import frozen
 from shardlens.phrases import Action, Mention, phrase
 from shardlens.shards.shard import Shard, parse_dtype
 from shardlens.storage import manifest
-from shardlens.tokenizers import TokenizerSpec
+from shardlens.tokenizers import TokenizerSpec, locating
 from shardlens.tokenizers.identification import fingerprint
 from shardlens.tokenizers.identification.profiles import Profile, installed_profiles
 from shardlens.transforms.destinations import Destinations
@@ -81,7 +81,7 @@ class Inputs:
 
     @property
     def notes(self) -> list[str]:
-        notes = self.dataset.left_out
+        notes = self.dataset.opener.left_out
         if any(member.weight is not None for member in self.dataset.members):
             notes.append("The weights are not applied: every input is written once, in the order given.")
         return notes
@@ -101,7 +101,7 @@ def cases_beside(case: Case, pool: Pool) -> list[Case]:
 def recorded_tokenizer(shard: Shard, stated: Profile | None) -> dict[str, str] | None:
     """What the user or the source's own records say. A tokenizer that was only identified is a guess."""
     record = manifest.if_readable(shard.data.name)
-    name = tokenizers.portable(stated.name) if stated else None
+    name = locating.portable(stated.name) if stated else None
     if record and record.tokenizer and name in (None, record.tokenizer):
         return dict(record.content["tokenizer"])
     name = name or shard.stated_tokenizer

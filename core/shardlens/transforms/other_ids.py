@@ -7,6 +7,7 @@ import numpy as np
 
 from shardlens.checks import id_range, scan
 from shardlens.checks.case import Case, merged
+from shardlens.checks.facts import Rules
 from shardlens.dataset.conventions import Conventions
 from shardlens.dataset.passes import Span
 from shardlens.formats.tables import lists
@@ -41,8 +42,8 @@ def doubled_in(others: Sequence[Case]) -> dict[str, Doubled]:
     }
 
 
-def rules_of(case: Case) -> scan.Rules:
-    return scan.Rules(id_range.effective_limit(case), id_range.allowed_ids(case))
+def rules_of(case: Case) -> Rules:
+    return Rules(id_range.effective_limit(case), id_range.allowed_ids(case))
 
 
 def _in_rows_of(case: Case, other: Case, spans: Iterable[Span]) -> list[Span]:
@@ -58,11 +59,11 @@ def with_their_damage(case: Case, others: Sequence[Case]) -> Case:
     return case
 
 
-def bad_id_rules(others: Sequence[Case]) -> dict[str, scan.Rules]:
+def bad_id_rules(others: Sequence[Case]) -> dict[str, Rules]:
     return {other.declared.columns[0].name: rules_of(other) for other in others if other.has("id-out-of-range")}
 
 
-def rows_with_bad_ids(batch: Batch, rules: Mapping[str, scan.Rules]) -> Array:
+def rows_with_bad_ids(batch: Batch, rules: Mapping[str, Rules]) -> Array:
     found = np.zeros(len(batch.ends), bool)
     for name in rules:
         rows = lists.in_table(batch.fields, name)

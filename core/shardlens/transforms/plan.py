@@ -23,7 +23,7 @@ from shardlens.shards.batch import Batch
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.storage import Source
 from shardlens.storage.local import LocalFile
-from shardlens.tokenizers import Tokenizer
+from shardlens.tokenizers import Tokenizer, locating
 from shardlens.transforms.packers import Packer
 
 SOURCE_TOKENIZER = "source_tokenizer"  # among the settings
@@ -205,7 +205,7 @@ def describe_tokenizer(tokenizer: Tokenizer) -> dict[str, Any]:
     roles = {
         role: token for role in ("bos", "eos", "pad", "unk") if (token := getattr(tokenizer.roles, role)) is not None
     }
-    name, commit = tokenizers.portable(tokenizer.name), tokenizers.commit_of(tokenizer)
+    name, commit = locating.portable(tokenizer.name), tokenizers.commit_of(tokenizer)
     return {
         "name": name,
         "hash": tokenizer.engine.digest,

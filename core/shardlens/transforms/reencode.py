@@ -11,10 +11,10 @@ from shardlens.dataset.conventions import Conventions
 from shardlens.dataset.decoding import as_text, is_text_pad
 from shardlens.dataset.indexed import IndexedPart
 from shardlens.dataset.padding import Padding
-from shardlens.dataset.tuning.examples import Runs
 from shardlens.frozen import frozen
 from shardlens.shards.batch import Batch
 from shardlens.shards.ragged import Array, Ragged, occurrences, offsets_of
+from shardlens.shards.runs import Runs
 from shardlens.shards.shard import Dtype, sentinel_of
 from shardlens.tokenizers import Tokenizer, TokenizerSpec
 from shardlens.transforms.special_ids import DROPPED, SpecialMap

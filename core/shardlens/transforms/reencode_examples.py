@@ -8,7 +8,7 @@ import numpy as np
 from shardlens import tokenizers
 from shardlens.dataset import parts
 from shardlens.dataset.conventions import Conventions
-from shardlens.dataset.tuning.examples import Examples, are_among
+from shardlens.dataset.tuning.examples import Examples
 from shardlens.dataset.tuning.scheme import Scheme
 from shardlens.errors import ShardlensError
 from shardlens.formats.staged import Carried
@@ -16,7 +16,7 @@ from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import IGNORED_LABEL, LABELS
-from shardlens.shards.ragged import Array, Ragged, positions_of
+from shardlens.shards.ragged import Array, Ragged, are_among, positions_of
 from shardlens.transforms import carrying, numbering
 from shardlens.transforms.reassembly import Changed, pad_of, reassembled, side_of, with_side
 from shardlens.transforms.reencode import Translation, target_pad, translate

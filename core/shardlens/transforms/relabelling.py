@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from shardlens.dataset.tuning import masks
-from shardlens.dataset.tuning.examples import Examples, are_among
+from shardlens.dataset.tuning.examples import Examples
 from shardlens.dataset.tuning.scheme import Scheme
 from shardlens.frozen import frozen
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import IGNORED_LABEL
-from shardlens.shards.ragged import Array, Ragged, offsets_of, positions_of
+from shardlens.shards.ragged import Array, Ragged, are_among, offsets_of, positions_of
 from shardlens.shards.shard import Dtype
 from shardlens.transforms import numbering
 from shardlens.transforms.reassembly import Changed, pad_of, reassembled, side_of, with_side

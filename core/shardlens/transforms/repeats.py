@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import xxhash
 
-from shardlens.checks import duplicates, scan
+from shardlens.checks import duplicates
+from shardlens.checks.unit_hashes import openings
 from shardlens.dataset import parts
 from shardlens.dataset.streams import Stream
 from shardlens.frozen import frozen
@@ -30,7 +31,7 @@ def find(segments: Sequence[parts.Segment], are_fragments: bool) -> Repeats:
     for part in (part for segment in segments for part in segment.parts(_PART_TOKENS)):
         start, batch = part.located()
         if len(batch.ids):
-            following = scan.openings(batch.ids, batch.ends, part.conventions.bos)
+            following = openings(batch.ids, batch.ends, part.conventions.bos)
             found.append(np.column_stack([batch.offsets[:-1] + start, batch.rows.lengths, following]))
             hashes += b"".join(xxhash.xxh3_128_digest(row.data) for row in batch.rows)
     starts, lengths, following = np.concatenate(found).T

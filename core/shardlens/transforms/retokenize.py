@@ -18,7 +18,7 @@ from shardlens.formats.staged import Writer
 from shardlens.phrases import Mention, phrase
 from shardlens.shards.shard import Shard, dtype_for
 from shardlens.storage import manifest
-from shardlens.tokenizers import Tokenizer, TokenizerSpec
+from shardlens.tokenizers import Tokenizer, TokenizerSpec, locating
 from shardlens.transforms import carrying, convert, plan
 from shardlens.transforms.inputs import Inputs
 from shardlens.transforms.packers import Packer, RowPacker
@@ -32,7 +32,7 @@ PART_TOKENS = 1 << 20  # the fast engine caches words for one call only, so part
 
 def _at_its_commit(name: str, commits: set[str | None]) -> str:
     """A repository can change its marks and keep its vocabulary. The catalogue's names have fixed marks."""
-    if len(commits) == 1 and (commit := commits.pop()) and not tokenizers.entry_of(name) and not os.path.isabs(name):
+    if len(commits) == 1 and (commit := commits.pop()) and not locating.entry_of(name) and not os.path.isabs(name):
         with suppress(ShardlensError):
             return tokenizers.load(f"{name.partition('@')[0]}@{commit}").name
     return name
@@ -44,7 +44,7 @@ def _recorded_source(dataset: Dataset) -> str:
     if len(names) == 1 and (name := names.pop()):
         name = _at_its_commit(name, {record.content["tokenizer"].get("commit") for record in records if record})
         hashes = {record.tokenizer_hash for record in records if record} - {None}
-        if hashes - {tokenizers.load(name).engine.digest} and not tokenizers.entry_of(name):
+        if hashes - {tokenizers.load(name).engine.digest} and not locating.entry_of(name):
             raise ShardlensError(
                 f"The tokenizer {name} has changed since it wrote the source.",
                 phrase("Name the right one with {@source}."),

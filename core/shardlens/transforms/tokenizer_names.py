@@ -5,10 +5,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from shardlens import tokenizers
 from shardlens.formats.staged import Writer
 from shardlens.phrases import phrase
-from shardlens.tokenizers import catalogue
+from shardlens.tokenizers import catalogue, locating
 from shardlens.tokenizers.snapshots import MAIN_FILES
 
 _LOADABLE_WITH = ("tokenizer.json", "tokenizer.model", "tokenizer_config.json")
@@ -23,7 +22,7 @@ def _for_transformers(name: str) -> str | None:
     """A Hub id or a folder. It knows neither the catalogue's names, nor a lone file, nor NAME@REVISION."""
     if os.path.isabs(name):
         return _loadable_folder(Path(name))
-    own = tokenizers.installed_path(name)
+    own = locating.installed_path(name)
     if own and (folder := _loadable_folder(own)):
         return folder
     repository = name.partition("@")[0]

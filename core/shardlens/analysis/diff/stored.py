@@ -11,7 +11,8 @@ from shardlens.dataset.corpus import common_dtype
 from shardlens.dataset.members import Member, with_progress
 from shardlens.dataset.passes import Pass, Pool, Progress, Span, spans, stage
 from shardlens.dataset.tuning.examples import Examples
-from shardlens.dataset.tuning.scheme import LossColumn, Rows, Scheme
+from shardlens.dataset.tuning.rows import Rows
+from shardlens.dataset.tuning.scheme import LossColumn, Scheme
 from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, Ragged
 from shardlens.shards.shard import Dtype, Shard, widened

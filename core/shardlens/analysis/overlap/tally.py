@@ -15,6 +15,7 @@ from shardlens.analysis.overlap.items import Items
 from shardlens.analysis.overlap.seeds import Scan
 from shardlens.analysis.overlap.words import Words
 from shardlens.dataset.sections import Documents
+from shardlens.errors import how_to_install
 from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, distinct, offsets_of, positions_of
 from shardlens.storage.spools import records
@@ -41,9 +42,7 @@ class Search:
     def speed_notes(self) -> list[str]:
         if self.tokens < _SLOW_TOKENS or self.is_compiled:
             return []
-        return [
-            "The 'fast' extra makes this several times faster. In the shardlens checkout, run: pip install '.[fast]'"
-        ]
+        return ["The 'fast' extra makes this several times faster. " + how_to_install("fast")]
 
     @cached_property
     def index(self) -> Index:

@@ -10,7 +10,8 @@ from shardlens.dataset.passes import Span
 from shardlens.dataset.tuning import masks
 from shardlens.dataset.tuning.examples import Examples
 from shardlens.dataset.tuning.masks import Seams
-from shardlens.dataset.tuning.scheme import Rows, Scheme
+from shardlens.dataset.tuning.rows import Rows
+from shardlens.dataset.tuning.scheme import Scheme
 from shardlens.frozen import frozen
 from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.ragged import Array
@@ -113,7 +114,7 @@ def _note_masks(chunk: _Chunk, seams: Seams) -> None:
         facts.tallies["wrong sums"] = chunk.of_rows(examples.wrong_sums)
         chunk.note_places("contradictions", masks.contradictions(examples))
         chunk.note_places("stray cuts", strays := seams.stray_cuts(examples), strays)
-        facts.cuts = len(next(iter(examples.cuts.values())))
+        facts.cuts = len(examples.inner_starts)
         facts.unmarked_rows = int(seams.are_missed(examples.batch.ids, *examples.contents[::-1]).sum())
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from shardlens.dataset.padding import SHORTEST_RUN
-from shardlens.dataset.tuning.examples import Examples, are_among
+from shardlens.dataset.tuning.examples import Examples
 from shardlens.formats.tables import lists
 from shardlens.frozen import frozen
-from shardlens.shards.ragged import Array, commonest, positions_of
+from shardlens.shards.ragged import Array, are_among, commonest, positions_of
 
 _NOTHING = np.zeros(0, np.int64)
 _USUAL = 0.5  # of the rows
@@ -90,5 +90,5 @@ class Seams:
         starts, stops = examples.spans
         lengths = stops - starts
         is_cut = (lengths == lengths.max(initial=0)) & (np.sum(lengths == lengths.max(initial=0)) > 1)
-        cuts = stops[np.isin(stops, next(iter(examples.cuts.values()), _NOTHING)) & ~is_cut]
+        cuts = stops[np.isin(stops, examples.inner_starts) & ~is_cut]
         return np.asarray(cuts[self.are_missed(examples.batch.ids, cuts, cuts)])

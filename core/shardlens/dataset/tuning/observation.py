@@ -10,8 +10,9 @@ import numpy as np
 from shardlens.dataset.conventions import Conventions
 from shardlens.dataset.tuning import chat as chats
 from shardlens.dataset.tuning.chat import Chat, Turn
-from shardlens.dataset.tuning.examples import AFTER_MARK, Examples, Runs
-from shardlens.dataset.tuning.scheme import LossColumn, Rows, Scheme
+from shardlens.dataset.tuning.examples import AFTER_MARK, Examples
+from shardlens.dataset.tuning.rows import Rows
+from shardlens.dataset.tuning.scheme import LossColumn, Scheme
 from shardlens.dataset.tuning.templates import ASSISTANT
 from shardlens.formats.tables import lists
 from shardlens.frozen import frozen
@@ -20,6 +21,7 @@ from shardlens.shards import roles
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import LABELS, LOSS_MASK
 from shardlens.shards.ragged import Array, Ragged, commonest, positions_of
+from shardlens.shards.runs import Runs
 from shardlens.shards.shard import Shard
 from shardlens.tokenizers import Tokenizer
 from shardlens.tokenizers.identification.profiles import Profile
@@ -66,9 +68,14 @@ class Tuning:
         ]
 
     @property
+    def has_inner_starts(self) -> bool:
+        """Whether a column says that some rows hold several examples."""
+        return any(len(cuts) for examples in self.sample for cuts in examples.cuts.values())
+
+    @property
     def shows_examples(self) -> bool:
         """Whether turns or a column tell where an example ends, so that marks inside a row don't."""
-        return self.chat is not None or any(len(cuts) for it in self.sample for cuts in it.cuts.values())
+        return self.chat is not None or self.has_inner_starts
 
     @property
     def notes(self) -> list[str]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from shardlens.dataset.tuning.examples import Examples
 from shardlens.dataset.tuning.observation import Tuning
-from shardlens.dataset.tuning.scheme import Rows
+from shardlens.dataset.tuning.rows import Rows
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Shard
 

@@ -9,12 +9,11 @@ import numpy as np
 from shardlens import storage
 from shardlens.errors import ShardlensError
 from shardlens.formats import folders
-from shardlens.formats.tables.item_files import INDEX
+from shardlens.formats.tables.item_files import ENTRY, INDEX
 from shardlens.frozen import frozen
 from shardlens.shards.ragged import Array, Ragged, offsets_of
 from shardlens.shards.shard import Shard
 
-OFFSET = np.dtype("<u4")
 ItemBytes = Ragged  # of bytes, a row for each item
 
 
@@ -57,16 +56,16 @@ def joined(columns: Sequence[ItemBytes]) -> ItemBytes:
 
 
 def sizes_of(columns: Iterable[ItemBytes]) -> list[ItemBytes]:
-    return [of_numbers(cells.lengths.astype(OFFSET)) for cells in columns]
+    return [of_numbers(cells.lengths.astype(ENTRY)) for cells in columns]
 
 
 def with_stored_sizes(items: ItemBytes) -> tuple[ItemBytes, Array]:
-    return items, items.lengths + OFFSET.itemsize
+    return items, items.lengths + ENTRY.itemsize
 
 
 def header_bytes(settings: bytes = b"") -> int:
     """What a file has however few its items: their count, and the last offset."""
-    return 2 * OFFSET.itemsize + len(settings)
+    return 2 * ENTRY.itemsize + len(settings)
 
 
 @frozen
@@ -84,10 +83,10 @@ def write(path: Path, shares: Iterable[tuple[ItemBytes, slice, int]], settings: 
         contents.append(items.values[items.offsets[rows.start] : items.offsets[rows.stop]])
         tokens += more_tokens
     count = sum(map(len, lengths))
-    offsets = offsets_of(np.concatenate(lengths)) + header_bytes(settings) + count * OFFSET.itemsize
-    if offsets[-1] > np.iinfo(OFFSET).max:
+    offsets = offsets_of(np.concatenate(lengths)) + header_bytes(settings) + count * ENTRY.itemsize
+    if offsets[-1] > np.iinfo(ENTRY).max:
         raise ShardlensError("A row takes more than the 4 GiB that a file of this layout can hold.", "Write Parquet.")
     with path.open("wb") as out:
-        out.write(np.append(count, offsets).astype(OFFSET).tobytes() + settings)
+        out.write(np.append(count, offsets).astype(ENTRY).tobytes() + settings)
         out.writelines(content.data for content in contents)
     return ItemFile(count, tokens, int(offsets[-1]))

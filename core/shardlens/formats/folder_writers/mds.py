@@ -15,7 +15,7 @@ from shardlens.formats.folder_writers.rows import INTEGERS, in_files
 from shardlens.formats.mds_files import Settings, embedded_settings
 from shardlens.formats.staged import FolderLayout, Staged, Writer
 from shardlens.formats.staged_rows import Rows
-from shardlens.formats.tables.item_files import INDEX, Copy
+from shardlens.formats.tables.item_files import ENTRY, INDEX, Copy
 from shardlens.formats.tables.unpacking import CODECS
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Shard
@@ -63,7 +63,7 @@ def _finish(staged: Staged) -> dict[str, Path]:
 
 def _own_settings(stored: Source) -> Settings | None:
     file = Copy(stored.name, stored, codec=CODECS.get(stored.name.rpartition(".")[2])).opened(None).content or stored
-    entries = file.values(0, items.OFFSET, 0, 2)
+    entries = file.values(0, ENTRY, 0, 2)
     return embedded_settings(file, int(entries[1])) if len(entries) == 2 else None
 
 

@@ -15,7 +15,6 @@ from shardlens.shards.layout import Layout
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.storage import Source, StoredArray
-from shardlens.storage.reader import read_into
 
 if TYPE_CHECKING:
     from shardlens.formats.tables.pieces import Pieces
@@ -82,7 +81,7 @@ def _joined(parts: list[Values], dtype: Dtype) -> Array:
     for part in parts:
         out, start = found[start : start + len(part)], start + len(part)
         if isinstance(part, StoredArray):
-            read_into(part.source, part.offset, out.view(np.uint8))
+            part.source.read_into(part.offset, out.view(np.uint8))
         else:
             out[:] = part
     return found

@@ -4,21 +4,20 @@ from functools import cache
 
 import numpy as np
 
-from shardlens.shards.ragged import Array, offsets_of
+from shardlens.shards.ragged import GOLDEN_RATIO, Array, offsets_of
 from shardlens.tokenizers.identification.fingerprint import DATA
 
 FILE = DATA / "characters.npz"
 _SLOT_BITS = 22
 TABLE_SIZE = 1 << _SLOT_BITS
 _NGRAM = 5  # bytes
-_FIBONACCI_HASH = np.uint64(0x9E3779B97F4A7C15)
 
 
 def slots(content: Array) -> Array:
     """The table slot of each byte n-gram."""
     count = max(0, len(content) - _NGRAM + 1)
     ngrams = sum(content[place : place + count].astype(np.uint64) << 8 * place for place in range(_NGRAM))
-    return np.asarray((ngrams * _FIBONACCI_HASH) >> (64 - _SLOT_BITS), np.int64)
+    return np.asarray((ngrams * GOLDEN_RATIO) >> (64 - _SLOT_BITS), np.int64)
 
 
 @cache

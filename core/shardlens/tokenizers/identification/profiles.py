@@ -10,7 +10,7 @@ from shardlens import tokenizers
 from shardlens.errors import ShardlensError
 from shardlens.frozen import frozen
 from shardlens.storage import visits
-from shardlens.tokenizers import Roles, Tokenizer, TokenizerSpec, catalogue
+from shardlens.tokenizers import Roles, Tokenizer, TokenizerSpec, catalogue, locating
 from shardlens.tokenizers.catalogue import CATALOGUE, Entry
 from shardlens.tokenizers.identification import fingerprint
 
@@ -74,7 +74,7 @@ class Profile:
         """After one try to fetch it, so that a check of many shards waits for a silent Hub only once."""
         try:
             if self.tokenizer is None:
-                tokenizers.fetch_if_prompt(self.name)
+                locating.fetch_if_prompt(self.name)
                 tokenizers.load(self.name, download=False)
         except ShardlensError as error:
             return error.text
@@ -99,7 +99,7 @@ def family_of(tokenizer: Tokenizer) -> str | None:
 
 
 def profile_of(spec: TokenizerSpec, download: bool = True) -> Profile:
-    entry = tokenizers.entry_of(spec.name) or catalogue.BY_HUB_ID.get(spec.name.strip().lower())
+    entry = locating.entry_of(spec.name) or catalogue.BY_HUB_ID.get(spec.name.strip().lower())
     if entry and all(value.isascii() and value.isdigit() for _, value in spec.roles):
         roles = replace(entry.roles, **{role: int(value) for role, value in spec.roles})
         return Profile(entry.name if catalogue.lookup(spec.name) else spec.name, entry.name, entry.size, roles)
@@ -114,7 +114,7 @@ def profile_of(spec: TokenizerSpec, download: bool = True) -> Profile:
 def installed_profiles() -> list[Profile]:
     """The user's own tokenizers in SHARDLENS_TOKENIZERS. A folder that holds none is passed over."""
     found = []
-    for name in tokenizers.installed():
+    for name in locating.installed():
         if not catalogue.lookup(name):
             with suppress(ShardlensError):
                 found.append(Profile.of_tokenizer(tokenizers.load(name)))

@@ -158,7 +158,7 @@ class _Planner:
 
 def plan_select(inputs: Inputs, output: str, format: str | None, choices: Choices, pool: Pool, quick: bool) -> Plan:
     dataset, items, listed = inputs.dataset.readable(), None, None
-    notes = dataset.left_out
+    notes = dataset.opener.left_out
     if not choices.tokens and any(member.weight is not None for member in dataset.members):
         notes.append(phrase("The weights apply only to a sample, and no {@tokens} was given."))
     if choices.drop_overlap:
