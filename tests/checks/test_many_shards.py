@@ -7,7 +7,7 @@ import pytest
 from distributed import LocalCluster
 
 import shardlens
-from shardlens.checks import run, sharing
+from shardlens.checks.together import run, sharing
 from support import text_faults, texts
 from support.shards import patch, write_pair
 from tokenizers import Tokenizer

@@ -12,7 +12,7 @@ import pytest
 
 import shardlens
 from shardlens import formats
-from shardlens.formats import zip_members
+from shardlens.formats.containers import zip_members
 from support import tables
 from support.shards import faults, joined, patch
 from support.table_samples import documents, errors, labels, packed, read, sample, shown

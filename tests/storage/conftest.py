@@ -1,6 +1,6 @@
 import pytest
 
-from shardlens.storage import retries
+from shardlens.storage.network import retries
 from support import servers
 
 

@@ -165,7 +165,7 @@ def longest_shared(item, document, size=13):
 def make_parts_small(monkeypatch):
     """So that a small corpus takes the paths of a huge one."""
     monkeypatch.setattr("shardlens.dataset.corpus.PART_TOKENS", 1500)
-    monkeypatch.setattr("shardlens.checks.leaks._PART_TOKENS", 1500)
+    monkeypatch.setattr("shardlens.checks.together.leaks._PART_TOKENS", 1500)
     monkeypatch.setattr("shardlens.dataset.sections._DECODED_TOKENS", 400)
     monkeypatch.setattr("shardlens.storage.spools.RECORDS_AT_ONCE", 37)
     monkeypatch.setattr("shardlens.transforms.selection.stages.PART_BYTES", 3000)

@@ -226,7 +226,7 @@ def test_a_cached_tokenizer_outlives_the_hub(server):
     requests.clear()
     assert (loaded(NAME), sum("/resolve/" in request for request in requests)) == (expected, 1)
     requests.clear()
-    script = "import shardlens.storage.retries as r, shardlens.tokenizers as t; r.sleep = print; t.load('opt')"
+    script = "import shardlens.storage.network.retries as r, shardlens.tokenizers as t; r.sleep = print; t.load('opt')"
     assert "the Hub answers HTTP 503" in processes.python(script).stderr
     assert [it for it in requests if "/resolve/" in it] == ["HEAD /facebook/opt-125m/resolve/main/tokenizer.json"] * 8
 

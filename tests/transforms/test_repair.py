@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import shardlens
-from shardlens.transforms import mending
+from shardlens.transforms.repairing import mending
 from support import texts
 from support.shards import faults, index_bytes, joined, padded, patch, read_pair, rows_of, shared, write_pair
 

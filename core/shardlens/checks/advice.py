@@ -5,9 +5,9 @@ from dataclasses import replace
 from itertools import chain
 
 from shardlens import storage, wording
-from shardlens.checks import rebuilding
 from shardlens.checks.case import Case, merged
-from shardlens.checks.losses import LEAST_KEPT, kept_at_most, readable_tokens
+from shardlens.checks.evidence import rebuilding
+from shardlens.checks.evidence.losses import LEAST_KEPT, kept_at_most, readable_tokens
 from shardlens.findings import Finding, plan_of
 from shardlens.phrases import Action, without_ending
 

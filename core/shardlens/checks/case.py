@@ -8,8 +8,8 @@ from itertools import compress
 import numpy as np
 
 from shardlens import wording
-from shardlens.checks.facts import Facts
-from shardlens.checks.frames import Frame
+from shardlens.checks.evidence.frames import Frame
+from shardlens.checks.scanning.facts import Facts
 from shardlens.dataset.conventions import Conventions
 from shardlens.dataset.passes import Span
 from shardlens.dataset.tuning.observation import Tuning

@@ -7,28 +7,24 @@ from functools import partial, reduce
 import numpy as np
 
 from shardlens import wording
-from shardlens.checks import (
-    advice,
-    columns,
+from shardlens.checks import advice, columns, text
+from shardlens.checks.case import Case, Conclusion, Settings
+from shardlens.checks.evidence import doubts, placement
+from shardlens.checks.faults import (
     damaged_ranges,
-    doubts,
     duplicates,
     id_range,
     marks,
     model_marks,
     noise,
-    placement,
-    probe,
     records,
-    restarts,
     runs,
-    scan,
     sizes,
-    text,
 )
-from shardlens.checks.case import Case, Conclusion, Settings
-from shardlens.checks.facts import Facts, Rules
 from shardlens.checks.labels import mismatches, scan as label_scan, training
+from shardlens.checks.probing import probe, restarts
+from shardlens.checks.scanning import scan
+from shardlens.checks.scanning.facts import Facts, Rules
 from shardlens.dataset.passes import Pass, Pool, Progress, Span, no_progress
 from shardlens.dataset.tuning import observation
 from shardlens.dataset.tuning.masks import Seams

@@ -2,8 +2,8 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 
-from shardlens.checks import probe
 from shardlens.checks.case import Case, Settings
+from shardlens.checks.probing import probe
 from shardlens.dataset.members import Member
 from shardlens.errors import ShardlensError
 from shardlens.findings import Finding

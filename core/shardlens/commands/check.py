@@ -9,9 +9,9 @@ from typing import Annotated
 from shardlens import arguments, tokenizers
 from shardlens.arguments import as_dtype, as_list, as_name
 from shardlens.checks.case import Settings
-from shardlens.checks.one_shard import Request
 from shardlens.checks.report import CheckReport
-from shardlens.checks.run import check_all
+from shardlens.checks.together.one_shard import Request
+from shardlens.checks.together.run import check_all
 from shardlens.commands.registry import command
 from shardlens.dataset import passes
 from shardlens.dataset.dataset import Dataset

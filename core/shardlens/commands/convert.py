@@ -9,8 +9,9 @@ from shardlens.commands.running import HowToRun, Run
 from shardlens.commands.writing import job
 from shardlens.jobs.requests import Planner
 from shardlens.options import Option, require_positive
-from shardlens.transforms.convert import plan_convert, writer_for
+from shardlens.transforms.convert import plan_convert
 from shardlens.transforms.inputs import Inputs
+from shardlens.transforms.writers import writer_for
 
 
 @job("convert", "train.bin -o out/train --format megatron", "Converting")

@@ -7,7 +7,7 @@ from shardlens.analysis import documents, lengths
 from shardlens.analysis.documents import Documents
 from shardlens.analysis.lengths import Distribution, Training, bin_edges
 from shardlens.arguments import PathLike, Paths
-from shardlens.checks import likely_marks
+from shardlens.checks.evidence import likely_marks
 from shardlens.checks.misreadings import glanced_at
 from shardlens.commands.doubts import not_entered, warnings_on
 from shardlens.commands.registry import one_command

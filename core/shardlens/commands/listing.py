@@ -9,7 +9,8 @@ from shardlens.options import Option
 from shardlens.phrases import Mention, phrase
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Shard
-from shardlens.storage import Source, files
+from shardlens.storage import Source
+from shardlens.storage.writing import files
 from shardlens.transforms.plan import local_path
 
 if TYPE_CHECKING:

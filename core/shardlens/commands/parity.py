@@ -13,7 +13,7 @@ from shardlens.dataset.passes import no_progress
 from shardlens.errors import ShardlensError
 from shardlens.formats import text_files
 from shardlens.options import Option, require_positive
-from shardlens.storage import files
+from shardlens.storage.writing import files
 from shardlens.tokenizers import Tokenizer, TokenizerSpec
 from shardlens.tokenizers.comparison import parity as conversion
 from shardlens.tokenizers.comparison.vocabularies import Vocabularies

@@ -10,9 +10,9 @@ from shardlens.commands.writing import job
 from shardlens.jobs.requests import Planner
 from shardlens.options import Option
 from shardlens.transforms.inputs import Inputs
-from shardlens.transforms.mending import Wishes
-from shardlens.transforms.relabelling import DROP_UNTRAINED, MASK_PADDING, TRAIN_END_MARK, UNSHIFT
 from shardlens.transforms.repair import plan_repair
+from shardlens.transforms.repairing.mending import Wishes
+from shardlens.transforms.repairing.relabelling import DROP_UNTRAINED, MASK_PADDING, TRAIN_END_MARK, UNSHIFT
 
 
 @job("repair", "data/train_0 -o repaired/train_0 --dry-run", "Repairing")

@@ -13,7 +13,8 @@ from pathlib import Path
 from shardlens.checks.report import CheckReport, ShardReport
 from shardlens.commands.serialization import to_json
 from shardlens.shards.layout import UNKNOWN
-from shardlens.storage import file_name, files
+from shardlens.storage import file_name
+from shardlens.storage.writing import files
 from shardlens.wording import count, visible
 
 _MOST_NAMED, _MOST_OMISSIONS = 3, 6  # so that a summary of many shards stays a few lines

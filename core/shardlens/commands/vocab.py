@@ -13,7 +13,7 @@ from shardlens.dataset.passes import no_progress
 from shardlens.findings import Finding, Verdict, by_severity, verdict
 from shardlens.formats import text_files
 from shardlens.options import Option
-from shardlens.storage import files
+from shardlens.storage.writing import files
 from shardlens.tokenizers.huggingface import HuggingFaceEngine
 from shardlens.tokenizers.vocab import diagnosis, training
 from shardlens.tokenizers.vocab.repair import repaired_pieces

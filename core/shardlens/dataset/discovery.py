@@ -13,8 +13,9 @@ from shardlens.dataset.blends import with_weights
 from shardlens.dataset.dataset_folders import DatasetFolders
 from shardlens.dataset.skipping import Skipped
 from shardlens.errors import NoVerdict, Refused, ShardlensError
-from shardlens.formats import other_layouts, pairs
+from shardlens.formats import pairs
 from shardlens.formats.folders import Folder
+from shardlens.formats.recognition import other_layouts
 from shardlens.frozen import frozen
 from shardlens.shards.shard import Shard
 from shardlens.storage import urls

@@ -9,8 +9,8 @@ from shardlens import formats, storage
 from shardlens.dataset import blends, discovery, skipping
 from shardlens.dataset.skipping import Skipped
 from shardlens.errors import ShardlensError, Unfetched
-from shardlens.formats import other_files
-from shardlens.formats.kinds import OtherKind
+from shardlens.formats.recognition import other_files
+from shardlens.formats.recognition.kinds import OtherKind
 from shardlens.frozen import frozen
 from shardlens.shards.shard import Dtype, Shard
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from shardlens import formats, storage, wording
 from shardlens.errors import ShardlensError, Unfetched
-from shardlens.formats import other_files, other_layouts, side_arrays
-from shardlens.formats.kinds import Kind, Nature
+from shardlens.formats.recognition import other_files, other_layouts, side_arrays
+from shardlens.formats.recognition.kinds import Kind, Nature
 
 _NEVER_SHARDS = (".json", ".jsonl", ".txt", ".md", ".gz", ".zst", ".py", ".log", ".metadata", ".loss")
 _READ_WITH_IDS = (".index", ".idx", ".loss", ".csv.gz")  # the likelier first

@@ -4,9 +4,10 @@ from importlib import import_module
 
 from shardlens import storage, wording
 from shardlens.errors import ShardlensError, Unfetched
-from shardlens.formats import audit, folder_writers, pairs, side_arrays
+from shardlens.formats import audit, folder_writers, pairs
 from shardlens.formats.folders import Claim, Folder
 from shardlens.formats.format import LONGEST_MAGIC, File, Format
+from shardlens.formats.recognition import side_arrays
 from shardlens.formats.tables import damage
 from shardlens.formats.tables.table import ListValues
 from shardlens.shards.shard import Dtype, Shard
@@ -28,7 +29,7 @@ _MODULES = (  # in the order in which they may claim a file
     "webdataset",
     "npz",
     "jsonl",
-    "other_files",
+    "recognition.other_files",
     "datatrove",
     "npy",
     "parquet",

@@ -9,7 +9,7 @@ from shardlens import storage
 from shardlens.errors import ShardlensError
 from shardlens.findings import Finding
 from shardlens.formats import folders
-from shardlens.formats.arrow_files import FILE_MAGIC, ArrowFile
+from shardlens.formats.containers.arrow_files import FILE_MAGIC, ArrowFile
 from shardlens.formats.folders import Claim, Folder
 from shardlens.formats.format import File, Format
 from shardlens.formats.tables import damage

@@ -7,7 +7,8 @@ import numpy as np
 
 from shardlens import storage, wording
 from shardlens.findings import Finding, Range, finding
-from shardlens.formats import pairs, width
+from shardlens.formats import pairs
+from shardlens.formats.recognition import width
 from shardlens.shards.boundaries import CHUNK, Boundaries, Lengths, Pointers, Rows, Spliced
 from shardlens.shards.columns import Column
 from shardlens.shards.ragged import Array

@@ -8,8 +8,9 @@ import numpy as np
 
 from shardlens import storage
 from shardlens.findings import finding
-from shardlens.formats import pairs, width
+from shardlens.formats import pairs
 from shardlens.formats.format import File, Format
+from shardlens.formats.recognition import width
 from shardlens.formats.staged import Staged, Writer, column_kind
 from shardlens.shards.boundaries import Ends
 from shardlens.shards.columns import LOSS_MASK, Column

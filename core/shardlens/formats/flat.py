@@ -12,8 +12,9 @@ import numpy as np
 
 from shardlens import storage
 from shardlens.findings import finding
-from shardlens.formats import bare_ids, pairs, width
+from shardlens.formats import pairs
 from shardlens.formats.format import File, Format
+from shardlens.formats.recognition import bare_ids, width
 from shardlens.formats.staged import Staged, Writer
 from shardlens.formats.tables import damage
 from shardlens.shards.boundaries import Ends

@@ -7,10 +7,10 @@ from typing import Any
 
 from shardlens import wording
 from shardlens.findings import Finding
-from shardlens.formats import json_rows
+from shardlens.formats.containers import json_rows
+from shardlens.formats.containers.json_rows import Lines
 from shardlens.formats.format import File, Format
-from shardlens.formats.json_rows import Lines
-from shardlens.formats.kinds import layout
+from shardlens.formats.recognition.kinds import layout
 from shardlens.formats.tables import damage, decoding
 from shardlens.formats.tables.decoding import GROUP_BYTES, Groups
 from shardlens.formats.tables.pieces import Piece, Pieces, Survey, in_threads

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shardlens.findings import Finding
-from shardlens.formats import folders, other_layouts
+from shardlens.formats import folders
+from shardlens.formats.containers.litdata_chunks import Chunk
+from shardlens.formats.containers.mds_samples import Encoding, Form
 from shardlens.formats.folders import Claim, Folder
 from shardlens.formats.format import File, Format
-from shardlens.formats.kinds import layout
-from shardlens.formats.litdata_chunks import Chunk
-from shardlens.formats.mds_samples import Encoding, Form
+from shardlens.formats.recognition import other_layouts
+from shardlens.formats.recognition.kinds import layout
 from shardlens.formats.tables import damage
 from shardlens.formats.tables.item_files import INDEX, Copy
 from shardlens.formats.tables.pieces import Absent, Piece, Pieces

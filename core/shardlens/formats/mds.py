@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 from shardlens import storage
 from shardlens.errors import ShardlensError
 from shardlens.findings import Finding
-from shardlens.formats import folders, other_layouts
+from shardlens.formats import folders
+from shardlens.formats.containers.mds_files import MdsShard, Settings, model_of
+from shardlens.formats.containers.mds_samples import Form
 from shardlens.formats.folders import Claim, Folder
 from shardlens.formats.format import File, Format
-from shardlens.formats.kinds import layout
-from shardlens.formats.mds_files import MdsShard, Settings, model_of
-from shardlens.formats.mds_samples import Form
+from shardlens.formats.recognition import other_layouts
+from shardlens.formats.recognition.kinds import layout
 from shardlens.formats.tables import damage
 from shardlens.formats.tables.item_files import INDEX, Copy
 from shardlens.formats.tables.pieces import Absent, Piece, Pieces

@@ -10,9 +10,9 @@ import numpy as np
 
 from shardlens import storage
 from shardlens.findings import finding
-from shardlens.formats import side_arrays, width
 from shardlens.formats.format import File, Format
-from shardlens.formats.kinds import Kind, Nature, layout
+from shardlens.formats.recognition import side_arrays, width
+from shardlens.formats.recognition.kinds import Kind, Nature, layout
 from shardlens.shards.boundaries import Rows
 from shardlens.shards.columns import Column
 from shardlens.shards.layout import Layout

@@ -13,9 +13,10 @@ import numpy as np
 from shardlens import storage
 from shardlens.errors import Undecodable
 from shardlens.findings import Finding, finding
-from shardlens.formats import npy, zip_members
+from shardlens.formats import npy
+from shardlens.formats.containers import zip_members
 from shardlens.formats.format import File, Format
-from shardlens.formats.kinds import Kind, Nature, layout
+from shardlens.formats.recognition.kinds import Kind, Nature, layout
 from shardlens.formats.tables import damage, lists
 from shardlens.formats.tables.pieces import Piece, Pieces, Survey
 from shardlens.formats.tables.rows import RowSet, Sizes

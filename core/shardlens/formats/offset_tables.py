@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from shardlens.formats import width
 from shardlens.formats.format import File, Format
-from shardlens.formats.kinds import layout, unproven
+from shardlens.formats.recognition import width
+from shardlens.formats.recognition.kinds import layout, unproven
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Shard
 

@@ -9,9 +9,9 @@ import numpy as np
 from shardlens import storage, wording
 from shardlens.errors import Refused
 from shardlens.findings import Finding, finding
-from shardlens.formats import other_files, other_layouts
 from shardlens.formats.format import File, Format
-from shardlens.formats.kinds import Kind, Nature
+from shardlens.formats.recognition import other_files, other_layouts
+from shardlens.formats.recognition.kinds import Kind, Nature
 from shardlens.formats.tables import damage
 from shardlens.shards.columns import Column
 from shardlens.shards.layout import UNKNOWN, Layout

@@ -8,9 +8,9 @@ import numpy as np
 
 from shardlens import storage
 from shardlens.findings import finding
+from shardlens.formats.containers.row_groups import RowGroups, open_file
 from shardlens.formats.format import File, Format
-from shardlens.formats.kinds import Nature
-from shardlens.formats.row_groups import RowGroups, open_file
+from shardlens.formats.recognition.kinds import Nature
 from shardlens.formats.staged import Staged, Writer
 from shardlens.formats.staged_rows import list_types, rows_of
 from shardlens.formats.tables import lists, table

@@ -7,9 +7,9 @@ import numpy as np
 
 from shardlens import storage
 from shardlens.findings import Finding
-from shardlens.formats import pbin_index
+from shardlens.formats.containers import pbin_index
+from shardlens.formats.containers.pbin_index import LONGEST_OPENING, OPENING, Index
 from shardlens.formats.format import File, Format
-from shardlens.formats.pbin_index import LONGEST_OPENING, OPENING, Index
 from shardlens.formats.tables import damage
 from shardlens.formats.tables.table import ListBoundaries
 from shardlens.shards.columns import IDS, Column

@@ -10,7 +10,9 @@ from typing import Any, Self
 
 from shardlens import storage, wording
 from shardlens.errors import ShardlensError
-from shardlens.formats import other_files, parquet, row_groups
+from shardlens.formats import parquet
+from shardlens.formats.containers import row_groups
+from shardlens.formats.recognition import other_files
 from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 from shardlens.storage import Source, manifest

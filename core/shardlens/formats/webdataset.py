@@ -7,13 +7,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from shardlens.formats import folders, tar_members
+from shardlens.formats import folders
+from shardlens.formats.containers import tar_members
+from shardlens.formats.containers.tar_members import MANIFEST, Pattern, Tar
 from shardlens.formats.folders import Claim, Folder
 from shardlens.formats.format import File, Format
-from shardlens.formats.other_layouts import OTHER_SAMPLES
+from shardlens.formats.recognition.other_layouts import OTHER_SAMPLES
 from shardlens.formats.tables import damage
 from shardlens.formats.tables.pieces import Absent, Piece, Pieces
-from shardlens.formats.tar_members import MANIFEST, Pattern, Tar
 from shardlens.shards.layout import Layout
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.storage import Source

@@ -9,7 +9,7 @@ from shardlens.commands.runs import plan_of
 from shardlens.errors import system_errors
 from shardlens.hosting import samples
 from shardlens.shards.ragged import Ragged
-from shardlens.storage import files
+from shardlens.storage.writing import files
 from shardlens.training.order import Order
 
 _SCRIPT = """#!/bin/bash

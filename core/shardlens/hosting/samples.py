@@ -12,7 +12,7 @@ from shardlens.errors import system_errors
 from shardlens.shards.batch import Batch
 from shardlens.shards.columns import ATTENTION_MASK, IGNORED_LABEL, LABELS
 from shardlens.shards.ragged import Array
-from shardlens.storage import files
+from shardlens.storage.writing import files
 from shardlens.transforms.volumes import Volumes
 
 IDS_FILE = Path(__file__).with_name("sample_ids.npz")

@@ -17,7 +17,7 @@ from shardlens.formats import pairs
 from shardlens.options import Option
 from shardlens.storage import Source, hash_lists
 from shardlens.storage.local import LocalFile
-from shardlens.storage.remote_file import RemoteFile
+from shardlens.storage.network.remote_file import RemoteFile
 from shardlens.tokenizers import locating
 from shardlens.transforms.plan import is_folder, local_path, prefix
 

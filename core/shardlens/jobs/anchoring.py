@@ -17,7 +17,7 @@ def _file_or_name(folder: str, name: str) -> str:
 
 
 def _tokenizer(folder: str, name: str) -> str:
-    is_known = catalogue.lookup(name) or name.strip().lower() in map(str.lower, locating.installed())
+    is_known = catalogue.lookup(name) or locating.installed_path(name)
     return name if is_known else _file_or_name(folder, name)
 
 

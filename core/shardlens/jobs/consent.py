@@ -8,8 +8,8 @@ from pathlib import Path
 from shardlens import storage
 from shardlens.frozen import frozen
 from shardlens.jobs.state import Job
-from shardlens.storage import files
-from shardlens.storage.files import Stamp
+from shardlens.storage.writing import files
+from shardlens.storage.writing.files import Stamp
 
 _VERSION = 1
 

@@ -22,7 +22,7 @@ from shardlens.jobs.requests import JobCommand, Request
 from shardlens.jobs.results import JobResult
 from shardlens.jobs.state import Job
 from shardlens.phrases import Action, phrase
-from shardlens.storage import claims
+from shardlens.storage.writing import claims
 from shardlens.transforms.recipes import hub_upload
 
 TOKEN_VARIABLE = "SHARDLENS_ACCESS_TOKEN"  # the app's, which a job has no use for

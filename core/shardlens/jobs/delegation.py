@@ -17,8 +17,8 @@ from shardlens.frozen import frozen
 from shardlens.jobs import finishing, handover
 from shardlens.shards.batch import Batch
 from shardlens.shards.ragged import Array
-from shardlens.storage import files
-from shardlens.storage.flushing import flush
+from shardlens.storage.writing import files
+from shardlens.storage.writing.flushing import flush
 from shardlens.transforms.packers import Packer, Splitter, State
 from shardlens.transforms.volumes import Volumes
 
@@ -73,7 +73,7 @@ def write_share(
 
 
 class Ledger:
-    """The shares that are not yet written, by volume. A `Splitter` takes it for its volumes."""
+    """The shares that are not yet written, by volume. It is a `Splitter`'s sink."""
 
     def __init__(self, packer: Packer, stored: dict[str, Any]) -> None:
         self.shares = {name: [Piece(*piece) for piece in pieces] for name, pieces in stored.items()}
@@ -91,9 +91,9 @@ class Ledger:
         return Packer(name) if self.cuts else self._packer
 
     def deal(self, outline: Outline, state: State, counts: Counter[str]) -> None:
-        if self.cuts:
+        if isinstance(self._packer, Splitter):
             self._file, self._dealt = outline.file, [0, 0, 0]
-            self._packer.pack(outline.batch, cast(Volumes, self), state, counts)
+            self._packer.pack(outline.batch, self, state, counts)
         else:
             self.shares.setdefault(self._packer.first_volume, []).append(Piece(outline.file))
 

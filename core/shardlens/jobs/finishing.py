@@ -6,7 +6,7 @@ from typing import Any
 from shardlens import storage
 from shardlens.frozen import frozen
 from shardlens.storage import manifest
-from shardlens.storage.flushing import flush
+from shardlens.storage.writing.flushing import flush
 from shardlens.transforms.volumes import Volumes
 
 

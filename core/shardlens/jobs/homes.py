@@ -8,8 +8,8 @@ from shardlens.dataset.dataset import Dataset
 from shardlens.errors import ShardlensError
 from shardlens.formats.staged import Writer
 from shardlens.shards.shard import Shard
-from shardlens.transforms.convert import writer_for, writer_like
 from shardlens.transforms.retokenize import writer_of
+from shardlens.transforms.writers import writer_for, writer_like
 
 
 def _first_source(options: Mapping[str, Any]) -> Shard:

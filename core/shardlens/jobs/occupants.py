@@ -13,7 +13,8 @@ from shardlens.errors import ShardlensError
 from shardlens.jobs import old_datasets
 from shardlens.jobs.provenance import record_of
 from shardlens.shards.columns import LABELS
-from shardlens.storage import files, hash_lists, manifest
+from shardlens.storage import hash_lists, manifest
+from shardlens.storage.writing import files
 from shardlens.transforms.packers import Packer, Splitter
 from shardlens.transforms.plan import Output
 

@@ -26,8 +26,8 @@ from shardlens.jobs.sites import Site
 from shardlens.jobs.staging import Staging
 from shardlens.jobs.state import Job
 from shardlens.shards.batch import Batch
-from shardlens.storage import access, claims, swaps
-from shardlens.storage.claims import Claim
+from shardlens.storage.writing import access, claims, swaps
+from shardlens.storage.writing.claims import Claim
 from shardlens.tokenizers.identification import fingerprint
 from shardlens.tokenizers.identification.profiles import Profile
 from shardlens.transforms.packers import FolderPacker, Splitter

@@ -16,9 +16,10 @@ from shardlens.jobs.results import Written
 from shardlens.jobs.staging import Staging
 from shardlens.phrases import phrase
 from shardlens.shards.shard import Shard
-from shardlens.storage import files, manifest
-from shardlens.storage.files import Stamp, stamp_of
+from shardlens.storage import manifest
 from shardlens.storage.local import LocalFile
+from shardlens.storage.writing import files
+from shardlens.storage.writing.files import Stamp, stamp_of
 from shardlens.transforms.plan import Output, Plan
 
 _ADD_OVERWRITE = phrase("Choose another output, or {+overwrite} to replace it.")

@@ -17,9 +17,10 @@ from shardlens.jobs.delegation import FINISHED, Delivery, Ledger, Outline, write
 from shardlens.jobs.finishing import Finished, finish
 from shardlens.jobs.provenance import Provenance, intact_records, record_of
 from shardlens.shards.batch import Batch
-from shardlens.storage import claims, files, manifest
-from shardlens.storage.flushing import flush
-from shardlens.storage.swaps import HIDDEN
+from shardlens.storage import manifest
+from shardlens.storage.writing import claims, files
+from shardlens.storage.writing.flushing import flush
+from shardlens.storage.writing.swaps import HIDDEN
 from shardlens.transforms import tokenizer_names
 from shardlens.transforms.volumes import Volumes
 

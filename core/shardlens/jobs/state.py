@@ -18,8 +18,8 @@ from shardlens.errors import ShardlensError
 from shardlens.jobs.requests import JobCommand, Request
 from shardlens.jobs.results import JobResult, Written
 from shardlens.phrases import phrase
-from shardlens.storage import claims, files
-from shardlens.storage.swaps import HIDDEN
+from shardlens.storage.writing import claims, files
+from shardlens.storage.writing.swaps import HIDDEN
 
 VERSION = 1
 _LOG_TAIL = 20_000  # characters, a few screens

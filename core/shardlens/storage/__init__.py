@@ -6,10 +6,11 @@ import re
 from contextlib import suppress
 
 from shardlens.errors import Refused, ShardlensError, Unfetched, system_errors
-from shardlens.storage import listing, local, swaps, urls, visits
-from shardlens.storage.replies import Unlisted
+from shardlens.storage import listing, local, urls, visits
+from shardlens.storage.network.replies import Unlisted
 from shardlens.storage.source import Source, StoredArray
 from shardlens.storage.visits import unanswered, visit
+from shardlens.storage.writing import swaps
 from shardlens.wording import without_secrets
 
 __all__ = ["Source", "StoredArray", "Unlisted", "unanswered", "visit"]
@@ -25,7 +26,7 @@ def find(path: str) -> Source | None:
         raise ShardlensError(f"{without_secrets(path)} has an unknown scheme.", f"Use one of {', '.join(urls.SCHEMES)}")
     if not is_url(path):
         return local.find(path)
-    from shardlens.storage import remote
+    from shardlens.storage.network import remote
 
     return remote.find(path)
 
@@ -135,7 +136,7 @@ def natural_order(path: str) -> list[str | int]:
 
 def files_and_folders(pattern: str) -> tuple[list[str], list[str]]:
     if is_url(pattern):
-        from shardlens.storage import remote_listing
+        from shardlens.storage.network import remote_listing
 
         found = remote_listing.matching(pattern)
     else:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from itertools import filterfalse
 
-from shardlens.storage import swaps
+from shardlens.storage.writing import swaps
 
 _ANY_DEPTH = re.compile(r"(?:^|(?<=/))\*\*(?:/+|$)")
 

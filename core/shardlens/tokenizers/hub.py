@@ -6,7 +6,7 @@ from typing import Literal
 
 from shardlens.errors import ShardlensError
 from shardlens.frozen import frozen
-from shardlens.storage import hub_client
+from shardlens.storage.network import hub_client
 from shardlens.tokenizers.hub_requests import MAIN, Failed, Repository, Tip
 from shardlens.tokenizers.snapshots import COMMIT, Snapshot
 

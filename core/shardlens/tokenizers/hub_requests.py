@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from shardlens.errors import ShardlensError, Unfetched
 from shardlens.frozen import frozen
-from shardlens.storage import hub_client, retries
+from shardlens.storage.network import hub_client, retries
 from shardlens.tokenizers.snapshots import COMMIT, MAIN_FILES, tokenizer_files
 
 Result = TypeVar("Result")

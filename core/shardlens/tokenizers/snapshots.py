@@ -9,7 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from shardlens.frozen import frozen
-from shardlens.storage.files import replace_with
+from shardlens.storage.writing.files import replace_with
 
 COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 MAIN_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "tekken.json", "vocab.json", "vocab.txt")

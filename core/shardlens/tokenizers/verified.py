@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 from shardlens.frozen import frozen
-from shardlens.storage import files
+from shardlens.storage.writing import files
 from shardlens.tokenizers.engine import Engine
 
 SHIPPED_FILE = Path(__file__).with_name("verified.json")

@@ -7,9 +7,9 @@ from itertools import filterfalse
 
 from shardlens import findings as levels, storage, wording
 from shardlens.checks.case import Settings
-from shardlens.checks.one_shard import Request
 from shardlens.checks.report import ShardReport
-from shardlens.checks.run import check_all
+from shardlens.checks.together.one_shard import Request
+from shardlens.checks.together.run import check_all
 from shardlens.dataset import splits
 from shardlens.dataset.dataset import Dataset
 from shardlens.dataset.passes import Pool, Progress

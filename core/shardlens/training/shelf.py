@@ -15,8 +15,8 @@ import xxhash
 
 from shardlens import formats, storage
 from shardlens.errors import ShardlensError
-from shardlens.storage.files import stamp_of
-from shardlens.storage.flushing import flush
+from shardlens.storage.writing.files import stamp_of
+from shardlens.storage.writing.flushing import flush
 from shardlens.training import indexes
 from shardlens.training.indexes import Indexes
 from shardlens.training.launch import Cache, Draw, Launch

@@ -6,9 +6,9 @@ from functools import partial
 from itertools import compress
 
 from shardlens import formats, storage
-from shardlens.checks import losses
 from shardlens.checks.case import Case, Settings
-from shardlens.checks.publications import Publications
+from shardlens.checks.evidence import losses
+from shardlens.checks.together.publications import Publications
 from shardlens.dataset.members import Member
 from shardlens.dataset.passes import Pool
 from shardlens.dataset.streams import Stream
@@ -17,11 +17,12 @@ from shardlens.options import require_positive
 from shardlens.phrases import phrase
 from shardlens.shards.shard import Shard
 from shardlens.tokenizers.identification.profiles import profile_of
-from shardlens.transforms import carrying, convert, plan, repair_guards, repeats
+from shardlens.transforms import carrying, plan, writers
 from shardlens.transforms.destinations import Destination
 from shardlens.transforms.inputs import Inputs, cases_beside, examined, recorded_tokenizer
-from shardlens.transforms.mending import PART_TOKENS, Repair, Wishes, repair_of
 from shardlens.transforms.plan import Output, Plan
+from shardlens.transforms.repairing import repair_guards, repeats
+from shardlens.transforms.repairing.mending import PART_TOKENS, Repair, Wishes, repair_of
 
 _LARGEST_PREVIEWED = 1 << 30  # bytes, which take some ten seconds
 
@@ -61,7 +62,7 @@ def _output(found: Destination, repairs: list[Repair], joined: list[Repair], for
         folder=found.folder,
         writer=first.writer,
         dtype=max((repair.drops.dtype for repair in repairs), key=lambda dtype: dtype.itemsize),
-        packer=convert.packer_for(first.writer, found.stem),
+        packer=writers.packer_for(first.writer, found.stem),
         tasks=lambda: (task for repair in joined for task in repair.tasks()),
         part_size=PART_TOKENS,
         settings={key: [item for repair in repairs for item in repair.record[key]] for key in first.record},

@@ -19,13 +19,14 @@ from shardlens.phrases import Mention, phrase
 from shardlens.shards.shard import Shard, dtype_for
 from shardlens.storage import manifest
 from shardlens.tokenizers import Tokenizer, TokenizerSpec, locating
-from shardlens.transforms import carrying, convert, plan
+from shardlens.transforms import carrying, plan, writers
 from shardlens.transforms.inputs import Inputs
-from shardlens.transforms.packers import Packer, RowPacker
+from shardlens.transforms.packers import Packer
 from shardlens.transforms.plan import Output, Plan
-from shardlens.transforms.reencode import Translation
-from shardlens.transforms.special_ids import parse_mappings
-from shardlens.transforms.structures import Structure
+from shardlens.transforms.retokenizing.reencode import Translation
+from shardlens.transforms.retokenizing.special_ids import parse_mappings
+from shardlens.transforms.retokenizing.structures import Structure
+from shardlens.transforms.row_packers import RowPacker
 
 PART_TOKENS = 1 << 20  # the fast engine caches words for one call only, so parts should not be small
 
@@ -73,7 +74,7 @@ def _refuse_others(shard: Shard) -> None:
 def writer_of(format: str | None, shards: Sequence[Shard]) -> Writer:
     """A dataset that owns its folder is read by its own library, so it stays in its layout unless one is named."""
     if format:
-        return convert.writer_for(format, None)
+        return writers.writer_for(format, None)
     own = {shard.layout.rewritten_as for shard in shards}
     writer = formats.WRITERS[own.pop()]
     return writer if writer.folder and not own else formats.WRITERS["megatron"]
@@ -136,7 +137,7 @@ def plan_retokenize(
     ]
     writer = writer_of(format, inputs.dataset.shards)
     notes += carrying.other_dialect(writer, inputs.dataset.shards)
-    dtype = convert.default_dtype([np.dtype("<i4") if "any column" in writer.holds else dtype_for(target.size)], writer)
+    dtype = writers.default_dtype([np.dtype("<i4") if "any column" in writer.holds else dtype_for(target.size)], writer)
     how = Translation(source.spec, target.spec, parse_mappings(map_tokens, source, target), dtype)
     settings = {
         plan.SOURCE_TOKENIZER: plan.describe_tokenizer(source),
@@ -146,7 +147,7 @@ def plan_retokenize(
     }
     outputs, destinations = [], inputs.destinations(output)
     for found in destinations.for_writer(writer):
-        group, plain = found.members, convert.packer_for(writer, found.stem)
+        group, plain = found.members, writers.packer_for(writer, found.stem)
         structure = Structure.of(group, writer, source, all_columns=inputs.column is None)
         if not inputs.force:
             structure.require_labels_kept()

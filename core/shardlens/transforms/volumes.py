@@ -14,7 +14,7 @@ from shardlens.shards.batch import Batch
 from shardlens.shards.columns import LABEL_DTYPE, LABELS
 from shardlens.shards.ragged import Array
 from shardlens.shards.shard import Dtype
-from shardlens.storage.flushing import flush
+from shardlens.storage.writing.flushing import flush
 
 
 class Volumes:

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from shardlens.checks import framing
 from shardlens.checks.case import Case
-from shardlens.checks.frames import LONG_PAD_RUN, Frame
+from shardlens.checks.evidence import framing
+from shardlens.checks.evidence.frames import LONG_PAD_RUN, Frame
 from shardlens.dataset.padding import Padding
 from shardlens.frozen import frozen
 from shardlens.shards import sample

@@ -9,10 +9,10 @@ from typing import Any
 
 import xxhash
 
+from shardlens.formats.containers.mds_files import Settings, embedded_settings
 from shardlens.formats.folder_writers import items, mds_columns
 from shardlens.formats.folder_writers.mds_columns import Encoder
 from shardlens.formats.folder_writers.rows import INTEGERS, in_files
-from shardlens.formats.mds_files import Settings, embedded_settings
 from shardlens.formats.staged import FolderLayout, Staged, Writer
 from shardlens.formats.staged_rows import Rows
 from shardlens.formats.tables.item_files import ENTRY, INDEX, Copy

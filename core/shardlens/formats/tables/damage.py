@@ -9,7 +9,7 @@ import numpy as np
 
 from shardlens import wording
 from shardlens.findings import Finding, finding
-from shardlens.formats import other_files
+from shardlens.formats.recognition import other_files
 from shardlens.storage import Source
 
 _AGAIN = "Download or copy it again."

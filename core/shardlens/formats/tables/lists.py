@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from shardlens.errors import ShardlensError
-from shardlens.formats.kinds import Kind, Nature, layout
+from shardlens.formats.recognition.kinds import Kind, Nature, layout
 from shardlens.phrases import phrase
 from shardlens.shards import roles
 from shardlens.shards.ragged import Array, Ragged, offsets_of

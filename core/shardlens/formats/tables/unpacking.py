@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shardlens import wording
-from shardlens.formats.kinds import layout
+from shardlens.formats.recognition.kinds import layout
 from shardlens.formats.tables import cache
 from shardlens.formats.tables.decoding import LARGEST_DECODED
 from shardlens.frozen import frozen

@@ -12,16 +12,17 @@ import numpy as np
 
 from shardlens import formats, storage, tokenizers
 from shardlens.errors import ShardlensError, missing_extra
-from shardlens.formats import row_groups, text_files
+from shardlens.formats import text_files
+from shardlens.formats.containers import row_groups
 from shardlens.options import Option, require_positive
 from shardlens.phrases import phrase
 from shardlens.storage import Source
 from shardlens.tokenizers import Tokenizer
 from shardlens.transforms import plan
-from shardlens.transforms.packers import NumberedRows
 from shardlens.transforms.plan import Plan
 from shardlens.transforms.recipes import common, hub_upload, minillm
 from shardlens.transforms.recipes.hub_dataset import Rows
+from shardlens.transforms.row_packers import NumberedRows
 from shardlens.wording import shared_start
 
 _SPLIT_WORDS = {"train": "train|training", "validation": "validation|valid|val|dev", "test": "test|testing|eval"}

@@ -12,9 +12,10 @@ from typing import Any
 from shardlens import storage, wording
 from shardlens.errors import ShardlensError
 from shardlens.phrases import phrase
-from shardlens.storage import Source, hub_client, hub_records, retries
+from shardlens.storage import Source, hub_records
 from shardlens.storage.hashing import hashing
 from shardlens.storage.memory import remembering
+from shardlens.storage.network import hub_client, retries
 from shardlens.transforms.recipes import hub_card
 from shardlens.transforms.recipes.hub_dataset import HubDataset, Rows, place
 

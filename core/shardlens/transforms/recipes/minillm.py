@@ -11,9 +11,9 @@ from shardlens.options import Option, require_positive
 from shardlens.phrases import phrase
 from shardlens.shards.batch import Batch
 from shardlens.tokenizers import Tokenizer
-from shardlens.transforms.packers import ValidThenTrain
 from shardlens.transforms.plan import Plan
 from shardlens.transforms.recipes import common
+from shardlens.transforms.row_packers import ValidThenTrain
 
 _NEWLINE_MARKER = "<@x(x!>"
 

@@ -15,9 +15,9 @@ from shardlens.dataset.parts import Part
 from shardlens.dataset.sections import Documents, Packing, Section
 from shardlens.dataset.tuning.examples import AFTER_MARK
 from shardlens.frozen import frozen
-from shardlens.shards.ragged import Array, Ragged
+from shardlens.shards.ragged import GOLDEN_RATIO, Array, Ragged
 from shardlens.shards.shard import Dtype
-from shardlens.storage import files
+from shardlens.storage.writing import files
 
 _NOTHING = np.zeros(0, bool)
 
@@ -122,7 +122,7 @@ class Criteria:
 def random_keys(indexes: Array, seed: int, purpose: int) -> Array:
     """64 bits for each document that depend on nothing else, so on no part or worker. This is SplitMix64."""
     start = np.random.SeedSequence([seed, purpose]).generate_state(1, np.uint64)
-    keys = indexes.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + start
+    keys = indexes.astype(np.uint64) * GOLDEN_RATIO + start
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         keys = (keys ^ keys >> np.uint64(shift)) * np.uint64(factor)
     return np.asarray(keys ^ keys >> np.uint64(31))

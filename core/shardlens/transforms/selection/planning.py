@@ -24,7 +24,7 @@ from shardlens.formats.staged import Writer
 from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 from shardlens.storage import Source
-from shardlens.transforms import carrying, convert, tokenizer_names
+from shardlens.transforms import carrying, convert, tokenizer_names, writers
 from shardlens.transforms.destinations import Destination, Destinations
 from shardlens.transforms.inputs import Inputs, recorded_tokenizer
 from shardlens.transforms.plan import Output, Plan
@@ -110,21 +110,21 @@ class _Planner:
         is_own = not self.format and all(
             it.dtype == first.dtype and it.dtype.name in it.layout.own_dtypes for it in shards
         )
-        dtype = first.dtype if is_own else convert.default_dtype([shard.dtype for shard in shards], writer)
+        dtype = first.dtype if is_own else writers.default_dtype([shard.dtype for shard in shards], writer)
         movable = [shaping.movable(member, holds_rows) for member in group]
         carried = carrying.carried_by(writer, movable, dtype)
         corpus = Corpus.of(group, self._reads_text, partial(shaping.to_read, carried))
         rows = repacking.rows_of(corpus.sections, shaping.numbers_examples(group)) if holds_rows else None
         runs_on = bool(rows and rows.packing is Packing.RUN_ON) or not {"sequences", "documents"} & set(writer.holds)
         if not force:
-            convert.require_one_tokenizer(group)
+            writers.require_one_tokenizer(group)
             carrying.require_loss_kept(writer, shards, carried)
             guards.require_movable(corpus)
         if runs_on and not force:
             guards.require_alike_marks(corpus)
         criteria, tokenizer = self._criteria(corpus, group, runs_on), recorded_tokenizer(first, group[0].stated)
         notes += [*islice(guards.undivided(corpus), 1), *shaping.left_with_the_rows(shards, movable)]
-        notes += [*convert.lost_boundaries(group, writer), *carrying.losses(writer, movable, carried)]
+        notes += [*writers.lost_boundaries(group, writer), *carrying.losses(writer, movable, carried)]
         notes += [*carrying.other_dialect(writer, shards), *tokenizer_names.caveats(writer, tokenizer)]
         notes += [
             *guards.shortages(group, criteria.quotas),
@@ -136,7 +136,7 @@ class _Planner:
             *([self.listed.source] if self.listed else ()),
         ]
         seen = [*corpus.local_files, *(self.items.local_files if self.items else ())]
-        plain = convert.packer_for(writer, found.stem)
+        plain = writers.packer_for(writer, found.stem)
         return Output(
             folder=found.folder,
             writer=writer,
@@ -173,7 +173,7 @@ def plan_select(inputs: Inputs, output: str, format: str | None, choices: Choice
         notes += [] if listed.numbers or listed.places else [f"{listed.source.name} lists no document."]
     inputs.require_healthy(dataset.members, pool, quick)
     writer, destinations = (
-        convert.writer_like(format, dataset.shards[0]),
+        writers.writer_like(format, dataset.shards[0]),
         Destinations(inputs.paths, dataset.readers, output),
     )
     planner, found = _Planner(inputs, choices, format, writer, items, listed), destinations.for_writer(writer)

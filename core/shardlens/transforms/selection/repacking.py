@@ -16,7 +16,8 @@ from shardlens.frozen import frozen
 from shardlens.phrases import phrase
 from shardlens.shards.batch import Batch
 from shardlens.shards.ragged import Array, offsets_of, positions_of
-from shardlens.transforms.packers import Packer, RowPacker
+from shardlens.transforms.packers import Packer
+from shardlens.transforms.row_packers import RowPacker
 
 _LONGEST_ROW = 1 << 20  # a longer one is a chunk of a file, and no model's context
 

@@ -13,8 +13,8 @@ from shardlens.shards.batch import Batch
 from shardlens.shards.columns import IGNORED_LABEL
 from shardlens.shards.shard import Dtype, Shard
 from shardlens.transforms import carrying
-from shardlens.transforms.convert import stored_as
 from shardlens.transforms.selection.repacking import Rows
+from shardlens.transforms.writers import stored_as
 
 
 def holds_rows(writer: Writer, members: Sequence[Member]) -> bool:

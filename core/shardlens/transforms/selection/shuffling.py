@@ -14,7 +14,7 @@ import numpy as np
 
 from shardlens.dataset.passes import Span
 from shardlens.frozen import frozen
-from shardlens.storage import files
+from shardlens.storage.writing import files
 from shardlens.transforms.selection.tables import KEY
 
 KEY_BITS = 62  # so that the end of a range is a 64-bit number too
@@ -67,7 +67,7 @@ def merged(before: Round, now: Round, run: int, piece: int) -> Any:
     return pa.concat_tables(batches)
 
 
-def in_order(table: Any) -> Any:
+def _in_order(table: Any) -> Any:
     return table.take(np.argsort(table.column(KEY).to_numpy(), kind="stable"))
 
 
@@ -75,7 +75,7 @@ def store(made: Callable[[], Any], now: Round, after: Round, run: int, piece: in
     """Sorted, and in a record batch for each piece of the next round."""
     import pyarrow as pa
 
-    table, slices = in_order(made()).combine_chunks(), after.pieces // now.pieces
+    table, slices = _in_order(made()), after.pieces // now.pieces
     whole = pa.RecordBatch.from_arrays([column.combine_chunks() for column in table.columns], schema=table.schema)
     starts = [after.keys(piece * slices + number).start for number in range(slices + 1)]
     with files.replacing(now.file(run, piece)) as draft, pa.ipc.new_file(str(draft), table.schema) as out:

@@ -1,0 +1,1 @@
+"""What shows that sequences lie where the index says, and so what a repair may keep."""

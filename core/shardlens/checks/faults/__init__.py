@@ -1,0 +1,1 @@
+"""A file for each family of diagnoses of the ids and their files."""

@@ -1,0 +1,1 @@
+"""The one read of every byte, and the facts that it gathers."""

@@ -1,0 +1,1 @@
+"""The steps of `repair`: what it drops, mends and refuses."""

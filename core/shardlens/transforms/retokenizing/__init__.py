@@ -1,0 +1,1 @@
+"""The steps of `retokenize`: text, special ids, labels and rows."""
