@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 
 from shardlens.errors import Refused, ShardlensError, Unfetched, system_errors
@@ -150,6 +151,14 @@ def matching(pattern: str) -> list[str]:
     with suppress(Unlisted):
         return files_and_folders(pattern)[0]
     return []
+
+
+def files_named(folder: str, is_wanted: Callable[[str], bool]) -> list[str]:
+    """For a look around, as `matching`."""
+    if is_url(folder):
+        return [path for path in matching(pattern_in(folder)) if is_wanted(file_name(path))]
+    paths = (f"{folder.rstrip('/')}/{name}" for name in filter(is_wanted, listing.names_in(folder + "/")))
+    return sorted((it for it in paths if not (os.path.isdir(it) or swaps.is_placeholder(it))), key=natural_order)
 
 
 def pattern_for(prefix: str) -> str:

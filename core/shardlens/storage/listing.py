@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import filterfalse
 
 from shardlens.storage.writing import swaps
@@ -36,6 +37,13 @@ def _matches(pattern: str) -> Iterator[str]:
     for top in glob.glob(before) if before else [""]:
         for folder in _folders_under(top):
             yield from _matches(os.path.join(glob.escape(folder), after[0] or "*"))
+
+
+def names_in(folder: str) -> list[str]:
+    """Without the hidden ones, and with no look at any file, which on a cluster's file system is a request each."""
+    with suppress(OSError, ValueError):
+        return [name for name in os.listdir(os.path.expanduser(folder)) if not name.startswith(".")]
+    return []
 
 
 def matching(pattern: str) -> dict[str, bool]:

@@ -134,11 +134,10 @@ class Publications:
 
     def _list_paths(self, folder: Place) -> list[str]:
         try:
-            paths = storage.matching(storage.pattern_in(_path(folder)))
+            return storage.files_named(_path(folder), hash_lists.is_list_name)
         except Unfetched as error:  # a server need not list its folders
             self._unfetched[folder][_path(folder) + "/"] = error
             return []
-        return [path for path in paths if hash_lists.is_list_name(storage.file_name(path))]
 
     def _read(self, path: str, folder: Place) -> Iterator[HashList]:
         try:
