@@ -8,7 +8,10 @@ from shardlens.wording import count, percent
 
 _LOSSES = {
     "unknown_tokens_in_source": ("unknown token", "in the source: that text was already lost"),
-    "unknown_tokens_in_output": ("unknown token", "in the output: the tokenizer lacks those characters"),
+    "unknown_tokens_in_output": (
+        "unknown token",
+        "in the output: the tokenizer lacks those characters, or the text spells that token",
+    ),
     "characters_cut_at_edges": ("character", "cut at an edge of the shard or of a sequence, and dropped"),
     "invalid_characters_replaced": ("invalid character", "replaced by U+FFFD"),
     "documents_not_round_tripping": ("document", "will not decode back to the same text"),

@@ -112,5 +112,5 @@ def diagnose_unknowns(case: Case) -> Iterator[Conclusion]:
     if (share := runs[(runs < _SHORTEST_PADDING) | (unknown != 0)].sum() / len(ids)) <= _UNKNOWN_SHARE:
         return
     message = f"{share:.1%} of the {len(ids):,} ids sampled are the unknown token (id {unknown}): that text is lost."
-    advice = "Tokenize the text again with a tokenizer that covers its script."
+    advice = "Use a tokenizer that covers its script or, if the text itself spells that token, the raw text."
     yield Conclusion(finding("many-unknowns", message, advice, share=round(float(share), 4), id=unknown))
