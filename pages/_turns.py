@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import streamlit as st
 
 from pages import _widgets
-from shardlens.commands.show import ShownSequence, Stretch, Token
+from shardlens.commands.show import Stretch, Token
+from shardlens.commands.shown import ShownSequence
 
 _SHOWN_PADS = 3
 

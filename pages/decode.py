@@ -8,7 +8,8 @@ import streamlit as st
 from pages import _forms, _inputs, _results, _state, _turns, _widgets
 from shardlens.commands.identify import likely_tokenizer, usual_readers
 from shardlens.commands.registry import COMMANDS
-from shardlens.commands.show import MOST_COLOURED, Decoding, ShownSequence, readable_sequences
+from shardlens.commands.show import readable_sequences
+from shardlens.commands.shown import MOST_COLOURED, Decoding, ShownSequence
 from shardlens.hosting.calls import Call
 
 _WITHIN_A_SEQUENCE = ("offset", "mark", "marked")

@@ -9,7 +9,7 @@ from shardlens import Shown, wording
 from shardlens.cli import terminal
 from shardlens.cli.flags import Call, Json
 from shardlens.cli.terminal import Part, say
-from shardlens.commands.show import Decoding, ShownSequence
+from shardlens.commands.shown import Decoding, ShownSequence
 
 _SCREENFUL = 4096  # tokens; a terminal should not scroll through a million
 _SHOWN_PADDING = 40  # characters
