@@ -6,7 +6,7 @@ import streamlit as st
 
 from pages import _charts, _forms, _inputs, _links, _results, _widgets
 from shardlens import CheckReport, Finding, ShardReport, wording
-from shardlens.commands import reports
+from shardlens.commands import report_page, reports
 from shardlens.commands.registry import COMMANDS
 from shardlens.commands.show import locate
 from shardlens.commands.sources import choose_shard
@@ -116,5 +116,5 @@ if not quick:
         report = _results.awaited("Reading every byte", task)
 with body.container():
     show_report(report, "checked")
-    saved = partial(reports.report_html, report, task.began)
+    saved = partial(report_page.report_html, report, task.began)
     _widgets.download("Save as a report", "shardlens-check.html", saved, mime="text/html")

@@ -8,7 +8,7 @@ from shardlens import CheckReport, Finding, ShardReport, arguments, wording
 from shardlens.cli import terminal
 from shardlens.cli.flags import Call, Json, Strict
 from shardlens.cli.terminal import STYLES, say
-from shardlens.commands import reports
+from shardlens.commands import report_page, reports
 from shardlens.options import Option
 
 _NAMED_UNASKED = 5  # files; one dataset can have thousands
@@ -104,10 +104,10 @@ def check(
     json: Json = False,
 ) -> int:
     """Exits with 0 if they are fine, 1 if the data has a fault, and 2 if it could not be checked."""
-    target = reports.report_place(report_file, overwrite) if report_file else None
+    target = report_page.report_place(report_file, overwrite) if report_file else None
     report = call()
     if target:
-        reports.save_report(report, target, overwrite)
+        report_page.save_report(report, target, overwrite)
     if json:
         terminal.print_json(report)
         terminal.notes(shard.error for shard in report.shards if shard.error)
