@@ -1,4 +1,4 @@
-"""Read a launch from a script, YAML files or arguments. A new trainer is a file here, and a line in `TRAINERS`."""
+"""Read a launch from a script, YAML files or arguments. A new trainer is a folder here, and a line in `TRAINERS`."""
 
 import os
 import shlex
