@@ -33,6 +33,10 @@ class Source:
     shard: Shard | None = None  # None where there is no pair to open
 
     @property
+    def index_path(self) -> str:
+        return self.prefix + ".idx"
+
+    @property
     def opened(self) -> Shard:
         if self.shard is None:
             raise ShardlensError(f"There is no pair to read at {self.path}.", "Correct the path.")

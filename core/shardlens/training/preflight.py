@@ -45,7 +45,7 @@ def _settings(plan: Plan, profile: Profile | None, model: Model | None, quick: b
 
 
 def _wrong_marks(plan: Plan, shards: Sequence[ShardReport], ends: Sequence[int]) -> Iterator[Finding]:
-    paths, seen = {source.prefix + ".idx": source.path for source in plan.sources.values()}, defaultdict(list)
+    paths, seen = {source.index_path: source.path for source in plan.sources.values()}, defaultdict(list)
     for shard in shards:
         for found in filter(is_about_the_runs_mark, shard.findings):
             seen[found.evidence["found"]].append(paths.get(shard.path, shard.path))
@@ -86,7 +86,7 @@ def _omissions(plan: Plan, settings: Settings) -> Iterator[str]:
 def _splits(plan: Plan) -> dict[str, str]:
     """By index. A source that is cut into splits counts as for training."""
     named = zip(plan.draws[::-1], list(splits.WORDS)[::-1], strict=True)
-    return {draw.source.prefix + ".idx": name for draws, name in named for draw in draws}
+    return {draw.source.index_path: name for draws, name in named for draw in draws}
 
 
 def check_run(
@@ -94,7 +94,7 @@ def check_run(
 ) -> Preflight:
     launch, (profile, unavailable) = plan.launch, _profile(plan)
     settings, ends = _settings(plan, profile, model, quick), launch.vocabulary.ends(profile)
-    indexes = [index for source in plan.sources.values() if storage.find(index := source.prefix + ".idx")]
+    indexes = [source.index_path for source in plan.sources.values() if storage.find(source.index_path)]
     request = Request(settings, {*ignore, "reader-incompatible"}, is_listed_in_full=True, splits=_splits(plan))
     checked = check_all(Dataset(indexes), request, pool, progress).shards if indexes else ()
     shards = tuple(_without(shard, ends) for shard in checked)

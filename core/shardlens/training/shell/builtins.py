@@ -96,7 +96,7 @@ def _leave(command: str, shell: Shell, arguments: list[str]) -> Status:
 
 
 def end(shell: Shell) -> None:
-    shell.state.after_exit = shell.state.after_exit or " exits at ".join(shell.place.rsplit(", ", 1))
+    shell.state.after_exit = shell.state.after_exit or shell.doing("exits")
 
 
 def _options(arguments: list[str], valued: str) -> tuple[dict[str, str], list[str]]:

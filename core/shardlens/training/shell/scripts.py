@@ -67,7 +67,7 @@ def source(shell: Shell, arguments: list[str]) -> None:
         text, path = files.content(shell, name), os.path.normpath(files.locate(shell, name))
     except Undecided as undecided:
         reason = "its path is not known" if "\0" in name else "it " + undecided.doubt.why.rpartition(", which ")[2]
-        where = " sources at ".join(shell.place.rsplit(", ", 1))
+        where = shell.doing("sources")
         _pass_over(shell, name, f"{_shown(shell, name)}, which {where}: {reason}")
         shell.state.status = shell.doubt("a sourced file", "which is not read")
         return
@@ -88,7 +88,7 @@ def _file(shell: Shell, words: list[str], position: int, is_script: bool) -> _In
             text = files.content(shell, name)
     except Undecided:
         if name.endswith(_SUFFIXES):
-            where = " runs at ".join(shell.place.rsplit(", ", 1))
+            where = shell.doing("runs")
             shell.unread[f"{_shown(shell, name)}, which {where}: it cannot be found or read"] = None
         return None
     is_script = is_script or bool(_SHEBANG.match(text)) or (name.endswith(_SUFFIXES) and not text.startswith("#!"))

@@ -104,6 +104,10 @@ class Shell:
         if self.steps > limits.MAX_STEPS:
             raise limits.too_much(self.place, f"the script takes more than {limits.MAX_STEPS:,} steps to read")
 
+    def doing(self, verb: str) -> str:
+        """As in "train.sh exits at line 9"."""
+        return f" {verb} at ".join(self.place.rsplit(", ", 1))
+
     def doubt(self, source: str, which: str = "which is not worked out") -> Doubt:
         return Doubt("", f"{NAMELESS} comes from {source} ({self.place}), {which}")
 
