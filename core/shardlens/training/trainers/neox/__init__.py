@@ -11,16 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
-from shardlens import wording as wording
 from shardlens.errors import ShardlensError
-from shardlens.findings import Finding as Finding, Severity, finding as finding
+from shardlens.findings import Severity
 from shardlens.shards.shard import Shard
-from shardlens.training import flags as flags
 from shardlens.training.blend import Blend, normalized
 from shardlens.training.launch import (
     SPLIT_KEYS,
     TRAIN,
-    USUAL_SPLIT as USUAL_SPLIT,
     Cache,
     Consequence,
     Draw,
@@ -28,19 +25,13 @@ from shardlens.training.launch import (
     Prefixes,
     Rival,
     Source,
-    Unmodelled as Unmodelled,
     is_arm,
     seed_of,
-    shares_in as shares_in,
     version_in,
 )
 from shardlens.training.schedule import Schedule
 from shardlens.training.settings import (
-    Settings as Settings,
-    if_known as if_known,
-    key_of as key_of,
     offer,
-    unresolved as unresolved,
 )
 from shardlens.training.shell.words import Word
 from shardlens.training.start import Start
@@ -54,7 +45,6 @@ from shardlens.training.trainers.neox.files import (
     unmodelled_in,
     vocabulary_of,
 )
-from shardlens.training.vocabulary import Vocabulary as Vocabulary
 
 _SURPLUS = 1.005
 _EXACT_SUM_SINCE = (3, 12)  # of Python
