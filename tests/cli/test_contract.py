@@ -223,6 +223,11 @@ def test_colour_in_a_terminal(healthy, environment, coloured):
     assert (b"32m" in os.read(ours, 9999)) == coloured
 
 
+def test_shells_complete_the_choices_of_a_flag():
+    typed = {"COMP_WORDS": "shardlens convert data --format me", "COMP_CWORD": "4"}
+    assert processes.run(_SHARDLENS_COMPLETE="complete_bash", **typed).stdout.split() == ["megatron"]
+
+
 def test_a_pipe_gets_no_progress_and_shells_get_completion(healthy):
     assert processes.run("check", healthy).stderr == ""
     assert (

@@ -48,6 +48,10 @@ def _tokenizer_names() -> list[str]:
     return tokenizer_names()
 
 
+def _completion(choices: Sequence[str]) -> Callable[[], list[str]] | None:
+    return (lambda: list(choices)) if choices else None
+
+
 def _parameter(option: Option) -> inspect.Parameter:
     settings: dict[str, Any] = {"help": _help(option), "hidden": option.hidden, "show_default": False}
     # `Command.values` reports a missing flag, so that --json gets that error too.
@@ -62,7 +66,7 @@ def _parameter(option: Option) -> inspect.Parameter:
         declared, default = typer.Option(*option.spellings, **settings), default and not option.turns_off
     else:
         metavar = option.metavar or ("N" if option.takes is int else "TEXT")
-        complete = _tokenizer_names if option.kind == "tokenizer" else None
+        complete = _tokenizer_names if option.kind == "tokenizer" else _completion(option.choices)
         declared = typer.Option(*option.spellings, metavar=metavar, autocompletion=complete, **settings)
     annotation = Annotated[list[str] if option.many else option.takes, declared]  # type: ignore[valid-type]
     return inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
