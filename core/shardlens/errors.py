@@ -48,8 +48,8 @@ class Refused(Unfetched):
 
 
 _SYSTEM_FIXES = {
-    errno.ENOSPC: "Free some space, then run the same command again: it resumes.",
-    errno.EDQUOT: "Free some of your quota, then run the same command again: it resumes.",
+    errno.ENOSPC: "Free some space, then run the same command again: a job resumes.",
+    errno.EDQUOT: "Free some of your quota, then run the same command again: a job resumes.",
     errno.EFBIG: "Write to a file system that allows larger files, or split the output.",
     errno.EACCES: "Ask its owner for access, or use another path.",
     errno.EROFS: "Write somewhere else.",
