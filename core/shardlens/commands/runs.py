@@ -51,7 +51,7 @@ def plan_of(
     settings: Mapping[str, object] | Sequence[str],
     tokenizer: arguments.PathLike | None,
 ) -> "Plan":
-    from shardlens.training import trainers  # the reader of scripts would slow the start of every command
+    from shardlens.training import trainers  # the reader of scripts would slow the help
     from shardlens.training.plan import Plan
 
     launch = trainers.read(as_list(configs), list(map(str, words)), _stated(settings))

@@ -26,7 +26,7 @@ from shardlens.shards.ragged import Array
 from shardlens.tokenizers import Tokenizer
 from shardlens.wording import one_line, shared_start
 
-if TYPE_CHECKING:  # or every command would load them at its start
+if TYPE_CHECKING:  # slow to import, and only some searches need them
     from shardlens.analysis.patterns import Regex
     from shardlens.dataset.corpus import Census
 

@@ -1,4 +1,4 @@
-"""The little of ASGI that the middleware needs. Importing Starlette for it would slow every command's start."""
+"""The little of ASGI that the middleware needs. Importing Starlette for it would slow the command line."""
 
 from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any

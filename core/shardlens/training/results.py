@@ -1,4 +1,4 @@
-"""What `preflight` and `step` hand back. Every command imports this, and none of the rest of its folder."""
+"""What `preflight` and `step` hand back. It imports none of the rest of its folder, which is slow to load."""
 
 from dataclasses import dataclass, field, replace
 from itertools import accumulate

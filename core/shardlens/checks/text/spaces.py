@@ -19,7 +19,7 @@ _LETTERS = (
     "\u0900-\u0963\u0970-\u0df3\u10a0-\u10ff"  # Devanagari to Sinhala, and Georgian
 )
 _LONGEST_WORD = 20  # letters; longer ones are a small part of even German, Finnish or Malayalam
-# Compiled on first use: such large classes would slow the start of every command.
+# Compiled on first use: such large classes would slow every check.
 _WORD = f"[{_LETTERS}]+"
 _LONG_RUN = f"(?<![{_LETTERS}])(?:[{_LETTERS}]{{{_LONGEST_WORD},}}|[{_SYLLABLES}]{{{_LONGEST_WORD // 2},}})"
 _SPACE_BETWEEN_WORDS = f"[{_LETTERS}][,.]? (?=[{_LETTERS}])"
