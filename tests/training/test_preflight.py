@@ -125,6 +125,7 @@ def test_each_source_is_checked_under_the_runs_tokenizer(cli):
     assert [faults(shard) for shard in run.shards] == [["bin-truncated"], ["tokenizer-mismatch"]]
     outcome = cli("preflight", "train.sh")
     assert (outcome.status, "shardlens repair data/a.idx" in outcome.out) == (1, True)
+    assert outcome.out.splitlines()[-1].startswith("broken: 2 shards: 2 broken")
 
 
 @pytest.mark.parametrize(

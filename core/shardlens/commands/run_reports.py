@@ -35,9 +35,12 @@ def mixture(run: Preflight) -> dict[str, list[Any]]:
 
 
 def summary(run: Preflight) -> str:
+    """It leads with what the verdict rests on."""
     levels = Counter(found.severity for found in run.findings if found.severity != "note")
     own = " and ".join(count(number, level) for level, number in levels.items()) or "No fault"
-    return f"{own} in the run as a whole. {reports.tally(CheckReport(run.shards))}."
+    shards = CheckReport(run.shards)
+    whole, tally = f"{own} in the run as a whole.", f"{reports.tally(shards)}."
+    return f"{tally} {whole}" if shards.verdict == run.verdict != "ok" else f"{whole} {tally}"
 
 
 def origin(sample: Sample) -> str:
