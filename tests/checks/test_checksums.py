@@ -126,6 +126,7 @@ def test_a_copy_against_the_list_beside_its_original(cli):
     outcome = cli("check", "copy", "--checksums", "data/SHA256SUMS", "--report", "r.html")
     line = "web 1.idx and web 1.bin match the sha256 in data/SHA256SUMS"
     assert (outcome.status, f"Verified: {line}" in outcome.out, line in Path("r.html").read_text()) == (0, True, True)
+    assert "Wrote r.html" in outcome.err
 
 
 @pytest.mark.parametrize(

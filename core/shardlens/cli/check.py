@@ -108,6 +108,7 @@ def check(
     report = call()
     if target:
         report_page.save_report(report, target, overwrite)
+        terminal.notes([f"Wrote {target}"])
     if json:
         terminal.print_json(report)
         terminal.notes(shard.error for shard in report.shards if shard.error)
