@@ -1,6 +1,7 @@
 """The faults of a run as a whole."""
 
 import glob
+import json
 import os
 import re
 import shlex
@@ -25,6 +26,17 @@ def _sources():
 
 def levels(run):
     return {found.code: found.severity for found in run.findings if found.severity != "note"}
+
+
+def test_a_tokenizer_that_its_library_refuses_is_reported():
+    settings = json.loads(Path(texts.hub_file("gpt2")).read_text())
+    merges = settings["model"]["merges"]
+    merges.append("zzqq qqzz" if isinstance(merges[0], str) else ["zzqq", "qqzz"])
+    Path("bad.json").write_text(json.dumps(settings))
+    assert levels(shardlens.preflight(script(f"{BLEND} --tokenizer-model bad.json"))) == {
+        "tokenizer-unavailable": "warning"
+    }
+    assert faults(shardlens.check("data/a", "bad.json").shards[0]) == ["tokenizer-unavailable"]
 
 
 def test_a_sound_run(cli):

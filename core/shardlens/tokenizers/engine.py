@@ -93,6 +93,10 @@ class Engine(Protocol):
         """A Unigram model's log-probability for each id."""
         return None
 
+    def require_whole(self) -> None:
+        """Reads what was left for the first encoding, and refuses what its library would."""
+        return
+
     def rules(self) -> bytes:
         """All that decides the ids of a text that spells nothing reserved, the same however the file was saved."""
 

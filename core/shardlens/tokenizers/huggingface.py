@@ -114,6 +114,9 @@ class HuggingFaceEngine(Engine):
                 piece[0] = f"\U0010ffff{token}\U0010ffff"
         return tokenizer_json.build(json.dumps(settings), parse_specials=False)
 
+    def require_whole(self) -> None:
+        _ = self._plain
+
     def id_of(self, spelling: str) -> int | None:
         return next((token for token, added in self._added.items() if added == spelling), self._ids.get(spelling))
 

@@ -108,7 +108,9 @@ def profile_of(spec: TokenizerSpec, download: bool = True) -> Profile:
         profile = profile_of(replace(spec, roles=tuple(role for role in spec.roles if role[0] != "pad")), download)
         if int(pad) >= profile.size:
             return replace(profile, roles=replace(profile.roles, pad=int(pad)))
-    return Profile.of_tokenizer(tokenizers.load(spec, download, latest=False))
+    tokenizer = tokenizers.load(spec, download, latest=False)
+    tokenizer.engine.require_whole()  # a trainer will load all of it
+    return Profile.of_tokenizer(tokenizer)
 
 
 def installed_profiles() -> list[Profile]:
