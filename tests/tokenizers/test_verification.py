@@ -1,5 +1,6 @@
 """Who gets the fast engine: any copy of a listed tokenizer, and a user's own once it is verified."""
 
+import errno
 import json
 from pathlib import Path
 
@@ -135,3 +136,15 @@ def test_a_difference_that_was_found_once_is_not_forgotten():
     verified.keep(tokenizers.load("own.json").engine, verified.Verdict("own.json", agrees=False))
     assert not shardlens.verify_engine("own.json").agrees
     assert tokenized("own.json", ["the rain"])[0] == "tokenizers"
+
+
+def test_a_full_disk_is_no_verdict(monkeypatch):
+    def disk_full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    own_tokenizer().save("own.json")
+    with monkeypatch.context() as patch:
+        patch.setattr("shardlens.tokenizers.huggingface.HuggingFaceEngine.fast", disk_full)
+        with pytest.raises(shardlens.ShardlensError, match="No space"):
+            shardlens.verify_engine("own.json")
+    assert shardlens.verify_engine("own.json").agrees

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from shardlens.errors import ShardlensError
+from shardlens.errors import ShardlensError, system_errors
 from shardlens.phrases import Mention, phrase
 from shardlens.shards.ragged import Ragged, offsets_of
 from shardlens.tokenizers.engine import Engine, first_line
@@ -35,6 +35,9 @@ def _refusals() -> Iterator[None]:
     except (KeyboardInterrupt, MemoryError):
         raise
     except BaseException as error:  # a Rust panic is no Exception
+        if isinstance(error, OSError) and error.errno:  # such as a full disk, which says nothing of the tokenizer
+            with system_errors():
+                raise
         fix = phrase("Do without it: give {engine}.", engine=Mention("engine", "reference"))
         raise Refusal(f"gigatoken failed: {first_line(error)}.", fix, why=first_line(error)) from error
 
