@@ -140,3 +140,8 @@ def test_a_mistyped_name_gets_the_nearest(tmp_path, typed, meant):
     outcome = processes.run("compare", typed, typed, **offline)
     offered = re.search(r"Did you mean (\S+?)(\?| or )", outcome.stderr)
     assert (outcome.returncode, offered and offered[1]) == (2, meant)
+
+
+def test_an_empty_file_is_called_empty(cli):
+    Path("empty.json").write_text("\n")
+    assert "empty.json is empty" in cli("compare", "empty.json", "gpt2").err

@@ -57,6 +57,8 @@ def chat_template(config: dict[str, Any]) -> str:
 
 def _from_file(path: Path, spec: TokenizerSpec, config: dict[str, Any]) -> Engine:
     content = _read(path)
+    if not content.strip():
+        raise ShardlensError(f"{path} is empty.", "Copy or download it again.")
     if _RANK_LIST_START.match(content):
         return rank_lists.RankListEngine(path, content, rank_lists.Settings.in_name(spec.name))
     if re.match(rb"(\xef\xbb\xbf)?\S\S== 0\r?\n\S\S== 1\r?\n", content):
