@@ -22,7 +22,7 @@ def compare_splits(checked: Sequence[Checked], request: Request, pool: Pool, pro
         return
     whole = [item.member for item in training if item.member]
     broken = [storage.file_name(item.report.path) for item in training if not item.member]
-    why = f"{wording.some_of(broken)} could not be read through" if broken else ""
+    why = f"{wording.some_of(broken)} did not pass the check" if broken else ""
     if any(it.member and it.member.conventions.packed and it.member.conventions.separator is None for it, _ in named):
         why = "no end mark is known, so only whole rows were compared"
     if request.settings.quick:
