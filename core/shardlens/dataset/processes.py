@@ -23,7 +23,7 @@ from shardlens.tokenizers.locating import FOLDER_VARIABLE
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_VARIABLES = (FOLDER_VARIABLE, "HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME")  # these say where tokenizers are
+_VARIABLES = (FOLDER_VARIABLE, "HF_HOME", "HF_HUB_CACHE", "HF_HUB_OFFLINE", "XDG_CACHE_HOME")  # for tokenizers
 _IDLE_SECONDS = 30  # a cluster's threads outlive the work, and their processes should not
 _own = threading.local()
 
@@ -80,7 +80,7 @@ def _in_own_process(surroundings: _Surroundings, work: bytes) -> bytes | None:
 def each_apart(
     pool: Pool, work: Callable[[Item], Result], items: Iterable[Item]
 ) -> Iterator[tuple[Item, Result | None]]:
-    """As `Pool.each`. Where anything goes wrong it gives None, for the caller to do the work and meet the cause."""
+    """As `Pool.each`. Work that fails, or whose process does, gives None: the caller does it, and meets the cause."""
     variables = tuple((name, os.environ[name]) for name in _VARIABLES if name in os.environ)
     surroundings, (sent, received) = _Surroundings(os.getcwd(), variables), tee(items)
     packed = (bytes(ForkingPickler.dumps(partial(work, item))) for item in sent)
