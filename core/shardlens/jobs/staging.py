@@ -184,7 +184,8 @@ class Staging:
     def append(self, part: Batch | Outline, position: tuple[int, int]) -> None:
         if isinstance(part, Batch):
             self.output.packer.pack(part, self._volumes, self._packing, self.counts)
-        elif self.ledger:
+        else:
+            assert self.ledger  # only such a job makes outlines
             self.ledger.deal(part, self._packing, self.counts)
         self.counts.update((part if isinstance(part, Batch) else part.batch).counts)
         self.position = position

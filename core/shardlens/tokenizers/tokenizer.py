@@ -171,9 +171,10 @@ class Tokenizer:
                 f"{self.name} would encode many times faster, with the same ids, under the 'fast' extra. "
                 + how_to_install("fast")
             ]
-        is_worthwhile = size >= _WORTH_VERIFYING and self.engine.model in ("BPE", "") and not self.engine.lossy
+        if size < _WORTH_VERIFYING or self.engine.model not in ("BPE", "") or self.engine.lossy:
+            return []
         command = wording.command("verify-engine", wording.as_argument(self.name))
-        return [f"{self.name} may be able to encode many times faster. To find out, run: {command}"] * is_worthwhile
+        return [f"{self.name} may be able to encode many times faster. To find out, run: {command}"]
 
     def encode(self, texts: Sequence[str], parse_specials: bool = False) -> Ragged:
         """The reference engine's ids. Text that spells a special token stays text unless asked."""

@@ -55,18 +55,18 @@ def check_each(
     results[first.number] = here(first, request)
     request = _taught_by(results[first.number], request)
 
+    if count < _FEWEST_SHARDS or (pool.workers == 1 and not pool.cluster):
+        for opened in shards:
+            results[opened.number] = here(opened, request)
+        return
+    from shardlens.dataset.processes import each_apart
+
     def small() -> Iterator[Opened]:
         for opened in shards:
             if _is_small(opened):
                 yield opened
             else:
                 results[opened.number] = here(opened, request)
-
-    if count < _FEWEST_SHARDS or (pool.workers == 1 and not pool.cluster):
-        for opened in shards:
-            results[opened.number] = here(opened, request)
-        return
-    from shardlens.dataset.processes import each_apart
 
     if stated := request.settings.stated:
         stated.loaded(download=request.settings.judges_text)  # or each worker would ask the Hub
