@@ -66,7 +66,7 @@ def test_make_run_installs_no_test_tool_and_goes_on_where_pip_finds_no_wheel():
     for name, script in programs.items():
         Path(".venv/bin", name).write_text(f"#!/bin/sh\n{script}\n")
         Path(".venv/bin", name).chmod(0o755)
-    outcome = subprocess.run(["make", "run", "PYTHON=true"], capture_output=True, text=True)
+    outcome = subprocess.run(["make", "--no-print-directory", "run", "PYTHON=true"], capture_output=True, text=True)
     said = outcome.stdout.splitlines()
     assert (outcome.returncode, said[0].split()[0], said[-1]) == (0, "Installing", "started")
     assert [line.split()[-1] for line in Path("asked").read_text().splitlines()] == [".", ".[fast]"]
